@@ -1,0 +1,181 @@
+//! How to start an agent: a preset, the user's settings, or the one laid over the other.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::config::{Settings, TomlFile, suggestion};
+use crate::problem::{FileContext, Problem, Result};
+use crate::process::Environment;
+
+/// Presets in the order in which one is chosen when the user names none.
+const PREFERRED: [&str; 6] = ["claude", "codex", "gemini", "opencode", "qwen", "openhands"];
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    pub title: String,
+    command: Vec<String>,
+    /// Added to the command, even to one that the user has overridden.
+    arguments: Vec<String>,
+    install: Option<String>,
+    login: Option<String>,
+    /// The session mode in which it asks first.
+    pub mode: Option<String>,
+    pub model: Option<String>,
+    env: BTreeMap<String, String>,
+    /// Variables that hold JSON. These values are merged over what the user has in them.
+    json_env: BTreeMap<String, Value>,
+    /// Written to the folder that `{files}` stands for in `arguments` and `env`.
+    files: BTreeMap<String, String>,
+    /// Sent as `_meta` whenever a session is created or reloaded.
+    pub session_meta: Option<Value>,
+    quirks: Vec<Quirk>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Quirk {
+    /// A model's error arrives as ordinary text, and the turn ends as if all were well.
+    ErrorsAsText,
+    /// The user's `prefix_rule`s let commands run unasked, and no setting turns them off.
+    PrefixRules,
+    /// There is no `rawInput`; the title of a command is the command.
+    CommandInTitle,
+    /// A call's id starts with the tool's name and `__`.
+    ToolInCallId,
+    /// A call's first title is the tool's name.
+    ToolInFirstTitle,
+    /// A permission request names no call, and stands for all that are open.
+    ApprovalCoversOpenCalls,
+    /// Reloading after an interrupted step runs that step again, unasked.
+    ReloadRepeatsStep,
+    /// After a reload, the cost that it reports includes what was spent before.
+    CostSpansReloads,
+}
+
+/// A command that is ready to start.
+pub struct Invocation {
+    pub program: PathBuf,
+    pub arguments: Vec<String>,
+}
+
+fn presets() -> Result<BTreeMap<String, Profile>> {
+    TomlFile::embedded("presets.toml", include_str!("presets.toml")).parse()
+}
+
+impl Profile {
+    /// The user's own agents first, then the presets.
+    pub fn names(settings: &Settings) -> Vec<&str> {
+        let own = settings.agents.keys().map(String::as_str).filter(|name| !PREFERRED.contains(name));
+        own.chain(PREFERRED).collect()
+    }
+
+    pub fn find(name: &str, settings: &Settings) -> Result<Self> {
+        let (preset, own) = (presets()?.remove(name), settings.agents.get(name));
+        if preset.is_none() && own.is_none() {
+            let hint = suggestion(name, &Self::names(settings));
+            let remedy = format!("{hint} Any other ACP agent needs an [agents.{name}] table in config.toml.");
+            return Err(Problem::new(format!("there is no agent named `{name}`"), remedy));
+        }
+        let mut profile = preset.unwrap_or_else(|| Self { title: name.to_owned(), ..Self::default() });
+        if let Some(own) = own.cloned() {
+            profile.command = own.command.unwrap_or(profile.command);
+            profile.env.extend(own.env);
+            profile.mode = own.mode.or(profile.mode);
+            profile.model = own.model;
+        }
+        if profile.command.is_empty() {
+            let remedy = format!("Add `command = [\"my-agent\", \"--acp\"]` under [agents.{name}] in config.toml.");
+            return Err(Problem::new(format!("the agent `{name}` has no command"), remedy));
+        }
+        Ok(profile)
+    }
+
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.quirks.contains(&quirk)
+    }
+
+    /// Finds the program as the user's shell would from their checkout.
+    pub fn locate(&self, environment: &Environment, checkout: &Path) -> Result<PathBuf> {
+        let mut environment = environment.clone();
+        environment.0.extend(self.env.clone());
+        let program = self.command.first().map_or("", String::as_str);
+        environment.find_program(program, checkout).ok_or_else(|| {
+            let remedy = match &self.install {
+                Some(install) => format!("Install it with `{install}`, then resume the run."),
+                None => "Install it, or correct its `command` in config.toml, then resume the run.".to_owned(),
+            };
+            Problem::new(format!("{} is not installed: `{program}` was not found", self.title), remedy)
+        })
+    }
+
+    pub fn logged_out(&self, said: &str) -> Problem {
+        let login = self.login.as_deref().unwrap_or("Sign in with the agent's own command");
+        Problem::new(format!("{} is not logged in: {said}", self.title), format!("{login}, then resume the run."))
+    }
+
+    /// Writes the preset's files into `files` and completes the environment.
+    pub fn prepare(&self, program: PathBuf, environment: &mut Environment, files: &Path) -> Result<Invocation> {
+        for (name, text) in &self.files {
+            fs::create_dir_all(files).and_then(|()| fs::write(files.join(name), text)).at("write in", files)?;
+        }
+        let expand = |text: &String| text.replace("{files}", &files.to_string_lossy());
+        environment.0.extend(self.env.iter().map(|(name, value)| (name.clone(), expand(value))));
+        for (name, ours) in &self.json_env {
+            let theirs = environment.get(name).map(serde_json::from_str).transpose().map_err(|error| {
+                Problem::new(format!("{name} does not hold JSON: {error}"), format!("Correct or unset {name}."))
+            })?;
+            environment.set(name, merged(theirs.unwrap_or_default(), ours).to_string());
+        }
+        let arguments = self.command.iter().skip(1).cloned().chain(self.arguments.iter().map(expand));
+        Ok(Invocation { program, arguments: arguments.collect() })
+    }
+}
+
+fn merged(theirs: Value, ours: &Value) -> Value {
+    let (Value::Object(mut theirs), Value::Object(ours)) = (theirs, ours) else { return ours.clone() };
+    for (key, value) in ours {
+        // Removed and added, so that ours come last: in opencode the last match wins.
+        let below = theirs.shift_remove(key).unwrap_or_default();
+        theirs.insert(key.clone(), merged(below, value));
+    }
+    Value::Object(theirs)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::AgentSettings;
+
+    #[test]
+    fn every_preset_loads_and_says_how_to_install_and_log_in() {
+        let presets = presets().unwrap();
+        assert_eq!(presets.len(), PREFERRED.len());
+        assert!(PREFERRED.iter().all(|&name| presets[name].install.is_some() && presets[name].login.is_some()));
+    }
+
+    #[test]
+    fn overriding_a_preset_keeps_what_makes_it_ask() {
+        let own = AgentSettings {
+            command: Some(vec!["/opt/opencode".into(), "acp".into()]),
+            env: [(
+                "OPENCODE_CONFIG_CONTENT".into(),
+                r#"{"model":"m","permission":{"bash":"allow","*":"allow"}}"#.into(),
+            )]
+            .into(),
+            ..AgentSettings::default()
+        };
+        let settings = Settings { agents: [("opencode".into(), own)].into(), ..Settings::default() };
+        let mut environment = Environment::default();
+        let profile = Profile::find("opencode", &settings).unwrap();
+        let invocation = profile.prepare("/opt/opencode".into(), &mut environment, Path::new("/unused")).unwrap();
+        assert_eq!(invocation.arguments, ["acp"]);
+        let config = environment.get("OPENCODE_CONFIG_CONTENT").unwrap();
+        assert!(config.starts_with(r#"{"model":"m","#), "{config}");
+        assert!(config.contains(r#""permission":{"*":"allow","bash":"ask","#), "{config}");
+    }
+}

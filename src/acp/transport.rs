@@ -1,0 +1,94 @@
+//! An agent's three streams: lines of JSON both ways, and the end of what it wrote as errors.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use agent_client_protocol::Lines;
+use futures::{Sink, Stream};
+use serde::Deserialize;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
+use tokio::sync::mpsc::Sender;
+
+use super::AgentEvent;
+use crate::text::{one_line, printable};
+
+const LONGEST_LINE: u64 = 32 << 20;
+const KEPT_ERROR_BYTES: usize = 4096;
+
+/// Enough of a message to tell it from a banner or a log line.
+#[derive(Deserialize)]
+struct Envelope {
+    #[serde(rename = "jsonrpc")]
+    _version: serde::de::IgnoredAny,
+}
+
+/// Lines that are not JSON-RPC are reported and go no further.
+pub fn lines(
+    input: ChildStdin,
+    output: ChildStdout,
+    events: Sender<AgentEvent>,
+) -> Lines<impl Sink<String, Error = io::Error> + Send + 'static, impl Stream<Item = io::Result<String>> + Send + 'static>
+{
+    let outgoing = futures::sink::unfold(input, |mut input, line: String| async move {
+        // An agent that has closed its input is about to exit; what it last said must still be read.
+        let _ = input.write_all((line + "\n").as_bytes()).await;
+        Ok::<_, io::Error>(input)
+    });
+    let incoming =
+        futures::stream::unfold((BufReader::with_capacity(64 << 10, output), events), |(mut reader, events)| async {
+            loop {
+                // Reading only when the run keeps up makes a flooding agent wait instead of filling memory.
+                drop(events.reserve().await.ok()?);
+                let noise = match next_line(&mut reader).await? {
+                    Some(line) if line.trim().is_empty() => continue,
+                    Some(line)
+                        if line.trim_start().starts_with('{') && serde_json::from_str::<Envelope>(&line).is_ok() =>
+                    {
+                        return Some((Ok(line), (reader, events)));
+                    }
+                    Some(line) => one_line(&printable(&line[..line.floor_char_boundary(1000)]), 120),
+                    None => format!("a line longer than {} MiB", LONGEST_LINE >> 20),
+                };
+                events.send(AgentEvent::Noise(noise)).await.ok()?;
+            }
+        });
+    Lines::new(Box::pin(outgoing), Box::pin(incoming))
+}
+
+/// Nothing at the end of the stream; an inner nothing for a line that was too long to keep.
+async fn next_line(reader: &mut BufReader<ChildStdout>) -> Option<Option<String>> {
+    let mut fits = true;
+    loop {
+        let mut line = Vec::new();
+        let length = (&mut *reader).take(LONGEST_LINE).read_until(b'\n', &mut line).await.ok()?;
+        if length == 0 && fits {
+            return None;
+        }
+        if line.ends_with(b"\n") || (length as u64) < LONGEST_LINE {
+            return Some(fits.then(|| String::from_utf8_lossy(&line).into_owned()));
+        }
+        fits = false;
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct ErrorTail(Arc<Mutex<Vec<u8>>>);
+
+impl ErrorTail {
+    pub async fn follow(self, mut errors: ChildStderr) {
+        let mut buffer = [0; KEPT_ERROR_BYTES];
+        while let Ok(length @ 1..) = errors.read(&mut buffer).await {
+            let mut tail = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            tail.extend_from_slice(&buffer[..length]);
+            let excess = tail.len().saturating_sub(KEPT_ERROR_BYTES);
+            tail.drain(..excess);
+        }
+    }
+
+    pub fn last_lines(&self) -> String {
+        let text = printable(&String::from_utf8_lossy(&self.0.lock().unwrap_or_else(PoisonError::into_inner)));
+        let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).collect();
+        lines[lines.len().saturating_sub(12)..].join("\n")
+    }
+}

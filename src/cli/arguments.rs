@@ -1,0 +1,167 @@
+//! The command line's grammar.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+
+use crate::run::{ApprovalMode, StepNumber};
+
+/// Supervise several coding agents at once. With no command, opens the dashboard.
+#[derive(Parser)]
+#[command(name = "foredeck", version, override_usage = "foredeck [RUN]\n       foredeck <COMMAND>")]
+pub struct Arguments {
+    /// The run to select in the dashboard
+    #[arg(value_name = "RUN")]
+    pub selected: Option<String>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Start a run and print its name
+    Run(RunArguments),
+    /// List this project's runs
+    List {
+        /// Every project's runs
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show one run
+    Show { run: String },
+    /// Print a run's steps
+    Log {
+        run: String,
+        /// Keep printing until the run stops; a step that changes is printed again
+        #[arg(long, short)]
+        follow: bool,
+    },
+    /// Wait until a run stops or needs you. Exits 0 if ready or accepted, 3 if waiting, 124 on timeout
+    Wait {
+        run: String,
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        timeout: Option<std::time::Duration>,
+    },
+    /// List open approvals, questions and alerts, oldest first
+    Inbox {
+        /// Every project's requests
+        #[arg(long)]
+        all: bool,
+    },
+    /// Let an action go ahead
+    Approve { id: String },
+    /// Refuse an action, or decline a question
+    Deny {
+        id: String,
+        /// Tell the agent why, or what to do instead
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        reason: Option<String>,
+    },
+    /// Answer a question, with one of its options or your own words
+    Answer {
+        id: String,
+        #[arg(allow_negative_numbers = true)]
+        text: String,
+    },
+    /// Redirect a run at its next step, or wake one that has stopped
+    Say {
+        run: String,
+        text: String,
+        /// Interrupt the current step
+        #[arg(long)]
+        now: bool,
+    },
+    /// Stop a run's work until it is resumed
+    Pause { run: String },
+    /// Let a paused, interrupted or failed run go on
+    Resume {
+        #[arg(required_unless_present = "all", conflicts_with = "all")]
+        run: Option<String>,
+        /// Every paused or interrupted run of this project
+        #[arg(long)]
+        all: bool,
+    },
+    /// List the models that a run's agent offers, or switch to one
+    Model { run: String, model: Option<String> },
+    /// Print a run's changes as a patch that `git apply` takes
+    Diff {
+        run: String,
+        /// Only this step's changes
+        #[arg(long, value_name = "N")]
+        step: Option<StepNumber>,
+    },
+    /// Put a run's files back as they were after a step, and pause it
+    Rollback {
+        run: String,
+        /// The step; 0 is the start
+        #[arg(long, value_name = "N")]
+        to: StepNumber,
+        /// Only say what would change
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Merge a run's changes into your checkout
+    Accept {
+        run: String,
+        /// Even though its goal is not met
+        #[arg(long)]
+        force: bool,
+    },
+    /// End a run and delete its workspace
+    Discard {
+        run: String,
+        /// Even though it has changes that were not accepted
+        #[arg(long)]
+        force: bool,
+    },
+    /// Pause all runs, end their processes and stop the supervisor
+    Shutdown,
+    #[command(hide = true)]
+    Supervisor,
+    #[command(hide = true)]
+    Keeper { program: OsString, arguments: Vec<OsString> },
+    #[command(hide = true)]
+    Mcp { socket: PathBuf, token: String },
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// What the agent should do; `-` reads it from stdin
+    pub task: String,
+    /// A preset (claude, codex, gemini, opencode, qwen, openhands) or an agent from config.toml
+    #[arg(long)]
+    pub agent: Option<String>,
+    /// The run's name; by default it is made from the task
+    #[arg(long)]
+    pub name: Option<String>,
+    /// What goes ahead unasked: only reads, also edits that can be undone, or everything
+    #[arg(long, value_name = "MODE", default_value = "edits", value_parser = approval_mode())]
+    pub approve: ApprovalMode,
+    /// Start from this commit instead of your current files
+    #[arg(long, value_name = "REF")]
+    pub from: Option<String>,
+    /// One of the models that the agent offers
+    #[arg(long)]
+    pub model: Option<String>,
+    /// A command that must pass before the run is ready. It runs the workspace's code unasked. Repeatable
+    #[arg(long = "check", value_name = "CMD")]
+    pub checks: Vec<String>,
+    /// Wait for the run, as `foredeck wait` does
+    #[arg(long)]
+    pub wait: bool,
+}
+
+fn approval_mode() -> impl TypedValueParser<Value = ApprovalMode> {
+    PossibleValuesParser::new(ApprovalMode::ALL.map(ApprovalMode::name))
+        .map(|name| ApprovalMode::ALL.into_iter().find(|mode| mode.name() == name).unwrap_or_default())
+}
+
+fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {
+    let seconds = text.parse::<f64>().ok().and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or("give a number of seconds, such as 30 or 0.5")
+}

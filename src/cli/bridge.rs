@@ -1,0 +1,97 @@
+//! `foredeck mcp`: the MCP server that an agent starts. It passes calls to the supervisor, for one run only.
+
+use std::path::PathBuf;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, JsonObject, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::{Value, json};
+
+use crate::problem::{Problem, Result};
+use crate::process::Environment;
+use crate::protocol::{self, Client, Command, Reply, ToolUse, expect_reply};
+
+struct Bridge {
+    socket: PathBuf,
+    token: String,
+}
+
+pub async fn serve(socket: PathBuf, token: String) -> Result<()> {
+    let service = Bridge { socket, token }.serve(rmcp::transport::stdio()).await.map_err(Problem::internal)?;
+    service.waiting().await.map(drop).map_err(Problem::internal)
+}
+
+fn tools() -> Vec<Tool> {
+    let schema = |value: Value| -> JsonObject { serde_json::from_value(value).unwrap_or_default() };
+    vec![
+        Tool::new(
+            "ask_user",
+            "Ask the user a question and wait for the answer. Use it when only they can make a decision.",
+            schema(json!({"type": "object", "required": ["question"], "properties": {
+                "question": {"type": "string"},
+                "options": {"type": "array", "items": {"type": "string"}, "description": "Likely answers. The user may give another."},
+            }})),
+        ),
+        Tool::new(
+            "progress",
+            "How much of the goal the supervisor has verified, and what still fails.",
+            schema(json!({"type": "object", "properties": {}})),
+        ),
+    ]
+}
+
+impl Bridge {
+    async fn forward(&self, name: &str, arguments: &Value) -> Result<String> {
+        let text =
+            |value: &Value| value.as_str().or(value["label"].as_str()).map_or_else(|| value.to_string(), str::to_owned);
+        let call = match name {
+            "ask_user" => ToolUse::AskUser {
+                question: arguments["question"].as_str().unwrap_or_default().to_owned(),
+                options: arguments["options"].as_array().into_iter().flatten().map(text).collect(),
+            },
+            "progress" => ToolUse::Progress,
+            _ => {
+                return Err(Problem::usage(
+                    format!("there is no tool `{name}`"),
+                    "The tools are ask_user and progress.",
+                ));
+            }
+        };
+        let mut client = protocol::connect(&self.socket).await.ok_or_else(Client::disconnected)?;
+        client.greet(Environment::default()).await?;
+        expect_reply!(client.call(Command::Tool { token: self.token.clone(), call }).await?, Reply::Text(text) => text)
+    }
+}
+
+impl ServerHandler for Bridge {
+    fn get_info(&self) -> ServerConfig {
+        let mut info = ServerConfig::default();
+        info.capabilities = ServerCapabilities::builder().enable_tools().build();
+        info.server_info.name = "foredeck".to_owned();
+        info.server_info.version = env!("CARGO_PKG_VERSION").to_owned();
+        info
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(tools()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        Ok(match self.forward(&request.name, &request.arguments.unwrap_or_default().into()).await {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(problem) => CallToolResult::error(vec![ContentBlock::text(problem.to_string())]),
+        }
+        .into())
+    }
+}

@@ -1,0 +1,106 @@
+//! `log` and `wait`.
+
+use std::collections::BTreeSet;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use super::session::Session;
+use super::{json, output};
+use crate::problem::{Problem, Result};
+use crate::protocol::{Command, Frame, Reply, expect_reply};
+use crate::run::{Event, Feed, FeedEntry, Record, Run, State, StepNumber, StepStatus};
+
+const STEPS_PER_PAGE: u64 = 1000;
+
+/// A run that is kept up to date from the supervisor's records.
+struct Watched<'a> {
+    session: &'a mut Session,
+    run: Run,
+}
+
+impl<'a> Watched<'a> {
+    async fn open(session: &'a mut Session, name: &str) -> Result<Self> {
+        let found = session.find(name).await?;
+        let watch = Command::Watch { project: Some(found.assignment.project.clone()), after: None };
+        let runs = expect_reply!(session.client.call(watch).await?, Reply::Runs { runs, .. } => runs)?;
+        let run =
+            runs.into_iter().find(|run| run.id == found.id).ok_or_else(|| Problem::internal("the run vanished"))?;
+        Ok(Self { session, run })
+    }
+
+    async fn next_records(&mut self) -> Result<Vec<Record>> {
+        let Frame::Records(mut records) = self.session.client.receive().await? else { return Ok(Vec::new()) };
+        records.retain(|record| record.run == self.run.id);
+        records.iter().for_each(|record| self.run.apply(record.at, &record.event));
+        Ok(records)
+    }
+}
+
+pub async fn wait(session: &mut Session, name: &str, timeout: Option<Duration>) -> Result<ExitCode> {
+    let mut watched = Watched::open(session, name).await?;
+    let stopped = async {
+        while watched.run.state().is_active() {
+            watched.next_records().await?;
+        }
+        Ok::<_, Problem>(())
+    };
+    let timed_out = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), stopped).await.ok().transpose()?.is_none();
+    let Watched { session, run } = watched;
+    session.print(&json::run(&run), &run.state().to_string());
+    run.problem.as_ref().inspect(|problem| output::complain("error", problem));
+    Ok(ExitCode::from(match run.state() {
+        _ if timed_out => 124,
+        State::Ready | State::Accepted => 0,
+        State::Waiting => 3,
+        _ => 1,
+    }))
+}
+
+pub async fn log(session: &mut Session, name: &str, follow: bool) -> Result<()> {
+    let mut watched = Watched::open(session, name).await?;
+    let last = watched.run.last_step;
+    for first in (1..=last).step_by(STEPS_PER_PAGE as usize) {
+        print_steps(&mut watched, first, last.min(first + STEPS_PER_PAGE - 1), |_| true).await?;
+    }
+    while follow && (watched.run.state().is_active() || watched.run.state() == State::Waiting) {
+        let before = watched.run.clone();
+        let records = watched.next_records().await?;
+        let forms = records.iter().filter(|record| matches!(record.event, Event::Step(_)));
+        let mut changed: BTreeSet<_> = forms.filter_map(|record| record.event.step()).collect();
+        if before.rollbacks != watched.run.rollbacks {
+            changed.extend(
+                (1..=before.last_step).filter(|&step| before.is_rolled_back(step) != watched.run.is_rolled_back(step)),
+            );
+        }
+        if let Some((&first, &last)) = changed.first().zip(changed.last()) {
+            // A message is printed whole, when it has ended, rather than once for each word.
+            let is_due = |entry: &FeedEntry| changed.contains(&entry.step.number) && !is_streaming(entry);
+            print_steps(&mut watched, first, last, is_due).await?;
+        }
+    }
+    Ok(())
+}
+
+fn is_streaming(entry: &FeedEntry) -> bool {
+    entry.step.speaker == Some(crate::run::Speaker::Agent) && entry.step.status == StepStatus::Running
+}
+
+async fn print_steps(
+    watched: &mut Watched<'_>,
+    first: StepNumber,
+    last: StepNumber,
+    wanted: impl Fn(&FeedEntry) -> bool,
+) -> Result<()> {
+    let Watched { session, run } = watched;
+    let records = expect_reply!(session.client.call(Command::Steps { run: run.id, first, last }).await?, Reply::Records(records) => records)?;
+    for entry in Feed::of(records.iter().map(|record| &record.event)).entries.values().filter(|entry| wanted(entry)) {
+        let step = &entry.step;
+        let mut remarks = step.remarks();
+        remarks.extend(step.change.map(|change| change.size.to_string()));
+        remarks.extend(run.is_rolled_back(step.number).then(|| "rolled back".to_owned()));
+        let remarks = if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join(", ")) };
+        session
+            .print(&json::step(run, entry), &format!("{:>4} {} {}{remarks}", step.number, step.mark(), step.summary));
+    }
+    Ok(())
+}

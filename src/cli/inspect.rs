@@ -1,0 +1,143 @@
+//! `list`, `show`, `inbox` and `model`.
+
+use serde_json::json;
+use similar::TextDiff;
+
+use super::session::Session;
+use super::{json, output};
+use crate::problem::Result;
+use crate::run::{Approval, PlanStatus, Request, RequestDetail, Run};
+use crate::text::{count, one_line};
+
+pub async fn list(session: &mut Session, all: bool) -> Result<()> {
+    let runs = session.runs(all).await?;
+    if session.json {
+        output::json(&runs.iter().map(json::run).collect());
+    } else if runs.is_empty() {
+        output::note("No runs yet. Start one with `foredeck run TASK`.");
+    } else {
+        let row = |run: &Run| {
+            let changes = Some(run.unaccepted()).filter(|size| size.files > 0).map(|size| size.to_string());
+            let project = all.then(|| run.assignment.project.display().to_string());
+            let cells = [
+                run.name().to_owned(),
+                run.assignment.agent.clone(),
+                run.state().to_string(),
+                run.progress().label().unwrap_or_default(),
+                changes.unwrap_or_default(),
+                one_line(run.now(), 70),
+            ];
+            project.into_iter().chain(cells).collect()
+        };
+        let header =
+            all.then_some("PROJECT").into_iter().chain(["NAME", "AGENT", "STATE", "PROGRESS", "CHANGES", "NOW"]);
+        output::table(
+            &std::iter::once(header.map(str::to_owned).collect()).chain(runs.iter().map(row)).collect::<Vec<_>>(),
+        );
+    }
+    Ok(())
+}
+
+pub async fn show(session: &mut Session, name: &str) -> Result<()> {
+    let run = session.find(name).await?;
+    if session.json {
+        output::json(&json::run(&run));
+        return Ok(());
+    }
+    let field =
+        |label: &str, value: &str| output::line(&format!("{label:<10} {}", value.replace('\n', "\n           ")));
+    let model = run.conversation.model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
+    field("Name", run.name());
+    field("State", &run.state().to_string());
+    field("Agent", &format!("{}{model}", run.assignment.agent));
+    field("Task", &run.assignment.task);
+    field("Workspace", &run.assignment.workspace.display().to_string());
+    field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
+    run.progress().label().inspect(|label| field("Progress", label));
+    for (index, check) in run.assignment.goal.checks.iter().enumerate() {
+        let result = run.verdict.as_ref().and_then(|verdict| verdict.checks.get(index));
+        field("Check", &format!("{check} ({})", result.map_or("not run yet", |result| &result.outcome)));
+    }
+    for entry in &run.plan {
+        field("Plan", &format!("[{}] {}", if entry.status == PlanStatus::Completed { 'x' } else { ' ' }, entry.text));
+    }
+    run.usage.cost.inspect(|cost| field("Cost", &format!("${cost:.2}")));
+    run.requests.iter().for_each(|request| field("Needs you", &format!("{} {}", request.id, request.summary)));
+    match &run.problem {
+        Some(problem) => field("Problem", &problem.to_string()),
+        None if run.requests.is_empty() && !run.now().is_empty() => field("Now", run.now()),
+        None => {}
+    }
+    Ok(())
+}
+
+pub async fn models(session: &mut Session, name: &str) -> Result<()> {
+    let conversation = session.find(name).await?.conversation;
+    if session.json {
+        output::json(&json!({"model": conversation.model, "models": conversation.models}));
+    } else if conversation.models.is_empty() {
+        output::note("This run's agent has offered no choice of model.");
+    } else {
+        let mark = |id: &String| if conversation.model.as_ref() == Some(id) { "*" } else { "" }.to_owned();
+        output::table(
+            &conversation
+                .models
+                .iter()
+                .map(|model| vec![mark(&model.id), model.id.clone(), model.name.clone()])
+                .collect::<Vec<_>>(),
+        );
+    }
+    Ok(())
+}
+
+pub async fn inbox(session: &mut Session, all: bool) -> Result<()> {
+    let runs = session.runs(all).await?;
+    let mut requests: Vec<_> =
+        runs.iter().flat_map(|run| run.requests.iter().map(move |request| (run, request))).collect();
+    requests.sort_by_key(|(_, request)| request.id);
+    if session.json {
+        output::json(&requests.iter().map(|(run, request)| json::request(run, request)).collect());
+    } else if requests.is_empty() {
+        output::note("Nothing needs you.");
+    } else {
+        for (run, request) in requests {
+            output::line(&format!("{}  {}  {}  {}", request.id, run.name(), request.kind(), request.summary));
+            card(request).split_terminator('\n').for_each(|line| output::line(&format!("    {line}")));
+        }
+    }
+    Ok(())
+}
+
+fn card(request: &Request) -> String {
+    let lines: Vec<String> = match &request.detail {
+        RequestDetail::Approval(approval) => {
+            let command = approval.command.as_ref().map(|command| format!("$ {command}"));
+            let folder = approval.folder.as_ref().map(|folder| format!("in {folder}"));
+            let reason = Some(format!("Asks because {}.", approval.reason));
+            [command, folder, proposed_diff(approval), approval.arguments.clone(), reason]
+                .into_iter()
+                .flatten()
+                .collect()
+        }
+        RequestDetail::Question(question) => {
+            let whole = Some(question.question.clone()).filter(|whole| *whole != request.summary);
+            let options = question.options.iter().map(|option| match option.description.as_str() {
+                "" => format!("- {}", option.label),
+                description => format!("- {}: {description}", option.label),
+            });
+            whole.into_iter().chain(options).collect()
+        }
+        RequestDetail::Alert { remedy } => vec![remedy.clone()],
+    };
+    lines.join("\n")
+}
+
+/// For reading only: an agent may describe an edit by a snippet, so line numbers can be off.
+pub fn proposed_diff(approval: &Approval) -> Option<String> {
+    let diffs = approval.changes.iter().filter_map(|change| {
+        let ((before, after), path) = (change.texts()?, change.path.to_string());
+        let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(before, after);
+        Some(diff.unified_diff().missing_newline_hint(false).header(&path, &path).to_string())
+    });
+    Some(diffs.collect::<String>().trim_end_matches('\n').to_owned()).filter(|diff| !diff.is_empty())
+}

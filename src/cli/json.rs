@@ -1,0 +1,81 @@
+//! What `--json` prints. Scripts rely on these fields: add to them, but never rename or drop one.
+
+use serde_json::{Value, json};
+
+use crate::run::{FeedEntry, Request, RequestDetail, Run};
+
+pub fn run(run: &Run) -> Value {
+    let assignment = &run.assignment;
+    json!({
+        "name": assignment.name,
+        "agent": assignment.agent,
+        "task": assignment.task,
+        "workspace": assignment.workspace,
+        "state": run.state(),
+        "progress": run.progress(),
+        "project": assignment.project,
+        "now": run.now(),
+        "error": run.problem.as_ref().map(|problem| json!({"cause": problem.cause, "remedy": problem.remedy})),
+        "approve": assignment.approve,
+        "model": run.conversation.model,
+        "steps": run.last_step,
+        "changes": run.unaccepted(),
+        "checks": assignment.goal.checks,
+        "plan": run.plan,
+        "requests": run.requests.iter().map(|request| request.id).collect::<Vec<_>>(),
+        "cost": run.usage.cost,
+        "created": run.created,
+    })
+}
+
+pub fn step(run: &Run, FeedEntry { step, text }: &FeedEntry) -> Value {
+    json!({
+        "step": step.number,
+        "summary": step.summary,
+        "kind": step.kind,
+        "status": step.status,
+        "command": step.command,
+        "files": step.files,
+        "checkpoint": step.checkpoint,
+        "rolled_back": run.is_rolled_back(step.number),
+        "at": step.at,
+        "text": text,
+        "speaker": step.speaker,
+        "delivery": step.delivery,
+        "exit_code": step.exit_code,
+        "permission": step.permission,
+        "shared_until": step.shared_until,
+        "changes": step.change.map(|change| change.size),
+    })
+}
+
+pub fn request(run: &Run, request: &Request) -> Value {
+    let mut value = json!({
+        "id": request.id,
+        "run": run.name(),
+        "kind": request.kind(),
+        "summary": request.summary,
+        "project": run.assignment.project,
+        "step": request.step,
+        "at": request.at,
+    });
+    let detail = match &request.detail {
+        RequestDetail::Approval(approval) => json!({
+            "reason": approval.reason,
+            "command": approval.command,
+            "folder": approval.folder,
+            "arguments": approval.arguments,
+            "diff": super::inspect::proposed_diff(approval),
+        }),
+        RequestDetail::Question(question) => json!({
+            "question": question.question,
+            "options": question.options.iter().map(|option| &option.label).collect::<Vec<_>>(),
+            "free_text": question.free_text,
+        }),
+        RequestDetail::Alert { remedy } => json!({"remedy": remedy}),
+    };
+    for (key, field) in detail.as_object().into_iter().flatten() {
+        value[key] = field.clone();
+    }
+    value
+}

@@ -1,0 +1,90 @@
+//! The command line: arguments and printing. It also launches the dashboard and the supervisor.
+
+mod arguments;
+mod bridge;
+mod decide;
+mod follow;
+mod inspect;
+mod json;
+mod output;
+mod review;
+mod session;
+mod start;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::config::Folders;
+use crate::problem::{Problem, Result};
+use crate::protocol::Order;
+use crate::run::Decision;
+use arguments::{Arguments, Command};
+use session::Session;
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let mut builder = match arguments.command {
+        Some(Command::Supervisor) => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let outcome = builder.enable_all().build().map_err(Problem::internal).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(arguments));
+        // A read from stdin would otherwise hold up the exit.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.unwrap_or_else(|problem| {
+        output::complain("error", &problem);
+        ExitCode::from(if problem.usage { 2 } else { 1 })
+    })
+}
+
+async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<ExitCode> {
+    let folders = || Folders::locate()?.create();
+    match (command, selected) {
+        (Some(_), Some(word)) => {
+            return Err(Problem::usage(
+                format!("`{word}` stands before the command"),
+                "Put the command first; see `foredeck --help`.",
+            ));
+        }
+        (None, selected) => crate::tui::open(folders()?, selected).await?,
+        (Some(Command::Keeper { program, arguments }), _) => {
+            return Ok(crate::process::keeper::keep(&program, &arguments).await);
+        }
+        (Some(Command::Mcp { socket, token }), _) => bridge::serve(socket, token).await?,
+        (Some(Command::Supervisor), _) => crate::supervisor::serve(folders()?).await?,
+        (Some(Command::Shutdown), _) => session::shut_down(&folders()?, json).await?,
+        (Some(Command::Run(arguments)), _) => return start::run(&folders()?, arguments, json).await,
+        (Some(command), _) => return use_session(&mut Session::open(&folders()?, json).await?, command).await,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::List { all } => inspect::list(session, all).await?,
+        Command::Show { run } => inspect::show(session, &run).await?,
+        Command::Inbox { all } => inspect::inbox(session, all).await?,
+        Command::Log { run, follow } => follow::log(session, &run, follow).await?,
+        Command::Wait { run, timeout } => return follow::wait(session, &run, timeout).await,
+        Command::Approve { id } => decide::decide(session, &id, Decision::Approve).await?,
+        Command::Deny { id, reason } => decide::decide(session, &id, Decision::Deny { reason }).await?,
+        Command::Answer { id, text } => decide::decide(session, &id, Decision::Answer { text }).await?,
+        Command::Say { run, text, now } => decide::steer(session, &run, Order::Say { text, now }).await?,
+        Command::Pause { run } => decide::steer(session, &run, Order::Pause).await?,
+        Command::Resume { run: Some(run), .. } => decide::steer(session, &run, Order::Resume).await?,
+        Command::Resume { run: None, .. } => decide::resume_all(session).await?,
+        Command::Model { run, model: Some(model) } => {
+            decide::steer(session, &run, Order::ChooseModel { model }).await?
+        }
+        Command::Model { run, model: None } => inspect::models(session, &run).await?,
+        Command::Discard { run, force } => decide::steer(session, &run, Order::Discard { force }).await?,
+        Command::Diff { run, step } => review::diff(session, &run, step).await?,
+        Command::Rollback { run, to, dry_run } => review::roll_back(session, &run, to, dry_run).await?,
+        Command::Accept { run, force } => review::accept(session, &run, force).await?,
+        Command::Run(_) | Command::Shutdown | Command::Supervisor | Command::Keeper { .. } | Command::Mcp { .. } => {}
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,56 @@
+//! Printing. What agents and files say is made harmless on the way out.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+
+use crate::problem::Problem;
+use crate::text::visible;
+
+/// A reader that has left, as `head` does, is no error.
+pub fn raw(bytes: &[u8]) {
+    let mut stdout = io::stdout().lock();
+    if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        if error.kind() == io::ErrorKind::BrokenPipe {
+            std::process::exit(0);
+        }
+        note(&format!("error: cannot write the output: {error}"));
+        std::process::exit(1);
+    }
+}
+
+pub fn line(text: &str) {
+    raw(format!("{}\n", visible(text)).as_bytes());
+}
+
+pub fn json(value: &Value) {
+    // JSON escapes the controls below space, but not those that terminals know above it.
+    let escape = |character: char| match character {
+        '\u{7f}'..='\u{9f}' => format!("\\u{:04x}", u32::from(character)),
+        _ => character.to_string(),
+    };
+    let text = value.to_string();
+    let text = if text.contains(char::is_control) { text.chars().map(escape).collect() } else { text };
+    raw(format!("{text}\n").as_bytes());
+}
+
+pub fn note(text: &str) {
+    let _ = writeln!(io::stderr(), "{}", visible(text));
+}
+
+pub fn complain(level: &str, problem: &Problem) {
+    note(&format!("{level}: {problem}"));
+}
+
+/// Rows with each column as wide as its widest cell.
+pub fn table(rows: &[Vec<String>]) {
+    use unicode_width::UnicodeWidthStr;
+    let width =
+        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0);
+    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    for row in rows {
+        let cells =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.width())));
+        line(cells.collect::<String>().trim_end());
+    }
+}

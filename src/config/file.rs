@@ -1,0 +1,57 @@
+//! Reading TOML files that people edit, with errors that point at the place.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+
+use crate::problem::{FileContext, Problem, Result};
+
+pub struct TomlFile {
+    name: String,
+    text: String,
+}
+
+impl TomlFile {
+    pub fn embedded(name: &str, text: &str) -> Self {
+        Self { name: name.to_owned(), text: text.to_owned() }
+    }
+
+    /// Nothing if the file does not exist.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
+        let bytes = match fs::read(path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            result => result.at("read", path)?,
+        };
+        let name = path.display().to_string();
+        match crate::text::decode(&bytes) {
+            Some(text) => Ok(Some(Self { name, text })),
+            None => Err(Problem::new(format!("{name} is not UTF-8 text"), "Save it as UTF-8.")),
+        }
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            self.problem(error.span().map_or(0, |span| span.start), error.message().trim(), "Correct that line.")
+        })
+    }
+
+    /// A problem with what stands at this byte offset.
+    pub fn problem(&self, offset: usize, cause: &str, remedy: &str) -> Problem {
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        let start = before.rfind('\n').map_or(0, |index| index + 1);
+        let line = before.matches('\n').count() + 1;
+        let column = before[start..].chars().count() + 1;
+        // The line itself is not quoted: it may hold a key, and this message may reach the journal.
+        Problem::new(format!("{}:{line}:{column}: {cause} (line {line}, column {column})", self.name), remedy)
+    }
+}
+
+/// "Did you mean `x`?" when a known word is close, else the known words.
+pub fn suggestion(word: &str, known: &[&str]) -> String {
+    match similar::get_close_matches(word, known, 1, 0.7).first() {
+        Some(close) => format!("Did you mean `{close}`?"),
+        None => format!("Choose from: {}.", known.join(", ")),
+    }
+}

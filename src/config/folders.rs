@@ -1,0 +1,105 @@
+//! The folders that Foredeck owns.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use directories::ProjectDirs;
+
+use crate::problem::{FileContext, Problem, Result};
+
+/// Unix socket addresses hold 104 bytes on macOS and 108 on Linux.
+const LONGEST_SOCKET_PATH: usize = 100;
+
+#[derive(Clone, Debug)]
+pub struct Folders {
+    /// Holds `config.toml`, `themes/` and `keymaps/`.
+    pub config: PathBuf,
+    pub state: PathBuf,
+}
+
+impl Folders {
+    pub fn locate() -> Result<Self> {
+        if let Some(home) = std::env::var_os("FOREDECK_HOME").filter(|home| !home.is_empty()) {
+            let home = std::path::absolute(&home).at("find", Path::new(&home))?;
+            return Ok(Self { state: home.join("state"), config: home });
+        }
+        let folders = ProjectDirs::from("", "", "foredeck")
+            .ok_or_else(|| Problem::new("there is no home folder", "Set HOME or FOREDECK_HOME."))?;
+        Ok(Self { config: folders.config_dir().to_owned(), state: folders.data_local_dir().join("state") })
+    }
+
+    /// Creates the state folder, and resolves links in its path: agents report real paths.
+    pub fn create(self) -> Result<Self> {
+        private_folder(&self.state)?;
+        Ok(Self { state: self.state.canonicalize().at("find", &self.state)?, ..self })
+    }
+
+    pub fn settings(&self) -> PathBuf {
+        self.config.join("config.toml")
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.state.join("journal.sqlite")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.state.join("supervisor.log")
+    }
+
+    pub fn lock(&self) -> PathBuf {
+        self.state.join("supervisor.lock")
+    }
+
+    pub fn process_records(&self) -> PathBuf {
+        self.state.join("processes")
+    }
+
+    /// Holds a run's workspace and what else belongs to it alone.
+    pub fn run(&self, id: u64) -> PathBuf {
+        self.state.join("runs").join(id.to_string())
+    }
+
+    /// Holds the checkpoints of all of a project's runs.
+    pub fn store(&self, project: &Path) -> PathBuf {
+        self.state.join("stores").join(short_hash(project))
+    }
+
+    /// In the state folder if that path is short enough, else in a private folder under `/tmp`.
+    pub fn socket(&self) -> Result<PathBuf> {
+        let socket = self.state.join("supervisor.sock");
+        if socket.as_os_str().len() <= LONGEST_SOCKET_PATH {
+            return Ok(socket);
+        }
+        let folder = PathBuf::from(format!("/tmp/foredeck-{}", rustix::process::geteuid().as_raw()));
+        private_folder(&folder)?;
+        if folder.is_symlink() {
+            return Err(not_ours(&folder));
+        }
+        Ok(folder.join(format!("{}.sock", short_hash(&self.state))))
+    }
+}
+
+fn short_hash(path: &Path) -> String {
+    blake3::hash(path.as_os_str().as_bytes()).to_hex()[..16].to_owned()
+}
+
+fn private_folder(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).at("create", path)?;
+    let metadata = path.metadata().at("read", path)?;
+    if metadata.uid() != rustix::process::geteuid().as_raw() {
+        return Err(not_ours(path));
+    }
+    if metadata.mode() & 0o077 != 0 {
+        fs::set_permissions(path, fs::Permissions::from_mode(0o700)).at("protect", path)?;
+    }
+    Ok(())
+}
+
+fn not_ours(path: &Path) -> Problem {
+    Problem::new(
+        format!("{} is not a folder of your own", path.display()),
+        "Remove it, or set FOREDECK_HOME to a short path that you own.",
+    )
+}

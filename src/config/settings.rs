@@ -1,0 +1,83 @@
+//! `config.toml`.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{Folders, TomlFile, suggestion};
+use crate::problem::{Problem, Result};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub default_agent: Option<String>,
+    pub theme: String,
+    pub keymap: String,
+    /// How long an agent with nothing to do keeps its process.
+    pub idle_seconds: u64,
+    pub check_timeout_seconds: u64,
+    pub agents: BTreeMap<String, AgentSettings>,
+    pub checkpoints: Limits,
+    /// Keys that this version does not know. They may be a newer version's, so they only warn.
+    #[serde(skip)]
+    pub warnings: Vec<Problem>,
+}
+
+const KEYS: &[&str] =
+    &["default_agent", "theme", "keymap", "idle_seconds", "check_timeout_seconds", "agents", "checkpoints"];
+
+/// Defines an agent, or overrides the given fields of a preset.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentSettings {
+    pub command: Option<Vec<String>>,
+    pub env: BTreeMap<String, String>,
+    /// The session mode in which the agent asks before it acts.
+    pub mode: Option<String>,
+    pub model: Option<String>,
+}
+
+/// The largest files that checkpoints save. Tracked files are saved whatever their size.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Limits {
+    pub untracked_bytes: u64,
+    pub ignored_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { untracked_bytes: 10 << 20, ignored_bytes: 1 << 20 }
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            default_agent: None,
+            theme: "default".to_owned(),
+            keymap: "default".to_owned(),
+            idle_seconds: 300,
+            check_timeout_seconds: 900,
+            agents: BTreeMap::new(),
+            checkpoints: Limits::default(),
+            warnings: Vec::new(),
+        }
+    }
+}
+
+impl Settings {
+    pub fn load(folders: &Folders) -> Result<Self> {
+        let Some(file) = TomlFile::read(&folders.settings())? else {
+            return Ok(Self::default());
+        };
+        let mut settings: Self = file.parse()?;
+        let present: BTreeMap<Spanned<String>, toml::Value> = file.parse()?;
+        for key in present.keys().filter(|key| !KEYS.contains(&key.get_ref().as_str())) {
+            let cause = format!("`{key}` is not a setting, so it is ignored");
+            settings.warnings.push(file.problem(key.span().start, &cause, &suggestion(key.get_ref(), KEYS)));
+        }
+        Ok(settings)
+    }
+}

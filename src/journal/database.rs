@@ -1,0 +1,185 @@
+//! The schema and the queries.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use rusqlite::{Connection, OptionalExtension, Params, params};
+
+use super::Durability;
+use crate::problem::{Problem, Result};
+use crate::run::{Event, Record, RequestId, Run, RunId, Sequence, StepNumber, Timestamp};
+
+/// Covers the tables, the events in them and the store's objects.
+const FORMAT_VERSION: u32 = 1;
+
+const SCHEMA: &str = "
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY,
+        project TEXT NOT NULL,
+        name TEXT NOT NULL,
+        folded TEXT NOT NULL,
+        UNIQUE (project, name)
+    );
+    CREATE TABLE events (
+        sequence INTEGER PRIMARY KEY,
+        run INTEGER NOT NULL,
+        at INTEGER NOT NULL,
+        step INTEGER,
+        request INTEGER,
+        event TEXT NOT NULL
+    );
+    CREATE INDEX events_by_step ON events (run, step);
+    CREATE INDEX events_by_request ON events (request) WHERE request IS NOT NULL;
+";
+
+impl From<rusqlite::Error> for Problem {
+    fn from(error: rusqlite::Error) -> Self {
+        let remedy = "Check the free space and permissions of Foredeck's state folder, then try again.";
+        Problem::new(format!("the journal cannot be used: {error}"), remedy)
+    }
+}
+
+pub struct Database {
+    connection: Connection,
+    durability: Option<Durability>,
+}
+
+/// Encoded by the caller, so that the journal's thread only writes.
+pub struct Batch {
+    run: RunId,
+    project: String,
+    name: String,
+    folded: String,
+    rows: Vec<EventRow>,
+}
+
+struct EventRow {
+    at: Timestamp,
+    step: Option<StepNumber>,
+    request: Option<u64>,
+    event: String,
+}
+
+impl Batch {
+    pub fn encode(run: &Run, events: &[(Timestamp, Event)]) -> Result<Self> {
+        let row = |(at, event): &(Timestamp, Event)| {
+            let request = if let Event::Opened(request) = event { Some(request.id.0) } else { None };
+            Ok(EventRow { at: *at, step: event.step(), request, event: serde_json::to_string(event)? })
+        };
+        Ok(Self {
+            run: run.id,
+            project: run.assignment.project.to_string_lossy().into_owned(),
+            name: run.name().to_owned(),
+            folded: serde_json::to_string(run).map_err(Problem::internal)?,
+            rows: events.iter().map(row).collect::<serde_json::Result<_>>().map_err(Problem::internal)?,
+        })
+    }
+}
+
+fn decode<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| {
+        Problem::new(format!("the journal holds a record that cannot be read: {error}"), "Upgrade Foredeck.")
+    })
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self> {
+        let opening = |error: rusqlite::Error| Problem::from(error).during(&path.display().to_string());
+        let connection = Connection::open(path).map_err(opening)?;
+        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(opening)?;
+        if version > FORMAT_VERSION {
+            return Err(Problem::new(
+                format!("{} has format {version}; this Foredeck reads up to {FORMAT_VERSION}", path.display()),
+                "Upgrade Foredeck. Nothing was changed.",
+            ));
+        }
+        connection.pragma_update(None, "journal_mode", "WAL")?;
+        if version == 0 {
+            connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?;
+        }
+        Ok(Self { connection, durability: None })
+    }
+
+    pub fn append(&mut self, batch: &Batch, durability: Durability) -> Result<Sequence> {
+        if self.durability != Some(durability) {
+            let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
+            self.connection.pragma_update(None, "synchronous", level)?;
+            self.durability = Some(durability);
+        }
+        let transaction = self.connection.transaction()?;
+        transaction
+            .prepare_cached("INSERT INTO runs VALUES (?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET folded = ?4")?
+            .execute(params![batch.run.0, batch.project, batch.name, batch.folded])?;
+        let mut insert = transaction.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)")?;
+        for row in &batch.rows {
+            insert.execute(params![batch.run.0, row.at, row.step, row.request, row.event])?;
+        }
+        drop(insert);
+        transaction.commit()?;
+        self.newest()
+    }
+
+    fn number(&self, query: &str, parameters: impl Params) -> Result<Option<u64>> {
+        Ok(self.connection.prepare_cached(query)?.query_row(parameters, |row| row.get(0)).optional()?.flatten())
+    }
+
+    pub fn newest(&self) -> Result<Sequence> {
+        Ok(self.number("SELECT max(sequence) FROM events", [])?.unwrap_or(0))
+    }
+
+    pub fn highest_ids(&self) -> Result<(RunId, RequestId)> {
+        let run = self.number("SELECT max(id) FROM runs", [])?;
+        let request = self.number("SELECT max(request) FROM events WHERE request IS NOT NULL", [])?;
+        Ok((RunId(run.unwrap_or(0)), RequestId(request.unwrap_or(0))))
+    }
+
+    pub fn run_of_request(&self, request: RequestId) -> Result<Option<RunId>> {
+        Ok(self.number("SELECT run FROM events WHERE request = ?", [request.0])?.map(RunId))
+    }
+
+    fn folded(&self, condition: &str, parameters: impl Params) -> Result<Vec<Run>> {
+        let mut query = self.connection.prepare_cached(&format!("SELECT folded FROM runs WHERE {condition}"))?;
+        let rows = query.query_map(parameters, |row| row.get::<_, String>(0))?;
+        rows.map(|text| decode(&text?)).collect()
+    }
+
+    pub fn runs(&self, project: Option<&Path>) -> Result<Vec<Run>> {
+        self.folded("?1 IS NULL OR project = ?1 ORDER BY id", [project.map(Path::to_string_lossy)])
+    }
+
+    pub fn run(&self, id: RunId) -> Result<Option<Run>> {
+        Ok(self.folded("id = ?", [id.0])?.pop())
+    }
+
+    pub fn names(&self, project: &Path) -> Result<Vec<(String, RunId)>> {
+        let mut query = self.connection.prepare_cached("SELECT name, id FROM runs WHERE project = ?")?;
+        let rows = query.query_map([project.to_string_lossy()], |row| Ok((row.get(0)?, RunId(row.get(1)?))))?;
+        Ok(rows.collect::<rusqlite::Result<_>>()?)
+    }
+
+    fn records(&self, condition: &str, parameters: impl Params) -> Result<Vec<Record>> {
+        let query = format!("SELECT sequence, run, at, event FROM events WHERE {condition}");
+        let mut query = self.connection.prepare_cached(&query)?;
+        let rows = query.query_and_then(parameters, |row| {
+            let event = decode(&row.get::<_, String>(3)?)?;
+            Ok(Record { sequence: row.get(0)?, run: RunId(row.get(1)?), at: row.get(2)?, event })
+        })?;
+        rows.collect()
+    }
+
+    pub fn after(&self, sequence: Sequence, limit: usize) -> Result<Vec<Record>> {
+        self.records("sequence > ? ORDER BY sequence LIMIT ?", params![storable(sequence), limit])
+    }
+
+    pub fn steps(&self, run: RunId, steps: RangeInclusive<StepNumber>, until: Option<Sequence>) -> Result<Vec<Record>> {
+        self.records(
+            "run = ? AND step BETWEEN ? AND ? AND +sequence <= ? ORDER BY step, sequence",
+            params![run.0, storable(*steps.start()), storable(*steps.end()), storable(until.unwrap_or(u64::MAX))],
+        )
+    }
+}
+
+/// SQLite's integers are signed.
+fn storable(number: u64) -> i64 {
+    i64::try_from(number).unwrap_or(i64::MAX)
+}

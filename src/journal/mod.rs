@@ -1,0 +1,100 @@
+//! The journal: every event of every run, in SQLite. It only grows.
+//!
+//! One thread owns the database.
+
+mod database;
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::mpsc;
+
+use tokio::sync::{oneshot, watch};
+
+use crate::problem::{Problem, Result};
+use crate::run::{Event, Record, RequestId, Run, RunId, Sequence, StepNumber, Timestamp};
+use database::Database;
+
+/// Whether a write must survive a power cut before it is acknowledged. All survive a crash.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Streamed,
+    Synced,
+}
+
+type Job = Box<dyn FnOnce(&mut Database) + Send>;
+
+#[derive(Clone)]
+pub struct Journal {
+    jobs: mpsc::Sender<Job>,
+    newest: watch::Sender<Sequence>,
+}
+
+impl Journal {
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut database = Database::open(path)?;
+        let newest = watch::Sender::new(database.newest()?);
+        let (jobs, queue) = mpsc::channel::<Job>();
+        std::thread::spawn(move || queue.into_iter().for_each(|job| job(&mut database)));
+        Ok(Self { jobs, newest })
+    }
+
+    async fn ask<T: Send + 'static>(&self, job: impl FnOnce(&mut Database) -> Result<T> + Send + 'static) -> Result<T> {
+        let (reply, result) = oneshot::channel();
+        self.jobs.send(Box::new(move |database| drop(reply.send(job(database))))).map_err(Problem::internal)?;
+        result.await.map_err(Problem::internal)?
+    }
+
+    /// Changes whenever events are appended.
+    pub fn newest(&self) -> watch::Receiver<Sequence> {
+        self.newest.subscribe()
+    }
+
+    /// Appends events together with the run that they fold into, which saves readers the fold.
+    pub async fn append(&self, run: &Run, events: &[(Timestamp, Event)], durability: Durability) -> Result<()> {
+        let batch = database::Batch::encode(run, events)?;
+        let newest = self.newest.clone();
+        self.ask(move |database| {
+            newest.send_replace(database.append(&batch, durability)?);
+            Ok(())
+        })
+        .await
+    }
+
+    /// The runs of one project or of all, oldest first, as of the sequence number given with them.
+    pub async fn runs(&self, project: Option<&Path>) -> Result<(Vec<Run>, Sequence)> {
+        let project = project.map(Path::to_owned);
+        self.ask(move |database| Ok((database.runs(project.as_deref())?, database.newest()?))).await
+    }
+
+    pub async fn run(&self, id: RunId) -> Result<Option<Run>> {
+        self.ask(move |database| database.run(id)).await
+    }
+
+    pub async fn names(&self, project: &Path) -> Result<Vec<(String, RunId)>> {
+        let project = project.to_owned();
+        self.ask(move |database| database.names(&project)).await
+    }
+
+    /// Up to `limit` records after a sequence number.
+    pub async fn after(&self, sequence: Sequence, limit: usize) -> Result<Vec<Record>> {
+        self.ask(move |database| database.after(sequence, limit)).await
+    }
+
+    /// The records that make up these steps, up to a sequence number if one is given.
+    pub async fn steps(
+        &self,
+        run: RunId,
+        steps: RangeInclusive<StepNumber>,
+        until: Option<Sequence>,
+    ) -> Result<Vec<Record>> {
+        self.ask(move |database| database.steps(run, steps, until)).await
+    }
+
+    pub async fn run_of_request(&self, request: RequestId) -> Result<Option<RunId>> {
+        self.ask(move |database| database.run_of_request(request)).await
+    }
+
+    pub async fn highest_ids(&self) -> Result<(RunId, RequestId)> {
+        self.ask(|database| database.highest_ids()).await
+    }
+}

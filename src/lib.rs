@@ -1,0 +1,22 @@
+//! Foredeck is a program, not a library: its interface is the command line.
+//! `docs/architecture.md` describes these modules and the order in which they may import each other.
+
+mod acp;
+mod cli;
+mod config;
+mod goal;
+mod journal;
+mod lines;
+mod narrate;
+mod policy;
+mod problem;
+mod process;
+mod protocol;
+mod run;
+mod supervisor;
+mod text;
+mod tui;
+mod workspace;
+
+#[doc(hidden)]
+pub use cli::main;

@@ -1,0 +1,147 @@
+//! Commands and replies.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::problem::Result;
+use crate::process::Environment;
+use crate::run::{
+    Assignment, Bytes, Decision, FileChange, FileEffect, FilePath, ModelChoice, Record, RequestId, RollbackReport, Run,
+    RunId, Sequence, StepNumber,
+};
+
+/// Raised when a client and a supervisor of different builds could misunderstand each other.
+/// `Hello`, `Shutdown` and errors never change, so that any client can stop any supervisor.
+pub const VERSION: u32 = 1;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Envelope {
+    pub id: u64,
+    pub command: Command,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Frame {
+    Reply {
+        id: u64,
+        result: Result<Reply>,
+    },
+    /// Sent after [`Command::Watch`], in the journal's order.
+    Records(Vec<Record>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Command {
+    /// Comes first. Runs that this client starts or resumes get its environment.
+    Hello {
+        version: u32,
+        environment: Environment,
+    },
+    Shutdown,
+    /// The project that holds a folder.
+    Locate {
+        folder: PathBuf,
+    },
+    Agents {
+        project: PathBuf,
+    },
+    /// An empty name or agent is chosen by the supervisor, as is the workspace.
+    Start(Box<Assignment>),
+    List {
+        project: Option<PathBuf>,
+    },
+    Find {
+        project: PathBuf,
+        name: String,
+    },
+    /// Replies with the runs and then sends every later record. With `after`, it sends the records
+    /// after that one instead, for a client that has the runs already.
+    Watch {
+        project: Option<PathBuf>,
+        after: Option<Sequence>,
+    },
+    /// The records of these steps. On a watching connection, as of the last record sent.
+    Steps {
+        run: RunId,
+        first: StepNumber,
+        last: StepNumber,
+    },
+    /// Of one step, or of the whole run.
+    Changes {
+        run: RunId,
+        step: Option<StepNumber>,
+    },
+    Patch {
+        run: RunId,
+        step: Option<StepNumber>,
+    },
+    Decide {
+        request: RequestId,
+        decision: Decision,
+    },
+    Steer {
+        run: RunId,
+        order: Order,
+    },
+    /// From the MCP bridge. The token stands for one run.
+    Tool {
+        token: String,
+        call: ToolUse,
+    },
+}
+
+/// What a user tells a run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Say { text: String, now: bool },
+    Pause,
+    Resume,
+    ChooseModel { model: String },
+    RollBack { to: StepNumber, dry_run: bool },
+    Accept { force: bool },
+    Discard { force: bool },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ToolUse {
+    AskUser { question: String, options: Vec<String> },
+    Progress,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Done,
+    Project(PathBuf),
+    Agents(Vec<AgentOffer>),
+    Run(Box<Run>),
+    Runs { runs: Vec<Run>, sequence: Sequence },
+    Records(Vec<Record>),
+    Changes(Vec<FileChange>),
+    Patch { patch: Bytes, left_out: Vec<FilePath> },
+    RolledBack(RollbackReport),
+    Accepted(Vec<FileEffect>),
+    Text(String),
+}
+
+/// An agent that a run can be started with. The default comes first.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AgentOffer {
+    pub name: String,
+    /// What to do first, if it is not installed.
+    pub missing: Option<String>,
+    /// What it offered in its latest run.
+    pub models: Vec<ModelChoice>,
+}
+
+impl Command {
+    /// Whether an agent's own processes are refused this.
+    pub fn decides_or_steers(&self) -> bool {
+        matches!(self, Self::Shutdown | Self::Start(_) | Self::Decide { .. } | Self::Steer { .. })
+    }
+}

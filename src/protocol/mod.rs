@@ -1,0 +1,12 @@
+//! How clients talk to a supervisor: lines of JSON over any byte stream.
+
+mod client;
+mod frames;
+mod local;
+mod messages;
+
+pub use client::Client;
+pub(crate) use client::expect_reply;
+pub use frames::{FrameReader, write_frame};
+pub use local::{connect, connect_or_start};
+pub use messages::*;

@@ -1,0 +1,158 @@
+//! Everything that can happen to a run. The journal stores these, so they only ever gain fields.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ApprovalMode, ChangeSize, CheckpointId, Decision, Goal, ObjectId, PlanEntry, Request, RequestId, RunId, Sequence,
+    State, Step, StepNumber, Timestamp, Verdict,
+};
+use crate::problem::Problem;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub sequence: Sequence,
+    pub run: RunId,
+    pub at: Timestamp,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Created(Box<Assignment>),
+    /// Never [`State::Waiting`], which follows from open requests.
+    Entered {
+        state: State,
+        problem: Option<Problem>,
+    },
+    /// What the supervisor itself is busy with, such as running the checks.
+    Activity(Option<String>),
+    Connected(Conversation),
+    /// A step, new or in a later form.
+    Step(Box<Step>),
+    /// More of a step's text.
+    Text {
+        step: StepNumber,
+        text: String,
+    },
+    Checkpoint(Head),
+    RolledBack(Rollback),
+    Planned(Vec<PlanEntry>),
+    Used(Usage),
+    Opened(Box<Request>),
+    /// Without a decision, the request was withdrawn.
+    Closed {
+        request: RequestId,
+        decision: Option<Decision>,
+    },
+    Queued(Note),
+    /// Words from a turn that ended before the model took them in. They go ahead of the outbox.
+    Requeued(Vec<String>),
+    /// The oldest `notes` of the outbox reached the agent.
+    Delivered {
+        notes: usize,
+    },
+    Verified(Verdict),
+    /// A turn ended with the goal unmet.
+    FellShort,
+    /// The checkout was written; the receipt lists what each path held before and after.
+    Accepted {
+        receipt: ObjectId,
+    },
+}
+
+impl Event {
+    pub fn step(&self) -> Option<StepNumber> {
+        match self {
+            Self::Step(step) => Some(step.number),
+            Self::Text { step, .. } => Some(*step),
+            _ => None,
+        }
+    }
+}
+
+/// What a run was asked to do.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Assignment {
+    pub project: PathBuf,
+    pub name: String,
+    pub agent: String,
+    pub task: String,
+    pub workspace: PathBuf,
+    pub approve: ApprovalMode,
+    pub goal: Goal,
+    pub model: Option<String>,
+    /// A git revision to start from instead of the checkout's files.
+    pub from: Option<String>,
+}
+
+impl Assignment {
+    pub fn check(&self) -> Result<(), Problem> {
+        if self.task.trim().is_empty() {
+            return Err(Problem::usage("the task is empty", "Say what the agent should do."));
+        }
+        if self.goal.checks.iter().any(|check| check.trim().is_empty()) {
+            return Err(Problem::usage(
+                "a check is empty, so it would always pass",
+                "Give a command, such as `cargo test`.",
+            ));
+        }
+        Ok(())
+    }
+}
+
+/// The agent's side of a run, as far as is needed to pick it up again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Conversation {
+    /// The ACP session. Absent when it must not be reloaded.
+    pub session: Option<String>,
+    /// Whether the agent has answered in it, and so knows its task.
+    pub briefed: bool,
+    pub model: Option<String>,
+    /// Whether the user picked that model, so that it is picked again after a reload.
+    pub model_chosen: bool,
+    pub models: Vec<ModelChoice>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelChoice {
+    pub id: String,
+    pub name: String,
+}
+
+/// The newest checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub checkpoint: CheckpointId,
+    pub files: ObjectId,
+    pub base: ObjectId,
+    /// How far it is from its base.
+    pub unaccepted: ChangeSize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rollback {
+    pub step: StepNumber,
+    pub to: StepNumber,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Usage {
+    /// In US dollars, over the whole run. Absent if the agent reports none.
+    pub cost: Option<f64>,
+    pub context_used: Option<u64>,
+    pub context_size: Option<u64>,
+}
+
+/// Something that the agent has yet to be told.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Note {
+    pub text: String,
+    /// The user's message that shows whether this was delivered.
+    pub step: Option<StepNumber>,
+}

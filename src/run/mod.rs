@@ -1,0 +1,26 @@
+//! Events, and the [`Run`] and [`Feed`] that they fold into. Pure: no I/O and no clock.
+
+mod action;
+mod change;
+mod event;
+mod feed;
+mod ids;
+mod progress;
+mod request;
+mod state;
+mod step;
+
+pub use action::*;
+pub use change::*;
+pub use event::*;
+pub use feed::*;
+pub use ids::*;
+pub use progress::*;
+pub use request::*;
+pub use state::*;
+pub use step::*;
+
+/// Lets serde leave out fields that hold nothing, which keeps the journal small.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,212 @@
+//! A run as it stands. Its size does not grow with its history; steps live in a [`super::Feed`].
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Assignment, ChangeSize, CheckpointId, Conversation, Event, Head, Note, ObjectId, PlanEntry, PlanStatus, Progress,
+    Request, RequestId, Rollback, RunId, Speaker, Step, StepNumber, StepStatus, Timestamp, Usage, Verdict,
+};
+use crate::problem::Problem;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Starting,
+    Working,
+    Waiting,
+    Paused,
+    Ready,
+    Interrupted,
+    Failed,
+    Accepted,
+    Discarded,
+}
+
+impl State {
+    /// Whether the run moves on without the user.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Starting | Self::Working)
+    }
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Run {
+    pub id: RunId,
+    pub assignment: Assignment,
+    pub created: Timestamp,
+    /// The state that it is in when no request is open.
+    pub phase: State,
+    /// When the phase began.
+    pub since: Timestamp,
+    pub problem: Option<Problem>,
+    pub activity: Option<String>,
+    pub conversation: Conversation,
+    pub requests: Vec<Request>,
+    pub outbox: Vec<Note>,
+    pub last_step: StepNumber,
+    /// The summary of the newest step.
+    pub latest: String,
+    /// The summaries of the actions under way.
+    pub running: BTreeMap<StepNumber, String>,
+    /// Steps that have no checkpoint yet.
+    pub unsaved: BTreeSet<StepNumber>,
+    /// Checkpoint 0.
+    pub start: Option<CheckpointId>,
+    pub head: Option<Head>,
+    pub rollbacks: Vec<Rollback>,
+    pub plan: Vec<PlanEntry>,
+    pub verdict: Option<Verdict>,
+    pub false_completions: usize,
+    pub usage: Usage,
+    /// One for each accept, oldest first.
+    pub receipts: Vec<ObjectId>,
+}
+
+impl Run {
+    pub fn new(id: RunId) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    pub fn apply(&mut self, at: Timestamp, event: &Event) {
+        match event {
+            Event::Created(assignment) => {
+                self.assignment = (**assignment).clone();
+                (self.created, self.since) = (at, at);
+            }
+            Event::Entered { state, problem } => {
+                (self.phase, self.since) = (*state, at);
+                self.problem = problem.clone();
+                self.activity = None;
+            }
+            Event::Activity(activity) => self.activity = activity.clone(),
+            Event::Connected(conversation) => self.conversation = conversation.clone(),
+            Event::Step(step) => self.apply_step(step),
+            Event::Text { .. } => {}
+            Event::Checkpoint(head) => {
+                self.start.get_or_insert(head.checkpoint);
+                self.head = Some(*head);
+            }
+            Event::RolledBack(rollback) => self.rollbacks.push(*rollback),
+            Event::Planned(plan) => self.plan = plan.clone(),
+            Event::Used(usage) => self.usage = *usage,
+            Event::Opened(request) => self.requests.push((**request).clone()),
+            Event::Closed { request, .. } => self.requests.retain(|open| open.id != *request),
+            Event::Queued(note) => self.outbox.push(note.clone()),
+            Event::Requeued(texts) => {
+                self.outbox.splice(..0, texts.iter().map(|text| Note { text: text.clone(), step: None }));
+            }
+            Event::Delivered { notes } => drop(self.outbox.drain(..self.outbox.len().min(*notes))),
+            Event::Verified(verdict) => self.verdict = Some(verdict.clone()),
+            Event::FellShort => self.false_completions += 1,
+            Event::Accepted { receipt } => self.receipts.push(*receipt),
+        }
+    }
+
+    fn apply_step(&mut self, step: &Step) {
+        if step.number >= self.last_step {
+            self.last_step = step.number;
+            self.latest.clone_from(&step.summary);
+        }
+        if step.status == StepStatus::Running && step.speaker != Some(Speaker::User) {
+            self.running.insert(step.number, step.summary.clone());
+        } else {
+            self.running.remove(&step.number);
+        }
+        if step.checkpoint.is_some() {
+            self.unsaved.remove(&step.number);
+        } else {
+            self.unsaved.insert(step.number);
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.assignment.name
+    }
+
+    pub fn state(&self) -> State {
+        if self.requests.is_empty() { self.phase } else { State::Waiting }
+    }
+
+    pub fn request(&self, id: RequestId) -> Option<&Request> {
+        self.requests.iter().find(|request| request.id == id)
+    }
+
+    pub fn unaccepted(&self) -> ChangeSize {
+        self.head.map(|head| head.unaccepted).unwrap_or_default()
+    }
+
+    /// The one line that says where the run stands.
+    pub fn now(&self) -> &str {
+        let request = self.requests.first().map(|request| &request.summary);
+        let problem = self.problem.as_ref().map(|problem| &problem.cause);
+        request.or(problem).or(self.activity.as_ref()).or(self.running.values().next_back()).unwrap_or(&self.latest)
+    }
+
+    /// Whether a step's work is absent from the current files. Rolling back to a step that was
+    /// itself rolled back brings it and its history back.
+    pub fn is_rolled_back(&self, step: StepNumber) -> bool {
+        let mut reached = StepNumber::MAX;
+        for rollback in self.rollbacks.iter().rev() {
+            if rollback.step <= reached {
+                if step > rollback.to {
+                    return step < rollback.step || step > reached;
+                }
+                reached = rollback.to;
+            }
+        }
+        false
+    }
+
+    fn is_stale(&self, verdict: &Verdict) -> bool {
+        self.head.is_none_or(|head| head.files != verdict.files)
+    }
+
+    pub fn is_goal_met(&self) -> bool {
+        self.assignment.goal.is_empty()
+            || self.verdict.as_ref().is_some_and(|verdict| verdict.is_met() && !self.is_stale(verdict))
+    }
+
+    pub fn progress(&self) -> Progress {
+        let goal = &self.assignment.goal;
+        Progress {
+            verified: (!goal.is_empty()).then(|| self.verdict.as_ref().map_or(0, Verdict::passed)),
+            claimed: self.plan.iter().filter(|entry| entry.status == PlanStatus::Completed).count(),
+            target: if goal.is_empty() { self.plan.len() } else { goal.checks.len() },
+            stale: self.verdict.as_ref().is_some_and(|verdict| self.is_stale(verdict)),
+            duplicates: 0,
+            false_completions: self.false_completions,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rolled_back(rollbacks: &[(StepNumber, StepNumber)]) -> Vec<StepNumber> {
+        let mut run = Run::default();
+        for &(step, to) in rollbacks {
+            run.apply(0, &Event::RolledBack(Rollback { step, to }));
+        }
+        (1..=10).filter(|&step| run.is_rolled_back(step)).collect()
+    }
+
+    #[test]
+    fn a_rollback_hides_the_steps_between_and_can_be_undone() {
+        assert_eq!(rolled_back(&[(5, 2)]), [3, 4]);
+        assert_eq!(rolled_back(&[(5, 2), (6, 4)]), [5]);
+        assert_eq!(rolled_back(&[(5, 2), (9, 6)]), [3, 4, 7, 8]);
+        assert_eq!(rolled_back(&[(5, 2), (9, 0)]), [1, 2, 3, 4, 5, 6, 7, 8]);
+    }
+}

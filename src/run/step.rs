@@ -1,0 +1,153 @@
+//! One numbered line of a run's feed.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ActionKind, ChangeSize, CheckpointId, StepNumber, Timestamp, is_default};
+
+/// A step without its long text (a message, a command's output), which arrives in pieces.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    pub number: StepNumber,
+    pub at: Timestamp,
+    pub kind: StepKind,
+    pub status: StepStatus,
+    pub summary: String,
+    #[serde(skip_serializing_if = "is_default")]
+    pub speaker: Option<Speaker>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub delivery: Option<Delivery>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub command: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exit_code: Option<i64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub files: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub permission: Option<Permission>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub milliseconds: Option<u64>,
+    /// The files after this step; absent until it has ended and they have been saved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint: Option<CheckpointId>,
+    /// Set when steps overlapped, so that the checkpoint also holds the work up to that step.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared_until: Option<StepNumber>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub change: Option<StepChange>,
+}
+
+/// Present on the step that carries a diff.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StepChange {
+    pub before: CheckpointId,
+    pub size: ChangeSize,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepKind {
+    Read,
+    Search,
+    Edit,
+    Command,
+    Fetch,
+    Message,
+    Question,
+    Decision,
+    Verify,
+    Rollback,
+    #[default]
+    Other,
+}
+
+impl From<ActionKind> for StepKind {
+    fn from(kind: ActionKind) -> Self {
+        match kind {
+            ActionKind::Read => Self::Read,
+            ActionKind::Search => Self::Search,
+            ActionKind::Edit | ActionKind::Delete | ActionKind::Move => Self::Edit,
+            ActionKind::Command => Self::Command,
+            ActionKind::Fetch => Self::Fetch,
+            ActionKind::Other => Self::Other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepStatus {
+    Running,
+    #[default]
+    Ok,
+    Failed,
+    Denied,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speaker {
+    Agent,
+    User,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    Queued,
+    Delivered,
+}
+
+/// Who let an action go ahead, or stopped it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", tag = "by")]
+pub enum Permission {
+    /// Its approval is open in the inbox.
+    Pending,
+    User,
+    Policy {
+        rule: String,
+    },
+    /// The agent did not ask.
+    Unasked,
+}
+
+impl Step {
+    pub fn new(kind: StepKind, status: StepStatus, summary: impl Into<String>) -> Self {
+        Self { kind, status, summary: summary.into(), ..Self::default() }
+    }
+
+    /// A one-character signal that does not rely on colour.
+    pub fn mark(&self) -> char {
+        match (self.kind, self.status) {
+            (StepKind::Message, _) if self.speaker == Some(Speaker::User) => '›',
+            (StepKind::Message, _) => '»',
+            (StepKind::Question, StepStatus::Running) => '?',
+            _ if self.permission == Some(Permission::Pending) => '!',
+            (_, StepStatus::Running) => '●',
+            (_, StepStatus::Failed) => '✗',
+            (_, StepStatus::Denied) => '⊘',
+            (StepKind::Rollback, _) => '↶',
+            (StepKind::Verify | StepKind::Decision, _) => '◆',
+            (_, StepStatus::Ok) => '✓',
+        }
+    }
+
+    /// Short facts that stand beside the summary.
+    pub fn remarks(&self) -> Vec<String> {
+        let mut remarks = Vec::new();
+        match self.delivery {
+            Some(Delivery::Queued) => remarks.push("queued".to_owned()),
+            Some(Delivery::Delivered) => remarks.push("delivered".to_owned()),
+            None => {}
+        }
+        let acts = matches!(self.kind, StepKind::Edit | StepKind::Command | StepKind::Fetch);
+        if acts && self.permission == Some(Permission::Unasked) {
+            remarks.push("unasked".to_owned());
+        }
+        if self.shared_until.is_some() {
+            remarks.push("shared checkpoint".to_owned());
+        }
+        remarks
+    }
+}

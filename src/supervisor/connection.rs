@@ -1,0 +1,187 @@
+//! One client: its commands, and the records that it watches.
+//!
+//! A watcher is fed from the journal at its own pace, so a slow one holds up nobody.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::mpsc;
+
+use super::hub::{Hub, Occupation};
+use super::queries;
+use super::runner::Job;
+use crate::problem::{Problem, Result};
+use crate::process::table::Table;
+use crate::process::{Environment, blocking};
+use crate::protocol::{Command, Envelope, Frame, FrameReader, Reply, VERSION, write_frame};
+use crate::run::{Event, RunId, Sequence};
+
+const RECORDS_PER_FRAME: usize = 512;
+
+struct Connection {
+    hub: Arc<Hub>,
+    writer: OwnedWriteHalf,
+    replies: mpsc::UnboundedSender<Frame>,
+    peer: Option<u32>,
+    environment: Option<Environment>,
+    watch: Option<Watch>,
+}
+
+struct Watch {
+    project: Option<PathBuf>,
+    runs: HashSet<RunId>,
+    sent: Sequence,
+}
+
+pub async fn serve(hub: Arc<Hub>, stream: UnixStream, _occupation: Occupation) {
+    let Some(peer) = stream.peer_cred().ok().filter(|peer| peer.uid() == rustix::process::geteuid().as_raw()) else {
+        return;
+    };
+    let (reader, writer) = stream.into_split();
+    let mut reader = FrameReader::new(reader);
+    let (replies, mut finished) = mpsc::unbounded_channel();
+    let mut newest = hub.journal.newest();
+    let peer = peer.pid().and_then(|pid| u32::try_from(pid).ok());
+    let mut connection = Connection { hub, writer, replies, peer, environment: None, watch: None };
+    loop {
+        let sent = connection.watch.as_ref().map(|watch| watch.sent);
+        let behind = async { newest.wait_for(|&newest| Some(newest) > sent).await.is_ok() };
+        let outcome = tokio::select! {
+            line = reader.next() => match line {
+                Some(line) => connection.receive(&line).await,
+                None => return,
+            },
+            Some(frame) = finished.recv() => connection.reply_after_records(&frame).await,
+            true = behind, if sent.is_some() => connection.send_records().await,
+        };
+        if outcome.is_err() {
+            return;
+        }
+    }
+}
+
+impl Connection {
+    async fn write(&mut self, frame: &Frame) -> Result<()> {
+        write_frame(&mut self.writer, frame).await.map_err(Problem::internal)
+    }
+
+    /// A watcher sees what a command did before it sees the command's reply.
+    async fn reply_after_records(&mut self, frame: &Frame) -> Result<()> {
+        let newest = *self.hub.journal.newest().borrow();
+        while self.watch.as_ref().is_some_and(|watch| watch.sent < newest) {
+            self.send_records().await?;
+        }
+        self.write(frame).await
+    }
+
+    async fn send_records(&mut self) -> Result<()> {
+        let Some(watch) = &mut self.watch else { return Ok(()) };
+        let mut records = self.hub.journal.after(watch.sent, RECORDS_PER_FRAME).await?;
+        watch.sent = records.last().map_or(watch.sent, |record| record.sequence);
+        records.retain(|record| {
+            if let Event::Created(assignment) = &record.event
+                && watch.project.as_ref().is_none_or(|project| *project == assignment.project)
+            {
+                watch.runs.insert(record.run);
+            }
+            watch.runs.contains(&record.run)
+        });
+        if records.is_empty() { Ok(()) } else { self.write(&Frame::Records(records)).await }
+    }
+
+    async fn receive(&mut self, line: &[u8]) -> Result<()> {
+        let (id, result) = match serde_json::from_slice(line) {
+            Ok(Envelope { id, command: Command::Shutdown }) => return self.shut_down(id).await,
+            Ok(Envelope { id, command }) => (id, self.dispatch(id, command).await.transpose()),
+            Err(error) => {
+                let id = serde_json::from_slice::<serde_json::Value>(line).ok().and_then(|value| value["id"].as_u64());
+                (id.unwrap_or(0), Some(Err(mismatch(&format!("the supervisor cannot read that command ({error})")))))
+            }
+        };
+        match result {
+            Some(result) => self.write(&Frame::Reply { id, result }).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn shut_down(&mut self, id: u64) -> Result<()> {
+        if let Err(problem) = self.refuse_agents().await {
+            return self.write(&Frame::Reply { id, result: Err(problem) }).await;
+        }
+        self.hub.stop_runs().await;
+        let written = self.write(&Frame::Reply { id, result: Ok(Reply::Done) }).await;
+        self.hub.told_to_exit.notify_one();
+        written
+    }
+
+    /// Every agent and check descends from this process.
+    async fn refuse_agents(&self) -> Result<()> {
+        let Some(peer) = self.peer else { return Ok(()) };
+        if blocking(move || Ok(Table::read().descends_from(peer, std::process::id()))).await? {
+            return Err(Problem::new("an agent cannot decide or steer runs", "Ask the user, with the ask_user tool."));
+        }
+        Ok(())
+    }
+
+    /// Gives nothing when the reply will follow from a task.
+    async fn dispatch(&mut self, id: u64, command: Command) -> Result<Option<Reply>> {
+        if let Command::Hello { version, environment } = command {
+            if version != VERSION {
+                return Err(mismatch(&format!(
+                    "the running supervisor speaks protocol {VERSION}, and this client {version}"
+                )));
+            }
+            self.environment = Some(environment);
+            return Ok(Some(Reply::Done));
+        }
+        let environment = self
+            .environment
+            .clone()
+            .ok_or_else(|| Problem::usage("the first command must be hello", "Send it first."))?;
+        if command.decides_or_steers() {
+            self.refuse_agents().await?;
+        }
+        let hub = Arc::clone(&self.hub);
+        match command {
+            Command::Watch { project, after } => {
+                let (runs, newest) = hub.journal.runs(project.as_deref()).await?;
+                let sequence = after.unwrap_or(newest).min(newest);
+                self.watch = Some(Watch { project, runs: runs.iter().map(|run| run.id).collect(), sent: sequence });
+                return Ok(Some(if after.is_some() { Reply::Done } else { Reply::Runs { runs, sequence } }));
+            }
+            Command::Steps { run, first, last } => {
+                let until = self.watch.as_ref().map(|watch| watch.sent);
+                return Ok(Some(Reply::Records(hub.journal.steps(run, first..=last, until).await?)));
+            }
+            Command::Decide { request, decision } => {
+                let run = hub
+                    .journal
+                    .run_of_request(request)
+                    .await?
+                    .ok_or_else(|| crate::run::RequestId::unknown(request))?;
+                self.reply_later(id, hub.submit(run, Job::Decide(request, decision), Some(environment)));
+            }
+            Command::Steer { run, order } => {
+                self.reply_later(id, hub.submit(run, Job::Order(order), Some(environment)))
+            }
+            command => self.reply_later(id, queries::answer(hub, command, environment)),
+        }
+        Ok(None)
+    }
+
+    /// The work goes on even if the client leaves.
+    fn reply_later(&self, id: u64, work: impl Future<Output = Result<Reply>> + Send + 'static) {
+        let (replies, occupation) = (self.replies.clone(), self.hub.occupy());
+        tokio::spawn(async move {
+            let _ = replies.send(Frame::Reply { id, result: work.await });
+            drop(occupation);
+        });
+    }
+}
+
+fn mismatch(cause: &str) -> Problem {
+    Problem::new(cause, "Run `foredeck shutdown`, which pauses its runs; then `foredeck resume --all`.")
+}

@@ -1,0 +1,152 @@
+//! What all connections and runs share, and the way to a run's task.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+
+use super::runner::{Input, Job, Runner};
+use crate::config::Folders;
+use crate::journal::Journal;
+use crate::problem::{Problem, Result};
+use crate::process::Environment;
+use crate::protocol::{Client, Reply};
+use crate::run::{RequestId, Run, RunId};
+use crate::workspace::Store;
+
+pub struct Hub {
+    pub folders: Folders,
+    pub journal: Journal,
+    pub executable: PathBuf,
+    /// How many clients and working runs keep the supervisor alive.
+    pub busy: watch::Sender<usize>,
+    pub told_to_exit: Notify,
+    /// Held while a new run's name is chosen and recorded.
+    pub naming: tokio::sync::Mutex<()>,
+    last_run: AtomicU64,
+    last_request: AtomicU64,
+    stores: Mutex<HashMap<PathBuf, Arc<Store>>>,
+    runners: Mutex<Runners>,
+}
+
+#[derive(Default)]
+struct Runners {
+    inboxes: HashMap<RunId, mpsc::UnboundedSender<Input>>,
+    are_stopping: bool,
+}
+
+/// Keeps the supervisor from exiting while it lives.
+pub struct Occupation(watch::Sender<usize>);
+
+impl Drop for Occupation {
+    fn drop(&mut self) {
+        self.0.send_modify(|count| *count -= 1);
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Hub {
+    pub async fn new(folders: Folders, journal: Journal) -> Result<Arc<Self>> {
+        let (last_run, last_request) = journal.highest_ids().await?;
+        Ok(Arc::new(Self {
+            folders,
+            journal,
+            executable: std::env::current_exe().map_err(Problem::internal)?,
+            busy: watch::Sender::new(0),
+            told_to_exit: Notify::new(),
+            naming: tokio::sync::Mutex::default(),
+            last_run: last_run.0.into(),
+            last_request: last_request.0.into(),
+            stores: Mutex::default(),
+            runners: Mutex::default(),
+        }))
+    }
+
+    pub fn occupy(&self) -> Occupation {
+        self.busy.send_modify(|count| *count += 1);
+        Occupation(self.busy.clone())
+    }
+
+    pub fn new_run_id(&self) -> RunId {
+        RunId(self.last_run.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    pub fn new_request_id(&self) -> RequestId {
+        RequestId(self.last_request.fetch_add(1, Ordering::Relaxed) + 1)
+    }
+
+    pub fn store(&self, project: &Path) -> Arc<Store> {
+        let open = || Arc::new(Store::new(self.folders.store(project)));
+        Arc::clone(lock(&self.stores).entry(project.to_owned()).or_insert_with(open))
+    }
+
+    pub async fn run(&self, id: RunId) -> Result<Run> {
+        let unknown = || Problem::new(format!("there is no run {}", id.0), "`foredeck list` shows the runs.");
+        self.journal.run(id).await?.ok_or_else(unknown)
+    }
+
+    /// Hands a job to a run's task, which is started if need be. Jobs are done in the order of these calls.
+    pub fn submit(
+        self: &Arc<Self>,
+        run: RunId,
+        job: Job,
+        environment: Option<Environment>,
+    ) -> impl Future<Output = Result<Reply>> + use<> {
+        let (reply, result) = oneshot::channel();
+        let mut runners = lock(&self.runners);
+        let is_refused = runners.are_stopping && !matches!(job, Job::Stop);
+        if !is_refused {
+            runners.inboxes.retain(|_, inbox| !inbox.is_closed());
+            let inbox = runners.inboxes.entry(run).or_insert_with(|| {
+                let (inbox, inputs) = mpsc::unbounded_channel();
+                tokio::spawn(Runner::serve(Arc::clone(self), run, inputs));
+                inbox
+            });
+            let _ = inbox.send(Input { job, environment, reply });
+        }
+        async move {
+            let lost = || if is_refused { Client::disconnected() } else { Problem::internal("the run's task ended") };
+            result.await.unwrap_or_else(|_| Err(lost()))
+        }
+    }
+
+    /// Lets an idle run's task end, unless a job has just arrived for it.
+    pub fn retire(&self, run: RunId, inputs: &mpsc::UnboundedReceiver<Input>) -> bool {
+        let mut runners = lock(&self.runners);
+        if inputs.is_empty() {
+            runners.inboxes.remove(&run);
+        }
+        inputs.is_empty()
+    }
+
+    /// Puts right what the last supervisor left unfinished. Nothing is launched: no client has
+    /// given us an environment yet.
+    pub async fn recover(self: &Arc<Self>) -> Result<()> {
+        for run in self.journal.runs(None).await?.0 {
+            if Runner::needs_recovery(&run)
+                && let Err(problem) = self.submit(run.id, Job::Recover, None).await
+            {
+                eprintln!("recovering {}: {problem}", run.name());
+            }
+        }
+        Ok(())
+    }
+
+    /// Pauses every run and ends its processes.
+    pub async fn stop_runs(self: &Arc<Self>) {
+        let runs: Vec<RunId> = {
+            let mut runners = lock(&self.runners);
+            runners.are_stopping = true;
+            runners.inboxes.keys().copied().collect()
+        };
+        let stopping: Vec<_> = runs.into_iter().map(|run| self.submit(run, Job::Stop, None)).collect();
+        for problem in futures::future::join_all(stopping).await.into_iter().filter_map(Result::err) {
+            eprintln!("stopping a run: {problem}");
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! The supervisor: one per user, started on demand. It owns the agents, so closing a terminal stops nothing.
+
+mod connection;
+mod hub;
+mod names;
+mod queries;
+mod runner;
+mod start;
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::config::Folders;
+use crate::journal::Journal;
+use crate::problem::{FileContext, Problem, Result};
+use hub::Hub;
+
+/// How long it stays with no client and no run at work.
+const LINGER: Duration = Duration::from_secs(30);
+
+/// Returns at once if another supervisor holds the lock.
+pub async fn serve(folders: Folders) -> Result<()> {
+    // Leaves the terminal's session, so that neither its hang-up nor Ctrl-C reaches us.
+    let _ = rustix::process::setsid();
+    let mut lock = File::options().create(true).append(true).open(folders.lock()).at("create", &folders.lock())?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => return Ok(()),
+        locked => locked.at("lock", &folders.lock())?,
+    }
+    // For people and scripts that need to find this process. A full disk is no reason not to start.
+    let _ = lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id()));
+    let mut terminated = signal(SignalKind::terminate()).map_err(Problem::internal)?;
+    let journal = Journal::open(&folders.journal())?;
+    crate::process::end_leftovers(&folders.process_records());
+    let hub = Hub::new(folders.clone(), journal).await?;
+    hub.recover().await?;
+
+    let socket = folders.socket()?;
+    let _ = fs::remove_file(&socket);
+    let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
+    let mut busy = hub.busy.subscribe();
+    loop {
+        let is_idle = *busy.borrow_and_update() == 0;
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => drop(tokio::spawn(connection::serve(Arc::clone(&hub), stream, hub.occupy()))),
+                // Out of file descriptors, most likely; the runs at work are worth keeping.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            },
+            _ = busy.changed() => {}
+            () = tokio::time::sleep(LINGER), if is_idle => break,
+            () = hub.told_to_exit.notified() => break,
+            _ = terminated.recv() => break,
+        }
+    }
+    drop(listener);
+    let _ = fs::remove_file(&socket);
+    hub.stop_runs().await;
+    Ok(())
+}

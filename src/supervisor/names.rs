@@ -1,0 +1,53 @@
+//! Naming runs.
+
+use crate::problem::{Problem, Result};
+
+const LONGEST: usize = 64;
+const FILLER: &[&str] = &["a", "an", "and", "can", "for", "in", "it", "of", "on", "please", "the", "to", "with", "you"];
+
+/// The name that the user gave, or one made from the first words of the task.
+pub fn choose(given: &str, task: &str, taken: &[String]) -> Result<String> {
+    let is_free = |name: &String| !taken.contains(name);
+    if given.is_empty() {
+        let stem = from_task(task);
+        return Ok(std::iter::once(stem.clone())
+            .chain((2..).map(|number| format!("{stem}-{number}")))
+            .find(is_free)
+            .unwrap_or(stem));
+    }
+    let is_plain = given.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character));
+    if !is_plain || given.starts_with(['-', '.']) || given.chars().count() > LONGEST {
+        let remedy = format!("Use up to {LONGEST} letters, digits, `-`, `_` and `.`, starting with a letter or digit.");
+        return Err(Problem::usage(format!("`{given}` cannot be a run's name"), remedy));
+    }
+    Some(given.to_owned()).filter(is_free).ok_or_else(|| {
+        Problem::new(format!("this project already has a run named `{given}`"), "Choose another name, or leave it out.")
+    })
+}
+
+fn from_task(task: &str) -> String {
+    let words = task.split(|character: char| !character.is_alphanumeric()).map(str::to_lowercase);
+    let words: Vec<_> = words.filter(|word| !word.is_empty() && !FILLER.contains(&word.as_str())).take(3).collect();
+    let name: String = words.join("-").chars().take(28).collect();
+    // A one-word name could be one of Foredeck's commands, and `foredeck NAME` would run that.
+    match words.len() {
+        0 => "run-1".to_owned(),
+        1 => name + "-1",
+        _ => name.trim_end_matches('-').to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_come_from_the_task_and_stay_unique() {
+        let taken = ["fix-date-parser".to_owned()];
+        assert_eq!(choose("", "Please fix the date parser in api/", &[]).unwrap(), "fix-date-parser");
+        assert_eq!(choose("", "Fix the date parser", &taken).unwrap(), "fix-date-parser-2");
+        assert_eq!(choose("", "???", &[]).unwrap(), "run-1");
+        assert!(choose("fix-date-parser", "x", &taken).is_err());
+        assert!(choose("../x", "x", &[]).unwrap_err().usage);
+    }
+}

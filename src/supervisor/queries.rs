@@ -1,0 +1,103 @@
+//! Commands that need nothing from their connection but its environment.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::hub::Hub;
+use super::runner::Job;
+use super::start;
+use crate::acp::Profile;
+use crate::config::{Settings, suggestion};
+use crate::problem::{Problem, Result};
+use crate::process::{Environment, blocking};
+use crate::protocol::{AgentOffer, Command, Reply, expect_reply};
+use crate::run::{Bytes, Feed, Run, RunId, Step, StepNumber};
+use crate::workspace::{Git, History, Span};
+
+pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -> Result<Reply> {
+    match command {
+        Command::Locate { folder } => {
+            blocking(move || Git::new(&environment).find_project(&folder)).await.map(Reply::Project)
+        }
+        Command::Agents { project } => agents(&hub, &project, &environment).await.map(Reply::Agents),
+        Command::Start(assignment) => start::start(&hub, *assignment, environment).await,
+        Command::List { project } => {
+            let (runs, sequence) = hub.journal.runs(project.as_deref()).await?;
+            Ok(Reply::Runs { runs, sequence })
+        }
+        Command::Find { project, name } => Ok(Reply::Run(Box::new(find(&hub, &project, &name).await?))),
+        Command::Changes { run, step } => {
+            let run = hub.run(run).await?;
+            let Some(span) = span(&hub, &run, step).await? else { return Ok(Reply::Changes(Vec::new())) };
+            blocking(move || history(&hub, &run).changes(span)).await.map(Reply::Changes)
+        }
+        Command::Patch { run, step } => {
+            let run = match step {
+                Some(_) => hub.run(run).await?,
+                None => expect_reply!(hub.submit(run, Job::Look, Some(environment)).await?, Reply::Run(run) => *run)?,
+            };
+            let span = span(&hub, &run, step).await?;
+            let patch = blocking(move || span.map(|span| history(&hub, &run).patch(span)).transpose()).await?;
+            let (patch, left_out) = patch.unwrap_or_default();
+            Ok(Reply::Patch { patch: Bytes(patch), left_out })
+        }
+        Command::Tool { token, call } => {
+            let run = token.split_once(':').and_then(|(run, _)| run.parse().ok()).map(RunId).unwrap_or_default();
+            hub.submit(run, Job::Tool { token, call }, None).await
+        }
+        _ => Err(Problem::internal("that command belongs to the connection")),
+    }
+}
+
+fn history(hub: &Hub, run: &Run) -> History {
+    History { store: hub.store(&run.assignment.project), workspace: run.assignment.workspace.clone() }
+}
+
+async fn find(hub: &Hub, project: &Path, name: &str) -> Result<Run> {
+    let names = hub.journal.names(project).await?;
+    if let Some((_, id)) = names.iter().find(|(known, _)| known == name) {
+        return hub.run(*id).await;
+    }
+    let known: Vec<_> = names.iter().map(|(name, _)| name.as_str()).collect();
+    let hint = Some(suggestion(name, &known)).filter(|hint| hint.starts_with("Did")).map(|hint| hint + " ");
+    let remedy = format!("{}`foredeck list` shows this project's runs.", hint.unwrap_or_default());
+    Err(Problem::new(format!("there is no run named `{name}` in {}", project.display()), remedy))
+}
+
+/// The latest form of a step. Step 0 is the start.
+pub async fn step(hub: &Hub, run: &Run, number: StepNumber) -> Result<Step> {
+    if number == 0 {
+        return Ok(Step { checkpoint: run.start, ..Step::default() });
+    }
+    let records = hub.journal.steps(run.id, number..=number, None).await?;
+    let entry = Feed::of(records.iter().map(|record| &record.event)).entries.remove(&number);
+    entry.map(|entry| entry.step).ok_or_else(|| {
+        let remedy = format!("Its steps are 0 to {}; `foredeck log {}` lists them.", run.last_step, run.name());
+        Problem::new(format!("{} has no step {number}", run.name()), remedy)
+    })
+}
+
+/// Nothing where nothing changed.
+async fn span(hub: &Hub, run: &Run, number: Option<StepNumber>) -> Result<Option<Span>> {
+    let Some(number) = number else { return Ok(run.head.map(|head| Span::SinceBase(head.checkpoint))) };
+    let step = step(hub, run, number).await?;
+    Ok(step.change.zip(step.checkpoint).map(|(change, after)| Span::Between(change.before, after)))
+}
+
+/// The default comes first: the one in the settings, else the first that is installed.
+pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Result<Vec<AgentOffer>> {
+    let settings = Settings::load(&hub.folders)?;
+    let (runs, _) = hub.journal.runs(None).await?;
+    let offer = |name: &str| {
+        let missing = Profile::find(name, &settings).and_then(|profile| profile.locate(environment, project)).err();
+        let known = runs.iter().rev().find(|run| run.assignment.agent == name && !run.conversation.models.is_empty());
+        AgentOffer {
+            name: name.to_owned(),
+            missing: missing.map(|problem| problem.remedy.replace(", then resume the run", "")),
+            models: known.map(|run| run.conversation.models.clone()).unwrap_or_default(),
+        }
+    };
+    let mut offers: Vec<_> = Profile::names(&settings).into_iter().map(offer).collect();
+    offers.sort_by_key(|offer| (Some(&offer.name) != settings.default_agent.as_ref(), offer.missing.is_some()));
+    Ok(offers)
+}

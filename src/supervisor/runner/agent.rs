@@ -1,0 +1,302 @@
+//! The agent's process: launching it, hearing it, and making it stop.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use tokio::time::{Instant, timeout_at};
+
+use super::{EVENTS_PER_BATCH, Runner};
+use crate::acp::{Agent, AgentEvent, Bridge, Profile, Quirk, SessionFacts, Setup, TurnEnd};
+use crate::config::Settings;
+use crate::journal::Durability;
+use crate::problem::{Problem, Result};
+use crate::process::Launcher;
+use crate::process::table::{Process, Table};
+use crate::run::{Conversation, Event, State, Step, StepKind, StepStatus, Usage};
+
+/// How long a cancel may take when the user waits for it, and when a message does.
+const HALT_PATIENCE: Duration = Duration::from_secs(3);
+const CANCEL_PATIENCE: Duration = Duration::from_secs(60);
+const NOISE_REPORTS: usize = 3;
+
+/// A live agent, and where the conversation with it stands.
+pub struct Link {
+    pub agent: Agent,
+    pub profile: Profile,
+    /// Absent until the handshake is done.
+    pub facts: Option<SessionFacts>,
+    pub turn: Option<Turn>,
+    /// How many notes of the outbox a steering request is carrying.
+    pub steering: Option<usize>,
+    /// What the MCP bridge must present.
+    pub token: String,
+    /// The processes that it had before its first prompt. Any other came from its work.
+    residents: HashSet<Process>,
+    /// The run's cost that this process's own count leaves out.
+    earlier_cost: Option<f64>,
+    noise: usize,
+}
+
+#[derive(Default)]
+pub struct Turn {
+    pub cancelled: Option<Instant>,
+    /// Steering failed, or is not the way for what waits in the outbox.
+    pub must_cancel: bool,
+    /// The notes in a prompt that the model has not answered yet. Gemini forgets such a prompt on cancel.
+    pub unanswered: Vec<String>,
+    /// What to say if the agent ends its turn on a denial without another word.
+    pub after_denial: Option<String>,
+}
+
+impl Link {
+    pub fn is_in_turn(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    pub fn is_ready_for_prompt(&self) -> bool {
+        self.facts.is_some() && self.turn.is_none() && self.steering.is_none()
+    }
+
+    pub fn cancel(&mut self) {
+        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.cancelled.is_none()) {
+            turn.cancelled = Some(Instant::now());
+            self.agent.cancel();
+        }
+    }
+
+    pub fn cancel_deadline(&self) -> Option<Instant> {
+        Some(self.turn.as_ref()?.cancelled? + CANCEL_PATIENCE)
+    }
+
+    pub fn note_residents(&mut self) {
+        if self.residents.is_empty() {
+            self.residents.extend(Table::read().descendants(self.agent.keeper));
+        }
+    }
+
+    fn strays(&self) -> Vec<Process> {
+        let mut strays = Table::read().descendants(self.agent.keeper);
+        strays.retain(|process| !self.residents.contains(process) && !process.has_argument(&self.token));
+        strays
+    }
+
+    /// Ends what the agent's work started. Says whether none of it is left.
+    async fn kill_strays(&self) -> bool {
+        for _ in 0..100 {
+            let strays = self.strays();
+            if strays.is_empty() {
+                return true;
+            }
+            strays.iter().for_each(|process| process.signal(Signal::KILL));
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        false
+    }
+}
+
+impl Runner {
+    pub(super) fn launcher(&self) -> Result<Launcher> {
+        let assignment = &self.run().assignment;
+        let environment = self
+            .environment
+            .as_ref()
+            .ok_or_else(|| Problem::new("no client has given this run an environment", "Resume it."))?;
+        Ok(Launcher {
+            executable: self.hub.executable.clone(),
+            records: self.hub.folders.process_records(),
+            folder: assignment.workspace.clone(),
+            environment: environment.for_workspace(&assignment.project, &assignment.workspace),
+        })
+    }
+
+    pub(super) async fn launch(&mut self) -> Result<()> {
+        self.settings = Settings::load(&self.hub.folders)?;
+        let (assignment, conversation) = (self.run().assignment.clone(), self.run().conversation.clone());
+        let profile = Profile::find(&assignment.agent, &self.settings)?;
+        let launcher = self.launcher()?;
+        let program =
+            profile.locate(self.environment.as_ref().unwrap_or(&launcher.environment), &assignment.project)?;
+        if self.run().head.is_none() {
+            self.recorder.record(Event::Activity(Some("Copying the project".to_owned())));
+            self.recorder.flush(Durability::Streamed).await?;
+            let from = assignment.from.clone();
+            let head = self.in_workspace(move |workspace| workspace.create(from.as_deref())).await;
+            self.recorder
+                .record(Event::Checkpoint(head.map_err(|problem| problem.during("the workspace could not be made"))?));
+        }
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).map_err(Problem::internal)?;
+        let token = format!("{}:{}", self.run().id.0, crate::run::ObjectId(secret));
+        let socket = self.hub.folders.socket()?.to_string_lossy().into_owned();
+        let bridge =
+            Bridge { program: self.hub.executable.clone(), arguments: vec!["mcp".to_owned(), socket, token.clone()] };
+        let chosen = conversation.model.filter(|_| conversation.model_chosen);
+        let setup = Setup {
+            model: chosen.or(assignment.model).or(profile.model.clone()),
+            profile: profile.clone(),
+            workspace: assignment.workspace,
+            reload: conversation.session.filter(|_| conversation.briefed),
+            bridge,
+        };
+        let agent = Agent::start(setup, program, launcher, &self.hub.folders.run(self.run().id.0).join("agent"))?;
+        self.recorder.record(Event::Activity(Some(format!("Starting {}", profile.title))));
+        let residents = HashSet::new();
+        self.link = Some(Link {
+            agent,
+            profile,
+            facts: None,
+            turn: None,
+            steering: None,
+            token,
+            residents,
+            earlier_cost: None,
+            noise: 0,
+        });
+        Ok(())
+    }
+
+    /// Deals with this event and those that wait behind it. No event means that the driver is gone.
+    pub(super) async fn hear_all(&mut self, first: Option<AgentEvent>) -> Result<()> {
+        self.hear(first.unwrap_or_else(|| AgentEvent::Ended(Problem::internal("the agent's driver ended")))).await?;
+        for _ in 0..EVENTS_PER_BATCH {
+            let Some(event) = self.link.as_mut().and_then(|link| link.agent.events.try_recv().ok()) else { break };
+            self.hear(event).await?;
+        }
+        Ok(())
+    }
+
+    async fn hear(&mut self, event: AgentEvent) -> Result<()> {
+        match event {
+            AgentEvent::Permission(proposals, reply) => self.ask_permission(proposals, reply).await?,
+            AgentEvent::Questions(form, reply) => self.ask_form(form, reply),
+            AgentEvent::TurnEnded(end) => {
+                self.end_turn(&end);
+                if let TurnEnd::Failed(problem) = end {
+                    // A fresh process picks up a new login or key.
+                    self.fail(problem).await;
+                }
+                self.save().await?;
+            }
+            AgentEvent::Ended(problem) if self.run().phase.is_active() && !self.is_between_turns() => {
+                self.fail(problem).await;
+                self.save().await?;
+            }
+            AgentEvent::Ended(_) => self.end_agent().await,
+            event => self.observe(event),
+        }
+        Ok(())
+    }
+
+    /// An agent that exits then has lost nothing, and is started again when there is more to say.
+    fn is_between_turns(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| !link.is_in_turn() && !link.residents.is_empty())
+    }
+
+    /// Takes in events that need no answer. A request that is dropped here is withdrawn.
+    fn observe(&mut self, event: AgentEvent) {
+        match event {
+            AgentEvent::Ready(facts) => self.connect(facts),
+            AgentEvent::Text(text) => self.hear_text(&text),
+            AgentEvent::Call(call) => drop(self.track(call)),
+            AgentEvent::Plan(plan) if plan != self.run().plan => self.recorder.record(Event::Planned(plan)),
+            AgentEvent::Usage(usage) => self.count_usage(usage),
+            AgentEvent::Steered(joined) => self.finish_steering(joined),
+            AgentEvent::TurnEnded(end) => self.end_turn(&end),
+            AgentEvent::Noise(noise) => self.report_noise(&noise),
+            _ => {}
+        }
+    }
+
+    fn connect(&mut self, facts: SessionFacts) {
+        let earlier = &self.run().conversation;
+        self.recorder.record(Event::Connected(Conversation {
+            session: Some(facts.id.clone()),
+            briefed: earlier.briefed && facts.reloaded,
+            model: facts.model.clone(),
+            model_chosen: earlier.model_chosen,
+            models: facts.models.clone(),
+        }));
+        self.recorder.record(Event::Activity(None));
+        if let Some(link) = &mut self.link {
+            link.facts = Some(facts);
+        }
+    }
+
+    fn count_usage(&mut self, usage: Usage) {
+        let known = self.run().usage;
+        let Some(link) = &mut self.link else { return };
+        let goes_on_counting =
+            link.profile.has(Quirk::CostSpansReloads) && link.facts.as_ref().is_some_and(|facts| facts.reloaded);
+        let earlier = *link.earlier_cost.get_or_insert(if goes_on_counting { 0.0 } else { known.cost.unwrap_or(0.0) });
+        let usage = Usage { cost: usage.cost.map(|cost| earlier + cost).or(known.cost), ..usage };
+        if usage != known {
+            self.recorder.record(Event::Used(usage));
+        }
+    }
+
+    fn report_noise(&mut self, noise: &str) {
+        let Some(link) = self.link.as_mut().filter(|link| link.noise < NOISE_REPORTS) else { return };
+        link.noise += 1;
+        let more = if link.noise == NOISE_REPORTS { " (any more is ignored silently)" } else { "" };
+        let summary = format!("Ignored output that is not ACP: {noise}{more}");
+        self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
+    }
+
+    async fn fail(&mut self, problem: Problem) {
+        self.end_agent().await;
+        self.withdraw_requests();
+        let step =
+            self.add_step(Step::new(StepKind::Other, StepStatus::Failed, crate::text::one_line(&problem.cause, 160)));
+        self.recorder.add_text(step, &problem.to_string());
+        self.enter(State::Failed, Some(problem));
+    }
+
+    /// The conversation is reloaded when it is next needed.
+    pub(super) async fn end_agent(&mut self) {
+        let was_acting = !self.calls.is_empty();
+        self.end_turn(&TurnEnd::Cancelled);
+        let Some(link) = self.link.take() else { return };
+        if was_acting && link.profile.has(Quirk::ReloadRepeatsStep) {
+            self.forget_session();
+        }
+        link.agent.end().await;
+    }
+
+    pub(super) fn forget_session(&mut self) {
+        self.recorder.record(Event::Connected(Conversation { session: None, ..self.run().conversation.clone() }));
+    }
+
+    /// Stops the agent's work now. Afterwards nothing that the run started is left to write.
+    pub(super) async fn halt(&mut self) {
+        if let Some(link) = &mut self.link {
+            link.cancel();
+        }
+        self.withdraw_requests();
+        if let Err(problem) = self.stop_verification().await {
+            eprintln!("stopping the checks of {}: {problem}", self.run().name());
+        }
+        let was_acting = !self.calls.is_empty();
+        let deadline = Instant::now() + HALT_PATIENCE;
+        while let Some(link) = self.link.as_mut().filter(|link| link.is_in_turn() || link.steering.is_some()) {
+            match timeout_at(deadline, link.agent.events.recv()).await {
+                Ok(Some(AgentEvent::Ended(_)) | None) | Err(_) => break,
+                Ok(Some(event)) => self.observe(event),
+            }
+        }
+        let Some(link) = &self.link else { return };
+        // A stray may be a slow MCP server rather than a command, so an agent that can reload is
+        // restarted whole. One that cannot keeps its conversation, and loses only the strays.
+        let can_reload = link.facts.as_ref().is_some_and(|facts| facts.can_reload);
+        let is_quiet = link.is_ready_for_prompt()
+            && !link.residents.is_empty()
+            && if can_reload { link.strays().is_empty() } else { link.kill_strays().await };
+        if !is_quiet {
+            let repeats_step = was_acting && link.profile.has(Quirk::ReloadRepeatsStep);
+            self.end_agent().await;
+            if repeats_step {
+                self.forget_session();
+            }
+        }
+    }
+}

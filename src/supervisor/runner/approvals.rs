@@ -1,0 +1,191 @@
+//! Requests in the inbox: opening them, deciding them and withdrawing them.
+
+use tokio::time::Instant;
+
+use super::actions::Course;
+use super::{Replier, Runner, prompts};
+use crate::acp::{self, Form, PermissionReply, Proposal};
+use crate::journal::Durability;
+use crate::policy::{Policy, Verdict};
+use crate::problem::{Problem, Result};
+use crate::process::now;
+use crate::protocol::Reply;
+use crate::run::{
+    Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, State, StepNumber, StepStatus,
+};
+
+/// Who waits for a request's outcome. Dropping one tells the agent that the request is withdrawn.
+pub enum Asker {
+    Permission {
+        steps: Vec<StepNumber>,
+        reply: PermissionReply,
+    },
+    Form {
+        form: Form,
+        reply: acp::Reply,
+    },
+    /// `ask_user`, until its deadline. After that the answer goes as a message.
+    Tool(Option<(Replier, Instant)>),
+}
+
+impl Asker {
+    pub fn deadline(&self) -> Option<Instant> {
+        if let Self::Tool(Some((_, deadline))) = self { Some(*deadline) } else { None }
+    }
+}
+
+impl Runner {
+    pub(super) fn open_request(&mut self, step: StepNumber, summary: String, detail: RequestDetail) -> RequestId {
+        let id = self.hub.new_request_id();
+        self.recorder.record(Event::Opened(Box::new(Request { id, step, at: now(), summary, detail })));
+        id
+    }
+
+    pub(super) async fn ask_permission(&mut self, mut proposals: Vec<Proposal>, reply: PermissionReply) -> Result<()> {
+        proposals.retain(|proposal| !proposal.call.is_housekeeping);
+        if proposals.is_empty() {
+            self.note_answer();
+            reply.decide(true);
+            return Ok(());
+        }
+        let mut steps = Vec::new();
+        for proposal in &proposals {
+            // The same call may ask again after it was approved, or even refused.
+            self.calls.retain(|id, step| {
+                *id != proposal.call.id || self.actions.get(step).is_some_and(|action| !action.has_ended())
+            });
+            let Some(step) = self.track(proposal.call.clone()) else { continue };
+            self.actions.entry(step).and_modify(|tracked| tracked.action.clone_from(&proposal.call.action));
+            self.set_course(step, Course::AwaitingApproval);
+            steps.push(step);
+        }
+        if !self.run().phase.is_active() || self.is_being_redirected() {
+            steps.iter().for_each(|&step| self.set_course(step, Course::Refused));
+            self.redirect();
+            return Ok(());
+        }
+        // The agent is blocked, so this checkpoint holds exactly what came before.
+        self.save().await?;
+        let (mode, actions) = (
+            self.run().assignment.approve,
+            proposals.iter().map(|proposal| proposal.call.action.clone()).collect::<Vec<_>>(),
+        );
+        let ruling = self.in_workspace(move |workspace| {
+            let policy = Policy { mode, locate: &|path| workspace.locate(path) };
+            Ok(actions.iter().map(|action| policy.judge(action)).max_by_key(|ruling| ruling.verdict))
+        });
+        let (Some(ruling), Some(&first)) = (ruling.await?, steps.first()) else { return Ok(()) };
+        if ruling.verdict == Verdict::Allow && reply.can_allow() {
+            self.permit(&steps, &Permission::Policy { rule: ruling.reason });
+            reply.decide(true);
+            return Ok(());
+        }
+        let summaries: Vec<_> =
+            steps.iter().filter_map(|step| self.actions.get(step)).map(|action| action.sentence(&[])).collect();
+        let joined = |part: fn(&Proposal) -> Option<String>| {
+            Some(proposals.iter().filter_map(part).collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty())
+        };
+        let approval = Approval {
+            reason: ruling.reason,
+            command: joined(|proposal| proposal.call.action.command.clone()),
+            folder: joined(|proposal| proposal.call.action.folder.clone()),
+            arguments: joined(|proposal| proposal.arguments.clone()),
+            changes: proposals.into_iter().flat_map(|proposal| proposal.changes).collect(),
+        };
+        let id = self.open_request(first, summaries.join("; "), RequestDetail::Approval(approval));
+        self.askers.insert(id, Asker::Permission { steps, reply });
+        Ok(())
+    }
+
+    fn permit(&mut self, steps: &[StepNumber], permission: &Permission) {
+        for &step in steps {
+            self.recorder.change_step(step, |step| step.permission = Some(permission.clone()));
+            self.set_course(step, Course::Running);
+        }
+    }
+
+    pub(super) async fn decide(&mut self, id: RequestId, decision: Decision) -> Result<()> {
+        let closed = || {
+            Problem::new(format!("{id} was already decided or withdrawn"), "`foredeck inbox` lists the open requests.")
+        };
+        let request = self.run().request(id).cloned().ok_or_else(closed)?;
+        let wrong =
+            |article: &str, remedy: String| Err(Problem::new(format!("{id} is {article} {}", request.kind()), remedy));
+        match (&request.detail, &decision) {
+            (RequestDetail::Approval(_), Decision::Answer { .. }) => {
+                wrong("an", format!("Use `foredeck approve {id}` or `foredeck deny {id}`."))
+            }
+            (RequestDetail::Approval(_), _) => self.decide_approval(&request, decision).await,
+            (RequestDetail::Question(_), Decision::Approve) => wrong("a", format!("Use `foredeck answer {id} TEXT`.")),
+            (RequestDetail::Question(_), _) => self.decide_question(&request, decision).await,
+            (RequestDetail::Alert { .. }, Decision::Approve) => self.resume(),
+            (RequestDetail::Alert { .. }, Decision::Answer { text }) => self.say(text.clone(), false).await,
+            (RequestDetail::Alert { .. }, Decision::Deny { .. }) => {
+                self.recorder.record(Event::Closed { request: id, decision: Some(decision) });
+                self.enter(State::Paused, None);
+                Ok(())
+            }
+        }
+    }
+
+    async fn decide_approval(&mut self, request: &Request, decision: Decision) -> Result<()> {
+        let is_approved = decision == Decision::Approve;
+        if is_approved
+            && matches!(self.askers.get(&request.id), Some(Asker::Permission { reply, .. }) if !reply.can_allow())
+        {
+            return Err(Problem::new(
+                "the agent offers no way to allow this just once",
+                "Deny it: allowing it always would end your say in later calls.",
+            ));
+        }
+        let Some(Asker::Permission { steps, reply }) = self.askers.remove(&request.id) else {
+            return Err(Problem::internal("nothing waits for that approval"));
+        };
+        self.recorder.record(Event::Closed { request: request.id, decision: Some(decision.clone()) });
+        self.permit(&steps, &Permission::User);
+        if let Decision::Deny { reason } = decision {
+            let reason = reason.filter(|reason| !reason.trim().is_empty());
+            steps.iter().for_each(|&step| self.set_course(step, Course::Refused));
+            if let Some(reason) = &reason {
+                self.recorder.add_text(request.step, &format!("Denied: {reason}"));
+            }
+            self.explain_refusal(prompts::denial(request, reason.as_deref()), reason.is_some());
+        }
+        // The agent hears only what the journal already holds.
+        self.recorder.flush(Durability::Synced).await?;
+        reply.decide(is_approved);
+        Ok(())
+    }
+
+    pub(super) fn withdraw(&mut self, which: impl Fn(&Request, Option<&Asker>) -> bool) {
+        let withdrawn = self.run().requests.iter().filter(|request| which(request, self.askers.get(&request.id)));
+        for request in withdrawn.cloned().collect::<Vec<_>>() {
+            self.recorder.record(Event::Closed { request: request.id, decision: None });
+            match self.askers.remove(&request.id) {
+                Some(Asker::Permission { steps, .. }) => {
+                    steps.into_iter().for_each(|step| self.set_course(step, Course::Refused))
+                }
+                Some(Asker::Tool(Some((reply, _)))) => drop(reply.send(Ok(Reply::Text(prompts::WITHDRAWN.to_owned())))),
+                _ => {}
+            }
+            if matches!(request.detail, RequestDetail::Question(_)) {
+                self.close_question(&request, StepStatus::Failed, "withdrawn");
+            }
+        }
+    }
+
+    pub(super) fn withdraw_requests(&mut self) {
+        self.withdraw(|_, _| true);
+    }
+
+    /// For a call that has ended while its approval was open: the agent did not wait.
+    pub(super) fn withdraw_requests_of(&mut self, step: StepNumber) {
+        let waits_on_step =
+            |asker: Option<&Asker>| matches!(asker, Some(Asker::Permission { steps, .. }) if *steps == [step]);
+        if let Some(&id) = self.askers.iter().find(|(_, asker)| waits_on_step(Some(asker))).map(|(id, _)| id) {
+            self.askers.remove(&id);
+            self.recorder.record(Event::Closed { request: id, decision: None });
+            self.permit(&[step], &Permission::Unasked);
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The outbox: how and when what the agent must be told reaches it.
+
+use super::agent::Turn;
+use super::approvals::Asker;
+use super::{Runner, prompts};
+use crate::acp::TurnEnd;
+use crate::journal::Durability;
+use crate::problem::Result;
+use crate::run::{Delivery, Event, Feed, Note, State, StepNumber, StepStatus};
+
+/// How much of the feed a fresh conversation is told about.
+const DIGEST_STEPS: u64 = 400;
+
+impl Runner {
+    pub(super) fn queue(&mut self, text: String, step: Option<StepNumber>) {
+        self.recorder.record(Event::Queued(Note { text, step }));
+    }
+
+    /// A refusal carries no words on the wire. With a reason the turn is cancelled, so that the
+    /// model does not act without it; without one it is only kept from ending in silence.
+    pub(super) fn explain_refusal(&mut self, explanation: String, has_reason: bool) {
+        match self.link.as_mut().and_then(|link| link.turn.as_mut()) {
+            Some(turn) if !has_reason => return turn.after_denial = Some(explanation),
+            Some(turn) => turn.must_cancel = true,
+            None => {}
+        }
+        self.queue(explanation, None);
+    }
+
+    fn mark_delivered(&mut self, notes: usize) {
+        let steps: Vec<_> = self.run().outbox.iter().take(notes).filter_map(|note| note.step).collect();
+        for step in steps {
+            self.recorder
+                .change_step(step, |step| (step.delivery, step.status) = (Some(Delivery::Delivered), StepStatus::Ok));
+        }
+        if notes > 0 {
+            self.recorder.record(Event::Delivered { notes });
+        }
+    }
+
+    fn outbox_texts(&self) -> Vec<String> {
+        self.run().outbox.iter().map(|note| note.text.clone()).collect()
+    }
+
+    /// Begins a turn with everything in the outbox.
+    pub(super) async fn prompt(&mut self) -> Result<()> {
+        let notes = self.outbox_texts();
+        let text = if self.run().conversation.briefed {
+            prompts::follow_up(self.run(), &notes)
+        } else {
+            self.recorder.flush(Durability::Streamed).await?;
+            let last = self.run().last_step;
+            let records = self.hub.journal.steps(self.run().id, last.saturating_sub(DIGEST_STEPS)..=last, None).await?;
+            prompts::briefing(self.run(), &Feed::of(records.iter().map(|record| &record.event)), &notes)
+        };
+        self.mark_delivered(notes.len());
+        if self.run().phase != State::Working {
+            self.enter(State::Working, None);
+        }
+        if let Some(link) = &mut self.link {
+            link.note_residents();
+            link.turn = Some(Turn { unanswered: notes, ..Turn::default() });
+            link.agent.prompt(text);
+        }
+        Ok(())
+    }
+
+    /// Whether the turn is to be cancelled at the next step.
+    pub(super) fn is_being_redirected(&self) -> bool {
+        let Some((link, turn)) = self.link.as_ref().and_then(|link| Some((link, link.turn.as_ref()?))) else {
+            return false;
+        };
+        let can_steer = link.facts.as_ref().is_some_and(|facts| facts.can_steer) && !turn.must_cancel;
+        turn.cancelled.is_some() || (!self.run().outbox.is_empty() && !can_steer)
+    }
+
+    /// Gets the outbox into a running turn: by steering, or by cancelling once the current step is done.
+    pub(super) fn redirect(&mut self) {
+        let (notes, by_cancelling) = (self.outbox_texts(), self.is_being_redirected());
+        let is_blocked = self.askers.values().any(|asker| !matches!(asker, Asker::Tool(None)));
+        let is_mid_step = is_blocked || self.actions.values().any(|action| !action.has_ended());
+        let Some(link) = self.link.as_mut().filter(|link| !notes.is_empty() && link.steering.is_none()) else { return };
+        if by_cancelling && !is_mid_step {
+            link.cancel();
+        } else if !by_cancelling && !is_blocked {
+            // Not while it is blocked: a denial may yet end the turn, and the message with it.
+            link.steering = Some(notes.len());
+            link.agent.steer(notes.join("\n\n"));
+        }
+    }
+
+    pub(super) fn finish_steering(&mut self, joined: bool) {
+        let Some(link) = &mut self.link else { return };
+        match (link.steering.take(), &mut link.turn) {
+            (Some(notes), _) if joined => self.mark_delivered(notes),
+            (_, Some(turn)) => turn.must_cancel = true,
+            _ => {}
+        }
+    }
+
+    pub(super) fn end_turn(&mut self, end: &TurnEnd) {
+        if *end == TurnEnd::Finished {
+            self.note_answer();
+        }
+        // A question from `ask_user` outlives the turn: its answer can go as a message.
+        self.withdraw(|_, asker| matches!(asker, Some(Asker::Permission { .. } | Asker::Form { .. })));
+        let turn = self.link.as_mut().and_then(|link| link.turn.take());
+        self.close_actions(*end != TurnEnd::Finished || turn.as_ref().is_some_and(|turn| turn.cancelled.is_some()));
+        let Some(turn) = turn else { return };
+        let unsaid: Vec<_> = turn.unanswered.into_iter().chain(turn.after_denial).collect();
+        if !unsaid.is_empty() {
+            // A steering request still in flight counted from the old front of the outbox.
+            if let Some(link) = &mut self.link {
+                link.steering = link.steering.map(|_| 0);
+            }
+            self.recorder.record(Event::Requeued(unsaid));
+        }
+    }
+}

@@ -1,0 +1,298 @@
+//! A run's task. It alone changes the run: jobs from clients and events from the agent take turns here.
+//!
+//! Handlers only note what happened. [`Runner::advance`] then looks at the whole state and takes
+//! the next step, so that no order of events can leave a run stuck.
+
+mod actions;
+mod agent;
+mod approvals;
+mod checkpoints;
+mod messages;
+mod orders;
+mod prompts;
+mod questions;
+mod recorder;
+mod review;
+mod verify;
+
+use std::collections::{BTreeMap, HashMap};
+use std::future::pending;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+use super::hub::{Hub, Occupation};
+use crate::config::Settings;
+use crate::goal::Controller;
+use crate::journal::Durability;
+use crate::problem::{Problem, Result};
+use crate::process::{Environment, blocking};
+use crate::protocol::{Order, Reply, ToolUse};
+use crate::run::{Decision, Event, RequestId, Run, RunId, State, StepNumber};
+use crate::workspace::{Git, Workspace, accept_marker};
+use actions::ActionStep;
+use agent::Link;
+use approvals::Asker;
+use recorder::Recorder;
+use verify::Verification;
+
+/// Streamed events wait this long for company before they are written.
+const BATCH_WINDOW: Duration = Duration::from_millis(10);
+const EVENTS_PER_BATCH: usize = 512;
+/// How long the task of a run with no agent stays, keeping its scan cache warm.
+const REST: Duration = Duration::from_secs(20);
+
+pub type Replier = oneshot::Sender<Result<Reply>>;
+
+pub struct Input {
+    pub job: Job,
+    /// The client's. An agent that this job launches gets it.
+    pub environment: Option<Environment>,
+    pub reply: Replier,
+}
+
+pub enum Job {
+    Begin,
+    Order(Order),
+    Decide(RequestId, Decision),
+    Tool {
+        token: String,
+        call: ToolUse,
+    },
+    /// The run with its files as they are this moment, which is not recorded.
+    Look,
+    Recover,
+    /// The supervisor is exiting.
+    Stop,
+}
+
+pub struct Runner {
+    hub: Arc<Hub>,
+    recorder: Recorder,
+    workspace: Arc<Mutex<Workspace>>,
+    settings: Settings,
+    /// Of the client that started or last woke the run.
+    environment: Option<Environment>,
+    link: Option<Link>,
+    /// The step of each open tool call.
+    calls: HashMap<String, StepNumber>,
+    /// Actions that are open, or have ended and await their checkpoint.
+    actions: BTreeMap<StepNumber, ActionStep>,
+    /// The message that the agent is streaming, and its first words.
+    speech: Option<(StepNumber, String)>,
+    askers: BTreeMap<RequestId, Asker>,
+    verification: Option<Verification>,
+    controller: Controller,
+    save_due: Option<checkpoints::SaveDue>,
+    flush_due: Option<Instant>,
+    last_busy: Instant,
+    occupation: Option<Occupation>,
+}
+
+impl Runner {
+    pub async fn serve(hub: Arc<Hub>, id: RunId, mut inputs: mpsc::UnboundedReceiver<Input>) {
+        match Self::load(Arc::clone(&hub), id).await {
+            Ok(mut runner) => while !(runner.take_turn(&mut inputs).await && hub.retire(id, &inputs)) {},
+            Err(problem) => {
+                inputs.close();
+                while let Some(input) = inputs.recv().await {
+                    let _ = input.reply.send(Err(problem.clone()));
+                }
+            }
+        }
+    }
+
+    async fn load(hub: Arc<Hub>, id: RunId) -> Result<Self> {
+        let run = hub.run(id).await?;
+        // Broken settings stop a launch, which reads them again; they must not stop a pause or an accept.
+        let settings = Settings::load(&hub.folders).unwrap_or_default();
+        let (top, project) = (run.assignment.workspace.clone(), run.assignment.project.clone());
+        let store = hub.store(&project);
+        let workspace = Workspace::new(top, project, store, Git::new(&Environment::current()), settings.checkpoints);
+        Ok(Self {
+            recorder: Recorder::load(run, hub.journal.clone()).await?,
+            hub,
+            workspace: Arc::new(Mutex::new(workspace)),
+            settings,
+            environment: None,
+            link: None,
+            calls: HashMap::new(),
+            actions: BTreeMap::new(),
+            speech: None,
+            askers: BTreeMap::new(),
+            verification: None,
+            controller: Controller::default(),
+            save_due: None,
+            flush_due: None,
+            last_busy: Instant::now(),
+            occupation: None,
+        })
+    }
+
+    pub fn needs_recovery(run: &Run) -> bool {
+        run.phase.is_active() || accept_marker(&run.assignment.workspace).exists()
+    }
+
+    fn run(&self) -> &Run {
+        self.recorder.run()
+    }
+
+    fn enter(&mut self, state: State, problem: Option<Problem>) {
+        self.recorder.record(Event::Entered { state, problem });
+    }
+
+    async fn in_workspace<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&mut Workspace) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let workspace = Arc::clone(&self.workspace);
+        blocking(move || work(&mut workspace.lock().unwrap_or_else(PoisonError::into_inner))).await
+    }
+
+    /// Waits for one thing to happen and deals with it. Says whether the task may end.
+    async fn take_turn(&mut self, inputs: &mut mpsc::UnboundedReceiver<Input>) -> bool {
+        let wake = self.next_deadline();
+        let (link, verification) = (&mut self.link, &mut self.verification);
+        let agent_event = async {
+            match link {
+                Some(link) => link.agent.events.recv().await,
+                None => pending().await,
+            }
+        };
+        let verified = async {
+            match verification {
+                Some(verification) => verification.finished().await,
+                None => pending().await,
+            }
+        };
+        let mut answer = None;
+        let outcome = tokio::select! {
+            biased;
+            Some(input) = inputs.recv() => {
+                answer = self.take_input(input).await;
+                Ok(())
+            }
+            event = agent_event => self.hear_all(event).await,
+            runs = verified => self.finish_verification(runs).await,
+            () = sleep_until(wake) => Ok(()),
+        };
+        let outcome = match outcome {
+            Ok(()) => self.advance().await,
+            failed => failed,
+        };
+        if let Err(problem) = outcome {
+            self.hold(problem).await;
+        }
+        let flushed = self.flush_if_due(answer.is_some()).await;
+        if let Some((reply, result)) = answer {
+            // A command is acknowledged only when it is durable, and a run is described as it then stands.
+            let result =
+                result.map(
+                    |reply| if matches!(reply, Reply::Done) { Reply::Run(Box::new(self.run().clone())) } else { reply },
+                );
+            let _ = reply.send(flushed.and(result));
+        }
+        let is_active = self.run().phase.is_active();
+        if is_active != self.occupation.is_some() {
+            self.occupation = is_active.then(|| self.hub.occupy());
+            self.last_busy = Instant::now();
+        }
+        !is_active && self.link.is_none() && !self.recorder.has_pending() && self.last_busy.elapsed() >= REST
+    }
+
+    fn idle_deadline(&self) -> Option<Instant> {
+        let patience =
+            if self.link.is_some() { Duration::from_secs(self.settings.idle_seconds.min(1 << 30)) } else { REST };
+        (self.occupation.is_none() && !self.run().phase.is_active()).then(|| self.last_busy + patience)
+    }
+
+    fn next_deadline(&self) -> Instant {
+        let link = self.link.as_ref().and_then(Link::cancel_deadline);
+        let askers = self.askers.values().filter_map(Asker::deadline);
+        let idle = self.idle_deadline().filter(|_| self.flush_due.is_none());
+        let deadlines =
+            [self.flush_due, self.save_due.map(|due| due.next), link, idle].into_iter().flatten().chain(askers);
+        deadlines.min().unwrap_or_else(|| Instant::now() + Duration::from_secs(3600))
+    }
+
+    async fn flush_if_due(&mut self, for_command: bool) -> Result<()> {
+        if !self.recorder.has_pending() {
+            self.flush_due = None;
+            return Ok(());
+        }
+        if !for_command && *self.flush_due.get_or_insert_with(|| Instant::now() + BATCH_WINDOW) > Instant::now() {
+            return Ok(());
+        }
+        let flushed = self.recorder.flush(if for_command { Durability::Synced } else { Durability::Streamed }).await;
+        self.flush_due = flushed.is_err().then(|| Instant::now() + Duration::from_secs(2));
+        if let Some(problem) = flushed.as_ref().err().filter(|_| self.run().phase.is_active()) {
+            self.hold(problem.clone()).await;
+        }
+        flushed
+    }
+
+    /// Gives nothing if the reply is sent later.
+    async fn take_input(&mut self, Input { job, environment, reply }: Input) -> Option<(Replier, Result<Reply>)> {
+        self.last_busy = Instant::now();
+        if let Some(environment) = &environment {
+            self.workspace.lock().unwrap_or_else(PoisonError::into_inner).git = Git::new(environment);
+        }
+        let was_active = self.run().phase.is_active();
+        let result = match job {
+            Job::Tool { token, call } => return self.use_tool(&token, call, reply),
+            Job::Begin => Ok(Reply::Done),
+            Job::Order(order) => self.obey(order).await,
+            Job::Decide(request, decision) => self.decide(request, decision).await.map(|()| Reply::Done),
+            Job::Look => self.look().await,
+            Job::Recover => self.recover().await.map(|()| Reply::Done),
+            Job::Stop => self.stop().await.map(|()| Reply::Done),
+        };
+        if self.run().phase.is_active() && (!was_active || self.environment.is_none()) {
+            self.environment = environment.or(self.environment.take());
+        }
+        Some((reply, result))
+    }
+
+    /// Takes whatever step the run's state calls for. An error means that its files could not be saved.
+    async fn advance(&mut self) -> Result<()> {
+        self.save_if_due().await?;
+        self.release_slow_questions();
+        if self.link.as_ref().and_then(Link::cancel_deadline).is_some_and(|deadline| deadline <= Instant::now()) {
+            self.end_agent().await;
+            self.save().await?;
+        }
+        if !self.run().phase.is_active() {
+            if self.idle_deadline().is_some_and(|deadline| deadline <= Instant::now()) {
+                self.end_agent().await;
+            }
+            return Ok(());
+        }
+        let has_something_to_say = !self.run().outbox.is_empty() || !self.run().conversation.briefed;
+        if has_something_to_say {
+            self.stop_verification().await?;
+        }
+        match &self.link {
+            None if has_something_to_say => {
+                if let Err(problem) = self.launch().await {
+                    self.enter(State::Failed, Some(problem));
+                }
+            }
+            Some(link) if link.is_in_turn() => self.redirect(),
+            Some(link) if !link.is_ready_for_prompt() => {}
+            _ if has_something_to_say => self.prompt().await?,
+            _ if self.run().requests.is_empty() && self.verification.is_none() => self.conclude().await?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Pauses the run because going on could lose work.
+    async fn hold(&mut self, problem: Problem) {
+        self.halt().await;
+        self.save_due = None;
+        let state = if self.run().phase.is_active() { State::Paused } else { self.run().phase };
+        self.enter(state, Some(problem));
+    }
+}

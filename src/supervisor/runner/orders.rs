@@ -1,0 +1,140 @@
+//! What a user tells a run to do, and what the supervisor does when it starts and exits.
+
+use super::{Runner, prompts};
+use crate::acp::{Profile, Quirk, find_model};
+use crate::problem::{Problem, Result};
+use crate::protocol::{Order, Reply};
+use crate::run::{Conversation, Delivery, Event, Speaker, State, Step, StepKind, StepStatus};
+use crate::text::one_line;
+
+const MODEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
+
+impl Runner {
+    pub(super) async fn obey(&mut self, order: Order) -> Result<Reply> {
+        if self.run().phase == State::Discarded {
+            return Err(Problem::new(format!("{} was discarded", self.run().name()), "Start a new run."));
+        }
+        match order {
+            Order::Say { text, now } => self.say(text, now).await?,
+            Order::Pause => self.pause().await?,
+            Order::Resume => self.resume()?,
+            Order::ChooseModel { model } => self.choose_model(&model).await?,
+            Order::RollBack { to, dry_run } => return self.roll_back(to, dry_run).await.map(Reply::RolledBack),
+            Order::Accept { force } => return self.accept(force).await.map(Reply::Accepted),
+            Order::Discard { force } => self.discard(force).await?,
+        }
+        Ok(Reply::Done)
+    }
+
+    pub(super) async fn say(&mut self, text: String, now: bool) -> Result<()> {
+        if text.trim().is_empty() {
+            return Err(Problem::usage("the message is empty", "Say what the agent should do differently."));
+        }
+        if now && self.run().phase.is_active() {
+            self.halt().await;
+        }
+        let step = self.add_step(Step {
+            speaker: Some(Speaker::User),
+            delivery: Some(Delivery::Queued),
+            ..Step::new(StepKind::Message, StepStatus::Running, format!("You: {}", one_line(&text, 200)))
+        });
+        self.recorder.add_text(step, &text);
+        self.queue(text, Some(step));
+        self.wake();
+        Ok(())
+    }
+
+    /// Closes any alert, and lets a run that has stopped go on.
+    fn wake(&mut self) {
+        self.withdraw(|request, _| request.is_alert());
+        self.controller = Default::default();
+        if !self.run().phase.is_active() {
+            self.enter(if self.link.is_some() { State::Working } else { State::Starting }, None);
+        }
+    }
+
+    pub(super) fn resume(&mut self) -> Result<()> {
+        match self.run().phase {
+            State::Ready | State::Accepted => {
+                let (name, state) = (self.run().name(), self.run().phase);
+                return Err(Problem::new(
+                    format!("{name} is {state}, so there is nothing to resume"),
+                    format!("Give it more to do with `foredeck say {name} TEXT`."),
+                ));
+            }
+            phase
+                if !phase.is_active()
+                    && self.run().outbox.iter().all(|note| note.step.is_none() && note.text != prompts::CONTINUE) =>
+            {
+                self.queue(prompts::CONTINUE.to_owned(), None);
+            }
+            _ => {}
+        }
+        self.wake();
+        Ok(())
+    }
+
+    async fn pause(&mut self) -> Result<()> {
+        if self.run().phase == State::Accepted {
+            return Err(Problem::new(
+                format!("{} is accepted, and not working", self.run().name()),
+                "There is nothing to pause.",
+            ));
+        }
+        self.halt().await;
+        self.enter(State::Paused, None);
+        self.save().await
+    }
+
+    async fn choose_model(&mut self, wanted: &str) -> Result<()> {
+        let conversation = self.run().conversation.clone();
+        let model = match self.link.as_ref().filter(|link| link.facts.is_some()) {
+            Some(link) => {
+                let silent =
+                    || Problem::new("the agent did not confirm the change of model", "Pause the run, then try again.");
+                let chosen = tokio::time::timeout(MODEL_PATIENCE, link.agent.choose_model(wanted.to_owned())).await;
+                chosen.ok().and_then(Result::ok).ok_or_else(silent)??
+            }
+            None if self.link.is_some() => {
+                return Err(Problem::new("the agent is still starting", "Try again in a moment."));
+            }
+            // If it never got as far as listing its models, the next launch checks this one.
+            None if conversation.session.is_none() && conversation.models.is_empty() => wanted.to_owned(),
+            None => find_model(&self.run().assignment.agent, &conversation.models, wanted)?,
+        };
+        self.add_step(Step::new(StepKind::Decision, StepStatus::Ok, format!("You chose the model {model}")));
+        self.recorder.record(Event::Connected(Conversation { model: Some(model), model_chosen: true, ..conversation }));
+        Ok(())
+    }
+
+    pub(super) async fn stop(&mut self) -> Result<()> {
+        let was_active = self.run().phase.is_active();
+        if was_active {
+            self.halt().await;
+            self.enter(State::Paused, None);
+        }
+        self.end_agent().await;
+        if was_active { self.save().await } else { Ok(()) }
+    }
+
+    /// After a crash: takes back a half-written accept, and closes what was under way.
+    pub(super) async fn recover(&mut self) -> Result<()> {
+        let receipts = self.run().receipts.clone();
+        self.in_workspace(move |workspace| workspace.settle_accept(&receipts)).await?;
+        if !self.run().phase.is_active() {
+            return Ok(());
+        }
+        self.withdraw_requests();
+        let profile = Profile::find(&self.run().assignment.agent, &self.settings);
+        if profile.is_ok_and(|profile| profile.has(Quirk::ReloadRepeatsStep)) {
+            self.forget_session();
+        }
+        self.adopt_open_steps();
+        let problem = Problem::new(
+            "the supervisor stopped while this run was working",
+            "Resume the run; its files are as it left them.",
+        );
+        self.enter(State::Interrupted, Some(problem));
+        self.save().await
+    }
+}

@@ -1,0 +1,126 @@
+//! Everything that the supervisor itself says to an agent.
+
+use std::fmt::Write;
+
+use crate::acp::SERVER_NAME;
+use crate::narrate;
+use crate::run::{Delivery, Feed, Request, RequestDetail, RollbackReport, Run, Speaker, StepKind, StepNumber};
+use crate::text::{cut_middle, name_some};
+
+pub const CONTINUE: &str = "Continue with the task from where you left off.";
+pub const ANSWER_PENDING: &str = "pending: the user has not answered yet. The answer will arrive as a message. \
+    Do not ask again and do not guess: do work that does not depend on it, or end your turn.";
+pub const WITHDRAWN: &str = "The question was withdrawn, because the user stopped the run.";
+const DIGEST_ACTIONS: usize = 40;
+
+/// Opens a conversation. If there was an earlier one that could not be reloaded, a digest stands in for it.
+pub fn briefing(run: &Run, feed: &Feed, notes: &[String]) -> String {
+    let mut text = format!(
+        "{}\n\n---\nYou work in a private copy of the project, and the user reviews your changes afterwards. \
+         If you need a decision from them, call the `ask_user` tool of the `{SERVER_NAME}` MCP server; \
+         its `progress` tool says what has been verified.",
+        run.assignment.task
+    );
+    if !run.assignment.goal.is_empty() {
+        text.push_str("\nWhen you end your turn, these checks are run, and all must pass:");
+        text.extend(run.assignment.goal.checks.iter().map(|check| format!("\n  {check}")));
+    }
+    let digest = digest(run, feed);
+    if !digest.is_empty() {
+        let _ = write!(
+            text,
+            "\n\nThis task was begun earlier, and the files hold that work. What happened so far:\n{digest}"
+        );
+    }
+    let notes = notes.iter().filter(|note| *note != CONTINUE || !digest.is_empty());
+    text.extend(notes.map(|note| format!("\n\n{note}")));
+    text
+}
+
+/// Everything that the user said, and the latest of what the agent did.
+fn digest(run: &Run, feed: &Feed) -> String {
+    let mut actions = 0;
+    let mut lines = Vec::new();
+    for entry in feed.entries.values().rev().filter(|entry| entry.step.kind != StepKind::Other) {
+        let step = &entry.step;
+        if step.speaker == Some(Speaker::User) {
+            lines.extend(
+                (step.delivery == Some(Delivery::Delivered))
+                    .then(|| format!("- The user said: {}", cut_middle(&entry.text, 2000))),
+            );
+        } else if !run.is_rolled_back(step.number) && (actions < DIGEST_ACTIONS || step.kind == StepKind::Question) {
+            actions += 1;
+            lines.push(format!("- {}{}", if step.speaker.is_some() { "You said: " } else { "" }, step.summary));
+        }
+    }
+    lines.reverse();
+    lines.join("\n")
+}
+
+/// The task is restated, since a cancelled turn can leave an agent thinking that it is void.
+pub fn follow_up(run: &Run, notes: &[String]) -> String {
+    match notes {
+        // An agent's own slash command must stand alone.
+        [only] if only.starts_with('/') => only.clone(),
+        _ => format!(
+            "{}\n\n(The original task, for reference: {})",
+            notes.join("\n\n"),
+            cut_middle(&run.assignment.task, 4000)
+        ),
+    }
+}
+
+pub fn denial(request: &Request, reason: Option<&str>) -> String {
+    let action = match &request.detail {
+        RequestDetail::Approval(approval) if approval.command.is_some() => {
+            format!("run `{}`", cut_middle(approval.command.as_deref().unwrap_or_default(), 500))
+        }
+        _ => request.summary.trim_start_matches("Wants to ").to_owned(),
+    };
+    match reason {
+        Some(reason) => {
+            format!("The user denied your request to {action}. Their reason: {reason}\nCarry on with that in mind.")
+        }
+        None => {
+            format!("The user denied your request to {action}. Do not retry it; carry on another way, or ask them.")
+        }
+    }
+}
+
+pub fn answer(request: &Request, answer: Option<&str>, reason: Option<&str>) -> String {
+    match (answer, reason) {
+        (Some(answer), _) => format!("You asked: {}\nThe user answered: {answer}", request.summary),
+        (None, Some(reason)) => {
+            format!("You asked: {}\nThe user declined to answer, and said: {reason}", request.summary)
+        }
+        (None, None) => format!("You asked: {}\nThe user declined to answer. Use your own judgement.", request.summary),
+    }
+}
+
+pub fn rollback(to: StepNumber, report: &RollbackReport) -> String {
+    let changes =
+        if report.changes.is_empty() { "No file changed".to_owned() } else { narrate::changes(&report.changes) };
+    let mut text = format!("The user rolled back the workspace to step {to}, undoing later work. {changes}.");
+    if report.changes.len() > 2 {
+        let paths: Vec<_> = report.changes.iter().map(|change| &change.path).collect();
+        let _ = write!(text, " The files: {}.", name_some(&paths, 40));
+    }
+    if !report.kept_branches.is_empty() {
+        let _ = write!(text, " HEAD moved back too; later commits are in {}.", name_some(&report.kept_branches, 5));
+    }
+    text + " Read files again before you edit them."
+}
+
+pub fn progress(run: &Run) -> String {
+    let progress = run.progress();
+    let Some(verified) = progress.verified else { return "This run has no goal, so nothing is verified.".to_owned() };
+    let mut text = format!(
+        "{verified} of {} checks verified{}.",
+        progress.target,
+        if progress.stale { ", on older files" } else { "" }
+    );
+    for check in run.verdict.iter().flat_map(|verdict| &verdict.checks).filter(|check| !check.passed) {
+        let _ = write!(text, "\nFailing: {} ({})", check.command, check.outcome);
+    }
+    text + "\nThe checks run when you end your turn."
+}

@@ -1,0 +1,72 @@
+//! Checking a new run's assignment, and bringing the run into being.
+
+use std::sync::Arc;
+
+use super::hub::Hub;
+use super::runner::Job;
+use super::{names, queries};
+use crate::acp::Profile;
+use crate::config::Settings;
+use crate::journal::Durability;
+use crate::problem::{Problem, Result};
+use crate::process::{Environment, blocking, now};
+use crate::protocol::Reply;
+use crate::run::{Assignment, Event, Run};
+use crate::workspace::{Git, unknown_revision};
+
+/// Replies once the checkout has been copied, so that later edits to it are not in the run.
+pub async fn start(hub: &Arc<Hub>, mut assignment: Assignment, environment: Environment) -> Result<Reply> {
+    assignment.check()?;
+    let settings = Settings::load(&hub.folders)?;
+    if assignment.agent.is_empty() {
+        assignment.agent = match settings.default_agent.clone() {
+            Some(agent) => agent,
+            None => first_installed(hub, &assignment, &environment).await?,
+        };
+    }
+    Profile::find(&assignment.agent, &settings)?;
+    let (git, state, wanted) = (Git::new(&environment), hub.folders.state.clone(), assignment.clone());
+    let home = environment.get("HOME").and_then(|home| std::fs::canonicalize(home).ok());
+    assignment.project = blocking(move || {
+        let project = git.find_project(&wanted.project)?;
+        if let Some(revision) = wanted.from.filter(|revision| git.commit(&project, revision).is_none()) {
+            return Err(unknown_revision(&revision));
+        }
+        if home.as_ref() == Some(&project) {
+            let cause = format!("the git repository here is your whole home folder, {}", project.display());
+            return Err(Problem::new(cause, "Nothing was copied. Run `git init` in the project's own folder."));
+        }
+        if state.starts_with(&project) && git.run(&project, &["check-ignore".as_ref(), state.as_os_str()]).is_err() {
+            let cause = format!("Foredeck's own folder, {}, is inside the project", state.display());
+            return Err(Problem::new(cause, "Set FOREDECK_HOME to a folder outside it."));
+        }
+        Ok(project)
+    })
+    .await?;
+
+    let naming = hub.naming.lock().await;
+    let taken: Vec<_> = hub.journal.names(&assignment.project).await?.into_iter().map(|(name, _)| name).collect();
+    assignment.name = names::choose(&assignment.name, &assignment.task, &taken)?;
+    // A folder that the journal does not know may be somebody's only copy of their work.
+    let mut run = Run::new(hub.new_run_id());
+    while hub.folders.run(run.id.0).exists() {
+        run.id = hub.new_run_id();
+    }
+    // The project's own name, since build tools name things after their folder.
+    let folder = assignment.project.file_name().unwrap_or("project".as_ref());
+    assignment.workspace = hub.folders.run(run.id.0).join("workspace").join(folder);
+    let created = (now(), Event::Created(Box::new(assignment)));
+    run.apply(created.0, &created.1);
+    hub.journal.append(&run, &[created], Durability::Synced).await?;
+    let begun = hub.submit(run.id, Job::Begin, Some(environment));
+    drop(naming);
+    begun.await
+}
+
+async fn first_installed(hub: &Hub, assignment: &Assignment, environment: &Environment) -> Result<String> {
+    let offers = queries::agents(hub, &assignment.project, environment).await?;
+    let installs = offers.iter().filter_map(|offer| Some(format!("\n  {}: {}", offer.name, offer.missing.as_ref()?)));
+    let remedy = format!("Install one of these, or add your own to config.toml:{}", installs.collect::<String>());
+    let installed = offers.into_iter().find(|offer| offer.missing.is_none());
+    installed.map(|offer| offer.name).ok_or_else(|| Problem::new("no agent is installed", remedy))
+}

@@ -1,0 +1,78 @@
+//! Writing a merge into the user's checkout, all or nothing.
+//!
+//! The receipt (what each path held and will hold) is saved first, and a marker file names it.
+//! The journal's `Accepted` event is the point of no return: a marker found without that event
+//! means a crash, and the written files are put back.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use super::merge::inspect;
+use super::store::Store;
+use super::tree::{Difference, Node};
+use super::write::{self, Blobs, Flush};
+use crate::problem::{FileContext, Problem, Result};
+use crate::run::ObjectId;
+
+pub struct Landing<'a> {
+    pub store: &'a Store,
+    pub checkout: &'a Path,
+    pub marker: PathBuf,
+}
+
+impl Landing<'_> {
+    /// Gives the receipt. Call [`Self::settle`] once the journal has it.
+    pub fn write(&self, writes: &[Difference], blobs: Blobs<'_>) -> Result<ObjectId> {
+        // The time makes two equal accepts two receipts, which `settle` must tell apart.
+        let receipt = self.store.put_json(&(crate::process::now(), writes))?;
+        let overwritten = writes.iter().filter_map(|write| write.before?.blob());
+        overwritten.chain([receipt]).try_for_each(|id| self.store.make_durable(id))?;
+        File::create(&self.marker)
+            .and_then(|mut marker| marker.write_all(receipt.to_string().as_bytes()).and_then(|()| marker.sync_all()))
+            .at("write", &self.marker)?;
+        if let Err(problem) = write::apply(self.checkout, writes, blobs, Flush::EachFile) {
+            self.settle(&[]).map_err(|second| {
+                Problem::new(
+                    format!("{}; putting the other files back failed too: {}", problem.cause, second.cause),
+                    "Fix that, then run `foredeck shutdown`: they are put back when Foredeck next starts.",
+                )
+            })?;
+            return Err(problem.during("the checkout was left as it was"));
+        }
+        Ok(receipt)
+    }
+
+    pub fn read_receipt(&self, receipt: ObjectId) -> Result<Vec<Difference>> {
+        Ok(self.store.get_json::<(u64, Vec<Difference>)>(receipt)?.1)
+    }
+
+    /// Finishes an accept that the journal holds, and takes back one that it does not.
+    pub fn settle(&self, recorded: &[ObjectId]) -> Result<()> {
+        let Ok(text) = fs::read_to_string(&self.marker) else { return Ok(()) };
+        if let Some(receipt) = text.parse().ok().filter(|receipt| !recorded.contains(receipt)) {
+            self.take_back(&self.read_receipt(receipt)?)?;
+        }
+        fs::remove_file(&self.marker).at("remove", &self.marker)
+    }
+
+    /// Only paths that hold what the accept wrote are touched; anything else is the user's.
+    fn take_back(&self, writes: &[Difference]) -> Result<()> {
+        let mut reversals = Vec::new();
+        for written in writes {
+            let full = self.checkout.join(written.path.as_path());
+            let behind_link = written.path.parents().any(|parent| self.checkout.join(parent.as_path()).is_symlink());
+            if !behind_link {
+                let _ = fs::remove_file(write::temporary_path(&full));
+            }
+            let current = if behind_link { None } else { inspect(self.store, &full)? };
+            // A change of type removes first and creates later, so the crash may lie between.
+            let changes_type = written.before.map(Node::is_folder) != written.after.map(Node::is_folder);
+            let was_written = Node::same(current, written.after) || (changes_type && current.is_none());
+            if was_written && !Node::same(current, written.before) {
+                reversals.push(Difference { before: current, ..written.reversed() });
+            }
+        }
+        write::apply(self.checkout, &reversals, Blobs { store: self.store, unsaved_in: self.checkout }, Flush::EachFile)
+    }
+}

@@ -1,0 +1,84 @@
+//! Differences between trees, in the forms that people read.
+
+use std::collections::HashMap;
+
+use super::store::Store;
+use super::tree::{Difference, Node, Scope, compare};
+use crate::lines::{Comparison, is_binary};
+use crate::problem::Result;
+use crate::run::{Bytes, Content, EffectKind, FileChange, FileEffect, FileVersion, ObjectId};
+
+/// Larger files are neither counted nor shown line by line.
+const LARGEST_TEXT: u64 = 16 << 20;
+/// How much text one reply carries; files beyond it are listed without their content.
+const TEXT_PER_REPLY: u64 = 64 << 20;
+
+/// The files that a user would review, without folders.
+pub fn changed_files(store: &Store, before: ObjectId, after: ObjectId) -> Result<Vec<Difference>> {
+    Ok(compare(store, Some(before), Some(after), Scope::Offered)?.iter().filter_map(Difference::of_files).collect())
+}
+
+fn version(store: &Store, node: Option<Node>, budget: &mut u64) -> Result<Option<FileVersion>> {
+    Ok(match node {
+        Some(Node::File { mode, id, size, saved }) => {
+            let content = if saved && size <= LARGEST_TEXT.min(*budget) {
+                let bytes = store.get(id)?;
+                if is_binary(&bytes) {
+                    Content::Binary
+                } else {
+                    *budget -= size;
+                    Content::Text(Bytes(bytes))
+                }
+            } else {
+                Content::TooLarge
+            };
+            Some(FileVersion { mode: Some(mode), size, content })
+        }
+        Some(Node::Link { id }) => {
+            let target = store.get(id)?;
+            Some(FileVersion { mode: None, size: target.len() as u64, content: Content::Link(Bytes(target)) })
+        }
+        _ => None,
+    })
+}
+
+pub fn with_content(store: &Store, files: &[Difference]) -> Result<Vec<FileChange>> {
+    let mut budget = TEXT_PER_REPLY;
+    let change = |file: &Difference| {
+        let (before, after) = (version(store, file.before, &mut budget)?, version(store, file.after, &mut budget)?);
+        Ok(FileChange { path: file.path.clone(), before, after })
+    };
+    files.iter().map(change).collect()
+}
+
+/// Counts changed lines, and remembers the counts: most of a run's files are as at the last step.
+#[derive(Default)]
+pub struct LineCounter(HashMap<[Option<ObjectId>; 2], (usize, usize)>);
+
+impl LineCounter {
+    const REMEMBERED: usize = 20_000;
+
+    pub fn effects(&mut self, store: &Store, files: &[Difference]) -> Vec<FileEffect> {
+        if self.0.len() > Self::REMEMBERED.max(files.len() * 2) {
+            self.0.clear();
+        }
+        let effect = |file: &Difference| {
+            let key = [file.before, file.after].map(|node| node.and_then(Node::blob));
+            // A damaged old object costs its counts, not the new checkpoint.
+            let (added, removed) = *self.0.entry(key).or_insert_with(|| count_lines(store, file).unwrap_or_default());
+            let kind = match (file.before, file.after) {
+                (None, _) => EffectKind::Created,
+                (_, None) => EffectKind::Deleted,
+                _ => EffectKind::Changed,
+            };
+            FileEffect { path: file.path.clone(), kind, added, removed }
+        };
+        files.iter().map(effect).collect()
+    }
+}
+
+fn count_lines(store: &Store, file: &Difference) -> Option<(usize, usize)> {
+    let change = with_content(store, std::slice::from_ref(file)).ok()?.pop()?;
+    let (before, after) = change.texts()?;
+    Some(Comparison::new(before, after).counts())
+}

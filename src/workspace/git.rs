@@ -1,0 +1,103 @@
+//! Running the user's own git, so that filters and settings behave as they expect.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::problem::{Problem, Result};
+use crate::process::Environment;
+
+#[derive(Clone)]
+pub struct Git {
+    environment: Environment,
+}
+
+impl Git {
+    pub fn new(environment: &Environment) -> Self {
+        Self { environment: environment.without_git_locations() }
+    }
+
+    /// Git with no hooks, no prompts and no optional writes to the index.
+    pub fn command(&self, folder: &Path) -> Command {
+        let mut command = Command::new("git");
+        command
+            .current_dir(folder)
+            .env_clear()
+            .envs(&self.environment.0)
+            .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0"), ("LC_ALL", "C")])
+            .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"])
+            .stdin(Stdio::null());
+        command
+    }
+
+    /// Runs git in the repository whose top is `top`, and never in one above it.
+    pub fn run(&self, top: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+        let name = arguments.first().map(|name| name.as_ref().to_string_lossy()).unwrap_or_default();
+        finish(self.command(top).env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top)).args(arguments), &name)
+    }
+
+    /// The output without its last newline.
+    pub fn line(&self, top: &Path, arguments: &[&str]) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.run(top, arguments)?).trim_end_matches('\n').to_owned())
+    }
+
+    /// Where git keeps one of its own files, which depends on worktrees and submodules.
+    pub fn own_path(&self, top: &Path, name: &str) -> Result<PathBuf> {
+        Ok(top.join(path_from(self.run(top, &["rev-parse", "--git-path", name])?)))
+    }
+
+    /// Nothing if there is no such commit, as in a repository with none yet.
+    pub fn commit(&self, top: &Path, revision: &str) -> Option<String> {
+        let revision = format!("{revision}^{{commit}}");
+        self.line(top, &["rev-parse", "--verify", "--quiet", "--end-of-options", &revision]).ok()
+    }
+
+    /// The user's own ignore file, which applies to every repository.
+    pub fn global_excludes(&self, top: &Path) -> Option<PathBuf> {
+        let configured = self.run(top, &["config", "--path", "core.excludesFile"]).ok();
+        let home = || self.environment.get("HOME").map(|home| Path::new(home).join(".config"));
+        let standard =
+            || Some(self.environment.get("XDG_CONFIG_HOME").map(PathBuf::from).or_else(home)?.join("git/ignore"));
+        configured.map(|path| top.join(path_from(path))).or_else(standard)
+    }
+
+    /// The top of the checkout that holds this folder.
+    pub fn find_project(&self, folder: &Path) -> Result<PathBuf> {
+        match finish(self.command(folder).args(["rev-parse", "--show-toplevel"]), "rev-parse") {
+            Ok(top) => {
+                let top = path_from(top);
+                if top.to_str().is_none() {
+                    let cause = format!("the path {} is not UTF-8", top.display());
+                    return Err(Problem::new(cause, "Rename the folder. Names inside it may be anything."));
+                }
+                Ok(top.canonicalize().unwrap_or(top))
+            }
+            Err(problem) if problem.cause.contains("not a git repository") || problem.cause.contains("work tree") => {
+                Err(Problem::new(
+                    format!("{} is not inside a git repository", folder.display()),
+                    "Change to your project's folder, or run `git init` here.",
+                ))
+            }
+            Err(problem) => Err(problem),
+        }
+    }
+}
+
+fn path_from(mut output: Vec<u8>) -> PathBuf {
+    output.pop_if(|byte| *byte == b'\n');
+    OsString::from_vec(output).into()
+}
+
+/// Runs a prepared git command and gives its output.
+pub fn finish(command: &mut Command, name: &str) -> Result<Vec<u8>> {
+    let output = command
+        .output()
+        .map_err(|error| Problem::new(format!("cannot run git: {error}"), "Install git and put it on your PATH."))?;
+    if output.status.success() {
+        return Ok(output.stdout);
+    }
+    let said = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
+    let cause = format!("git {name} failed: {}", crate::text::cut_middle(said.trim(), 2000));
+    Err(Problem::new(cause, "Fix what git reports, then try again."))
+}

@@ -1,0 +1,209 @@
+//! Working out, without writing, how a run's changes fit into a folder that has moved on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use similar::TextMerge;
+
+use super::scan::{mode_of, open_file};
+use super::store::Store;
+use super::tree::{Difference, Node, Tree};
+use crate::lines::is_binary;
+use crate::problem::{FileContext, Problem, Result};
+use crate::run::FilePath;
+
+/// Larger files are not merged line by line.
+const LARGEST_MERGE: u64 = 64 << 20;
+
+#[derive(Default)]
+pub struct Merge {
+    /// From what the folder holds now to what it should hold, folders before their content.
+    pub writes: Vec<Difference>,
+    pub conflicts: Vec<Conflict>,
+}
+
+pub struct Conflict {
+    pub path: FilePath,
+    pub reason: &'static str,
+}
+
+/// What is at a path now. A file is saved, so that overwriting it can be undone.
+pub fn inspect(store: &Store, full: &Path) -> Result<Option<Node>> {
+    let metadata = match full.symlink_metadata() {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+        result => result.at("read", full)?,
+    };
+    Ok(Some(if metadata.is_dir() {
+        Node::Folder { mode: mode_of(&metadata), id: Tree::default().save(store)? }
+    } else if metadata.is_symlink() {
+        Node::Link { id: store.put(fs::read_link(full).at("read", full)?.as_os_str().as_bytes())? }
+    } else if metadata.is_file() {
+        let (id, size) = store.put_file(open_file(full).at("read", full)?, metadata.len(), full)?;
+        Node::File { mode: mode_of(&metadata), id, size, saved: true }
+    } else {
+        Node::Omitted
+    }))
+}
+
+impl Merge {
+    pub fn plan(store: &Store, changes: &[Difference], top: &Path) -> Result<Self> {
+        let mut planner = Planner { store, top, merge: Self::default(), folders: BTreeMap::new() };
+        for change in changes {
+            planner.add(change)?;
+        }
+        planner.check_replaced_folders()?;
+        Ok(planner.merge)
+    }
+
+    pub fn conflict_problem(&self, remedy: &str) -> Option<Problem> {
+        let lines: Vec<_> =
+            self.conflicts.iter().map(|conflict| format!("  {}: {}", conflict.path, conflict.reason)).collect();
+        let cause = format!("nothing was written, because these conflict:\n{}", lines.join("\n"));
+        (!lines.is_empty()).then(|| Problem::new(cause, remedy))
+    }
+}
+
+/// How a folder above a changed path stands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Parent {
+    Present,
+    /// The plan creates it, so nothing is in it yet.
+    Planned,
+    Missing,
+    /// A file or a link is there. Writing through a link could land anywhere.
+    Blocked,
+}
+
+struct Planner<'a> {
+    store: &'a Store,
+    top: &'a Path,
+    merge: Merge,
+    folders: BTreeMap<FilePath, Parent>,
+}
+
+impl Planner<'_> {
+    fn conflict(&mut self, path: &FilePath, reason: &'static str) {
+        self.merge.conflicts.push(Conflict { path: path.clone(), reason });
+    }
+
+    /// The worst of the folders above a path.
+    fn parent(&mut self, path: &FilePath) -> Parent {
+        let mut standing = Parent::Present;
+        for parent in path.parents() {
+            let full = self.top.join(parent.as_path());
+            standing = *self.folders.entry(parent).or_insert_with(|| match (standing, full.symlink_metadata()) {
+                (Parent::Blocked, _) => Parent::Blocked,
+                (Parent::Present, Ok(metadata)) if metadata.is_dir() => Parent::Present,
+                (Parent::Present, Ok(_)) => Parent::Blocked,
+                _ => Parent::Missing,
+            });
+        }
+        standing
+    }
+
+    fn add(&mut self, change: &Difference) -> Result<()> {
+        let Difference { path, before: base, after: result } = change;
+        let parent = self.parent(path);
+        let current =
+            if parent == Parent::Present { inspect(self.store, &self.top.join(path.as_path()))? } else { None };
+        if Node::same(current, *result) {
+            return Ok(());
+        }
+        let after = match (*base, current, *result) {
+            _ if parent == Parent::Blocked => Err("a folder above it is now a file or a link"),
+            _ if Node::same(current, *base) => Ok(*result),
+            (Some(Node::Folder { .. }), None, _) => Ok(*result),
+            (Some(base), Some(current), Some(result)) => self.merge_file(base, current, result)?.map(Some),
+            (None, ..) => Err("created on both sides, differently"),
+            _ => Err("deleted on one side and changed on the other"),
+        };
+        match after {
+            Err(reason) => self.conflict(path, reason),
+            Ok(after) if Node::same(after, current) => {}
+            Ok(after) => {
+                self.create_parents(path)?;
+                if after.is_some_and(Node::is_folder) {
+                    self.folders.insert(path.clone(), Parent::Planned);
+                }
+                self.merge.writes.push(Difference { path: path.clone(), before: current, after });
+            }
+        }
+        Ok(())
+    }
+
+    fn create_parents(&mut self, path: &FilePath) -> Result<()> {
+        for parent in path.parents() {
+            if self.folders.get(&parent) == Some(&Parent::Missing) {
+                self.folders.insert(parent.clone(), Parent::Planned);
+                let folder = Node::Folder { mode: 0o755, id: Tree::default().save(self.store)? };
+                self.merge.writes.push(Difference { path: parent, before: None, after: Some(folder) });
+            }
+        }
+        Ok(())
+    }
+
+    fn merge_file(&self, base: Node, current: Node, result: Node) -> Result<Result<Node, &'static str>> {
+        let (
+            Node::File { mode: base_mode, id: base_id, .. },
+            Node::File { mode: current_mode, id: current_id, size: current_size, .. },
+            Node::File { mode: result_mode, id: result_id, size: result_size, saved },
+        ) = (base, current, result)
+        else {
+            return Ok(Err("changed on both sides, and not a plain file on all"));
+        };
+        // Each permission bit that the result changed takes the result's value.
+        let changed = base_mode ^ result_mode;
+        let mode = (current_mode & !changed) | (result_mode & changed);
+        if current_id == base_id || current_id == result_id {
+            return Ok(Ok(Node::File { mode, id: result_id, size: result_size, saved }));
+        }
+        if result_id == base_id {
+            return Ok(Ok(Node::File { mode, id: current_id, size: current_size, saved: true }));
+        }
+        if !base.is_covered() || !saved || current_size.max(result_size) > LARGEST_MERGE {
+            return Ok(Err("changed on both sides, and too large to merge"));
+        }
+        let [base, current, result] =
+            [self.store.get(base_id)?, self.store.get(current_id)?, self.store.get(result_id)?];
+        if [&base, &current, &result].into_iter().any(|bytes| is_binary(bytes)) {
+            return Ok(Err("a binary file that changed on both sides"));
+        }
+        let merge = TextMerge::from_lines(base.as_slice(), current.as_slice(), result.as_slice());
+        if merge.is_conflicted() {
+            return Ok(Err("the same lines changed on both sides"));
+        }
+        let mut merged = Vec::new();
+        merge.to_writer(&mut merged).map_err(Problem::internal)?;
+        Ok(Ok(Node::File { mode, id: self.store.put(&merged)?, size: merged.len() as u64, saved: true }))
+    }
+
+    /// A file can take a folder's place only if the plan empties that folder.
+    fn check_replaced_folders(&mut self) -> Result<()> {
+        let removed: BTreeSet<_> =
+            self.merge.writes.iter().filter(|write| write.after.is_none()).map(|write| write.path.clone()).collect();
+        let replaced =
+            self.merge.writes.iter().filter(|write| write.before.is_some_and(Node::is_folder) && write.after.is_some());
+        for path in replaced.map(|write| write.path.clone()).collect::<Vec<_>>() {
+            if !self.is_emptied(&path, &removed)? {
+                self.conflict(&path, "a file replaces this folder, which holds other files");
+            }
+        }
+        Ok(())
+    }
+
+    fn is_emptied(&self, folder: &FilePath, removed: &BTreeSet<FilePath>) -> Result<bool> {
+        let full = self.top.join(folder.as_path());
+        for entry in fs::read_dir(&full).at("read", &full)? {
+            let entry = entry.at("read", &full)?;
+            let path = folder.child(entry.file_name().as_bytes());
+            let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+            if !removed.contains(&path) || (is_folder && !self.is_emptied(&path, removed)?) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+}

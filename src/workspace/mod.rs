@@ -1,0 +1,237 @@
+//! A run's private copy of the project, its checkpoints, and the way back into the checkout.
+//!
+//! Everything here blocks.
+
+mod accept;
+mod changes;
+mod coverage;
+mod create;
+mod git;
+mod history;
+mod locate;
+mod merge;
+mod patch;
+mod repository;
+mod restore;
+mod scan;
+mod store;
+mod tree;
+mod write;
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+pub use create::unknown_revision;
+pub use git::Git;
+pub use history::{History, Span};
+pub use store::Store;
+
+use crate::config::Limits;
+use crate::problem::{FileContext, Problem, Result};
+use crate::run::{ChangeSize, CheckpointId, FileEffect, FilePath, Head, ObjectId, RollbackReport};
+use accept::Landing;
+use changes::{LineCounter, changed_files};
+use coverage::Known;
+use merge::Merge;
+use repository::GitHead;
+use restore::Restoration;
+use scan::{Findings, Place, ScanRules, Scanner};
+use tree::{Difference, Scope, compare};
+use write::Blobs;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Checkpoint {
+    tree: ObjectId,
+    base: Base,
+    head: GitHead,
+    left_out: Vec<FilePath>,
+}
+
+/// The files that the checkout is known to have had. A run's changes are what differs from them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Base {
+    tree: ObjectId,
+    commit: Option<String>,
+}
+
+pub struct Workspace {
+    top: PathBuf,
+    checkout: PathBuf,
+    store: Arc<Store>,
+    pub git: Git,
+    pub limits: Limits,
+    scanner: Scanner,
+    base_paths: Option<(ObjectId, Known)>,
+    counter: LineCounter,
+}
+
+impl Workspace {
+    /// `top` must lie two levels below a folder that is the run's own.
+    pub fn new(top: PathBuf, checkout: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
+        let (scanner, counter) = (Scanner::default(), LineCounter::default());
+        Self { top, checkout, store, git, limits, scanner, base_paths: None, counter }
+    }
+
+    fn load(&self, id: CheckpointId) -> Result<Checkpoint> {
+        self.store.get_json(id)
+    }
+
+    fn save(&mut self, checkpoint: &Checkpoint) -> Result<Head> {
+        let files = changed_files(&self.store, checkpoint.base.tree, checkpoint.tree)?;
+        let unaccepted = ChangeSize::of(&self.counter.effects(&self.store, &files));
+        Ok(Head {
+            checkpoint: self.store.put_json(checkpoint)?,
+            files: checkpoint.tree,
+            base: checkpoint.base.tree,
+            unaccepted,
+        })
+    }
+
+    fn scan(&mut self, base: Option<ObjectId>) -> Result<(ObjectId, Findings)> {
+        if !self.top.is_dir() {
+            let cause = format!("the workspace {} is gone", self.top.display());
+            return Err(Problem::new(
+                cause,
+                "Create that folder again and roll back to a step, or discard the run with --force.",
+            ));
+        }
+        if base != self.base_paths.as_ref().map(|(id, _)| *id) {
+            self.base_paths = base.map(|id| Known::of_tree(&self.store, id).map(|known| (id, known))).transpose()?;
+        }
+        let base = self.base_paths.as_ref().map(|(_, known)| known);
+        let rules =
+            ScanRules { store: &self.store, git: &self.git, limits: self.limits, base, place: Place::Workspace };
+        self.scanner.scan(&self.top, &rules)
+    }
+
+    fn checkpoint_on(&mut self, base: Base) -> Result<Head> {
+        let (tree, findings) = self.scan(Some(base.tree))?;
+        self.save(&Checkpoint { tree, base, head: GitHead::read(&self.top), left_out: findings.left_out })
+    }
+
+    /// Saves the files as they are now, and says what changed since the previous checkpoint.
+    pub fn checkpoint(&mut self, previous: Head) -> Result<(Head, Vec<FileEffect>)> {
+        // Should the newest checkpoint be damaged, the journal still knows its base.
+        let base = self
+            .load(previous.checkpoint)
+            .map_or(Base { tree: previous.base, commit: None }, |checkpoint| checkpoint.base);
+        let head = self.checkpoint_on(base)?;
+        Ok((head, self.effects(previous.files, head.files)))
+    }
+
+    /// Empty if the older tree is damaged.
+    pub fn effects(&mut self, before: ObjectId, after: ObjectId) -> Vec<FileEffect> {
+        self.counter.effects(&self.store, &changed_files(&self.store, before, after).unwrap_or_default())
+    }
+
+    fn plan_rollback(&mut self, now: Head, target: &Checkpoint) -> Result<(Restoration, RollbackReport)> {
+        let restoration = Restoration::plan(&self.store, now.files, target.tree, Scope::Everything)?;
+        let files: Vec<_> = restoration.differences.iter().filter_map(Difference::of_files).collect();
+        let mut not_covered = [restoration.skipped.clone(), self.load(now.checkpoint)?.left_out].concat();
+        not_covered.sort();
+        not_covered.dedup();
+        let report = RollbackReport {
+            changes: self.counter.effects(&self.store, &files),
+            not_covered,
+            ..RollbackReport::default()
+        };
+        Ok((restoration, report))
+    }
+
+    pub fn preview_rollback(&mut self, now: Head, target: CheckpointId) -> Result<RollbackReport> {
+        Ok(self.plan_rollback(now, &self.load(target)?)?.1)
+    }
+
+    /// `now` must be a checkpoint of the files as they are, with nothing writing to them.
+    pub fn roll_back(&mut self, now: Head, target: CheckpointId) -> Result<(Head, RollbackReport)> {
+        let target = self.load(target)?;
+        let (restoration, mut report) = self.plan_rollback(now, &target)?;
+        restoration.carry_out(&self.store, &self.top)?;
+        report.kept_branches = target.head.restore(&self.git, &self.top)?;
+        let head = self.checkpoint_on(target.base)?;
+        // Paths that the old ignore rules bring into view were never in the plan, and stay.
+        let remaining = Restoration::plan(&self.store, head.files, target.tree, Scope::Everything)?;
+        let planned: std::collections::BTreeSet<_> =
+            restoration.differences.iter().map(|difference| &difference.path).collect();
+        if let Some(wrong) = remaining.differences.iter().find(|difference| planned.contains(&difference.path)) {
+            let cause = format!("{} still differs after it was restored", wrong.path);
+            return Err(Problem::new(cause, "Stop whatever is writing to the workspace, then roll back again."));
+        }
+        Ok((head, report))
+    }
+
+    /// Takes back what was written since `clean`, apart from ignored files such as caches.
+    pub fn set_aside(&mut self, now: Head, clean: Head) -> Result<Head> {
+        Restoration::plan(&self.store, now.files, clean.files, Scope::Offered)?.carry_out(&self.store, &self.top)?;
+        self.checkpoint_on(self.load(clean.checkpoint)?.base)
+    }
+
+    fn landing(&self) -> Landing<'_> {
+        Landing { store: &self.store, checkout: &self.checkout, marker: accept_marker(&self.top) }
+    }
+
+    /// Merges the run's changes into the checkout. Gives the receipt, and the same files on their new base.
+    pub fn accept(&mut self, now: Head) -> Result<(ObjectId, Head)> {
+        if !self.checkout.is_dir() {
+            return Err(Problem::new(
+                format!("the checkout {} is gone", self.checkout.display()),
+                "Put it back, then accept again.",
+            ));
+        }
+        let mut checkpoint = self.load(now.checkpoint)?;
+        let changes = compare(&self.store, Some(checkpoint.base.tree), Some(checkpoint.tree), Scope::Offered)?;
+        let merge = Merge::plan(&self.store, &changes, &self.checkout)?;
+        if let Some(problem) = merge
+            .conflict_problem("Undo your own change to those files, or tell the agent to match it, then accept again.")
+        {
+            return Err(problem);
+        }
+        checkpoint.base.tree = checkpoint.tree;
+        let head = self.save(&checkpoint)?;
+        let receipt = self.landing().write(&merge.writes, Blobs { store: &self.store, unsaved_in: &self.top })?;
+        Ok((receipt, head))
+    }
+
+    /// The changed files that the checkout does not already have, judged by content.
+    pub fn unaccepted(&self, now: Head) -> Result<Vec<FilePath>> {
+        let merge = Merge::plan(&self.store, &changed_files(&self.store, now.base, now.files)?, &self.checkout)?;
+        let writes = merge.writes.iter().filter_map(Difference::of_files).map(|write| write.path);
+        Ok(writes.chain(merge.conflicts.into_iter().map(|conflict| conflict.path)).collect())
+    }
+
+    /// Finishes an accept whose receipt is among those recorded, and takes back any other.
+    pub fn settle_accept(&self, recorded: &[ObjectId]) -> Result<()> {
+        self.landing().settle(recorded)
+    }
+
+    /// Deletes the workspace. Its checkpoints stay in the store.
+    pub fn remove(&mut self) -> Result<()> {
+        let own = run_folder(&self.top);
+        self.scanner = Scanner::default();
+        if fs::remove_dir_all(own).is_err() && own.exists() {
+            // Module caches, Go's for one, are full of read-only folders.
+            unlock(own);
+            fs::remove_dir_all(own).at("remove", own)?;
+        }
+        Ok(())
+    }
+}
+
+fn run_folder(top: &Path) -> &Path {
+    top.ancestors().nth(2).unwrap_or(top)
+}
+
+/// Exists while an accept is being written.
+pub fn accept_marker(top: &Path) -> PathBuf {
+    run_folder(top).join("accepting")
+}
+
+fn unlock(folder: &Path) {
+    let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
+}

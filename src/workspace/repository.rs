@@ -1,0 +1,194 @@
+//! A workspace's private git repository: the project's history, with no way back to the user's.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::git::{Git, finish};
+use crate::problem::{FileContext, Result};
+
+/// Settings that decide what `git status`, `diff`, `commit` and `push` do. Hooks are not carried.
+const CARRIED_SETTINGS: &[&str] = &[
+    "branch.",
+    "core.attributesfile",
+    "core.autocrlf",
+    "core.eol",
+    "core.filemode",
+    "core.ignorecase",
+    "core.precomposeunicode",
+    "core.safecrlf",
+    "core.sparsecheckout",
+    "core.symlinks",
+    "core.whitespace",
+    "diff.",
+    "filter.",
+    "index.sparse",
+    "lfs.",
+    "merge.",
+    "remote.",
+    "submodule.",
+    "user.",
+];
+const COPIED_FILES: &[&str] = &["HEAD", "index", "shallow", "info/attributes", "info/sparse-checkout"];
+const LINKED_FOLDERS: &[&str] = &["lfs/objects", "git-crypt"];
+
+/// Gives `target` a repository of its own with the history, index and settings of `source`.
+/// No remote is kept that leads into one of the `forbidden` folders.
+pub fn copy(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> Result<()> {
+    let format = format!("--object-format={}", git.line(source, &["rev-parse", "--show-object-format"])?);
+    let mut init = git.command(target);
+    finish(init.env("GIT_DEFAULT_REF_FORMAT", "files").args(["init", "--quiet", "--template=", &format]), "init")?;
+    let private = target.join(".git");
+    fs::create_dir_all(private.join("info")).at("create", &private)?;
+
+    link_objects(&git.own_path(source, "objects")?, &private.join("objects"), 0)?;
+    let common = source.join(git.line(source, &["rev-parse", "--git-common-dir"])?);
+    LINKED_FOLDERS.iter().try_for_each(|name| link_folder(&common.join(name), &private.join(name)))?;
+    let shared_index = git.line(source, &["rev-parse", "--shared-index-path"]).unwrap_or_default();
+    let shared_index = Path::new(&shared_index).file_name().and_then(OsStr::to_str);
+    for name in COPIED_FILES.iter().copied().chain(shared_index) {
+        let from = git.own_path(source, name)?;
+        if from.is_file() {
+            fs::copy(&from, private.join(name)).at("copy", &from)?;
+        }
+    }
+    let write = |name: &str, bytes: &[u8]| fs::write(private.join(name), bytes).at("write", &private.join(name));
+    let head = git.line(source, &["symbolic-ref", "--quiet", "HEAD"]).ok().map(|name| format!("ref: {name}"));
+    if let Some(head) = head.or_else(|| git.commit(source, "HEAD")) {
+        write("HEAD", format!("{head}\n").as_bytes())?;
+    }
+    let listing = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"];
+    write("packed-refs", &git.run(source, &listing)?)?;
+    // The global file is folded in, so that a scan does not depend on anybody's HOME.
+    let excludes = [git.global_excludes(source), Some(git.own_path(source, "info/exclude")?)];
+    let excludes: Vec<_> = excludes.into_iter().flatten().filter_map(|path| fs::read(path).ok()).collect();
+    write("info/exclude", &excludes.join(&b'\n'))?;
+    copy_settings(git, source, &private.join("config"), forbidden)
+}
+
+/// Objects never change, so hard links are safe. Borrowed objects are linked too: no alternates.
+fn link_objects(source: &Path, target: &Path, depth: usize) -> Result<()> {
+    for entry in fs::read_dir(source).at("read", source)?.flatten().filter(|entry| entry.file_name() != "info") {
+        link_folder(&entry.path(), &target.join(entry.file_name()))?;
+    }
+    let alternates = fs::read(source.join("info/alternates")).unwrap_or_default();
+    for line in alternates.split(|&byte| byte == b'\n').filter(|line| !line.is_empty() && !line.starts_with(b"#")) {
+        let borrowed = source.join(OsStr::from_bytes(line));
+        // Git itself follows five levels.
+        if depth < 5 && borrowed.is_dir() {
+            link_objects(&borrowed, target, depth + 1)?;
+        }
+    }
+    Ok(())
+}
+
+fn link_folder(source: &Path, target: &Path) -> Result<()> {
+    let Ok(entries) = fs::read_dir(source) else { return Ok(()) };
+    fs::create_dir_all(target).at("create", target)?;
+    for entry in entries.flatten() {
+        let (from, to) = (entry.path(), target.join(entry.file_name()));
+        if from.is_dir() {
+            link_folder(&from, &to)?;
+        } else if fs::hard_link(&from, &to).is_err() && !to.exists() && from.exists() {
+            fs::copy(&from, &to).at("copy", &from)?;
+        }
+    }
+    Ok(())
+}
+
+fn copy_settings(git: &Git, source: &Path, config: &Path, forbidden: &[PathBuf]) -> Result<()> {
+    let listing = String::from_utf8_lossy(&git.run(source, &["config", "--list", "--show-scope", "-z"])?).into_owned();
+    let fields: Vec<_> = listing.split('\0').collect();
+    let mut text = fs::read_to_string(config).at("read", config)?;
+    for [scope, setting] in fields.as_chunks().0 {
+        let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+        // An identity may come from a global `includeIf` that matches only the checkout's path.
+        let applies = matches!(*scope, "local" | "worktree") || key.starts_with("user.");
+        if !applies || !CARRIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) {
+            continue;
+        }
+        let mut value = value.to_owned();
+        if (key.ends_with(".url") || key.ends_with(".pushurl"))
+            && let Ok(local) = source.join(value.trim_start_matches("file://")).canonicalize()
+        {
+            if forbidden.iter().any(|folder| local.starts_with(folder)) {
+                continue;
+            }
+            value = local.to_string_lossy().into_owned();
+        }
+        text.push_str(&setting_text(key, &value));
+    }
+    fs::write(config, text).at("write", config)
+}
+
+fn setting_text(key: &str, value: &str) -> String {
+    let quoted = |text: &str| format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"));
+    let (section, name) = key.rsplit_once('.').unwrap_or_default();
+    let header =
+        section.split_once('.').map_or(section.to_owned(), |(section, part)| format!("{section} {}", quoted(part)));
+    format!("[{header}]\n\t{name} = {}\n", quoted(value))
+}
+
+/// Fills in the copied index's file times, so that the agent's first `git status` is fast.
+/// It also runs the project's filters, so a required one that is missing is found now.
+pub fn refresh_index(git: &Git, top: &Path) -> Result<()> {
+    git.run(top, &["update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh"]).map(drop)
+}
+
+/// Where a repository's HEAD points.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GitHead {
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+}
+
+impl GitHead {
+    /// Read from the files, since starting git would cost more than the rest of a checkpoint.
+    pub fn read(top: &Path) -> Self {
+        let read = |name: &str| fs::read_to_string(top.join(".git").join(name)).ok().map(|text| text.trim().to_owned());
+        let head = read("HEAD");
+        let Some(branch) = head.as_deref().and_then(|head| head.strip_prefix("ref: ")) else {
+            return Self { branch: None, commit: head };
+        };
+        let packed = || {
+            let listing = read("packed-refs")?;
+            listing
+                .lines()
+                .filter_map(|line| line.split_once(' '))
+                .find(|(_, name)| *name == branch)
+                .map(|(id, _)| id.to_owned())
+        };
+        Self { commit: read(branch).or_else(packed), branch: Some(branch.to_owned()) }
+    }
+
+    /// Points HEAD and the index back here. Gives the refs that now keep the commits left behind.
+    pub fn restore(&self, git: &Git, top: &Path) -> Result<Vec<String>> {
+        let now = Self::read(top);
+        if now == *self || !top.join(".git").is_dir() {
+            return Ok(Vec::new());
+        }
+        let tip = self.branch.as_ref().and_then(|branch| git.commit(top, branch));
+        let mut kept = Vec::new();
+        for commit in [now.commit, tip].into_iter().flatten().filter(|commit| Some(commit) != self.commit.as_ref()) {
+            let name = format!("refs/heads/rolled-back/{commit:.8}");
+            if !kept.contains(&name) {
+                git.run(top, &["update-ref", &name, &commit])?;
+                kept.push(name);
+            }
+        }
+        match (&self.branch, &self.commit) {
+            (Some(branch), Some(commit)) => git.run(top, &["update-ref", branch, commit])?,
+            (Some(branch), None) => git.run(top, &["update-ref", "-d", branch])?,
+            (None, Some(commit)) => git.run(top, &["update-ref", "--no-deref", "HEAD", commit])?,
+            (None, None) => return Ok(kept),
+        };
+        if let Some(branch) = &self.branch {
+            git.run(top, &["symbolic-ref", "HEAD", branch])?;
+        }
+        git.run(top, &["read-tree", self.commit.as_deref().unwrap_or("--empty")])?;
+        Ok(kept)
+    }
+}

@@ -1,0 +1,84 @@
+//! Putting a workspace's files back as a checkpoint has them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::scan::mode_of;
+use super::store::Store;
+use super::tree::{Difference, Node, Scope, compare};
+use super::write::{self, Blobs, Flush};
+use crate::problem::{FileContext, Result};
+use crate::run::{FilePath, ObjectId};
+
+pub struct Restoration {
+    pub differences: Vec<Difference>,
+    /// Paths that differ but stay as they are, because one side of them was not saved.
+    pub skipped: Vec<FilePath>,
+}
+
+impl Restoration {
+    /// A path is changed only if what it holds now is saved, and what it held then is known.
+    pub fn plan(store: &Store, now: ObjectId, target: ObjectId, scope: Scope) -> Result<Self> {
+        let mut differences = compare(store, Some(now), Some(target), scope)?;
+        let uncovered = |difference: &Difference| {
+            [difference.before, difference.after].into_iter().flatten().any(|node| !node.is_covered())
+        };
+        let skipped: BTreeSet<_> = differences
+            .iter()
+            .filter(|difference| uncovered(difference))
+            .map(|difference| difference.path.clone())
+            .collect();
+        // A folder that holds something unsaved cannot go, nor can a file take its place.
+        let must_stay: BTreeSet<_> = differences
+            .iter()
+            .filter(|difference| difference.before.is_some() && skipped.contains(&difference.path))
+            .flat_map(|difference| difference.path.parents())
+            .collect();
+        let mut displaced = Vec::new();
+        differences.retain(|difference| {
+            let blocked = must_stay.contains(&difference.path) && !difference.after.is_some_and(Node::is_folder);
+            if blocked && difference.after.is_some() {
+                displaced.push(difference.path.clone());
+            }
+            !blocked
+                && !skipped.contains(&difference.path)
+                && !difference.path.parents().any(|parent| skipped.contains(&parent))
+        });
+        Ok(Self { differences, skipped: skipped.into_iter().chain(displaced).collect() })
+    }
+
+    pub fn carry_out(&self, store: &Store, top: &Path) -> Result<()> {
+        for difference in &self.differences {
+            // Find damage before anything is touched, and keep what is about to be overwritten.
+            difference.after.and_then(Node::blob).map(|id| store.check(id)).transpose()?;
+            difference.before.and_then(Node::blob).map(|id| store.make_durable(id)).transpose()?;
+        }
+        let locked = self.unlock_folders(top)?;
+        let written = write::apply(top, &self.differences, Blobs { store, unsaved_in: top }, Flush::Never);
+        let set_by_plan: BTreeSet<_> = self.differences.iter().map(|difference| &difference.path).collect();
+        for (path, mode) in locked.iter().filter(|(path, _)| written.is_err() || !set_by_plan.contains(path)) {
+            let _ = fs::set_permissions(top.join(path.as_path()), Permissions::from_mode(*mode));
+        }
+        written
+    }
+
+    /// Makes read-only folders writable for the moment, and gives their modes.
+    fn unlock_folders(&self, top: &Path) -> Result<BTreeMap<FilePath, u32>> {
+        let parents: BTreeSet<_> = self.differences.iter().flat_map(|difference| difference.path.parents()).collect();
+        let mut locked = BTreeMap::new();
+        for parent in parents {
+            let full = top.join(parent.as_path());
+            // Below a link that is about to be replaced lies somebody else's folder.
+            let is_real = full.canonicalize().is_ok_and(|real| real == full);
+            if let Some(metadata) = full.metadata().ok().filter(|metadata| is_real && metadata.is_dir())
+                && mode_of(&metadata) & 0o200 == 0
+            {
+                fs::set_permissions(&full, Permissions::from_mode(mode_of(&metadata) | 0o200)).at("write in", &full)?;
+                locked.insert(parent, mode_of(&metadata));
+            }
+        }
+        Ok(locked)
+    }
+}

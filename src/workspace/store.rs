@@ -1,0 +1,155 @@
+//! A content-addressed store: one zstd file per object, named by the BLAKE3 hash of its content.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::NamedTempFile;
+
+use crate::problem::{FileContext, Problem, Result};
+use crate::run::ObjectId;
+
+const COMPRESSION_LEVEL: i32 = 1;
+/// Larger files are streamed instead of being read into memory.
+const IN_MEMORY: u64 = 8 << 20;
+
+pub struct Store {
+    root: PathBuf,
+    /// Objects that this process wrote or read back whole. Any other is checked before it is
+    /// relied on, so one that a power cut emptied is written again.
+    sound: Mutex<HashSet<ObjectId>>,
+}
+
+pub fn hash(bytes: &[u8]) -> ObjectId {
+    ObjectId(blake3::hash(bytes).into())
+}
+
+/// Copies a stream, and gives the hash and the length of what passed.
+pub fn copy_hashing(mut from: impl Read, to: &mut impl Write) -> io::Result<(ObjectId, u64)> {
+    let mut hasher = blake3::Hasher::new();
+    let mut buffer = vec![0; 64 << 10];
+    loop {
+        match from.read(&mut buffer) {
+            Ok(0) => return Ok((ObjectId(hasher.finalize().into()), hasher.count())),
+            Ok(length) => {
+                hasher.update(&buffer[..length]);
+                to.write_all(&buffer[..length])?;
+            }
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+impl Store {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root, sound: Mutex::default() }
+    }
+
+    fn sound(&self) -> MutexGuard<'_, HashSet<ObjectId>> {
+        self.sound.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn path(&self, id: ObjectId) -> PathBuf {
+        let name = id.to_string();
+        self.root.join(&name[..2]).join(&name[2..])
+    }
+
+    fn holds(&self, id: ObjectId) -> bool {
+        let known = self.sound().contains(&id);
+        known || self.check(id).is_ok()
+    }
+
+    /// Reads the object back, to be sure that it is whole.
+    pub fn check(&self, id: ObjectId) -> Result<()> {
+        self.copy_to(id, &mut io::sink(), &self.root)
+    }
+
+    /// `write` compresses the content into the file and says what it was.
+    fn add(&self, write: impl FnOnce(&mut File) -> io::Result<(ObjectId, u64)>) -> Result<(ObjectId, u64)> {
+        let attempt = || {
+            fs::create_dir_all(&self.root)?;
+            let mut temporary = NamedTempFile::new_in(&self.root)?;
+            let (id, size) = write(temporary.as_file_mut())?;
+            let path = self.path(id);
+            fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+            temporary.persist(path)?;
+            self.sound().insert(id);
+            io::Result::Ok((id, size))
+        };
+        attempt().at("save a file in", &self.root)
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<ObjectId> {
+        let id = hash(bytes);
+        if !self.holds(id) {
+            self.add(|file| {
+                file.write_all(&zstd::bulk::compress(bytes, COMPRESSION_LEVEL)?)?;
+                Ok((id, bytes.len() as u64))
+            })?;
+        }
+        Ok(id)
+    }
+
+    /// Saves an open file of about this size; `path` names it in errors.
+    pub fn put_file(&self, mut file: File, size: u64, path: &Path) -> Result<(ObjectId, u64)> {
+        if size <= IN_MEMORY {
+            let mut bytes = Vec::with_capacity(size as usize);
+            file.read_to_end(&mut bytes).at("read", path)?;
+            return Ok((self.put(&bytes)?, bytes.len() as u64));
+        }
+        self.add(|target| {
+            let mut encoder = zstd::Encoder::new(target, COMPRESSION_LEVEL)?;
+            let identity = copy_hashing(file, &mut encoder)?;
+            encoder.finish()?;
+            Ok(identity)
+        })
+    }
+
+    /// Writes an object's content to `target`, which `name` names in errors.
+    pub fn copy_to(&self, id: ObjectId, target: &mut impl Write, name: &Path) -> Result<()> {
+        let copied = File::open(self.path(id)).and_then(zstd::Decoder::new).and_then(|from| copy_hashing(from, target));
+        match copied {
+            Ok((found, _)) if found == id => {
+                self.sound().insert(id);
+                Ok(())
+            }
+            Err(error) if error.raw_os_error().is_some() && error.kind() != io::ErrorKind::NotFound => {
+                Err(error).at("copy a saved file to", name)
+            }
+            _ => {
+                self.sound().remove(&id);
+                Err(Problem::new(
+                    format!("that checkpoint is damaged: {} is missing or altered", self.path(id).display()),
+                    "Choose another step. Checkpoints that do not need this object are unharmed.",
+                ))
+            }
+        }
+    }
+
+    pub fn get(&self, id: ObjectId) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy_to(id, &mut bytes, &self.root)?;
+        Ok(bytes)
+    }
+
+    pub fn put_json(&self, value: &impl Serialize) -> Result<ObjectId> {
+        self.put(&serde_json::to_vec(value).map_err(Problem::internal)?)
+    }
+
+    pub fn get_json<T: DeserializeOwned>(&self, id: ObjectId) -> Result<T> {
+        serde_json::from_slice(&self.get(id)?).map_err(Problem::internal)
+    }
+
+    /// Makes an object survive a power cut. Called before its only other copy is overwritten.
+    pub fn make_durable(&self, id: ObjectId) -> Result<()> {
+        let path = self.path(id);
+        path.ancestors()
+            .take(2)
+            .try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).at("flush", path))
+    }
+}

@@ -1,0 +1,200 @@
+//! Folders as stored objects, and the differences between two of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::store::Store;
+use crate::problem::{Problem, Result};
+use crate::run::{FilePath, ObjectId};
+
+/// What is at a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Node {
+    /// A file over the size limit is hashed but not `saved`, so changes to it are still seen.
+    File {
+        mode: u32,
+        id: ObjectId,
+        size: u64,
+        saved: bool,
+    },
+    Link {
+        id: ObjectId,
+    },
+    Folder {
+        mode: u32,
+        id: ObjectId,
+    },
+    /// Something is there that was not looked into: an ignored folder, a nested `.git`, a socket.
+    Omitted,
+}
+
+impl Node {
+    pub fn is_covered(self) -> bool {
+        !matches!(self, Self::Omitted | Self::File { saved: false, .. })
+    }
+
+    pub fn is_folder(self) -> bool {
+        matches!(self, Self::Folder { .. })
+    }
+
+    pub fn tree(self) -> Option<ObjectId> {
+        if let Self::Folder { id, .. } = self { Some(id) } else { None }
+    }
+
+    /// The content of a file, or the target of a link.
+    pub fn blob(self) -> Option<ObjectId> {
+        if let Self::File { id, .. } | Self::Link { id } = self { Some(id) } else { None }
+    }
+
+    /// Equal on disk, leaving aside whether a file was saved and what a folder holds.
+    pub fn same(one: Option<Self>, other: Option<Self>) -> bool {
+        match (one, other) {
+            (Some(Self::File { mode, id, .. }), Some(Self::File { mode: other_mode, id: other_id, .. })) => {
+                (mode, id) == (other_mode, other_id)
+            }
+            (Some(Self::Folder { .. }), Some(Self::Folder { .. })) => true,
+            _ => one == other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub node: Node,
+    /// Ignored by git, or a folder that holds only such things: restored, but never accepted.
+    pub ignored: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tree(pub BTreeMap<Vec<u8>, Entry>);
+
+/// A tag, an ignored flag, the mode, the size and the hash follow each zero-ended name.
+const ENTRY_LENGTH: usize = 1 + 1 + 4 + 8 + 32;
+
+impl Tree {
+    pub fn save(&self, store: &Store) -> Result<ObjectId> {
+        let mut bytes = Vec::with_capacity(self.0.len() * (ENTRY_LENGTH + 16));
+        for (name, entry) in &self.0 {
+            let (tag, mode, size, id) = match entry.node {
+                Node::File { mode, id, size, saved } => (if saved { b'f' } else { b'u' }, mode, size, id.0),
+                Node::Link { id } => (b'l', 0, 0, id.0),
+                Node::Folder { mode, id } => (b'd', mode, 0, id.0),
+                Node::Omitted => (b'o', 0, 0, [0; 32]),
+            };
+            bytes.extend_from_slice(name);
+            bytes.extend([0, tag, entry.ignored.into()]);
+            bytes.extend(mode.to_le_bytes());
+            bytes.extend(size.to_le_bytes());
+            bytes.extend(id);
+        }
+        store.put(&bytes)
+    }
+
+    /// No id stands for an empty folder.
+    pub fn load(store: &Store, id: Option<ObjectId>) -> Result<Self> {
+        let Some(id) = id else { return Ok(Self::default()) };
+        Self::decode(&store.get(id)?).ok_or_else(|| Problem::internal(format!("object {id} is not a tree")))
+    }
+
+    fn decode(mut bytes: &[u8]) -> Option<Self> {
+        let mut tree = Self::default();
+        while !bytes.is_empty() {
+            let (name, rest) = bytes.split_at(bytes.iter().position(|&byte| byte == 0)?);
+            let (&[_, tag, ignored], rest) = rest.split_first_chunk()?;
+            let (&mode, rest) = rest.split_first_chunk()?;
+            let (&size, rest) = rest.split_first_chunk()?;
+            let (&id, rest) = rest.split_first_chunk()?;
+            let (mode, size, id) = (u32::from_le_bytes(mode), u64::from_le_bytes(size), ObjectId(id));
+            let node = match tag {
+                b'f' | b'u' => Node::File { mode, id, size, saved: tag == b'f' },
+                b'l' => Node::Link { id },
+                b'd' => Node::Folder { mode, id },
+                _ => Node::Omitted,
+            };
+            tree.0.insert(name.to_vec(), Entry { node, ignored: ignored != 0 });
+            bytes = rest;
+        }
+        Some(tree)
+    }
+}
+
+/// One path in two trees.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Difference {
+    pub path: FilePath,
+    pub before: Option<Node>,
+    pub after: Option<Node>,
+}
+
+impl Difference {
+    pub fn reversed(&self) -> Self {
+        Self { path: self.path.clone(), before: self.after, after: self.before }
+    }
+
+    /// The same without its folders, if a file or a link is left.
+    pub fn of_files(&self) -> Option<Self> {
+        let file = |node: Option<Node>| node.filter(|node| node.blob().is_some());
+        let (before, after) = (file(self.before), file(self.after));
+        (before.is_some() || after.is_some()).then(|| Self { path: self.path.clone(), before, after })
+    }
+}
+
+/// Which differences matter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// All that is on disk, for a rollback.
+    Everything,
+    /// What a user reviews and accepts: nothing that is ignored or omitted.
+    Offered,
+}
+
+/// Lists a folder before what it holds. Equal subtrees are not read.
+pub fn compare(
+    store: &Store,
+    before: Option<ObjectId>,
+    after: Option<ObjectId>,
+    scope: Scope,
+) -> Result<Vec<Difference>> {
+    let mut differences = Vec::new();
+    compare_below(store, &FilePath::default(), (before, after), scope, &mut differences)?;
+    Ok(differences)
+}
+
+fn compare_below(
+    store: &Store,
+    folder: &FilePath,
+    ids: (Option<ObjectId>, Option<ObjectId>),
+    scope: Scope,
+    differences: &mut Vec<Difference>,
+) -> Result<()> {
+    if ids.0 == ids.1 {
+        return Ok(());
+    }
+    let (old, new) = (Tree::load(store, ids.0)?, Tree::load(store, ids.1)?);
+    for name in old.0.keys().chain(new.0.keys()).collect::<BTreeSet<_>>() {
+        let (old, new) = (old.0.get(name), new.0.get(name));
+        let omitted = [old, new].into_iter().flatten().any(|entry| entry.node == Node::Omitted);
+        if old == new || (omitted && scope == Scope::Offered) {
+            continue;
+        }
+        let node = |entry: Option<&Entry>| {
+            entry.filter(|entry| scope == Scope::Everything || !entry.ignored).map(|entry| entry.node)
+        };
+        let (path, before, after) = (folder.child(name), node(old), node(new));
+        let differs = match (before, after, scope) {
+            (Some(Node::Folder { mode, .. }), Some(Node::Folder { mode: new_mode, .. }), Scope::Everything) => {
+                mode != new_mode
+            }
+            _ => !Node::same(before, after),
+        };
+        if differs {
+            differences.push(Difference { path: path.clone(), before, after });
+        }
+        if !omitted {
+            compare_below(store, &path, (before.and_then(Node::tree), after.and_then(Node::tree)), scope, differences)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,118 @@
+//! Changes a folder to match a list of differences, each file by a temporary name and a rename.
+
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
+
+use super::scan::open_file;
+use super::store::{Store, copy_hashing, hash};
+use super::tree::{Difference, Node};
+use crate::problem::{FileContext, Problem, Result};
+use crate::run::FilePath;
+
+/// Where the content of files comes from.
+#[derive(Clone, Copy)]
+pub struct Blobs<'a> {
+    pub store: &'a Store,
+    /// The folder that was scanned, which still holds the files too large to save.
+    pub unsaved_in: &'a Path,
+}
+
+impl Blobs<'_> {
+    fn copy_to(&self, path: &FilePath, node: Node, target: &mut impl Write) -> Result<()> {
+        match node {
+            Node::File { id, saved: false, .. } => {
+                let source = self.unsaved_in.join(path.as_path());
+                let (found, _) = open_file(&source).and_then(|file| copy_hashing(file, target)).at("copy", &source)?;
+                if found != id {
+                    let cause = format!("{path} is too large to be saved, and has changed since");
+                    return Err(Problem::new(cause, "Try again once nothing is writing to it."));
+                }
+                Ok(())
+            }
+            _ => node.blob().map_or(Ok(()), |id| self.store.copy_to(id, target, path.as_path())),
+        }
+    }
+
+    pub fn read(&self, path: &FilePath, node: Option<Node>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        node.map(|node| self.copy_to(path, node, &mut bytes)).transpose()?;
+        Ok(bytes)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flush {
+    /// Each file reaches the disk before it replaces the old one.
+    EachFile,
+    Never,
+}
+
+/// Fixed for a path, so that a file left by a crash can be found again.
+pub fn temporary_path(path: &Path) -> PathBuf {
+    path.with_file_name(format!(".foredeck-{:?}.tmp", hash(path.as_os_str().as_bytes())))
+}
+
+/// The differences must list a folder before what it holds. A folder is removed only if empty.
+pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, flush: Flush) -> Result<()> {
+    let full = |difference: &Difference| top.join(difference.path.as_path());
+    let is_folder = |node: Option<Node>| node.is_some_and(Node::is_folder);
+    for difference in differences.iter().rev() {
+        let path = full(difference);
+        let removed = match (difference.before, difference.after) {
+            (Some(Node::Folder { .. }), after) if !is_folder(after) => fs::remove_dir(&path),
+            (Some(before), after) if !before.is_folder() && (after.is_none() || is_folder(after)) => {
+                fs::remove_file(&path)
+            }
+            _ => Ok(()),
+        };
+        match removed {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty && difference.after.is_none() => {}
+            removed => removed.at("remove", &path)?,
+        }
+    }
+    for difference in
+        differences.iter().filter(|difference| is_folder(difference.after) && !is_folder(difference.before))
+    {
+        fs::create_dir(full(difference)).at("create", &full(difference))?;
+    }
+    differences.par_iter().try_for_each(|difference| match difference.after {
+        Some(node) if node.blob().is_some() => replace(&full(difference), &difference.path, node, blobs, flush),
+        _ => Ok(()),
+    })?;
+    // Last, because a read-only folder takes no files.
+    for difference in differences.iter().rev() {
+        if let Some(Node::Folder { mode, .. }) = difference.after {
+            fs::set_permissions(full(difference), Permissions::from_mode(mode))
+                .at("set the mode of", &full(difference))?;
+        }
+    }
+    Ok(())
+}
+
+fn replace(full: &Path, path: &FilePath, node: Node, blobs: Blobs<'_>, flush: Flush) -> Result<()> {
+    let temporary = temporary_path(full);
+    let _ = fs::remove_file(&temporary);
+    let written = match node {
+        Node::File { mode, .. } => File::create_new(&temporary).at("write", full).and_then(|mut file| {
+            file.set_permissions(Permissions::from_mode(0o600)).at("write", full)?;
+            blobs.copy_to(path, node, &mut file)?;
+            finish_file(&file, mode, flush).at("write", full)
+        }),
+        _ => symlink(OsStr::from_bytes(&blobs.read(path, Some(node))?), &temporary).at("write", full),
+    };
+    written.and_then(|()| fs::rename(&temporary, full).at("replace", full)).inspect_err(|_| {
+        let _ = fs::remove_file(&temporary);
+    })
+}
+
+fn finish_file(file: &File, mode: u32, flush: Flush) -> io::Result<()> {
+    file.set_permissions(Permissions::from_mode(mode))?;
+    if flush == Flush::EachFile { file.sync_all() } else { Ok(()) }
+}
