@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 
+use super::review::{AcceptArguments, ForkArguments, Selection};
 use crate::run::{ApprovalMode, StepNumber};
 
 /// Supervise several coding agents at once. With no command, opens the dashboard.
@@ -104,13 +105,25 @@ pub enum Command {
         /// Only say what would change
         #[arg(long)]
         dry_run: bool,
+        /// Words for the agent, delivered when the run is resumed
+        #[arg(long, value_name = "TEXT", conflicts_with = "dry_run")]
+        note: Option<String>,
     },
-    /// Merge a run's changes into your checkout
-    Accept {
-        run: String,
-        /// Even though its goal is not met
+    /// Merge a run's changes into your checkout, or commit them to a new branch
+    Accept(AcceptArguments),
+    /// Revert a run's changes in its workspace, and tell the agent with its next message
+    Reject(Selection),
+    /// Merge your checkout's newer changes into a run; conflicts go to the agent
+    Sync { run: String },
+    /// Start a new run from another's files, and print its name
+    Fork(ForkArguments),
+    /// Compare a run with its other attempts and forks
+    Compare { run: String },
+    /// Show disk use per run, and free what holds no unaccepted work
+    Gc {
+        /// Only show
         #[arg(long)]
-        force: bool,
+        dry_run: bool,
     },
     /// End a run and delete its workspace
     Discard {

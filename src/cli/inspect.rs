@@ -6,6 +6,7 @@ use similar::TextDiff;
 use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
+use crate::protocol::{Command, Reply, expect_reply};
 use crate::run::{Approval, PlanStatus, Request, RequestDetail, Run};
 use crate::text::{count, one_line};
 
@@ -40,8 +41,18 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
 
 pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     let run = session.find(name).await?;
+    let reply = session.client.call(Command::Collisions { project: run.assignment.project.clone() }).await?;
+    let mut collisions = expect_reply!(reply, Reply::Collisions(collisions) => collisions)?;
+    collisions.retain(|collision| collision.run == run.id);
     if session.json {
-        output::json(&json::run(&run));
+        let mut value = json::run(&run);
+        value["collisions"] = collisions
+            .iter()
+            .map(
+                |collision| json!({"with": collision.with, "path": collision.path, "same_lines": collision.same_lines}),
+            )
+            .collect();
+        output::json(&value);
         return Ok(());
     }
     let field =
@@ -61,12 +72,24 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     for entry in &run.plan {
         field("Plan", &format!("[{}] {}", if entry.status == PlanStatus::Completed { 'x' } else { ' ' }, entry.text));
     }
+    collisions.iter().for_each(|collision| field("Collision", &collision.label()));
     run.usage.cost.inspect(|cost| field("Cost", &format!("${cost:.2}")));
     run.requests.iter().for_each(|request| field("Needs you", &format!("{} {}", request.id, request.summary)));
     match &run.problem {
         Some(problem) => field("Problem", &problem.to_string()),
         None if run.requests.is_empty() && !run.now().is_empty() => field("Now", run.now()),
         None => {}
+    }
+    Ok(())
+}
+
+pub async fn compare(session: &mut Session, name: &str) -> Result<()> {
+    let (run, runs) = (session.find(name).await?, session.runs(false).await?);
+    let rivals = crate::run::rank_rivals(&run, &runs);
+    if session.json {
+        output::json(&rivals.into_iter().map(json::run).collect());
+    } else {
+        output::table(&crate::run::comparison(&rivals, crate::process::now()));
     }
     Ok(())
 }
@@ -113,7 +136,7 @@ fn card(request: &Request) -> String {
         RequestDetail::Approval(approval) => {
             let command = approval.command.as_ref().map(|command| format!("$ {command}"));
             let folder = approval.folder.as_ref().map(|folder| format!("in {folder}"));
-            let reason = Some(format!("Asks because {}.", approval.reason));
+            let reason = Some(approval.why());
             [command, folder, proposed_diff(approval), approval.arguments.clone(), reason]
                 .into_iter()
                 .flatten()

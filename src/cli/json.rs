@@ -24,6 +24,8 @@ pub fn run(run: &Run) -> Value {
         "plan": run.plan,
         "requests": run.requests.iter().map(|request| request.id).collect::<Vec<_>>(),
         "cost": run.usage.cost,
+        "seconds": run.worked_by(crate::process::now()) / 1000,
+        "forked_from": assignment.fork.as_ref().map(|fork| json!({"run": fork.name, "step": fork.step})),
         "created": run.created,
     })
 }
@@ -44,6 +46,7 @@ pub fn step(run: &Run, FeedEntry { step, text }: &FeedEntry) -> Value {
         "delivery": step.delivery,
         "exit_code": step.exit_code,
         "permission": step.permission,
+        "not_saved": step.not_saved,
         "shared_until": step.shared_until,
         "changes": step.change.map(|change| change.size),
     })

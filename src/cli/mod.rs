@@ -10,6 +10,7 @@ mod output;
 mod review;
 mod session;
 mod start;
+mod upkeep;
 
 use std::process::ExitCode;
 
@@ -82,8 +83,13 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Model { run, model: None } => inspect::models(session, &run).await?,
         Command::Discard { run, force } => decide::steer(session, &run, Order::Discard { force }).await?,
         Command::Diff { run, step } => review::diff(session, &run, step).await?,
-        Command::Rollback { run, to, dry_run } => review::roll_back(session, &run, to, dry_run).await?,
-        Command::Accept { run, force } => review::accept(session, &run, force).await?,
+        Command::Rollback { run, to, dry_run, note } => review::roll_back(session, &run, to, dry_run, note).await?,
+        Command::Accept(arguments) => review::accept(session, arguments).await?,
+        Command::Reject(selection) => review::reject(session, selection).await?,
+        Command::Sync { run } => review::exchange(session, &run, Order::Sync).await?,
+        Command::Fork(arguments) => review::fork(session, arguments).await?,
+        Command::Compare { run } => inspect::compare(session, &run).await?,
+        Command::Gc { dry_run } => upkeep::collect(session, dry_run).await?,
         Command::Run(_) | Command::Shutdown | Command::Supervisor | Command::Keeper { .. } | Command::Mcp { .. } => {}
     }
     Ok(ExitCode::SUCCESS)

@@ -42,15 +42,6 @@ pub fn complain(level: &str, problem: &Problem) {
     note(&format!("{level}: {problem}"));
 }
 
-/// Rows with each column as wide as its widest cell.
 pub fn table(rows: &[Vec<String>]) {
-    use unicode_width::UnicodeWidthStr;
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max().unwrap_or(0);
-    let widths: Vec<_> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    for row in rows {
-        let cells =
-            row.iter().zip(&widths).map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.width())));
-        line(cells.collect::<String>().trim_end());
-    }
+    crate::text::columns(rows).iter().for_each(|row| line(row));
 }

@@ -1,15 +1,62 @@
-//! `diff`, `rollback` and `accept`.
+//! Commands on a run's files: `diff`, `rollback`, `accept`, `reject`, `sync` and `fork`.
 
 use std::io::IsTerminal;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Component, Path, PathBuf};
 
+use clap::Args;
 use serde_json::json;
 
-use super::output;
 use super::session::Session;
-use crate::problem::Result;
+use super::{json, output};
+use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{ChangeSize, StepNumber};
+use crate::run::{Bytes, Destination, Extent, FilePath, Pick, Run, StepNumber};
 use crate::text::{count, name_some};
+
+#[derive(Args)]
+pub struct Selection {
+    pub run: String,
+    /// Only these files or folders
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Only this hunk of the one PATH, counted from 1 as `diff` prints them. Repeatable
+    #[arg(long = "hunk", value_name = "N", requires = "paths")]
+    hunks: Vec<usize>,
+}
+
+#[derive(Args)]
+pub struct AcceptArguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// Commit to this new branch instead, leaving your files alone
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// The commit's message; by default it is made from the task
+    #[arg(long, short, value_name = "TEXT", requires = "branch")]
+    message: Option<String>,
+    /// Even though its goal is not met
+    #[arg(long)]
+    force: bool,
+    /// Take the run's latest accept back out of your checkout
+    #[arg(long, conflicts_with_all = ["paths", "branch", "force"])]
+    undo: bool,
+}
+
+#[derive(Args)]
+pub struct ForkArguments {
+    run: String,
+    /// What the new run should do differently
+    text: Option<String>,
+    /// The step; by default the files as they are
+    #[arg(long, value_name = "N")]
+    at: Option<StepNumber>,
+    /// By default the same agent
+    #[arg(long)]
+    agent: Option<String>,
+    #[arg(long)]
+    name: Option<String>,
+}
 
 pub async fn diff(session: &mut Session, name: &str, step: Option<StepNumber>) -> Result<()> {
     let run = session.find(name).await?.id;
@@ -31,8 +78,14 @@ pub async fn diff(session: &mut Session, name: &str, step: Option<StepNumber>) -
     Ok(())
 }
 
-pub async fn roll_back(session: &mut Session, name: &str, to: StepNumber, dry_run: bool) -> Result<()> {
-    let report = expect_reply!(session.steer(name, Order::RollBack { to, dry_run }).await?, Reply::RolledBack(report) => report)?;
+pub async fn roll_back(
+    session: &mut Session,
+    name: &str,
+    to: StepNumber,
+    dry_run: bool,
+    note: Option<String>,
+) -> Result<()> {
+    let report = expect_reply!(session.steer(name, Order::RollBack { to, dry_run, note }).await?, Reply::RolledBack(report) => report)?;
     let files = count(report.changes.len(), "file");
     let headline = match dry_run {
         true => format!("Rolling {name} back to step {to} would change {files}."),
@@ -43,12 +96,76 @@ pub async fn roll_back(session: &mut Session, name: &str, to: StepNumber, dry_ru
     Ok(())
 }
 
-pub async fn accept(session: &mut Session, name: &str, force: bool) -> Result<()> {
-    let effects =
-        expect_reply!(session.steer(name, Order::Accept { force }).await?, Reply::Accepted(effects) => effects)?;
-    let headline =
-        format!("Accepted {name} into your checkout: {}, {}.", count(effects.len(), "file"), ChangeSize::of(&effects));
-    let text = effects.iter().fold(headline, |text, effect| format!("{text}\n  {}", effect.path));
-    session.print(&json!({"name": name, "changes": effects}), &text);
+/// A path as git takes it: from the current folder. Links are not followed, and it need not exist.
+fn in_project(run: &Run, path: &Path) -> Result<FilePath> {
+    let mut full = PathBuf::new();
+    for component in std::env::current_dir().map_err(Problem::internal)?.join(path).components() {
+        if component == Component::ParentDir {
+            full.pop();
+        } else {
+            full.push(component);
+        }
+    }
+    let inside = full.strip_prefix(&run.assignment.workspace).or(full.strip_prefix(&run.assignment.project));
+    let outside =
+        |_| Problem::new(format!("{} is outside the project", path.display()), "Name a file that the run changed.");
+    Ok(Bytes(inside.map_err(outside)?.to_owned().into_os_string().into_vec()))
+}
+
+async fn picks(session: &mut Session, selection: &Selection) -> Result<Vec<Pick>> {
+    let run = session.find(&selection.run).await?;
+    let paths = selection.paths.iter().map(|path| in_project(&run, path)).collect::<Result<Vec<_>>>()?;
+    let path = match paths.as_slice() {
+        _ if selection.hunks.is_empty() => {
+            return Ok(paths.into_iter().map(|path| Pick { path, lines: None }).collect());
+        }
+        [path] => path,
+        _ => return Err(Problem::usage("--hunk goes with one path", "Name the file whose hunks you mean.")),
+    };
+    let reply = session.client.call(Command::Review { run: run.id, extent: Extent::Run }).await?;
+    let files = expect_reply!(reply, Reply::Review { files, .. } => files)?;
+    let file = files.iter().find(|file| file.change.path == *path);
+    let mut picks = Vec::new();
+    for &number in &selection.hunks {
+        let file = file.filter(|file| (1..=file.hunks.len()).contains(&number));
+        let missing =
+            || Problem::new(format!("{path} has no hunk {number}"), "`foredeck diff` shows its hunks; the first is 1.");
+        picks.extend(file.ok_or_else(missing)?.picks(Some(number - 1)));
+    }
+    Ok(picks)
+}
+
+pub async fn exchange(session: &mut Session, name: &str, order: Order) -> Result<()> {
+    let outcome = expect_reply!(session.steer(name, order).await?, Reply::Outcome(outcome) => outcome)?;
+    let changes =
+        outcome.changes.iter().map(|change| format!("\n  {}  +{} −{}", change.path, change.added, change.removed));
+    let conflicts = outcome.conflicts.iter().map(|path| format!("\n  conflict: {path}"));
+    session.print(&json!(outcome), &format!("{}.{}", outcome.summary, changes.chain(conflicts).collect::<String>()));
     Ok(())
+}
+
+pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result<()> {
+    let AcceptArguments { selection, branch, message, force, undo } = arguments;
+    let destination = branch.map_or(Destination::Checkout, |name| Destination::Branch { name, message });
+    let order = if undo {
+        Order::UndoAccept
+    } else {
+        Order::Accept { picks: picks(session, &selection).await?, destination, force }
+    };
+    exchange(session, &selection.run, order).await
+}
+
+pub async fn reject(session: &mut Session, selection: Selection) -> Result<()> {
+    let picks = picks(session, &selection).await?;
+    exchange(session, &selection.run, Order::Reject { picks }).await
+}
+
+pub async fn fork(session: &mut Session, arguments: ForkArguments) -> Result<()> {
+    let (name, agent) = (arguments.name.unwrap_or_default(), arguments.agent.unwrap_or_default());
+    let run = session.find(&arguments.run).await?.id;
+    let reply =
+        session.client.call(Command::Fork { run, at: arguments.at, name, agent, instruction: arguments.text }).await?;
+    let run = expect_reply!(reply, Reply::Run(run) => *run)?;
+    session.print(&json::run(&run), run.name());
+    run.problem.map_or(Ok(()), Err)
 }

@@ -7,7 +7,7 @@ use rusqlite::{Connection, OptionalExtension, Params, params};
 
 use super::Durability;
 use crate::problem::{Problem, Result};
-use crate::run::{Event, Record, RequestId, Run, RunId, Sequence, StepNumber, Timestamp};
+use crate::run::{CheckpointId, Event, Record, RequestId, Run, RunId, Sequence, StepNumber, Timestamp};
 
 /// Covers the tables, the events in them and the store's objects.
 const FORMAT_VERSION: u32 = 1;
@@ -169,6 +169,19 @@ impl Database {
 
     pub fn after(&self, sequence: Sequence, limit: usize) -> Result<Vec<Record>> {
         self.records("sequence > ? ORDER BY sequence LIMIT ?", params![storable(sequence), limit])
+    }
+
+    pub fn changing_steps(&self, run: RunId, limit: usize) -> Result<Vec<Record>> {
+        let condition = "run = ? AND event ->> '$.step.change' IS NOT NULL ORDER BY step DESC, sequence DESC LIMIT ?";
+        self.records(condition, params![run.0, limit])
+    }
+
+    pub fn checkpoints(&self, run: RunId) -> Result<Vec<CheckpointId>> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT DISTINCT coalesce(event ->> '$.checkpoint.checkpoint', event ->> '$.step.checkpoint') AS id
+             FROM events WHERE run = ? AND id IS NOT NULL",
+        )?;
+        query.query_and_then([run.0], |row| row.get::<_, String>(0)?.parse().map_err(Problem::internal))?.collect()
     }
 
     pub fn steps(&self, run: RunId, steps: RangeInclusive<StepNumber>, until: Option<Sequence>) -> Result<Vec<Record>> {

@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use tokio::sync::{oneshot, watch};
 
 use crate::problem::{Problem, Result};
-use crate::run::{Event, Record, RequestId, Run, RunId, Sequence, StepNumber, Timestamp};
+use crate::run::{CheckpointId, Event, Feed, Record, RequestId, Run, RunId, Sequence, Step, StepNumber, Timestamp};
 use database::Database;
 
 /// Whether a write must survive a power cut before it is acknowledged. All survive a crash.
@@ -88,6 +88,18 @@ impl Journal {
         until: Option<Sequence>,
     ) -> Result<Vec<Record>> {
         self.ask(move |database| database.steps(run, steps, until)).await
+    }
+
+    /// The latest form of each of the newest steps that carry a diff, oldest first.
+    pub async fn changing_steps(&self, run: RunId, limit: usize) -> Result<Vec<Step>> {
+        let records = self.ask(move |database| database.changing_steps(run, limit)).await?;
+        let feed = Feed::of(records.iter().rev().map(|record| &record.event));
+        Ok(feed.entries.into_values().map(|entry| entry.step).collect())
+    }
+
+    /// Every checkpoint that a run's events name.
+    pub async fn checkpoints(&self, run: RunId) -> Result<Vec<CheckpointId>> {
+        self.ask(move |database| database.checkpoints(run)).await
     }
 
     pub async fn run_of_request(&self, request: RequestId) -> Result<Option<RunId>> {

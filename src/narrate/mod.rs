@@ -74,3 +74,9 @@ pub fn changes(effects: &[FileEffect]) -> String {
     };
     crate::text::capitalized(&verbs.into_iter().filter_map(part).collect::<Vec<_>>().join(", "))
 }
+
+/// One line for several reads and searches.
+pub fn fold(steps: &[&crate::run::Step]) -> String {
+    let files: std::collections::BTreeSet<_> = steps.iter().flat_map(|step| &step.files).collect();
+    format!("Looked at {} in {} steps", name_some(&files.into_iter().collect::<Vec<_>>(), 3), steps.len())
+}

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::problem::Result;
 use crate::process::Environment;
 use crate::run::{
-    Assignment, Bytes, Decision, FileChange, FileEffect, FilePath, ModelChoice, Record, RequestId, RollbackReport, Run,
-    RunId, Sequence, StepNumber,
+    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, ModelChoice, Outcome, Pick,
+    Record, RequestId, ReviewFile, RollbackReport, Run, RunId, Sequence, StepNumber,
 };
 
 /// Raised when a client and a supervisor of different builds could misunderstand each other.
@@ -50,6 +50,11 @@ pub enum Command {
     },
     /// An empty name or agent is chosen by the supervisor, as is the workspace.
     Start(Box<Assignment>),
+    /// Starts several runs of one task, and replies with them.
+    Attempt {
+        assignment: Box<Assignment>,
+        attempts: usize,
+    },
     List {
         project: Option<PathBuf>,
     },
@@ -69,11 +74,27 @@ pub enum Command {
         first: StepNumber,
         last: StepNumber,
     },
-    /// Of one step, or of the whole run.
-    Changes {
+    Review {
         run: RunId,
-        step: Option<StepNumber>,
+        extent: Extent,
     },
+    Collisions {
+        project: PathBuf,
+    },
+    /// Measures each run's workspace, and frees what holds no unaccepted work.
+    Collect {
+        project: PathBuf,
+        dry_run: bool,
+    },
+    /// Without a step, from the run's files as they are. An empty name or agent is chosen by the supervisor.
+    Fork {
+        run: RunId,
+        at: Option<StepNumber>,
+        name: String,
+        agent: String,
+        instruction: Option<String>,
+    },
+    /// Of one step, or of the whole run.
     Patch {
         run: RunId,
         step: Option<StepNumber>,
@@ -97,13 +118,47 @@ pub enum Command {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
-    Say { text: String, now: bool },
+    Say {
+        text: String,
+        now: bool,
+    },
     Pause,
     Resume,
-    ChooseModel { model: String },
-    RollBack { to: StepNumber, dry_run: bool },
-    Accept { force: bool },
-    Discard { force: bool },
+    ChooseModel {
+        model: String,
+    },
+    RollBack {
+        to: StepNumber,
+        dry_run: bool,
+        note: Option<String>,
+    },
+    /// No picks stand for all the changes.
+    Accept {
+        picks: Vec<Pick>,
+        destination: Destination,
+        force: bool,
+    },
+    UndoAccept,
+    Reject {
+        picks: Vec<Pick>,
+    },
+    Sync,
+    MarkViewed {
+        paths: Vec<String>,
+        checkpoint: Option<CheckpointId>,
+    },
+    MarkSeen {
+        step: StepNumber,
+    },
+    /// The user is about to edit the workspace: pauses a run that is working.
+    BeginEditing,
+    /// Makes a step of what the user changed.
+    EndEditing {
+        resume: bool,
+    },
+    Discard {
+        force: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,12 +175,24 @@ pub enum Reply {
     Project(PathBuf),
     Agents(Vec<AgentOffer>),
     Run(Box<Run>),
-    Runs { runs: Vec<Run>, sequence: Sequence },
+    Runs {
+        runs: Vec<Run>,
+        sequence: Sequence,
+    },
     Records(Vec<Record>),
-    Changes(Vec<FileChange>),
-    Patch { patch: Bytes, left_out: Vec<FilePath> },
+    /// `checkpoint` holds the later side of the files.
+    Review {
+        files: Vec<ReviewFile>,
+        checkpoint: Option<CheckpointId>,
+    },
+    Collisions(Vec<Collision>),
+    Collected(Collection),
+    Patch {
+        patch: Bytes,
+        left_out: Vec<FilePath>,
+    },
     RolledBack(RollbackReport),
-    Accepted(Vec<FileEffect>),
+    Outcome(Outcome),
     Text(String),
 }
 
@@ -139,9 +206,34 @@ pub struct AgentOffer {
     pub models: Vec<ModelChoice>,
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Collection {
+    pub runs: Vec<DiskUse>,
+    /// Bytes in the project's checkpoint store before, and of those the ones that no run needs.
+    pub store: u64,
+    pub store_freed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DiskUse {
+    pub name: String,
+    pub bytes: u64,
+    /// Why the workspace stays. Without a reason it is removed.
+    pub kept_because: Option<String>,
+}
+
 impl Command {
     /// Whether an agent's own processes are refused this.
     pub fn decides_or_steers(&self) -> bool {
-        matches!(self, Self::Shutdown | Self::Start(_) | Self::Decide { .. } | Self::Steer { .. })
+        matches!(
+            self,
+            Self::Shutdown
+                | Self::Attempt { .. }
+                | Self::Fork { .. }
+                | Self::Collect { .. }
+                | Self::Start(_)
+                | Self::Decide { .. }
+                | Self::Steer { .. }
+        )
     }
 }

@@ -88,6 +88,8 @@ pub struct FileVersion {
     /// Permission bits; absent for a symbolic link and where an agent did not say.
     pub mode: Option<u32>,
     pub size: u64,
+    /// Absent for an edit that is only proposed.
+    pub id: Option<super::ObjectId>,
     pub content: Content,
 }
 
@@ -116,7 +118,7 @@ impl FileChange {
 
 impl FileVersion {
     pub fn text(text: &str) -> Self {
-        Self { mode: None, size: text.len() as u64, content: Content::Text(text.into()) }
+        Self { mode: None, id: None, size: text.len() as u64, content: Content::Text(text.into()) }
     }
 }
 
@@ -138,6 +140,8 @@ impl fmt::Display for ChangeSize {
 pub struct FileEffect {
     pub path: FilePath,
     pub kind: EffectKind,
+    /// False for a file that is now too large for checkpoints.
+    pub saved: bool,
     pub added: usize,
     pub removed: usize,
 }
@@ -168,6 +172,8 @@ pub struct RollbackReport {
     pub not_covered: Vec<FilePath>,
     /// Refs in the workspace that keep the commits made since.
     pub kept_branches: Vec<String>,
+    /// Steps since then whose effects may lie outside the workspace.
+    pub not_undone: Vec<String>,
 }
 
 impl RollbackReport {
@@ -179,6 +185,7 @@ impl RollbackReport {
         };
         let uncovered = self.not_covered.iter().map(|path| format!("not covered {path} (left as it is)"));
         let kept = self.kept_branches.iter().map(|name| format!("later commits are kept in {name}"));
-        self.changes.iter().map(change).chain(uncovered).chain(kept).collect()
+        let outside = self.not_undone.iter().map(|step| format!("not undone  {step}"));
+        outside.chain(self.changes.iter().map(change)).chain(uncovered).chain(kept).collect()
     }
 }

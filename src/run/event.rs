@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalMode, ChangeSize, CheckpointId, Decision, Goal, ObjectId, PlanEntry, Request, RequestId, RunId, Sequence,
-    State, Step, StepNumber, Timestamp, Verdict,
+    Acceptance, ApprovalMode, ChangeSize, CheckpointId, Decision, Fork, Goal, ObjectId, PlanEntry, Request, RequestId,
+    RunId, Sequence, State, Step, StepNumber, Timestamp, Verdict,
 };
 use crate::problem::Problem;
 
@@ -57,10 +57,20 @@ pub enum Event {
     Verified(Verdict),
     /// A turn ended with the goal unmet.
     FellShort,
-    /// The checkout was written; the receipt lists what each path held before and after.
-    Accepted {
-        receipt: ObjectId,
+    Accepted(Acceptance),
+    /// The newest accept was taken back; the receipt is that of writing the checkout again.
+    AcceptUndone {
+        receipt: Option<ObjectId>,
     },
+    /// Files were marked as viewed as they are in this checkpoint, or unmarked.
+    Viewed {
+        paths: Vec<String>,
+        checkpoint: Option<CheckpointId>,
+    },
+    /// The user has looked at the feed up to this step.
+    Seen(StepNumber),
+    /// The workspace was deleted to free space, or made again from the newest checkpoint.
+    Shelved(bool),
 }
 
 impl Event {
@@ -87,9 +97,19 @@ pub struct Assignment {
     pub model: Option<String>,
     /// A git revision to start from instead of the checkout's files.
     pub from: Option<String>,
+    pub fork: Option<Fork>,
+    /// The name that the attempts at one task share.
+    pub attempts: Option<String>,
 }
 
 impl Assignment {
+    /// The task's first line as the subject, and the whole task below it if that leaves something out.
+    pub fn commit_message(&self) -> String {
+        let task = self.task.trim();
+        let subject = crate::text::one_line(task.lines().next().unwrap_or_default(), 72);
+        if subject == task { subject } else { format!("{subject}\n\n{task}") }
+    }
+
     pub fn check(&self) -> Result<(), Problem> {
         if self.task.trim().is_empty() {
             return Err(Problem::usage("the task is empty", "Say what the agent should do."));
@@ -155,4 +175,7 @@ pub struct Note {
     pub text: String,
     /// The user's message that shows whether this was delivered.
     pub step: Option<StepNumber>,
+    /// It goes with the next message, and starts no turn of its own.
+    #[serde(default)]
+    pub can_wait: bool,
 }

@@ -38,8 +38,4 @@ impl Feed {
     pub fn first(&self) -> Option<StepNumber> {
         self.entries.keys().next().copied()
     }
-
-    pub fn last(&self) -> Option<StepNumber> {
-        self.entries.keys().next_back().copied()
-    }
 }

@@ -7,6 +7,7 @@ mod feed;
 mod ids;
 mod progress;
 mod request;
+mod review;
 mod state;
 mod step;
 
@@ -17,6 +18,7 @@ pub use feed::*;
 pub use ids::*;
 pub use progress::*;
 pub use request::*;
+pub use review::*;
 pub use state::*;
 pub use step::*;
 

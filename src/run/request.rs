@@ -62,6 +62,12 @@ pub enum Decision {
     Answer { text: String },
 }
 
+impl Approval {
+    pub fn why(&self) -> String {
+        format!("Asks because {}.", self.reason)
+    }
+}
+
 impl Request {
     pub fn kind(&self) -> &'static str {
         match self.detail {

@@ -6,8 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Assignment, ChangeSize, CheckpointId, Conversation, Event, Head, Note, ObjectId, PlanEntry, PlanStatus, Progress,
-    Request, RequestId, Rollback, RunId, Speaker, Step, StepNumber, StepStatus, Timestamp, Usage, Verdict,
+    Acceptance, Assignment, ChangeSize, CheckpointId, Conversation, Event, Head, Note, ObjectId, PlanEntry, PlanStatus,
+    Progress, Request, RequestId, Rollback, RunId, Speaker, Step, StepKind, StepNumber, StepStatus, Timestamp, Usage,
+    Verdict,
 };
 use crate::problem::Problem;
 
@@ -69,8 +70,19 @@ pub struct Run {
     pub verdict: Option<Verdict>,
     pub false_completions: usize,
     pub usage: Usage,
-    /// One for each accept, oldest first.
-    pub receipts: Vec<ObjectId>,
+    /// Oldest first.
+    pub acceptances: Vec<Acceptance>,
+    /// Of the last time that the checkout was written.
+    pub last_receipt: Option<ObjectId>,
+    /// The checkpoint in which each file was marked as viewed.
+    pub viewed: BTreeMap<String, CheckpointId>,
+    pub seen: StepNumber,
+    pub is_shelved: bool,
+    /// The newest step at which the goal was met.
+    pub last_passed: Option<StepNumber>,
+    /// Milliseconds at work up to `updated`. Waiting for the user does not count.
+    pub worked: u64,
+    pub updated: Timestamp,
 }
 
 impl Run {
@@ -79,6 +91,7 @@ impl Run {
     }
 
     pub fn apply(&mut self, at: Timestamp, event: &Event) {
+        (self.worked, self.updated) = (self.worked_by(at), at);
         match event {
             Event::Created(assignment) => {
                 self.assignment = (**assignment).clone();
@@ -104,12 +117,28 @@ impl Run {
             Event::Closed { request, .. } => self.requests.retain(|open| open.id != *request),
             Event::Queued(note) => self.outbox.push(note.clone()),
             Event::Requeued(texts) => {
-                self.outbox.splice(..0, texts.iter().map(|text| Note { text: text.clone(), step: None }));
+                self.outbox
+                    .splice(..0, texts.iter().map(|text| Note { text: text.clone(), step: None, can_wait: false }));
             }
             Event::Delivered { notes } => drop(self.outbox.drain(..self.outbox.len().min(*notes))),
             Event::Verified(verdict) => self.verdict = Some(verdict.clone()),
             Event::FellShort => self.false_completions += 1,
-            Event::Accepted { receipt } => self.receipts.push(*receipt),
+            Event::Accepted(acceptance) => {
+                if let Acceptance::Checkout { receipt } = acceptance {
+                    self.last_receipt = Some(*receipt);
+                }
+                self.acceptances.push(acceptance.clone());
+            }
+            Event::AcceptUndone { receipt } => {
+                self.acceptances.pop();
+                self.last_receipt = receipt.or(self.last_receipt);
+            }
+            Event::Viewed { paths, checkpoint: Some(checkpoint) } => {
+                self.viewed.extend(paths.iter().map(|path| (path.clone(), *checkpoint)))
+            }
+            Event::Viewed { paths, checkpoint: None } => self.viewed.retain(|path, _| !paths.contains(path)),
+            Event::Seen(step) => self.seen = self.seen.max(*step),
+            Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
         }
     }
 
@@ -122,6 +151,9 @@ impl Run {
             self.running.insert(step.number, step.summary.clone());
         } else {
             self.running.remove(&step.number);
+        }
+        if (step.kind, step.status) == (StepKind::Verify, StepStatus::Ok) && self.is_goal_met() {
+            self.last_passed = self.last_passed.max(Some(step.number));
         }
         if step.checkpoint.is_some() {
             self.unsaved.remove(&step.number);
@@ -140,6 +172,28 @@ impl Run {
 
     pub fn request(&self, id: RequestId) -> Option<&Request> {
         self.requests.iter().find(|request| request.id == id)
+    }
+
+    pub fn worked_by(&self, now: Timestamp) -> u64 {
+        let is_at_work = self.updated > 0 && self.state().is_active();
+        self.worked + if is_at_work { now.saturating_sub(self.updated) } else { 0 }
+    }
+
+    /// Whether the two are alternatives, of which one is meant to be accepted.
+    pub fn is_rival_of(&self, other: &Self) -> bool {
+        let family = |run: &Self| run.assignment.fork.as_ref().map_or(run.id, |fork| fork.run);
+        let is_fork_of = |run: &Self, other: &Self| family(run) == other.id;
+        (self.assignment.attempts.is_some() && self.assignment.attempts == other.assignment.attempts)
+            || family(self) == family(other)
+            || is_fork_of(self, other)
+            || is_fork_of(other, self)
+    }
+
+    /// Whether a branch of the user's holds all of these files' changes.
+    pub fn is_in_branch(&self, tree: ObjectId) -> bool {
+        self.acceptances
+            .iter()
+            .any(|acceptance| matches!(acceptance, Acceptance::Branch { files, .. } if *files == Some(tree)))
     }
 
     pub fn unaccepted(&self) -> ChangeSize {

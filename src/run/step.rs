@@ -27,6 +27,12 @@ pub struct Step {
     pub permission: Option<Permission>,
     #[serde(skip_serializing_if = "is_default")]
     pub milliseconds: Option<u64>,
+    /// It may have effects that a rollback does not undo.
+    #[serde(skip_serializing_if = "is_default")]
+    pub irreversible: bool,
+    /// Files that it changed which are too large for checkpoints.
+    #[serde(skip_serializing_if = "is_default")]
+    pub not_saved: Vec<String>,
     /// The files after this step; absent until it has ended and they have been saved.
     #[serde(skip_serializing_if = "is_default")]
     pub checkpoint: Option<CheckpointId>,
@@ -110,6 +116,8 @@ pub enum Permission {
     },
     /// The agent did not ask.
     Unasked,
+    /// The user made the change.
+    Own,
 }
 
 impl Step {
@@ -144,6 +152,9 @@ impl Step {
         let acts = matches!(self.kind, StepKind::Edit | StepKind::Command | StepKind::Fetch);
         if acts && self.permission == Some(Permission::Unasked) {
             remarks.push("unasked".to_owned());
+        }
+        if !self.not_saved.is_empty() {
+            remarks.push(format!("not saved: {}", crate::text::name_some(&self.not_saved, 1)));
         }
         if self.shared_until.is_some() {
             remarks.push("shared checkpoint".to_owned());

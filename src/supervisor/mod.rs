@@ -1,5 +1,6 @@
 //! The supervisor: one per user, started on demand. It owns the agents, so closing a terminal stops nothing.
 
+mod collect;
 mod connection;
 mod hub;
 mod names;

@@ -9,11 +9,7 @@ const FILLER: &[&str] = &["a", "an", "and", "can", "for", "in", "it", "of", "on"
 pub fn choose(given: &str, task: &str, taken: &[String]) -> Result<String> {
     let is_free = |name: &String| !taken.contains(name);
     if given.is_empty() {
-        let stem = from_task(task);
-        return Ok(std::iter::once(stem.clone())
-            .chain((2..).map(|number| format!("{stem}-{number}")))
-            .find(is_free)
-            .unwrap_or(stem));
+        return Ok(numbered(&from_task(task), taken));
     }
     let is_plain = given.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character));
     if !is_plain || given.starts_with(['-', '.']) || given.chars().count() > LONGEST {
@@ -23,6 +19,12 @@ pub fn choose(given: &str, task: &str, taken: &[String]) -> Result<String> {
     Some(given.to_owned()).filter(is_free).ok_or_else(|| {
         Problem::new(format!("this project already has a run named `{given}`"), "Choose another name, or leave it out.")
     })
+}
+
+/// The stem, or the stem with the first number that makes it free.
+pub fn numbered(stem: &str, taken: &[String]) -> String {
+    let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
+    names.find(|name| !taken.contains(name)).unwrap_or_default()
 }
 
 fn from_task(task: &str) -> String {

@@ -5,14 +5,18 @@ use std::sync::Arc;
 
 use super::hub::Hub;
 use super::runner::Job;
-use super::start;
+use super::runner::Opening;
+use super::{collect, start};
 use crate::acp::Profile;
 use crate::config::{Settings, suggestion};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{AgentOffer, Command, Reply, expect_reply};
-use crate::run::{Bytes, Feed, Run, RunId, Step, StepNumber};
-use crate::workspace::{Git, History, Span};
+use crate::run::{Assignment, Bytes, Extent, Feed, Run, RunId, State, Step, StepKind, StepNumber};
+use crate::workspace::{Git, History, Span, find_collisions};
+
+/// How far back hunks are traced to the steps that made them.
+const STEPS_TRACED: usize = 1000;
 
 pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -> Result<Reply> {
     match command {
@@ -20,16 +24,33 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
             blocking(move || Git::new(&environment).find_project(&folder)).await.map(Reply::Project)
         }
         Command::Agents { project } => agents(&hub, &project, &environment).await.map(Reply::Agents),
-        Command::Start(assignment) => start::start(&hub, *assignment, environment).await,
+        Command::Start(assignment) => {
+            start::start(&hub, Assignment { fork: None, ..*assignment }, Opening::default(), environment).await
+        }
+        Command::Attempt { assignment, attempts } => start::attempt(&hub, *assignment, attempts, environment).await,
         Command::List { project } => {
             let (runs, sequence) = hub.journal.runs(project.as_deref()).await?;
             Ok(Reply::Runs { runs, sequence })
         }
         Command::Find { project, name } => Ok(Reply::Run(Box::new(find(&hub, &project, &name).await?))),
-        Command::Changes { run, step } => {
-            let run = hub.run(run).await?;
-            let Some(span) = span(&hub, &run, step).await? else { return Ok(Reply::Changes(Vec::new())) };
-            blocking(move || history(&hub, &run).changes(span)).await.map(Reply::Changes)
+        Command::Review { run, extent } => review(hub, run, extent).await,
+        Command::Collisions { project } => {
+            let mut runs = hub.journal.runs(Some(&project)).await?.0;
+            runs.retain(|run| !matches!(run.phase, State::Accepted | State::Discarded) && run.unaccepted().files > 0);
+            blocking(move || Ok(Reply::Collisions(find_collisions(&hub.store(&project), &project, &runs)))).await
+        }
+        Command::Collect { project, dry_run } => {
+            collect::collect(&hub, &project, dry_run, &environment).await.map(Reply::Collected)
+        }
+        Command::Fork { run, at, name, agent, instruction } => {
+            let (assignment, notes) = start::plan_fork(&hub, run, at, &environment).await?;
+            let is_same_agent = agent.is_empty() || agent == assignment.agent;
+            let assignment = if is_same_agent {
+                Assignment { name, ..assignment }
+            } else {
+                Assignment { name, agent, model: None, ..assignment }
+            };
+            start::start(&hub, assignment, Opening { events: notes, instruction }, environment).await
         }
         Command::Patch { run, step } => {
             let run = match step {
@@ -47,6 +68,26 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
         }
         _ => Err(Problem::internal("that command belongs to the connection")),
     }
+}
+
+async fn review(hub: Arc<Hub>, run: RunId, extent: Extent) -> Result<Reply> {
+    let mut run = hub.run(run).await?;
+    let (number, mut steps) = match extent {
+        Extent::Step(number) => (Some(number), vec![step(&hub, &run, number).await?]),
+        _ => (None, hub.journal.changing_steps(run.id, STEPS_TRACED).await?),
+    };
+    if number.is_some() {
+        run.viewed.clear();
+    } else {
+        steps.retain(|step| step.kind != StepKind::Rollback && !run.is_rolled_back(step.number));
+    }
+    let Some(span) = span(&hub, &run, number).await? else {
+        return Ok(Reply::Review { files: Vec::new(), checkpoint: None });
+    };
+    let (Span::Between(_, checkpoint) | Span::SinceBase(checkpoint)) = span;
+    let files =
+        blocking(move || history(&hub, &run).review(span, &run.viewed, extent == Extent::SinceViewed, &steps)).await?;
+    Ok(Reply::Review { files, checkpoint: Some(checkpoint) })
 }
 
 fn history(hub: &Hub, run: &Run) -> History {
@@ -79,6 +120,12 @@ pub async fn step(hub: &Hub, run: &Run, number: StepNumber) -> Result<Step> {
 
 /// Nothing where nothing changed.
 async fn span(hub: &Hub, run: &Run, number: Option<StepNumber>) -> Result<Option<Span>> {
+    if run.phase == State::Discarded {
+        return Err(Problem::new(
+            format!("{} was discarded, and its changes with it", run.name()),
+            "`foredeck log` still shows what it did.",
+        ));
+    }
     let Some(number) = number else { return Ok(run.head.map(|head| Span::SinceBase(head.checkpoint))) };
     let step = step(hub, run, number).await?;
     Ok(step.change.zip(step.checkpoint).map(|(change, after)| Span::Between(change.before, after)))
@@ -100,4 +147,9 @@ pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Res
     let mut offers: Vec<_> = Profile::names(&settings).into_iter().map(offer).collect();
     offers.sort_by_key(|offer| (Some(&offer.name) != settings.default_agent.as_ref(), offer.missing.is_some()));
     Ok(offers)
+}
+
+pub fn no_checkpoint(step: StepNumber) -> Problem {
+    let remedy = "It is still under way, or the files could not be saved then. Choose an earlier step.";
+    Problem::new(format!("step {step} has no checkpoint"), remedy)
 }

@@ -3,19 +3,26 @@
 use std::sync::Arc;
 
 use super::hub::Hub;
-use super::runner::Job;
+use super::runner::{Job, Opening, history_note};
 use super::{names, queries};
 use crate::acp::Profile;
 use crate::config::Settings;
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking, now};
-use crate::protocol::Reply;
-use crate::run::{Assignment, Event, Run};
+use crate::protocol::{Reply, expect_reply};
+use crate::run::{Assignment, Event, Feed, Fork, Run, RunId, StepNumber};
 use crate::workspace::{Git, unknown_revision};
 
+const MOST_ATTEMPTS: usize = 20;
+
 /// Replies once the checkout has been copied, so that later edits to it are not in the run.
-pub async fn start(hub: &Arc<Hub>, mut assignment: Assignment, environment: Environment) -> Result<Reply> {
+pub async fn start(
+    hub: &Arc<Hub>,
+    mut assignment: Assignment,
+    opening: Opening,
+    environment: Environment,
+) -> Result<Reply> {
     assignment.check()?;
     let settings = Settings::load(&hub.folders)?;
     if assignment.agent.is_empty() {
@@ -46,7 +53,10 @@ pub async fn start(hub: &Arc<Hub>, mut assignment: Assignment, environment: Envi
 
     let naming = hub.naming.lock().await;
     let taken: Vec<_> = hub.journal.names(&assignment.project).await?.into_iter().map(|(name, _)| name).collect();
-    assignment.name = names::choose(&assignment.name, &assignment.task, &taken)?;
+    assignment.name = match &assignment.fork {
+        Some(fork) if assignment.name.is_empty() => names::numbered(&format!("{}-fork", fork.name), &taken),
+        _ => names::choose(&assignment.name, &assignment.task, &taken)?,
+    };
     // A folder that the journal does not know may be somebody's only copy of their work.
     let mut run = Run::new(hub.new_run_id());
     while hub.folders.run(run.id.0).exists() {
@@ -58,9 +68,63 @@ pub async fn start(hub: &Arc<Hub>, mut assignment: Assignment, environment: Envi
     let created = (now(), Event::Created(Box::new(assignment)));
     run.apply(created.0, &created.1);
     hub.journal.append(&run, &[created], Durability::Synced).await?;
-    let begun = hub.submit(run.id, Job::Begin, Some(environment));
+    let begun = hub.submit(run.id, Job::Begin(opening), Some(environment));
     drop(naming);
     begun.await
+}
+
+/// Starts NAME-1, NAME-2 and so on.
+pub async fn attempt(
+    hub: &Arc<Hub>,
+    assignment: Assignment,
+    attempts: usize,
+    environment: Environment,
+) -> Result<Reply> {
+    if !(1..=MOST_ATTEMPTS).contains(&attempts) {
+        return Err(Problem::usage(
+            format!("{attempts} attempts cannot be started"),
+            format!("Ask for 1 to {MOST_ATTEMPTS}."),
+        ));
+    }
+    // A stem is taken if any run is numbered after it.
+    let names = hub.journal.names(&assignment.project).await?;
+    let stems = names
+        .iter()
+        .filter_map(|(name, _)| name.rsplit_once('-'))
+        .filter(|(_, number)| number.parse::<usize>().is_ok());
+    let stem =
+        names::choose(&assignment.name, &assignment.task, &stems.map(|(stem, _)| stem.to_owned()).collect::<Vec<_>>())?;
+    let mut runs = Vec::new();
+    for number in 1..=attempts {
+        let assignment = Assignment {
+            name: format!("{stem}-{number}"),
+            attempts: Some(stem.clone()),
+            fork: None,
+            ..assignment.clone()
+        };
+        runs.push(expect_reply!(start(hub, assignment, Opening::default(), environment.clone()).await?, Reply::Run(run) => *run)?);
+    }
+    Ok(Reply::Runs { runs, sequence: *hub.journal.newest().borrow() })
+}
+
+/// The assignment of a fork, and the events that tell its agent what came before.
+pub async fn plan_fork(
+    hub: &Arc<Hub>,
+    run: RunId,
+    at: Option<StepNumber>,
+    environment: &Environment,
+) -> Result<(Assignment, Vec<Event>)> {
+    let run = expect_reply!(hub.submit(run, Job::Save, Some(environment.clone())).await?, Reply::Run(run) => *run)?;
+    let step = at.unwrap_or(run.last_step);
+    let checkpoint = match at {
+        Some(step) => queries::step(hub, &run, step).await?.checkpoint,
+        None => run.head.map(|head| head.checkpoint),
+    };
+    let checkpoint = checkpoint.ok_or_else(|| queries::no_checkpoint(step))?;
+    let records = hub.journal.steps(run.id, step.saturating_sub(400)..=step, None).await?;
+    let note = history_note(&run, step, &Feed::of(records.iter().map(|record| &record.event)));
+    let fork = Fork { run: run.id, name: run.name().to_owned(), step, checkpoint };
+    Ok((Assignment { fork: Some(fork), from: None, ..run.assignment }, note.into_iter().collect()))
 }
 
 async fn first_installed(hub: &Hub, assignment: &Assignment, environment: &Environment) -> Result<String> {

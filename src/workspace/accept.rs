@@ -8,12 +8,24 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use serde::{Deserialize, Serialize};
+
 use super::merge::inspect;
 use super::store::Store;
 use super::tree::{Difference, Node};
 use super::write::{self, Blobs, Flush};
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::ObjectId;
+
+#[derive(Serialize, Deserialize)]
+pub struct Receipt {
+    /// Makes two equal accepts two receipts, which `settle` must tell apart.
+    pub at: u64,
+    /// What each path of the checkout held before and after.
+    pub writes: Vec<Difference>,
+    /// How the base moved.
+    pub accepted: Vec<Difference>,
+}
 
 pub struct Landing<'a> {
     pub store: &'a Store,
@@ -23,16 +35,15 @@ pub struct Landing<'a> {
 
 impl Landing<'_> {
     /// Gives the receipt. Call [`Self::settle`] once the journal has it.
-    pub fn write(&self, writes: &[Difference], blobs: Blobs<'_>) -> Result<ObjectId> {
-        // The time makes two equal accepts two receipts, which `settle` must tell apart.
-        let receipt = self.store.put_json(&(crate::process::now(), writes))?;
+    pub fn write(&self, receipt: &Receipt, blobs: Blobs<'_>) -> Result<ObjectId> {
+        let (writes, receipt) = (&receipt.writes, self.store.put_json(receipt)?);
         let overwritten = writes.iter().filter_map(|write| write.before?.blob());
         overwritten.chain([receipt]).try_for_each(|id| self.store.make_durable(id))?;
         File::create(&self.marker)
             .and_then(|mut marker| marker.write_all(receipt.to_string().as_bytes()).and_then(|()| marker.sync_all()))
             .at("write", &self.marker)?;
         if let Err(problem) = write::apply(self.checkout, writes, blobs, Flush::EachFile) {
-            self.settle(&[]).map_err(|second| {
+            self.settle(None).map_err(|second| {
                 Problem::new(
                     format!("{}; putting the other files back failed too: {}", problem.cause, second.cause),
                     "Fix that, then run `foredeck shutdown`: they are put back when Foredeck next starts.",
@@ -43,15 +54,11 @@ impl Landing<'_> {
         Ok(receipt)
     }
 
-    pub fn read_receipt(&self, receipt: ObjectId) -> Result<Vec<Difference>> {
-        Ok(self.store.get_json::<(u64, Vec<Difference>)>(receipt)?.1)
-    }
-
     /// Finishes an accept that the journal holds, and takes back one that it does not.
-    pub fn settle(&self, recorded: &[ObjectId]) -> Result<()> {
+    pub fn settle(&self, recorded: Option<ObjectId>) -> Result<()> {
         let Ok(text) = fs::read_to_string(&self.marker) else { return Ok(()) };
-        if let Some(receipt) = text.parse().ok().filter(|receipt| !recorded.contains(receipt)) {
-            self.take_back(&self.read_receipt(receipt)?)?;
+        if let Some(receipt) = text.parse().ok().filter(|&receipt| Some(receipt) != recorded) {
+            self.take_back(&self.store.get_json::<Receipt>(receipt)?.writes)?;
         }
         fs::remove_file(&self.marker).at("remove", &self.marker)
     }

@@ -32,11 +32,16 @@ fn version(store: &Store, node: Option<Node>, budget: &mut u64) -> Result<Option
             } else {
                 Content::TooLarge
             };
-            Some(FileVersion { mode: Some(mode), size, content })
+            Some(FileVersion { mode: Some(mode), id: Some(id), size, content })
         }
         Some(Node::Link { id }) => {
             let target = store.get(id)?;
-            Some(FileVersion { mode: None, size: target.len() as u64, content: Content::Link(Bytes(target)) })
+            Some(FileVersion {
+                mode: None,
+                id: Some(id),
+                size: target.len() as u64,
+                content: Content::Link(Bytes(target)),
+            })
         }
         _ => None,
     })
@@ -71,7 +76,7 @@ impl LineCounter {
                 (_, None) => EffectKind::Deleted,
                 _ => EffectKind::Changed,
             };
-            FileEffect { path: file.path.clone(), kind, added, removed }
+            FileEffect { path: file.path.clone(), kind, saved: file.after.is_none_or(Node::is_covered), added, removed }
         };
         files.iter().map(effect).collect()
     }

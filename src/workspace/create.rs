@@ -3,22 +3,63 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::coverage::Known;
 use super::repository::{self, GitHead};
 use super::scan::{Findings, Place, ScanRules, Scanner};
-use super::tree::{Node, Scope, compare};
+use super::select::graft;
+use super::tree::{Difference, Node, Scope, compare};
 use super::write::{self, Blobs, Flush};
 use super::{Base, Checkpoint, Workspace};
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{Head, ObjectId};
+use crate::run::{CheckpointId, Head, ObjectId};
 
 impl Workspace {
-    /// Copies the checkout as it is, or the revision `from`, and takes checkpoint 0.
-    pub fn create(&mut self, from: Option<&str>) -> Result<Head> {
-        // No agent has run here yet, so whatever is here is from an attempt that failed.
+    fn make_empty(&self) -> Result<()> {
+        // No agent has run here since, so whatever is here is from an attempt that failed.
         if self.top.exists() {
             fs::remove_dir_all(&self.top).at("remove", &self.top)?;
         }
-        fs::create_dir_all(&self.top).at("create", &self.top)?;
+        fs::create_dir_all(&self.top).at("create", &self.top)
+    }
+
+    /// Makes the workspace from a checkpoint, on that checkpoint's base. `source` is the workspace
+    /// that it was taken in, which has the agent's commits and the files too large to save.
+    pub fn create_from(&mut self, checkpoint: CheckpointId, source: &Path) -> Result<Head> {
+        let Checkpoint { tree, mut base, head, left_out } = self.load(checkpoint)?;
+        self.make_empty()?;
+        let mut files = compare(&self.store, None, Some(tree), Scope::Everything)?;
+        files.retain(|file| file.after != Some(Node::Omitted));
+        let (saved, large): (Vec<_>, Vec<_>) =
+            files.into_iter().partition(|file| file.after.is_some_and(Node::is_covered));
+        let copy = |files: &[Difference], unsaved_in| {
+            write::apply(&self.top, files, Blobs { store: &self.store, unsaved_in }, Flush::Never)
+        };
+        copy(&saved, source)?;
+        let mut lost = large;
+        lost.retain(|file| {
+            [source, &self.checkout].into_iter().all(|folder| copy(std::slice::from_ref(file), folder).is_err())
+        });
+        // Out of the base too, or accept would take their absence for a deletion.
+        base.tree = graft(&self.store, base.tree, &lost.iter().map(Difference::reversed).collect::<Vec<_>>())?;
+
+        let forbidden = [self.user_folders()?, vec![source.to_owned()]].concat();
+        let nested =
+            left_out.iter().filter(|path| path.as_path().ends_with(".git")).filter_map(|path| path.as_path().parent());
+        for path in nested.chain([Path::new("")]) {
+            let origins = [source, &self.checkout].map(|top| below(top, path));
+            if let Some(origin) = origins.iter().find(|origin| origin.join(".git").exists()) {
+                repository::copy(&self.git, origin, &below(&self.top, path), &forbidden)?;
+            }
+        }
+        // The commit may have gone with the source; the files are what matters.
+        let _ = head.restore(&self.git, &self.top);
+        repository::refresh_index(&self.git, &self.top)?;
+        self.checkpoint_on(base)
+    }
+
+    /// Copies the checkout as it is, or the revision `from`, and takes checkpoint 0.
+    pub fn create(&mut self, from: Option<&str>) -> Result<Head> {
+        self.make_empty()?;
         match from {
             Some(revision) => self.copy_revision(revision)?,
             None => self.copy_checkout()?,
@@ -29,23 +70,22 @@ impl Workspace {
         self.save(&Checkpoint { tree, base, head, left_out: findings.left_out })
     }
 
-    pub(super) fn scan_checkout(&self) -> Result<(ObjectId, Findings)> {
+    pub(super) fn scan_checkout(&self, base: Option<ObjectId>) -> Result<(ObjectId, Findings)> {
+        let base = base.map(|base| Known::of_tree(&self.store, base)).transpose()?;
         let place = Place::Checkout { global_excludes: self.git.global_excludes(&self.checkout) };
-        let rules = ScanRules { store: &self.store, git: &self.git, limits: self.limits, base: None, place };
+        let rules = ScanRules { store: &self.store, git: &self.git, limits: self.limits, base: base.as_ref(), place };
         Scanner::default().scan(&self.checkout, &rules)
     }
 
     fn copy_checkout(&self) -> Result<()> {
-        let (tree, findings) = self.scan_checkout()?;
+        let (tree, findings) = self.scan_checkout(None)?;
         let mut files = compare(&self.store, None, Some(tree), Scope::Everything)?;
         files.retain(|file| file.after != Some(Node::Omitted));
         write::apply(&self.top, &files, Blobs { store: &self.store, unsaved_in: &self.checkout }, Flush::Never)?;
         let forbidden = self.user_folders()?;
         for path in findings.repositories.iter().map(|path| path.as_path()).chain([Path::new("")]) {
-            let (source, target) = (self.checkout.join(path), self.top.join(path));
-            let (source, target) = (source.components().as_path(), target.components().as_path());
-            repository::copy(&self.git, source, target, &forbidden)?;
-            repository::refresh_index(&self.git, target)?;
+            repository::copy(&self.git, &below(&self.checkout, path), &below(&self.top, path), &forbidden)?;
+            repository::refresh_index(&self.git, &below(&self.top, path))?;
         }
         Ok(())
     }
@@ -64,6 +104,11 @@ impl Workspace {
         let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&common);
         Ok(vec![self.checkout.clone(), main.to_owned()])
     }
+}
+
+/// Without the trailing slash that joining an empty path leaves.
+fn below(top: &Path, path: &Path) -> PathBuf {
+    top.join(path).components().collect()
 }
 
 pub fn unknown_revision(revision: &str) -> Problem {

@@ -20,13 +20,19 @@ impl Git {
 
     /// Git with no hooks, no prompts and no optional writes to the index.
     pub fn command(&self, folder: &Path) -> Command {
+        let mut command = self.with_hooks(folder);
+        command.args(["-c", "core.hooksPath=/dev/null"]);
+        command
+    }
+
+    fn with_hooks(&self, folder: &Path) -> Command {
         let mut command = Command::new("git");
         command
             .current_dir(folder)
             .env_clear()
             .envs(&self.environment.0)
             .envs([("GIT_OPTIONAL_LOCKS", "0"), ("GIT_TERMINAL_PROMPT", "0"), ("LC_ALL", "C")])
-            .args(["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"])
+            .args(["-c", "core.fsmonitor=false"])
             .stdin(Stdio::null());
         command
     }
@@ -45,6 +51,10 @@ impl Git {
     /// Where git keeps one of its own files, which depends on worktrees and submodules.
     pub fn own_path(&self, top: &Path, name: &str) -> Result<PathBuf> {
         Ok(top.join(path_from(self.run(top, &["rev-parse", "--git-path", name])?)))
+    }
+
+    pub fn hooks_folder(&self, top: &Path) -> Result<PathBuf> {
+        Ok(top.join(path_from(finish(self.with_hooks(top).args(["rev-parse", "--git-path", "hooks"]), "rev-parse")?)))
     }
 
     /// Nothing if there is no such commit, as in a repository with none yet.

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::changes::{changed_files, with_content};
+use super::changes::changed_files;
 use super::store::Store;
 use super::tree::Difference;
 use super::write::Blobs;
 use super::{Checkpoint, patch};
 use crate::problem::Result;
-use crate::run::{CheckpointId, FileChange, FilePath};
+use crate::run::{CheckpointId, FilePath};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Span {
@@ -23,17 +23,13 @@ pub struct History {
 }
 
 impl History {
-    fn files(&self, span: Span) -> Result<Vec<Difference>> {
+    pub(super) fn files(&self, span: Span) -> Result<Vec<Difference>> {
         let load = |id| self.store.get_json::<Checkpoint>(id);
         let (before, after) = match span {
             Span::Between(before, after) => (load(before)?.tree, load(after)?.tree),
             Span::SinceBase(id) => load(id).map(|checkpoint| (checkpoint.base.tree, checkpoint.tree))?,
         };
         changed_files(&self.store, before, after)
-    }
-
-    pub fn changes(&self, span: Span) -> Result<Vec<FileChange>> {
-        with_content(&self.store, &self.files(span)?)
     }
 
     /// The patch, and the paths left out of it because they were too large to be saved.

@@ -16,7 +16,9 @@ use crate::problem::{FileContext, Problem, Result};
 use crate::run::FilePath;
 
 /// Larger files are not merged line by line.
-const LARGEST_MERGE: u64 = 64 << 20;
+pub const LARGEST_MERGE: u64 = 64 << 20;
+/// Opens a conflict in a file.
+pub const RUN_MARKER: &str = "<<<<<<< this run";
 
 #[derive(Default)]
 pub struct Merge {
@@ -28,6 +30,8 @@ pub struct Merge {
 pub struct Conflict {
     pub path: FilePath,
     pub reason: &'static str,
+    /// The write that would put conflict markers into the file, if it is text.
+    pub marked: Option<Difference>,
 }
 
 /// What is at a path now. A file is saved, so that overwriting it can be undone.
@@ -86,7 +90,7 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     fn conflict(&mut self, path: &FilePath, reason: &'static str) {
-        self.merge.conflicts.push(Conflict { path: path.clone(), reason });
+        self.merge.conflicts.push(Conflict { path: path.clone(), reason, marked: None });
     }
 
     /// The worst of the folders above a path.
@@ -113,15 +117,23 @@ impl Planner<'_> {
             return Ok(());
         }
         let after = match (*base, current, *result) {
-            _ if parent == Parent::Blocked => Err("a folder above it is now a file or a link"),
+            _ if parent == Parent::Blocked => Err("a folder above it is now a file or a link".into()),
             _ if Node::same(current, *base) => Ok(*result),
             (Some(Node::Folder { .. }), None, _) => Ok(*result),
-            (Some(base), Some(current), Some(result)) => self.merge_file(base, current, result)?.map(Some),
-            (None, ..) => Err("created on both sides, differently"),
-            _ => Err("deleted on one side and changed on the other"),
+            (Some(base), Some(current), None) if base.blob().is_some() && base.blob() == current.blob() => Ok(None),
+            (None, Some(current @ Node::File { mode, .. }), Some(result @ Node::File { .. })) => {
+                let empty = Node::File { mode, id: self.store.put(&[])?, size: 0, saved: true };
+                merge_file(self.store, empty, current, result)?.map(Some)
+            }
+            (Some(base), Some(current), Some(result)) => merge_file(self.store, base, current, result)?.map(Some),
+            (None, ..) => Err("created on both sides, differently".into()),
+            _ => Err("deleted on one side and changed on the other".into()),
         };
         match after {
-            Err(reason) => self.conflict(path, reason),
+            Err(Clash { reason, marked }) => {
+                let marked = marked.map(|node| Difference { path: path.clone(), before: current, after: Some(node) });
+                self.merge.conflicts.push(Conflict { path: path.clone(), reason, marked });
+            }
             Ok(after) if Node::same(after, current) => {}
             Ok(after) => {
                 self.create_parents(path)?;
@@ -145,41 +157,6 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn merge_file(&self, base: Node, current: Node, result: Node) -> Result<Result<Node, &'static str>> {
-        let (
-            Node::File { mode: base_mode, id: base_id, .. },
-            Node::File { mode: current_mode, id: current_id, size: current_size, .. },
-            Node::File { mode: result_mode, id: result_id, size: result_size, saved },
-        ) = (base, current, result)
-        else {
-            return Ok(Err("changed on both sides, and not a plain file on all"));
-        };
-        // Each permission bit that the result changed takes the result's value.
-        let changed = base_mode ^ result_mode;
-        let mode = (current_mode & !changed) | (result_mode & changed);
-        if current_id == base_id || current_id == result_id {
-            return Ok(Ok(Node::File { mode, id: result_id, size: result_size, saved }));
-        }
-        if result_id == base_id {
-            return Ok(Ok(Node::File { mode, id: current_id, size: current_size, saved: true }));
-        }
-        if !base.is_covered() || !saved || current_size.max(result_size) > LARGEST_MERGE {
-            return Ok(Err("changed on both sides, and too large to merge"));
-        }
-        let [base, current, result] =
-            [self.store.get(base_id)?, self.store.get(current_id)?, self.store.get(result_id)?];
-        if [&base, &current, &result].into_iter().any(|bytes| is_binary(bytes)) {
-            return Ok(Err("a binary file that changed on both sides"));
-        }
-        let merge = TextMerge::from_lines(base.as_slice(), current.as_slice(), result.as_slice());
-        if merge.is_conflicted() {
-            return Ok(Err("the same lines changed on both sides"));
-        }
-        let mut merged = Vec::new();
-        merge.to_writer(&mut merged).map_err(Problem::internal)?;
-        Ok(Ok(Node::File { mode, id: self.store.put(&merged)?, size: merged.len() as u64, saved: true }))
-    }
-
     /// A file can take a folder's place only if the plan empties that folder.
     fn check_replaced_folders(&mut self) -> Result<()> {
         let removed: BTreeSet<_> =
@@ -188,6 +165,7 @@ impl Planner<'_> {
             self.merge.writes.iter().filter(|write| write.before.is_some_and(Node::is_folder) && write.after.is_some());
         for path in replaced.map(|write| write.path.clone()).collect::<Vec<_>>() {
             if !self.is_emptied(&path, &removed)? {
+                self.merge.writes.retain(|write| write.path != path);
                 self.conflict(&path, "a file replaces this folder, which holds other files");
             }
         }
@@ -206,4 +184,62 @@ impl Planner<'_> {
         }
         Ok(true)
     }
+}
+
+pub struct Clash {
+    reason: &'static str,
+    marked: Option<Node>,
+}
+
+impl From<&'static str> for Clash {
+    fn from(reason: &'static str) -> Self {
+        Self { reason, marked: None }
+    }
+}
+
+/// The merged text, and whether it is free of conflict markers. Nothing for binary content.
+pub fn merge_text(base: &[u8], ours: &[u8], theirs: &[u8]) -> Option<(Vec<u8>, bool)> {
+    if [base, ours, theirs].into_iter().any(is_binary) {
+        return None;
+    }
+    let (mut merge, mut merged) = (TextMerge::from_lines(base, ours, theirs), Vec::new());
+    // Markers are only ever kept by a sync, where our side is the run's.
+    merge
+        .labels("before", RUN_MARKER.trim_start_matches(['<', ' ']), "the user's checkout")
+        .to_writer(&mut merged)
+        .ok()?;
+    Some((merged, !merge.is_conflicted()))
+}
+
+pub fn merge_file(store: &Store, base: Node, current: Node, result: Node) -> Result<Result<Node, Clash>> {
+    let (
+        Node::File { mode: base_mode, id: base_id, .. },
+        Node::File { mode: current_mode, id: current_id, size: current_size, .. },
+        Node::File { mode: result_mode, id: result_id, size: result_size, saved },
+    ) = (base, current, result)
+    else {
+        return Ok(Err("changed on both sides, and not a plain file on all".into()));
+    };
+    // Each permission bit that the result changed takes the result's value.
+    let changed = base_mode ^ result_mode;
+    let mode = (current_mode & !changed) | (result_mode & changed);
+    if current_id == base_id || current_id == result_id {
+        return Ok(Ok(Node::File { mode, id: result_id, size: result_size, saved }));
+    }
+    if result_id == base_id {
+        return Ok(Ok(Node::File { mode, id: current_id, size: current_size, saved: true }));
+    }
+    if !base.is_covered() || !saved || current_size.max(result_size) > LARGEST_MERGE {
+        return Ok(Err("changed on both sides, and too large to merge".into()));
+    }
+    let [base, current, result] = [store.get(base_id)?, store.get(current_id)?, store.get(result_id)?];
+    let Some((merged, is_clean)) = merge_text(&base, &current, &result) else {
+        return Ok(Err("a binary file that changed on both sides".into()));
+    };
+    let node = Node::File { mode, id: store.put(&merged)?, size: merged.len() as u64, saved: true };
+    Ok(if is_clean {
+        Ok(node)
+    } else {
+        Err(Clash { reason: "the same lines changed on both sides", marked: Some(node) })
+    })
 }

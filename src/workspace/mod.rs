@@ -3,45 +3,53 @@
 //! Everything here blocks.
 
 mod accept;
+mod branch;
 mod changes;
+mod cleanup;
+mod collisions;
 mod coverage;
 mod create;
+mod exchange;
 mod git;
 mod history;
 mod locate;
 mod merge;
 mod patch;
+#[cfg(test)]
+mod properties;
 mod repository;
 mod restore;
+mod review;
 mod scan;
+mod select;
 mod store;
 mod tree;
 mod write;
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub use branch::BranchRequest;
+pub use cleanup::{disk_use, sweep};
+pub use collisions::find_collisions;
 pub use create::unknown_revision;
+pub use exchange::{Landed, SIDE_COPY};
 pub use git::Git;
 pub use history::{History, Span};
+pub use merge::Conflict;
 pub use store::Store;
 
 use crate::config::Limits;
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{Problem, Result};
 use crate::run::{ChangeSize, CheckpointId, FileEffect, FilePath, Head, ObjectId, RollbackReport};
-use accept::Landing;
 use changes::{LineCounter, changed_files};
 use coverage::Known;
-use merge::Merge;
 use repository::GitHead;
 use restore::Restoration;
 use scan::{Findings, Place, ScanRules, Scanner};
-use tree::{Difference, Scope, compare};
-use write::Blobs;
+use tree::{Difference, Scope};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 struct Checkpoint {
@@ -116,9 +124,8 @@ impl Workspace {
     /// Saves the files as they are now, and says what changed since the previous checkpoint.
     pub fn checkpoint(&mut self, previous: Head) -> Result<(Head, Vec<FileEffect>)> {
         // Should the newest checkpoint be damaged, the journal still knows its base.
-        let base = self
-            .load(previous.checkpoint)
-            .map_or(Base { tree: previous.base, commit: None }, |checkpoint| checkpoint.base);
+        let fallback = |_| Base { tree: previous.base, commit: self.git.commit(&self.checkout, "HEAD") };
+        let base = self.load(previous.checkpoint).map_or_else(fallback, |checkpoint| checkpoint.base);
         let head = self.checkpoint_on(base)?;
         Ok((head, self.effects(previous.files, head.files)))
     }
@@ -169,56 +176,6 @@ impl Workspace {
         Restoration::plan(&self.store, now.files, clean.files, Scope::Offered)?.carry_out(&self.store, &self.top)?;
         self.checkpoint_on(self.load(clean.checkpoint)?.base)
     }
-
-    fn landing(&self) -> Landing<'_> {
-        Landing { store: &self.store, checkout: &self.checkout, marker: accept_marker(&self.top) }
-    }
-
-    /// Merges the run's changes into the checkout. Gives the receipt, and the same files on their new base.
-    pub fn accept(&mut self, now: Head) -> Result<(ObjectId, Head)> {
-        if !self.checkout.is_dir() {
-            return Err(Problem::new(
-                format!("the checkout {} is gone", self.checkout.display()),
-                "Put it back, then accept again.",
-            ));
-        }
-        let mut checkpoint = self.load(now.checkpoint)?;
-        let changes = compare(&self.store, Some(checkpoint.base.tree), Some(checkpoint.tree), Scope::Offered)?;
-        let merge = Merge::plan(&self.store, &changes, &self.checkout)?;
-        if let Some(problem) = merge
-            .conflict_problem("Undo your own change to those files, or tell the agent to match it, then accept again.")
-        {
-            return Err(problem);
-        }
-        checkpoint.base.tree = checkpoint.tree;
-        let head = self.save(&checkpoint)?;
-        let receipt = self.landing().write(&merge.writes, Blobs { store: &self.store, unsaved_in: &self.top })?;
-        Ok((receipt, head))
-    }
-
-    /// The changed files that the checkout does not already have, judged by content.
-    pub fn unaccepted(&self, now: Head) -> Result<Vec<FilePath>> {
-        let merge = Merge::plan(&self.store, &changed_files(&self.store, now.base, now.files)?, &self.checkout)?;
-        let writes = merge.writes.iter().filter_map(Difference::of_files).map(|write| write.path);
-        Ok(writes.chain(merge.conflicts.into_iter().map(|conflict| conflict.path)).collect())
-    }
-
-    /// Finishes an accept whose receipt is among those recorded, and takes back any other.
-    pub fn settle_accept(&self, recorded: &[ObjectId]) -> Result<()> {
-        self.landing().settle(recorded)
-    }
-
-    /// Deletes the workspace. Its checkpoints stay in the store.
-    pub fn remove(&mut self) -> Result<()> {
-        let own = run_folder(&self.top);
-        self.scanner = Scanner::default();
-        if fs::remove_dir_all(own).is_err() && own.exists() {
-            // Module caches, Go's for one, are full of read-only folders.
-            unlock(own);
-            fs::remove_dir_all(own).at("remove", own)?;
-        }
-        Ok(())
-    }
 }
 
 fn run_folder(top: &Path) -> &Path {
@@ -228,10 +185,4 @@ fn run_folder(top: &Path) -> &Path {
 /// Exists while an accept is being written.
 pub fn accept_marker(top: &Path) -> PathBuf {
     run_folder(top).join("accepting")
-}
-
-fn unlock(folder: &Path) {
-    let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).for_each(|entry| unlock(&entry.path()));
 }

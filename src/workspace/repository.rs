@@ -13,6 +13,7 @@ use crate::problem::{FileContext, Result};
 /// Settings that decide what `git status`, `diff`, `commit` and `push` do. Hooks are not carried.
 const CARRIED_SETTINGS: &[&str] = &[
     "branch.",
+    "commit.",
     "core.attributesfile",
     "core.autocrlf",
     "core.eol",
@@ -25,6 +26,7 @@ const CARRIED_SETTINGS: &[&str] = &[
     "core.whitespace",
     "diff.",
     "filter.",
+    "gpg.",
     "index.sparse",
     "lfs.",
     "merge.",
@@ -69,6 +71,12 @@ pub fn copy(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> R
     copy_settings(git, source, &private.join("config"), forbidden)
 }
 
+/// Gives the user's repository the LFS objects that a new commit refers to.
+pub fn return_large_files(git: &Git, scratch: &Path, checkout: &Path) -> Result<()> {
+    let common = checkout.join(git.line(checkout, &["rev-parse", "--git-common-dir"])?);
+    link_folder(&scratch.join(".git/lfs/objects"), &common.join("lfs/objects"))
+}
+
 /// Objects never change, so hard links are safe. Borrowed objects are linked too: no alternates.
 fn link_objects(source: &Path, target: &Path, depth: usize) -> Result<()> {
     for entry in fs::read_dir(source).at("read", source)?.flatten().filter(|entry| entry.file_name() != "info") {
@@ -106,7 +114,8 @@ fn copy_settings(git: &Git, source: &Path, config: &Path, forbidden: &[PathBuf])
     for [scope, setting] in fields.as_chunks().0 {
         let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
         // An identity may come from a global `includeIf` that matches only the checkout's path.
-        let applies = matches!(*scope, "local" | "worktree") || key.starts_with("user.");
+        let applies = matches!(*scope, "local" | "worktree")
+            || ["user.", "commit.", "gpg."].iter().any(|prefix| key.starts_with(prefix));
         if !applies || !CARRIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) {
             continue;
         }

@@ -7,10 +7,11 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use rayon::prelude::*;
+use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use rustix::fs::{Mode, OFlags};
 
 use super::coverage::{IgnoreFiles, IgnoreRules, Index, Known, Stamp};
@@ -23,10 +24,15 @@ use crate::run::{FilePath, ObjectId};
 
 const DEEPEST: usize = 200;
 
+/// The walk recurses, and a thread that waits takes on other folders, so stacks must be deep.
+static THREADS: LazyLock<Result<ThreadPool, ThreadPoolBuildError>> =
+    LazyLock::new(|| ThreadPoolBuilder::new().stack_size(64 << 20).build());
+
 /// Remembers what it hashed, so that the next scan reads only files that changed.
 #[derive(Default)]
 pub struct Scanner {
     memory: FolderMemory,
+    store_generation: u64,
 }
 
 pub struct ScanRules<'a> {
@@ -85,6 +91,9 @@ struct Walk<'a> {
 
 impl Scanner {
     pub fn scan(&mut self, top: &Path, rules: &ScanRules<'_>) -> Result<(ObjectId, Findings)> {
+        if self.store_generation != rules.store.generation() {
+            *self = Self { memory: FolderMemory::default(), store_generation: rules.store.generation() };
+        }
         let walk = Walk { rules, began: SystemTime::now(), findings: Mutex::default() };
         let path = FilePath::default();
         let position = Position {
@@ -96,7 +105,8 @@ impl Scanner {
             tracked: None,
             base: rules.base,
         };
-        let tree = walk.folder(position, list(top).at("read", top)?, &mut self.memory)?;
+        let threads = THREADS.as_ref().map_err(Problem::internal)?;
+        let tree = threads.install(|| walk.folder(position, list(top).at("read", top)?, &mut self.memory))?;
         let mut findings = walk.findings.into_inner().unwrap_or_else(PoisonError::into_inner);
         findings.left_out.sort();
         findings.repositories.sort();

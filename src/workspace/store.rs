@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::Serialize;
@@ -22,6 +23,7 @@ pub struct Store {
     /// Objects that this process wrote or read back whole. Any other is checked before it is
     /// relied on, so one that a power cut emptied is written again.
     sound: Mutex<HashSet<ObjectId>>,
+    generation: AtomicU64,
 }
 
 pub fn hash(bytes: &[u8]) -> ObjectId {
@@ -47,7 +49,7 @@ pub fn copy_hashing(mut from: impl Read, to: &mut impl Write) -> io::Result<(Obj
 
 impl Store {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, sound: Mutex::default() }
+        Self { root, sound: Mutex::default(), generation: AtomicU64::new(0) }
     }
 
     fn sound(&self) -> MutexGuard<'_, HashSet<ObjectId>> {
@@ -122,13 +124,42 @@ impl Store {
                 Err(error).at("copy a saved file to", name)
             }
             _ => {
-                self.sound().remove(&id);
-                Err(Problem::new(
-                    format!("that checkpoint is damaged: {} is missing or altered", self.path(id).display()),
-                    "Choose another step. Checkpoints that do not need this object are unharmed.",
-                ))
+                if self.sound().remove(&id) {
+                    self.generation.fetch_add(1, Ordering::Relaxed);
+                }
+                Err(self.damage(id))
             }
         }
+    }
+
+    pub fn damage(&self, id: ObjectId) -> Problem {
+        Problem::new(
+            format!("that checkpoint is damaged: {} is missing or altered", self.path(id).display()),
+            "Choose another step. Checkpoints that do not need this object are unharmed.",
+        )
+    }
+
+    /// Changes whenever objects may have gone, so that whoever remembers some can forget them.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Relaxed)
+    }
+
+    /// Deletes the other objects, and temporary files that a crash left. Gives their size.
+    pub fn retain(&self, keep: impl Fn(ObjectId) -> bool, dry_run: bool) -> Result<u64> {
+        let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let mut unwanted: Vec<_> = list(&self.root).filter(|path| name(path).starts_with(".tmp")).collect();
+        for folder in list(&self.root) {
+            unwanted
+                .extend(list(&folder).filter(|path| (name(&folder) + &name(path)).parse().is_ok_and(|id| !keep(id))));
+        }
+        let size = unwanted.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
+        if !dry_run {
+            self.sound().clear();
+            self.generation.fetch_add(1, Ordering::Relaxed);
+            unwanted.iter().try_for_each(|path| fs::remove_file(path).at("remove", path))?;
+        }
+        Ok(size)
     }
 
     pub fn get(&self, id: ObjectId) -> Result<Vec<u8>> {

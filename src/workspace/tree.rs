@@ -120,6 +120,13 @@ impl Tree {
     }
 }
 
+pub fn lookup(store: &Store, tree: ObjectId, path: &FilePath) -> Result<Option<Node>> {
+    let top = Some(Node::Folder { mode: 0, id: tree });
+    path.0.split(|&byte| byte == b'/').try_fold(top, |node, name| {
+        Ok(Tree::load(store, node.and_then(Node::tree))?.0.get(name).map(|entry| entry.node))
+    })
+}
+
 /// One path in two trees.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Difference {

@@ -1,6 +1,10 @@
 //! Tests of the real binary, with scripted agents. One test binary keeps builds quick.
 
+mod accept;
 mod bad_input;
+mod checkpoints;
+mod cleanup;
+mod dashboard;
 mod inbox;
 mod lifecycle;
 mod redirect;

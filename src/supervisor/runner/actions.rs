@@ -173,6 +173,7 @@ impl Runner {
         self.recorder.change_step(number, |step| {
             step.kind = tracked.action.kind.into();
             step.summary = tracked.sentence(&[]);
+            step.irreversible = matches!(step.kind, StepKind::Command | StepKind::Fetch | StepKind::Other);
             step.command.clone_from(&tracked.action.command);
             step.files.clone_from(&tracked.action.paths);
             match tracked.course {

@@ -120,10 +120,20 @@ impl Runner {
         if self.run().head.is_none() {
             self.recorder.record(Event::Activity(Some("Copying the project".to_owned())));
             self.recorder.flush(Durability::Streamed).await?;
-            let from = assignment.from.clone();
-            let head = self.in_workspace(move |workspace| workspace.create(from.as_deref())).await;
+            let (from, fork) = (assignment.from.clone(), assignment.fork.clone());
+            let source = match &fork {
+                Some(fork) => self.hub.run(fork.run).await?.assignment.workspace,
+                None => assignment.project.clone(),
+            };
+            let head = self
+                .in_workspace(move |workspace| match fork {
+                    Some(fork) => workspace.create_from(fork.checkpoint, &source),
+                    None => workspace.create(from.as_deref()),
+                })
+                .await;
             self.recorder
                 .record(Event::Checkpoint(head.map_err(|problem| problem.during("the workspace could not be made"))?));
+            self.save().await?;
         }
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(Problem::internal)?;

@@ -32,6 +32,13 @@ impl Scan {
     /// Makes `step` the one that carries this scan's diff.
     pub fn mark(&self, step: &mut Step) {
         step.checkpoint = Some(self.head.checkpoint);
+        step.not_saved = self
+            .effects
+            .iter()
+            .filter(|effect| !effect.saved)
+            .take(FILES_NAMED)
+            .map(|effect| effect.path.to_string())
+            .collect();
         if !self.effects.is_empty() {
             step.change = Some(StepChange { before: self.before.checkpoint, size: ChangeSize::of(&self.effects) });
             step.files = self.effects.iter().take(FILES_NAMED).map(|effect| effect.path.to_string()).collect();
@@ -50,6 +57,16 @@ impl Runner {
         let scanned = self.in_workspace(move |workspace| workspace.checkpoint(before)).await;
         let (head, effects) = scanned.map_err(|problem| problem.during("a checkpoint failed"))?;
         Ok(Scan { before, head, effects })
+    }
+
+    /// Records a change that the user or the supervisor made, as a step that carries its diff.
+    pub(super) async fn record_change(&mut self, head: Head, mut step: Step) -> Result<(StepNumber, Vec<FileEffect>)> {
+        let before = self.head()?;
+        let effects = self.in_workspace(move |workspace| Ok(workspace.effects(before.files, head.files))).await?;
+        let scan = Scan { before, head, effects };
+        scan.mark(&mut step);
+        self.recorder.record(Event::Checkpoint(head));
+        Ok((self.add_step(step), scan.effects))
     }
 
     pub(super) fn schedule_save(&mut self) {
@@ -80,7 +97,7 @@ impl Runner {
 
     /// Takes a checkpoint now. A run with no workspace has nothing to save.
     pub(super) async fn save(&mut self) -> Result<()> {
-        if self.run().head.is_some() {
+        if self.run().head.is_some() && !self.run().is_shelved {
             let scan = self.scan().await?;
             self.assign(&scan);
         }

@@ -13,7 +13,7 @@ const DIGEST_STEPS: u64 = 400;
 
 impl Runner {
     pub(super) fn queue(&mut self, text: String, step: Option<StepNumber>) {
-        self.recorder.record(Event::Queued(Note { text, step }));
+        self.recorder.record(Event::Queued(Note { text, step, can_wait: false }));
     }
 
     /// A refusal carries no words on the wire. With a reason the turn is cancelled, so that the

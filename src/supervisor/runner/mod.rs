@@ -7,12 +7,14 @@ mod actions;
 mod agent;
 mod approvals;
 mod checkpoints;
+mod exchange;
 mod messages;
 mod orders;
 mod prompts;
 mod questions;
 mod recorder;
-mod review;
+mod rollback;
+mod upkeep;
 mod verify;
 
 use std::collections::{BTreeMap, HashMap};
@@ -36,6 +38,7 @@ use actions::ActionStep;
 use agent::Link;
 use approvals::Asker;
 use recorder::Recorder;
+pub use rollback::history_note;
 use verify::Verification;
 
 /// Streamed events wait this long for company before they are written.
@@ -53,8 +56,21 @@ pub struct Input {
     pub reply: Replier,
 }
 
+/// What a new run starts with besides its assignment.
+#[derive(Default)]
+pub struct Opening {
+    pub events: Vec<Event>,
+    pub instruction: Option<String>,
+}
+
 pub enum Job {
-    Begin,
+    Begin(Opening),
+    /// Takes a checkpoint, unless the agent is in the middle of something.
+    Save,
+    /// Frees the workspace if that loses nothing. Replies with the reason if it stays.
+    Shelve {
+        dry_run: bool,
+    },
     Order(Order),
     Decide(RequestId, Decision),
     Tool {
@@ -89,6 +105,8 @@ pub struct Runner {
     flush_due: Option<Instant>,
     last_busy: Instant,
     occupation: Option<Occupation>,
+    /// Holds off a sweep of the store until the journal names all that was saved.
+    store_in_use: Option<tokio::sync::OwnedRwLockReadGuard<()>>,
 }
 
 impl Runner {
@@ -128,6 +146,7 @@ impl Runner {
             flush_due: None,
             last_busy: Instant::now(),
             occupation: None,
+            store_in_use: None,
         })
     }
 
@@ -147,6 +166,9 @@ impl Runner {
         &mut self,
         work: impl FnOnce(&mut Workspace) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        if self.store_in_use.is_none() {
+            self.store_in_use = Some(Arc::clone(&self.hub.sweeping).read_owned().await);
+        }
         let workspace = Arc::clone(&self.workspace);
         blocking(move || work(&mut workspace.lock().unwrap_or_else(PoisonError::into_inner))).await
     }
@@ -194,6 +216,7 @@ impl Runner {
                 );
             let _ = reply.send(flushed.and(result));
         }
+        self.store_in_use.take_if(|_| !self.recorder.has_pending());
         let is_active = self.run().phase.is_active();
         if is_active != self.occupation.is_some() {
             self.occupation = is_active.then(|| self.hub.occupy());
@@ -242,7 +265,12 @@ impl Runner {
         let was_active = self.run().phase.is_active();
         let result = match job {
             Job::Tool { token, call } => return self.use_tool(&token, call, reply),
-            Job::Begin => Ok(Reply::Done),
+            Job::Begin(opening) => {
+                self.begin(opening);
+                Ok(Reply::Done)
+            }
+            Job::Save => self.save_for_fork().await.map(|()| Reply::Done),
+            Job::Shelve { dry_run } => self.shelve(dry_run).await.map(|reason| reason.map_or(Reply::Done, Reply::Text)),
             Job::Order(order) => self.obey(order).await,
             Job::Decide(request, decision) => self.decide(request, decision).await.map(|()| Reply::Done),
             Job::Look => self.look().await,
@@ -269,7 +297,8 @@ impl Runner {
             }
             return Ok(());
         }
-        let has_something_to_say = !self.run().outbox.is_empty() || !self.run().conversation.briefed;
+        let has_something_to_say =
+            self.run().outbox.iter().any(|note| !note.can_wait) || !self.run().conversation.briefed;
         if has_something_to_say {
             self.stop_verification().await?;
         }

@@ -1,6 +1,6 @@
 //! What a user tells a run to do, and what the supervisor does when it starts and exits.
 
-use super::{Runner, prompts};
+use super::{Opening, Runner, prompts};
 use crate::acp::{Profile, Quirk, find_model};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Order, Reply};
@@ -11,16 +11,28 @@ const MODEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 
 impl Runner {
     pub(super) async fn obey(&mut self, order: Order) -> Result<Reply> {
-        if self.run().phase == State::Discarded {
-            return Err(Problem::new(format!("{} was discarded", self.run().name()), "Start a new run."));
+        self.refuse_if_discarded()?;
+        if !matches!(order, Order::Discard { .. } | Order::MarkViewed { .. } | Order::MarkSeen { .. } | Order::Pause) {
+            self.unshelve().await?;
         }
         match order {
             Order::Say { text, now } => self.say(text, now).await?,
             Order::Pause => self.pause().await?,
             Order::Resume => self.resume()?,
             Order::ChooseModel { model } => self.choose_model(&model).await?,
-            Order::RollBack { to, dry_run } => return self.roll_back(to, dry_run).await.map(Reply::RolledBack),
-            Order::Accept { force } => return self.accept(force).await.map(Reply::Accepted),
+            Order::RollBack { to, dry_run: true, .. } => return self.preview_rollback(to).await.map(Reply::RolledBack),
+            Order::RollBack { to, note, .. } => return self.roll_back(to, note).await.map(Reply::RolledBack),
+            Order::Accept { picks, destination, force } => {
+                return self.accept(picks, destination, force).await.map(Reply::Outcome);
+            }
+            Order::UndoAccept => return self.undo_accept().await.map(Reply::Outcome),
+            Order::Reject { picks } => return self.reject(picks).await.map(Reply::Outcome),
+            Order::Sync => return self.sync().await.map(Reply::Outcome),
+            Order::MarkViewed { paths, checkpoint } => self.recorder.record(Event::Viewed { paths, checkpoint }),
+            Order::MarkSeen { step } => self.recorder.record(Event::Seen(step)),
+            Order::BeginEditing if self.run().phase.is_active() => self.pause().await?,
+            Order::BeginEditing => self.save().await?,
+            Order::EndEditing { resume } => self.note_own_edits(resume).await?,
             Order::Discard { force } => self.discard(force).await?,
         }
         Ok(Reply::Done)
@@ -33,6 +45,13 @@ impl Runner {
         if now && self.run().phase.is_active() {
             self.halt().await;
         }
+        self.post(text);
+        self.wake();
+        Ok(())
+    }
+
+    /// Puts the user's words in the feed and the outbox.
+    pub(super) fn post(&mut self, text: String) {
         let step = self.add_step(Step {
             speaker: Some(Speaker::User),
             delivery: Some(Delivery::Queued),
@@ -40,12 +59,17 @@ impl Runner {
         });
         self.recorder.add_text(step, &text);
         self.queue(text, Some(step));
-        self.wake();
-        Ok(())
+    }
+
+    pub(super) fn begin(&mut self, opening: Opening) {
+        opening.events.into_iter().for_each(|event| self.recorder.record(event));
+        if let Some(instruction) = opening.instruction.filter(|instruction| !instruction.trim().is_empty()) {
+            self.post(instruction);
+        }
     }
 
     /// Closes any alert, and lets a run that has stopped go on.
-    fn wake(&mut self) {
+    pub(super) fn wake(&mut self) {
         self.withdraw(|request, _| request.is_alert());
         self.controller = Default::default();
         if !self.run().phase.is_active() {
@@ -119,8 +143,7 @@ impl Runner {
 
     /// After a crash: takes back a half-written accept, and closes what was under way.
     pub(super) async fn recover(&mut self) -> Result<()> {
-        let receipts = self.run().receipts.clone();
-        self.in_workspace(move |workspace| workspace.settle_accept(&receipts)).await?;
+        self.settle_accept().await?;
         if !self.run().phase.is_active() {
             return Ok(());
         }

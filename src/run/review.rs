@@ -1,0 +1,187 @@
+//! Reviewing a run's changes, and choosing among them.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    CheckpointId, FileChange, FileEffect, FilePath, ObjectId, Permission, Run, RunId, State, StepNumber, Timestamp,
+};
+use crate::lines::Comparison;
+
+/// Changes this close together are one hunk, as in a patch.
+pub const HUNK_CONTEXT: usize = 3;
+
+/// Which changes to show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Extent {
+    Step(StepNumber),
+    /// All that is not accepted yet.
+    Run,
+    /// For each file, what changed after it was marked as viewed.
+    SinceViewed,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReviewFile {
+    pub change: FileChange,
+    pub renamed_from: Option<FilePath>,
+    /// It has not changed since it was marked.
+    pub viewed: bool,
+    pub hunks: Vec<Hunk>,
+}
+
+/// Lines `old` of the earlier file became lines `new` of the later one. Both count from 0.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hunk {
+    pub old: Range<usize>,
+    pub new: Range<usize>,
+    pub authors: Vec<Author>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Author {
+    pub step: StepNumber,
+    pub permission: Option<Permission>,
+}
+
+impl Author {
+    pub fn label(&self) -> String {
+        let by = match &self.permission {
+            Some(Permission::User) => ", approved by you",
+            Some(Permission::Policy { .. }) => ", allowed by policy",
+            Some(Permission::Unasked) => ", ran unasked",
+            Some(Permission::Own) => ", your own edit",
+            _ => "",
+        };
+        format!("step {}{by}", self.step)
+    }
+}
+
+impl ReviewFile {
+    pub fn new(change: FileChange) -> Self {
+        let hunk = |operations: &Vec<similar::DiffOp>| {
+            let mut changed = operations.iter().filter(|operation| operation.tag() != similar::DiffTag::Equal);
+            let first = changed.next()?;
+            let last = changed.next_back().unwrap_or(first);
+            let (old, new) =
+                (first.old_range().start..last.old_range().end, first.new_range().start..last.new_range().end);
+            Some(Hunk { old, new, authors: Vec::new() })
+        };
+        let hunks = change
+            .texts()
+            .map(|(old, new)| Comparison::new(old, new).hunks(HUNK_CONTEXT).iter().filter_map(hunk).collect());
+        Self { change, renamed_from: None, viewed: false, hunks: hunks.unwrap_or_default() }
+    }
+
+    /// One hunk, or without an index the whole file. A rename goes as a whole.
+    pub fn picks(&self, hunk: Option<usize>) -> Vec<Pick> {
+        let versions =
+            [&self.change.before, &self.change.after].map(|version| version.as_ref().and_then(|version| version.id));
+        let lines = hunk.and_then(|index| self.hunks.get(index)).filter(|_| self.renamed_from.is_none());
+        let lines = lines.map(|hunk| PickedLines { versions, old: hunk.old.clone(), new: hunk.new.clone() });
+        let old_name = self.renamed_from.clone().map(|path| Pick { path, lines: None });
+        old_name.into_iter().chain([Pick { path: self.change.path.clone(), lines }]).collect()
+    }
+}
+
+/// A file, a folder or one hunk, to accept or to reject.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pick {
+    pub path: FilePath,
+    pub lines: Option<PickedLines>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PickedLines {
+    /// The two contents that the user saw. With any others, the line numbers mean nothing.
+    pub versions: [Option<ObjectId>; 2],
+    pub old: Range<usize>,
+    pub new: Range<usize>,
+}
+
+/// Where accepted changes go.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    #[default]
+    Checkout,
+    /// Without a message, one is made from the task.
+    Branch { name: String, message: Option<String> },
+}
+
+/// An accept that has not been undone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Acceptance {
+    /// The receipt lists what each path held before and after.
+    Checkout { receipt: ObjectId },
+    /// `files` is set if the commit holds all of that tree's changes.
+    Branch { name: String, commit: String, files: Option<ObjectId> },
+}
+
+/// What an accept, a rejection, an undo or a sync did.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub summary: String,
+    pub changes: Vec<FileEffect>,
+    pub conflicts: Vec<FilePath>,
+}
+
+/// A file that a run and somebody else both changed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Collision {
+    pub run: RunId,
+    /// Another run's name, or nothing for the user's checkout.
+    pub with: Option<String>,
+    pub path: FilePath,
+    /// Otherwise the two would merge.
+    pub same_lines: bool,
+}
+
+impl Collision {
+    pub fn label(&self) -> String {
+        let other = self.with.as_deref().unwrap_or("your checkout");
+        match self.same_lines {
+            true => format!("{other} changes the same lines of {}", self.path),
+            false => format!("{other} changes other lines of {}", self.path),
+        }
+    }
+}
+
+/// Where a forked run begins.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fork {
+    pub run: RunId,
+    pub name: String,
+    pub step: StepNumber,
+    pub checkpoint: CheckpointId,
+}
+
+/// A run and its alternatives: the most verified first, and among those the smallest change.
+pub fn rank_rivals<'a>(run: &Run, runs: impl IntoIterator<Item = &'a Run>) -> Vec<&'a Run> {
+    let mut rivals: Vec<_> =
+        runs.into_iter().filter(|other| run.is_rival_of(other) && other.phase != State::Discarded).collect();
+    rivals.sort_by_key(|run| {
+        (std::cmp::Reverse(run.progress().verified), run.unaccepted().added + run.unaccepted().removed)
+    });
+    rivals
+}
+
+/// A table with a header row.
+pub fn comparison(runs: &[&Run], now: Timestamp) -> Vec<Vec<String>> {
+    let row = |run: &&Run| {
+        vec![
+            run.name().to_owned(),
+            run.assignment.agent.clone(),
+            run.state().to_string(),
+            run.progress().label().unwrap_or_else(|| "no goal".to_owned()),
+            format!("{} {}", crate::text::count(run.unaccepted().files, "file"), run.unaccepted()),
+            run.usage.cost.map_or("unknown".to_owned(), |cost| format!("${cost:.2}")),
+            crate::text::duration(run.worked_by(now)),
+        ]
+    };
+    let header = ["NAME", "AGENT", "STATE", "PROGRESS", "CHANGES", "COST", "TIME"].map(str::to_owned).to_vec();
+    std::iter::once(header).chain(runs.iter().map(row)).collect()
+}

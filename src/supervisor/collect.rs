@@ -1,0 +1,48 @@
+//! `gc`: frees workspaces and stored objects that hold no unaccepted work.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::hub::Hub;
+use super::runner::Job;
+use crate::problem::Result;
+use crate::process::{Environment, blocking};
+use crate::protocol::{Collection, DiskUse, Reply};
+use crate::run::{Acceptance, State};
+use crate::workspace::{disk_use, sweep};
+
+/// Only folders that the journal records are looked at.
+pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment: &Environment) -> Result<Collection> {
+    let mut runs = Vec::new();
+    for run in
+        hub.journal.runs(Some(project)).await?.0.iter().filter(|run| run.phase != State::Discarded && !run.is_shelved)
+    {
+        let folder = hub.folders.run(run.id.0);
+        let bytes = blocking(move || Ok(disk_use(&folder))).await?;
+        let kept_because = match hub.submit(run.id, Job::Shelve { dry_run }, Some(environment.clone())).await {
+            Ok(Reply::Text(reason)) => Some(reason),
+            Ok(_) => None,
+            Err(problem) => Some(problem.cause),
+        };
+        runs.push(DiskUse { name: run.name().to_owned(), bytes, kept_because });
+    }
+
+    let _alone = hub.sweeping.write().await;
+    let (mut checkpoints, mut receipts) = (Vec::new(), Vec::new());
+    for run in hub.journal.runs(Some(project)).await?.0.into_iter().filter(|run| run.phase != State::Discarded) {
+        checkpoints.extend(hub.journal.checkpoints(run.id).await?);
+        checkpoints.extend(run.assignment.fork.map(|fork| fork.checkpoint));
+        receipts.extend(run.acceptances.into_iter().filter_map(|acceptance| match acceptance {
+            Acceptance::Checkout { receipt } => Some(receipt),
+            Acceptance::Branch { .. } => None,
+        }));
+        // An accept that could not be taken back yet still needs what it overwrote.
+        let marker = std::fs::read_to_string(crate::workspace::accept_marker(&run.assignment.workspace));
+        receipts.extend(marker.ok().and_then(|receipt| receipt.parse::<crate::run::ObjectId>().ok()));
+    }
+    let (store, folder) = (hub.store(project), hub.folders.store(project));
+    blocking(move || {
+        Ok(Collection { runs, store: disk_use(&folder), store_freed: sweep(&store, &checkpoints, &receipts, dry_run)? })
+    })
+    .await
+}

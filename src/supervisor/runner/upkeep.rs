@@ -1,0 +1,104 @@
+//! Looking at a run's workspace, and getting rid of it without losing work.
+
+use super::Runner;
+use crate::journal::Durability;
+use crate::problem::{Problem, Result};
+use crate::protocol::Reply;
+use crate::run::{Event, Run, State, Step, StepKind, StepStatus};
+use crate::text::name_some;
+
+impl Runner {
+    fn has_files(&self) -> bool {
+        self.run().head.is_some() && !self.run().is_shelved && self.run().assignment.workspace.is_dir()
+    }
+
+    pub(super) async fn look(&mut self) -> Result<Reply> {
+        let head = if self.has_files() { Some(self.scan().await?.head) } else { self.run().head };
+        Ok(Reply::Run(Box::new(Run { head, ..self.run().clone() })))
+    }
+
+    pub(super) async fn save_for_fork(&mut self) -> Result<()> {
+        self.refuse_if_discarded()?;
+        if self.has_files() { self.save().await } else { Ok(()) }
+    }
+
+    pub(super) fn refuse_if_discarded(&self) -> Result<()> {
+        let discarded = || Problem::new(format!("{} was discarded", self.run().name()), "Start a new run.");
+        (self.run().phase != State::Discarded).then_some(()).ok_or_else(discarded)
+    }
+
+    /// What only this run has. If its workspace is gone, the newest checkpoint still holds that.
+    async fn unaccepted_work(&mut self) -> Result<Vec<String>> {
+        let Some(head) = (if self.has_files() { Some(self.scan().await?.head) } else { self.run().head }) else {
+            return Ok(Vec::new());
+        };
+        let in_branch = self.run().is_in_branch(head.files);
+        self.in_workspace(move |workspace| workspace.unaccepted(head, in_branch)).await
+    }
+
+    async fn refuse_to_lose_work(&mut self) -> Result<()> {
+        let (pending, name) = (self.unaccepted_work().await?, self.run().name());
+        if pending.is_empty() {
+            return Ok(());
+        }
+        let cause = format!("{name} has unaccepted changes: {}", name_some(&pending, 5));
+        Err(Problem::new(
+            cause,
+            format!("Keep them with `foredeck accept {name}`, or lose them with `foredeck discard {name} --force`."),
+        ))
+    }
+
+    pub(super) async fn discard(&mut self, force: bool) -> Result<()> {
+        if !force {
+            self.refuse_to_lose_work().await?;
+        }
+        self.halt().await;
+        self.end_agent().await;
+        self.save_due = None;
+        if self.run().phase.is_active() {
+            self.enter(State::Paused, None);
+            if !force {
+                // Again, since the agent may have written until the moment that it was stopped.
+                self.save().await?;
+                self.refuse_to_lose_work().await?;
+            }
+        }
+        self.settle_accept().await?;
+        self.in_workspace(|workspace| workspace.remove()).await?;
+        self.add_step(Step::new(StepKind::Decision, StepStatus::Ok, "You discarded the run"));
+        self.enter(State::Discarded, None);
+        Ok(())
+    }
+
+    /// Gives the reason if the workspace must stay.
+    pub(super) async fn shelve(&mut self, dry_run: bool) -> Result<Option<String>> {
+        if !matches!(self.run().state(), State::Accepted | State::Ready) {
+            return Ok(Some(format!("it is {}", self.run().state())));
+        }
+        let pending = self.unaccepted_work().await?;
+        if !pending.is_empty() {
+            return Ok(Some(format!("not accepted: {}", name_some(&pending, 2))));
+        }
+        if !dry_run {
+            self.end_agent().await;
+            self.settle_accept().await?;
+            self.save_for_fork().await?;
+            // Recorded first: a workspace that is half deleted must never be taken for the agent's work.
+            self.recorder.record(Event::Shelved(true));
+            self.recorder.flush(Durability::Synced).await?;
+            self.in_workspace(|workspace| workspace.remove()).await?;
+        }
+        Ok(None)
+    }
+
+    /// Makes a shelved workspace again, from its newest checkpoint.
+    pub(super) async fn unshelve(&mut self) -> Result<()> {
+        if self.run().is_shelved {
+            let (head, checkout) = (self.head()?, self.run().assignment.project.clone());
+            let head = self.in_workspace(move |workspace| workspace.create_from(head.checkpoint, &checkout)).await?;
+            self.recorder.record(Event::Checkpoint(head));
+            self.recorder.record(Event::Shelved(false));
+        }
+        Ok(())
+    }
+}

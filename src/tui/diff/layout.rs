@@ -1,0 +1,265 @@
+//! The rows of a diff: headings, context, and changed lines with their changed words.
+
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, ChangeTag, DiffTag, TextDiff};
+
+use super::highlight::{Highlighter, Spans};
+use super::{DiffLine, Document, Job, Options, Row, RowContent};
+use crate::lines::{self, Comparison};
+use crate::run::{Content, FileVersion, ReviewFile};
+use crate::text::{size, visible};
+
+/// What highlighting and word emphasis may take for one document. The rest stays plain.
+const PATIENCE: Duration = Duration::from_millis(1500);
+const LONGEST_EMPHASIS: usize = 1000;
+
+pub fn lay_out(job: &Job, highlighter: Option<&Highlighter>) -> Document {
+    let mut document = Document { files: job.files.clone(), ..Document::default() };
+    let deadline = Instant::now() + PATIENCE;
+    for (index, file) in job.files.iter().enumerate() {
+        let heading = std::iter::once(RowContent::File).chain(notes(file).into_iter().map(RowContent::Note));
+        document.rows.extend(heading.map(|content| Row { file: index, hunk: None, content }));
+        let (old, new) = file.change.texts().unwrap_or_default();
+        let [old, new] =
+            [(old, file.hunks.last().map(|hunk| hunk.old.end)), (new, file.hunks.last().map(|hunk| hunk.new.end))].map(
+                |(text, end)| {
+                    let lines = lines::split(text);
+                    let needed = lines
+                        .iter()
+                        .take(end.map_or(0, |end| end.saturating_add(job.options.context)))
+                        .map(|line| display(line));
+                    let syntax =
+                        highlighter.map(|highlighter| highlighter.highlight(&file.change.path, needed, deadline));
+                    Side { syntax: syntax.unwrap_or_default(), lines }
+                },
+            );
+        let deadline = highlighter.map(|_| deadline);
+        let mut layout = FileLayout {
+            old,
+            new,
+            options: job.options,
+            deadline,
+            rows: &mut document.rows,
+            file: index,
+            hunk: 0,
+            counts: (0, 0),
+        };
+        layout.add_hunks(file);
+        document.counts.push(layout.counts);
+    }
+    document
+}
+
+fn notes(file: &ReviewFile) -> Vec<String> {
+    let (before, after) = (file.change.before.as_ref(), file.change.after.as_ref());
+    let mut notes = Vec::new();
+    notes.extend(file.renamed_from.as_ref().map(|path| format!("renamed from {path}")));
+    match (before.and_then(|version| version.mode), after.and_then(|version| version.mode)) {
+        (Some(old), Some(new)) if old != new => notes.push(format!("mode {old:o} → {new:o}")),
+        (None, Some(new)) if new & 0o100 != 0 => notes.push(format!("executable, mode {new:o}")),
+        _ => {}
+    }
+    let describe = |version: Option<&FileVersion>| {
+        version.map_or("nothing".to_owned(), |version| match version.content {
+            Content::Text(_) => format!("text, {}", size(version.size)),
+            Content::Link(_) => "a symbolic link".to_owned(),
+            Content::Binary => format!("binary, {}", size(version.size)),
+            Content::TooLarge => format!("{}, too large to show", size(version.size)),
+        })
+    };
+    let is_special = [before, after].into_iter().flatten().any(|version| !matches!(version.content, Content::Text(_)));
+    if is_special || (file.hunks.is_empty() && notes.is_empty()) {
+        notes.push(format!("{} → {}", describe(before), describe(after)));
+    }
+    let ending = |text: &[u8]| text.last().map(|&byte| byte == b'\n');
+    let uses_crlf = |text: &[u8]| lines::split(text).first().map(|line| line.ends_with(b"\r\n"));
+    if let Some((old, new)) =
+        file.change.texts().filter(|_| before.is_some_and(|version| version.mode.is_some()) && !is_special)
+    {
+        let changed =
+            |old: Option<bool>, new: Option<bool>| old.zip(new).filter(|(old, new)| old != new).map(|(_, new)| new);
+        notes.extend(
+            changed(ending(old), ending(new))
+                .map(|has| format!("final newline {}", if has { "added" } else { "removed" })),
+        );
+        notes.extend(
+            changed(uses_crlf(old), uses_crlf(new))
+                .map(|is| format!("line endings are now {}", if is { "CRLF" } else { "LF" })),
+        );
+    }
+    notes
+}
+
+fn display(line: &[u8]) -> String {
+    let line = line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line);
+    visible(&String::from_utf8_lossy(line)).replace('\t', "    ")
+}
+
+struct Side<'a> {
+    lines: Vec<&'a [u8]>,
+    syntax: Vec<Spans>,
+}
+
+impl Side<'_> {
+    fn line(&self, index: usize, old: Option<usize>, new: Option<usize>) -> DiffLine {
+        let (text, syntax) = (display(self.lines[index]), self.syntax.get(index).cloned().unwrap_or_default());
+        DiffLine {
+            old: old.map(|index| index + 1),
+            new: new.map(|index| index + 1),
+            text,
+            syntax,
+            emphasis: Vec::new(),
+        }
+    }
+}
+
+struct FileLayout<'a> {
+    old: Side<'a>,
+    new: Side<'a>,
+    options: Options,
+    /// Absent for the first, plain document.
+    deadline: Option<Instant>,
+    rows: &'a mut Vec<Row>,
+    file: usize,
+    hunk: usize,
+    counts: (usize, usize),
+}
+
+impl FileLayout<'_> {
+    fn push(&mut self, content: RowContent) {
+        self.rows.push(Row { file: self.file, hunk: Some(self.hunk), content });
+    }
+
+    fn add_hunks(&mut self, file: &ReviewFile) {
+        let mut shown = 0;
+        for (index, hunk) in file.hunks.iter().enumerate() {
+            let (Some(old), Some(new)) = (self.old.lines.get(hunk.old.clone()), self.new.lines.get(hunk.new.clone()))
+            else {
+                continue;
+            };
+            let (old, new) = (old.concat(), new.concat());
+            self.hunk = index;
+            self.push(RowContent::Hunk);
+            let before = hunk.new.start.saturating_sub(shown).min(self.options.context).min(hunk.old.start);
+            self.add_context(hunk.old.start - before, hunk.new.start - before..hunk.new.start);
+            let (mut old_at, mut new_at) = (hunk.old.start, hunk.new.start);
+            for operation in Comparison::new(&old, &new).operations {
+                let (old, new) =
+                    (old_at..old_at + operation.old_range().len(), new_at..new_at + operation.new_range().len());
+                (old_at, new_at) = (old.end, new.end);
+                if operation.tag() == DiffTag::Equal {
+                    self.add_context(old.start, new)
+                } else {
+                    self.add_change(old, new)
+                }
+            }
+            // The lines just above the next hunk belong under its heading.
+            let limit = file
+                .hunks
+                .get(index + 1)
+                .map_or(self.new.lines.len(), |next| next.new.start.saturating_sub(crate::run::HUNK_CONTEXT));
+            shown = hunk
+                .new
+                .end
+                .saturating_add(self.options.context)
+                .min(limit)
+                .min(self.new.lines.len())
+                .max(hunk.new.end);
+            self.add_context(hunk.old.end, hunk.new.end..shown);
+        }
+    }
+
+    fn add_context(&mut self, old_start: usize, new: Range<usize>) {
+        for (old, new) in (old_start..).zip(new) {
+            let line = self.new.line(new, Some(old), Some(new));
+            self.push(if self.options.side_by_side {
+                RowContent::Pair(Some(line.clone()), Some(line))
+            } else {
+                RowContent::Line(line)
+            });
+        }
+    }
+
+    fn add_change(&mut self, old: Range<usize>, new: Range<usize>) {
+        self.counts = (self.counts.0 + new.len(), self.counts.1 + old.len());
+        let mut removed: Vec<_> = old.map(|index| self.old.line(index, Some(index), None)).collect();
+        let mut added: Vec<_> = new.map(|index| self.new.line(index, None, Some(index))).collect();
+        let in_time = |_: &_| self.deadline.is_some_and(|deadline| Instant::now() < deadline);
+        removed.iter_mut().zip(&mut added).take_while(in_time).for_each(|(old, new)| emphasize(old, new));
+        if self.options.side_by_side {
+            let rows = removed.len().max(added.len());
+            let (mut removed, mut added) = (removed.into_iter(), added.into_iter());
+            (0..rows).for_each(|_| self.push(RowContent::Pair(removed.next(), added.next())));
+        } else {
+            removed.into_iter().chain(added).for_each(|line| self.push(RowContent::Line(line)));
+        }
+    }
+}
+
+/// Runs of letters and digits, and every other character by itself.
+fn words(text: &str) -> Vec<&str> {
+    let is_word = |character: char| character.is_alphanumeric() || character == '_';
+    let mut words = Vec::new();
+    let mut rest = text;
+    while let Some(first) = rest.chars().next() {
+        let length = if is_word(first) {
+            rest.find(|character| !is_word(character)).unwrap_or(rest.len())
+        } else {
+            first.len_utf8()
+        };
+        words.push(&rest[..length]);
+        rest = &rest[length..];
+    }
+    words
+}
+
+/// Marks the words that differ, unless the lines have so little in common that all would be marked.
+fn emphasize(old: &mut DiffLine, new: &mut DiffLine) {
+    if old.text.len().max(new.text.len()) > LONGEST_EMPHASIS {
+        return;
+    }
+    let (old_words, new_words) = (words(&old.text), words(&new.text));
+    let diff = TextDiff::configure().algorithm(Algorithm::Myers).diff_slices(&old_words, &new_words);
+    if diff.ratio() < 0.5 {
+        return;
+    }
+    let (mut old_at, mut new_at) = (0, 0);
+    for change in diff.iter_all_changes() {
+        let length = change.value().len();
+        match change.tag() {
+            ChangeTag::Delete => old.emphasis.push(old_at..old_at + length),
+            ChangeTag::Insert => new.emphasis.push(new_at..new_at + length),
+            ChangeTag::Equal => {}
+        }
+        old_at += if change.tag() == ChangeTag::Insert { 0 } else { length };
+        new_at += if change.tag() == ChangeTag::Delete { 0 } else { length };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::FileChange;
+    use crate::tui::diff::Slot;
+    use crate::tui::theme::Role;
+
+    #[test]
+    fn a_changed_line_gets_syntax_and_word_emphasis() {
+        let [before, after] = ["x = 1\ndef total(items):\n", "x = 1\ndef total(items: list):\n"]
+            .map(|text| Some(FileVersion::text(text)));
+        let files = vec![ReviewFile::new(FileChange { path: "tax.py".into(), before, after })].into();
+        let document = lay_out(
+            &Job { slot: Slot::Step, serial: 0, files, options: Options::default() },
+            Some(&Highlighter::new()),
+        );
+        let lines: Vec<_> = document.rows.iter().filter_map(Row::line).collect();
+        assert_eq!(
+            lines.iter().map(|line| (line.old, line.new)).collect::<Vec<_>>(),
+            [(Some(1), Some(1)), (Some(2), None), (None, Some(2))]
+        );
+        assert_eq!(lines[2].syntax[0], (0..3, Role::Keyword));
+        assert_eq!(lines[2].emphasis.iter().map(|range| &lines[2].text[range.clone()]).collect::<String>(), ": list");
+    }
+}

@@ -1,0 +1,142 @@
+//! The forms for a new run, a fork and a branch.
+
+use crossterm::event::{KeyCode, KeyEvent};
+
+use super::{Effect, Purpose, dialogs};
+use crate::problem::Result;
+use crate::protocol::{Command, Order};
+use crate::run::{ApprovalMode, Assignment, Destination, Goal, Run};
+use crate::tui::intent::Intent;
+use crate::tui::model::Model;
+use crate::tui::overlay::{Field, FieldName, Form, FormKind, Input, Overlay};
+
+fn agent_field(model: &Model, chosen: &str) -> Field {
+    Field::choice(FieldName::Agent, model.agents.iter().map(|agent| &agent.name), chosen)
+}
+
+/// The list of agents is asked for again, in case one was installed meanwhile.
+fn open(model: &mut Model, form: Form) -> Vec<Effect> {
+    model.overlays.push(Overlay::Form(form));
+    vec![Effect::Send(Command::Agents { project: model.project.clone() }, Purpose::Agents)]
+}
+
+pub fn offer_agents(model: &mut Model) {
+    let Some(Overlay::Form(form)) = model.overlays.last() else { return };
+    let offered = agent_field(model, &form.value(FieldName::Agent));
+    if let Some(Overlay::Form(form)) = model.overlays.last_mut()
+        && let Some(field) = form.fields.iter_mut().find(|field| field.name == FieldName::Agent)
+    {
+        *field = offered;
+    }
+}
+
+pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
+    let fields = vec![
+        Field::text(FieldName::Task, &model.task_draft),
+        agent_field(model, ""),
+        Field::text(FieldName::Model, ""),
+        Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), ApprovalMode::default().name()),
+        Field::text(FieldName::Checks, ""),
+        Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1"),
+        Field::text(FieldName::Name, ""),
+    ];
+    open(model, Form::new(FormKind::NewRun, fields))
+}
+
+pub fn open_fork(model: &mut Model, run: &Run) -> Vec<Effect> {
+    let fields = vec![
+        Field::text(FieldName::Instruction, ""),
+        agent_field(model, &run.assignment.agent),
+        Field::text(FieldName::Name, ""),
+    ];
+    open(model, Form::new(FormKind::Fork(run.id, model.feed.cursor), fields))
+}
+
+pub fn open_branch(model: &mut Model, run: &Run) {
+    let fields = vec![
+        Field::text(FieldName::Branch, run.name()),
+        Field::text(FieldName::Message, &run.assignment.commit_message()),
+    ];
+    let form = Form { problem: super::dashboard::unmet_goal(run), ..Form::new(FormKind::Branch(run.id), fields) };
+    model.overlays.push(Overlay::Form(form));
+}
+
+pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
+    let Some(Overlay::Form(form)) = model.overlays.last_mut() else { return Vec::new() };
+    let (count, is_tall) = (form.fields.len(), form.fields[form.focused].name.looks().1 > 1);
+    let has_lines =
+        matches!(&form.fields[form.focused].input, Input::Text(editor) if is_tall && editor.0.lines().len() > 1);
+    match (intent, &mut form.fields[form.focused].input) {
+        (Some(Intent::Back), _) => {
+            if form.kind == FormKind::NewRun {
+                model.task_draft = form.value(FieldName::Task);
+            }
+            model.overlays.pop();
+        }
+        _ if form.is_sent => {}
+        (Some(Intent::Submit | Intent::SubmitNow), _) => return submit(model),
+        (Some(Intent::NextField), _) => form.focused = (form.focused + 1) % count,
+        (Some(Intent::PreviousField), _) => form.focused = (form.focused + count - 1) % count,
+        (Some(Intent::Down), _) if !has_lines => form.focused = (form.focused + 1).min(count - 1),
+        (Some(Intent::Up), _) if !has_lines => form.focused = form.focused.saturating_sub(1),
+        (Some(Intent::NewLine), _) if !is_tall => {}
+        (_, Input::Text(editor)) => dialogs::type_key(editor, intent, key),
+        (_, Input::Choice { options, chosen }) => {
+            *chosen = match key.code {
+                KeyCode::Left => *chosen + options.len().saturating_sub(1),
+                KeyCode::Right | KeyCode::Char(' ') => *chosen + 1,
+                KeyCode::Char(first) => (*chosen + 1..=*chosen + options.len())
+                    .find(|index| options[index % options.len()].starts_with(first))
+                    .unwrap_or(*chosen),
+                _ => *chosen,
+            } % options.len().max(1);
+        }
+    }
+    Vec::new()
+}
+
+fn submit(model: &mut Model) -> Vec<Effect> {
+    let Some(Overlay::Form(form)) = model.overlays.last() else { return Vec::new() };
+    let command = command(model, form);
+    let Some(Overlay::Form(form)) = model.overlays.last_mut() else { return Vec::new() };
+    (form.is_sent, form.problem) = (command.is_ok(), command.as_ref().err().map(ToString::to_string));
+    command.into_iter().map(|command| Effect::Send(command, Purpose::Form)).collect()
+}
+
+fn command(model: &Model, form: &Form) -> Result<Command> {
+    let (name, agent) = (form.value(FieldName::Name), form.value(FieldName::Agent));
+    Ok(match form.kind {
+        FormKind::NewRun => {
+            let checks = form.value(FieldName::Checks);
+            let assignment = Assignment {
+                project: model.project.clone(),
+                name,
+                agent,
+                task: form.value(FieldName::Task),
+                approve: ApprovalMode::ALL
+                    .into_iter()
+                    .find(|mode| mode.name() == form.value(FieldName::Approve))
+                    .unwrap_or_default(),
+                goal: Goal {
+                    checks: checks.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect(),
+                },
+                model: form.optional(FieldName::Model),
+                ..Assignment::default()
+            };
+            assignment.check()?;
+            match form.value(FieldName::Attempts).parse() {
+                Ok(attempts @ 2..) => Command::Attempt { assignment: Box::new(assignment), attempts },
+                _ => Command::Start(Box::new(assignment)),
+            }
+        }
+        FormKind::Fork(run, at) => {
+            Command::Fork { run, at, name, agent, instruction: form.optional(FieldName::Instruction) }
+        }
+        FormKind::Branch(run) => {
+            let destination =
+                Destination::Branch { name: form.value(FieldName::Branch), message: form.optional(FieldName::Message) };
+            let force = model.runs.get(&run).is_some_and(|run| !run.is_goal_met());
+            Command::Steer { run, order: Order::Accept { picks: Vec::new(), destination, force } }
+        }
+    })
+}

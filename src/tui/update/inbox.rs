@@ -1,0 +1,99 @@
+//! Keys on an inbox card. These are the only keys that decide a request.
+
+use crossterm::event::KeyEvent;
+
+use super::{Effect, Purpose, dashboard, dialogs, typed};
+use crate::protocol::Command;
+use crate::run::{Decision, RequestDetail, RequestId};
+use crate::tui::intent::Intent;
+use crate::tui::model::{Focus, Model};
+use crate::tui::overlay::{Card, Guard, Overlay, Writing};
+
+fn card(model: &mut Model) -> Option<&mut Card> {
+    model.overlays.iter_mut().find_map(|overlay| if let Overlay::Inbox(card) = overlay { Some(card) } else { None })
+}
+
+/// What text would be for on the open card. On an approval it is a message, so that it decides nothing.
+pub fn writing(model: &mut Model) -> Option<Writing> {
+    let id = card(model)?.request?;
+    let (run, request) = model.request(id)?;
+    Some(if matches!(request.detail, RequestDetail::Question(_)) {
+        Writing::Answer(id)
+    } else {
+        Writing::Message(run.id)
+    })
+}
+
+/// Sends a decision, and shows the next card or closes the inbox.
+pub fn decide(model: &mut Model, request: RequestId, decision: Decision, purpose: Purpose) -> Vec<Effect> {
+    let others: Vec<_> = model.requests().iter().map(|(_, request)| request.id).filter(|&id| id != request).collect();
+    let (next, now) = (others.iter().find(|&&id| id > request).or(others.first()).copied(), model.now);
+    match (next, card(model)) {
+        (Some(_), Some(card)) => *card = Card::new(next, now),
+        _ => model.overlays.retain(|overlay| !matches!(overlay, Overlay::Inbox(_))),
+    }
+    vec![Effect::Send(Command::Decide { request, decision }, purpose)]
+}
+
+pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
+    let (now, page) = (model.now, model.page);
+    let open: Vec<_> = model.requests().iter().map(|(_, request)| request.id).collect();
+    let shown = card(model).and_then(|card| card.request);
+    let found =
+        shown.and_then(|id| model.request(id)).map(|(run, request)| (run.id, request.id, request.detail.clone()));
+    let options =
+        if let Some((.., RequestDetail::Question(question))) = &found { question.options.as_slice() } else { &[] };
+    let Some(card) = card(model) else { return Vec::new() };
+    let is_armed = !card.guard.is_up(now);
+    let numbered = typed(key).and_then(|digit| options.get((digit.to_digit(10)? as usize).checked_sub(1)?));
+    match intent {
+        Some(Intent::Back) => drop(model.overlays.pop()),
+        Some(Intent::NextCard) => {
+            *card = Card::new(open.iter().find(|&&id| Some(id) > shown).or(open.first()).copied(), now)
+        }
+        Some(Intent::Submit) if found.is_none() => *card = Card::new(open.first().copied(), now),
+        Some(Intent::PreviousCard) => {
+            *card = Card::new(open.iter().rev().find(|&&id| Some(id) < shown).or(open.last()).copied(), now)
+        }
+        Some(Intent::Up) if !options.is_empty() => card.option = card.option.saturating_sub(1),
+        Some(Intent::Down) if !options.is_empty() => card.option = (card.option + 1).min(options.len() - 1),
+        Some(Intent::ScrollRight) => model.card_diff.column += 20,
+        Some(Intent::ScrollLeft) => model.card_diff.column = model.card_diff.column.saturating_sub(20),
+        Some(intent) if intent.rows(page).is_some() => card.scroll.move_by(intent.rows(page).unwrap_or(0)),
+        // Somebody who is typing has not noticed the card, so its keys stay off until they stop.
+        None if numbered.is_none() => card.guard = Guard::from(now),
+        _ => {
+            let Some((run, id, detail)) = &found else { return Vec::new() };
+            let is_question = matches!(detail, RequestDetail::Question(_));
+            let chosen = numbered.or(options.get(card.option).filter(|_| intent == Some(Intent::Submit)));
+            match (intent, chosen) {
+                (Some(Intent::Message), _) => dialogs::write(model, Writing::Message(*run)),
+                (Some(intent @ (Intent::ShowRun | Intent::RollBack)), _) => {
+                    model.overlays.pop();
+                    model.focus = Focus::Tab;
+                    let mut effects = dashboard::select(model, *run);
+                    if intent == Intent::RollBack {
+                        effects.extend(dashboard::act(model, intent));
+                    }
+                    return effects;
+                }
+                _ if !is_armed => {}
+                (_, Some(option)) => {
+                    return decide(model, *id, Decision::Answer { text: option.label.clone() }, Purpose::Order);
+                }
+                (Some(Intent::Submit | Intent::TypeAnswer), _) if is_question => {
+                    dialogs::write(model, Writing::Answer(*id))
+                }
+                (Some(Intent::Approve), _) if !is_question => {
+                    return decide(model, *id, Decision::Approve, Purpose::Order);
+                }
+                (Some(Intent::Deny), _) => return decide(model, *id, Decision::Deny { reason: None }, Purpose::Order),
+                (Some(Intent::DenyWithReason), _) if !matches!(detail, RequestDetail::Alert { .. }) => {
+                    dialogs::write(model, Writing::Reason(*id))
+                }
+                _ => card.guard = Guard::from(now),
+            }
+        }
+    }
+    Vec::new()
+}

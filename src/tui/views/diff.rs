@@ -1,0 +1,123 @@
+//! The rows of a diff.
+
+use ratatui::layout::Rect;
+use ratatui::text::Span;
+
+use super::canvas::{Canvas, Text, padded, row, split_left};
+use super::runs::change_size;
+use crate::run::{Author, ChangeSize};
+use crate::tui::diff::{DiffLine, Document, RowContent};
+use crate::tui::model::{DiffPane, Scroll};
+use crate::tui::theme::Role;
+
+/// Some rows of text and then a diff, scrolling as one.
+pub fn draw_below_text(
+    canvas: &mut Canvas<'_, '_>,
+    area: Rect,
+    mut text: Vec<Text>,
+    pane: Option<&DiffPane>,
+    scroll: &Scroll,
+) {
+    if let Some(pane) = pane.filter(|pane| pane.document.is_none()) {
+        text.extend(canvas.wrapped(pane.problem.as_deref().unwrap_or("Loading the diff…"), Role::Muted, area.width));
+    }
+    let document = pane.and_then(|pane| pane.document.as_deref());
+    // The pane's own title already names a lone file and its step.
+    let is_wanted = |index: &usize| {
+        document.is_some_and(|document| match document.rows[*index].content {
+            RowContent::Hunk => document.rows[*index].hunk != Some(0),
+            RowContent::File => document.files.len() > 1 || !text.is_empty(),
+            _ => true,
+        })
+    };
+    let indices: Vec<usize> = (0..document.map_or(0, |document| document.rows.len())).filter(is_wanted).collect();
+    let (offset, area) = canvas.viewport(area, text.len() + indices.len(), scroll);
+    for (place, index) in (offset..).take(area.height.into()).enumerate() {
+        match (text.get(index), document.zip(indices.get(index.wrapping_sub(text.len())))) {
+            (Some(text), _) => canvas.line(padded(row(area, place)), text.clone()),
+            (_, Some((document, &index))) => {
+                draw_row(canvas, row(area, place), document, index, pane.map_or(0, |pane| pane.column))
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn file_mark(file: &crate::run::ReviewFile) -> (&'static str, Role) {
+    match (&file.change.before, &file.change.after) {
+        _ if file.renamed_from.is_some() => ("R", Role::Working),
+        (None, _) => ("A", Role::Success),
+        (_, None) => ("D", Role::Failure),
+        _ => ("M", Role::Working),
+    }
+}
+
+pub fn file_size(canvas: &Canvas<'_, '_>, document: &Document, file: usize) -> Text {
+    let (added, removed) = document.counts.get(file).copied().unwrap_or_default();
+    if added + removed == 0 { Text::new() } else { change_size(canvas, ChangeSize { files: 1, added, removed }) }
+}
+
+pub fn draw_row(canvas: &mut Canvas<'_, '_>, area: Rect, document: &Document, index: usize, column: usize) {
+    let Some((diff_row, file)) = document.rows.get(index).map(|row| (row, &document.files[row.file])) else { return };
+    let last_line = file.hunks.last().map_or(0, |hunk| hunk.old.end.max(hunk.new.end));
+    let digits = (last_line + 50).to_string().len().max(3);
+    match &diff_row.content {
+        RowContent::File => {
+            let (mark, role) = file_mark(file);
+            canvas.fill(area, Role::Selected);
+            let left =
+                vec![canvas.span(format!("{mark} "), role), canvas.span(file.change.path.to_string(), Role::Strong)];
+            canvas.ends(padded(area), left, file_size(canvas, document, diff_row.file));
+        }
+        RowContent::Hunk => {
+            let Some((index, hunk)) = diff_row.hunk.and_then(|index| Some((index, file.hunks.get(index)?))) else {
+                return;
+            };
+            let authors: String = hunk.authors.iter().map(Author::label).map(|label| format!(" · {label}")).collect();
+            canvas.line(
+                padded(area),
+                vec![canvas.span(format!("@@ hunk {} of {}{authors}", index + 1, file.hunks.len()), Role::Working)],
+            );
+        }
+        RowContent::Note(note) => canvas.line(padded(area), vec![canvas.span(note, Role::Muted)]),
+        RowContent::Line(line) => draw_line(canvas, area, line, &[line.old, line.new], digits, column),
+        RowContent::Pair(old, new) => {
+            let (left, right) = split_left(area, usize::from(area.width) / 2);
+            old.iter().for_each(|line| draw_line(canvas, left, line, &[line.old], digits, column));
+            new.iter().for_each(|line| draw_line(canvas, right, line, &[line.new], digits, column));
+        }
+    }
+}
+
+fn draw_line(
+    canvas: &mut Canvas<'_, '_>,
+    area: Rect,
+    line: &DiffLine,
+    numbers: &[Option<usize>],
+    digits: usize,
+    column: usize,
+) {
+    let (sign, background, word) = match (line.old, line.new) {
+        (Some(_), None) => (canvas.span("- ", Role::Failure), Role::Removed, Role::RemovedWord),
+        (None, Some(_)) => (canvas.span("+ ", Role::Success), Role::Added, Role::AddedWord),
+        _ => (canvas.span("  ", Role::Text), Role::Text, Role::Text),
+    };
+    canvas.fill(area, background);
+    let numbers: String = numbers
+        .iter()
+        .map(|number| format!(" {:>digits$}", number.map(|number| number.to_string()).unwrap_or_default()))
+        .collect();
+    let mut text = vec![canvas.span(numbers + " ", Role::Muted), sign];
+    let first = text.len();
+    // A little more than fits, so that the cut is marked; the rest of a huge line is never touched.
+    for (offset, character) in line.text.char_indices().skip(column).take(usize::from(area.width) * 2) {
+        let role = line.syntax.iter().find(|(range, _)| range.contains(&offset)).map_or(Role::Text, |(_, role)| *role);
+        let is_emphasised = line.emphasis.iter().any(|range| range.contains(&offset));
+        let style = canvas.style(role).patch(canvas.style(if is_emphasised { word } else { Role::Text }));
+        match text[first..].last_mut().filter(|span| span.style == style) {
+            Some(span) => span.content.to_mut().push(character),
+            None => text.push(Span::styled(character.to_string(), style)),
+        }
+    }
+    canvas.line(area, text);
+}

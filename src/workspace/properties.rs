@@ -1,0 +1,206 @@
+//! Seeded property tests: random file operations against a model that lives in memory.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{self, File, Permissions};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use fastrand::Rng;
+
+use super::{Git, History, Span, Store, Workspace};
+use crate::config::Limits;
+use crate::process::Environment;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Thing {
+    File(u32, Vec<u8>),
+    Link(PathBuf),
+    Folder(u32),
+}
+
+type Model = BTreeMap<PathBuf, Thing>;
+
+fn seeds() -> std::ops::Range<u64> {
+    0..std::env::var("FOREDECK_SEEDS").map_or(20, |seeds| seeds.parse().unwrap())
+}
+
+fn on_disk(top: &Path) -> Model {
+    let (mut model, mut folders) = (Model::new(), vec![top.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        for path in
+            fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).filter(|path| !path.ends_with(".git"))
+        {
+            let metadata = path.symlink_metadata().unwrap();
+            let mode = metadata.permissions().mode() & 0o7777;
+            let thing = match metadata.file_type() {
+                kind if kind.is_symlink() => Thing::Link(fs::read_link(&path).unwrap()),
+                kind if kind.is_dir() => Thing::Folder(mode),
+                _ => Thing::File(mode, fs::read(&path).unwrap()),
+            };
+            model.insert(path.strip_prefix(top).unwrap().to_owned(), thing);
+            folders.extend(metadata.is_dir().then_some(path));
+        }
+    }
+    model
+}
+
+/// An empty project, and a workspace that is yet to be created.
+fn scratch() -> (tempfile::TempDir, Workspace) {
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path().canonicalize().unwrap();
+    let variables = [
+        ("PATH", std::env::var("PATH").unwrap()),
+        ("HOME", root.display().to_string()),
+        ("GIT_CONFIG_NOSYSTEM", "1".to_owned()),
+    ];
+    let git = Git::new(&Environment(variables.map(|(name, value)| (name.to_owned(), value)).into()));
+    git.run(&root, &["init", "--quiet", "project"]).unwrap();
+    git.run(&root.join("project"), &["config", "core.autocrlf", "true"]).unwrap();
+    let store = Arc::new(Store::new(root.join("store")));
+    (folder, Workspace::new(root.join("run/workspace/project"), root.join("project"), store, git, Limits::default()))
+}
+
+/// Puts a random thing, or nothing, at a random path, on disk and in the model.
+fn mutate(random: &mut Rng, top: &Path, model: &mut Model) {
+    let odd: &[u8] = if cfg!(target_os = "linux") { b"caf\xe9" } else { b"cafe" };
+    let names = [b"a", b"b", &b"with space"[..], b"new\nline", odd];
+    let folders: Vec<_> =
+        model.iter().filter(|(_, thing)| matches!(thing, Thing::Folder(_))).map(|(path, _)| path.clone()).collect();
+    let path = folders
+        .get(random.usize(..=folders.len()))
+        .cloned()
+        .unwrap_or_default()
+        .join(OsStr::from_bytes(names[random.usize(..names.len())]));
+    let full = top.join(&path);
+    let set_mode = |mode| fs::set_permissions(&full, Permissions::from_mode(mode)).unwrap();
+    match (model.get_mut(&path), random.u8(..3)) {
+        (Some(Thing::File(_, bytes)), 0) if !bytes.is_empty() => {
+            // The same size, inode and modification time.
+            let modified = full.metadata().unwrap().modified().unwrap();
+            bytes[0] = bytes[0].wrapping_add(1);
+            fs::write(&full, bytes).unwrap();
+            return File::options().write(true).open(&full).unwrap().set_modified(modified).unwrap();
+        }
+        (Some(Thing::File(mode, _) | Thing::Folder(mode)), 1) => {
+            *mode = 0o700 | random.u32(..0o100);
+            return set_mode(*mode);
+        }
+        (Some(Thing::Folder(_)), _) => fs::remove_dir_all(&full).unwrap(),
+        (Some(_), _) => fs::remove_file(&full).unwrap(),
+        (None, _) => {}
+    }
+    model.retain(|other, _| !other.starts_with(&path));
+    let thing = match random.u8(..8) {
+        0 => return,
+        1 => Thing::Link(["a", "../b", "/nowhere", "."][random.usize(..4)].into()),
+        2..5 => Thing::Folder([0o755, 0o700][random.usize(..2)]),
+        _ => Thing::File(
+            [0o644, 0o755, 0o600][random.usize(..3)],
+            (0..random.usize(..30)).map(|_| b"ab\r\n\n\0\xff"[random.usize(..7)]).collect(),
+        ),
+    };
+    match &thing {
+        Thing::Link(target) => symlink(target, &full).unwrap(),
+        Thing::Folder(mode) => fs::create_dir(&full).map(|()| set_mode(*mode)).unwrap(),
+        Thing::File(mode, bytes) => fs::write(&full, bytes).map(|()| set_mode(*mode)).unwrap(),
+    }
+    model.insert(path, thing);
+}
+
+#[test]
+fn random_operations_and_rollbacks_always_match_the_model() {
+    for seed in seeds() {
+        let (mut random, mut model, (_folder, mut workspace)) = (Rng::with_seed(seed), Model::new(), scratch());
+        (0..10).for_each(|_| mutate(&mut random, &workspace.checkout, &mut model));
+        let (original, mut head) = (model.clone(), workspace.create(None).unwrap());
+        let mut history = vec![(head.checkpoint, model.clone())];
+        for step in 0..30 {
+            if random.u8(..3) == 0 {
+                let (target, then) = history[random.usize(..history.len())].clone();
+                (head, model) = (workspace.roll_back(head, target).unwrap().0, then);
+            } else {
+                (0..random.usize(1..6)).for_each(|_| mutate(&mut random, &workspace.top, &mut model));
+                if step % 10 == 0 {
+                    // Long enough for the scan to start trusting its cache.
+                    std::thread::sleep(std::time::Duration::from_millis(60));
+                }
+                head = workspace.checkpoint(head).unwrap().0;
+            }
+            assert_eq!(on_disk(&workspace.top), model, "seed {seed}, step {step}");
+            history.push((head.checkpoint, model.clone()));
+        }
+        // Accept leaves the modes of folders that the checkout already has.
+        let flat = |model: Model| {
+            model
+                .into_iter()
+                .map(|(path, thing)| (path, if let Thing::Folder(_) = thing { Thing::Folder(0) } else { thing }))
+                .collect::<Model>()
+        };
+        let landed = workspace.accept(head, &[], "").unwrap();
+        assert_eq!(flat(on_disk(&workspace.checkout)), flat(model), "seed {seed}, accept");
+        workspace.undo_accept(landed.head, landed.receipt).unwrap();
+        assert_eq!(on_disk(&workspace.checkout), original, "seed {seed}, undo");
+    }
+}
+
+#[test]
+fn accepting_any_subset_of_hunks_changes_no_other_byte_and_undo_restores_all() {
+    for seed in seeds() {
+        let (mut random, (_folder, mut workspace)) = (Rng::with_seed(seed), scratch());
+        let mut serial = 0;
+        let mut lines = |random: &mut Rng, count: usize| {
+            let line = |_| {
+                serial += 1;
+                [format!("line {serial} ").as_bytes(), [&b"\n"[..], b"\r\n", b"\xe9\rx\n"][random.usize(..3)]].concat()
+            };
+            (0..count).flat_map(line).collect::<Vec<u8>>()
+        };
+        // A file is stretches that nobody touches, each followed by an old and a new version of some lines.
+        let mut parts = Vec::new();
+        for index in 0..random.usize(2..8) {
+            let (removed, added) = [(0, 2), (2, 0), (1, 1), (3, 1)][random.usize(..4)];
+            let kept = if index == 0 && random.bool() { 0 } else { 7 };
+            parts.push([lines(&mut random, kept), lines(&mut random, removed), lines(&mut random, added)]);
+        }
+        if random.bool() {
+            parts.last_mut().unwrap()[1..].iter_mut().for_each(|version| _ = version.pop());
+        }
+        let text = |is_new: &dyn Fn(usize) -> bool| {
+            parts
+                .iter()
+                .enumerate()
+                .flat_map(|(index, part)| [&part[0][..], &part[1 + usize::from(is_new(index))]].concat())
+                .collect::<Vec<u8>>()
+        };
+        let [theirs, ours] = [&workspace.checkout, &workspace.top].map(|top| top.join("file.txt"));
+        fs::write(&theirs, text(&|_| false)).unwrap();
+        fs::write(workspace.checkout.join("other.txt"), "untouched").unwrap();
+        let (original, start) = (on_disk(&workspace.checkout), workspace.create(None).unwrap());
+        fs::write(&ours, text(&|_| true)).unwrap();
+        fs::write(workspace.top.join("other.txt"), "not picked").unwrap();
+        let mut head = workspace.checkpoint(start).unwrap().0;
+
+        let history = History { store: workspace.store.clone(), workspace: workspace.top.clone() };
+        let (mut pending, mut receipts): (Vec<usize>, Vec<_>) = ((0..parts.len()).collect(), Vec::new());
+        for _ in 0..2 {
+            let files = history.review(Span::SinceBase(head.checkpoint), &BTreeMap::new(), false, &[]).unwrap();
+            let chosen: Vec<usize> = (0..pending.len()).filter(|_| random.bool()).collect();
+            if !chosen.is_empty() {
+                assert_eq!(files[0].hunks.len(), pending.len(), "seed {seed}");
+                let picks: Vec<_> = chosen.iter().flat_map(|&hunk| files[0].picks(Some(hunk))).collect();
+                let landed = workspace.accept(head, &picks, "").unwrap();
+                (head, _) = (landed.head, receipts.push(landed.receipt));
+                chosen.iter().rev().for_each(|&hunk| _ = pending.remove(hunk));
+            }
+            assert_eq!(fs::read(&theirs).unwrap(), text(&|index| !pending.contains(&index)), "seed {seed}");
+            assert_eq!(fs::read(workspace.checkout.join("other.txt")).unwrap(), b"untouched");
+        }
+        for receipt in receipts.into_iter().rev() {
+            head = workspace.undo_accept(head, receipt).unwrap().head;
+        }
+        assert_eq!((on_disk(&workspace.checkout), head.base), (original, start.base), "seed {seed}");
+    }
+}

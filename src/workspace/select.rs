@@ -1,0 +1,133 @@
+//! Narrowing a run's changes to the files and hunks that were picked, and applying changes to a tree.
+
+use std::collections::BTreeMap;
+
+use super::store::Store;
+use super::tree::{Difference, Entry, Node, Scope, Tree, compare};
+use crate::lines;
+use crate::problem::{Problem, Result};
+use crate::run::{ObjectId, Pick, PickedLines};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    /// From the base towards the run's files.
+    Accept,
+    /// From the run's files back towards the base.
+    Reject,
+}
+
+/// No picks stand for everything.
+pub fn select(
+    store: &Store,
+    base: ObjectId,
+    files: ObjectId,
+    picks: &[Pick],
+    direction: Direction,
+) -> Result<Vec<Difference>> {
+    let all = compare(store, Some(base), Some(files), Scope::Offered)?;
+    for pick in picks {
+        let is_current = |change: &Difference| match &pick.lines {
+            Some(lines) => {
+                change.path == pick.path && lines.versions == [change.before, change.after].map(|node| node?.blob())
+            }
+            None => change.path.is_within(&pick.path),
+        };
+        if !all.iter().any(is_current) {
+            return Err(match pick.lines {
+                Some(_) => Problem::new(
+                    format!("{} has changed since it was shown", pick.path),
+                    "Look at it again, then choose.",
+                ),
+                None => Problem::new(
+                    format!("the run has no changes in {}", pick.path),
+                    "`foredeck diff` shows what it changed.",
+                ),
+            });
+        }
+    }
+    let mut selected = Vec::new();
+    for change in all {
+        let change = if direction == Direction::Reject { change.reversed() } else { change };
+        let is_whole =
+            picks.is_empty() || picks.iter().any(|pick| pick.lines.is_none() && change.path.is_within(&pick.path));
+        let is_needed_folder =
+            change.after.is_some_and(Node::is_folder) && picks.iter().any(|pick| pick.path.is_within(&change.path));
+        let hunks: Vec<_> =
+            picks.iter().filter(|pick| pick.path == change.path).filter_map(|pick| pick.lines.as_ref()).collect();
+        if is_whole || is_needed_folder {
+            selected.push(change);
+        } else if !hunks.is_empty() {
+            selected.push(with_only(store, change, &hunks, direction)?);
+        }
+    }
+    Ok(selected)
+}
+
+fn with_only(store: &Store, change: Difference, hunks: &[&PickedLines], direction: Direction) -> Result<Difference> {
+    let (Some(Node::File { mode, id: from, .. }), Some(Node::File { id: to, .. })) = (change.before, change.after)
+    else {
+        // A file that comes or goes, or a link, is one hunk.
+        return Ok(change);
+    };
+    let (from, to) = (store.get(from)?, store.get(to)?);
+    let (from, to) = (lines::split(&from), lines::split(&to));
+    let oriented = |hunk: &&PickedLines| match direction {
+        Direction::Accept => (hunk.old.clone(), hunk.new.clone()),
+        Direction::Reject => (hunk.new.clone(), hunk.old.clone()),
+    };
+    let mut hunks: Vec<_> = hunks.iter().map(oriented).collect();
+    hunks.sort_by_key(|(replaced, _)| replaced.start);
+    hunks.dedup();
+    let misfit =
+        || Problem::new(format!("those lines are not a hunk of {}", change.path), "Look at it again, then choose.");
+    let (mut bytes, mut copied) = (Vec::new(), 0);
+    for (replaced, replacement) in hunks {
+        bytes.extend(from.get(copied..replaced.start).ok_or_else(misfit)?.concat());
+        bytes.extend(to.get(replacement).ok_or_else(misfit)?.concat());
+        copied = replaced.end;
+    }
+    bytes.extend(from.get(copied..).ok_or_else(misfit)?.concat());
+    let after = Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true };
+    Ok(Difference { after: Some(after), ..change })
+}
+
+/// The tree with each path set to its `after`.
+pub fn graft(store: &Store, tree: ObjectId, changes: &[Difference]) -> Result<ObjectId> {
+    let changes: Vec<_> = changes.iter().map(|change| (change.path.0.as_slice(), change.after)).collect();
+    graft_below(store, Some(tree), &changes)
+}
+
+type Placement<'a> = (&'a [u8], Option<Node>);
+
+fn graft_below(store: &Store, id: Option<ObjectId>, changes: &[Placement<'_>]) -> Result<ObjectId> {
+    let mut tree = Tree::load(store, id)?;
+    let mut below: BTreeMap<&[u8], Vec<Placement<'_>>> = BTreeMap::new();
+    for &(path, after) in changes {
+        match (path.iter().position(|&byte| byte == b'/'), after) {
+            (Some(slash), _) => below.entry(&path[..slash]).or_default().push((&path[slash + 1..], after)),
+            (None, None) => drop(tree.0.remove(path)),
+            // A folder brings none of its content; that has placements of its own.
+            (None, Some(Node::Folder { mode, .. })) => {
+                let id = tree
+                    .0
+                    .get(path)
+                    .and_then(|entry| entry.node.tree())
+                    .map_or_else(|| Tree::default().save(store), Ok)?;
+                tree.0.insert(path.to_vec(), Entry { node: Node::Folder { mode, id }, ignored: false });
+            }
+            (None, Some(node)) => drop(tree.0.insert(path.to_vec(), Entry { node, ignored: false })),
+        }
+    }
+    for (name, changes) in below {
+        let (mode, id) = match tree.0.get(name).map(|entry| entry.node) {
+            Some(Node::Folder { mode, id }) => (mode, Some(id)),
+            _ if changes.iter().all(|(_, after)| after.is_none()) => continue,
+            _ => (0o755, None),
+        };
+        tree.0.insert(
+            name.to_vec(),
+            Entry { node: Node::Folder { mode, id: graft_below(store, id, &changes)? }, ignored: false },
+        );
+    }
+    tree.save(store)
+}
