@@ -13,9 +13,11 @@ mod problem;
 mod process;
 mod protocol;
 mod run;
+mod shell;
 mod supervisor;
 mod text;
 mod tui;
+mod watchdog;
 mod workspace;
 
 #[doc(hidden)]

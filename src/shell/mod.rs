@@ -1,0 +1,79 @@
+//! Takes a shell command apart, once, for both its summary and its verdict. Pure; nothing is run.
+//!
+//! `walk` finds every simple command, `wrappers` finds the program that each really starts, and `tools` says what
+//! that program does with its arguments.
+
+mod arguments;
+mod bounds;
+mod meaning;
+#[cfg(test)]
+pub mod tests;
+mod tools;
+mod walk;
+mod words;
+mod wrappers;
+
+pub use meaning::{Access, Deed, Meaning, Risk, Role, Touch};
+pub use words::{Form, Word};
+pub use wrappers::{Spelling, program_name};
+
+/// The parser recurses, and its callers' stacks are small. Only the pages in use are ever mapped.
+const PARSER_STACK: usize = 64 << 20;
+
+#[derive(Debug, Default)]
+pub struct Script {
+    /// In the order in which they start, so a substitution comes before the command that holds it.
+    pub parts: Vec<Part>,
+    /// False if some of the text could not be taken apart; `parts` then holds only the rest.
+    pub is_whole: bool,
+}
+
+/// One simple command, or the redirects of a group of them.
+#[derive(Debug, Default)]
+pub struct Part {
+    /// The command with and without its runners and global flags, the plainest last.
+    pub spellings: Vec<Spelling>,
+    /// The command from each of its wrappers on, such as `sudo` or `timeout`, and without the program's folder.
+    /// Wide enough to deny by, too wide to allow by.
+    pub wrapped: Vec<Spelling>,
+    /// Where it runs if every `cd` succeeds, then where it may run otherwise. The starting folder is empty.
+    pub folders: Vec<Word>,
+    /// The part whose output it reads.
+    pub piped_from: Option<usize>,
+    /// It follows `||`.
+    pub is_fallback: bool,
+    /// Its output becomes another command's argument.
+    pub is_substituted: bool,
+    pub in_background: bool,
+    /// The text of its here-document.
+    pub document: Option<String>,
+    pub redirects: Vec<Touch>,
+    pub meaning: Meaning,
+}
+
+impl Script {
+    pub fn is_understood(&self) -> bool {
+        self.is_whole && !self.parts.iter().any(|part| part.meaning.is_unknown())
+    }
+}
+
+pub fn parse(command: &str) -> Script {
+    // Its own thread also turns a panic inside the parser into a command that is not understood.
+    std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, || walk::walk(command));
+        parser.ok().and_then(|parser| parser.join().ok()).unwrap_or_default()
+    })
+}
+
+/// Every command that `text` could hold if any of its words started one. For text that cannot be parsed.
+pub fn guess_commands(text: &str) -> impl Iterator<Item = Spelling> {
+    const LONGEST_GUESS: usize = 24;
+    text.split(|character| ";|&()`\n".contains(character)).flat_map(|piece| {
+        let words: Vec<Word> = piece
+            .split(|character: char| character.is_whitespace() || ",[]=<>".contains(character))
+            .map(|word| Word::literal(word.replace(['"', '\'', '\\'], "")))
+            .filter(|word| !word.text.is_empty())
+            .collect();
+        (0..words.len()).flat_map(move |start| wrappers::spell(&words[start..words.len().min(start + LONGEST_GUESS)]))
+    })
+}

@@ -1,0 +1,161 @@
+//! What programs do with their arguments. Most are rows of `table.txt`; those with a grammar of their own are code.
+
+mod builtins;
+mod files;
+mod find;
+mod git;
+mod interpreters;
+mod sed;
+mod table;
+mod text;
+mod web;
+
+use super::arguments::is_among;
+use super::wrappers::{SHELLS, program_name};
+use super::{Access, Form, Meaning, Risk, Role, Word};
+
+pub struct Call<'a> {
+    /// The program and its arguments.
+    pub words: &'a [Word],
+    pub document: Option<&'a str>,
+    pub is_piped: bool,
+    pub is_module: bool,
+}
+
+/// What a command makes the shell do next.
+pub enum Nested {
+    Script(String),
+    Command(Vec<Word>),
+    Move(Word),
+    Assign(String, Option<Word>),
+}
+
+pub fn interpret(call: &Call<'_>, meaning: &mut Meaning) -> Vec<Nested> {
+    let Some((program, arguments)) = call.words.split_first() else { return Vec::new() };
+    if program.form != Form::Literal {
+        meaning.give_up(call.words, Risk::Opaque);
+        return Vec::new();
+    }
+    let name = program.text.as_str();
+    if name.contains('/') {
+        by_path(call, meaning);
+        return Vec::new();
+    }
+    if let Some(nested) = builtins::interpret(name, arguments, meaning) {
+        return nested;
+    }
+    let nested = by_name(name, call, meaning).unwrap_or_else(|| {
+        if call.is_module {
+            meaning.say(Role::Effect, "run the Python module {}", &call.words[..1]);
+            meaning.touch(Access::Mention, arguments);
+            meaning.rule = Some(name.to_owned());
+        } else {
+            unknown(call.words, meaning);
+        }
+        Vec::new()
+    });
+    // For a program that is trusted on its flags, an unknown word could be any flag.
+    if meaning.risks.iter().all(|risk| matches!(risk, Risk::Variable(_))) {
+        let unknown = arguments.iter().find(|word| word.form == Form::Unknown);
+        meaning.risks.extend(unknown.map(|word| Risk::Argument(word.text.clone())));
+    }
+    nested
+}
+
+fn by_name(name: &str, call: &Call<'_>, meaning: &mut Meaning) -> Option<Vec<Nested>> {
+    let arguments = &call.words[1..];
+    if let [flag] = arguments
+        && (table::knows(name) || interpreters::language(name).is_some() || is_among(name, "bash curl wget rg sed"))
+    {
+        let is_short_version =
+            (flag.text == "-V" && name == "python") || (flag.text == "-v" && is_among(name, "node npm ruby php"));
+        if is_among(&flag.text, "--version")
+            || is_short_version
+            || (flag.text == "-version" && is_among(name, "java javac"))
+        {
+            meaning.say(Role::Look, "check the version of {}", &call.words[..1]);
+            return Some(Vec::new());
+        }
+        if flag.text == "--help" {
+            meaning.say(Role::Look, "read the help of {}", &call.words[..1]);
+            return Some(Vec::new());
+        }
+    }
+    meaning.rule = Some(name.to_owned());
+    match name {
+        "find" => return Some(find::find(arguments, meaning)),
+        _ if is_among(name, SHELLS) || is_among(name, "su eval") => return Some(interpreters::shell(call, meaning)),
+        "fd" | "fdfind" => find::fd(arguments, meaning),
+        "sed" | "gsed" => sed::sed(arguments, meaning),
+        "grep" | "egrep" | "fgrep" => text::grep(arguments, text::GREP, false, meaning),
+        "rg" | "ag" => text::grep(arguments, text::RIPGREP, !call.is_piped, meaning),
+        "head" | "tail" => text::head_or_tail(name, arguments, meaning),
+        "awk" | "gawk" | "mawk" => text::awk(arguments, meaning),
+        "jq" | "yq" => text::jq(arguments, meaning),
+        "wc" => text::count(arguments, meaning),
+        "uniq" | "xxd" => text::input_and_output(arguments, meaning),
+        "rm" | "rmdir" | "unlink" => files::delete(name, arguments, meaning),
+        "cp" | "mv" | "ln" => files::transfer(name, arguments, meaning),
+        "chmod" => files::chmod(arguments, meaning),
+        "tee" => files::tee(arguments, meaning),
+        "patch" | "apply_patch" | "applypatch" => files::patch(call, meaning),
+        "curl" => web::curl(arguments, meaning),
+        "wget" => web::wget(arguments, meaning),
+        "git" if git::interpret(arguments, meaning) => {}
+        _ if interpreters::interpret(name, call, meaning) => {}
+        _ => table::interpret(call.words, meaning)?,
+    }
+    if arguments.last().is_some_and(|word| word.text == "--help") && arguments.len() <= 3 {
+        meaning.deeds.clear();
+        let command: Vec<_> = call.words[..arguments.len()].iter().map(|word| word.text.as_str()).collect();
+        meaning.say(Role::Effect, "run ", &[]).add(format!("`{} --help`", command.join(" ")));
+    }
+    Some(Vec::new())
+}
+
+/// A program named by its path may be anything, whatever it is called.
+fn by_path(call: &Call<'_>, meaning: &mut Meaning) {
+    let path = &call.words[0];
+    let (folder, file) = path.text.rsplit_once('/').unwrap_or_default();
+    let mut guess = Meaning::default();
+    let words = [&[Word::literal(program_name(file))], &call.words[1..]].concat();
+    let unwrapped = super::wrappers::unwrap(words, Form::Unknown);
+    let is_tool = folder.ends_with("bin") && !is_among(file, "test") && !unwrapped.words.is_empty() && {
+        let call = Call { words: &unwrapped.words, is_module: unwrapped.is_module, ..*call };
+        !call.words[0].text.contains('/') && interpret(&call, &mut guess).is_empty() && !guess.is_unknown()
+    };
+    if is_tool {
+        meaning.deeds.append(&mut guess.deeds);
+        meaning.touches.append(&mut guess.touches);
+        meaning.risks.append(&mut guess.risks);
+        meaning.carried = guess.carried.take();
+    } else if path.text.ends_with("bin/test")
+        || [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl"].iter().any(|end| file.ends_with(end))
+    {
+        interpreters::script("run the script {}", call.words, meaning);
+    } else {
+        return unknown(call.words, meaning);
+    }
+    meaning.risks.push(Risk::ProjectCode);
+    let subcommand = if is_tool {
+        guess.rule.map(|rule| rule[rule.find(' ').unwrap_or(rule.len())..].to_owned())
+    } else {
+        Some(String::new())
+    };
+    meaning.rule = subcommand.map(|subcommand| format!("{}{subcommand}", path.text));
+}
+
+fn unknown(words: &[Word], meaning: &mut Meaning) {
+    let is_subcommand = |word: &&Word| {
+        word.text.starts_with(|first: char| first.is_ascii_lowercase())
+            && word.text.chars().all(|character| character.is_ascii_alphanumeric() || "-_:".contains(character))
+    };
+    let program = &words[0].text;
+    meaning.give_up(words, if program.contains('/') { Risk::ProjectCode } else { Risk::UnknownProgram });
+    meaning.rule = match words.get(1).filter(is_subcommand) {
+        Some(subcommand) => Some(format!("{program} {}", subcommand.text)),
+        // The bare name would cover every subcommand.
+        None if table::knows(program) => None,
+        None => Some(program.clone()),
+    };
+}

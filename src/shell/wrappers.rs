@@ -1,0 +1,245 @@
+//! Finds the program that a command really starts, behind wrappers, runners and global flags.
+
+use super::arguments::{Arguments, is_among};
+use super::{Form, Meaning, Risk, Word};
+
+pub type Spelling = Vec<String>;
+
+const MOST_LAYERS: usize = 12;
+const SYSTEM_FOLDERS: &str = "/bin /sbin /usr/bin /usr/sbin /usr/local/bin /opt/homebrew/bin";
+const TOOL_FOLDERS: &str = ".venv/bin venv/bin env/bin node_modules/.bin vendor/bin";
+pub const SHELLS: &str = "sh bash zsh dash ksh";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Plain,
+    /// Takes one operand of its own before the command.
+    Timed,
+    OtherUser,
+    /// Starts a tool from the project's environment.
+    Runner,
+}
+
+/// Leading words, and options as `arguments` describes them.
+const WRAPPERS: &[(&str, Kind, &str)] = &[
+    ("env", Kind::Plain, "-u= --unset= -C@ --chdir@ -S=! --split-string=! -P=!"),
+    ("command", Kind::Plain, ""),
+    ("builtin", Kind::Plain, ""),
+    ("exec", Kind::Plain, "-a=!"),
+    ("nohup", Kind::Plain, ""),
+    ("setsid", Kind::Plain, ""),
+    ("time", Kind::Plain, "-f= --format= -o> --output>"),
+    ("nice", Kind::Plain, "-n= --adjustment="),
+    ("stdbuf", Kind::Plain, "-i= -o= -e="),
+    ("xargs", Kind::Plain, "-I= -n= -P= -L= -d= -s= -E= -a<! --arg-file<! --max-args= --max-procs= --delimiter="),
+    ("timeout", Kind::Timed, "-s= -k= --signal= --kill-after="),
+    ("gtimeout", Kind::Timed, "-s= -k= --signal= --kill-after="),
+    ("sudo", Kind::OtherUser, "-u= -g= -p= --user= -D@"),
+    ("doas", Kind::OtherUser, "-u="),
+    ("sshpass", Kind::Runner, "-p= -f<"),
+    ("xvfb-run", Kind::Runner, "-s= -n="),
+    ("uv run", Kind::Runner, UV_RUN),
+    ("uvx", Kind::Runner, UV_RUN),
+    ("poetry run", Kind::Runner, ""),
+    ("pipenv run", Kind::Runner, ""),
+    ("pdm run", Kind::Runner, ""),
+    ("hatch run", Kind::Runner, ""),
+    ("pipx run", Kind::Runner, "--spec=!"),
+    ("pixi run", Kind::Runner, "-e="),
+    ("conda run", Kind::Runner, "-n= --name= -p=! --cwd@"),
+    ("coverage run", Kind::Runner, "--source= --rcfile< --omit= --include="),
+    ("bundle exec", Kind::Runner, ""),
+    ("npx", Kind::Runner, NODE_RUN),
+    ("bunx", Kind::Runner, NODE_RUN),
+    ("npm exec", Kind::Runner, NODE_RUN),
+    ("pnpm exec", Kind::Runner, NODE_RUN),
+    ("pnpm dlx", Kind::Runner, NODE_RUN),
+    ("yarn exec", Kind::Runner, NODE_RUN),
+    ("yarn dlx", Kind::Runner, NODE_RUN),
+];
+const UV_RUN: &str = "--with=! --with-requirements<! --from=! --index=! --python= -p= --extra= --group= --package= \
+                      --project@ --directory@ --env-file<";
+const NODE_RUN: &str = "-p=! --package=! -c=! --call=! -w= --workspace=";
+/// Tools that `pnpm` and `yarn` start as if they were scripts.
+const NODE_TOOLS: &str = "jest vitest mocha tsc eslint prettier playwright tsx biome vite next prisma turbo";
+
+/// The flags that may come before a subcommand.
+const GLOBAL_FLAGS: &[(&str, &str)] = &[
+    ("git", "-C@ -c=! --config-env=! --git-dir=! --work-tree=! --exec-path! --namespace= --bare!"),
+    ("cargo", "-C@ --config=! -Z=! --color="),
+    ("go", "-C@"),
+    ("npm", "--prefix@ -w= --workspace= --script-shell=!"),
+    ("pnpm", "--filter= -F= -C@ --dir@"),
+    ("yarn", "--cwd@"),
+    ("bun", "--filter= --cwd@ -e=! --eval=!"),
+    ("uv", "--directory@ --project@"),
+    ("poetry", "-C@ --directory@"),
+    ("docker", "-H=! --host=! --context=!"),
+    ("docker-compose", "-f< --file< -p= --project-name= --profile= --env-file="),
+    ("kubectl", "-n= --namespace= --context=!"),
+    ("gh", "-R= --repo="),
+    ("apt-get", "-o=!"),
+    ("apt", "-o=!"),
+    ("systemctl", ""),
+];
+
+#[derive(Default)]
+pub struct Invocation {
+    /// The program, under its usual name, and its arguments.
+    pub words: Vec<Word>,
+    pub spellings: Vec<Spelling>,
+    pub wrapped: Vec<Spelling>,
+    /// The folders that its flags move to, in order.
+    pub moves: Vec<Word>,
+    /// What the wrappers themselves do.
+    pub meaning: Meaning,
+    /// It was named as a Python module.
+    pub is_module: bool,
+}
+
+/// The same name for every version of a program: `python3.12` is `python`.
+pub fn program_name(word: &str) -> &str {
+    let name =
+        word.rsplit_once('/').filter(|(folder, _)| is_among(folder, SYSTEM_FOLDERS)).map_or(word, |split| split.1);
+    match name.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.') {
+        stem @ ("python" | "pip") => stem,
+        "py.test" => "pytest",
+        _ => name,
+    }
+}
+
+fn spelling(words: &[Word]) -> Spelling {
+    words.iter().map(|word| word.text.clone()).collect()
+}
+
+pub fn spell(words: &[Word]) -> Vec<Spelling> {
+    let invocation = unwrap(words.to_vec(), Form::Unknown);
+    [invocation.wrapped, invocation.spellings].concat()
+}
+
+/// `input` is how well the words are known that `xargs` would read.
+pub fn unwrap(words: Vec<Word>, input: Form) -> Invocation {
+    unwrap_within(words, input, 2)
+}
+
+/// A program named by its path is also spelled by its file name, up to `depth` times.
+fn unwrap_within(words: Vec<Word>, input: Form, depth: usize) -> Invocation {
+    let mut invocation = Invocation { words, ..Invocation::default() };
+    for _ in 0..MOST_LAYERS {
+        let Some(first) = invocation.words.first_mut() else { return invocation };
+        first.text = program_name(&first.text).to_owned();
+        if !(invocation.strip_wrapper(input) || invocation.strip_runner() || invocation.strip_global_flags()) {
+            invocation.spellings.push(spelling(&invocation.words));
+            if let Some((_, file)) = invocation.word(0).rsplit_once('/').filter(|_| depth > 0) {
+                let by_file =
+                    unwrap_within([&[Word::literal(file)], &invocation.words[1..]].concat(), input, depth - 1);
+                invocation.wrapped.extend(by_file.wrapped.into_iter().chain(by_file.spellings));
+            }
+            return invocation;
+        }
+    }
+    invocation.words[0].form = Form::Unknown;
+    invocation
+}
+
+impl Invocation {
+    fn word(&self, index: usize) -> &str {
+        self.words.get(index).map_or("", |word| &word.text)
+    }
+
+    fn heed(&mut self, arguments: &Arguments) {
+        self.meaning.heed(arguments);
+        let moves = arguments.flags.iter().filter(|flag| flag.marks.contains('@'));
+        self.moves.extend(moves.filter_map(|flag| flag.value.clone()));
+    }
+
+    fn respell(&mut self, words: Vec<Word>) -> bool {
+        self.spellings.push(spelling(&self.words));
+        self.words = words;
+        true
+    }
+
+    fn strip_wrapper(&mut self, input: Form) -> bool {
+        let leads = |lead: &str| lead.split(' ').enumerate().all(|(index, word)| self.word(index) == word);
+        let Some(&(lead, kind, options)) = WRAPPERS.iter().find(|(lead, ..)| leads(lead)) else { return false };
+        let mut arguments = Arguments::parse_leading(&self.words[lead.split(' ').count()..], options);
+        if kind == Kind::Timed {
+            arguments.shift();
+        }
+        let assigns = |word: &&Word| word.text.contains('=') && (lead == "env" || kind == Kind::OtherUser);
+        let assignments = arguments.operands.iter().take_while(assigns).count();
+        let mut inner = arguments.operands.split_off(assignments);
+        if lead == "xargs" {
+            let item = if input == Form::Found { Word::found() } else { Word::unknown("what it is given") };
+            match arguments.value("-I") {
+                Some(mark) => fill(&mut inner, mark, &item),
+                None if inner.is_empty() => inner = vec![Word::literal("echo")],
+                None => inner.push(item),
+            }
+        }
+        if inner.is_empty() || (lead == "command" && arguments.has("-v -V")) {
+            return false;
+        }
+        self.heed(&arguments);
+        self.meaning.risks.extend(arguments.operands.iter().map(|word| Risk::Variable(word.text.clone())));
+        if kind == Kind::Runner {
+            self.meaning.risks.push(Risk::ProjectCode);
+            if inner[0].text.ends_with(".py") {
+                inner.insert(0, Word::literal("python"));
+            }
+            return self.respell(inner);
+        }
+        self.meaning.risks.extend((kind == Kind::OtherUser).then_some(Risk::OtherUser));
+        self.wrapped.push(spelling(&self.words));
+        self.words = inner;
+        true
+    }
+
+    fn strip_runner(&mut self) -> bool {
+        let renamed = |name: &str, skipped: usize| [&[self.words[0].with_text(name)], &self.words[skipped..]].concat();
+        let tool = self.word(0).trim_start_matches("./").rsplit_once('/');
+        let inner = match (self.word(0), self.word(1)) {
+            _ if let Some((_, name)) = tool.filter(|(folder, _)| is_among(folder, TOOL_FOLDERS)) => renamed(name, 1),
+            ("./gradlew", _) => renamed("gradle", 1),
+            ("./mvnw", _) => renamed("mvn", 1),
+            ("pnpm" | "yarn" | "bun", tool) if is_among(tool, NODE_TOOLS) => self.words[1..].to_vec(),
+            ("python", _) => {
+                let flags = self.words[1..].iter().take_while(|word| is_among(&word.text, "-u -B -I -E -s -q")).count();
+                if self.word(flags + 1) != "-m" || self.words.len() < flags + 3 {
+                    return false;
+                }
+                let inner = self.words[flags + 2..].to_vec();
+                self.is_module = true;
+                inner
+            }
+            ("docker", "compose") => return self.respell(renamed("docker-compose", 2)),
+            ("cargo", toolchain) if toolchain.starts_with('+') => return self.respell(renamed("cargo", 2)),
+            ("yarn", "workspace") if self.words.len() > 3 => return self.respell(renamed("yarn", 3)),
+            ("npm" | "pnpm" | "yarn", "run") if self.word(2) == "test" => {
+                return self.respell(renamed(self.word(0), 2));
+            }
+            _ => return false,
+        };
+        self.meaning.risks.push(Risk::ProjectCode);
+        self.respell(inner)
+    }
+
+    fn strip_global_flags(&mut self) -> bool {
+        let Some((_, options)) = GLOBAL_FLAGS.iter().find(|(program, _)| *program == self.word(0)) else {
+            return false;
+        };
+        let arguments = Arguments::parse_leading(&self.words[1..], options);
+        if arguments.flags.is_empty() || arguments.operands.is_empty() {
+            return false;
+        }
+        self.heed(&arguments);
+        self.respell([&self.words[..1], &arguments.operands].concat())
+    }
+}
+
+/// Puts `item` where `xargs` or `find` would put a file's name.
+pub fn fill(words: &mut [Word], mark: &str, item: &Word) {
+    for word in words.iter_mut().filter(|word| word.text.contains(mark)) {
+        *word = if word.text == mark { item.clone() } else { Word::unknown(&word.text) };
+    }
+}
