@@ -1,7 +1,22 @@
-//! Puts an action into one plain sentence, from what it is and what it did on disk. Pure.
+//! Puts an action into one plain sentence, from what it is, its result and what it did on disk. Pure.
 
-use crate::run::{Action, ActionKind, EffectKind, FileEffect};
-use crate::text::{name_some, one_line};
+mod command;
+mod fit;
+mod fold;
+mod function;
+mod results;
+#[cfg(test)]
+mod tests;
+mod verbs;
+
+pub use fold::fold;
+pub use function::enclosing_function;
+
+use crate::run::{Action, ActionKind, EffectKind, FileEffect, StepKind};
+use crate::shell::{self, Deed, Role};
+use crate::text::{capitalized, name_some, one_line, visible};
+use fit::{Clause, Draft};
+use verbs::Tense;
 
 const LONGEST: usize = 100;
 
@@ -23,54 +38,166 @@ pub struct Outcome<'a> {
     pub output: &'a str,
     /// What the checkpoint after it showed.
     pub effects: &'a [FileEffect],
+    /// The function that holds the change, from [`enclosing_function`]. Used when one file was edited.
+    pub function: Option<&'a str>,
 }
 
 pub fn sentence(action: &Action, stage: Stage<'_>) -> String {
-    let paths = if action.paths.is_empty() { action.title.clone() } else { name_some(&action.paths, 2) };
-    let ([plain, running, past], object) = match (action.kind, &action.query) {
-        (ActionKind::Read, _) => {
-            let lines = action.lines.map(|(first, last)| format!(", lines {first}–{last}"));
-            (["read", "Reading", "Read"], paths + &lines.unwrap_or_default())
-        }
-        (ActionKind::Search, Some(query)) => (["search", "Searching", "Searched"], format!("for \"{query}\"")),
-        (ActionKind::Search, None) => (["search", "Searching", "Searched"], paths),
-        (ActionKind::Edit, _) => (["edit", "Editing", "Edited"], paths),
-        (ActionKind::Delete, _) => (["delete", "Deleting", "Deleted"], paths),
-        (ActionKind::Move, _) => (["move", "Moving", "Moved"], paths),
-        (ActionKind::Command, _) => {
-            (["run", "Running", "Ran"], format!("`{}`", one_line(action.command.as_ref().unwrap_or(&action.title), 60)))
-        }
-        (ActionKind::Fetch, query) => (["fetch", "Fetching", "Fetched"], query.clone().unwrap_or(paths)),
-        (ActionKind::Other, _) => (["use", "Using", "Used"], action.title.clone()),
+    let mut draft = Draft { tense: Tense::Past, ..draft(action) };
+    match stage {
+        Stage::Proposed => draft.tense = Tense::Wanted,
+        Stage::Running => draft.tense = Tense::Present,
+        Stage::Refused => draft.tense = Tense::Refused,
+        Stage::Ended(outcome) => conclude(&mut draft, action, outcome),
+    }
+    draft.fit(LONGEST)
+}
+
+/// Whether its sentence says what it does, and does not merely repeat the command or the tool's title.
+pub fn is_understood(action: &Action) -> bool {
+    match (action.kind, &action.command) {
+        (ActionKind::Command, Some(command)) => shell::parse(command).is_understood(),
+        (ActionKind::Command | ActionKind::Other, _) => false,
+        _ => !action.paths.is_empty() || action.query.is_some(),
+    }
+}
+
+/// A shell command that only reads or searches counts as a read or a search.
+pub fn kind(action: &Action) -> StepKind {
+    let Some(command) = action.command.as_ref().filter(|_| action.kind == ActionKind::Command) else {
+        return action.kind.into();
     };
-    let text = match stage {
-        Stage::Proposed => format!("Wants to {plain} {object}"),
-        Stage::Running => format!("{running} {object}"),
-        Stage::Refused => format!("Did not {plain} {object}"),
-        Stage::Ended(outcome) if action.kind == ActionKind::Edit && !outcome.effects.is_empty() => {
-            changes(outcome.effects)
-        }
-        Stage::Ended(outcome) => {
-            let result = match outcome.exit_code {
-                _ if outcome.stopped => ": stopped".to_owned(),
-                Some(code) if code != 0 => format!(": exit {code}"),
-                _ if outcome.failed => ": failed".to_owned(),
-                _ => String::new(),
-            };
-            let effects =
-                if outcome.effects.is_empty() { String::new() } else { format!(". {}", changes(outcome.effects)) };
-            format!("{past} {object}{result}{effects}")
-        }
+    let script = shell::parse(command);
+    let has_effect = |part: &shell::Part| {
+        part.meaning.risks.iter().any(|risk| !matches!(risk, shell::Risk::Variable(_) | shell::Risk::Argument(_)))
+            || part.redirects.iter().any(|touch| touch.access.changes())
     };
-    one_line(&text, LONGEST)
+    if !script.is_whole || script.parts.iter().any(has_effect) {
+        return StepKind::Command;
+    }
+    match command::draft(command, &script).clauses.iter().map(|clause| clause.deed.role).max() {
+        Some(Role::Read) => StepKind::Read,
+        Some(Role::Match | Role::Search) => StepKind::Search,
+        _ => StepKind::Command,
+    }
 }
 
 /// "Edited a.py, created b.py".
 pub fn changes(effects: &[FileEffect]) -> String {
-    let verbs = [(EffectKind::Deleted, "deleted"), (EffectKind::Changed, "edited"), (EffectKind::Created, "created")];
-    let part = |(kind, verb): (EffectKind, &str)| {
-        let paths: Vec<_> = effects.iter().filter(|effect| effect.kind == kind).map(|effect| &effect.path).collect();
-        (!paths.is_empty()).then(|| format!("{verb} {}", name_some(&paths, 2)))
+    let part = |deed: Deed| format!("{} {}", Tense::Past.inflect(deed.verb), name_some(&deed.names, 2));
+    capitalized(&visible(&deeds_on_disk(effects.iter()).into_iter().map(part).collect::<Vec<_>>().join(", ")))
+}
+
+fn deeds_on_disk<'a>(effects: impl Iterator<Item = &'a FileEffect> + Clone) -> Vec<Deed> {
+    let phrases =
+        [(EffectKind::Deleted, "delete {}"), (EffectKind::Changed, "edit {}"), (EffectKind::Created, "create {}")];
+    let deed = |(kind, phrase)| {
+        let paths = effects.clone().filter(|effect| effect.kind == kind).map(|effect| effect.path.to_string());
+        Deed::new(Role::Effect, phrase, paths.collect())
     };
-    crate::text::capitalized(&verbs.into_iter().filter_map(part).collect::<Vec<_>>().join(", "))
+    phrases.into_iter().map(deed).filter(|deed| !deed.names.is_empty()).collect()
+}
+
+fn draft(action: &Action) -> Draft {
+    let about = |role, phrase| Deed::new(role, phrase, action.paths.clone());
+    let mut deed = match (action.kind, &action.query, &action.paths[..]) {
+        (ActionKind::Command, ..) => {
+            let command = action.command.as_ref().unwrap_or(&action.title);
+            let script = action.command.as_deref().map(shell::parse).unwrap_or_default();
+            return command::draft(command, &script).starting_in(action.folder.as_deref());
+        }
+        (ActionKind::Search, Some(_), []) => about(Role::Match, "search for "),
+        (ActionKind::Search, Some(_), _) => about(Role::Match, "search {} for "),
+        (ActionKind::Fetch, Some(query), _) if query.contains("://") => {
+            Deed::new(Role::Effect, "fetch {}", vec![query.clone()])
+        }
+        (ActionKind::Fetch, Some(_), _) => Deed::new(Role::Effect, "search the web for ", Vec::new()),
+        (ActionKind::Other, ..) | (_, _, []) => Deed::new(Role::Effect, "use the tool ", Vec::new()),
+        (ActionKind::Read, ..) => about(Role::Read, "read {}"),
+        (ActionKind::Search, ..) => about(Role::Search, "search {}"),
+        (ActionKind::Edit, ..) => about(Role::Effect, "edit {}"),
+        (ActionKind::Delete, ..) => about(Role::Effect, "delete {}"),
+        (ActionKind::Move, ..) => about(Role::Effect, "move {}"),
+        (ActionKind::Fetch, ..) => about(Role::Effect, "fetch {}"),
+    };
+    match (&action.query, action.lines) {
+        _ if deed.verb == "use" => deed.add(format!("\"{}\"", one_line(&action.title, LONGEST))),
+        (Some(query), _) if deed.object.ends_with("for ") => deed.quote("", query),
+        (_, Some((first, last))) if deed.role == Role::Read => deed.add(format!(", lines {first}–{last}")),
+        _ => &mut deed,
+    };
+    Draft { clauses: vec![Clause::new(deed)], ..Draft::default() }
+}
+
+fn conclude(draft: &mut Draft, action: &Action, outcome: Outcome<'_>) {
+    let failed = outcome.failed || outcome.exit_code.is_some_and(|code| code != 0);
+    let is_file_tool = matches!(action.kind, ActionKind::Edit | ActionKind::Delete);
+    if is_file_tool && !outcome.effects.is_empty() {
+        draft.clauses = deeds_on_disk(outcome.effects.iter()).into_iter().map(Clause::new).collect();
+    } else {
+        reconcile(draft, outcome.effects);
+    }
+    if let ([clause], [effect], Some(function)) = (&mut draft.clauses[..], outcome.effects, outcome.function)
+        && clause.deed.verb == "edit"
+        && clause.deed.object == Deed::NAMES
+        && effect.kind == EffectKind::Changed
+    {
+        clause.deed.add(format!(" in {}()", one_line(function.trim_end_matches("()"), 40)));
+    }
+    let has = |role| draft.clauses.iter().any(|clause| clause.deed.role == role);
+    let only_matches = draft.counts_matches && outcome.effects.is_empty();
+    let lines = outcome.output.lines().filter(|line| !line.is_empty()).count();
+    let tests =
+        (has(Role::Tests) || has(Role::Effect) || has(Role::Unknown)).then(|| results::tests(outcome.output)).flatten();
+    let tests = tests.filter(|_| has(Role::Tests) || draft.clauses.iter().any(|clause| clause.deed.verb == "run"));
+    draft.result = match (tests, outcome.exit_code) {
+        _ if outcome.stopped => Some("stopped".to_owned()),
+        // Some runners name only the failures, so this is no total.
+        (Some(tally), _) if tally.passed == 0 => Some(format!("{} failed", tally.failed)),
+        (Some(tally), _) if tally.failed > 0 => {
+            Some(format!("{} of {} failed", tally.failed, tally.failed + tally.passed))
+        }
+        (Some(tally), _) if failed => Some(format!("{} passed, then it failed", tally.passed)),
+        (Some(tally), _) => Some(format!("{} passed", tally.passed)),
+        (_, Some(1)) if only_matches && lines == 0 => Some("no matches".to_owned()),
+        (_, Some(0)) if only_matches && lines > 0 => {
+            Some(format!("{lines} match{}", if lines == 1 { "" } else { "es" }))
+        }
+        (_, Some(code)) if code != 0 => Some(format!("exit {code}")),
+        _ => failed.then(|| "failed".to_owned()),
+    };
+    // These verbs stay true of a command that fails; "Deleted x" would not.
+    let stays_true =
+        |clause: &Clause| matches!(clause.deed.verb, "run" | "search" | "check" | "compare" | "lint" | "vet" | "look");
+    if (failed || outcome.stopped)
+        && !(is_file_tool && !outcome.effects.is_empty())
+        && !draft.clauses.iter().all(stays_true)
+    {
+        draft.tense = Tense::Tried;
+    }
+}
+
+/// Corrects the clauses by what happened on disk, and lists the changes that they do not mention.
+fn reconcile(draft: &mut Draft, effects: &[FileEffect]) {
+    let is_named = |name: &str, effect: &FileEffect| {
+        let (name, path) = (name.trim_start_matches("./"), effect.path.to_string());
+        name == path || name.ends_with(&format!("/{path}")) || path.ends_with(&format!("/{name}"))
+    };
+    for deed in draft.clauses.iter_mut().map(|clause| &mut clause.deed) {
+        let was = |kind| {
+            effects.iter().any(|effect| effect.kind == kind && deed.names.iter().any(|name| is_named(name, effect)))
+        };
+        if deed.verb == "create" && was(EffectKind::Changed) {
+            deed.verb = "rewrite";
+        }
+    }
+    let is_told = |effect: &&FileEffect| {
+        let verbs: &[&str] = match effect.kind {
+            EffectKind::Deleted => &["delete", "move"],
+            _ => &["create", "rewrite", "write", "append", "edit", "restore", "format", "make", "touch"],
+        };
+        let tells = |deed: &Deed| verbs.contains(&deed.verb) && deed.names.iter().any(|name| is_named(name, effect));
+        draft.clauses.iter().any(|clause| tells(&clause.deed))
+    };
+    draft.on_disk = deeds_on_disk(effects.iter().filter(|effect| !is_told(effect)));
 }
