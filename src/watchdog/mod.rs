@@ -1,0 +1,127 @@
+//! Notices an agent that is getting nowhere. It nudges once, and holds the run if that goes on. Pure, with no clock.
+
+mod patterns;
+#[cfg(test)]
+mod tests;
+mod trace;
+
+use std::collections::HashSet;
+
+use crate::narrate::{self, Stage};
+use crate::run::Action;
+use crate::text::age;
+use trace::Trace;
+
+/// How many actions are remembered.
+const MEMORY: usize = 20;
+/// Messages in a row with no action between them.
+const IDLE_MESSAGES: usize = 3;
+const SILENCE_MILLISECONDS: u64 = 10 * 60 * 1000;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Observation<'a> {
+    /// An action that ran to its end.
+    Action { action: &'a Action, failed: bool, output: &'a str, changed_files: bool },
+    /// A whole message, not a streamed piece of one.
+    AgentMessage,
+    /// The user spoke, or let a held run continue. The watchdog's own nudges are not this.
+    UserMessage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pattern {
+    Repetition,
+    RepeatedError,
+    Alternation,
+    TalkWithoutWork,
+    FailedEdits,
+    Silence,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Response {
+    Nudge,
+    Hold,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub pattern: Pattern,
+    /// One line for the user.
+    pub summary: String,
+    /// What to tell the agent.
+    pub advice: String,
+    pub response: Response,
+}
+
+#[derive(Debug, Default)]
+pub struct Watchdog {
+    /// The newest last.
+    traces: Vec<Trace>,
+    idle_messages: usize,
+    /// The loops that have had their nudge, each by its pattern and what it repeats.
+    nudged: HashSet<(Pattern, u64)>,
+    /// What has been reported of the present silence, and how long it had lasted by then.
+    silence: Option<(Response, u64)>,
+}
+
+impl Watchdog {
+    pub fn observe(&mut self, observation: Observation<'_>) -> Option<Finding> {
+        self.silence = None;
+        match observation {
+            Observation::UserMessage => {
+                *self = Self::default();
+                None
+            }
+            Observation::AgentMessage => {
+                self.idle_messages += 1;
+                (self.idle_messages >= IDLE_MESSAGES).then(|| Finding {
+                    pattern: Pattern::TalkWithoutWork,
+                    summary: format!("Sent {} messages in a row without doing anything", self.idle_messages),
+                    advice:
+                        "You have sent several messages without taking any action. Take the next concrete step now, \
+                             or ask the user if something blocks you."
+                            .to_owned(),
+                    response: if self.idle_messages == IDLE_MESSAGES { Response::Nudge } else { Response::Hold },
+                })
+            }
+            Observation::Action { action, failed, output, changed_files } => {
+                self.idle_messages = 0;
+                if self.traces.len() == MEMORY {
+                    self.traces.remove(0);
+                }
+                self.traces.push(Trace::new(action, failed, output, changed_files));
+                // A loop that has left the memory gets a new nudge if it comes back.
+                self.nudged.retain(|(_, subject)| self.traces.iter().any(|trace| trace.is_about(*subject)));
+                let found = patterns::find(&self.traces)?;
+                let is_new = self.nudged.insert((found.pattern, found.subject));
+                let sentence = narrate::sentence(action, Stage::Running);
+                Some(found.describe(&sentence, if is_new { Response::Nudge } else { Response::Hold }))
+            }
+        }
+    }
+
+    /// Call it while the agent has the turn, with the time since it last sent anything. A running action, such as a
+    /// quiet build, is never silence. Each response is given once.
+    pub fn check_silence(&mut self, elapsed_milliseconds: u64, action_is_running: bool) -> Option<Finding> {
+        let response = match self.silence {
+            _ if action_is_running => return None,
+            Some((Response::Hold, _)) => return None,
+            Some((Response::Nudge, since)) => {
+                // The nudge may have restarted the caller's clock.
+                let since = if elapsed_milliseconds < since { 0 } else { since };
+                self.silence = Some((Response::Nudge, since));
+                (elapsed_milliseconds - since >= SILENCE_MILLISECONDS).then_some(Response::Hold)?
+            }
+            None => (elapsed_milliseconds >= SILENCE_MILLISECONDS).then_some(Response::Nudge)?,
+        };
+        self.silence = Some((response, elapsed_milliseconds));
+        Some(Finding {
+            pattern: Pattern::Silence,
+            summary: format!("Silent for {} with nothing running", age(elapsed_milliseconds)),
+            advice: "Nothing has come from you for a long time. Continue with the task, or say what blocks you."
+                .to_owned(),
+            response,
+        })
+    }
+}
