@@ -55,7 +55,7 @@ pub enum Command {
         all: bool,
     },
     /// Let an action go ahead
-    Approve { id: String },
+    Approve(super::decide::ApproveArguments),
     /// Refuse an action, or decline a question
     Deny {
         id: String,
@@ -132,12 +132,26 @@ pub enum Command {
         #[arg(long)]
         force: bool,
     },
+    /// Summarise a shell command and say whether it would go ahead. Runs nothing
+    Explain {
+        /// Read from stdin if absent
+        command: Option<String>,
+        #[arg(long, value_name = "MODE", default_value = "edits", value_parser = approval_mode())]
+        approve: ApprovalMode,
+    },
+    /// Trust this project's .foredeck.toml as it is now
+    Trust,
     /// Pause all runs, end their processes and stop the supervisor
     Shutdown,
     #[command(hide = true)]
     Supervisor,
     #[command(hide = true)]
-    Keeper { program: OsString, arguments: Vec<OsString> },
+    Keeper {
+        #[arg(long)]
+        writable: Vec<PathBuf>,
+        program: OsString,
+        arguments: Vec<OsString>,
+    },
     #[command(hide = true)]
     Mcp { socket: PathBuf, token: String },
 }
@@ -164,6 +178,21 @@ pub struct RunArguments {
     /// A command that must pass before the run is ready. It runs the workspace's code unasked. Repeatable
     #[arg(long = "check", value_name = "CMD")]
     pub checks: Vec<String>,
+    /// Hold the run with an alert before it makes more tool calls than this
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_steps: Option<u64>,
+    /// Hold the run after this much work; waiting for you does not count
+    #[arg(long, value_name = "N", value_parser = positive)]
+    pub max_minutes: Option<f64>,
+    /// Hold the run at this cost, if its agent reports one
+    #[arg(long, value_name = "USD", value_parser = positive)]
+    pub max_cost: Option<f64>,
+    /// Start this many runs of the task, to compare; prints one name a line
+    #[arg(long, value_name = "N")]
+    pub attempts: Option<usize>,
+    /// Let it write only to its workspace, a temporary folder and the listed caches (Linux)
+    #[arg(long)]
+    pub sandbox: bool,
     /// Wait for the run, as `foredeck wait` does
     #[arg(long)]
     pub wait: bool,
@@ -172,6 +201,14 @@ pub struct RunArguments {
 fn approval_mode() -> impl TypedValueParser<Value = ApprovalMode> {
     PossibleValuesParser::new(ApprovalMode::ALL.map(ApprovalMode::name))
         .map(|name| ApprovalMode::ALL.into_iter().find(|mode| mode.name() == name).unwrap_or_default())
+}
+
+fn positive(text: &str) -> Result<f64, &'static str> {
+    text.trim_start_matches('$')
+        .parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number > 0.0)
+        .ok_or("give a number above 0")
 }
 
 fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {

@@ -1,13 +1,60 @@
 //! Commands that decide a request or steer a run.
 
+use clap::Args;
+
 use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{Decision, Run, State};
+use crate::run::{Decision, RuleScope, Run, State, identical_requests};
 
 fn standing(run: &Run) -> String {
     format!("{} is {}.", run.name(), run.state())
+}
+
+#[derive(Args)]
+pub struct ApproveArguments {
+    id: String,
+    /// Also allow commands like it from now on, by the rule that the request proposes
+    #[arg(long)]
+    always: bool,
+    /// Add this rule instead of the proposed one. Repeatable
+    #[arg(long = "rule", value_name = "WORDS", requires = "always")]
+    rules: Vec<String>,
+    /// Add the rule for this run only, instead of the project
+    #[arg(long, requires = "always")]
+    this_run: bool,
+    /// Also approve this project's other open requests for the very same thing
+    #[arg(long)]
+    identical: bool,
+}
+
+pub async fn approve(session: &mut Session, arguments: ApproveArguments) -> Result<()> {
+    if !arguments.always && !arguments.identical {
+        return decide(session, &arguments.id, Decision::Approve).await;
+    }
+    let request = arguments.id.parse()?;
+    let runs = if arguments.identical { session.runs(false).await? } else { Vec::new() };
+    let others = runs.iter().find_map(|run| run.request(request)).map(|request| identical_requests(request, &runs));
+    let (scope, place) = if arguments.this_run { (RuleScope::Run, "run") } else { (RuleScope::Project, "project") };
+    let approval = |request| Command::Decide { request, decision: Decision::Approve };
+    let first = if arguments.always {
+        Command::ApproveAlways { request, rules: arguments.rules, scope }
+    } else {
+        approval(request)
+    };
+    let rules = if let Reply::Allowed(rules) = session.client.call(first).await? { rules } else { Vec::new() };
+    let mut approved = vec![request];
+    for other in others.unwrap_or_default() {
+        // One that was decided meanwhile is left as it is.
+        approved.extend(session.client.call(approval(other)).await.ok().map(|_| other));
+    }
+    let added: String = rules.iter().map(|rule| format!("\nThis {place} now allows: {rule}")).collect();
+    session.print(
+        &serde_json::json!({"approved": approved, "rules": rules}),
+        &format!("Approved {}.{added}", crate::text::name_some(&approved, 20)),
+    );
+    Ok(())
 }
 
 pub async fn decide(session: &mut Session, id: &str, decision: Decision) -> Result<()> {

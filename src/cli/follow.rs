@@ -96,6 +96,9 @@ async fn print_steps(
     for entry in Feed::of(records.iter().map(|record| &record.event)).entries.values().filter(|entry| wanted(entry)) {
         let step = &entry.step;
         let mut remarks = step.remarks();
+        if let Some(crate::run::Permission::Policy { rule }) = &step.permission {
+            remarks.push(rule.clone());
+        }
         remarks.extend(step.change.map(|change| change.size.to_string()));
         remarks.extend(run.is_rolled_back(step.number).then(|| "rolled back".to_owned()));
         let remarks = if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join(", ")) };

@@ -63,6 +63,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("Agent", &format!("{}{model}", run.assignment.agent));
     field("Task", &run.assignment.task);
     field("Workspace", &run.assignment.workspace.display().to_string());
+    field("Sandbox", run.confinement.label());
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     run.progress().label().inspect(|label| field("Progress", label));
     for (index, check) in run.assignment.goal.checks.iter().enumerate() {
@@ -137,7 +138,7 @@ fn card(request: &Request) -> String {
             let command = approval.command.as_ref().map(|command| format!("$ {command}"));
             let folder = approval.folder.as_ref().map(|folder| format!("in {folder}"));
             let reason = Some(approval.why());
-            [command, folder, proposed_diff(approval), approval.arguments.clone(), reason]
+            [command, folder, proposed_diff(approval), approval.arguments.clone(), reason, approval.always()]
                 .into_iter()
                 .flatten()
                 .collect()

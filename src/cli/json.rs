@@ -26,6 +26,8 @@ pub fn run(run: &Run) -> Value {
         "cost": run.usage.cost,
         "seconds": run.worked_by(crate::process::now()) / 1000,
         "forked_from": assignment.fork.as_ref().map(|fork| json!({"run": fork.name, "step": fork.step})),
+        "confinement": run.confinement,
+        "budget": assignment.budget,
         "created": run.created,
     })
 }
@@ -66,6 +68,8 @@ pub fn request(run: &Run, request: &Request) -> Value {
         RequestDetail::Approval(approval) => json!({
             "reason": approval.reason,
             "command": approval.command,
+            "undoable": approval.undoable,
+            "proposed_rules": approval.proposed_rules,
             "folder": approval.folder,
             "arguments": approval.arguments,
             "diff": super::inspect::proposed_diff(approval),

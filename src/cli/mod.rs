@@ -7,6 +7,7 @@ mod follow;
 mod inspect;
 mod json;
 mod output;
+mod policy;
 mod review;
 mod session;
 mod start;
@@ -51,11 +52,14 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
             ));
         }
         (None, selected) => crate::tui::open(folders()?, selected).await?,
-        (Some(Command::Keeper { program, arguments }), _) => {
-            return Ok(crate::process::keeper::keep(&program, &arguments).await);
+        (Some(Command::Keeper { program, arguments, writable }), _) => {
+            return Ok(crate::process::keeper::keep(&program, &arguments, &writable).await);
         }
         (Some(Command::Mcp { socket, token }), _) => bridge::serve(socket, token).await?,
         (Some(Command::Supervisor), _) => crate::supervisor::serve(folders()?).await?,
+        (Some(Command::Explain { command, approve }), _) => {
+            policy::explain(&Folders::locate()?, command, approve, json)?
+        }
         (Some(Command::Shutdown), _) => session::shut_down(&folders()?, json).await?,
         (Some(Command::Run(arguments)), _) => return start::run(&folders()?, arguments, json).await,
         (Some(command), _) => return use_session(&mut Session::open(&folders()?, json).await?, command).await,
@@ -70,7 +74,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Inbox { all } => inspect::inbox(session, all).await?,
         Command::Log { run, follow } => follow::log(session, &run, follow).await?,
         Command::Wait { run, timeout } => return follow::wait(session, &run, timeout).await,
-        Command::Approve { id } => decide::decide(session, &id, Decision::Approve).await?,
+        Command::Approve(arguments) => decide::approve(session, arguments).await?,
+        Command::Trust => policy::trust(session).await?,
         Command::Deny { id, reason } => decide::decide(session, &id, Decision::Deny { reason }).await?,
         Command::Answer { id, text } => decide::decide(session, &id, Decision::Answer { text }).await?,
         Command::Say { run, text, now } => decide::steer(session, &run, Order::Say { text, now }).await?,
@@ -90,7 +95,12 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Fork(arguments) => review::fork(session, arguments).await?,
         Command::Compare { run } => inspect::compare(session, &run).await?,
         Command::Gc { dry_run } => upkeep::collect(session, dry_run).await?,
-        Command::Run(_) | Command::Shutdown | Command::Supervisor | Command::Keeper { .. } | Command::Mcp { .. } => {}
+        Command::Run(_)
+        | Command::Explain { .. }
+        | Command::Shutdown
+        | Command::Supervisor
+        | Command::Keeper { .. }
+        | Command::Mcp { .. } => {}
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -31,6 +31,10 @@ impl TomlFile {
         }
     }
 
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             self.problem(error.span().map_or(0, |span| span.start), error.message().trim(), "Correct that line.")

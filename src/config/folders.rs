@@ -40,6 +40,12 @@ impl Folders {
         self.config.join("config.toml")
     }
 
+    /// Trust, and the rules that "always" added.
+    pub fn project_decisions(&self, project: &Path) -> PathBuf {
+        let name = project.file_name().unwrap_or_default().to_string_lossy();
+        self.config.join("projects").join(format!("{name:.40}-{}.toml", short_hash(project)))
+    }
+
     pub fn journal(&self) -> PathBuf {
         self.state.join("journal.sqlite")
     }

@@ -2,8 +2,10 @@
 
 mod file;
 mod folders;
+mod project;
 mod settings;
 
 pub use file::{TomlFile, suggestion};
 pub use folders::Folders;
+pub use project::{PROJECT_FILE, ProjectSettings};
 pub use settings::*;

@@ -1,11 +1,13 @@
 //! `config.toml`.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::{Folders, TomlFile, suggestion};
+use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -19,13 +21,26 @@ pub struct Settings {
     pub check_timeout_seconds: u64,
     pub agents: BTreeMap<String, AgentSettings>,
     pub checkpoints: Limits,
+    pub max_running: NonZeroUsize,
+    pub rules: Rules,
+    pub sandbox: SandboxSettings,
     /// Keys that this version does not know. They may be a newer version's, so they only warn.
     #[serde(skip)]
     pub warnings: Vec<Problem>,
 }
 
-const KEYS: &[&str] =
-    &["default_agent", "theme", "keymap", "idle_seconds", "check_timeout_seconds", "agents", "checkpoints"];
+const KEYS: &[&str] = &[
+    "default_agent",
+    "theme",
+    "keymap",
+    "idle_seconds",
+    "check_timeout_seconds",
+    "max_running",
+    "rules",
+    "sandbox",
+    "agents",
+    "checkpoints",
+];
 
 /// Defines an agent, or overrides the given fields of a preset.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -36,6 +51,15 @@ pub struct AgentSettings {
     /// The session mode in which the agent asks before it acts.
     pub mode: Option<String>,
     pub model: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    /// For every run; otherwise only for those started with `--sandbox`.
+    pub enabled: bool,
+    /// Caches and the like that a sandboxed run may write to. `~/` is the home folder.
+    pub writable: Vec<String>,
 }
 
 /// The largest files that checkpoints save. Tracked files are saved whatever their size.
@@ -62,6 +86,9 @@ impl Default for Settings {
             check_timeout_seconds: 900,
             agents: BTreeMap::new(),
             checkpoints: Limits::default(),
+            max_running: NonZeroUsize::MIN.saturating_add(7),
+            rules: Rules::default(),
+            sandbox: SandboxSettings::default(),
             warnings: Vec::new(),
         }
     }
@@ -79,5 +106,13 @@ impl Settings {
             settings.warnings.push(file.problem(key.span().start, &cause, &suggestion(key.get_ref(), KEYS)));
         }
         Ok(settings)
+    }
+}
+
+impl Rules {
+    pub fn with(mut self, more: Self) -> Self {
+        self.allow.extend(more.allow);
+        self.deny.extend(more.deny);
+        self
     }
 }

@@ -201,9 +201,3 @@ fn reconcile(draft: &mut Draft, effects: &[FileEffect]) {
     };
     draft.on_disk = deeds_on_disk(effects.iter().filter(|effect| !is_told(effect)));
 }
-
-/// One line for several reads and searches.
-pub fn fold(steps: &[&crate::run::Step]) -> String {
-    let files: std::collections::BTreeSet<_> = steps.iter().flat_map(|step| &step.files).collect();
-    format!("Looked at {} in {} steps", name_some(&files.into_iter().collect::<Vec<_>>(), 3), steps.len())
-}

@@ -7,6 +7,7 @@
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::io;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::time::{Duration, Instant};
 
@@ -18,7 +19,12 @@ use super::table::{Process, Table};
 /// How long a process gets to save its state before it is killed.
 const GRACE: Duration = Duration::from_millis(1500);
 
-pub async fn keep(program: &OsString, arguments: &[OsString]) -> ExitCode {
+/// With `writable` paths, nothing starts unless the sandbox holds.
+pub async fn keep(program: &OsString, arguments: &[OsString], writable: &[PathBuf]) -> ExitCode {
+    if !writable.is_empty() && super::sandbox::confine(writable) == crate::run::Confinement::Unavailable {
+        eprintln!("the sandbox could not be set up");
+        return ExitCode::from(126);
+    }
     match watch(program, arguments).await {
         Ok(code) => ExitCode::from(code),
         Err(error) => {

@@ -23,6 +23,8 @@ pub struct Launcher {
     pub records: PathBuf,
     pub folder: PathBuf,
     pub environment: Environment,
+    /// The only places that may be written to. Empty for no sandbox.
+    pub writable: Vec<PathBuf>,
 }
 
 /// Dropping this ends the program and all that it started.
@@ -36,7 +38,9 @@ impl Launcher {
     /// Starts a program with its output and errors piped.
     pub fn spawn(&self, program: &Path, arguments: &[impl AsRef<OsStr>], input: Stdio) -> Result<Kept> {
         let child = Command::new(&self.executable)
-            .args(["keeper", "--"])
+            .arg("keeper")
+            .args(self.writable.iter().flat_map(|path| ["--writable".as_ref(), path.as_os_str()]))
+            .arg("--")
             .arg(program)
             .args(arguments)
             .current_dir(&self.folder)

@@ -3,6 +3,7 @@
 mod environment;
 pub mod keeper;
 mod kept;
+pub mod sandbox;
 pub mod table;
 
 pub use environment::Environment;

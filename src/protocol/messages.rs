@@ -8,7 +8,7 @@ use crate::problem::Result;
 use crate::process::Environment;
 use crate::run::{
     Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, ModelChoice, Outcome, Pick,
-    Record, RequestId, ReviewFile, RollbackReport, Run, RunId, Sequence, StepNumber,
+    Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
 };
 
 /// Raised when a client and a supervisor of different builds could misunderstand each other.
@@ -107,6 +107,20 @@ pub enum Command {
         run: RunId,
         order: Order,
     },
+    /// Approves, and adds allow rules: these, or without any the ones that the request proposes.
+    ApproveAlways {
+        request: RequestId,
+        rules: Vec<String>,
+        scope: RuleScope,
+    },
+    ProjectFile {
+        project: PathBuf,
+    },
+    /// Trusts the project's settings while they have this text.
+    Trust {
+        project: PathBuf,
+        text: String,
+    },
     /// From the MCP bridge. The token stands for one run.
     Tool {
         token: String,
@@ -193,6 +207,11 @@ pub enum Reply {
     },
     RolledBack(RollbackReport),
     Outcome(Outcome),
+    Allowed(Vec<String>),
+    ProjectFile {
+        text: Option<String>,
+        awaits_trust: bool,
+    },
     Text(String),
 }
 
@@ -228,6 +247,8 @@ impl Command {
         matches!(
             self,
             Self::Shutdown
+                | Self::ApproveAlways { .. }
+                | Self::Trust { .. }
                 | Self::Attempt { .. }
                 | Self::Fork { .. }
                 | Self::Collect { .. }

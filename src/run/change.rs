@@ -142,6 +142,9 @@ pub struct FileEffect {
     pub kind: EffectKind,
     /// False for a file that is now too large for checkpoints.
     pub saved: bool,
+    /// The one function that all the changed lines lie in.
+    #[serde(skip)]
+    pub function: Option<String>,
     pub added: usize,
     pub removed: usize,
 }

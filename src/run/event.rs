@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, ApprovalMode, ChangeSize, CheckpointId, Decision, Fork, Goal, ObjectId, PlanEntry, Request, RequestId,
-    RunId, Sequence, State, Step, StepNumber, Timestamp, Verdict,
+    Acceptance, ApprovalMode, Budget, ChangeSize, CheckpointId, Confinement, Decision, Fork, Goal, ObjectId, PlanEntry,
+    Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber, Timestamp, Verdict,
 };
 use crate::problem::Problem;
 
@@ -67,6 +67,11 @@ pub enum Event {
         paths: Vec<String>,
         checkpoint: Option<CheckpointId>,
     },
+    /// Allow rules for this run alone.
+    Allowed(Vec<String>),
+    /// The budget counts again, from this much spent.
+    Renewed(Spending),
+    Confined(Confinement),
     /// The user has looked at the feed up to this step.
     Seen(StepNumber),
     /// The workspace was deleted to free space, or made again from the newest checkpoint.
@@ -84,7 +89,7 @@ impl Event {
 }
 
 /// What a run was asked to do.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Assignment {
     pub project: PathBuf,
@@ -97,6 +102,8 @@ pub struct Assignment {
     pub model: Option<String>,
     /// A git revision to start from instead of the checkout's files.
     pub from: Option<String>,
+    pub budget: Budget,
+    pub sandbox: bool,
     pub fork: Option<Fork>,
     /// The name that the attempts at one task share.
     pub attempts: Option<String>,

@@ -1,6 +1,7 @@
 //! Events, and the [`Run`] and [`Feed`] that they fold into. Pure: no I/O and no clock.
 
 mod action;
+mod budget;
 mod change;
 mod event;
 mod feed;
@@ -12,6 +13,7 @@ mod state;
 mod step;
 
 pub use action::*;
+pub use budget::*;
 pub use change::*;
 pub use event::*;
 pub use feed::*;

@@ -27,6 +27,9 @@ pub enum RequestDetail {
 pub struct Approval {
     /// Why it asks.
     pub reason: String,
+    pub undoable: bool,
+    /// The allow rules that "always" would add.
+    pub proposed_rules: Vec<String>,
     pub command: Option<String>,
     /// Where the command runs, if not at the top of the workspace.
     pub folder: Option<String>,
@@ -62,9 +65,42 @@ pub enum Decision {
     Answer { text: String },
 }
 
+pub fn undo_remark(undoable: bool) -> &'static str {
+    if undoable { "A rollback can undo it." } else { "A rollback may not undo it." }
+}
+
+/// The other open approvals, in any of these runs, that ask for the same as this one.
+pub fn identical_requests<'a>(request: &Request, runs: impl IntoIterator<Item = &'a super::Run>) -> Vec<RequestId> {
+    let is_identical = |other: &&Request| match (&request.detail, &other.detail) {
+        (RequestDetail::Approval(ours), RequestDetail::Approval(theirs)) => {
+            other.id != request.id && ours.is_identical_to(theirs)
+        }
+        _ => false,
+    };
+    runs.into_iter().flat_map(|run| &run.requests).filter(is_identical).map(|other| other.id).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleScope {
+    Run,
+    Project,
+}
+
 impl Approval {
     pub fn why(&self) -> String {
-        format!("Asks because {}.", self.reason)
+        format!("Asks because {}. {}", self.reason, undo_remark(self.undoable))
+    }
+
+    pub fn always(&self) -> Option<String> {
+        let rules: Vec<_> = self.proposed_rules.iter().map(|rule| format!("`{rule}`")).collect();
+        (!rules.is_empty()).then(|| format!("\"Always\" would allow {}.", crate::text::name_some(&rules, 8)))
+    }
+
+    /// The very same command in the same folder, or the very same edit.
+    pub fn is_identical_to(&self, other: &Self) -> bool {
+        let says_what = self.command.is_some() || !self.changes.is_empty();
+        says_what && (&self.command, &self.folder, &self.changes) == (&other.command, &other.folder, &other.changes)
     }
 }
 

@@ -6,15 +6,16 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, Assignment, ChangeSize, CheckpointId, Conversation, Event, Head, Note, ObjectId, PlanEntry, PlanStatus,
-    Progress, Request, RequestId, Rollback, RunId, Speaker, Step, StepKind, StepNumber, StepStatus, Timestamp, Usage,
-    Verdict,
+    Acceptance, Assignment, ChangeSize, CheckpointId, Confinement, Conversation, Event, Head, Note, ObjectId,
+    PlanEntry, PlanStatus, Progress, Request, RequestId, Rollback, RunId, Speaker, Spending, Step, StepKind,
+    StepNumber, StepStatus, Timestamp, Usage, Verdict,
 };
 use crate::problem::Problem;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum State {
+    Queued,
     #[default]
     Starting,
     Working,
@@ -30,7 +31,7 @@ pub enum State {
 impl State {
     /// Whether the run moves on without the user.
     pub fn is_active(self) -> bool {
-        matches!(self, Self::Starting | Self::Working)
+        matches!(self, Self::Queued | Self::Starting | Self::Working)
     }
 }
 
@@ -76,6 +77,11 @@ pub struct Run {
     pub last_receipt: Option<ObjectId>,
     /// The checkpoint in which each file was marked as viewed.
     pub viewed: BTreeMap<String, CheckpointId>,
+    pub allowed: Vec<String>,
+    /// Tool calls so far.
+    pub calls: u64,
+    pub budget_start: Spending,
+    pub confinement: Confinement,
     pub seen: StepNumber,
     pub is_shelved: bool,
     /// The newest step at which the goal was met.
@@ -137,12 +143,16 @@ impl Run {
                 self.viewed.extend(paths.iter().map(|path| (path.clone(), *checkpoint)))
             }
             Event::Viewed { paths, checkpoint: None } => self.viewed.retain(|path, _| !paths.contains(path)),
+            Event::Allowed(rules) => self.allowed.extend(rules.iter().cloned()),
+            Event::Renewed(spending) => self.budget_start = *spending,
+            Event::Confined(confinement) => self.confinement = *confinement,
             Event::Seen(step) => self.seen = self.seen.max(*step),
             Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
         }
     }
 
     fn apply_step(&mut self, step: &Step) {
+        self.calls += u64::from(step.is_call && step.number > self.last_step);
         if step.number >= self.last_step {
             self.last_step = step.number;
             self.latest.clone_from(&step.summary);
@@ -175,7 +185,7 @@ impl Run {
     }
 
     pub fn worked_by(&self, now: Timestamp) -> u64 {
-        let is_at_work = self.updated > 0 && self.state().is_active();
+        let is_at_work = self.updated > 0 && self.state() == State::Working;
         self.worked + if is_at_work { now.saturating_sub(self.updated) } else { 0 }
     }
 

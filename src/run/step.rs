@@ -27,6 +27,9 @@ pub struct Step {
     pub permission: Option<Permission>,
     #[serde(skip_serializing_if = "is_default")]
     pub milliseconds: Option<u64>,
+    /// A tool call of the agent's, which is what a budget of steps counts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_call: bool,
     /// It may have effects that a rollback does not undo.
     #[serde(skip_serializing_if = "is_default")]
     pub irreversible: bool,

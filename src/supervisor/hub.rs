@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 
 use super::runner::{Input, Job, Runner};
+use super::slots::Slots;
 use crate::config::Folders;
 use crate::journal::Journal;
 use crate::problem::{Problem, Result};
@@ -31,6 +32,7 @@ pub struct Hub {
     last_request: AtomicU64,
     stores: Mutex<HashMap<PathBuf, Arc<Store>>>,
     runners: Mutex<Runners>,
+    slots: Mutex<Slots>,
 }
 
 #[derive(Default)]
@@ -67,6 +69,7 @@ impl Hub {
             last_request: last_request.0.into(),
             stores: Mutex::default(),
             runners: Mutex::default(),
+            slots: Mutex::default(),
         }))
     }
 
@@ -116,6 +119,15 @@ impl Hub {
             let lost = || if is_refused { Client::disconnected() } else { Problem::internal("the run's task ended") };
             result.await.unwrap_or_else(|_| Err(lost()))
         }
+    }
+
+    pub fn take_slot(&self, run: RunId, limit: usize) -> bool {
+        lock(&self.slots).take(run, limit)
+    }
+
+    pub fn release_slot(self: &Arc<Self>, run: RunId, limit: usize) {
+        let next = lock(&self.slots).release(run, limit);
+        next.into_iter().for_each(|run| drop(self.submit(run, Job::Wake, None)));
     }
 
     /// Lets an idle run's task end, unless a job has just arrived for it.

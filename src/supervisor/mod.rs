@@ -6,6 +6,7 @@ mod hub;
 mod names;
 mod queries;
 mod runner;
+mod slots;
 mod start;
 
 use std::fs::{self, File, TryLockError};

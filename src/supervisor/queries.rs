@@ -8,11 +8,11 @@ use super::runner::Job;
 use super::runner::Opening;
 use super::{collect, start};
 use crate::acp::Profile;
-use crate::config::{Settings, suggestion};
+use crate::config::{ProjectSettings, Settings, suggestion};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{AgentOffer, Command, Reply, expect_reply};
-use crate::run::{Assignment, Bytes, Extent, Feed, Run, RunId, State, Step, StepKind, StepNumber};
+use crate::run::{Assignment, Bytes, Extent, Feed, RequestId, Run, RunId, State, Step, StepKind, StepNumber};
 use crate::workspace::{Git, History, Span, find_collisions};
 
 /// How far back hunks are traced to the steps that made them.
@@ -62,6 +62,15 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
             let (patch, left_out) = patch.unwrap_or_default();
             Ok(Reply::Patch { patch: Bytes(patch), left_out })
         }
+        Command::ApproveAlways { request, rules, scope } => {
+            let run = hub.journal.run_of_request(request).await?.ok_or_else(|| RequestId::unknown(request))?;
+            hub.submit(run, Job::ApproveAlways { request, rules, scope }, Some(environment)).await
+        }
+        Command::ProjectFile { project } => {
+            let ProjectSettings { text, awaits_trust, .. } = ProjectSettings::load(&hub.folders, &project)?;
+            Ok(Reply::ProjectFile { text, awaits_trust })
+        }
+        Command::Trust { project, text } => ProjectSettings::trust(&hub.folders, &project, &text).map(|()| Reply::Done),
         Command::Tool { token, call } => {
             let run = token.split_once(':').and_then(|(run, _)| run.parse().ok()).map(RunId).unwrap_or_default();
             hub.submit(run, Job::Tool { token, call }, None).await

@@ -6,7 +6,7 @@ use super::hub::Hub;
 use super::runner::{Job, Opening, history_note};
 use super::{names, queries};
 use crate::acp::Profile;
-use crate::config::Settings;
+use crate::config::{ProjectSettings, Settings};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking, now};
@@ -50,6 +50,13 @@ pub async fn start(
         Ok(project)
     })
     .await?;
+
+    let defaults = ProjectSettings::load(&hub.folders, &assignment.project)?;
+    if assignment.goal.is_empty() && assignment.fork.is_none() {
+        assignment.goal = defaults.goal;
+        assignment.check()?;
+    }
+    assignment.sandbox |= settings.sandbox.enabled;
 
     let naming = hub.naming.lock().await;
     let taken: Vec<_> = hub.journal.names(&assignment.project).await?.into_iter().map(|(name, _)| name).collect();

@@ -21,6 +21,8 @@ pub struct Model {
     pub is_connected: bool,
     pub runs: BTreeMap<RunId, Run>,
     pub agents: Vec<AgentOffer>,
+    /// The text of a project file that awaits the user's trust.
+    pub untrusted: Option<String>,
     pub collisions: Vec<Collision>,
     /// When collisions were last asked for; absent while an answer is awaited.
     pub collisions_asked: Option<Timestamp>,
@@ -180,6 +182,7 @@ impl Model {
             is_connected: true,
             runs: BTreeMap::new(),
             agents: Vec::new(),
+            untrusted: None,
             collisions: Vec::new(),
             collisions_asked: Some(0),
             selected: None,

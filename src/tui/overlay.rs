@@ -6,7 +6,7 @@ use ratatui_textarea::{TextArea, WrapMode};
 use super::intent::Intent;
 use super::model::{Comment, Scroll};
 use crate::problem::Result;
-use crate::protocol::Order;
+use crate::protocol::{Command, Order};
 use crate::run::{RequestId, RollbackReport, RunId, StepNumber, Timestamp};
 
 /// Keys meant for whatever was on the screen before must not decide what has just appeared.
@@ -95,6 +95,7 @@ pub enum FormKind {
     NewRun,
     Fork(RunId, Option<StepNumber>),
     Branch(RunId),
+    Always(RequestId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +110,8 @@ pub enum FieldName {
     Instruction,
     Branch,
     Message,
+    Rules,
+    Scope,
 }
 
 pub struct Form {
@@ -148,6 +151,8 @@ impl FieldName {
             Self::Name => ("Name", 1, "Empty to have one chosen."),
             Self::Instruction => ("Instruction", 4, "What the fork should do differently. May be empty."),
             Self::Branch => ("Branch", 1, "A new branch. Your files, index and current branch stay as they are."),
+            Self::Rules => ("Allow", 3, "Commands that start with these words go ahead from now on. One rule a line."),
+            Self::Scope => ("For", 1, "← → to choose."),
             Self::Message => ("Message", 6, "Committed with your identity, hooks and signing."),
         }
     }
@@ -199,7 +204,8 @@ pub struct Confirm {
     pub title: String,
     pub lines: Vec<String>,
     /// Without one, confirming quits.
-    pub order: Option<(RunId, Order)>,
+    pub command: Option<Command>,
+    pub scroll: Scroll,
     pub guard: Guard,
 }
 

@@ -58,7 +58,7 @@ pub fn with_content(store: &Store, files: &[Difference]) -> Result<Vec<FileChang
 
 /// Counts changed lines, and remembers the counts: most of a run's files are as at the last step.
 #[derive(Default)]
-pub struct LineCounter(HashMap<[Option<ObjectId>; 2], (usize, usize)>);
+pub struct LineCounter(HashMap<[Option<ObjectId>; 2], Counts>);
 
 impl LineCounter {
     const REMEMBERED: usize = 20_000;
@@ -70,20 +70,50 @@ impl LineCounter {
         let effect = |file: &Difference| {
             let key = [file.before, file.after].map(|node| node.and_then(Node::blob));
             // A damaged old object costs its counts, not the new checkpoint.
-            let (added, removed) = *self.0.entry(key).or_insert_with(|| count_lines(store, file).unwrap_or_default());
+            let Counts { added, removed, function } =
+                self.0.entry(key).or_insert_with(|| count_lines(store, file).unwrap_or_default()).clone();
             let kind = match (file.before, file.after) {
                 (None, _) => EffectKind::Created,
                 (_, None) => EffectKind::Deleted,
                 _ => EffectKind::Changed,
             };
-            FileEffect { path: file.path.clone(), kind, saved: file.after.is_none_or(Node::is_covered), added, removed }
+            FileEffect {
+                path: file.path.clone(),
+                kind,
+                saved: file.after.is_none_or(Node::is_covered),
+                function,
+                added,
+                removed,
+            }
         };
         files.iter().map(effect).collect()
     }
 }
 
-fn count_lines(store: &Store, file: &Difference) -> Option<(usize, usize)> {
+#[derive(Clone, Default)]
+struct Counts {
+    added: usize,
+    removed: usize,
+    function: Option<String>,
+}
+
+fn count_lines(store: &Store, file: &Difference) -> Option<Counts> {
     let change = with_content(store, std::slice::from_ref(file)).ok()?.pop()?;
     let (before, after) = change.texts()?;
-    Some(Comparison::new(before, after).counts())
+    let comparison = Comparison::new(before, after);
+    let (added, removed) = comparison.counts();
+    let function = || {
+        let (text, path) = (std::str::from_utf8(after).ok().filter(|_| !before.is_empty())?, file.path.to_string());
+        let mut changed = comparison
+            .operations
+            .iter()
+            .filter(|operation| operation.tag() != similar::DiffTag::Equal)
+            .map(|operation| operation.new_range());
+        let first = changed.next()?;
+        let last = changed.next_back().unwrap_or(first.clone());
+        let [first, last] = [first.start + usize::from(!first.is_empty()), last.end]
+            .map(|line| crate::narrate::enclosing_function(&path, text, line.max(1)));
+        first.filter(|first| Some(first) == last.as_ref())
+    };
+    Some(Counts { added, removed, function: function() })
 }

@@ -38,6 +38,7 @@ pub use create::unknown_revision;
 pub use exchange::{Landed, SIDE_COPY};
 pub use git::Git;
 pub use history::{History, Span};
+pub use locate::Locator;
 pub use merge::Conflict;
 pub use store::Store;
 

@@ -7,5 +7,7 @@ mod cleanup;
 mod dashboard;
 mod inbox;
 mod lifecycle;
+mod oversight;
+mod policy;
 mod redirect;
 mod support;

@@ -43,12 +43,13 @@ impl ActionStep {
     }
 
     pub fn sentence(&self, effects: &[FileEffect]) -> String {
+        let function = if let [only] = effects { only.function.as_deref() } else { None };
         let stage = match &self.course {
             Course::AwaitingApproval => Stage::Proposed,
             Course::Announced | Course::Running => Stage::Running,
             Course::Refused => Stage::Refused,
             &Course::Ended { failed, stopped, exit_code, ref output } => {
-                Stage::Ended(Outcome { failed, stopped, exit_code, output, effects })
+                Stage::Ended(Outcome { failed, stopped, exit_code, output, effects, function })
             }
         };
         narrate::sentence(&self.action, stage)
@@ -108,6 +109,7 @@ impl Runner {
     pub(super) fn end_speech(&mut self) {
         if let Some((number, _)) = self.speech.take() {
             self.recorder.change_step(number, |step| step.status = StepStatus::Ok);
+            self.oversight.observe(crate::watchdog::Observation::AgentMessage);
         }
     }
 
@@ -123,7 +125,9 @@ impl Runner {
             None => {
                 self.end_speech();
                 self.note_initiative();
-                let number = self.recorder.add_step(Step::new(call.action.kind.into(), StepStatus::Running, ""));
+                let number = self
+                    .recorder
+                    .add_step(Step { is_call: true, ..Step::new(call.action.kind.into(), StepStatus::Running, "") });
                 let action =
                     ActionStep { action: call.action.clone(), course: Course::Announced, began: Instant::now() };
                 self.calls.insert(call.id.clone(), number);
@@ -139,6 +143,9 @@ impl Runner {
         let tracked = self.actions.get_mut(&number).filter(|tracked| !tracked.has_ended())?;
         if matches!(tracked.course, Course::Announced) {
             tracked.action = call.action;
+            if tracked.action.command.is_some() && call.status != CallStatus::Pending {
+                self.oversight.note_unasked(number, &tracked.action, call.status.has_ended());
+            }
         }
         if call.status.has_ended() {
             let failed = call.status == CallStatus::Failed || call.exit_code.is_some_and(|code| code != 0);
@@ -161,6 +168,9 @@ impl Runner {
         if matches!(course, Course::Running) {
             tracked.began = Instant::now();
         }
+        if matches!(course, Course::AwaitingApproval) {
+            self.oversight.note_asked(number);
+        }
         tracked.course = course;
         if tracked.has_ended() {
             self.schedule_save();
@@ -171,9 +181,12 @@ impl Runner {
     fn show_action(&mut self, number: StepNumber) {
         let Some(tracked) = self.actions.get(&number) else { return };
         self.recorder.change_step(number, |step| {
-            step.kind = tracked.action.kind.into();
+            step.kind = narrate::kind(&tracked.action);
             step.summary = tracked.sentence(&[]);
-            step.irreversible = matches!(step.kind, StepKind::Command | StepKind::Fetch | StepKind::Other);
+            // For a call that asks, the policy knows better.
+            if step.permission.is_none() {
+                step.irreversible = matches!(step.kind, StepKind::Command | StepKind::Fetch | StepKind::Other);
+            }
             step.command.clone_from(&tracked.action.command);
             step.files.clone_from(&tracked.action.paths);
             match tracked.course {

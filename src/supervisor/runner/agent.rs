@@ -7,11 +7,8 @@ use rustix::process::Signal;
 use tokio::time::{Instant, timeout_at};
 
 use super::{EVENTS_PER_BATCH, Runner};
-use crate::acp::{Agent, AgentEvent, Bridge, Profile, Quirk, SessionFacts, Setup, TurnEnd};
-use crate::config::Settings;
-use crate::journal::Durability;
+use crate::acp::{Agent, AgentEvent, Profile, Quirk, SessionFacts, TurnEnd};
 use crate::problem::{Problem, Result};
-use crate::process::Launcher;
 use crate::process::table::{Process, Table};
 use crate::run::{Conversation, Event, State, Step, StepKind, StepStatus, Usage};
 
@@ -50,6 +47,20 @@ pub struct Turn {
 }
 
 impl Link {
+    pub fn new(agent: Agent, profile: Profile, token: String) -> Self {
+        Self {
+            agent,
+            profile,
+            token,
+            facts: None,
+            turn: None,
+            steering: None,
+            residents: HashSet::new(),
+            earlier_cost: None,
+            noise: 0,
+        }
+    }
+
     pub fn is_in_turn(&self) -> bool {
         self.turn.is_some()
     }
@@ -96,78 +107,9 @@ impl Link {
 }
 
 impl Runner {
-    pub(super) fn launcher(&self) -> Result<Launcher> {
-        let assignment = &self.run().assignment;
-        let environment = self
-            .environment
-            .as_ref()
-            .ok_or_else(|| Problem::new("no client has given this run an environment", "Resume it."))?;
-        Ok(Launcher {
-            executable: self.hub.executable.clone(),
-            records: self.hub.folders.process_records(),
-            folder: assignment.workspace.clone(),
-            environment: environment.for_workspace(&assignment.project, &assignment.workspace),
-        })
-    }
-
-    pub(super) async fn launch(&mut self) -> Result<()> {
-        self.settings = Settings::load(&self.hub.folders)?;
-        let (assignment, conversation) = (self.run().assignment.clone(), self.run().conversation.clone());
-        let profile = Profile::find(&assignment.agent, &self.settings)?;
-        let launcher = self.launcher()?;
-        let program =
-            profile.locate(self.environment.as_ref().unwrap_or(&launcher.environment), &assignment.project)?;
-        if self.run().head.is_none() {
-            self.recorder.record(Event::Activity(Some("Copying the project".to_owned())));
-            self.recorder.flush(Durability::Streamed).await?;
-            let (from, fork) = (assignment.from.clone(), assignment.fork.clone());
-            let source = match &fork {
-                Some(fork) => self.hub.run(fork.run).await?.assignment.workspace,
-                None => assignment.project.clone(),
-            };
-            let head = self
-                .in_workspace(move |workspace| match fork {
-                    Some(fork) => workspace.create_from(fork.checkpoint, &source),
-                    None => workspace.create(from.as_deref()),
-                })
-                .await;
-            self.recorder
-                .record(Event::Checkpoint(head.map_err(|problem| problem.during("the workspace could not be made"))?));
-            self.save().await?;
-        }
-        let mut secret = [0; 32];
-        getrandom::fill(&mut secret).map_err(Problem::internal)?;
-        let token = format!("{}:{}", self.run().id.0, crate::run::ObjectId(secret));
-        let socket = self.hub.folders.socket()?.to_string_lossy().into_owned();
-        let bridge =
-            Bridge { program: self.hub.executable.clone(), arguments: vec!["mcp".to_owned(), socket, token.clone()] };
-        let chosen = conversation.model.filter(|_| conversation.model_chosen);
-        let setup = Setup {
-            model: chosen.or(assignment.model).or(profile.model.clone()),
-            profile: profile.clone(),
-            workspace: assignment.workspace,
-            reload: conversation.session.filter(|_| conversation.briefed),
-            bridge,
-        };
-        let agent = Agent::start(setup, program, launcher, &self.hub.folders.run(self.run().id.0).join("agent"))?;
-        self.recorder.record(Event::Activity(Some(format!("Starting {}", profile.title))));
-        let residents = HashSet::new();
-        self.link = Some(Link {
-            agent,
-            profile,
-            facts: None,
-            turn: None,
-            steering: None,
-            token,
-            residents,
-            earlier_cost: None,
-            noise: 0,
-        });
-        Ok(())
-    }
-
     /// Deals with this event and those that wait behind it. No event means that the driver is gone.
     pub(super) async fn hear_all(&mut self, first: Option<AgentEvent>) -> Result<()> {
+        self.oversight.last_heard = Instant::now();
         self.hear(first.unwrap_or_else(|| AgentEvent::Ended(Problem::internal("the agent's driver ended")))).await?;
         for _ in 0..EVENTS_PER_BATCH {
             let Some(event) = self.link.as_mut().and_then(|link| link.agent.events.try_recv().ok()) else { break };

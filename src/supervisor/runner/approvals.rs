@@ -5,13 +5,14 @@ use tokio::time::Instant;
 use super::actions::Course;
 use super::{Replier, Runner, prompts};
 use crate::acp::{self, Form, PermissionReply, Proposal};
+use crate::config::ProjectSettings;
 use crate::journal::Durability;
-use crate::policy::{Policy, Verdict};
+use crate::policy::{Policy, Ruling, Verdict};
 use crate::problem::{Problem, Result};
 use crate::process::now;
 use crate::protocol::Reply;
 use crate::run::{
-    Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, State, StepNumber, StepStatus,
+    Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, RuleScope, State, StepNumber, StepStatus,
 };
 
 /// Who waits for a request's outcome. Dropping one tells the agent that the request is withdrawn.
@@ -59,25 +60,31 @@ impl Runner {
             self.set_course(step, Course::AwaitingApproval);
             steps.push(step);
         }
-        if !self.run().phase.is_active() || self.is_being_redirected() {
+        // The agent is blocked, so this checkpoint holds exactly what came before. It may also reveal a loop.
+        self.save().await?;
+        if !self.run().phase.is_active() || self.is_being_redirected() || self.must_intervene() {
             steps.iter().for_each(|&step| self.set_course(step, Course::Refused));
             self.redirect();
             return Ok(());
         }
-        // The agent is blocked, so this checkpoint holds exactly what came before.
-        self.save().await?;
-        let (mode, actions) = (
-            self.run().assignment.approve,
-            proposals.iter().map(|proposal| proposal.call.action.clone()).collect::<Vec<_>>(),
-        );
-        let ruling = self.in_workspace(move |workspace| {
-            let policy = Policy { mode, locate: &|path| workspace.locate(path) };
-            Ok(actions.iter().map(|action| policy.judge(action)).max_by_key(|ruling| ruling.verdict))
-        });
-        let (Some(ruling), Some(&first)) = (ruling.await?, steps.first()) else { return Ok(()) };
-        if ruling.verdict == Verdict::Allow && reply.can_allow() {
-            self.permit(&steps, &Permission::Policy { rule: ruling.reason });
-            reply.decide(true);
+        let (Some(ruling), Some(&first)) = (self.judge(&proposals).await?, steps.first()) else { return Ok(()) };
+        steps.iter().for_each(|&step| self.recorder.change_step(step, |step| step.irreversible = !ruling.undoable));
+        if ruling.verdict == Verdict::Deny || (ruling.verdict == Verdict::Allow && reply.can_allow()) {
+            self.permit(&steps, &Permission::Policy { rule: ruling.reason.clone() });
+            if ruling.verdict == Verdict::Deny {
+                steps.iter().for_each(|&step| self.set_course(step, Course::Refused));
+                let refused = proposals
+                    .iter()
+                    .filter_map(|proposal| proposal.call.action.command.as_deref())
+                    .collect::<Vec<_>>()
+                    .join("; ");
+                let refused = crate::text::cut_middle(&refused, 500);
+                self.explain_refusal(
+                    format!("`{refused}` was denied, because {}. Do not work around the rule.", ruling.reason),
+                    true,
+                );
+            }
+            reply.decide(ruling.verdict == Verdict::Allow);
             return Ok(());
         }
         let summaries: Vec<_> =
@@ -87,6 +94,8 @@ impl Runner {
         };
         let approval = Approval {
             reason: ruling.reason,
+            undoable: ruling.undoable,
+            proposed_rules: ruling.proposed_rules,
             command: joined(|proposal| proposal.call.action.command.clone()),
             folder: joined(|proposal| proposal.call.action.folder.clone()),
             arguments: joined(|proposal| proposal.arguments.clone()),
@@ -95,6 +104,53 @@ impl Runner {
         let id = self.open_request(first, summaries.join("; "), RequestDetail::Approval(approval));
         self.askers.insert(id, Asker::Permission { steps, reply });
         Ok(())
+    }
+
+    /// The strictest ruling. While the settings are broken their deny rules are unknown, so everything asks.
+    async fn judge(&mut self, proposals: &[Proposal]) -> Result<Option<Ruling>> {
+        let actions: Vec<_> = proposals.iter().map(|proposal| proposal.call.action.clone()).collect();
+        let (mode, rules) = match self.rules() {
+            Ok(rules) => (self.run().assignment.approve, rules),
+            Err(problem) => {
+                let reason = format!("the rules cannot be read: {}", problem.cause);
+                return Ok(Some(Ruling { verdict: Verdict::Ask, reason, undoable: false, proposed_rules: Vec::new() }));
+            }
+        };
+        self.in_workspace(move |workspace| {
+            let locator = workspace.locator();
+            let policy = Policy { mode, rules: &rules, locate: &|path| locator.locate(path) };
+            Ok(actions
+                .iter()
+                .map(|action| policy.judge(action))
+                .max_by_key(|ruling| (ruling.verdict, !ruling.undoable)))
+        })
+        .await
+    }
+
+    /// Gives the rules that were added.
+    pub(super) async fn approve_always(
+        &mut self,
+        id: RequestId,
+        mut rules: Vec<String>,
+        scope: RuleScope,
+    ) -> Result<Vec<String>> {
+        rules = rules.iter().map(|rule| rule.trim().to_owned()).filter(|rule| !rule.is_empty()).collect();
+        if let Some(RequestDetail::Approval(approval)) = self.run().request(id).map(|request| &request.detail) {
+            rules = if rules.is_empty() { approval.proposed_rules.clone() } else { rules };
+            if rules.is_empty() {
+                return Err(Problem::new(
+                    "no rule could safely allow this always",
+                    format!("Approve it once with `foredeck approve {id}`."),
+                ));
+            }
+            match scope {
+                RuleScope::Run => self.recorder.record(Event::Allowed(rules.clone())),
+                RuleScope::Project => {
+                    ProjectSettings::allow(&self.hub.folders, &self.run().assignment.project, &rules)?
+                }
+            }
+        }
+        self.decide(id, Decision::Approve).await.map(|()| rules)
     }
 
     fn permit(&mut self, steps: &[StepNumber], permission: &Permission) {

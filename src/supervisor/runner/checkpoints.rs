@@ -125,6 +125,9 @@ impl Runner {
         let is_shared = !scan.effects.is_empty() && (writers.len() > 1 || is_writing);
         for number in waiting {
             let action = self.actions.remove(&number);
+            action.iter().for_each(|action| {
+                self.oversight.observe_action(action, action.may_write() && !scan.effects.is_empty())
+            });
             // Steps before the first that may have written saw the files as they were.
             let is_earlier = first_writer.map_or(!scan.effects.is_empty(), |first| number < first);
             self.recorder.change_step(number, |step| {

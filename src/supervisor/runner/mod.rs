@@ -8,8 +8,10 @@ mod agent;
 mod approvals;
 mod checkpoints;
 mod exchange;
+mod launch;
 mod messages;
 mod orders;
+mod oversight;
 mod prompts;
 mod questions;
 mod recorder;
@@ -32,7 +34,7 @@ use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Order, Reply, ToolUse};
-use crate::run::{Decision, Event, RequestId, Run, RunId, State, StepNumber};
+use crate::run::{Decision, Event, RequestId, RuleScope, Run, RunId, State, StepNumber};
 use crate::workspace::{Git, Workspace, accept_marker};
 use actions::ActionStep;
 use agent::Link;
@@ -79,6 +81,13 @@ pub enum Job {
     },
     /// The run with its files as they are this moment, which is not recorded.
     Look,
+    ApproveAlways {
+        request: RequestId,
+        rules: Vec<String>,
+        scope: RuleScope,
+    },
+    /// A slot has come free.
+    Wake,
     Recover,
     /// The supervisor is exiting.
     Stop,
@@ -101,6 +110,9 @@ pub struct Runner {
     askers: BTreeMap<RequestId, Asker>,
     verification: Option<Verification>,
     controller: Controller,
+    oversight: oversight::Oversight,
+    /// Whether it holds a slot or queues for one; absent while it needs none.
+    slot: Option<bool>,
     save_due: Option<checkpoints::SaveDue>,
     flush_due: Option<Instant>,
     last_busy: Instant,
@@ -142,6 +154,8 @@ impl Runner {
             askers: BTreeMap::new(),
             verification: None,
             controller: Controller::default(),
+            oversight: oversight::Oversight::new(),
+            slot: None,
             save_due: None,
             flush_due: None,
             last_busy: Instant::now(),
@@ -218,6 +232,9 @@ impl Runner {
         }
         self.store_in_use.take_if(|_| !self.recorder.has_pending());
         let is_active = self.run().phase.is_active();
+        if !is_active && self.slot.take().is_some() {
+            self.hub.release_slot(self.run().id, self.settings.max_running.get());
+        }
         if is_active != self.occupation.is_some() {
             self.occupation = is_active.then(|| self.hub.occupy());
             self.last_busy = Instant::now();
@@ -235,8 +252,10 @@ impl Runner {
         let link = self.link.as_ref().and_then(Link::cancel_deadline);
         let askers = self.askers.values().filter_map(Asker::deadline);
         let idle = self.idle_deadline().filter(|_| self.flush_due.is_none());
-        let deadlines =
-            [self.flush_due, self.save_due.map(|due| due.next), link, idle].into_iter().flatten().chain(askers);
+        let deadlines = [self.flush_due, self.save_due.map(|due| due.next), link, idle, self.oversight_deadline()]
+            .into_iter()
+            .flatten()
+            .chain(askers);
         deadlines.min().unwrap_or_else(|| Instant::now() + Duration::from_secs(3600))
     }
 
@@ -273,6 +292,10 @@ impl Runner {
             Job::Shelve { dry_run } => self.shelve(dry_run).await.map(|reason| reason.map_or(Reply::Done, Reply::Text)),
             Job::Order(order) => self.obey(order).await,
             Job::Decide(request, decision) => self.decide(request, decision).await.map(|()| Reply::Done),
+            Job::ApproveAlways { request, rules, scope } => {
+                self.approve_always(request, rules, scope).await.map(Reply::Allowed)
+            }
+            Job::Wake => Ok(Reply::Done),
             Job::Look => self.look().await,
             Job::Recover => self.recover().await.map(|()| Reply::Done),
             Job::Stop => self.stop().await.map(|()| Reply::Done),
@@ -286,6 +309,7 @@ impl Runner {
     /// Takes whatever step the run's state calls for. An error means that its files could not be saved.
     async fn advance(&mut self) -> Result<()> {
         self.save_if_due().await?;
+        self.oversee().await?;
         self.release_slow_questions();
         if self.link.as_ref().and_then(Link::cancel_deadline).is_some_and(|deadline| deadline <= Instant::now()) {
             self.end_agent().await;
@@ -295,6 +319,14 @@ impl Runner {
             if self.idle_deadline().is_some_and(|deadline| deadline <= Instant::now()) {
                 self.end_agent().await;
             }
+            return Ok(());
+        }
+        // Before any wait in the queue, so that the run starts from the checkout as it was when asked.
+        if let Err(problem) = self.make_workspace().await {
+            self.enter(State::Failed, Some(problem));
+            return Ok(());
+        }
+        if !self.take_slot() {
             return Ok(());
         }
         let has_something_to_say =

@@ -6,6 +6,7 @@ use crate::problem::{Problem, Result};
 use crate::protocol::{Order, Reply};
 use crate::run::{Conversation, Delivery, Event, Speaker, State, Step, StepKind, StepStatus};
 use crate::text::one_line;
+use crate::watchdog::Observation;
 
 const MODEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 
@@ -71,6 +72,8 @@ impl Runner {
     /// Closes any alert, and lets a run that has stopped go on.
     pub(super) fn wake(&mut self) {
         self.withdraw(|request, _| request.is_alert());
+        self.oversight.observe(Observation::UserMessage);
+        self.renew_budget();
         self.controller = Default::default();
         if !self.run().phase.is_active() {
             self.enter(if self.link.is_some() { State::Working } else { State::Starting }, None);

@@ -21,6 +21,17 @@ pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
             model.overlays.push(Overlay::Inbox(Card::new(first, model.now)));
         }
         Intent::Help => model.overlays.push(Overlay::Help(Scroll::default())),
+        Intent::Trust => match model.untrusted.clone() {
+            Some(text) => {
+                let lines = vec![
+                    "Its allow rules and its goal run this project's code without asking.\n".to_owned(),
+                    text.clone(),
+                ];
+                let trust = Command::Trust { project: model.project.clone(), text };
+                confirm_command(model, format!("Trust {}?", crate::config::PROJECT_FILE), lines, Some(trust));
+            }
+            None => model.tell("No project settings await your trust."),
+        },
         Intent::Commands => open_commands(model),
         Intent::Quit => return quit(model),
         Intent::NextRun => return select_by(model, 1),
@@ -147,7 +158,17 @@ pub fn visit(run: &Run, file: Option<(std::path::PathBuf, usize)>) -> Effect {
 }
 
 pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Option<(RunId, Order)>) {
-    model.overlays.push(Overlay::Confirm(Confirm { title, lines, order, guard: Guard::from(model.now) }));
+    confirm_command(model, title, lines, order.map(|(run, order)| Command::Steer { run, order }));
+}
+
+fn confirm_command(model: &mut Model, title: String, lines: Vec<String>, command: Option<Command>) {
+    model.overlays.push(Overlay::Confirm(Confirm {
+        title,
+        lines,
+        command,
+        scroll: Scroll::default(),
+        guard: Guard::from(model.now),
+    }));
 }
 
 fn open_timeline(model: &mut Model, target: StepNumber) {

@@ -55,6 +55,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         (Overlay::Help(scroll), Some(rows)) => scroll.move_by(rows),
         (Overlay::Help(_), None) => return close(model, None),
         _ if intent == Some(Intent::Back) => return close(model, None),
+        (Overlay::Confirm(confirm), Some(rows)) => confirm.scroll.move_by(rows),
         (Overlay::Confirm(confirm), _) if is_submit && !confirm.guard.is_up(now) => return close(model, intent),
         (Overlay::Confirm(confirm), _) if !is_submit => confirm.guard = Guard::from(now),
         (Overlay::Timeline(timeline), Some(rows)) => {
@@ -86,7 +87,8 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
         (Some(Overlay::Writing(writing, editor)), _) => finish_writing(model, writing, editor.text(), submit),
         (_, None) => Vec::new(),
         (Some(Overlay::Confirm(confirm)), _) => {
-            vec![confirm.order.map_or(Effect::Quit, |(run, order)| steer(run, order))]
+            model.untrusted.take_if(|_| matches!(confirm.command, Some(Command::Trust { .. })));
+            vec![confirm.command.map_or(Effect::Quit, |command| Effect::Send(command, Purpose::Order))]
         }
         (Some(Overlay::Timeline(timeline)), _) => {
             let Some(run) = model.selected else { return Vec::new() };

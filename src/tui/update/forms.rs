@@ -3,9 +3,9 @@
 use crossterm::event::{KeyCode, KeyEvent};
 
 use super::{Effect, Purpose, dialogs};
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order};
-use crate::run::{ApprovalMode, Assignment, Destination, Goal, Run};
+use crate::run::{ApprovalMode, Assignment, Destination, Goal, RequestId, RuleScope, Run};
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
 use crate::tui::overlay::{Field, FieldName, Form, FormKind, Input, Overlay};
@@ -14,10 +14,9 @@ fn agent_field(model: &Model, chosen: &str) -> Field {
     Field::choice(FieldName::Agent, model.agents.iter().map(|agent| &agent.name), chosen)
 }
 
-/// The list of agents is asked for again, in case one was installed meanwhile.
 fn open(model: &mut Model, form: Form) -> Vec<Effect> {
     model.overlays.push(Overlay::Form(form));
-    vec![Effect::Send(Command::Agents { project: model.project.clone() }, Purpose::Agents)]
+    super::refresh_setup(model).into()
 }
 
 pub fn offer_agents(model: &mut Model) {
@@ -59,6 +58,14 @@ pub fn open_branch(model: &mut Model, run: &Run) {
     ];
     let form = Form { problem: super::dashboard::unmet_goal(run), ..Form::new(FormKind::Branch(run.id), fields) };
     model.overlays.push(Overlay::Form(form));
+}
+
+pub fn open_always(model: &mut Model, request: RequestId, rules: &[String]) {
+    let fields = vec![
+        Field::text(FieldName::Rules, &rules.join("\n")),
+        Field::choice(FieldName::Scope, ["this project", "this run"], ""),
+    ];
+    model.overlays.push(Overlay::Form(Form::new(FormKind::Always(request), fields)));
 }
 
 pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
@@ -131,6 +138,13 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
         }
         FormKind::Fork(run, at) => {
             Command::Fork { run, at, name, agent, instruction: form.optional(FieldName::Instruction) }
+        }
+        FormKind::Always(request) => {
+            let rules = form
+                .optional(FieldName::Rules)
+                .ok_or_else(|| Problem::usage("there is no rule", "Give a command's leading words."))?;
+            let scope = if form.value(FieldName::Scope) == "this run" { RuleScope::Run } else { RuleScope::Project };
+            Command::ApproveAlways { request, rules: rules.lines().map(str::to_owned).collect(), scope }
         }
         FormKind::Branch(run) => {
             let destination =

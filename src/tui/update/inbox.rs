@@ -4,7 +4,7 @@ use crossterm::event::KeyEvent;
 
 use super::{Effect, Purpose, dashboard, dialogs, typed};
 use crate::protocol::Command;
-use crate::run::{Decision, RequestDetail, RequestId};
+use crate::run::{Decision, RequestDetail, RequestId, identical_requests};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Focus, Model};
 use crate::tui::overlay::{Card, Guard, Overlay, Writing};
@@ -24,15 +24,29 @@ pub fn writing(model: &mut Model) -> Option<Writing> {
     })
 }
 
-/// Sends a decision, and shows the next card or closes the inbox.
-pub fn decide(model: &mut Model, request: RequestId, decision: Decision, purpose: Purpose) -> Vec<Effect> {
-    let others: Vec<_> = model.requests().iter().map(|(_, request)| request.id).filter(|&id| id != request).collect();
-    let (next, now) = (others.iter().find(|&&id| id > request).or(others.first()).copied(), model.now);
+/// Shows the next card, or closes the inbox. The `decided` requests are still listed until the supervisor answers.
+pub fn move_on(model: &mut Model, decided: &[RequestId]) {
+    let others: Vec<_> =
+        model.requests().iter().map(|(_, request)| request.id).filter(|id| !decided.contains(id)).collect();
+    let (next, now) = (others.iter().find(|&id| Some(id) > decided.first()).or(others.first()).copied(), model.now);
     match (next, card(model)) {
         (Some(_), Some(card)) => *card = Card::new(next, now),
         _ => model.overlays.retain(|overlay| !matches!(overlay, Overlay::Inbox(_))),
     }
+}
+
+pub fn decide(model: &mut Model, request: RequestId, decision: Decision, purpose: Purpose) -> Vec<Effect> {
+    move_on(model, &[request]);
     vec![Effect::Send(Command::Decide { request, decision }, purpose)]
+}
+
+fn approve_identical(model: &mut Model, id: RequestId) -> Vec<Effect> {
+    let others = model.request(id).map(|(_, request)| identical_requests(request, model.runs.values()));
+    let all = [vec![id], others.unwrap_or_default()].concat();
+    move_on(model, &all);
+    all.into_iter()
+        .map(|request| Effect::Send(Command::Decide { request, decision: Decision::Approve }, Purpose::Order))
+        .collect()
 }
 
 pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
@@ -87,6 +101,13 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                 (Some(Intent::Approve), _) if !is_question => {
                     return decide(model, *id, Decision::Approve, Purpose::Order);
                 }
+                (Some(Intent::ApproveIdentical), _) if !is_question => return approve_identical(model, *id),
+                (Some(Intent::ApproveAlways), _) => match detail {
+                    RequestDetail::Approval(approval) if !approval.proposed_rules.is_empty() => {
+                        super::forms::open_always(model, *id, &approval.proposed_rules)
+                    }
+                    _ => model.tell("No rule could safely allow this always."),
+                },
                 (Some(Intent::Deny), _) => return decide(model, *id, Decision::Deny { reason: None }, Purpose::Order),
                 (Some(Intent::DenyWithReason), _) if !matches!(detail, RequestDetail::Alert { .. }) => {
                     dialogs::write(model, Writing::Reason(*id))

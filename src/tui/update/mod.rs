@@ -62,6 +62,7 @@ pub enum Effect {
 pub enum Purpose {
     Watch,
     Agents,
+    ProjectFile,
     Collisions,
     Steps(RunId),
     Review(Slot, Subject),
@@ -81,6 +82,15 @@ pub enum Purpose {
 
 fn steer(run: RunId, order: Order) -> Effect {
     Effect::Send(Command::Steer { run, order }, Purpose::Order)
+}
+
+/// Agents may have been installed, and the project's settings changed, since these were last asked for.
+fn refresh_setup(model: &Model) -> [Effect; 2] {
+    let project = || model.project.clone();
+    [
+        Effect::Send(Command::Agents { project: project() }, Purpose::Agents),
+        Effect::Send(Command::ProjectFile { project: project() }, Purpose::ProjectFile),
+    ]
 }
 
 pub fn update(model: &mut Model, message: Message) -> Vec<Effect> {
@@ -114,10 +124,7 @@ pub fn update(model: &mut Model, message: Message) -> Vec<Effect> {
         Message::Connected => {
             model.is_connected = true;
             let watch = Command::Watch { project: Some(model.project.clone()), after: None };
-            vec![
-                Effect::Send(watch, Purpose::Watch),
-                Effect::Send(Command::Agents { project: model.project.clone() }, Purpose::Agents),
-            ]
+            std::iter::once(Effect::Send(watch, Purpose::Watch)).chain(refresh_setup(model)).collect()
         }
         Message::Disconnected => {
             model.is_connected = false;

@@ -31,6 +31,9 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             model.agents = agents;
             forms::offer_agents(model);
         }
+        (Purpose::ProjectFile, Ok(Reply::ProjectFile { text, awaits_trust })) => {
+            model.untrusted = text.filter(|_| awaits_trust)
+        }
         (Purpose::Collisions, reply) => {
             model.collisions_asked = Some(model.now);
             model.collisions = if let Ok(Reply::Collisions(collisions)) = reply { collisions } else { Vec::new() };
@@ -101,6 +104,12 @@ fn finish_form(model: &mut Model, reply: Result<Reply>) -> Vec<Effect> {
                     return dashboard::select(model, run.id);
                 }
                 Reply::Outcome(outcome) => model.tell(outcome.summary),
+                Reply::Allowed(rules) => {
+                    model.tell(format!("Approved. From now on this goes ahead: {}.", rules.join(", ")));
+                    if was_waiting {
+                        super::inbox::move_on(model, &[]);
+                    }
+                }
                 _ => {}
             }
         }

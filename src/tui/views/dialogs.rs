@@ -27,7 +27,7 @@ pub fn draw(canvas: &mut Canvas<'_, '_>) -> Option<Text> {
             Overlay::Confirm(confirm) => {
                 let rows = canvas.wrapped(&confirm.lines.join("\n"), Role::Text, canvas.dialog_columns(72));
                 let area = canvas.dialog(&confirm.title, 72, rows.len());
-                canvas.lines(area, rows);
+                canvas.scrolled(area, rows, &confirm.scroll);
                 canvas.hints(Context::Dialog, &[(Submit, "yes"), (Back, "no")], !confirm.guard.is_up(model.now))
             }
         });
@@ -141,6 +141,7 @@ fn draw_form(canvas: &mut Canvas<'_, '_>, form: &Form) -> Text {
         FormKind::NewRun => ("New run".to_owned(), "start"),
         FormKind::Fork(run, None) => (format!("Fork {} from its current files", name(run)), "fork"),
         FormKind::Fork(run, Some(step)) => (format!("Fork {} from step {step}", name(run)), "fork"),
+        FormKind::Always(request) => (format!("Approve {request} always"), "approve"),
         FormKind::Branch(run) => (format!("Accept {} as a commit", name(run)), "commit"),
     };
     let (remark, role) = form_remark(canvas, form);

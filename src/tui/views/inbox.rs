@@ -52,8 +52,17 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, card: &Card) -> Text {
     );
 
     use Intent::*;
+    let identical = crate::run::identical_requests(request, model.runs.values()).len();
+    let all = format!("all {} identical", identical + 1);
+    let has_rule = matches!(&request.detail, RequestDetail::Approval(approval) if !approval.proposed_rules.is_empty());
+    let more =
+        [has_rule.then_some((ApproveAlways, "always")), (identical > 0).then_some((ApproveIdentical, all.as_str()))];
+    let approvals: Vec<_> = [(Approve, "approve"), (Deny, "deny"), (DenyWithReason, "deny with a reason")]
+        .into_iter()
+        .chain(more.into_iter().flatten())
+        .collect();
     let decisions: &[_] = match &request.detail {
-        RequestDetail::Approval(_) => &[(Approve, "approve"), (Deny, "deny"), (DenyWithReason, "deny with a reason")],
+        RequestDetail::Approval(_) => &approvals,
         RequestDetail::Question(question) if question.options.is_empty() => &[(Submit, "answer"), (Deny, "decline")],
         RequestDetail::Question(_) => &[(Submit, "choose"), (TypeAnswer, "own words"), (Deny, "decline")],
         RequestDetail::Alert { .. } => {

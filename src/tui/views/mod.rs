@@ -17,7 +17,7 @@ use super::intent::Intent;
 use super::keymap::Context;
 use super::model::{Focus, Group, Model, Tab};
 use super::theme::Role;
-use crate::run::{Run, State};
+use crate::run::{Confinement, Run, State};
 use crate::text::age;
 use canvas::{Canvas, Text, padded, row, split_bottom, split_left, split_top, width};
 
@@ -59,6 +59,11 @@ fn draw_header(canvas: &mut Canvas<'_, '_>, area: Rect) {
         canvas.span(project, Role::Strong),
     ];
     let mut parts = Vec::new();
+    if let Some(key) =
+        model.appearance.keymap.key(Context::Dashboard, Intent::Trust).filter(|_| model.untrusted.is_some())
+    {
+        parts.push(canvas.span(format!("{key} review untrusted settings"), Role::Attention));
+    }
     for (group, label, role) in [
         (Group::NeedsYou, "need you", Role::Attention),
         (Group::Working, "working", Role::Working),
@@ -86,6 +91,10 @@ fn draw_run(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
         canvas.span(format!(" · {agent} · "), Role::Muted),
         canvas.span(run.state().to_string(), runs::sign(run).1),
         canvas.span(format!(" {}", age(run.worked_by(model.now))), Role::Muted),
+        canvas.span(
+            format!(" · {}", run.confinement.label()),
+            if run.confinement == Confinement::Unavailable { Role::Failure } else { Role::Muted },
+        ),
     ];
     let inner = canvas.panel(area, title, model.focus != Focus::Runs);
     let tab = |tab: Tab| {

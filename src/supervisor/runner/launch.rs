@@ -1,0 +1,130 @@
+//! Getting a run going: its workspace, its sandbox and its agent.
+
+use std::path::{Path, PathBuf};
+
+use super::Runner;
+use super::agent::Link;
+use crate::acp::{Agent, Bridge, Profile, Setup};
+use crate::config::Settings;
+use crate::journal::Durability;
+use crate::problem::{FileContext, Problem, Result};
+use crate::process::{Environment, Launcher, sandbox};
+use crate::run::{Confinement, Event, Step, StepKind, StepStatus};
+
+/// Terminals, null devices and shared memory, which ordinary programs cannot do without.
+const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
+
+impl Runner {
+    fn client_environment(&self) -> Result<&Environment> {
+        self.environment
+            .as_ref()
+            .ok_or_else(|| Problem::new("no client has given this run an environment", "Resume it."))
+    }
+
+    /// For the agent and for the checks alike.
+    pub(super) fn launcher(&self) -> Result<Launcher> {
+        let assignment = &self.run().assignment;
+        let mut environment = self.client_environment()?.for_workspace(&assignment.project, &assignment.workspace);
+        let mut writable = Vec::new();
+        if matches!(self.run().confinement, Confinement::Writes | Confinement::MostWrites) {
+            let temporary = self.hub.folders.run(self.run().id.0).join("tmp");
+            std::fs::create_dir_all(&temporary).at("create", &temporary)?;
+            environment.set("TMPDIR", temporary.to_string_lossy());
+            let profile = Profile::find(&assignment.agent, &self.settings)?;
+            let listed = profile
+                .writable
+                .iter()
+                .chain(&self.settings.sandbox.writable)
+                .filter_map(|path| listed_path(path, &environment));
+            writable = DEVICES
+                .iter()
+                .map(PathBuf::from)
+                .chain([assignment.workspace.clone(), temporary])
+                .chain(listed)
+                .collect();
+        }
+        let (executable, records) = (self.hub.executable.clone(), self.hub.folders.process_records());
+        Ok(Launcher { executable, records, folder: assignment.workspace.clone(), environment, writable })
+    }
+
+    /// Says at the start what a run asked for and will not get.
+    fn note_limits(&mut self) -> Result<()> {
+        let assignment = self.run().assignment.clone();
+        let confinement = if assignment.sandbox { sandbox::probe() } else { Confinement::None };
+        self.recorder.record(Event::Confined(confinement));
+        if confinement == Confinement::Unavailable {
+            let summary = "This system has no Landlock, so the run is not sandboxed";
+            self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
+        }
+        let profile = Profile::find(&assignment.agent, &self.settings)?;
+        if assignment.budget.cost.is_some() && !profile.reports_cost {
+            let summary =
+                format!("{} is not known to report its cost; with no cost, the budget cannot hold it", profile.title);
+            self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn make_workspace(&mut self) -> Result<()> {
+        if self.run().head.is_none() {
+            let assignment = self.run().assignment.clone();
+            self.recorder.record(Event::Activity(Some("Copying the project".to_owned())));
+            self.recorder.flush(Durability::Streamed).await?;
+            let (from, fork) = (assignment.from.clone(), assignment.fork.clone());
+            let source = match &fork {
+                Some(fork) => self.hub.run(fork.run).await?.assignment.workspace,
+                None => assignment.project.clone(),
+            };
+            let head = self
+                .in_workspace(move |workspace| match fork {
+                    Some(fork) => workspace.create_from(fork.checkpoint, &source),
+                    None => workspace.create(from.as_deref()),
+                })
+                .await;
+            self.recorder
+                .record(Event::Checkpoint(head.map_err(|problem| problem.during("the workspace could not be made"))?));
+            self.save().await?;
+            self.note_limits()?;
+        }
+        Ok(())
+    }
+
+    pub(super) async fn launch(&mut self) -> Result<()> {
+        self.settings = Settings::load(&self.hub.folders)?;
+        let (assignment, conversation) = (self.run().assignment.clone(), self.run().conversation.clone());
+        let profile = Profile::find(&assignment.agent, &self.settings)?;
+        let program = profile.locate(self.client_environment()?, &assignment.project)?;
+        let launcher = self.launcher()?;
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).map_err(Problem::internal)?;
+        let token = format!("{}:{}", self.run().id.0, crate::run::ObjectId(secret));
+        let socket = self.hub.folders.socket()?.to_string_lossy().into_owned();
+        let bridge =
+            Bridge { program: self.hub.executable.clone(), arguments: vec!["mcp".to_owned(), socket, token.clone()] };
+        let chosen = conversation.model.filter(|_| conversation.model_chosen);
+        let setup = Setup {
+            model: chosen.or(assignment.model).or(profile.model.clone()),
+            profile: profile.clone(),
+            workspace: assignment.workspace,
+            reload: conversation.session.filter(|_| conversation.briefed),
+            bridge,
+        };
+        let agent = Agent::start(setup, program, launcher, &self.hub.folders.run(self.run().id.0).join("agent"))?;
+        self.recorder.record(Event::Activity(Some(format!("Starting {}", profile.title))));
+        self.link = Some(Link::new(agent, profile, token));
+        Ok(())
+    }
+}
+
+/// A listed folder that is missing is created, since it could not be from inside the sandbox.
+fn listed_path(listed: &str, environment: &Environment) -> Option<PathBuf> {
+    let path = match (listed.strip_prefix("~/"), listed.strip_prefix('$')) {
+        (Some(below), _) => Path::new(environment.get("HOME")?).join(below),
+        (_, Some(variable)) => environment.get(variable)?.into(),
+        _ => listed.into(),
+    };
+    if listed.ends_with('/') {
+        let _ = std::fs::create_dir_all(&path);
+    }
+    Some(path).filter(|path| path.is_absolute())
+}
