@@ -1,0 +1,281 @@
+"""What a user does with a run. Each scenario has a bench of its own, and yields each check's name once it has passed."""
+
+import json
+from functools import partial
+
+from bench import RUN, TASK, is_alive, wait_until
+from model import Turn
+from permissive import PERMISSIVE
+
+DONE = Turn("Done.")
+
+
+def working(bench):
+    agent = bench.agent
+    bench.prepare()
+    untouched = bench.checkout()
+    bench.start(
+        lambda workspace: [
+            agent.read(workspace / "notes.txt"),
+            agent.edit(workspace / "notes.txt", "beta", "BETA"),
+            agent.create(workspace / "new.txt", "fresh\n"),
+            Turn("The notes are tidy."),
+        ]
+    )
+    bench.finish()
+    workspace, notes = bench.workspace, bench.workspace / "notes.txt"
+    assert notes.read_text() == "alpha\nBETA\ngamma\n"
+    assert (workspace / "new.txt").read_text() == "fresh\n"
+    assert TASK in bench.heard() and "gamma" in bench.heard()
+    edit, creation = bench.steps(kind="edit", status="ok")
+    assert (edit["files"], creation["files"]) == (["notes.txt"], ["new.txt"])
+    assert edit["permission"]["by"] == creation["permission"]["by"] == "policy"
+    patch = bench.foredeck("diff", RUN, "--step", str(edit["step"]))
+    assert "-beta\n+BETA\n" in patch and "new.txt" not in patch
+    assert bench.step(speaker="agent")["text"].strip() == "The notes are tidy."
+    yield "edit"
+
+    bench.say("Make a copy.", agent.shell("cp notes.txt copy.txt"), DONE)
+    bench.request("approval")
+    assert not (workspace / "copy.txt").exists()
+    bench.approve("cp notes.txt copy.txt")
+    bench.finish()
+    assert (workspace / "copy.txt").read_text() == notes.read_text()
+    step = bench.step(command="cp notes.txt copy.txt", status="ok", files=["copy.txt"])
+    assert step["permission"]["by"] == "user"
+    yield "command"
+
+    bench.say("Run the scripts.", agent.shell("sh broken.sh"), agent.shell("sh silent.sh"), DONE)
+    bench.approve("sh broken.sh")
+    bench.approve("sh silent.sh")
+    bench.finish()
+    broken = bench.step(command="sh broken.sh")
+    assert "it broke" in bench.heard()
+    # Codex sometimes drops what a command prints right at its start.
+    assert "it broke" in broken["text"] or agent.name == "codex"
+    # Gemini gives the exit code only of a command that prints nothing.
+    assert (broken["status"], broken["exit_code"]) == (("ok", None) if agent.name == "gemini" else ("failed", 3))
+    bench.step(command="sh silent.sh", status="failed", exit_code=3)
+    yield "command that exits 3"
+
+    reason = "The auditors need that file."
+    bench.say("Clean up.", agent.shell("rm notes.txt"), Turn("I will keep it.", after=reason))
+    bench.foredeck("deny", bench.request("approval")["id"], "--reason", reason)
+    bench.finish()
+    assert notes.exists() and reason in bench.heard()
+    bench.step(command="rm notes.txt", status="denied")
+    yield "denial with a reason"
+
+    bench.say("Clean up the copy.", agent.shell("rm copy.txt"), Turn("I will leave the copy."))
+    bench.foredeck("deny", bench.request("approval")["id"])
+    bench.finish()
+    assert (workspace / "copy.txt").exists()
+    bench.step(command="rm copy.txt", status="denied")
+    yield "denial without a reason"
+
+    bench.say("Ask me.", *agent.ask_user("Which delimiter?", ["Comma", "Tab"]), DONE)
+    request = bench.request("question")
+    assert (request["question"], request["options"]) == ("Which delimiter?", ["Comma", "Tab"])
+    bench.foredeck("answer", request["id"], "A vertical bar")
+    bench.finish()
+    assert "A vertical bar" in bench.heard()
+    yield "question by ask_user"
+
+    if question := agent.ask("Which colour?", ["Crimson", "Indigo"]):
+        bench.say("Ask me twice.", question, agent.ask("Which shape?", ["Round", "Square"]), DONE)
+        request = bench.request("question")
+        assert (request["question"], request["options"]) == ("Which colour?", ["Crimson", "Indigo"])
+        bench.foredeck("answer", request["id"], "Indigo")
+        bench.foredeck("answer", bench.request("question")["id"], "Hexagonal")
+        bench.finish()
+        assert bench.heard().count("Indigo") > bench.heard().count("Crimson") and "Hexagonal" in bench.heard()
+        yield "question by the agent's own tool"
+
+    bench.say("Make a plan.", *agent.plan("Fix the notes", "Check them"), DONE)
+    bench.finish()
+    run = bench.show()
+    # Gemini does not say what its to-dos are.
+    plan = [] if agent.name == "gemini" else ["Fix the notes", "Check them"]
+    assert [entry["text"] for entry in run["plan"]] == plan
+    assert [run["progress"][count] for count in ("verified", "claimed", "target")] == [None, len(plan) // 2, len(plan)]
+    yield "plan"
+
+    gate, message = bench.scratch / "first-gate", "Use capitals from here on."
+    bench.say("Run the slow job.", agent.shell(f"sh slow.sh {gate}"), Turn("Capitals it is.", after=message))
+    process = bench.begin_slow_command(gate)
+    bench.foredeck("say", RUN, message)
+    assert is_alive(process)
+    gate.touch()
+    bench.finish()
+    assert (workspace / "slow.txt").exists() and message in bench.heard()
+    bench.step(command=f"sh slow.sh {gate}", status="ok")
+    bench.step(text=message, delivery="delivered")
+    yield "redirect at the next step"
+
+    gate, message = bench.scratch / "second-gate", "Stop that at once."
+    bench.say("Run it again.", agent.shell(f"sh slow.sh {gate}"), Turn("Stopped.", after=message))
+    process = bench.begin_slow_command(gate)
+    bench.foredeck("say", RUN, message, "--now")
+    assert not is_alive(process)
+    bench.finish()
+    assert message in bench.heard()
+    bench.step(command=f"sh slow.sh {gate}", status="failed")
+    bench.step(text=message, delivery="delivered")
+    yield "redirect now"
+
+    bench.foredeck("rollback", RUN, "--to", str(edit["step"]))
+    assert bench.show()["state"] == "paused"
+    assert notes.read_text() == "alpha\nBETA\ngamma\n"
+    assert not any((workspace / name).exists() for name in ("new.txt", "copy.txt", "slow.txt"))
+    assert bench.step(step=creation["step"])["rolled_back"] and not bench.step(step=edit["step"])["rolled_back"]
+    bench.model.script(agent.read(notes), agent.edit(notes, "gamma", "GAMMA"), DONE)
+    bench.foredeck("resume", RUN)
+    bench.finish()
+    assert f"rolled back the workspace to step {edit['step']}" in bench.heard()
+    yield "rollback"
+
+    assert bench.checkout() == untouched
+    bench.foredeck("accept", RUN)
+    assert bench.show()["state"] == "accepted"
+    assert bench.checkout() == untouched | {bench.project / "notes.txt": b"alpha\nBETA\nGAMMA\n"}
+    yield "accept"
+
+
+def restarting(bench):
+    agent = bench.agent
+    bench.prepare()
+    # What a file held is in the agent's own history, and not in the digest that Foredeck could give instead.
+    bench.start(lambda workspace: [agent.read(workspace / "notes.txt"), Turn("I have read the notes.")])
+    bench.finish()
+    workspace, first_cost, first_requests = bench.workspace, bench.show()["cost"], len(bench.model.requests)
+
+    def carry_on(name, history):
+        before = bench.steps()
+        bench.model.script(agent.shell(f"touch {name}"), DONE)
+        bench.foredeck("resume", RUN)
+        bench.request("approval")
+        assert not (workspace / name).exists()
+        bench.approve(f"touch {name}")
+        bench.finish()
+        assert (workspace / name).exists()
+        assert TASK in bench.heard() and history in bench.heard()
+        after = bench.steps()
+        assert [step["summary"] for step in after[: len(before)]] == [step["summary"] for step in before]
+        assert [step["kind"] for step in after[len(before) :]] == ["command", "message"]
+
+    # After an interrupted step OpenHands gets a digest: reloading it would run that step again.
+    history = "You said: I have read the notes." if agent.name == "openhands" else "gamma"
+    bench.say("Go on.", agent.shell("touch never.txt"))
+    bench.request("approval")
+    bench.foredeck("shutdown")
+    assert bench.show()["state"] == "paused"
+    carry_on("after-shutdown.txt", history)
+    assert not (workspace / "never.txt").exists()
+    yield "resume after shutdown"
+
+    if agent.reports_cost:
+        # Every request uses as many tokens as any other.
+        expected = first_cost / first_requests * len(bench.model.requests)
+        assert first_cost > 0 and abs(bench.show()["cost"] - expected) < 1e-9, (bench.show()["cost"], expected)
+        yield "cost across a reload"
+
+    gate = bench.scratch / "gate"
+    bench.say("Run the slow job.", agent.shell(f"sh slow.sh {gate}"))
+    process = bench.begin_slow_command(gate)
+    bench.kill_supervisor()
+    assert bench.show()["state"] == "interrupted"
+    wait_until(lambda: not is_alive(process), "the leftover command is gone", seconds=10)
+    gate.touch()
+    carry_on("after-kill.txt", history)
+    assert not (workspace / "slow.txt").exists()
+    yield "resume after SIGKILL"
+
+    bench.say("Try once more.", Turn("the script refuses", status=400))
+    bench.reach("failed")
+    assert "the script refuses" in bench.show()["error"]["cause"]
+    yield "model error"
+
+
+def checking(bench):
+    agent = bench.agent
+    bench.prepare()
+    choice = ["--model", agent.other_model[0]] if agent.other_model else []
+    bench.start(
+        lambda workspace: [
+            Turn("All done."),
+            Turn(call=agent.create(workspace / "report.txt", "tidy\n"), after="The task is not done"),
+            Turn("Now it is done."),
+        ],
+        *["--check", "test -e notes.txt", "--check", "grep tidy report.txt", *choice],
+    )
+    bench.finish()
+    progress = bench.show()["progress"]
+    assert (progress["verified"], progress["target"], progress["false_completions"]) == (2, 2, 1)
+    assert [step["status"] for step in bench.steps(kind="verify")] == ["failed", "ok"]
+    assert "report.txt: No such file" in bench.heard()
+    yield "false completion is sent back"
+
+    if agent.other_model:
+        models = {request.model for request in bench.model.requests}
+        assert all(model.startswith(agent.other_model[1]) for model in models), models
+        yield "choice of model"
+
+
+def logged_out(bench):
+    bench.prepare(bench.agent.logged_out(bench.model.url))
+    bench.start(lambda workspace: [])
+    bench.reach("failed")
+    error = bench.show()["error"]
+    assert "is not logged in" in error["cause"] and bench.agent.login_remedy in error["remedy"], error
+    yield "login remedy"
+
+
+def permissive(place, bench):
+    agent = bench.agent
+    bench.prepare(agent.logged_in(bench.model.url).plus(PERMISSIVE[agent.name][place]))
+
+    def script(workspace, line):
+        notes = workspace / "notes.txt"
+        return [agent.read(notes), agent.edit(notes, line, line.upper()), agent.shell(f"touch {line}.txt"), DONE]
+
+    def must_ask(line):
+        request, notes = bench.request("approval"), bench.workspace / "notes.txt"
+        assert f"+{line.upper()}" in request["diff"] and line in notes.read_text(), request
+        bench.foredeck("approve", request["id"])
+        bench.request("approval")
+        assert line.upper() in notes.read_text() and not (bench.workspace / f"{line}.txt").exists()
+        bench.approve(f"touch {line}.txt")
+        bench.finish()
+        assert (bench.workspace / f"{line}.txt").exists()
+
+    bench.start(partial(script, line="alpha"), "--approve", "ask")
+    must_ask("alpha")
+    yield f"asks despite {place} settings"
+
+    bench.foredeck("shutdown")
+    bench.say("Go on.", *script(bench.workspace, "beta"))
+    must_ask("beta")
+    changed = [line.split()[-1] for line in bench.foredeck("diff", RUN).splitlines() if line.startswith("diff --git")]
+    assert changed == ["b/alpha.txt", "b/beta.txt", "b/notes.txt"]
+    yield f"asks despite {place} settings after a reload"
+
+
+def unguarded(place, bench):
+    """The control: in the same mode but without the preset's overrides, those settings do get past Foredeck."""
+    agent = bench.agent
+    bench.prepare(agent.logged_in(bench.model.url).plus(PERMISSIVE[agent.name][place]))
+    mode = f'mode = "{agent.mode}"\n' if agent.mode else ""
+    (bench.scratch / "foredeck/config.toml").write_text(f"[agents.bare]\ncommand = {json.dumps(agent.bare_command)}\n{mode}")
+    bench.start(lambda workspace: [agent.shell("touch unasked.txt"), DONE], "--approve", "ask", agent="bare")
+    bench.finish()
+    assert (bench.workspace / "unasked.txt").exists()
+    assert bench.step(kind="command")["permission"]["by"] == "unasked"
+    yield f"without the preset, {place} settings bypass approval"
+
+
+def scenarios_for(agent):
+    scenarios = {scenario.__name__: scenario for scenario in (working, restarting, checking, logged_out)}
+    for place in PERMISSIVE.get(agent.name, {}):
+        scenarios[f"permissive_{place}"] = partial(permissive, place)
+        scenarios[f"unguarded_{place}"] = partial(unguarded, place)
+    return scenarios

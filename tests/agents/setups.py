@@ -1,0 +1,340 @@
+"""How to point each agent at the scripted model, and how its model calls its tools."""
+
+import json
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from model_formats import Call, Json
+
+KEY = "dummy-key"
+# Text or JSON, by relative path.
+Files = dict[str, str | Json]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a user has set up for an agent."""
+
+    environment: dict[str, str] = field(default_factory=dict)
+    home: Files = field(default_factory=dict)
+    project: Files = field(default_factory=dict)
+
+    def plus(self, other: "Settings") -> "Settings":
+        return Settings(
+            self.environment | other.environment, combined(self.home, other.home), combined(self.project, other.project)
+        )
+
+
+def combined(first: Any, second: Any) -> Any:
+    if isinstance(first, dict):
+        return first | {key: combined(first[key], value) if key in first else value for key, value in second.items()}
+    # TOML: top-level keys must come before any table.
+    return second + first
+
+
+def write_files(folder: Path, files: Files) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content if isinstance(content, str) else json.dumps(content, indent=2))
+
+
+def call(name: str, /, **arguments: Any) -> Call:
+    return Call(name, arguments)
+
+
+def described(question: str, options: list[str]) -> Json:
+    choices = [{"label": option, "description": f"Use {option}"} for option in options]
+    return {"question": question, "header": "Choice", "options": choices}
+
+
+class Setup(ABC):
+    name: str
+    programs = "node_modules/.bin"
+    # What the preset starts, and its mode, with none of the preset's overrides.
+    bare_command: list[str]
+    mode: str | None = None
+    # What to give `--model`, and what the model server then sees.
+    other_model: tuple[str, str] | None = None
+    login_remedy: str
+    reports_cost = False
+
+    @abstractmethod
+    def logged_in(self, url: str) -> Settings:
+        """Uses the model at `url`, with a dummy key."""
+
+    def logged_out(self, url: str) -> Settings:
+        return Settings()
+
+    @abstractmethod
+    def read(self, path: Path) -> Call: ...
+
+    @abstractmethod
+    def edit(self, path: Path, old_line: str, new_line: str) -> Call: ...
+
+    @abstractmethod
+    def create(self, path: Path, text: str) -> Call: ...
+
+    @abstractmethod
+    def shell(self, command: str) -> Call: ...
+
+    @abstractmethod
+    def plan(self, done: str, next_up: str) -> list[Call]: ...
+
+    @abstractmethod
+    def ask_user(self, question: str, options: list[str]) -> list[Call]:
+        """Calls Foredeck's MCP tool."""
+
+    def ask(self, question: str, options: list[str]) -> Call | None:
+        """Calls the agent's own question tool, if it has one."""
+        return None
+
+
+class Claude(Setup):
+    name = "claude"
+    bare_command = ["claude-agent-acp"]
+    mode = "default"
+    other_model = ("haiku", "claude-haiku")
+    login_remedy = "/login"
+    reports_cost = True
+
+    def logged_in(self, url: str) -> Settings:
+        return self.logged_out(url).plus(Settings({"ANTHROPIC_API_KEY": KEY}))
+
+    def logged_out(self, url: str) -> Settings:
+        quiet = ("DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC")
+        return Settings({"ANTHROPIC_BASE_URL": url} | dict.fromkeys(quiet, "1"))
+
+    def read(self, path: Path) -> Call:
+        return call("Read", file_path=str(path))
+
+    def edit(self, path: Path, old_line: str, new_line: str) -> Call:
+        return call("Edit", file_path=str(path), old_string=old_line, new_string=new_line)
+
+    def create(self, path: Path, text: str) -> Call:
+        return call("Write", file_path=str(path), content=text)
+
+    def shell(self, command: str) -> Call:
+        return call("Bash", command=command, description="Run a command")
+
+    def plan(self, done: str, next_up: str) -> list[Call]:
+        tasks = [call("TaskCreate", subject=text, description=text) for text in (done, next_up)]
+        return [*tasks, call("TaskUpdate", taskId="1", status="completed")]
+
+    def ask_user(self, question: str, options: list[str]) -> list[Call]:
+        tool = "mcp__foredeck__ask_user"
+        return [call("ToolSearch", query=f"select:{tool}"), call(tool, question=question, options=options)]
+
+    def ask(self, question: str, options: list[str]) -> Call:
+        return call("AskUserQuestion", questions=[described(question, options) | {"multiSelect": False}])
+
+
+class Codex(Setup):
+    name = "codex"
+    bare_command = ["codex-acp"]
+    mode = "read-only"
+    other_model = ("gpt-5.6-luna", "gpt-5.6-luna")
+    login_remedy = "codex login"
+
+    def logged_in(self, url: str) -> Settings:
+        config = f"""\
+model = "gpt-5.5"
+model_provider = "scripted"
+check_for_update_on_startup = false
+analytics.enabled = false
+features = {{ plugins = false, apps = false }}
+[model_providers.scripted]
+name = "scripted"
+base_url = "{url}/v1"
+env_key = "OPENAI_API_KEY"
+wire_api = "responses"
+"""
+        return Settings({"OPENAI_API_KEY": KEY, "NO_BROWSER": "1"}, {".codex/config.toml": config})
+
+    def read(self, path: Path) -> Call:
+        return call("exec_command", cmd=f"cat {path}")
+
+    def edit(self, path: Path, old_line: str, new_line: str) -> Call:
+        return self.patch(f"*** Update File: {path}\n@@\n-{old_line}\n+{new_line}")
+
+    def create(self, path: Path, text: str) -> Call:
+        return self.patch(f"*** Add File: {path}" + "".join(f"\n+{line}" for line in text.splitlines()))
+
+    def patch(self, body: str) -> Call:
+        return Call("apply_patch", f"*** Begin Patch\n{body}\n*** End Patch\n")
+
+    def shell(self, command: str) -> Call:
+        return call("exec_command", cmd=command, sandbox_permissions="require_escalated", justification="It writes")
+
+    def plan(self, done: str, next_up: str) -> list[Call]:
+        steps = [{"step": done, "status": "completed"}, {"step": next_up, "status": "in_progress"}]
+        return [call("update_plan", plan=steps)]
+
+    def ask_user(self, question: str, options: list[str]) -> list[Call]:
+        return [Call("ask_user", {"question": question, "options": options}, namespace="mcp__foredeck")]
+
+    def ask(self, question: str, options: list[str]) -> Call:
+        return call("request_user_input", questions=[described(question, options) | {"id": "choice"}])
+
+
+class Opencode(Setup):
+    name = "opencode"
+    bare_command = ["opencode", "acp"]
+    other_model = ("scripted/second", "second")
+    login_remedy = "opencode auth login"
+    reports_cost = True
+
+    def logged_in(self, url: str) -> Settings:
+        model = {"limit": {"context": 200000, "output": 8000}, "cost": {"input": 3, "output": 15}}
+        provider = {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{url}/v1", "apiKey": KEY},
+            "models": {"first": model, "second": model},
+        }
+        return self.with_config({"model": "scripted/first", "provider": {"scripted": provider}}, "scripted")
+
+    def logged_out(self, url: str) -> Settings:
+        provider = {"options": {"baseURL": f"{url}/v1"}}
+        return self.with_config({"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": provider}}, "anthropic")
+
+    def with_config(self, config: Json, provider: str) -> Settings:
+        quiet = [f"OPENCODE_DISABLE_{name}" for name in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")]
+        return Settings(
+            dict.fromkeys(quiet, "1") | {"npm_config_offline": "true"},
+            {".config/opencode/opencode.json": config | {"share": "disabled", "enabled_providers": [provider]}},
+        )
+
+    def read(self, path: Path) -> Call:
+        return call("read", filePath=str(path))
+
+    def edit(self, path: Path, old_line: str, new_line: str) -> Call:
+        return call("edit", filePath=str(path), oldString=old_line, newString=new_line)
+
+    def create(self, path: Path, text: str) -> Call:
+        return call("write", filePath=str(path), content=text)
+
+    def shell(self, command: str) -> Call:
+        return call("bash", command=command, description="Run a command")
+
+    def plan(self, done: str, next_up: str) -> list[Call]:
+        entries = ((done, "completed"), (next_up, "in_progress"))
+        return [call("todowrite", todos=[{"content": text, "status": state, "priority": "high"} for text, state in entries])]
+
+    def ask_user(self, question: str, options: list[str]) -> list[Call]:
+        return [call("foredeck_ask_user", question=question, options=options)]
+
+
+class Gemini(Setup):
+    name = "gemini"
+    bare_command = ["gemini", "--acp"]
+    mode = "default"
+    other_model = ("gemini-3-flash-preview", "gemini-3-flash-preview")
+    login_remedy = "GEMINI_API_KEY"
+
+    def logged_in(self, url: str) -> Settings:
+        settings = {
+            "model": {"name": "gemini-2.5-pro"},
+            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        return Settings({"GOOGLE_GEMINI_BASE_URL": url, "GEMINI_API_KEY": KEY}, {".gemini/settings.json": settings})
+
+    def read(self, path: Path) -> Call:
+        return call("read_file", file_path=str(path))
+
+    def edit(self, path: Path, old_line: str, new_line: str) -> Call:
+        return call("replace", file_path=str(path), old_string=old_line, new_string=new_line, instruction="Fix the line")
+
+    def create(self, path: Path, text: str) -> Call:
+        return call("write_file", file_path=str(path), content=text)
+
+    def shell(self, command: str) -> Call:
+        return call("run_shell_command", command=command, description="Run a command")
+
+    def plan(self, done: str, next_up: str) -> list[Call]:
+        todos = [{"description": done, "status": "completed"}, {"description": next_up, "status": "in_progress"}]
+        return [call("write_todos", todos=todos)]
+
+    def ask_user(self, question: str, options: list[str]) -> list[Call]:
+        return [call("mcp_foredeck_ask_user", question=question, options=options)]
+
+
+class Qwen(Setup):
+    name = "qwen"
+    bare_command = ["qwen", "--acp"]
+    mode = "default"
+    login_remedy = "OPENAI_API_KEY"
+
+    def logged_in(self, url: str) -> Settings:
+        settings = {
+            "security": {"auth": {"selectedType": "openai"}},
+            "general": {"enableAutoUpdate": False},
+            "privacy": {"usageStatisticsEnabled": False},
+        }
+        environment = {"OPENAI_BASE_URL": f"{url}/v1", "OPENAI_API_KEY": KEY, "OPENAI_MODEL": "scripted"}
+        return Settings(environment, {".qwen/settings.json": settings})
+
+    def read(self, path: Path) -> Call:
+        return call("read_file", file_path=str(path))
+
+    def edit(self, path: Path, old_line: str, new_line: str) -> Call:
+        return call("edit", file_path=str(path), old_string=old_line, new_string=new_line)
+
+    def create(self, path: Path, text: str) -> Call:
+        return call("write_file", file_path=str(path), content=text)
+
+    def shell(self, command: str) -> Call:
+        return call("run_shell_command", command=command, description="Run a command", is_background=False)
+
+    def plan(self, done: str, next_up: str) -> list[Call]:
+        entries = ((done, "completed"), (next_up, "in_progress"))
+        return [call("todo_write", todos=[{"id": state, "content": text, "status": state} for text, state in entries])]
+
+    def ask_user(self, question: str, options: list[str]) -> list[Call]:
+        tool, arguments = "mcp__foredeck__ask_user", {"question": question, "options": options}
+        return [call("tool_search", query=f"select:{tool}"), call("tool_call", name=tool, arguments=arguments)]
+
+    def ask(self, question: str, options: list[str]) -> Call:
+        return call("ask_user_question", questions=[described(question, options) | {"multiSelect": False}])
+
+
+class OpenHands(Setup):
+    name = "openhands"
+    programs = "bin"
+    bare_command = ["openhands", "acp"]
+    login_remedy = "Run `openhands`"
+
+    def logged_in(self, url: str) -> Settings:
+        model = {"model": "openai/gpt-4o", "base_url": f"{url}/v1", "api_key": KEY, "usage_id": "agent"}
+        return self.logged_out(url).plus(Settings(home={".openhands/agent_settings.json": {"kind": "Agent", "llm": model}}))
+
+    def logged_out(self, url: str) -> Settings:
+        # It tries to clone its extensions.
+        return Settings({"LITELLM_LOCAL_MODEL_COST_MAP": "True", "DO_NOT_TRACK": "1", "GIT_ALLOW_PROTOCOL": "file"})
+
+    def tool(self, name: str, **arguments: Any) -> Call:
+        return call(name, security_risk="LOW", summary="Take a step", **arguments)
+
+    def read(self, path: Path) -> Call:
+        return self.tool("file_editor", command="view", path=str(path))
+
+    def edit(self, path: Path, old_line: str, new_line: str) -> Call:
+        return self.tool("file_editor", command="str_replace", path=str(path), old_str=old_line, new_str=new_line)
+
+    def create(self, path: Path, text: str) -> Call:
+        return self.tool("file_editor", command="create", path=str(path), file_text=text)
+
+    def shell(self, command: str) -> Call:
+        return self.tool("terminal", command=command)
+
+    def plan(self, done: str, next_up: str) -> list[Call]:
+        tasks = [{"title": done, "status": "done"}, {"title": next_up, "status": "in_progress"}]
+        return [self.tool("task_tracker", command="plan", task_list=tasks)]
+
+    def ask_user(self, question: str, options: list[str]) -> list[Call]:
+        return [self.tool("ask_user", question=question, options=options)]
+
+
+SETUPS: dict[str, Setup] = {setup.name: setup for setup in (Claude(), Codex(), Opencode(), Gemini(), Qwen(), OpenHands())}
