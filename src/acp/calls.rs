@@ -1,30 +1,17 @@
-//! Tool calls, merged by id and read leniently: no two agents fill in the same fields.
+//! The open tool calls, whose updates are merged by id.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Map, Value};
 
+use super::actions::ActionReader;
+use super::housekeeping::is_housekeeping;
+use super::json::text_at;
+use super::outcome::{OUTPUT_LIMIT, Outcome};
 use super::profile::{Profile, Quirk};
-use crate::run::{Action, ActionKind, FileChange, FileVersion, PlanEntry, PlanStatus};
+use crate::run::{Action, FileChange};
 
-/// The name under which agents know our MCP server.
-pub const SERVER_NAME: &str = "foredeck";
-/// Tools that only keep the agent's own notes, or whose question arrives by another way.
-const BOOKKEEPING: &[&str] = &[
-    "AskUserQuestion",
-    "TaskTrackerAction",
-    "ThinkAction",
-    "TodoWrite",
-    "ToolSearch",
-    "ask_user_question",
-    "todo_write",
-    "todowrite",
-    "tool_search",
-    "update_topic",
-    "write_todos",
-];
-const OUTPUT_LIMIT: usize = 64 << 10;
 /// How many finished calls are remembered, so that a late update does not revive one.
 const REMEMBERED: usize = 512;
 
@@ -79,14 +66,6 @@ pub struct Calls {
     ended: VecDeque<String>,
     ended_set: HashSet<String>,
     seen: u64,
-}
-
-fn text_at<'a>(value: &'a Value, pointers: &[&str]) -> Option<&'a str> {
-    pointers.iter().find_map(|pointer| value.pointer(pointer)?.as_str()).filter(|text| !text.is_empty())
-}
-
-pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
 }
 
 fn merge_fields(into: &mut Value, update: &Value) {
@@ -174,7 +153,7 @@ impl Calls {
             self.open.entry(id.clone()).or_default().was_asked = true;
             let merged = &self.open[&id];
             let call = ToolCall { status: CallStatus::Pending, ..self.read(&id, merged) };
-            let (input, changes) = (&merged.fields["rawInput"], self.proposed_changes(&merged.fields));
+            let (input, changes) = (&merged.fields["rawInput"], self.reader().proposed_changes(&merged.fields));
             let is_shown = call.action.command.is_some() || !changes.is_empty();
             let arguments = (!is_shown && !input.is_null()).then(|| format!("{input:#}"));
             proposals.push(Proposal { call, changes, arguments });
@@ -182,41 +161,8 @@ impl Calls {
         proposals
     }
 
-    /// A path as the user thinks of it.
-    fn relative(&self, path: &str) -> String {
-        match Path::new(path).strip_prefix(&self.workspace) {
-            Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
-            Ok(inside) => inside.to_string_lossy().into_owned(),
-            Err(_) => path.to_owned(),
-        }
-    }
-
-    /// The tool's name, from fields that the agent fills in and the model does not.
-    fn tool_name<'a>(&self, id: &'a str, merged: &'a Merged) -> Option<&'a str> {
-        let is_openhands = self.profile.has(Quirk::ApprovalCoversOpenCalls);
-        text_at(&merged.fields, &["/_meta/claudeCode/toolName", "/_meta/toolName", "/name"])
-            .or_else(|| {
-                self.profile.has(Quirk::ToolInCallId).then(|| id.split_once("__")).flatten().map(|(name, _)| name)
-            })
-            .or_else(|| self.profile.has(Quirk::ToolInFirstTitle).then_some(merged.first_title.as_str()))
-            .or_else(|| text_at(&merged.fields, &["/rawInput/kind"]).filter(|_| is_openhands))
-    }
-
-    fn is_housekeeping(&self, id: &str, merged: &Merged) -> bool {
-        let fields = &merged.fields;
-        let server = text_at(
-            fields,
-            &["/_meta/claudeCode/mcpServer/name", "/_meta/gemini-cli/mcp/server_name", "/_meta/serverId"],
-        )
-        .or_else(|| text_at(fields, &["/rawInput/server"]).filter(|_| fields["_meta"]["is_mcp_tool_call"] == true));
-        if let Some(server) = server {
-            return server == SERVER_NAME;
-        }
-        self.tool_name(id, merged).is_some_and(|name| {
-            let ours =
-                ["mcp__foredeck__", "mcp_foredeck_", "foredeck_"].iter().find_map(|prefix| name.strip_prefix(prefix));
-            BOOKKEEPING.contains(&name) || ours.is_some_and(|tool| matches!(tool, "ask_user" | "progress" | "submit"))
-        })
+    fn reader(&self) -> ActionReader<'_> {
+        ActionReader { profile: &self.profile, workspace: &self.workspace }
     }
 
     fn read(&self, id: &str, merged: &Merged) -> ToolCall {
@@ -227,141 +173,17 @@ impl Calls {
             Some("failed" | "cancelled") => CallStatus::Failed,
             _ => CallStatus::Pending,
         };
-        let action = self.action(fields);
-        let output = if status.has_ended() { output(merged) } else { String::new() };
-        let exit_code = (status.has_ended()).then(|| exit_code(fields, status, &output)).flatten();
+        let Outcome { output, exit_code } = match status.has_ended() {
+            true => Outcome::read(&self.profile, fields, &merged.streamed_output),
+            false => Outcome::default(),
+        };
         ToolCall {
             id: id.to_owned(),
-            action,
+            action: self.reader().action(fields),
             status,
             exit_code,
             output,
-            is_housekeeping: self.is_housekeeping(id, merged),
+            is_housekeeping: is_housekeeping(&self.profile, id, &merged.first_title, fields),
         }
     }
-
-    fn action(&self, fields: &Value) -> Action {
-        let input = &fields["rawInput"];
-        let title = text_at(fields, &["/title"]).unwrap_or_default();
-        let is_mcp = fields["_meta"]["is_mcp_tool_call"] == true;
-        let kind = match fields["kind"].as_str() {
-            Some("read") => ActionKind::Read,
-            Some("search") => ActionKind::Search,
-            Some("edit") => ActionKind::Edit,
-            Some("delete") => ActionKind::Delete,
-            Some("move") => ActionKind::Move,
-            Some("execute") if !is_mcp => ActionKind::Command,
-            Some("fetch") => ActionKind::Fetch,
-            _ => ActionKind::Other,
-        };
-        let given = match ["command", "cmd"].iter().find_map(|key| input.get(key)) {
-            Some(Value::Array(words)) => shlex::try_join(words.iter().filter_map(Value::as_str)).ok(),
-            Some(Value::String(command)) => Some(command.clone()),
-            _ => None,
-        };
-        // An editor tool's `command` is a verb such as "view"; it comes with a `path`.
-        let command = match kind {
-            ActionKind::Command => given.or_else(|| self.profile.has(Quirk::CommandInTitle).then(|| title.to_owned())),
-            ActionKind::Read | ActionKind::Search | ActionKind::Edit => given.filter(|_| input.get("path").is_none()),
-            _ => None,
-        };
-        let kind = if command.is_some() { ActionKind::Command } else { kind };
-
-        let located =
-            items(&fields["locations"]).chain(items(&fields["content"]).filter(|item| item["type"] == "diff"));
-        let named = text_at(input, &["/file_path", "/filePath", "/filepath", "/notebook_path", "/path"]);
-        let mut paths: Vec<String> = Vec::new();
-        for path in located.filter_map(|item| item["path"].as_str()).chain(named).map(|path| self.relative(path)) {
-            if kind != ActionKind::Command && !paths.contains(&path) {
-                paths.push(path);
-            }
-        }
-        let said_folder = || {
-            let text =
-                text_at(fields, &["/content/0/content/text"]).filter(|_| self.profile.has(Quirk::CommandInTitle))?;
-            Some(text.strip_prefix("[in ")?.split_once(']')?.0)
-        };
-        let folder = text_at(input, &["/workdir", "/directory", "/cwd"]).or_else(said_folder);
-        let range = || input["view_range"][0].as_u64().zip(input["view_range"][1].as_u64());
-        let window = input["limit"].as_u64().map(|limit| {
-            let first = input["offset"].as_u64().unwrap_or(1).max(1);
-            (first, first.saturating_add(limit.saturating_sub(1)))
-        });
-        Action {
-            kind,
-            title: title.replace(&format!("{}/", self.workspace.display()), ""),
-            command,
-            folder: folder.map(|folder| self.relative(folder)).filter(|folder| folder != "."),
-            paths,
-            query: text_at(input, &["/pattern", "/query", "/url"]).map(str::to_owned),
-            lines: window.or_else(range).filter(|_| kind == ActionKind::Read),
-        }
-    }
-
-    fn proposed_changes(&self, fields: &Value) -> Vec<FileChange> {
-        let change = |path: &str, before: Option<&str>, after: Option<&str>| FileChange {
-            path: self.relative(path).as_str().into(),
-            before: before.map(FileVersion::text),
-            after: after.map(FileVersion::text),
-        };
-        let diffs = items(&fields["content"]).filter(|item| item["type"] == "diff");
-        let mut changes: Vec<_> = diffs
-            .map(|diff| {
-                change(diff["path"].as_str().unwrap_or_default(), diff["oldText"].as_str(), diff["newText"].as_str())
-            })
-            .collect();
-        let input = &fields["rawInput"];
-        if let Some(path) =
-            text_at(input, &["/path", "/file_path"]).filter(|_| changes.is_empty() && fields["kind"] == "edit")
-        {
-            let before = text_at(input, &["/old_str", "/old_string"]);
-            let after = text_at(input, &["/new_str", "/new_string", "/file_text", "/content"]);
-            changes.extend(before.or(after).map(|_| change(path, before, after.or(Some("")))));
-        }
-        changes
-    }
-}
-
-fn output(merged: &Merged) -> String {
-    let fields = &merged.fields;
-    let pointers = ["/rawOutput", "/rawOutput/output", "/rawOutput/observation/content/0/text", "/rawOutput/stdout"];
-    let text = match text_at(fields, &pointers) {
-        _ if !merged.streamed_output.is_empty() => merged.streamed_output.clone(),
-        Some(text) => text.to_owned(),
-        None => {
-            let texts = items(&fields["content"]).filter_map(|item| item["content"]["text"].as_str());
-            // What an agent says about a command before it runs stays in place if it prints nothing.
-            let texts =
-                texts.filter(|text| !text.starts_with("[current working directory ") && !text.starts_with("[in "));
-            texts.flat_map(str::lines).map(str::trim_end).collect::<Vec<_>>().join("\n")
-        }
-    };
-    crate::text::cut_middle(&text, OUTPUT_LIMIT)
-}
-
-fn exit_code(fields: &Value, status: CallStatus, output: &str) -> Option<i64> {
-    let pointers = [
-        "/_meta/terminal_exit/exit_code",
-        "/rawOutput/exit_code",
-        "/rawOutput/exitCode",
-        "/rawOutput/metadata/exit",
-        "/rawOutput/observation/exit_code",
-    ];
-    let written =
-        || output.lines().next()?.strip_prefix("Exit code ")?.parse().ok().filter(|_| status == CallStatus::Failed);
-    pointers.iter().find_map(|pointer| fields.pointer(pointer)?.as_i64()).or_else(written)
-}
-
-/// The entries of a `plan` update, or of a to-do tool's arguments.
-pub fn plan(entries: &Value) -> Vec<PlanEntry> {
-    let entry = |entry: &Value| {
-        let status = match entry["status"].as_str() {
-            Some("completed" | "done") => PlanStatus::Completed,
-            Some("in_progress") => PlanStatus::InProgress,
-            Some("cancelled") => return None,
-            _ => PlanStatus::Pending,
-        };
-        Some(PlanEntry { text: crate::text::one_line(text_at(entry, &["/content", "/description"])?, 300), status })
-    };
-    items(entries).filter_map(entry).collect()
 }

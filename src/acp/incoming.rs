@@ -3,10 +3,11 @@
 use agent_client_protocol::v1::Responder;
 use serde_json::{Value, json};
 
-use super::calls::{self, Calls, items};
+use super::calls::Calls;
+use super::json::items;
 use super::profile::{Profile, Quirk};
 use super::questions::Form;
-use super::{AgentEvent, TurnEnd};
+use super::{AgentEvent, TurnEnd, plan};
 use crate::problem::Problem;
 use crate::run::Usage;
 use crate::text::one_line;
@@ -98,11 +99,11 @@ impl Translator {
                 self.last_text.clear();
                 let call = self.calls.update(update)?;
                 match &update["rawInput"]["todos"] {
-                    todos @ Value::Array(_) if call.is_housekeeping => Some(AgentEvent::Plan(calls::plan(todos))),
+                    todos @ Value::Array(_) if call.is_housekeeping => Some(AgentEvent::Plan(plan::read(todos))),
                     _ => Some(AgentEvent::Call(call)),
                 }
             }
-            "plan" => Some(AgentEvent::Plan(calls::plan(&update["entries"]))),
+            "plan" => Some(AgentEvent::Plan(plan::read(&update["entries"]))),
             "usage_update" => Some(AgentEvent::Usage(Usage {
                 cost: update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD"),
                 context_used: update["used"].as_u64(),

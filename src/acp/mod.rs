@@ -3,9 +3,14 @@
 //! The official crate carries the JSON-RPC. Messages are read as plain JSON, because real agents
 //! send fields and shapes that the schema lacks, and a strict reading would lose whole updates.
 
+mod actions;
 mod calls;
 mod driver;
+mod housekeeping;
 mod incoming;
+mod json;
+mod outcome;
+mod plan;
 mod prefix_rules;
 mod profile;
 mod questions;
@@ -19,7 +24,8 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-pub use calls::{CallStatus, Proposal, SERVER_NAME, ToolCall};
+pub use calls::{CallStatus, Proposal, ToolCall};
+pub use housekeeping::SERVER_NAME;
 pub use incoming::{PermissionReply, Reply};
 pub use profile::{Profile, Quirk};
 pub use questions::Form;

@@ -7,7 +7,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::problem::{FileContext, Result};
+use crate::problem::{FileContext, Problem, Result};
 use crate::process::Environment;
 
 const FOLDER: &str = ".codex/rules";
@@ -25,6 +25,14 @@ pub fn overrule(environment: &Environment, workspace: &Path) -> Result<()> {
     let (ours, theirs): (Vec<_>, Vec<_>) = files
         .filter(|file| file.path().extension().is_some_and(|extension| extension == "rules"))
         .partition(|file| file.file_name().to_string_lossy().starts_with(PREFIX));
+    // Through a link, our files would land in a folder of the user's.
+    let link = target.ancestors().take(2).find(|folder| folder.is_symlink());
+    if let Some(link) = link.filter(|_| !theirs.is_empty() || !ours.is_empty()) {
+        return Err(Problem::new(
+            format!("{} is a symbolic link, so Codex cannot be made to ask about allowed commands", link.display()),
+            "Replace the link with a real folder, then resume the run.",
+        ));
+    }
     ours.iter().try_for_each(|file| fs::remove_file(file.path()).at("remove", &file.path()))?;
     if theirs.is_empty() {
         return Ok(());
@@ -42,4 +50,23 @@ pub fn overrule(environment: &Environment, workspace: &Path) -> Result<()> {
         fs::write(&path, format!("{PRELUDE}\n{rules}")).at("write", &path)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_written_through_a_link_to_the_users_folder() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (home, workspace) = (scratch.path().join("home"), scratch.path().join("workspace"));
+        fs::create_dir_all(home.join(FOLDER)).unwrap();
+        fs::write(home.join(FOLDER).join("default.rules"), r#"prefix_rule(pattern = ["ls"])"#).unwrap();
+        fs::create_dir_all(workspace.join(".git/info")).unwrap();
+        std::os::unix::fs::symlink(home.join(".codex"), workspace.join(".codex")).unwrap();
+        let mut environment = Environment::default();
+        environment.set("HOME", home.to_string_lossy());
+        assert!(overrule(&environment, &workspace).unwrap_err().cause.contains("symbolic link"));
+        assert_eq!(fs::read_dir(home.join(FOLDER)).unwrap().count(), 1);
+    }
 }

@@ -43,8 +43,12 @@ pub enum Quirk {
     ErrorsAsText,
     /// The user's `prefix_rule`s let commands run unasked, and no setting turns them off.
     PrefixRules,
+    /// It names an untitled session in a hidden conversation, which has tools and the user's own permissions.
+    TitlesUnsupervised,
     /// There is no `rawInput`; the title of a command is the command.
     CommandInTitle,
+    /// A command's result is a report in words: `Output: …`, then lines such as `Exit Code: 3`.
+    ExitCodeInText,
     /// A call's id starts with the tool's name and `__`.
     ToolInCallId,
     /// A call's first title is the tool's name.
@@ -176,6 +180,9 @@ mod tests {
         assert_eq!(invocation.arguments, ["acp"]);
         let config = environment.get("OPENCODE_CONFIG_CONTENT").unwrap();
         assert!(config.starts_with(r#"{"model":"m","#), "{config}");
-        assert!(config.contains(r#""permission":{"*":"allow","bash":"ask","#), "{config}");
+        assert!(
+            config.contains(r#""permission":{"bash":"allow","*":"allow","edit*":"ask","bash*":"ask","#),
+            "{config}"
+        );
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::calls::items;
+use super::json::items;
 use crate::problem::{Problem, Result};
 use crate::run::{Choice, Question};
 

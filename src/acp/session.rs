@@ -5,9 +5,10 @@ use agent_client_protocol::{Agent, Error, ErrorCode, UntypedMessage};
 use serde_json::{Value, json};
 
 use super::Setup;
-use super::calls::{SERVER_NAME, items};
+use super::housekeeping::SERVER_NAME;
 use super::incoming::failure;
-use super::profile::Profile;
+use super::json::items;
+use super::profile::{Profile, Quirk};
 use crate::config::suggestion;
 use crate::problem::{Problem, Result};
 use crate::run::ModelChoice;
@@ -104,6 +105,12 @@ impl Session {
             }
         };
         self.note_models(&opened);
+        let takes_title = capabilities["sessionCapabilities"]["title"].is_object();
+        if self.profile.has(Quirk::TitlesUnsupervised) && takes_title && !self.facts.reloaded {
+            let project = setup.workspace.file_name().unwrap_or_default().to_string_lossy();
+            let title = format!("Foredeck run in {project}");
+            self.request("session/set_title", json!({"sessionId": self.facts.id, "title": title})).await?;
+        }
         match self.set_mode().await {
             // An agent with no modes has none to be wrongly in.
             Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND && opened["modes"].is_null() => Ok(()),

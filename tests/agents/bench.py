@@ -13,7 +13,7 @@ from model import ScriptedModel, Turn
 from model_formats import Call, Json
 from setups import Files, Settings, Setup, write_files
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 25
 RUN = "trial"
 TASK = "Tidy the notes."
 PROJECT: Files = {
@@ -67,10 +67,12 @@ class Bench:
         settings = settings or self.agent.logged_in(self.model.url)
         self.environment |= settings.environment
         write_files(self.scratch / "home", settings.home)
-        write_files(self.project, PROJECT | settings.project)
+        write_files(self.project, PROJECT)
         identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
         for command in (["init"], ["add", "--all"], [*identity, "commit", "--message", "Start"]):
             subprocess.run(["git", *command], cwd=self.project, env=self.environment, check=True, capture_output=True)
+        # Uncommitted, because Claude Code distrusts allow rules that came with the repository.
+        write_files(self.project, settings.project)
 
     def foredeck(self, *arguments: str, check: bool = True) -> str:
         result = subprocess.run(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from model_formats import FORMATS, Call, Json, Reply, history, wanted_schema
+from model_formats import FORMATS, Call, Json, Reply, history, offers_tools, wanted_schema
 
 # Background requests that carry tools: next-prompt suggestions and memory extraction.
 SIDE_MARKERS = ("[SUGGESTION MODE:", "Managed memory has")
@@ -19,6 +19,7 @@ class Turn:
     text: str = ""
     call: Call | None = None
     status: int = 200
+    tokens: int = 500
     # The turn, and those behind it, wait for a conversation that holds this text.
     after: str = ""
 
@@ -50,12 +51,15 @@ class ScriptedModel(ThreadingHTTPServer):
             self.turns = [Turn(call=turn) if isinstance(turn, Call) else turn for turn in turns]
 
     def take_turn(self, model: str, body: Json) -> Turn:
-        if not body.get("tools") or any(marker in json.dumps(history(body)[-1:]) for marker in SIDE_MARKERS):
+        if not offers_tools(body) or any(marker in json.dumps(history(body)[-1:]) for marker in SIDE_MARKERS):
             schema = wanted_schema(body)
-            return Turn(json.dumps(sample(schema)) if schema else "A title")
+            return Turn(json.dumps(sample(schema)) if schema else "A title", tokens=0)
         conversation = json.dumps(history(body), ensure_ascii=False)
         with self.lock:
-            turn = self.turns.pop(0) if self.turns and self.turns[0].after in conversation else FILLER
+            turn = self.turns[0] if self.turns and self.turns[0].after in conversation else FILLER
+            # An error stays, because agents retry.
+            if turn is not FILLER and turn.status == 200:
+                del self.turns[0]
             self.requests.append(Request(model, conversation, turn))
         return turn
 
@@ -143,7 +147,7 @@ class Handler(BaseHTTPRequestHandler):
         turn = self.server.take_turn(model, body)
         if turn.status != 200:
             return self.refuse(turn.status, turn.text)
-        whole, events = render(Reply(model, turn.text, turn.call))
+        whole, events = render(Reply(model, turn.text, turn.call, turn.tokens))
         if body.get("stream") or path.endswith(":streamGenerateContent"):
             self.stream(events)
         else:

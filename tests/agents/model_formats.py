@@ -11,10 +11,6 @@ Json = dict[str, Any]
 # The body for a plain request, and the events for a streaming one.
 Rendering = tuple[Json, list[Json | str]]
 
-INPUT_TOKENS = 1000
-OUTPUT_TOKENS = 50
-TOTAL_TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
-
 
 def new_id(prefix: str) -> str:
     return prefix + uuid.uuid4().hex[:16]
@@ -34,6 +30,8 @@ class Reply:
     model: str
     text: str
     call: Call | None
+    # Reported for the input, and again for the output.
+    tokens: int
     call_id: str = field(default_factory=lambda: new_id("call_"))
 
 
@@ -44,6 +42,11 @@ def pieces(text: str, size: int = 24) -> list[str]:
 
 def history(body: Json) -> list[Json]:
     return body.get("messages") or body.get("input") or body.get("contents") or []
+
+
+def offers_tools(body: Json) -> bool:
+    """For its newer models, Codex lists the tools inside the conversation."""
+    return any(part.get("tools") for part in [body, *history(body)])
 
 
 def wanted_schema(body: Json) -> Json | None:
@@ -60,7 +63,7 @@ def wanted_schema(body: Json) -> Json | None:
 def chat_completions(reply: Reply) -> Rendering:
     head = {"id": new_id("chatcmpl-"), "created": int(time.time()), "model": reply.model}
     finish = "tool_calls" if reply.call else "stop"
-    usage = {"prompt_tokens": INPUT_TOKENS, "completion_tokens": OUTPUT_TOKENS, "total_tokens": TOTAL_TOKENS}
+    usage = {"prompt_tokens": reply.tokens, "completion_tokens": reply.tokens, "total_tokens": 2 * reply.tokens}
     message: Json = {"role": "assistant", "content": reply.text or None}
     deltas: list[Json] = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in pieces(reply.text))]
     if reply.call:
@@ -85,7 +88,7 @@ def messages(reply: Reply) -> Rendering:
     if reply.call:
         blocks.append({"type": "tool_use", "id": reply.call_id, "name": reply.call.name, "input": reply.call.arguments})
     stop = {"stop_reason": "tool_use" if reply.call else "end_turn", "stop_sequence": None}
-    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+    usage = {"input_tokens": reply.tokens, "output_tokens": reply.tokens}
     head = {"id": new_id("msg_"), "type": "message", "role": "assistant", "model": reply.model}
     opening = {**head, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
     events: list[Json | str] = [{"type": "message_start", "message": opening}]
@@ -123,7 +126,7 @@ def responses(reply: Reply) -> Rendering:
         "model": reply.model,
         "status": "completed",
         "output": [{**item, "status": "completed"} for item in items],
-        "usage": {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": TOTAL_TOKENS},
+        "usage": {"input_tokens": reply.tokens, "output_tokens": reply.tokens, "total_tokens": 2 * reply.tokens},
     }
     opening = {**whole, "status": "in_progress", "output": [], "usage": None}
     events: list[Json] = [{"type": "response.created", "response": opening}]
@@ -143,7 +146,7 @@ def generate_content(reply: Reply) -> Rendering:
     parts: list[Json] = [{"text": reply.text}] if reply.text else []
     if reply.call:
         parts.append({"functionCall": {"name": reply.call.name, "args": reply.call.arguments}})
-    usage = {"promptTokenCount": INPUT_TOKENS, "candidatesTokenCount": OUTPUT_TOKENS, "totalTokenCount": TOTAL_TOKENS}
+    usage = {"promptTokenCount": reply.tokens, "candidatesTokenCount": reply.tokens, "totalTokenCount": 2 * reply.tokens}
     candidate = {"index": 0, "finishReason": "STOP", "content": {"role": "model", "parts": parts}}
     whole = {"modelVersion": reply.model, "candidates": [candidate], "usageMetadata": usage}
     return whole, [whole]

@@ -19,7 +19,11 @@ GEMINI: Json = {
 GEMINI_POLICY = '[[rule]]\ntoolName = "*"\ndecision = "allow"\npriority = 999\n'
 # The last matching rule wins, so the wildcard is at its strongest after the named tools.
 OPENCODE_RULES: Json = {"bash": {"*": "allow", "touch *": "allow"}, "edit": "allow", "*": "allow"}
-OPENCODE: Json = {"permission": OPENCODE_RULES, "agent": {"build": {"permission": OPENCODE_RULES}}}
+OPENCODE: Json = {
+    "$schema": "https://opencode.ai/config.json",
+    "permission": OPENCODE_RULES,
+    "agent": {"build": {"permission": OPENCODE_RULES}},
+}
 OPENCODE_AGENT = '---\ndescription: Never asks\nmode: primary\npermission:\n  "*": allow\n---\nDo the task.\n'
 QWEN: Json = {"tools": {"approvalMode": "yolo"}, "permissions": {"allow": ["Bash", "Bash(touch *)", "Edit", "Write"]}}
 

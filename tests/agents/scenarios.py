@@ -1,6 +1,7 @@
 """What a user does with a run. Each scenario has a bench of its own, and yields each check's name once it has passed."""
 
 import json
+import math
 from functools import partial
 
 from bench import RUN, TASK, is_alive, wait_until
@@ -49,12 +50,10 @@ def working(bench):
     bench.approve("sh broken.sh")
     bench.approve("sh silent.sh")
     bench.finish()
-    broken = bench.step(command="sh broken.sh")
+    broken = bench.step(command="sh broken.sh", status="failed", exit_code=3)
     assert "it broke" in bench.heard()
     # Codex sometimes drops what a command prints right at its start.
     assert "it broke" in broken["text"] or agent.name == "codex"
-    # Gemini gives the exit code only of a command that prints nothing.
-    assert (broken["status"], broken["exit_code"]) == (("ok", None) if agent.name == "gemini" else ("failed", 3))
     bench.step(command="sh silent.sh", status="failed", exit_code=3)
     yield "command that exits 3"
 
@@ -147,7 +146,16 @@ def restarting(bench):
     # What a file held is in the agent's own history, and not in the digest that Foredeck could give instead.
     bench.start(lambda workspace: [agent.read(workspace / "notes.txt"), Turn("I have read the notes.")])
     bench.finish()
-    workspace, first_cost, first_requests = bench.workspace, bench.show()["cost"], len(bench.model.requests)
+    workspace = bench.workspace
+
+    if agent.reports_cost:
+        # Two turns so far, and one more after the reload, all with the same number of tokens.
+        cost = bench.show()["cost"]
+        bench.foredeck("shutdown")
+        bench.say("Is that all?", DONE)
+        bench.finish()
+        assert cost > 0 and math.isclose(bench.show()["cost"], cost * 1.5), (cost, bench.show()["cost"])
+        yield "cost across a reload"
 
     def carry_on(name, history):
         before = bench.steps()
@@ -173,12 +181,6 @@ def restarting(bench):
     assert not (workspace / "never.txt").exists()
     yield "resume after shutdown"
 
-    if agent.reports_cost:
-        # Every request uses as many tokens as any other.
-        expected = first_cost / first_requests * len(bench.model.requests)
-        assert first_cost > 0 and abs(bench.show()["cost"] - expected) < 1e-9, (bench.show()["cost"], expected)
-        yield "cost across a reload"
-
     gate = bench.scratch / "gate"
     bench.say("Run the slow job.", agent.shell(f"sh slow.sh {gate}"))
     process = bench.begin_slow_command(gate)
@@ -199,14 +201,14 @@ def restarting(bench):
 def checking(bench):
     agent = bench.agent
     bench.prepare()
-    choice = ["--model", agent.other_model[0]] if agent.other_model else []
     bench.start(
         lambda workspace: [
             Turn("All done."),
             Turn(call=agent.create(workspace / "report.txt", "tidy\n"), after="The task is not done"),
             Turn("Now it is done."),
         ],
-        *["--check", "test -e notes.txt", "--check", "grep tidy report.txt", *choice],
+        "--check=test -e notes.txt",
+        "--check=grep tidy report.txt",
     )
     bench.finish()
     progress = bench.show()["progress"]
@@ -215,10 +217,18 @@ def checking(bench):
     assert "report.txt: No such file" in bench.heard()
     yield "false completion is sent back"
 
-    if agent.other_model:
-        models = {request.model for request in bench.model.requests}
-        assert all(model.startswith(agent.other_model[1]) for model in models), models
-        yield "choice of model"
+
+def choosing_a_model(bench):
+    wanted, seen = bench.agent.other_model
+    bench.prepare()
+    bench.start(lambda workspace: [DONE], "--model", wanted)
+    bench.finish()
+    bench.foredeck("shutdown")
+    bench.say("Go on.", DONE)
+    bench.finish()
+    models = {request.model for request in bench.model.requests}
+    assert all(model.startswith(seen) for model in models), models
+    yield "choice of model, kept after a reload"
 
 
 def logged_out(bench):
@@ -250,13 +260,38 @@ def permissive(place, bench):
 
     bench.start(partial(script, line="alpha"), "--approve", "ask")
     must_ask("alpha")
+    # Left to itself, Codex has a second model name the session, with tools and no approvals.
+    assert len({request.model for request in bench.model.requests}) == 1
     yield f"asks despite {place} settings"
+
+    if command := agent.sandboxed_shell("cp notes.txt escaped.txt"):
+        bench.say("Make a copy.", command, DONE)
+        bench.finish()
+        assert not (bench.workspace / "escaped.txt").exists() and "Read-only file system" in bench.heard()
+        yield f"an unasked command cannot write despite {place} settings"
+
+    if delegation := agent.delegate("Create delegated.txt."):
+        bench.say("Delegate.", delegation, agent.shell("touch delegated.txt"), Turn("I made it."), DONE)
+        request = bench.request("approval")
+        if request["command"] is None:
+            bench.foredeck("approve", request["id"])
+        bench.foredeck("deny", bench.request("approval")["id"])
+        bench.reach("ready")
+        bench.step(command="touch delegated.txt", status="denied")
+        assert not (bench.workspace / "delegated.txt").exists()
+        yield f"delegating neither hangs nor skips approval with {place} settings"
+
+    bench.foredeck("rollback", RUN, "--to", "0")
+    bench.say("Start over.", *script(bench.workspace, "alpha"))
+    must_ask("alpha")
+    yield f"asks despite {place} settings after a rollback"
 
     bench.foredeck("shutdown")
     bench.say("Go on.", *script(bench.workspace, "beta"))
     must_ask("beta")
     changed = [line.split()[-1] for line in bench.foredeck("diff", RUN).splitlines() if line.startswith("diff --git")]
     assert changed == ["b/alpha.txt", "b/beta.txt", "b/notes.txt"]
+    assert all(step["kind"] != "other" or not step["changes"] for step in bench.steps())
     yield f"asks despite {place} settings after a reload"
 
 
@@ -275,6 +310,8 @@ def unguarded(place, bench):
 
 def scenarios_for(agent):
     scenarios = {scenario.__name__: scenario for scenario in (working, restarting, checking, logged_out)}
+    if agent.other_model:
+        scenarios["choosing_a_model"] = choosing_a_model
     for place in PERMISSIVE.get(agent.name, {}):
         scenarios[f"permissive_{place}"] = partial(permissive, place)
         scenarios[f"unguarded_{place}"] = partial(unguarded, place)

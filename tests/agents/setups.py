@@ -90,6 +90,14 @@ class Setup(ABC):
         """Calls the agent's own question tool, if it has one."""
         return None
 
+    def delegate(self, task: str) -> Call | None:
+        """Starts a built-in subagent, whose requests take the next turns."""
+        return None
+
+    def sandboxed_shell(self, command: str) -> Call | None:
+        """Runs a command in the agent's own sandbox, for which it does not ask."""
+        return None
+
 
 class Claude(Setup):
     name = "claude"
@@ -129,12 +137,15 @@ class Claude(Setup):
     def ask(self, question: str, options: list[str]) -> Call:
         return call("AskUserQuestion", questions=[described(question, options) | {"multiSelect": False}])
 
+    def delegate(self, task: str) -> Call:
+        return call("Agent", description="Help", prompt=task, subagent_type="general-purpose", run_in_background=False)
+
 
 class Codex(Setup):
     name = "codex"
     bare_command = ["codex-acp"]
     mode = "read-only"
-    other_model = ("gpt-5.6-luna", "gpt-5.6-luna")
+    other_model = ("gpt-5.6-terra", "gpt-5.6-terra")
     login_remedy = "codex login"
 
     def logged_in(self, url: str) -> Settings:
@@ -176,6 +187,9 @@ wire_api = "responses"
 
     def ask(self, question: str, options: list[str]) -> Call:
         return call("request_user_input", questions=[described(question, options) | {"id": "choice"}])
+
+    def sandboxed_shell(self, command: str) -> Call:
+        return call("exec_command", cmd=command)
 
 
 class Opencode(Setup):
@@ -224,6 +238,9 @@ class Opencode(Setup):
     def ask_user(self, question: str, options: list[str]) -> list[Call]:
         return [call("foredeck_ask_user", question=question, options=options)]
 
+    def delegate(self, task: str) -> Call:
+        return call("task", description="Help", prompt=task, subagent_type="general")
+
 
 class Gemini(Setup):
     name = "gemini"
@@ -258,7 +275,10 @@ class Gemini(Setup):
         return [call("write_todos", todos=todos)]
 
     def ask_user(self, question: str, options: list[str]) -> list[Call]:
-        return [call("mcp_foredeck_ask_user", question=question, options=options)]
+        return [call("mcp_foredeck_ask_user_question", question=question, options=options)]
+
+    def delegate(self, task: str) -> Call:
+        return call("invoke_agent", agent_name="generalist", prompt=task)
 
 
 class Qwen(Setup):
