@@ -3,10 +3,15 @@
 //! The official crate carries the JSON-RPC. Messages are read as plain JSON, because real agents
 //! send fields and shapes that the schema lacks, and a strict reading would lose whole updates.
 
+mod actions;
 mod calls;
+mod codex;
 mod driver;
+mod housekeeping;
 mod incoming;
-mod prefix_rules;
+mod json;
+mod outcome;
+mod plan;
 mod profile;
 mod questions;
 mod session;
@@ -19,7 +24,8 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-pub use calls::{CallStatus, Proposal, SERVER_NAME, ToolCall};
+pub use calls::{CallStatus, Proposal, ToolCall};
+pub use housekeeping::SERVER_NAME;
 pub use incoming::{PermissionReply, Reply};
 pub use profile::{Profile, Quirk};
 pub use questions::Form;
@@ -86,8 +92,8 @@ impl Agent {
     /// `files` is a folder of the run's own, outside the workspace.
     pub fn start(setup: Setup, program: PathBuf, mut launcher: Launcher, files: &Path) -> Result<Self> {
         let invocation = setup.profile.prepare(program, &mut launcher.environment, files)?;
-        if setup.profile.has(Quirk::PrefixRules) {
-            prefix_rules::overrule(&launcher.environment, &setup.workspace)?;
+        if setup.profile.has(Quirk::CodexAllowances) {
+            codex::overrule_allowances(&mut launcher.environment, &setup.workspace)?;
         }
         let process = launcher.spawn(&invocation.program, &invocation.arguments, Stdio::piped())?;
         let (event_sender, events) = mpsc::channel(BACKLOG);

@@ -7,24 +7,29 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::problem::{FileContext, Result};
-use crate::process::Environment;
+use super::FOLDER;
+use crate::problem::{FileContext, Problem, Result};
 
-const FOLDER: &str = ".codex/rules";
+const RULES: &str = "rules";
 const PREFIX: &str = "foredeck-ask-";
 const PRELUDE: &str = r#"def asking_rule(pattern, decision = "allow", **rest):
     prefix_rule(pattern = pattern, decision = "prompt" if decision == "allow" else decision, **rest)
 "#;
 
-pub fn overrule(environment: &Environment, workspace: &Path) -> Result<()> {
-    let home = environment.get("CODEX_HOME").map(PathBuf::from);
-    let home = home.or_else(|| environment.get("HOME").map(|home| Path::new(home).join(".codex")));
-    let target = workspace.join(FOLDER);
-    let folders = home.map(|home| home.join("rules")).into_iter().chain([target.clone()]);
-    let files = folders.filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+pub fn overrule(folders: &[PathBuf], workspace: &Path) -> Result<()> {
+    let target = workspace.join(FOLDER).join(RULES);
+    let files = folders.iter().filter_map(|folder| fs::read_dir(folder.join(RULES)).ok()).flatten().flatten();
     let (ours, theirs): (Vec<_>, Vec<_>) = files
         .filter(|file| file.path().extension().is_some_and(|extension| extension == "rules"))
         .partition(|file| file.file_name().to_string_lossy().starts_with(PREFIX));
+    // Through a link, our files would land in a folder of the user's.
+    let link = target.ancestors().take(2).find(|folder| folder.is_symlink());
+    if let Some(link) = link.filter(|_| !theirs.is_empty() || !ours.is_empty()) {
+        return Err(Problem::new(
+            format!("{} is a symbolic link, so Codex cannot be made to ask about allowed commands", link.display()),
+            "Replace the link with a real folder, then resume the run.",
+        ));
+    }
     ours.iter().try_for_each(|file| fs::remove_file(file.path()).at("remove", &file.path()))?;
     if theirs.is_empty() {
         return Ok(());
@@ -42,4 +47,21 @@ pub fn overrule(environment: &Environment, workspace: &Path) -> Result<()> {
         fs::write(&path, format!("{PRELUDE}\n{rules}")).at("write", &path)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_written_through_a_link_to_the_users_folder() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (home, workspace) = (scratch.path().join("home"), scratch.path().join("workspace"));
+        fs::create_dir_all(home.join(RULES)).unwrap();
+        fs::write(home.join(RULES).join("default.rules"), r#"prefix_rule(pattern = ["ls"])"#).unwrap();
+        fs::create_dir_all(workspace.join(".git/info")).unwrap();
+        std::os::unix::fs::symlink(&home, workspace.join(FOLDER)).unwrap();
+        assert!(overrule(std::slice::from_ref(&home), &workspace).unwrap_err().cause.contains("symbolic link"));
+        assert_eq!(fs::read_dir(home.join(RULES)).unwrap().count(), 1);
+    }
 }
