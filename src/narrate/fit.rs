@@ -182,6 +182,7 @@ fn phrase(deed: &Deed, tense: Tense, detail: Detail) -> String {
     }
     let object = deed.object.replace(Deed::NAMES, &name_some(&names, names.len()));
     let object = match detail {
+        Detail::VerbsOnly if object.chars().count() <= 8 => object,
         Detail::VerbsOnly if deed.object == Deed::NAMES => count(deed.names.len(), "path"),
         Detail::VerbsOnly => "…".to_owned(),
         Detail::Cut(limit) => one_line(&object, limit),

@@ -130,7 +130,11 @@ fn draft(action: &Action) -> Draft {
 }
 
 fn conclude(draft: &mut Draft, action: &Action, outcome: Outcome<'_>) {
-    let failed = outcome.failed || outcome.exit_code.is_some_and(|code| code != 0);
+    let builds =
+        |deed: &Deed| deed.role >= Role::Tests && matches!(deed.verb, "run" | "build" | "compile" | "check" | "lint");
+    let failed = outcome.failed
+        || outcome.exit_code.is_some_and(|code| code != 0)
+        || (draft.clauses.iter().all(|clause| builds(&clause.deed)) && results::build_failed(outcome.output));
     let is_file_tool = matches!(action.kind, ActionKind::Edit | ActionKind::Delete);
     if is_file_tool && !outcome.effects.is_empty() {
         draft.clauses = deeds_on_disk(outcome.effects.iter()).into_iter().map(Clause::new).collect();
@@ -144,12 +148,10 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: Outcome<'_>) {
     {
         clause.deed.add(format!(" in {}()", one_line(function.trim_end_matches("()"), 40)));
     }
-    let has = |role| draft.clauses.iter().any(|clause| clause.deed.role == role);
+    let runs = draft.clauses.iter().any(|clause| clause.deed.verb == "run");
     let only_matches = draft.counts_matches && outcome.effects.is_empty();
     let lines = outcome.output.lines().filter(|line| !line.is_empty()).count();
-    let tests =
-        (has(Role::Tests) || has(Role::Effect) || has(Role::Unknown)).then(|| results::tests(outcome.output)).flatten();
-    let tests = tests.filter(|_| has(Role::Tests) || draft.clauses.iter().any(|clause| clause.deed.verb == "run"));
+    let tests = runs.then(|| results::tests(outcome.output)).flatten();
     draft.result = match (tests, outcome.exit_code) {
         _ if outcome.stopped => Some("stopped".to_owned()),
         // Some runners name only the failures, so this is no total.

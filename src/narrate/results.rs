@@ -19,6 +19,13 @@ pub fn tests(output: &str) -> Option<Tally> {
         .find_map(|read| read(&lines).filter(|tally| tally.passed + tally.failed > 0))
 }
 
+/// Whether a build says that it failed. Behind `| tail`, the exit code does not.
+pub fn build_failed(output: &str) -> bool {
+    const SIGNS: &[&str] =
+        &["error: could not compile", "BUILD FAILURE", "BUILD FAILED", "make: *** ", "[build failed]", "): error TS"];
+    SIGNS.iter().any(|sign| output.contains(sign))
+}
+
 fn words(line: &str) -> Vec<&str> {
     line.split(|character: char| !character.is_alphanumeric() && character != '.')
         .filter(|word| !word.is_empty())

@@ -64,6 +64,10 @@ fn test_counts_come_from_the_output() {
     assert_eq!(after("cd api && go test ./... 2>&1 | tail -40", 0, &go), "Ran the Go tests in api: 2 of 31 failed");
     assert_eq!(after("go test", 1, "--- FAIL: TestB (0.00s)\nFAIL\n"), "Ran the Go tests: 1 failed");
     assert_eq!(after("pytest", 0, "\x1b[32m88 passed\x1b[0m, 1 warning in 3.10s"), "Ran the tests: 88 passed");
+    assert_eq!(
+        after("cargo build 2>&1 | tail", 0, "error: could not compile `a`"),
+        "Tried to build the project with cargo: failed"
+    );
     assert_eq!(after("pytest", 2, "ImportError"), "Ran the tests: exit 2");
     assert_eq!(after("cat report.txt", 0, "88 passed in 3.10s"), "Read report.txt");
     let outputs = [
@@ -230,8 +234,8 @@ fn most_real_commands_are_understood() {
     if let Ok(seed) = std::env::var("FOREDECK_SEED") {
         fastrand::Rng::with_seed(seed.parse().unwrap()).shuffle(&mut commands);
         for command in commands.iter().take(150) {
-            println!("{:?}\n  => {}", crate::text::cut_middle(command, 330), said(command));
+            println!("{:?}\n  => {}", crate::text::cut_middle(command, 200), said(command));
         }
     }
-    assert!(understood * 100 >= commands.len() * 95);
+    assert!(understood > 0 && understood * 100 >= commands.len() * 95);
 }

@@ -46,6 +46,11 @@ pub fn concern(risk: &Risk, part: &Part) -> Option<Concern> {
         Risk::Argument(word) => {
             (format!("Foredeck cannot tell what `{}` stands for", one_line(word, 40)), Remedy::Nothing)
         }
+        Risk::Variable(assignment)
+            if matches!(assignment.as_str(), "PAGER=cat" | "GIT_PAGER=cat" | "GIT_EDITOR=true") =>
+        {
+            return None;
+        }
         Risk::Variable(assignment) => {
             let variable = assignment.split(['=', '+', '[']).next().filter(|variable| !is_harmless(variable))?;
             (

@@ -145,7 +145,7 @@ impl Meaning {
 
     /// Shows the command as it is.
     pub(super) fn give_up(&mut self, words: &[Word], risk: Risk) {
-        let text = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
+        let text = Word::line(words);
         self.say(Role::Unknown, "run", &[]).add(&text);
         self.touch(Access::Mention, words.iter().skip(1));
         self.risks.push(risk);

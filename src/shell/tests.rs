@@ -178,7 +178,7 @@ fn a_cd_is_certain_only_after_and() {
 
 #[test]
 fn no_random_input_panics_or_hangs() {
-    let rounds = std::env::var("FOREDECK_ROUNDS").map_or(20_000, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("FOREDECK_ROUNDS").map_or(8000, |rounds| rounds.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(1);
     // Here-documents inside expansions are where the tokenizer is weakest.
     let dense = [

@@ -42,6 +42,15 @@ impl Word {
         Self { text: text.into(), form: self.form }
     }
 
+    /// The words as one command, in quotes where they hold spaces.
+    pub(super) fn line(words: &[Self]) -> String {
+        let quoted = |word: &Self| match word.text.is_empty() || word.text.contains(char::is_whitespace) {
+            true if word.form == Form::Literal => format!("'{}'", word.text),
+            _ => word.text.clone(),
+        };
+        words.iter().map(quoted).collect::<Vec<_>>().join(" ")
+    }
+
     /// Where `path` leads from this folder.
     pub fn join(&self, path: &Self) -> Self {
         if path.text.starts_with(['/', '~']) || (self.text.is_empty() && self.form == Form::Literal) {

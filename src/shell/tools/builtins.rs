@@ -38,7 +38,7 @@ pub fn interpret(name: &str, words: &[Word], meaning: &mut Meaning) -> Option<Ve
                 let (variable, value) = word.text.split_once('=').unwrap_or((&word.text, ""));
                 let phrase = if name == "unset" { "unset {}" } else { "set {}" };
                 meaning.say(Role::Aside, phrase, &[Word::literal(variable)]);
-                meaning.risks.push(Risk::Variable(variable.to_owned()));
+                meaning.risks.push(Risk::Variable(word.text.clone()));
                 nested.push(Nested::Assign(variable.to_owned(), (!value.is_empty()).then(|| word.with_text(value))));
             }
         }

@@ -86,7 +86,7 @@ pub fn interpret(program: &str, call: &Call<'_>, meaning: &mut Meaning) -> bool 
         meaning.risks.push(Risk::InlineCode);
     } else if let Some(module) = arguments.values("-m").pop().filter(|_| program == "python") {
         meaning.say(Role::Effect, "run the Python module {}", std::slice::from_ref(module));
-        meaning.carried = Some(call.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "));
+        meaning.carried = Some(Word::line(call.words));
         meaning.risks.push(Risk::ProjectCode);
     } else if is_node && arguments.has("--test") {
         meaning.say(Role::Tests, "run the tests", &[]);
@@ -104,7 +104,7 @@ pub fn interpret(program: &str, call: &Call<'_>, meaning: &mut Meaning) -> bool 
         let only_checks = arguments.has("-c --check") || (program == "php" && arguments.has("-l"));
         script(if only_checks { "check the syntax of {}" } else { language.script }, operands, meaning);
         let lead = &call.words[..=call.words.len() - operands.len()];
-        meaning.rule = Some(lead.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" "));
+        meaning.rule = Some(Word::line(lead));
     }
     meaning.heed(&arguments);
     true

@@ -1,6 +1,7 @@
 //! What programs do with their arguments. Most are rows of `table.txt`; those with a grammar of their own are code.
 
 mod builtins;
+mod databases;
 mod files;
 mod find;
 mod git;
@@ -64,22 +65,8 @@ pub fn interpret(call: &Call<'_>, meaning: &mut Meaning) -> Vec<Nested> {
 
 fn by_name(name: &str, call: &Call<'_>, meaning: &mut Meaning) -> Option<Vec<Nested>> {
     let arguments = &call.words[1..];
-    if let [flag] = arguments
-        && (table::knows(name) || interpreters::language(name).is_some() || is_among(name, "bash curl wget rg sed"))
-    {
-        let is_short_version =
-            (flag.text == "-V" && name == "python") || (flag.text == "-v" && is_among(name, "node npm ruby php"));
-        if is_among(&flag.text, "--version")
-            || is_short_version
-            || (flag.text == "-version" && is_among(name, "java javac"))
-        {
-            meaning.say(Role::Look, "check the version of {}", &call.words[..1]);
-            return Some(Vec::new());
-        }
-        if flag.text == "--help" {
-            meaning.say(Role::Look, "read the help of {}", &call.words[..1]);
-            return Some(Vec::new());
-        }
+    if asks_about_itself(name, call, meaning) {
+        return Some(Vec::new());
     }
     meaning.rule = Some(name.to_owned());
     match name {
@@ -93,24 +80,46 @@ fn by_name(name: &str, call: &Call<'_>, meaning: &mut Meaning) -> Option<Vec<Nes
         "awk" | "gawk" | "mawk" => text::awk(arguments, meaning),
         "jq" | "yq" => text::jq(arguments, meaning),
         "wc" => text::count(arguments, meaning),
-        "uniq" | "xxd" => text::input_and_output(arguments, meaning),
+        "uniq" => text::input_and_output(arguments, "-f= -s= -w=", meaning),
+        "xxd" => text::input_and_output(arguments, "-c= -g= -l= -s=", meaning),
         "rm" | "rmdir" | "unlink" => files::delete(name, arguments, meaning),
         "cp" | "mv" | "ln" => files::transfer(name, arguments, meaning),
         "chmod" => files::chmod(arguments, meaning),
         "tee" => files::tee(arguments, meaning),
         "patch" | "apply_patch" | "applypatch" => files::patch(call, meaning),
+        "sqlite3" | "duckdb" | "psql" | "mysql" => databases::client(call, meaning),
         "curl" => web::curl(arguments, meaning),
         "wget" => web::wget(arguments, meaning),
         "git" if git::interpret(arguments, meaning) => {}
         _ if interpreters::interpret(name, call, meaning) => {}
         _ => table::interpret(call.words, meaning)?,
     }
+    // `git commit --help` commits nothing.
     if arguments.last().is_some_and(|word| word.text == "--help") && arguments.len() <= 3 {
         meaning.deeds.clear();
-        let command: Vec<_> = call.words[..arguments.len()].iter().map(|word| word.text.as_str()).collect();
-        meaning.say(Role::Effect, "run ", &[]).add(format!("`{} --help`", command.join(" ")));
+        meaning.say(Role::Effect, "run ", &[]).add(format!("`{}`", Word::line(call.words)));
     }
     Some(Vec::new())
+}
+
+/// `--version` and `--help`.
+fn asks_about_itself(name: &str, call: &Call<'_>, meaning: &mut Meaning) -> bool {
+    /// Others, such as pytest and yarn, load the project's code even for this.
+    const SELF_CONTAINED: &str = "git gh node npm python pip uv cargo rustc go java javac ruby php perl gcc g++ clang make \
+                                  cmake docker curl wget bash rg sed jq";
+    let phrase = match (name, call.words.get(1).filter(|_| call.words.len() == 2).map(|flag| flag.text.as_str())) {
+        _ if !table::knows(name) && !is_among(name, SELF_CONTAINED) => return false,
+        (_, Some("--help")) => "read the help of {}",
+        (_, Some("--version"))
+        | ("python", Some("-V"))
+        | ("node" | "npm" | "ruby" | "php", Some("-v"))
+        | ("java" | "javac", Some("-version")) => "check the version of {}",
+        _ => return false,
+    };
+    meaning.say(Role::Look, phrase, &call.words[..1]);
+    meaning.risks.extend((!is_among(name, SELF_CONTAINED)).then_some(Risk::ProjectCode));
+    meaning.rule = Some(Word::line(call.words));
+    true
 }
 
 /// A program named by its path may be anything, whatever it is called.
@@ -133,6 +142,9 @@ fn by_path(call: &Call<'_>, meaning: &mut Meaning) {
         || [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl"].iter().any(|end| file.ends_with(end))
     {
         interpreters::script("run the script {}", call.words, meaning);
+    } else if ["target/debug", "target/release"].iter().any(|output| folder.ends_with(output)) {
+        meaning.say(Role::Effect, "run the project's binary {}", &[Word::literal(file)]);
+        meaning.touch(Access::Mention, call.words);
     } else {
         return unknown(call.words, meaning);
     }

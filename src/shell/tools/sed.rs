@@ -24,6 +24,8 @@ pub fn sed(words: &[Word], meaning: &mut Meaning) {
     }
     let mut arguments = Arguments::parse(&kept, "-e= --expression= -f<! --file<! -l= -i! -I!");
     meaning.heed(&arguments);
+    let shortened = arguments.flags.iter().find(|flag| flag.name.starts_with("--e") && flag.name != "--expression");
+    meaning.risks.extend(shortened.map(|flag| Risk::Flag(flag.name.clone())));
     let mut scripts: Vec<_> = arguments.values("-e --expression").into_iter().map(|word| word.text.clone()).collect();
     if !arguments.has("-e --expression -f --file") {
         scripts.extend(arguments.shift().map(|word| word.text));

@@ -88,10 +88,9 @@ impl Row {
         let is_closed = self.words.last().is_some_and(|choices| choices[..] == ["$"]);
         let rest = if is_closed && words.len() + 1 == self.words.len() { &[] } else { rest? };
         let arguments = Arguments::parse(rest, self.options);
-        let is_there = |need: &&str| {
-            arguments.has(need)
-                || rest.iter().any(|word| word.text == *need || word.text.ends_with(&format!(":{need}")))
-        };
+        // After `--`, or as another flag's value, `-n` is no flag.
+        let is_operand = |need: &str| arguments.operands.iter().any(|word| word.text.rsplit(':').next() == Some(need));
+        let is_there = |need: &&str| if need.starts_with('-') { arguments.has(need) } else { is_operand(need) };
         (self.needs.is_empty() || self.needs.iter().any(is_there)).then_some(arguments)
     }
 }
@@ -116,7 +115,7 @@ pub fn interpret(words: &[Word], meaning: &mut Meaning) -> Option<()> {
         Some(access) => meaning.touch(access, &arguments.operands),
         None => meaning.touch(Access::Mention, rest.iter().filter(|word| word.form == Form::Unknown)),
     }
-    let text = |words: &[Word]| words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ");
+    let text = Word::line;
     meaning.lists_files = text(lead) == "git ls-files" && !arguments.has("--format");
     // Tasks are as different as programs, so a rule names the one that was asked for.
     let task = rest.first().filter(|word| {
@@ -147,15 +146,14 @@ fn deed(row: &Row, lead: &[Word], rest: &[Word], arguments: &Arguments) -> Deed 
         match field {
             "" => operands().collect(),
             "paths" => operands().filter(is_path).collect(),
-            "first" => operands().take(1).collect(),
+            "first" => operands().take(arguments.separator.unwrap_or(1).min(1)).collect(),
             "last" => operands().next_back().into_iter().collect(),
             "program" => vec![lead[0].text.clone()],
             "word" => lead.last().map(|word| word.text.clone()).into_iter().collect(),
             "all" => {
-                let words: Vec<_> = rest.iter().map(|word| word.text.as_str()).collect();
-                let quote = if words.len() > 1 { "`" } else { "" };
-                (!words.is_empty())
-                    .then(|| format!("{quote}{}{quote}", one_line(&words.join(" "), 70)))
+                let quote = if rest.len() > 1 { "`" } else { "" };
+                (!rest.is_empty())
+                    .then(|| format!("{quote}{}{quote}", one_line(&Word::line(rest), 70)))
                     .into_iter()
                     .collect()
             }

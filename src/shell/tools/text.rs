@@ -76,8 +76,8 @@ pub fn count(words: &[Word], meaning: &mut Meaning) {
 }
 
 /// For programs whose second operand is a file to write.
-pub fn input_and_output(words: &[Word], meaning: &mut Meaning) {
-    let arguments = Arguments::parse(words, "-f= -s= -w= -l= -g=");
+pub fn input_and_output(words: &[Word], options: &'static str, meaning: &mut Meaning) {
+    let arguments = Arguments::parse(words, options);
     let (input, output) = arguments.operands.split_at(arguments.operands.len().min(1));
     meaning.touch(Access::Read, input);
     meaning.say(Role::Read, "inspect {}", input);
