@@ -36,7 +36,8 @@ impl<'a> Watched<'a> {
     }
 }
 
-pub async fn wait(session: &mut Session, name: &str, timeout: Option<Duration>) -> Result<ExitCode> {
+/// Gives the run as it then stands, and the exit status that says so.
+pub async fn until_stopped(session: &mut Session, name: &str, timeout: Option<Duration>) -> Result<(Run, u8)> {
     let mut watched = Watched::open(session, name).await?;
     let stopped = async {
         while watched.run.state().is_active() {
@@ -45,15 +46,20 @@ pub async fn wait(session: &mut Session, name: &str, timeout: Option<Duration>) 
         Ok::<_, Problem>(())
     };
     let timed_out = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), stopped).await.ok().transpose()?.is_none();
-    let Watched { session, run } = watched;
-    session.print(&json::run(&run), &run.state().to_string());
-    run.problem.as_ref().inspect(|problem| output::complain("error", problem));
-    Ok(ExitCode::from(match run.state() {
+    let code = match watched.run.state() {
         _ if timed_out => 124,
         State::Ready | State::Accepted => 0,
         State::Waiting => 3,
         _ => 1,
-    }))
+    };
+    Ok((watched.run, code))
+}
+
+pub async fn wait(session: &mut Session, name: &str, timeout: Option<Duration>) -> Result<ExitCode> {
+    let (run, code) = until_stopped(session, name, timeout).await?;
+    session.print(&json::run(&run), &run.state().to_string());
+    run.problem.inspect(|problem| output::complain("error", problem));
+    Ok(ExitCode::from(code))
 }
 
 pub async fn log(session: &mut Session, name: &str, follow: bool) -> Result<()> {

@@ -5,11 +5,11 @@ use std::process::ExitCode;
 
 use super::arguments::RunArguments;
 use super::session::Session;
-use super::{follow, json, output};
+use super::{follow, json, output, policy};
 use crate::config::{Folders, Settings};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{Assignment, Goal};
+use crate::run::{Assignment, Budget, Goal};
 
 pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> Result<ExitCode> {
     let mut assignment = Assignment {
@@ -20,23 +20,42 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
         goal: Goal { checks: arguments.checks },
         model: arguments.model,
         from: arguments.from,
+        budget: Budget { steps: arguments.max_steps, minutes: arguments.max_minutes, cost: arguments.max_cost },
+        sandbox: arguments.sandbox,
         ..Assignment::default()
     };
     assignment.check()?;
     Settings::load(folders)?;
     let mut session = Session::open(folders, as_json).await?;
     assignment.project = session.project().await?;
-    let run = expect_reply!(session.client.call(Command::Start(Box::new(assignment))).await?, Reply::Run(run) => *run)?;
-    if !as_json {
-        output::line(run.name());
-    }
-    if arguments.wait {
-        return follow::wait(&mut session, run.name(), None).await;
+    policy::warn_if_untrusted(&mut session).await?;
+    let runs = match (arguments.attempts, Box::new(assignment)) {
+        (Some(attempts), assignment) => {
+            expect_reply!(session.client.call(Command::Attempt { assignment, attempts }).await?, Reply::Runs { runs, .. } => runs)?
+        }
+        (None, assignment) => expect_reply!(session.client.call(Command::Start(assignment)).await?, Reply::Run(run) => vec![*run])?,
+    };
+    runs.iter().filter(|_| !as_json).for_each(|run| output::line(run.name()));
+    runs.iter().take(1).flat_map(|run| &run.caveats).for_each(|caveat| output::note(&format!("warning: {caveat}.")));
+    let (mut described, mut codes, mut problem) = (Vec::new(), Vec::new(), None);
+    for mut run in runs {
+        if arguments.wait {
+            let code;
+            (run, code) = follow::until_stopped(&mut session, run.name(), None).await?;
+            codes.push(code);
+            if !as_json {
+                output::line(&run.state().to_string());
+            }
+        }
+        described.push(json::run(&run));
+        problem = problem.or(run.problem);
     }
     if as_json {
-        output::json(&json::run(&run));
+        output::json(&if arguments.attempts.is_some() { described.into() } else { described.remove(0) });
     }
-    run.problem.map_or(Ok(ExitCode::SUCCESS), Err)
+    problem.inspect(|problem| output::complain("error", problem)).inspect(|_| codes.push(1));
+    // Of several attempts, one that is ready is enough; else one that waits says the most.
+    Ok(ExitCode::from([0, 3, 1].into_iter().find(|code| codes.contains(code)).unwrap_or(0)))
 }
 
 fn read_task() -> Result<String> {

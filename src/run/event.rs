@@ -71,7 +71,8 @@ pub enum Event {
     Allowed(Vec<String>),
     /// The budget counts again, from this much spent.
     Renewed(Spending),
-    Confined(Confinement),
+    /// What really holds at the start. The caveats say what was asked for and cannot be had.
+    Limited { confinement: Confinement, caveats: Vec<String> },
     /// The user has looked at the feed up to this step.
     Seen(StepNumber),
     /// The workspace was deleted to free space, or made again from the newest checkpoint.

@@ -82,6 +82,7 @@ pub struct Run {
     pub calls: u64,
     pub budget_start: Spending,
     pub confinement: Confinement,
+    pub caveats: Vec<String>,
     pub seen: StepNumber,
     pub is_shelved: bool,
     /// The newest step at which the goal was met.
@@ -145,7 +146,7 @@ impl Run {
             Event::Viewed { paths, checkpoint: None } => self.viewed.retain(|path, _| !paths.contains(path)),
             Event::Allowed(rules) => self.allowed.extend(rules.iter().cloned()),
             Event::Renewed(spending) => self.budget_start = *spending,
-            Event::Confined(confinement) => self.confinement = *confinement,
+            Event::Limited { confinement, caveats } => (self.confinement, self.caveats) = (*confinement, caveats.clone()),
             Event::Seen(step) => self.seen = self.seen.max(*step),
             Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
         }

@@ -51,17 +51,18 @@ impl Runner {
     fn note_limits(&mut self) -> Result<()> {
         let assignment = self.run().assignment.clone();
         let confinement = if assignment.sandbox { sandbox::probe() } else { Confinement::None };
-        self.recorder.record(Event::Confined(confinement));
-        if confinement == Confinement::Unavailable {
-            let summary = "This system has no Landlock, so the run is not sandboxed";
-            self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
-        }
         let profile = Profile::find(&assignment.agent, &self.settings)?;
-        if assignment.budget.cost.is_some() && !profile.reports_cost {
-            let summary =
-                format!("{} is not known to report its cost; with no cost, the budget cannot hold it", profile.title);
-            self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
+        let no_sandbox = "This system has no Landlock, so the run is not sandboxed".to_owned();
+        let no_cost = format!("{} is not known to report its cost, and without one the budget cannot hold it", profile.title);
+        let caveats = [
+            (confinement == Confinement::Unavailable).then_some(no_sandbox),
+            (assignment.budget.cost.is_some() && !profile.reports_cost).then_some(no_cost),
+        ];
+        let caveats: Vec<_> = caveats.into_iter().flatten().collect();
+        for caveat in &caveats {
+            self.add_step(Step::new(StepKind::Other, StepStatus::Failed, caveat));
         }
+        self.recorder.record(Event::Limited { confinement, caveats });
         Ok(())
     }
 
