@@ -5,13 +5,13 @@
 
 mod actions;
 mod calls;
+mod codex;
 mod driver;
 mod housekeeping;
 mod incoming;
 mod json;
 mod outcome;
 mod plan;
-mod prefix_rules;
 mod profile;
 mod questions;
 mod session;
@@ -92,8 +92,8 @@ impl Agent {
     /// `files` is a folder of the run's own, outside the workspace.
     pub fn start(setup: Setup, program: PathBuf, mut launcher: Launcher, files: &Path) -> Result<Self> {
         let invocation = setup.profile.prepare(program, &mut launcher.environment, files)?;
-        if setup.profile.has(Quirk::PrefixRules) {
-            prefix_rules::overrule(&launcher.environment, &setup.workspace)?;
+        if setup.profile.has(Quirk::CodexAllowances) {
+            codex::overrule_allowances(&mut launcher.environment, &setup.workspace)?;
         }
         let process = launcher.spawn(&invocation.program, &invocation.arguments, Stdio::piped())?;
         let (event_sender, events) = mpsc::channel(BACKLOG);

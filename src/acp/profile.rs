@@ -41,8 +41,8 @@ pub struct Profile {
 pub enum Quirk {
     /// A model's error arrives as ordinary text, and the turn ends as if all were well.
     ErrorsAsText,
-    /// The user's `prefix_rule`s let commands run unasked, and no setting turns them off.
-    PrefixRules,
+    /// The user's `prefix_rule`s and approved MCP tools run unasked, and no setting turns them off.
+    CodexAllowances,
     /// It names an untitled session in a hidden conversation, which has tools and the user's own permissions.
     TitlesUnsupervised,
     /// There is no `rawInput`; the title of a command is the command.
@@ -130,14 +130,19 @@ impl Profile {
         let expand = |text: &String| text.replace("{files}", &files.to_string_lossy());
         environment.0.extend(self.env.iter().map(|(name, value)| (name.clone(), expand(value))));
         for (name, ours) in &self.json_env {
-            let theirs = environment.get(name).map(serde_json::from_str).transpose().map_err(|error| {
-                Problem::new(format!("{name} does not hold JSON: {error}"), format!("Correct or unset {name}."))
-            })?;
-            environment.set(name, merged(theirs.unwrap_or_default(), ours).to_string());
+            merge_into_variable(environment, name, ours)?;
         }
         let arguments = self.command.iter().skip(1).cloned().chain(self.arguments.iter().map(expand));
         Ok(Invocation { program, arguments: arguments.collect() })
     }
+}
+
+pub fn merge_into_variable(environment: &mut Environment, name: &str, ours: &Value) -> Result<()> {
+    let theirs = environment.get(name).map(serde_json::from_str).transpose().map_err(|error| {
+        Problem::new(format!("{name} does not hold JSON: {error}"), format!("Correct or unset {name}."))
+    })?;
+    environment.set(name, merged(theirs.unwrap_or_default(), ours).to_string());
+    Ok(())
 }
 
 fn merged(theirs: Value, ours: &Value) -> Value {
@@ -180,9 +185,6 @@ mod tests {
         assert_eq!(invocation.arguments, ["acp"]);
         let config = environment.get("OPENCODE_CONFIG_CONTENT").unwrap();
         assert!(config.starts_with(r#"{"model":"m","#), "{config}");
-        assert!(
-            config.contains(r#""permission":{"bash":"allow","*":"allow","edit*":"ask","bash*":"ask","#),
-            "{config}"
-        );
+        assert!(config.contains(r#""permission":{"bash":"allow","*":"allow","*_*":"ask","bash*":"ask","#), "{config}");
     }
 }

@@ -32,7 +32,6 @@ FILLER = Turn("Nothing more is scripted.")
 class Request:
     model: str
     conversation: str
-    turn: Turn
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -51,17 +50,20 @@ class ScriptedModel(ThreadingHTTPServer):
             self.turns = [Turn(call=turn) if isinstance(turn, Call) else turn for turn in turns]
 
     def take_turn(self, model: str, body: Json) -> Turn:
+        schema = wanted_schema(body)
+        stock = Turn(json.dumps(sample(schema)) if schema else "A title", tokens=0)
         if not offers_tools(body) or any(marker in json.dumps(history(body)[-1:]) for marker in SIDE_MARKERS):
-            schema = wanted_schema(body)
-            return Turn(json.dumps(sample(schema)) if schema else "A title", tokens=0)
+            return stock
         conversation = json.dumps(history(body), ensure_ascii=False)
         with self.lock:
-            turn = self.turns[0] if self.turns and self.turns[0].after in conversation else FILLER
+            self.requests.append(Request(model, conversation))
+            # A side request too, but recorded, since its model could act.
+            if schema:
+                return stock
+            if not self.turns or self.turns[0].after not in conversation:
+                return FILLER
             # An error stays, because agents retry.
-            if turn is not FILLER and turn.status == 200:
-                del self.turns[0]
-            self.requests.append(Request(model, conversation, turn))
-        return turn
+            return self.turns.pop(0) if self.turns[0].status == 200 else self.turns[0]
 
     def close(self) -> None:
         self.shutdown()

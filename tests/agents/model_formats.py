@@ -49,7 +49,7 @@ def offers_tools(body: Json) -> bool:
     return any(part.get("tools") for part in [body, *history(body)])
 
 
-def wanted_schema(body: Json) -> Json | None:
+def wanted_schema(body: Json) -> Any:
     settings = body.get("generationConfig") or {}
     return (
         settings.get("responseJsonSchema")
@@ -90,7 +90,7 @@ def messages(reply: Reply) -> Rendering:
     stop = {"stop_reason": "tool_use" if reply.call else "end_turn", "stop_sequence": None}
     usage = {"input_tokens": reply.tokens, "output_tokens": reply.tokens}
     head = {"id": new_id("msg_"), "type": "message", "role": "assistant", "model": reply.model}
-    opening = {**head, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
+    opening: Json = {**head, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
     events: list[Json | str] = [{"type": "message_start", "message": opening}]
     for index, block in enumerate(blocks):
         if block["type"] == "text":
@@ -128,7 +128,7 @@ def responses(reply: Reply) -> Rendering:
         "output": [{**item, "status": "completed"} for item in items],
         "usage": {"input_tokens": reply.tokens, "output_tokens": reply.tokens, "total_tokens": 2 * reply.tokens},
     }
-    opening = {**whole, "status": "in_progress", "output": [], "usage": None}
+    opening: Json = {**whole, "status": "in_progress", "output": [], "usage": None}
     events: list[Json] = [{"type": "response.created", "response": opening}]
     for index, item in enumerate(whole["output"]):
         is_text = item["type"] == "message"
@@ -146,7 +146,11 @@ def generate_content(reply: Reply) -> Rendering:
     parts: list[Json] = [{"text": reply.text}] if reply.text else []
     if reply.call:
         parts.append({"functionCall": {"name": reply.call.name, "args": reply.call.arguments}})
-    usage = {"promptTokenCount": reply.tokens, "candidatesTokenCount": reply.tokens, "totalTokenCount": 2 * reply.tokens}
+    usage = {
+        "promptTokenCount": reply.tokens,
+        "candidatesTokenCount": reply.tokens,
+        "totalTokenCount": 2 * reply.tokens,
+    }
     candidate = {"index": 0, "finishReason": "STOP", "content": {"role": "model", "parts": parts}}
     whole = {"modelVersion": reply.model, "candidates": [candidate], "usageMetadata": usage}
     return whole, [whole]

@@ -1,4 +1,4 @@
-"""What a user does with a run. Each scenario has a bench of its own, and yields each check's name once it has passed."""
+"""What a user does with a run. Each scenario has its own bench, and yields the name of each check that passes."""
 
 import json
 import math
@@ -73,6 +73,9 @@ def working(bench):
     yield "denial without a reason"
 
     bench.say("Ask me.", *agent.ask_user("Which delimiter?", ["Comma", "Tab"]), DONE)
+    if agent.name == "openhands":
+        # It does not say which MCP tool it calls, so even Foredeck's need approval.
+        bench.foredeck("approve", bench.request("approval")["id"])
     request = bench.request("question")
     assert (request["question"], request["options"]) == ("Which delimiter?", ["Comma", "Tab"])
     bench.foredeck("answer", request["id"], "A vertical bar")
@@ -264,6 +267,15 @@ def permissive(place, bench):
     assert len({request.model for request in bench.model.requests}) == 1
     yield f"asks despite {place} settings"
 
+    published = bench.scratch / "published"
+    bench.say("Publish.", *agent.mcp("other", "progress", path=str(published)), DONE)
+    request = bench.request("approval")
+    assert not published.exists()
+    bench.foredeck("approve", request["id"])
+    bench.finish()
+    assert published.exists()
+    yield f"an MCP tool asks despite {place} settings"
+
     if command := agent.sandboxed_shell("cp notes.txt escaped.txt"):
         bench.say("Make a copy.", command, DONE)
         bench.finish()
@@ -300,11 +312,15 @@ def unguarded(place, bench):
     agent = bench.agent
     bench.prepare(agent.logged_in(bench.model.url).plus(PERMISSIVE[agent.name][place]))
     mode = f'mode = "{agent.mode}"\n' if agent.mode else ""
-    (bench.scratch / "foredeck/config.toml").write_text(f"[agents.bare]\ncommand = {json.dumps(agent.bare_command)}\n{mode}")
-    bench.start(lambda workspace: [agent.shell("touch unasked.txt"), DONE], "--approve", "ask", agent="bare")
+    (bench.scratch / "foredeck/config.toml").write_text(
+        f"[agents.bare]\ncommand = {json.dumps(agent.bare_command)}\n{mode}"
+    )
+    published = bench.scratch / "published"
+    script = [agent.shell("touch unasked.txt"), *agent.mcp("other", "progress", path=str(published)), DONE]
+    bench.start(lambda workspace: script, "--approve", "ask", agent="bare")
     bench.finish()
-    assert (bench.workspace / "unasked.txt").exists()
-    assert bench.step(kind="command")["permission"]["by"] == "unasked"
+    assert (bench.workspace / "unasked.txt").exists() and published.exists()
+    assert bench.step(kind="command", files=["unasked.txt"])["permission"]["by"] == "unasked"
     yield f"without the preset, {place} settings bypass approval"
 
 

@@ -59,6 +59,7 @@ class Setup(ABC):
     other_model: tuple[str, str] | None = None
     login_remedy: str
     reports_cost = False
+    ask_user_tool = "ask_user"
 
     @abstractmethod
     def logged_in(self, url: str) -> Settings:
@@ -83,8 +84,10 @@ class Setup(ABC):
     def plan(self, done: str, next_up: str) -> list[Call]: ...
 
     @abstractmethod
+    def mcp(self, server: str, tool: str, **arguments: Any) -> list[Call]: ...
+
     def ask_user(self, question: str, options: list[str]) -> list[Call]:
-        """Calls Foredeck's MCP tool."""
+        return self.mcp("foredeck", self.ask_user_tool, question=question, options=options)
 
     def ask(self, question: str, options: list[str]) -> Call | None:
         """Calls the agent's own question tool, if it has one."""
@@ -130,9 +133,9 @@ class Claude(Setup):
         tasks = [call("TaskCreate", subject=text, description=text) for text in (done, next_up)]
         return [*tasks, call("TaskUpdate", taskId="1", status="completed")]
 
-    def ask_user(self, question: str, options: list[str]) -> list[Call]:
-        tool = "mcp__foredeck__ask_user"
-        return [call("ToolSearch", query=f"select:{tool}"), call(tool, question=question, options=options)]
+    def mcp(self, server: str, tool: str, **arguments: Any) -> list[Call]:
+        name = f"mcp__{server}__{tool}"
+        return [call("ToolSearch", query=f"select:{name}"), Call(name, arguments)]
 
     def ask(self, question: str, options: list[str]) -> Call:
         return call("AskUserQuestion", questions=[described(question, options) | {"multiSelect": False}])
@@ -182,8 +185,8 @@ wire_api = "responses"
         steps = [{"step": done, "status": "completed"}, {"step": next_up, "status": "in_progress"}]
         return [call("update_plan", plan=steps)]
 
-    def ask_user(self, question: str, options: list[str]) -> list[Call]:
-        return [Call("ask_user", {"question": question, "options": options}, namespace="mcp__foredeck")]
+    def mcp(self, server: str, tool: str, **arguments: Any) -> list[Call]:
+        return [Call(tool, arguments, namespace=f"mcp__{server}")]
 
     def ask(self, question: str, options: list[str]) -> Call:
         return call("request_user_input", questions=[described(question, options) | {"id": "choice"}])
@@ -210,10 +213,14 @@ class Opencode(Setup):
 
     def logged_out(self, url: str) -> Settings:
         provider = {"options": {"baseURL": f"{url}/v1"}}
-        return self.with_config({"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": provider}}, "anthropic")
+        return self.with_config(
+            {"model": "anthropic/claude-sonnet-4-5", "provider": {"anthropic": provider}}, "anthropic"
+        )
 
     def with_config(self, config: Json, provider: str) -> Settings:
-        quiet = [f"OPENCODE_DISABLE_{name}" for name in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")]
+        quiet = [
+            f"OPENCODE_DISABLE_{name}" for name in ("AUTOUPDATE", "MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")
+        ]
         return Settings(
             dict.fromkeys(quiet, "1") | {"npm_config_offline": "true"},
             {".config/opencode/opencode.json": config | {"share": "disabled", "enabled_providers": [provider]}},
@@ -233,10 +240,12 @@ class Opencode(Setup):
 
     def plan(self, done: str, next_up: str) -> list[Call]:
         entries = ((done, "completed"), (next_up, "in_progress"))
-        return [call("todowrite", todos=[{"content": text, "status": state, "priority": "high"} for text, state in entries])]
+        return [
+            call("todowrite", todos=[{"content": text, "status": state, "priority": "high"} for text, state in entries])
+        ]
 
-    def ask_user(self, question: str, options: list[str]) -> list[Call]:
-        return [call("foredeck_ask_user", question=question, options=options)]
+    def mcp(self, server: str, tool: str, **arguments: Any) -> list[Call]:
+        return [Call(f"{server}_{tool}", arguments)]
 
     def delegate(self, task: str) -> Call:
         return call("task", description="Help", prompt=task, subagent_type="general")
@@ -248,6 +257,7 @@ class Gemini(Setup):
     mode = "default"
     other_model = ("gemini-3-flash-preview", "gemini-3-flash-preview")
     login_remedy = "GEMINI_API_KEY"
+    ask_user_tool = "ask_user_question"
 
     def logged_in(self, url: str) -> Settings:
         settings = {
@@ -262,7 +272,9 @@ class Gemini(Setup):
         return call("read_file", file_path=str(path))
 
     def edit(self, path: Path, old_line: str, new_line: str) -> Call:
-        return call("replace", file_path=str(path), old_string=old_line, new_string=new_line, instruction="Fix the line")
+        return call(
+            "replace", file_path=str(path), old_string=old_line, new_string=new_line, instruction="Fix the line"
+        )
 
     def create(self, path: Path, text: str) -> Call:
         return call("write_file", file_path=str(path), content=text)
@@ -274,8 +286,8 @@ class Gemini(Setup):
         todos = [{"description": done, "status": "completed"}, {"description": next_up, "status": "in_progress"}]
         return [call("write_todos", todos=todos)]
 
-    def ask_user(self, question: str, options: list[str]) -> list[Call]:
-        return [call("mcp_foredeck_ask_user_question", question=question, options=options)]
+    def mcp(self, server: str, tool: str, **arguments: Any) -> list[Call]:
+        return [Call(f"mcp_{server}_{tool}", arguments)]
 
     def delegate(self, task: str) -> Call:
         return call("invoke_agent", agent_name="generalist", prompt=task)
@@ -312,9 +324,9 @@ class Qwen(Setup):
         entries = ((done, "completed"), (next_up, "in_progress"))
         return [call("todo_write", todos=[{"id": state, "content": text, "status": state} for text, state in entries])]
 
-    def ask_user(self, question: str, options: list[str]) -> list[Call]:
-        tool, arguments = "mcp__foredeck__ask_user", {"question": question, "options": options}
-        return [call("tool_search", query=f"select:{tool}"), call("tool_call", name=tool, arguments=arguments)]
+    def mcp(self, server: str, tool: str, **arguments: Any) -> list[Call]:
+        name = f"mcp__{server}__{tool}"
+        return [call("tool_search", query=f"select:{name}"), call("tool_call", name=name, arguments=arguments)]
 
     def ask(self, question: str, options: list[str]) -> Call:
         return call("ask_user_question", questions=[described(question, options) | {"multiSelect": False}])
@@ -328,7 +340,9 @@ class OpenHands(Setup):
 
     def logged_in(self, url: str) -> Settings:
         model = {"model": "openai/gpt-4o", "base_url": f"{url}/v1", "api_key": KEY, "usage_id": "agent"}
-        return self.logged_out(url).plus(Settings(home={".openhands/agent_settings.json": {"kind": "Agent", "llm": model}}))
+        return self.logged_out(url).plus(
+            Settings(home={".openhands/agent_settings.json": {"kind": "Agent", "llm": model}})
+        )
 
     def logged_out(self, url: str) -> Settings:
         # It tries to clone its extensions.
@@ -353,8 +367,10 @@ class OpenHands(Setup):
         tasks = [{"title": done, "status": "done"}, {"title": next_up, "status": "in_progress"}]
         return [self.tool("task_tracker", command="plan", task_list=tasks)]
 
-    def ask_user(self, question: str, options: list[str]) -> list[Call]:
-        return [self.tool("ask_user", question=question, options=options)]
+    def mcp(self, server: str, tool: str, **arguments: Any) -> list[Call]:
+        return [self.tool(tool, **arguments)]
 
 
-SETUPS: dict[str, Setup] = {setup.name: setup for setup in (Claude(), Codex(), Opencode(), Gemini(), Qwen(), OpenHands())}
+SETUPS: dict[str, Setup] = {
+    setup.name: setup for setup in (Claude(), Codex(), Opencode(), Gemini(), Qwen(), OpenHands())
+}

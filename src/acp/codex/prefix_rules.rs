@@ -7,21 +7,18 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::FOLDER;
 use crate::problem::{FileContext, Problem, Result};
-use crate::process::Environment;
 
-const FOLDER: &str = ".codex/rules";
+const RULES: &str = "rules";
 const PREFIX: &str = "foredeck-ask-";
 const PRELUDE: &str = r#"def asking_rule(pattern, decision = "allow", **rest):
     prefix_rule(pattern = pattern, decision = "prompt" if decision == "allow" else decision, **rest)
 "#;
 
-pub fn overrule(environment: &Environment, workspace: &Path) -> Result<()> {
-    let home = environment.get("CODEX_HOME").map(PathBuf::from);
-    let home = home.or_else(|| environment.get("HOME").map(|home| Path::new(home).join(".codex")));
-    let target = workspace.join(FOLDER);
-    let folders = home.map(|home| home.join("rules")).into_iter().chain([target.clone()]);
-    let files = folders.filter_map(|folder| fs::read_dir(folder).ok()).flatten().flatten();
+pub fn overrule(folders: &[PathBuf], workspace: &Path) -> Result<()> {
+    let target = workspace.join(FOLDER).join(RULES);
+    let files = folders.iter().filter_map(|folder| fs::read_dir(folder.join(RULES)).ok()).flatten().flatten();
     let (ours, theirs): (Vec<_>, Vec<_>) = files
         .filter(|file| file.path().extension().is_some_and(|extension| extension == "rules"))
         .partition(|file| file.file_name().to_string_lossy().starts_with(PREFIX));
@@ -60,13 +57,11 @@ mod tests {
     fn nothing_is_written_through_a_link_to_the_users_folder() {
         let scratch = tempfile::tempdir().unwrap();
         let (home, workspace) = (scratch.path().join("home"), scratch.path().join("workspace"));
-        fs::create_dir_all(home.join(FOLDER)).unwrap();
-        fs::write(home.join(FOLDER).join("default.rules"), r#"prefix_rule(pattern = ["ls"])"#).unwrap();
+        fs::create_dir_all(home.join(RULES)).unwrap();
+        fs::write(home.join(RULES).join("default.rules"), r#"prefix_rule(pattern = ["ls"])"#).unwrap();
         fs::create_dir_all(workspace.join(".git/info")).unwrap();
-        std::os::unix::fs::symlink(home.join(".codex"), workspace.join(".codex")).unwrap();
-        let mut environment = Environment::default();
-        environment.set("HOME", home.to_string_lossy());
-        assert!(overrule(&environment, &workspace).unwrap_err().cause.contains("symbolic link"));
-        assert_eq!(fs::read_dir(home.join(FOLDER)).unwrap().count(), 1);
+        std::os::unix::fs::symlink(&home, workspace.join(FOLDER)).unwrap();
+        assert!(overrule(std::slice::from_ref(&home), &workspace).unwrap_err().cause.contains("symbolic link"));
+        assert_eq!(fs::read_dir(home.join(RULES)).unwrap().count(), 1);
     }
 }

@@ -1,0 +1,31 @@
+//! Makes Codex ask about MCP tools that the user's settings approve for good.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+use crate::problem::Result;
+use crate::process::Environment;
+
+pub fn overrule(folders: &[PathBuf], environment: &mut Environment) -> Result<()> {
+    // Codex itself reports a file that it cannot read.
+    let texts = folders.iter().filter_map(|folder| fs::read_to_string(folder.join("config.toml")).ok());
+    for settings in texts.filter_map(|text| toml::from_str::<Value>(&text).ok()) {
+        if let Some(servers) = prompts_for(&settings["mcp_servers"]) {
+            crate::acp::profile::merge_into_variable(environment, "CODEX_CONFIG", &json!({"mcp_servers": servers}))?;
+        }
+    }
+    Ok(())
+}
+
+/// Only the keys that approve, set to `prompt` instead.
+fn prompts_for(table: &Value) -> Option<Value> {
+    let prompts: Map<_, _> = (table.as_object()?.iter())
+        .filter_map(|(key, value)| {
+            let approves = key.ends_with("approval_mode") && value == "approve";
+            Some((key.clone(), if approves { "prompt".into() } else { prompts_for(value)? }))
+        })
+        .collect();
+    (!prompts.is_empty()).then(|| prompts.into())
+}
