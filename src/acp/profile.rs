@@ -185,9 +185,6 @@ mod tests {
         assert_eq!(invocation.arguments, ["acp"]);
         let config = environment.get("OPENCODE_CONFIG_CONTENT").unwrap();
         assert!(config.starts_with(r#"{"model":"m","#), "{config}");
-        assert!(
-            config.contains(r#""permission":{"bash":"allow","*":"allow","edit*":"ask","bash*":"ask","#),
-            "{config}"
-        );
+        assert!(config.contains(r#""permission":{"bash":"allow","*":"allow","*_*":"ask","bash*":"ask","#), "{config}");
     }
 }
