@@ -135,8 +135,8 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: Outcome<'_>) {
     let failed = outcome.failed
         || outcome.exit_code.is_some_and(|code| code != 0)
         || (draft.clauses.iter().all(|clause| builds(&clause.deed)) && results::build_failed(outcome.output));
-    let is_file_tool = matches!(action.kind, ActionKind::Edit | ActionKind::Delete);
-    if is_file_tool && !outcome.effects.is_empty() {
+    let is_told_by_disk = matches!(action.kind, ActionKind::Edit | ActionKind::Delete) && !outcome.effects.is_empty();
+    if is_told_by_disk {
         draft.clauses = deeds_on_disk(outcome.effects.iter()).into_iter().map(Clause::new).collect();
     } else {
         reconcile(draft, outcome.effects);
@@ -171,10 +171,7 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: Outcome<'_>) {
     // These verbs stay true of a command that fails; "Deleted x" would not.
     let stays_true =
         |clause: &Clause| matches!(clause.deed.verb, "run" | "search" | "check" | "compare" | "lint" | "vet" | "look");
-    if (failed || outcome.stopped)
-        && !(is_file_tool && !outcome.effects.is_empty())
-        && !draft.clauses.iter().all(stays_true)
-    {
+    if (failed || outcome.stopped) && !is_told_by_disk && !draft.clauses.iter().all(stays_true) {
         draft.tense = Tense::Tried;
     }
 }

@@ -8,7 +8,7 @@ fn locate(path: &str) -> Location {
     let full = if path.starts_with(['/', '~']) { path.to_owned() } else { format!("/project/{path}") };
     let mut names = Vec::new();
     for name in full.split('/').filter(|name| !matches!(*name, "" | ".")) {
-        if name == ".." { drop(names.pop()) } else { names.push(name) }
+        if name == ".." { names.truncate(names.len().saturating_sub(1)) } else { names.push(name) }
     }
     match names.split_first() {
         Some((&"project", inside)) if inside.first() != Some(&"shortcut") => {
@@ -16,7 +16,7 @@ fn locate(path: &str) -> Location {
                 |name: &&str| ["target", "node_modules", ".venv", ".git"].contains(name) || name.ends_with(".log");
             Location::Inside {
                 path: inside.join("/"),
-                covered: !inside.iter().any(is_ignored) && !(inside == ["web"] && path.ends_with('/')),
+                covered: !(inside.iter().any(is_ignored) || (inside == ["web"] && path.ends_with('/'))),
             }
         }
         _ => Location::Outside { path: full },

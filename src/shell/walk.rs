@@ -385,9 +385,8 @@ impl Walker {
         part.meaning.risks.extend(invocation.meaning.risks);
         part.meaning.touches.extend(invocation.meaning.touches);
         part.meaning.deeds.extend(invocation.meaning.deeds);
-        if uses_sudo {
-            let deeds = part.meaning.deeds.iter_mut().filter(|deed| deed.role != Role::Unknown);
-            deeds.take(1).for_each(|deed| drop(deed.add(" under sudo")));
+        if uses_sudo && let Some(deed) = part.meaning.deeds.iter_mut().find(|deed| deed.role != Role::Unknown) {
+            deed.add(" under sudo");
         }
         if !is_exact && nested.iter().any(|nested| matches!(nested, Nested::Script(_))) {
             part.meaning.risks.push(Risk::Opaque);
