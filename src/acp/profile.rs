@@ -33,6 +33,9 @@ pub struct Profile {
     files: BTreeMap<String, String>,
     /// Sent as `_meta` whenever a session is created or reloaded.
     pub session_meta: Option<Value>,
+    pub reports_cost: bool,
+    /// Where it keeps its own state, which a sandbox must leave writable. `$NAME` is that variable's value.
+    pub writable: Vec<String>,
     quirks: Vec<Quirk>,
 }
 

@@ -24,11 +24,14 @@ pub async fn serve(socket: PathBuf, token: String) -> Result<()> {
     service.waiting().await.map(drop).map_err(Problem::internal)
 }
 
-fn tools() -> Vec<Tool> {
+/// Gemini CLI hides every tool named `ask_user`, along with its own.
+const ASK_USER_FOR_GEMINI: &str = "ask_user_question";
+
+fn tools(client: &str) -> Vec<Tool> {
     let schema = |value: Value| -> JsonObject { serde_json::from_value(value).unwrap_or_default() };
     vec![
         Tool::new(
-            "ask_user",
+            if client.starts_with("gemini-cli") { ASK_USER_FOR_GEMINI } else { "ask_user" },
             "Ask the user a question and wait for the answer. Use it when only they can make a decision.",
             schema(json!({"type": "object", "required": ["question"], "properties": {
                 "question": {"type": "string"},
@@ -48,7 +51,7 @@ impl Bridge {
         let text =
             |value: &Value| value.as_str().or(value["label"].as_str()).map_or_else(|| value.to_string(), str::to_owned);
         let call = match name {
-            "ask_user" => ToolUse::AskUser {
+            "ask_user" | ASK_USER_FOR_GEMINI => ToolUse::AskUser {
                 question: arguments["question"].as_str().unwrap_or_default().to_owned(),
                 options: arguments["options"].as_array().into_iter().flatten().map(text).collect(),
             },
@@ -78,9 +81,10 @@ impl ServerHandler for Bridge {
     async fn list_tools(
         &self,
         _: Option<PaginatedRequestParams>,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools()))
+        let client = context.peer.peer_info().map(|info| info.client_info.name.clone());
+        Ok(ListToolsResult::with_all_items(tools(&client.unwrap_or_default())))
     }
 
     async fn call_tool(

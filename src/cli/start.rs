@@ -33,7 +33,9 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
         (Some(attempts), assignment) => {
             expect_reply!(session.client.call(Command::Attempt { assignment, attempts }).await?, Reply::Runs { runs, .. } => runs)?
         }
-        (None, assignment) => expect_reply!(session.client.call(Command::Start(assignment)).await?, Reply::Run(run) => vec![*run])?,
+        (None, assignment) => {
+            expect_reply!(session.client.call(Command::Start(assignment)).await?, Reply::Run(run) => vec![*run])?
+        }
     };
     runs.iter().filter(|_| !as_json).for_each(|run| output::line(run.name()));
     runs.iter().take(1).flat_map(|run| &run.caveats).for_each(|caveat| output::note(&format!("warning: {caveat}.")));

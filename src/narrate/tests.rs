@@ -15,7 +15,7 @@ fn after(command: &str, exit_code: i64, output: &str) -> String {
 }
 
 fn effect(path: &str, kind: EffectKind) -> FileEffect {
-    FileEffect { path: path.into(), kind, added: 1, removed: 1 }
+    FileEffect { saved: true, function: None, path: path.into(), kind, added: 1, removed: 1 }
 }
 
 fn tool(kind: ActionKind, path: &str) -> Action {

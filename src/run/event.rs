@@ -72,7 +72,10 @@ pub enum Event {
     /// The budget counts again, from this much spent.
     Renewed(Spending),
     /// What really holds at the start. The caveats say what was asked for and cannot be had.
-    Limited { confinement: Confinement, caveats: Vec<String> },
+    Limited {
+        confinement: Confinement,
+        caveats: Vec<String>,
+    },
     /// The user has looked at the feed up to this step.
     Seen(StepNumber),
     /// The workspace was deleted to free space, or made again from the newest checkpoint.

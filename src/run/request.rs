@@ -89,7 +89,7 @@ pub enum RuleScope {
 
 impl Approval {
     pub fn why(&self) -> String {
-        format!("Asks because {}. {}", self.reason, undo_remark(self.undoable))
+        format!("Asks because {}.\n{}", self.reason, undo_remark(self.undoable))
     }
 
     pub fn always(&self) -> Option<String> {

@@ -146,7 +146,9 @@ impl Run {
             Event::Viewed { paths, checkpoint: None } => self.viewed.retain(|path, _| !paths.contains(path)),
             Event::Allowed(rules) => self.allowed.extend(rules.iter().cloned()),
             Event::Renewed(spending) => self.budget_start = *spending,
-            Event::Limited { confinement, caveats } => (self.confinement, self.caveats) = (*confinement, caveats.clone()),
+            Event::Limited { confinement, caveats } => {
+                (self.confinement, self.caveats) = (*confinement, caveats.clone())
+            }
             Event::Seen(step) => self.seen = self.seen.max(*step),
             Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
         }

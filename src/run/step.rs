@@ -152,7 +152,7 @@ impl Step {
             Some(Delivery::Delivered) => remarks.push("delivered".to_owned()),
             None => {}
         }
-        let acts = matches!(self.kind, StepKind::Edit | StepKind::Command | StepKind::Fetch);
+        let acts = !matches!(self.kind, StepKind::Read | StepKind::Search);
         if acts && self.permission == Some(Permission::Unasked) {
             remarks.push("unasked".to_owned());
         }

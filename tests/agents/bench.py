@@ -19,6 +19,8 @@ TASK = "Tidy the notes."
 PROJECT: Files = {
     "notes.txt": "alpha\nbeta\ngamma\n",
     "broken.sh": "echo it broke\nexit 3\n",
+    # Makes any command one that asks: a script could do anything.
+    "do.sh": '"$@"\n',
     "silent.sh": "exit 3\n",
     # Runs until the test creates the file that it names.
     "slow.sh": 'echo $$ >"$1.pid"\nuntil [ -e "$1" ]; do sleep 0.1; done\necho finished >slow.txt\n',

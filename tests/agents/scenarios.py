@@ -36,13 +36,13 @@ def working(bench):
     assert bench.step(speaker="agent")["text"].strip() == "The notes are tidy."
     yield "edit"
 
-    bench.say("Make a copy.", agent.shell("cp notes.txt copy.txt"), DONE)
+    bench.say("Make a copy.", agent.shell("sh do.sh cp notes.txt copy.txt"), DONE)
     bench.request("approval")
     assert not (workspace / "copy.txt").exists()
-    bench.approve("cp notes.txt copy.txt")
+    bench.approve("sh do.sh cp notes.txt copy.txt")
     bench.finish()
     assert (workspace / "copy.txt").read_text() == notes.read_text()
-    step = bench.step(command="cp notes.txt copy.txt", status="ok", files=["copy.txt"])
+    step = bench.step(command="sh do.sh cp notes.txt copy.txt", status="ok", files=["copy.txt"])
     assert step["permission"]["by"] == "user"
     yield "command"
 
@@ -58,18 +58,18 @@ def working(bench):
     yield "command that exits 3"
 
     reason = "The auditors need that file."
-    bench.say("Clean up.", agent.shell("rm notes.txt"), Turn("I will keep it.", after=reason))
+    bench.say("Clean up.", agent.shell("sh do.sh rm notes.txt"), Turn("I will keep it.", after=reason))
     bench.foredeck("deny", bench.request("approval")["id"], "--reason", reason)
     bench.finish()
     assert notes.exists() and reason in bench.heard()
-    bench.step(command="rm notes.txt", status="denied")
+    bench.step(command="sh do.sh rm notes.txt", status="denied")
     yield "denial with a reason"
 
-    bench.say("Clean up the copy.", agent.shell("rm copy.txt"), Turn("I will leave the copy."))
+    bench.say("Clean up the copy.", agent.shell("sh do.sh rm copy.txt"), Turn("I will leave the copy."))
     bench.foredeck("deny", bench.request("approval")["id"])
     bench.finish()
     assert (workspace / "copy.txt").exists()
-    bench.step(command="rm copy.txt", status="denied")
+    bench.step(command="sh do.sh rm copy.txt", status="denied")
     yield "denial without a reason"
 
     bench.say("Ask me.", *agent.ask_user("Which delimiter?", ["Comma", "Tab"]), DONE)
@@ -162,11 +162,11 @@ def restarting(bench):
 
     def carry_on(name, history):
         before = bench.steps()
-        bench.model.script(agent.shell(f"touch {name}"), DONE)
+        bench.model.script(agent.shell(f"sh do.sh touch {name}"), DONE)
         bench.foredeck("resume", RUN)
         bench.request("approval")
         assert not (workspace / name).exists()
-        bench.approve(f"touch {name}")
+        bench.approve(f"sh do.sh touch {name}")
         bench.finish()
         assert (workspace / name).exists()
         assert TASK in bench.heard() and history in bench.heard()
@@ -176,7 +176,7 @@ def restarting(bench):
 
     # After an interrupted step OpenHands gets a digest: reloading it would run that step again.
     history = "You said: I have read the notes." if agent.name == "openhands" else "gamma"
-    bench.say("Go on.", agent.shell("touch never.txt"))
+    bench.say("Go on.", agent.shell("sh do.sh touch never.txt"))
     bench.request("approval")
     bench.foredeck("shutdown")
     assert bench.show()["state"] == "paused"
@@ -219,6 +219,25 @@ def checking(bench):
     assert [step["status"] for step in bench.steps(kind="verify")] == ["failed", "ok"]
     assert "report.txt: No such file" in bench.heard()
     yield "false completion is sent back"
+
+
+def sandboxed(bench):
+    agent, outside = bench.agent, bench.scratch / "home/outside.txt"
+    bench.prepare()
+    bench.start(
+        lambda workspace: [
+            agent.create(workspace / "new.txt", "fresh\n"),
+            agent.shell(f"sh do.sh touch inside.txt {outside}"),
+            DONE,
+        ],
+        "--sandbox",
+        "--approve=all",
+    )
+    bench.finish()
+    assert (bench.workspace / "new.txt").exists() and (bench.workspace / "inside.txt").exists()
+    confinement = bench.show()["confinement"]
+    assert outside.exists() == (confinement == "unavailable")
+    yield f"works with --sandbox (confinement: {confinement})"
 
 
 def choosing_a_model(bench):
@@ -325,7 +344,7 @@ def unguarded(place, bench):
 
 
 def scenarios_for(agent):
-    scenarios = {scenario.__name__: scenario for scenario in (working, restarting, checking, logged_out)}
+    scenarios = {scenario.__name__: scenario for scenario in (working, restarting, checking, sandboxed, logged_out)}
     if agent.other_model:
         scenarios["choosing_a_model"] = choosing_a_model
     for place in PERMISSIVE.get(agent.name, {}):

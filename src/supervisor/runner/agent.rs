@@ -180,8 +180,11 @@ impl Runner {
         let Some(link) = &mut self.link else { return };
         let goes_on_counting =
             link.profile.has(Quirk::CostSpansReloads) && link.facts.as_ref().is_some_and(|facts| facts.reloaded);
-        let earlier = *link.earlier_cost.get_or_insert(if goes_on_counting { 0.0 } else { known.cost.unwrap_or(0.0) });
-        let usage = Usage { cost: usage.cost.map(|cost| earlier + cost).or(known.cost), ..usage };
+        let spent = known.cost.unwrap_or(0.0);
+        // An agent that was killed may have lost part of its count, and the run's cost must not fall.
+        let left_out = |cost: f64| if goes_on_counting { (spent - cost).max(0.0) } else { spent };
+        let cost = usage.cost.map(|cost| cost + *link.earlier_cost.get_or_insert(left_out(cost)));
+        let usage = Usage { cost: cost.or(known.cost), ..usage };
         if usage != known {
             self.recorder.record(Event::Used(usage));
         }

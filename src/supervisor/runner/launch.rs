@@ -53,7 +53,8 @@ impl Runner {
         let confinement = if assignment.sandbox { sandbox::probe() } else { Confinement::None };
         let profile = Profile::find(&assignment.agent, &self.settings)?;
         let no_sandbox = "This system has no Landlock, so the run is not sandboxed".to_owned();
-        let no_cost = format!("{} is not known to report its cost, and without one the budget cannot hold it", profile.title);
+        let no_cost =
+            format!("{} is not known to report its cost, and without one the budget cannot hold it", profile.title);
         let caveats = [
             (confinement == Confinement::Unavailable).then_some(no_sandbox),
             (assignment.budget.cost.is_some() && !profile.reports_cost).then_some(no_cost),

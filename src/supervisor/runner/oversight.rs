@@ -12,7 +12,7 @@ use crate::problem::Result;
 use crate::process::now;
 use crate::run::{Action, Event, Location, RequestDetail, Spending, State, Step, StepKind, StepNumber, StepStatus};
 use crate::text::one_line;
-use crate::watchdog::{Finding, Observation, Response, Watchdog};
+use crate::watchdog::{Finding, Observation, Pattern, Response, Watchdog};
 
 /// Some agents call a command running just before they ask about it.
 const TIME_TO_ASK: Duration = Duration::from_secs(2);
@@ -115,6 +115,8 @@ impl Runner {
                 self.recorder.add_text(step, &advice);
                 self.queue(advice, None);
             }
+            // A nudge that has not reached the agent yet cannot have been ignored.
+            Some(Finding { pattern, .. }) if pattern != Pattern::Silence && !self.run().outbox.is_empty() => {}
             Some(Finding { summary, .. }) => {
                 self.raise_alert(summary, "A nudge did not help. Redirect it, roll back, or let it carry on.").await?
             }
@@ -123,10 +125,9 @@ impl Runner {
         Ok(())
     }
 
-    /// Whether a call that asks now must not go ahead, because the run is about to be held.
+    /// Whether a call that asks now must not go ahead, because the run is about to be nudged or held.
     pub(super) fn must_intervene(&self) -> bool {
-        let finding = self.oversight.finding.as_ref();
-        self.run().spent_budget(now()).is_some() || finding.is_some_and(|finding| finding.response == Response::Hold)
+        self.run().spent_budget(now()).is_some() || self.oversight.finding.is_some()
     }
 
     fn broken_rule(&mut self) -> Option<(StepNumber, String)> {
