@@ -10,8 +10,8 @@ from pathlib import Path
 
 from bench import environment_for, wait_until
 from drawing import draw
-from model import ScriptedModel, Turn
-from model_formats import Call
+from model import FILLER, ScriptedModel, Turn
+from model_formats import Call, Json
 from setups import Claude, Codex, Gemini, Opencode, Setup, write_files
 
 HERE = Path(__file__).resolve().parent
@@ -20,11 +20,21 @@ Script = Callable[[Path], list[Turn | Call]]
 claude, codex, gemini, opencode = AGENTS = Claude(), Codex(), Gemini(), Opencode()
 
 
+class ThinkingModel(ScriptedModel):
+    """Never answers once its script has run out, so that its run stays at work."""
+
+    def take_turn(self, model: str, body: Json) -> Turn:
+        turn = super().take_turn(model, body)
+        if turn is FILLER:
+            time.sleep(600)
+        return turn
+
+
 class Stage:
     def __init__(self, binary: str, cache: Path, scratch: Path) -> None:
         self.binary, self.project = binary, scratch / "code/foredeck"
         self.environment = environment_for(AGENTS, cache, scratch)
-        self.models = {agent.name: ScriptedModel() for agent in AGENTS}
+        self.models = {agent.name: ThinkingModel() if agent is claude else ScriptedModel() for agent in AGENTS}
         for agent in AGENTS:
             settings = agent.logged_in(self.models[agent.name].url)
             self.environment |= settings.environment
@@ -46,7 +56,7 @@ class Stage:
 
     def see(self, text: str) -> None:
         try:
-            wait_until(lambda: text in self.run("tmux", "capture-pane", "-p"), f"the screen shows {text!r}", 180)
+            wait_until(lambda: text in self.run("tmux", "capture-pane", "-p"), f"the screen shows {text!r}", 60)
         except AssertionError:
             print(self.run("tmux", "capture-pane", "-p"))
             raise
@@ -73,7 +83,6 @@ def plural_script(workspace: Path) -> list[Turn | Call]:
         Turn("Done: the comment now covers it."),
         claude.shell("sed -n '95,115p' src/text.rs"),
         claude.edit(text, old, new),
-        claude.shell("sleep 100"),
     ]
 
 
