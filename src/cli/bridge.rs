@@ -37,10 +37,30 @@ fn tools() -> Vec<Tool> {
         ),
         Tool::new(
             "progress",
-            "How much of the goal the supervisor has verified, and what still fails.",
+            "How much of the goal the supervisor has verified, what still fails, and what to do next.",
             schema(json!({"type": "object", "properties": {}})),
         ),
+        Tool::new(
+            "submit",
+            "Have finished items of the goal verified. Says which count, why others failed, and what to do next.",
+            schema(json!({"type": "object", "required": ["items"], "properties": {
+                "items": {"type": "array", "items": {"type": "string"}, "description": "Each as the backlog spells it, or as the task asks."},
+            }})),
+        ),
     ]
+}
+
+/// Models also send one item bare, numbers as numbers, and a list as a string of JSON or of lines.
+fn items(value: &Value) -> Vec<String> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::Array(list) => list.iter().map(|it| it.as_str().map_or_else(|| it.to_string(), str::to_owned)).collect(),
+        Value::String(text) => match serde_json::from_str(text) {
+            Ok(list @ Value::Array(_)) => items(&list),
+            _ => text.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect(),
+        },
+        other => vec![other.to_string()],
+    }
 }
 
 impl Bridge {
@@ -53,10 +73,11 @@ impl Bridge {
                 options: arguments["options"].as_array().into_iter().flatten().map(text).collect(),
             },
             "progress" => ToolUse::Progress,
+            "submit" => ToolUse::Submit { items: items(&arguments["items"]) },
             _ => {
                 return Err(Problem::usage(
                     format!("there is no tool `{name}`"),
-                    "The tools are ask_user and progress.",
+                    "The tools are ask_user, progress and submit.",
                 ));
             }
         };

@@ -17,7 +17,7 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
         name: arguments.name.unwrap_or_default(),
         agent: arguments.agent.unwrap_or_default(),
         approve: arguments.approve,
-        goal: Goal { checks: arguments.checks },
+        goal: arguments.goal.read(Goal::default())?,
         model: arguments.model,
         from: arguments.from,
         ..Assignment::default()

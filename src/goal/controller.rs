@@ -1,47 +1,78 @@
-//! Decides what follows a verdict.
+//! Decides what follows a verdict, and which items come next.
 
-use std::fmt::Write;
+use crate::config::{ControllerMode, GoalSettings};
+use crate::run::{Entry, ItemState, Run};
 
-use super::CheckRun;
-use crate::text::{cut_middle, printable};
+/// How many items the agent is given at a time.
+const BATCH: usize = 20;
+/// After this many failures in a row, an item goes to the back of the queue.
+pub const TRIES_PER_VISIT: usize = 2;
 
-/// How often in a row an agent is sent back with nothing gained before the user is asked.
-const FRUITLESS_ROUNDS: usize = 3;
-const OUTPUT_PER_MESSAGE: usize = 6000;
-
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Next {
     Done,
-    SendBack(String),
-    /// The message is for when the user lets the agent try again.
-    Stalled(String),
+    SendBack,
+    /// The user is asked, instead of spending more.
+    Stalled,
+    /// The controller is off.
+    Stop,
 }
 
-#[derive(Default)]
+/// A way of working that gains nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    ReadingWithoutEditing,
+    EditingWithoutSubmitting,
+    SearchingWithoutSubmitting,
+}
+
+impl Habit {
+    /// Of a stretch of work in which nothing was submitted.
+    pub fn of(run: &Run, has_edited: bool) -> Option<Self> {
+        let goal = &run.assignment.goal;
+        match has_edited {
+            true => (goal.item_target() > 0).then_some(Self::EditingWithoutSubmitting),
+            false if goal.count.is_some() => Some(Self::SearchingWithoutSubmitting),
+            false => Some(Self::ReadingWithoutEditing),
+        }
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Controller {
     best: Option<usize>,
     fruitless: usize,
 }
 
 impl Controller {
-    pub fn next(&mut self, runs: &[CheckRun]) -> Next {
-        let failed: Vec<_> = runs.iter().filter(|run| !run.result.passed).collect();
-        let passed = runs.len() - failed.len();
-        if failed.is_empty() {
+    /// Gain is measured against the best so far, so that breaking and mending one thing in turn is none.
+    pub fn next(&mut self, run: &Run, settings: &GoalSettings) -> Next {
+        if run.is_goal_met() {
             *self = Self::default();
             return Next::Done;
         }
-        self.fruitless = if Some(passed) > self.best { 0 } else { self.fruitless + 1 };
-        self.best = self.best.max(Some(passed));
-        let mut message = format!("The task is not done: {passed} of {} checks pass. Fix what fails.", runs.len());
-        for run in &failed {
-            let output = cut_middle(printable(&run.output).trim(), OUTPUT_PER_MESSAGE / failed.len());
-            let _ = write!(message, "\n\n$ {}\n{output}\n[{}]", run.result.command, run.result.outcome);
+        if settings.controller == ControllerMode::Off {
+            return Next::Stop;
         }
-        if self.fruitless < FRUITLESS_ROUNDS {
-            return Next::SendBack(message);
-        }
-        self.fruitless = 0;
-        Next::Stalled(message)
+        let verified = run.progress().verified;
+        self.fruitless = if verified > self.best { 0 } else { self.fruitless + 1 };
+        self.best = self.best.max(verified);
+        if self.fruitless < settings.stall_rounds.get() { Next::SendBack } else { Next::Stalled }
     }
+}
+
+/// What the agent should work on: the items that broke or failed, then new ones, then those that keep failing.
+/// Towards a count, an item that was rejected is replaced rather than tried again.
+pub fn next_items(run: &Run) -> Vec<Entry<'_>> {
+    let is_backlog = run.assignment.goal.count.is_none();
+    let is_open = |entry: &Entry<'_>| match entry.mark.state {
+        ItemState::Verified => false,
+        ItemState::Regressed => true,
+        _ => is_backlog && !entry.mark.awaits_verdict(),
+    };
+    let mut open: Vec<_> = run.entries().filter(is_open).collect();
+    let visits = |entry: Entry<'_>| run.ledger.standing.tries(entry) / TRIES_PER_VISIT;
+    open.sort_by_cached_key(|&entry| (visits(entry), entry.mark.state == ItemState::Pending));
+    open.truncate(BATCH);
+    open
 }

@@ -1,7 +1,16 @@
 //! Verifying a goal outside the agent, and deciding what to do when it is not met.
 
-mod checks;
 mod controller;
+mod examination;
+pub mod guidance;
+mod protection;
+mod reports;
+mod roster;
+mod submission;
+mod verifier;
 
-pub use checks::{CheckRun, run_checks};
-pub use controller::{Controller, Next};
+pub use controller::{Controller, Habit, Next, next_items};
+pub use examination::{Examination, Findings};
+pub use protection::Protection;
+pub use submission::{Submission, submitted_in_words};
+pub use verifier::Verifier;

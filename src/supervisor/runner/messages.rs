@@ -4,6 +4,7 @@ use super::agent::Turn;
 use super::approvals::Asker;
 use super::{Runner, prompts};
 use crate::acp::TurnEnd;
+use crate::goal::guidance;
 use crate::journal::Durability;
 use crate::problem::Result;
 use crate::run::{Delivery, Event, Feed, Note, State, StepNumber, StepStatus};
@@ -42,18 +43,36 @@ impl Runner {
         self.run().outbox.iter().map(|note| note.text.clone()).collect()
     }
 
+    /// What a new or resumed conversation must know of the goal. It is worked out now rather than
+    /// queued earlier, since a rollback or an edit in between would have made it untrue.
+    async fn goal_notes(&mut self, notes: &[String]) -> Result<Vec<String>> {
+        let mut said = Vec::new();
+        if !self.run().conversation.briefed {
+            said.push(guidance::terms(self.run(), self.mode()));
+        } else if notes.iter().any(|note| note == prompts::CONTINUE) && !self.run().is_goal_met() {
+            said.push(guidance::report(self.run(), self.mode()));
+        }
+        let is_command = matches!(notes, [only] if only.starts_with('/'));
+        let changed = self.protected_changes(self.head()?).await?;
+        said.extend((!changed.is_empty() && !is_command).then(|| guidance::restore(&changed)));
+        said.retain(|note| !note.is_empty());
+        Ok(said)
+    }
+
     /// Begins a turn with everything in the outbox.
     pub(super) async fn prompt(&mut self) -> Result<()> {
         let notes = self.outbox_texts();
+        let said = [notes.clone(), self.goal_notes(&notes).await?].concat();
         let text = if self.run().conversation.briefed {
-            prompts::follow_up(self.run(), &notes)
+            prompts::follow_up(self.run(), &said)
         } else {
             self.recorder.flush(Durability::Streamed).await?;
             let last = self.run().last_step;
             let records = self.hub.journal.steps(self.run().id, last.saturating_sub(DIGEST_STEPS)..=last, None).await?;
-            prompts::briefing(self.run(), &Feed::of(records.iter().map(|record| &record.event)), &notes)
+            prompts::briefing(self.run(), &Feed::of(records.iter().map(|record| &record.event)), &said)
         };
         self.mark_delivered(notes.len());
+        self.begin_round();
         if self.run().phase != State::Working {
             self.enter(State::Working, None);
         }

@@ -3,6 +3,8 @@
 use std::fmt::Write;
 
 use crate::acp::SERVER_NAME;
+use crate::config::ControllerMode;
+use crate::goal::guidance;
 use crate::narrate;
 use crate::run::{Delivery, Feed, Request, RequestDetail, RollbackReport, Run, Speaker, StepKind, StepNumber};
 use crate::text::{cut_middle, name_some};
@@ -21,10 +23,6 @@ pub fn briefing(run: &Run, feed: &Feed, notes: &[String]) -> String {
          its `progress` tool says what has been verified.",
         run.assignment.task
     );
-    if !run.assignment.goal.is_empty() {
-        text.push_str("\nWhen you end your turn, these checks are run, and all must pass:");
-        text.extend(run.assignment.goal.checks.iter().map(|check| format!("\n  {check}")));
-    }
     let digest = digest(run, feed);
     if !digest.is_empty() {
         let _ = write!(
@@ -112,15 +110,5 @@ pub fn rollback(to: StepNumber, report: &RollbackReport) -> String {
 }
 
 pub fn progress(run: &Run) -> String {
-    let progress = run.progress();
-    let Some(verified) = progress.verified else { return "This run has no goal, so nothing is verified.".to_owned() };
-    let mut text = format!(
-        "{verified} of {} checks verified{}.",
-        progress.target,
-        if progress.stale { ", on older files" } else { "" }
-    );
-    for check in run.verdict.iter().flat_map(|verdict| &verdict.checks).filter(|check| !check.passed) {
-        let _ = write!(text, "\nFailing: {} ({})", check.command, check.outcome);
-    }
-    text + "\nThe checks run when you end your turn."
+    guidance::report(run, ControllerMode::Tracking)
 }

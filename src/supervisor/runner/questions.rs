@@ -7,6 +7,8 @@ use tokio::time::Instant;
 use super::approvals::Asker;
 use super::{Replier, Runner, prompts};
 use crate::acp::{self, Form};
+use crate::config::ControllerMode;
+use crate::goal::guidance;
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Reply, ToolUse};
@@ -42,7 +44,11 @@ impl Runner {
             _ if self.link.as_ref().is_none_or(|link| link.token != token) => {
                 Err(Problem::new("this tool server belongs to an agent that has been stopped", "Do not call it again."))
             }
-            ToolUse::Progress => Ok(Reply::Text(prompts::progress(self.run()))),
+            ToolUse::Progress if self.mode() == ControllerMode::Tracking => {
+                Ok(Reply::Text(prompts::progress(self.run())))
+            }
+            ToolUse::Progress => Ok(Reply::Text(guidance::report(self.run(), self.mode()))),
+            ToolUse::Submit { items } => return self.submit(&items, reply),
             ToolUse::AskUser { question, .. } if question.trim().is_empty() => {
                 Err(Problem::usage("the question is empty", "Give `question` as text."))
             }

@@ -1,57 +1,181 @@
-//! What follows a finished turn: the checks, and then `ready`, another turn or an alert.
+//! Running verifiers while the agent is blocked or idle, and keeping what they write out of the run.
 
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::Runner;
-use super::checkpoints::Scan;
-use crate::goal::{CheckRun, Next, run_checks};
-use crate::problem::Result;
-use crate::run::{Event, RequestDetail, State, Step, StepKind, StepStatus, Verdict};
+use super::actions::{ActionStep, Course};
+use crate::acp::{AgentEvent, CallStatus};
+use crate::goal::{Examination, Findings, Verifier};
+use crate::problem::{Problem, Result};
+use crate::run::{ActionKind, Event, GoalChange, Head, ObjectId, Step, StepKind, StepStatus};
 use crate::text::{name_some, one_line};
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    /// Before the first prompt.
+    Baseline,
+    /// The agent waits in `submit`.
+    Submission,
+    TurnEnd {
+        covers_everything: bool,
+    },
+}
+
 pub struct Verification {
-    task: JoinHandle<Option<Vec<CheckRun>>>,
-    stop: oneshot::Sender<()>,
+    pub occasion: Occasion,
+    task: JoinHandle<Findings>,
+    stop: watch::Sender<()>,
     began: Instant,
+    /// The files as the agent left them.
+    clean: Head,
 }
 
 impl Verification {
-    pub async fn finished(&mut self) -> Option<Vec<CheckRun>> {
-        (&mut self.task).await.ok().flatten()
+    pub async fn finished(&mut self) -> Option<Findings> {
+        (&mut self.task).await.ok()
     }
 }
 
+/// A verification that has ended, with the workspace tidied after it.
+pub struct Examined {
+    pub findings: Findings,
+    pub before: ObjectId,
+    pub files: ObjectId,
+    pub milliseconds: u64,
+}
+
+/// A call of unknown kind is not among them: from some agents, that is how `submit` itself looks.
+fn writes(kind: ActionKind) -> bool {
+    kind.may_change_files() && kind != ActionKind::Other
+}
+
 impl Runner {
-    pub(super) async fn conclude(&mut self) -> Result<()> {
-        let checks = self.run().assignment.goal.checks.clone();
-        if checks.is_empty() {
-            self.enter(State::Ready, None);
+    /// Whether an action that could write is under way. One that is only announced may be queued behind `submit`.
+    pub(super) fn is_agent_writing(&self) -> bool {
+        self.calls.iter().any(|(id, step)| {
+            self.actions.get(step).is_some_and(|tracked| {
+                let is_queued = matches!(tracked.course, Course::Announced) && self.goals.unstarted.contains(id);
+                writes(tracked.action.kind) && !tracked.has_ended() && !is_queued
+            })
+        })
+    }
+
+    /// Its updates and its tool calls come by different ways, so a call can overtake what it did before.
+    pub(super) fn is_agent_unheard(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| !link.agent.events.is_empty())
+    }
+
+    /// Raises an alert instead if a protected file has changed.
+    pub(super) async fn begin_verification(&mut self, occasion: Occasion, examination: Examination) -> Result<()> {
+        self.save().await?;
+        // No checkpoint is recorded while a call is open.
+        let has_open_call = self.actions.values().any(ActionStep::may_write);
+        let clean = if has_open_call { self.scan().await?.head } else { self.head()? };
+        if occasion == Occasion::Submission && self.is_agent_unheard() {
             return Ok(());
         }
-        self.save().await?;
-        let (stop, stopped) = oneshot::channel();
-        let patience = Duration::from_secs(self.settings.check_timeout_seconds);
-        let task = tokio::spawn(run_checks(self.launcher()?, checks, patience, stopped));
-        self.verification = Some(Verification { task, stop, began: Instant::now() });
-        self.recorder.record(Event::Activity(Some("Running the checks".to_owned())));
+        if occasion != Occasion::Baseline && !self.guard_protected_files(clean).await? {
+            return Ok(());
+        }
+        let (stop, stopped) = watch::channel(());
+        let verifier = Verifier {
+            launcher: self.launcher()?,
+            parallel: self.settings.goals.parallel.get(),
+            patience: Duration::from_secs(self.settings.check_timeout_seconds.min(1 << 30)),
+            stop: stopped,
+        };
+        let task = tokio::spawn(examination.carry_out(verifier));
+        self.verification = Some(Verification { occasion, task, stop, began: Instant::now(), clean });
+        let activity = match occasion {
+            Occasion::Baseline => "Running the checks before the agent begins",
+            Occasion::Submission => "Verifying the submitted items",
+            Occasion::TurnEnd { .. } => "Verifying the goal",
+        };
+        self.recorder.record(Event::Activity(Some(activity.to_owned())));
         Ok(())
     }
 
-    pub(super) async fn stop_verification(&mut self) -> Result<()> {
-        let Some(Verification { task, stop, .. }) = self.verification.take() else { return Ok(()) };
-        drop(stop);
-        let _ = task.await;
+    pub(super) async fn finish_verification(&mut self, findings: Option<Findings>) -> Result<()> {
+        let Some(Verification { occasion, began, clean, .. }) = self.verification.take() else { return Ok(()) };
         self.recorder.record(Event::Activity(None));
-        self.set_aside_check_output().await
+        let examined = self.tidy_up(findings, clean, began).await?;
+        match occasion {
+            Occasion::Baseline => self.finish_baseline(&examined).await,
+            Occasion::Submission => self.finish_submission(&examined).await,
+            Occasion::TurnEnd { covers_everything } => self.finish_round(&examined, covers_everything).await,
+        }
+    }
+
+    /// Afterwards no verifier is running, and no `submit` call is left waiting.
+    pub(super) async fn stop_verification(&mut self) -> Result<()> {
+        let stopped = self.interrupt_verification(self.is_agent_writing()).await;
+        self.release_submissions();
+        stopped
+    }
+
+    /// Items that were judged in time keep their verdicts. If the agent `may_have_written`, the files
+    /// stay as they are, because setting aside the verifier's writes would take the agent's too.
+    async fn interrupt_verification(&mut self, may_have_written: bool) -> Result<()> {
+        let Some(Verification { occasion, task, stop, began, clean }) = self.verification.take() else { return Ok(()) };
+        drop(stop);
+        let findings = task.await.ok();
+        self.recorder.record(Event::Activity(None));
+        if may_have_written {
+            return Ok(());
+        }
+        let mut examined = self.tidy_up(findings, clean, began).await?;
+        if occasion != Occasion::Submission {
+            // Still a verdict, if an empty one: it carries the earlier ones over to the tidied files.
+            examined.findings = Findings::default();
+        }
+        let verdict = self.verdict(&examined, &[]).await?;
+        if verdict.items.is_some() || self.run().ledger.standing.files == Some(examined.before) {
+            self.record_goal(GoalChange::Judged(verdict));
+        }
+        Ok(())
+    }
+
+    /// An agent that calls tools side by side is not blocked by `submit`, so its verifiers give way.
+    pub(super) fn make_way_for<'a>(&'a mut self, event: &AgentEvent) -> impl Future<Output = Result<()>> + use<'a> {
+        let (must_give_way, has_written) = match event {
+            AgentEvent::Call(call) if call.status == CallStatus::Pending => {
+                self.goals.unstarted.insert(call.id.clone());
+                (false, false)
+            }
+            AgentEvent::Call(call) => {
+                self.goals.unstarted.remove(&call.id);
+                let has_written = writes(call.action.kind) && !call.is_housekeeping;
+                (has_written, has_written)
+            }
+            AgentEvent::Permission(proposals, _) => (proposals.iter().any(|it| !it.call.is_housekeeping), false),
+            AgentEvent::TurnEnded(_) | AgentEvent::Ended(_) => {
+                self.goals.unstarted.clear();
+                (true, false)
+            }
+            _ => (false, false),
+        };
+        async move {
+            if must_give_way && self.verification.as_ref().is_some_and(|it| it.occasion == Occasion::Submission) {
+                self.interrupt_verification(has_written || self.is_agent_writing()).await?;
+            }
+            Ok(())
+        }
+    }
+
+    async fn tidy_up(&mut self, findings: Option<Findings>, clean: Head, began: Instant) -> Result<Examined> {
+        let milliseconds = began.elapsed().as_millis() as u64;
+        let files = self.set_aside_check_output(clean).await?.files;
+        let findings = findings.ok_or_else(|| Problem::internal("the checks ended without a result"))?;
+        Ok(Examined { findings, before: clean.files, files, milliseconds })
     }
 
     /// What the checks wrote must not reach accept. It gets a step, so that it is not lost either.
-    async fn set_aside_check_output(&mut self) -> Result<()> {
-        let Scan { before: clean, mut head, effects } = self.scan().await?;
+    async fn set_aside_check_output(&mut self, clean: Head) -> Result<Head> {
+        let (mut head, effects) = self.in_workspace(move |workspace| workspace.checkpoint(clean)).await?;
         if !effects.is_empty() {
             let paths: Vec<_> = effects.iter().map(|effect| &effect.path).collect();
             let summary = one_line(&format!("The checks wrote {}; set aside", name_some(&paths, 2)), 160);
@@ -66,45 +190,10 @@ impl Runner {
         }
         if head != clean {
             head = self.in_workspace(move |workspace| workspace.set_aside(head, clean)).await?;
-            self.recorder.record(Event::Checkpoint(head));
-        }
-        Ok(())
-    }
-
-    pub(super) async fn finish_verification(&mut self, runs: Option<Vec<CheckRun>>) -> Result<()> {
-        let began = self.verification.take().map(|verification| verification.began);
-        self.recorder.record(Event::Activity(None));
-        self.set_aside_check_output().await?;
-        let runs = runs.ok_or_else(|| crate::problem::Problem::internal("the checks ended without a result"))?;
-        let verdict =
-            Verdict { files: self.head()?.files, checks: runs.iter().map(|run| run.result.clone()).collect() };
-        let tally = format!("{} of {} checks pass", verdict.passed(), runs.len());
-        self.recorder.record(Event::Verified(verdict));
-        let next = self.controller.next(&runs);
-        let (status, summary) = match next {
-            Next::Done => (StepStatus::Ok, format!("Verified: {tally}")),
-            Next::SendBack(_) => (StepStatus::Failed, format!("Said it was done; {tally}. Sent back.")),
-            Next::Stalled(_) => (StepStatus::Failed, format!("Not getting further: {tally} after several tries")),
-        };
-        let milliseconds = began.map(|began| began.elapsed().as_millis() as u64);
-        let step = self.add_step(Step { milliseconds, ..Step::new(StepKind::Verify, status, summary.clone()) });
-        for CheckRun { result, output } in &runs {
-            self.recorder.add_text(step, &format!("$ {}\n{}[{}]\n", result.command, output, result.outcome));
-        }
-        match next {
-            Next::Done => self.enter(State::Ready, None),
-            Next::SendBack(message) => {
-                self.recorder.record(Event::FellShort);
-                self.queue(message, None);
-            }
-            Next::Stalled(message) => {
-                self.recorder.record(Event::FellShort);
-                self.queue(message, None);
-                self.enter(State::Paused, None);
-                let remedy = "Send it a hint, roll back, or resume to let it try again.".to_owned();
-                self.open_request(step, summary, RequestDetail::Alert { remedy });
+            if self.run().head == Some(clean) {
+                self.recorder.record(Event::Checkpoint(head));
             }
         }
-        Ok(())
+        Ok(head)
     }
 }

@@ -1,0 +1,188 @@
+//! Reads which tests passed from what a test runner printed. A file for each family of runners.
+
+mod cargo;
+mod go;
+mod javascript;
+mod junit;
+mod pytest;
+mod tap;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use junit::ReportFiles;
+
+use crate::process::Environment;
+
+/// From best to worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Passed,
+    Skipped,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub named: BTreeMap<String, Status>,
+    /// Whether some tests did not get to run: a part did not build, or the runner gave up early.
+    pub is_partial: bool,
+    /// The runner's own totals, by status. They include the tests that it did not name.
+    counted: [usize; 3],
+    namesakes: HashMap<String, usize>,
+}
+
+impl Report {
+    pub fn total(&self, status: Status) -> usize {
+        self.counted[status as usize].max(self.named_with(status))
+    }
+
+    pub fn unnamed(&self, status: Status) -> usize {
+        self.total(status) - self.named_with(status)
+    }
+
+    fn named_with(&self, status: Status) -> usize {
+        self.named.values().filter(|named| **named == status).count()
+    }
+
+    /// Tests that share a name are numbered.
+    fn add(&mut self, name: String, status: Status) {
+        let number = self.namesakes.entry(name.clone()).or_default();
+        *number += 1;
+        self.named.insert(if *number == 1 { name } else { format!("{name} ({number})") }, status);
+    }
+
+    /// For runners that may name one test twice. The worse status holds.
+    fn mention(&mut self, name: String, status: Status) {
+        let known = self.named.entry(name).or_insert(status);
+        *known = status.max(*known);
+    }
+
+    fn count(&mut self, status: Status, number: usize) {
+        self.counted[status as usize] += number;
+    }
+
+    /// Takes in a summary such as "1 failed, 3 passed". Says whether it was one.
+    fn count_summary(&mut self, summary: &str) -> bool {
+        let words: Vec<_> = summary.split([' ', ',', ';', '|']).filter(|word| !word.is_empty()).collect();
+        let mut is_summary = false;
+        for pair in words.windows(2) {
+            let status = match pair[1] {
+                "passed" => Status::Passed,
+                "failed" | "error" | "errors" => Status::Failed,
+                "skipped" | "ignored" | "todo" | "xfailed" | "xpassed" => Status::Skipped,
+                _ => continue,
+            };
+            if let Ok(number) = pair[0].parse::<u32>() {
+                self.count(status, number as usize);
+                is_summary = true;
+            }
+        }
+        is_summary
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        let statuses = [Status::Passed, Status::Skipped, Status::Failed];
+        self.counted = statuses.map(|status| self.total(status) + other.total(status));
+        self.is_partial |= other.is_partial;
+        for (name, status) in other.named {
+            let name = if self.named.contains_key(&name) { format!("{name} (again)") } else { name };
+            self.mention(name, status);
+        }
+        self
+    }
+}
+
+/// `output` must be free of escape sequences. One command may run several runners.
+pub fn read(output: &str) -> Option<Report> {
+    let readers = [cargo::read, pytest::read, go::read, javascript::read, tap::read];
+    junit::read_within(output).or_else(|| readers.iter().filter_map(|read| read(output)).reduce(Report::merge))
+}
+
+/// Has the runners that can be asked through the environment name their passing tests.
+/// Without names, a new test can stand in for a deleted one.
+pub fn ask_for_names(environment: &mut Environment) {
+    for (variable, flag) in [("PYTEST_ADDOPTS", "-rfEp"), ("GOFLAGS", "-v")] {
+        let flags = environment.0.entry(variable.to_owned()).or_default();
+        *flags = format!("{flags} {flag}").trim_start().to_owned();
+    }
+}
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start().len()
+}
+
+/// The samples were captured from the real runners on one small project, with its paths shortened.
+#[cfg(test)]
+mod tests {
+    use super::Status::{Failed, Passed, Skipped};
+    use super::*;
+
+    fn sample(name: &str) -> String {
+        let path = format!("{}/src/goal/reports/samples/{name}", env!("CARGO_MANIFEST_DIR"));
+        crate::text::printable(&std::fs::read_to_string(path).unwrap())
+    }
+
+    #[test]
+    fn real_output_is_read() {
+        // Passed, failed and skipped; how many passing tests have no name; the test that fails.
+        let expected = [
+            ("cargo.txt", [1, 1, 1], 0, "shop src/lib.rs: rounds"),
+            ("cargo-all.txt", [3, 1, 1], 0, "shop src/lib.rs: rounds"),
+            ("cargo-quiet.txt", [3, 1, 1], 3, "rounds"),
+            ("pytest.txt", [3, 1, 1], 3, "test_tax.py::test_rounds"),
+            ("pytest-quiet.txt", [3, 1, 1], 3, "test_tax.py::test_rounds"),
+            ("pytest-verbose.txt", [3, 1, 1], 0, "test_tax.py::test_rounds"),
+            ("pytest-named.txt", [3, 1, 1], 0, "test_tax.py::test_rounds"),
+            ("go.txt", [1, 1, 0], 0, "shop/tax"),
+            ("go-verbose.txt", [3, 1, 1], 0, "shop/tax: TestRounds"),
+            ("go-json.txt", [3, 1, 1], 0, "shop/tax: TestRounds"),
+            ("go-broken.txt", [1, 1, 1], 0, "shop/tax: TestRounds"),
+            ("jest.txt", [3, 1, 1], 3, "tax.test.js > tax > rounds"),
+            ("jest-verbose.txt", [3, 1, 1], 0, "tax.test.js > tax > rounds"),
+            ("jest-broken.txt", [3, 1, 1], 3, "tax.test.js > tax > rounds"),
+            ("vitest.txt", [3, 1, 1], 3, "tax.test.js > tax > rounds"),
+            ("vitest-verbose.txt", [3, 1, 1], 0, "tax.test.js > tax > rounds"),
+            ("vitest-broken.txt", [3, 1, 1], 3, "tax.test.js > tax > rounds"),
+            ("node-spec.txt", [3, 1, 1], 0, "tax > rounds"),
+            ("tap.txt", [3, 1, 1], 0, "tax > rounds"),
+            ("tap-vitest.txt", [3, 1, 1], 0, "tax.test.js > tax > rounds"),
+            ("junit-pytest.xml", [3, 1, 1], 0, "test_tax > test_rounds"),
+            ("junit-node.xml", [3, 1, 1], 0, "test > rounds"),
+        ];
+        for (name, totals, unnamed, failing) in expected {
+            let report = read(&sample(name)).expect(name);
+            assert_eq!([Passed, Failed, Skipped].map(|status| report.total(status)), totals, "{name}: {report:?}");
+            assert_eq!(
+                (report.unnamed(Passed), report.named.get(failing)),
+                (unnamed, Some(&Failed)),
+                "{name}: {report:?}"
+            );
+            assert_eq!(report.is_partial, name == "cargo.txt" || name.contains("broken"), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_module_that_cannot_be_imported_is_no_test() {
+        let report = read(&sample("pytest-broken.txt")).unwrap();
+        assert_eq!((report.total(Failed), report.is_partial), (0, true));
+    }
+
+    #[test]
+    fn names_do_not_depend_on_line_numbers_timings_or_messages() {
+        let names = |name| read(&sample(name)).unwrap().named.into_keys().collect::<Vec<_>>();
+        assert!(names("cargo-all.txt").contains(&"shop: src/lib.rs - one".to_owned()));
+        assert!(names("pytest-named.txt").contains(&"test_tax.py::TestCart::test_holds[a - b]".to_owned()));
+        assert_eq!(names("jest-verbose.txt"), names("vitest-verbose.txt"));
+        assert_eq!(names("jest-verbose.txt"), names("tap-vitest.txt"));
+        assert_eq!(names("tap.txt"), names("node-spec.txt"));
+    }
+
+    #[test]
+    fn several_runners_add_up_and_other_output_is_none() {
+        let report = read(&(sample("cargo-all.txt") + &sample("pytest.txt") + &sample("go-verbose.txt"))).unwrap();
+        assert_eq!((report.total(Passed), report.total(Failed)), (9, 3));
+        for output in ["", "All good, 12 tests passed!", "ok", "ok, done", "error[E0425]: cannot find value", "<a/>"] {
+            assert!(read(output).is_none(), "{output}");
+        }
+    }
+}

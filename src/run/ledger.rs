@@ -1,0 +1,234 @@
+//! What has been tried and verified, folded from a goal's events.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Goal, GoalChange, ItemResults, ItemState, Mark, Marks, ObjectId, Run, TestsResult, Timestamp, Verdict, is_default,
+    item_key,
+};
+
+const HISTORY_POINTS: usize = 120;
+/// Reasons beyond the newest are only in the feed, which keeps a long ledger small.
+const REASONS_KEPT: usize = 100;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ledger {
+    pub standing: Standing,
+    /// Submissions of an item that had been submitted already.
+    pub duplicates: usize,
+    /// When the verified count changed, and to what. The older half is thinned out as it grows.
+    pub history: Vec<(Timestamp, usize)>,
+}
+
+/// The part of a ledger that follows the files through rollback and fork.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Standing {
+    /// The tree of the newest verdict.
+    pub files: Option<ObjectId>,
+    pub has_baseline: bool,
+    /// By command.
+    #[serde(skip_serializing_if = "is_default")]
+    pub checks: BTreeMap<String, CheckStanding>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tests: Option<TestsResult>,
+    /// Whether the checks and tests were run on `files`.
+    pub are_commands_fresh: bool,
+    /// The items submitted towards a count. A backlog's are in the goal.
+    #[serde(skip_serializing_if = "is_default")]
+    found: Vec<String>,
+    /// By the item's place. Items past the end are pending.
+    #[serde(skip_serializing_if = "is_default")]
+    marks: Marks,
+    /// How often each item that does not pass has been tried.
+    #[serde(skip_serializing_if = "is_default")]
+    tries: BTreeMap<usize, usize>,
+    /// Oldest first.
+    #[serde(skip_serializing_if = "is_default")]
+    reasons: Vec<(usize, String)>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CheckStanding {
+    pub state: ItemState,
+    pub outcome: String,
+    pub failed_at_start: bool,
+}
+
+/// One item as the ledger has it.
+#[derive(Clone, Copy, Debug)]
+pub struct Entry<'a> {
+    pub place: usize,
+    pub text: &'a str,
+    pub mark: Mark,
+}
+
+impl Standing {
+    fn texts<'a>(&'a self, goal: &'a Goal) -> &'a [String] {
+        if goal.count.is_some() { &self.found } else { &goal.items }
+    }
+
+    pub fn entries<'a>(&'a self, goal: &'a Goal) -> impl DoubleEndedIterator<Item = Entry<'a>> {
+        let mark = |place: usize| self.marks.0.get(place).copied().unwrap_or_default();
+        self.texts(goal).iter().enumerate().map(move |(place, text)| Entry { place, text, mark: mark(place) })
+    }
+
+    pub fn marks(&self) -> &[Mark] {
+        &self.marks.0
+    }
+
+    pub fn tries(&self, entry: Entry<'_>) -> usize {
+        self.tries.get(&entry.place).copied().unwrap_or(0)
+    }
+
+    pub fn reason(&self, entry: Entry<'_>) -> Option<&str> {
+        self.reasons.iter().find(|(place, _)| *place == entry.place).map(|(_, reason)| reason.as_str())
+    }
+
+    pub fn apply(&mut self, goal: &Goal, change: &GoalChange) {
+        match change {
+            GoalChange::Set(_) | GoalChange::Enrolled(_) => {}
+            GoalChange::Submitted { items, .. } => self.submit(goal, items),
+            GoalChange::Judged(verdict) => self.judge(goal, verdict),
+            GoalChange::Restored { goal: earlier, standing } => *self = standing.clone().carried_over(earlier, goal),
+        }
+    }
+
+    fn places(&mut self, goal: &Goal, items: &[&String]) -> Vec<Option<usize>> {
+        self.marks.0.resize(self.texts(goal).len(), Mark::default());
+        let places: HashMap<_, _> = self.texts(goal).iter().zip(0..).collect();
+        items.iter().map(|item| places.get(item).copied()).collect()
+    }
+
+    fn submit(&mut self, goal: &Goal, items: &[String]) {
+        for (item, place) in items.iter().zip(self.places(goal, &items.iter().collect::<Vec<_>>())) {
+            let place = place.or_else(|| {
+                goal.count?;
+                self.found.push(item.clone());
+                self.marks.0.push(Mark::default());
+                Some(self.found.len() - 1)
+            });
+            let Some(mark) = place.map(|place| &mut self.marks.0[place]) else { continue };
+            mark.is_claimed = true;
+            if mark.state != ItemState::Verified {
+                mark.state = ItemState::Attempted;
+            }
+        }
+    }
+
+    fn turn_stale(&mut self) {
+        self.are_commands_fresh = false;
+        self.marks.0.iter_mut().for_each(|mark| mark.is_fresh = false);
+    }
+
+    /// Results of commands that the goal no longer has are ignored.
+    fn judge(&mut self, goal: &Goal, verdict: &Verdict) {
+        if self.files != Some(verdict.before) {
+            self.turn_stale();
+        }
+        self.files = Some(verdict.files);
+        self.has_baseline |= verdict.is_baseline;
+        for result in verdict.checks.iter().filter(|result| goal.checks.contains(&result.command)) {
+            let check = self.checks.entry(result.command.clone()).or_default();
+            check.failed_at_start |= verdict.is_baseline && result.passed != Some(true);
+            check.outcome.clone_from(&result.outcome);
+            check.state = match result.passed {
+                Some(true) => ItemState::Verified,
+                Some(false) if !verdict.is_baseline => check.state.after_failing(),
+                _ => ItemState::Pending,
+            };
+        }
+        if let Some(tests) = verdict.tests.as_ref().filter(|tests| goal.tests.as_ref() == Some(&tests.command)) {
+            self.tests = Some(tests.clone());
+        }
+        self.are_commands_fresh |= !verdict.checks.is_empty() || verdict.tests.is_some();
+        if let Some(items) = verdict.items.as_ref().filter(|items| goal.verify.as_ref() == Some(&items.command)) {
+            self.judge_items(goal, items);
+        }
+    }
+
+    fn judge_items(&mut self, goal: &Goal, ItemResults { passed, failed, .. }: &ItemResults) {
+        let judged: Vec<_> = passed.iter().chain(failed.iter().map(|failure| &failure.item)).collect();
+        let failures = passed.iter().map(|_| None).chain(failed.iter().map(Some));
+        for (place, failure) in self.places(goal, &judged).into_iter().zip(failures) {
+            let Some(place) = place else { continue };
+            let mark = &mut self.marks.0[place];
+            mark.is_fresh = true;
+            self.reasons.retain(|(known, _)| *known != place);
+            let Some(failure) = failure else {
+                mark.state = ItemState::Verified;
+                self.tries.remove(&place);
+                continue;
+            };
+            mark.state = match mark.state {
+                ItemState::Pending | ItemState::Attempted if !mark.is_claimed => ItemState::Attempted,
+                state => state.after_failing(),
+            };
+            if failure.was_tried {
+                *self.tries.entry(place).or_default() += 1;
+            }
+            self.reasons.push((place, failure.reason.clone()));
+            if self.reasons.len() > REASONS_KEPT {
+                self.reasons.remove(0);
+            }
+        }
+    }
+
+    /// Keeps what still means the same under a changed goal. All of it has to be verified again.
+    fn carried_over(mut self, old: &Goal, new: &Goal) -> Self {
+        if old == new {
+            return self;
+        }
+        self.turn_stale();
+        self.checks.retain(|command, _| new.checks.contains(command));
+        self.tests.take_if(|tests| Some(&tests.command) != new.tests.as_ref());
+        let earlier = self.clone();
+        let kept = || earlier.entries(old).filter(|entry| entry.mark != Mark::default());
+        self.found = kept().filter(|_| new.count.is_some()).map(|entry| item_key(entry.text)).collect();
+        let places: HashMap<_, usize> = self.texts(new).iter().map(|text| item_key(text)).zip(0..).collect();
+        (self.marks.0, self.tries, self.reasons) =
+            (vec![Mark::default(); self.texts(new).len()], <_>::default(), vec![]);
+        for entry in kept() {
+            let Some(&place) = places.get(&item_key(entry.text)) else { continue };
+            if old.verify == new.verify {
+                self.marks.0[place] = entry.mark;
+                self.tries.extend(earlier.tries.get(&entry.place).map(|&tries| (place, tries)));
+                self.reasons.extend(earlier.reason(entry).map(|reason| (place, reason.to_owned())));
+            } else if entry.mark.is_claimed {
+                self.marks.0[place] = Mark { state: ItemState::Attempted, ..entry.mark };
+            }
+        }
+        self
+    }
+}
+
+impl Run {
+    pub(super) fn apply_goal(&mut self, at: Timestamp, change: &GoalChange) {
+        let standing = &mut self.ledger.standing;
+        standing.apply(&self.assignment.goal, change);
+        match change {
+            GoalChange::Set(goal) => {
+                *standing = std::mem::take(standing).carried_over(&self.assignment.goal, goal);
+                // The files of the start are gone once the agent has begun.
+                standing.has_baseline |= self.conversation.briefed;
+                self.assignment.goal = goal.clone();
+            }
+            GoalChange::Submitted { duplicates, .. } => self.ledger.duplicates += duplicates,
+            GoalChange::Enrolled(_) => return,
+            GoalChange::Judged(_) | GoalChange::Restored { .. } => {}
+        }
+        let verified = self.progress().verified.unwrap_or(0);
+        let history = &mut self.ledger.history;
+        if history.last().is_none_or(|&(_, last)| last != verified) {
+            history.push((at, verified));
+        }
+        if history.len() > HISTORY_POINTS {
+            let mut places = 0..;
+            history.retain(|_| places.next().is_some_and(|place| place % 2 == 0 || place >= HISTORY_POINTS / 2));
+        }
+    }
+}

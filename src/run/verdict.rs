@@ -1,0 +1,121 @@
+//! The events of a goal. The journal stores these, so they only ever gain fields.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Event, Goal, ItemState, ObjectId, Standing, StepNumber, is_default};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GoalEvent {
+    /// The ledger as of step N is the fold of the events up to N.
+    pub step: StepNumber,
+    pub change: GoalChange,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GoalChange {
+    /// The user edited the goal.
+    Set(Goal),
+    /// Always at step 0, and only in the journal: a run does not carry the names of its tests.
+    Enrolled(Roster),
+    Submitted {
+        items: Vec<String>,
+        duplicates: usize,
+    },
+    Judged(Verdict),
+    /// After a rollback, or at the start of a fork. `goal` is the one that `standing` refers to.
+    Restored {
+        goal: Goal,
+        standing: Standing,
+    },
+}
+
+impl GoalChange {
+    pub fn at(self, step: StepNumber) -> Event {
+        Event::Goal(Box::new(GoalEvent { step, change: self }))
+    }
+}
+
+/// The tests that count: those that were there, and not skipped, at the start.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Roster {
+    pub command: String,
+    /// Those that passed then.
+    pub passing: Vec<String>,
+    pub failing: Vec<String>,
+    /// Tests that the output only counted.
+    pub unnamed: usize,
+    /// How many were skipped then.
+    pub skipped: usize,
+    /// Until the command has got through all its tests once, later runs add to the roster.
+    pub is_complete: bool,
+}
+
+/// What verifiers said about one state of the files. It may cover only part of the goal.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    /// The tree that the verifiers were started on.
+    pub before: ObjectId,
+    /// The same, with the ignored files that they wrote. With any other tree, the verdict is stale.
+    pub files: ObjectId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_baseline: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checks: Vec<CheckResult>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tests: Option<TestsResult>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub items: Option<ItemResults>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckResult {
+    pub command: String,
+    /// Absent if the command could not be run.
+    pub passed: Option<bool>,
+    /// "passed", "exit code 1", "timed out after 900 s".
+    pub outcome: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestsResult {
+    pub command: String,
+    pub passed: usize,
+    pub target: usize,
+    /// The first few that are in the way.
+    pub failures: Vec<TestFailure>,
+    /// What else keeps the tests from being met, such as output that cannot be read.
+    pub obstacle: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestFailure {
+    pub name: String,
+    pub state: ItemState,
+    pub reason: String,
+}
+
+impl TestsResult {
+    pub fn is_met(&self) -> bool {
+        self.target > 0 && self.passed == self.target && self.failures.is_empty() && self.obstacle.is_none()
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ItemResults {
+    pub command: String,
+    pub passed: Vec<String>,
+    /// Items that nobody has worked on yet are left out, and stay pending.
+    pub failed: Vec<ItemFailure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ItemFailure {
+    pub item: String,
+    pub reason: String,
+    /// Whether the agent had just submitted it or been given it, so that this counts as a try.
+    pub was_tried: bool,
+}
