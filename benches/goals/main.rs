@@ -34,6 +34,9 @@ struct Options {
     /// A config.toml that defines the agent
     #[arg(long)]
     config: Option<PathBuf>,
+    /// Another build of Foredeck to measure
+    #[arg(long, default_value = env!("CARGO_BIN_EXE_foredeck"))]
+    foredeck: PathBuf,
     /// Be the simulated agent, with the seed and the report file that the environment names
     #[arg(long, hide = true)]
     simulate: bool,
@@ -52,14 +55,14 @@ fn main() -> Result<()> {
         return Ok(());
     }
     println!(
-        "| Task | Target | Controller | Succeeded | Steps | Duplicates | Sent back | Longest message | Miscounted |"
+        "| Task | Target | Controller | Succeeded | Steps | Duplicates | False claims | Longest message | Miscounted |"
     );
     println!("| --- | --: | --- | --: | --: | --: | --: | --: | --: |");
     let mut miscounted = 0;
     for &target in &options.targets {
         for &kind in &options.kinds {
             for controller in &options.controllers {
-                let bench = Bench::new(controller, options.agent.as_deref(), options.config.as_deref())?;
+                let bench = Bench::new(controller, &options)?;
                 let budget = target * options.steps_per_item;
                 let trials = (1..=options.seeds).map(|seed| bench.try_task(&Task::new(kind, target, seed), budget));
                 let outcomes = trials.collect::<Result<Vec<_>>>()?;

@@ -7,15 +7,16 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::Result;
 use crate::simulated::{REPORT_VARIABLE, SEED_VARIABLE};
 use crate::task::Task;
+use crate::{Options, Result};
 
 const SIMULATED: &str = "simulated";
 const WAIT_TIMED_OUT: i32 = 124;
 
 pub struct Bench {
     scratch: TempDir,
+    foredeck: PathBuf,
     agent: String,
 }
 
@@ -32,9 +33,10 @@ pub struct Outcome {
 }
 
 impl Bench {
-    pub fn new(controller: &str, agent: Option<&str>, config: Option<&Path>) -> Result<Self> {
+    pub fn new(controller: &str, options: &Options) -> Result<Self> {
         let scratch = tempfile::Builder::new().prefix("foredeck-bench").tempdir()?;
-        let mut settings: toml::Table = config.map(fs::read_to_string).transpose()?.unwrap_or_default().parse()?;
+        let mut settings: toml::Table =
+            options.config.as_ref().map(fs::read_to_string).transpose()?.unwrap_or_default().parse()?;
         let mut set = |table: &str, key: &str, value: Value| -> Result<()> {
             let table = settings.entry(table).or_insert(toml::Table::new().into());
             table
@@ -47,11 +49,15 @@ impl Bench {
         set("agents", SIMULATED, json!({"command": [std::env::current_exe()?, "--simulate"]}))?;
         fs::create_dir(scratch.path().join("foredeck"))?;
         fs::write(scratch.path().join("foredeck/config.toml"), settings.to_string())?;
-        Ok(Self { scratch, agent: agent.unwrap_or(SIMULATED).to_owned() })
+        Ok(Self {
+            scratch,
+            foredeck: options.foredeck.canonicalize()?,
+            agent: options.agent.clone().unwrap_or(SIMULATED.to_owned()),
+        })
     }
 
     fn command(&self, project: &Path) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_foredeck"));
+        let mut command = Command::new(&self.foredeck);
         command.current_dir(project).env("FOREDECK_HOME", self.scratch.path().join("foredeck"));
         if self.agent == SIMULATED {
             command.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default());

@@ -64,11 +64,11 @@ pub fn report(run: &Run, mode: ControllerMode) -> String {
     let progress = run.progress();
     let Some(verified) = progress.verified else { return "This run has no goal, so nothing is verified.".to_owned() };
     let mut text = format!("So far {}; {} remaining.", tally(run), progress.target - verified);
-    if run.is_target_reached() {
-        return text + " End your turn; everything is then verified once more.";
-    }
     if progress.stale {
         text.push_str(" Files have changed since some of that was verified.");
+    }
+    if run.is_target_reached() {
+        return text + " When the task is done, end your turn; everything is then verified once more.";
     }
     if mode == ControllerMode::Tracking {
         text += &commands_report(run);
@@ -109,14 +109,18 @@ fn items_report(run: &Run) -> String {
         }
     }
     let mut name = |lead: &str, entries: Vec<Entry<'_>>| {
-        if !entries.is_empty() {
-            let names: Vec<_> = entries.iter().take(REPEATS_NAMED).map(|entry| one_line(entry.text, 80)).collect();
-            let more = if entries.len() > names.len() { ", …" } else { "" };
-            let _ = write!(text, "\n{lead}: {}{more}", names.join(", "));
+        let with_reason = |&entry: &Entry<'_>| match standing.reason(entry) {
+            Some(reason) => format!("{} ({})", one_line(entry.text, 80), one_line(reason, 120)),
+            None => one_line(entry.text, 80),
+        };
+        let names: Vec<_> = entries.iter().take(REPEATS_NAMED).map(with_reason).collect();
+        if !names.is_empty() {
+            let _ =
+                write!(text, "\n{lead}: {}{}", names.join(", "), if entries.len() > names.len() { ", …" } else { "" });
         }
     };
     if goal.count.is_some() {
-        name("Rejected, so not worth submitting unchanged", with_state(ItemState::Rejected).collect());
+        name("Not worth submitting again unchanged", with_state(ItemState::Rejected).collect());
     } else {
         let is_put_off = |entry: &Entry<'_>| {
             standing.tries(*entry) >= TRIES_PER_VISIT && next.iter().all(|given| given.place != entry.place)

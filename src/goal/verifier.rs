@@ -25,10 +25,10 @@ const SOLO: Duration = Duration::from_millis(100);
 
 /// Starting a keeper costs more than a typical verifier, so one shell under one keeper runs many in turn.
 /// It is sent a line that will end the output and a line with the item; `$1` says whether there is one.
-const LOOP: &str = r#"while IFS= read -r ending && IFS= read -r item; do
-    if [ -n "$1" ]; then export FOREDECK_ITEM="$item"; fi
+const LOOP: &str = r#"while IFS= read -r foredeck_ending && IFS= read -r foredeck_item; do
+    if [ -n "$1" ]; then export FOREDECK_ITEM="$foredeck_item"; fi
     /bin/sh -c "$0" </dev/null
-    printf '%s %03d' "$ending" $?
+    printf '%s %03d' "$foredeck_ending" $?
 done 2>&1"#;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -29,20 +29,20 @@ pub fn read(output: &str) -> Option<Report> {
         } else if let Some((name, status, is_numbered)) = point(text.trim_end_matches(" {")) {
             is_tap |= is_numbered;
             seen += usize::from(depth == 0);
+            if text.ends_with(" {") {
+                open.push(name);
+                continue;
+            }
             let children = points.iter().rev().take_while(|point| point.depth > depth && open.is_empty()).count();
             let first_child = points.len() - children;
-            // A parent counts only if it fails and none of its subtests does, as when a hook throws.
+            // A parent is no test. If it fails though no subtest does, a hook threw or a file did not load.
+            let is_parent = children > 0 || is_test_file(name);
             let has_failed_child = points[first_child..].iter().any(|child| child.status == Status::Failed);
-            is_partial |= status == Status::Failed
-                && !has_failed_child
-                && (children > 0 || is_test_file(name))
-                && !text.ends_with(" {");
+            is_partial |= is_parent && status == Status::Failed && !has_failed_child;
             for child in &mut points[first_child..] {
                 (child.depth, child.name) = (depth, format!("{name} > {}", child.name));
             }
-            if text.ends_with(" {") {
-                open.push(name);
-            } else if children == 0 && !is_test_file(name) {
+            if !is_parent {
                 points.push(Point { depth, name: [&open[..], &[name]].concat().join(" > "), status });
             }
         }

@@ -148,7 +148,11 @@ impl Runner {
     pub(super) async fn conclude(&mut self) -> Result<()> {
         if self.run().assignment.goal.is_empty() {
             self.goals.round = None;
-            if self.guard_protected_files(self.head()?).await? {
+            let may_be_ready = match self.run().head {
+                Some(head) => self.guard_protected_files(head).await?,
+                None => true,
+            };
+            if may_be_ready {
                 self.enter(State::Ready, None);
             }
             return Ok(());
