@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -12,7 +13,6 @@ use crate::task::Task;
 use crate::{Options, Result};
 
 const SIMULATED: &str = "simulated";
-const WAIT_TIMED_OUT: i32 = 124;
 
 pub struct Bench {
     scratch: TempDir,
@@ -116,12 +116,13 @@ impl Bench {
 
     /// Pauses a run that is past its budget. One that gets further between two looks fails all the same.
     fn wait_within(&self, project: &Path, budget: usize) -> Result<()> {
-        let mut wait = self.command(project);
-        wait.args(["wait", "trial", "--timeout", "2"]);
-        while wait.output()?.status.code() == Some(WAIT_TIMED_OUT) {
-            if self.json(project, "show")?["steps"].as_u64() > Some(budget as u64)
-                && self.count_steps(project)? > budget
-            {
+        for look in 0.. {
+            std::thread::sleep(Duration::from_millis(100 << look.min(4)));
+            let run = self.json(project, "show")?;
+            if !matches!(run["state"].as_str(), Some("queued" | "starting" | "working")) {
+                break;
+            }
+            if run["steps"].as_u64() > Some(budget as u64) && self.count_steps(project)? > budget {
                 self.ask(project, &["pause", "trial"])?;
             }
         }

@@ -65,6 +65,10 @@ fn scripts(command: &str) -> Vec<String> {
             Some(_) if flags.iter().any(|flag| !flag.starts_with("--") && flag.ends_with('c')) => {
                 paths.extend(scripts(&rest.join(" ")));
             }
+            // A plain word after a flag may be that flag's value, as in `bash -o pipefail check.sh`.
+            Some(word) if !flags.is_empty() && !word.contains(['.', '/']) => {
+                paths.extend(rest.iter().take(2).map(|word| (*word).to_owned()));
+            }
             script => paths.extend(script.map(|script| (*script).to_owned())),
         }
         let inside = paths.iter().filter(|path| !path.starts_with('/'));
@@ -85,6 +89,7 @@ mod tests {
             ("cd web && uv run python judge.py; sh ../ci/lint.sh 2>&1", &["web/judge.py", "ci/lint.sh"]),
             ("bash -ec 'sh a.sh && ./b.sh'", &["a.sh", "b.sh"]),
             ("/bin/sh check.sh \"$FOREDECK_ITEM\"", &["check.sh"]),
+            ("bash -o pipefail check.sh data.csv", &["pipefail", "check.sh"]),
             ("grep -q done notes.txt && test -x ./run.sh", &[]),
             ("python -m pytest tests/test_a.py; node --test a.test.js", &[]),
         ] {

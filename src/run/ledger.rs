@@ -223,6 +223,12 @@ impl Run {
         }
         let verified = self.progress().verified.unwrap_or(0);
         let history = &mut self.ledger.history;
+        // The first point is what the run began with, and is no gain of its own.
+        let is_inherited =
+            matches!(change, GoalChange::Restored { .. } | GoalChange::Judged(Verdict { is_baseline: true, .. }));
+        if history.is_empty() && !is_inherited {
+            history.push((self.created, 0));
+        }
         if history.last().is_none_or(|&(_, last)| last != verified) {
             history.push((at, verified));
         }
@@ -230,5 +236,60 @@ impl Run {
             let mut places = 0..;
             history.retain(|_| places.next().is_some_and(|place| place % 2 == 0 || place >= HISTORY_POINTS / 2));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Assignment, Event, ItemFailure, Progress};
+    use super::*;
+
+    fn run_with(goal: Goal) -> Run {
+        let mut run = Run::default();
+        run.apply(0, &Event::Created(Box::new(Assignment { goal, ..Assignment::default() })));
+        run
+    }
+
+    fn judge(run: &mut Run, at: Timestamp, item: &str, has_passed: bool) {
+        let mut results = ItemResults { command: "verify".to_owned(), ..ItemResults::default() };
+        match has_passed {
+            true => results.passed.push(item.to_owned()),
+            false => {
+                results.failed.push(ItemFailure { item: item.to_owned(), reason: "x".repeat(200), was_tried: true })
+            }
+        }
+        let files = ObjectId([0; 32]);
+        let verdict =
+            Verdict { before: files, files, is_baseline: false, checks: vec![], tests: None, items: Some(results) };
+        run.apply_goal(at, &GoalChange::Submitted { items: vec![item.to_owned()], duplicates: 0 });
+        run.apply_goal(at, &GoalChange::Judged(verdict));
+    }
+
+    #[test]
+    fn a_ledger_of_a_thousand_items_stays_small() {
+        let items: Vec<_> = (0..1000).map(|number| format!("src/module_{number}.py")).collect();
+        let mut run = run_with(Goal { items: items.clone(), verify: Some("verify".into()), ..Goal::default() });
+        for (item, number) in items.iter().zip(1..) {
+            judge(&mut run, number * 600, item, number % 4 != 1);
+        }
+        let stored = serde_json::to_string(&run.ledger).unwrap();
+        assert!(stored.len() < 28_000, "{}", stored.len());
+        assert_eq!(serde_json::from_str::<Ledger>(&stored).unwrap(), run.ledger);
+        let history = run.goal_history();
+        assert!(history.len() <= HISTORY_POINTS && history.is_sorted());
+        assert_eq!((history[0], history[history.len() - 1]), ((0, 0), (600_000, 750)));
+        assert_eq!((run.goal_rate(600_000), run.progress().drift()), (Some(75.0), Some(250)));
+    }
+
+    #[test]
+    fn surplus_items_do_not_make_up_for_a_check_or_for_another_run() {
+        let goal =
+            Goal { count: Some(1), verify: Some("verify".into()), checks: vec!["lint".into()], ..Goal::default() };
+        let mut run = run_with(goal);
+        judge(&mut run, 1, "a", true);
+        judge(&mut run, 2, "b", true);
+        assert!(!run.is_target_reached());
+        let total: Progress = [&run, &run, &Run::default()].into_iter().map(Run::progress).sum();
+        assert_eq!((total.verified, total.target), (Some(2), 4));
     }
 }

@@ -174,9 +174,8 @@ impl Run {
     /// Verified per minute since the run began, without what passed at the start. The clock stops with the run.
     pub fn goal_rate(&self, now: Timestamp) -> Option<f64> {
         let (&(_, first), &(_, last)) = self.ledger.history.first().zip(self.ledger.history.last())?;
-        let at_start = if self.ledger.standing.has_baseline { first } else { 0 };
         let elapsed = if self.phase.is_active() { now } else { self.since }.checked_sub(self.created)?;
-        (elapsed > 0).then(|| last.saturating_sub(at_start) as f64 * 60_000.0 / elapsed as f64)
+        (elapsed > 0).then(|| last.saturating_sub(first) as f64 * 60_000.0 / elapsed as f64)
     }
 
     /// Checks, then tests, then items.

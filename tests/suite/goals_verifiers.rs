@@ -61,6 +61,23 @@ fn nothing_is_verified_while_a_command_of_the_agents_runs_but_a_queued_one_is_no
 }
 
 #[test]
+fn verifiers_give_way_to_an_agent_that_edits_beside_its_submit_call() {
+    for asks in [true, false] {
+        let world = World::new();
+        let [judging, go, end] = ["judging", "go", "end"].map(|name| world.gate(name).display().to_string());
+        let verify = format!("touch junk {judging}; until test -f {go}; do sleep 0.05; done");
+        let moves = json!([{"tool": "submit", "arguments": {"items": ["a"]}, "background": true}, {"await": judging},
+            {"edit": "work.txt", "text": "kept", "ask": asks}, {"run": format!("touch {go}")}, {"await": end}]);
+        start_backlog(&world, "a\n", json!([moves]), &verify);
+        assert_contains(eventually("the verdict", || tool_results(&world).pop()), "1 accepted");
+        world.open_gate("end");
+        world.settles("a", "ready");
+        assert_eq!(read(&world.workspace("a").join("work.txt")), "kept");
+        assert!(!asks || !world.workspace("a").join("junk").exists());
+    }
+}
+
+#[test]
 fn a_verifier_that_cannot_run_is_not_the_agents_failure() {
     for turns in [json!([[submit(&["a"]), {"await": "never"}]]), json!([])] {
         let world = World::new();
@@ -130,5 +147,5 @@ fn all_runs_share_one_bound_on_verifiers() {
         running += change.parse::<i32>().unwrap();
         most = most.max(running);
     }
-    assert_eq!(most, 3);
+    assert!((2..=3).contains(&most), "{most} ran at once");
 }

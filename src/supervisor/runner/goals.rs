@@ -86,13 +86,15 @@ impl Runner {
         }
         match self.verification.as_ref().map(|verification| verification.occasion) {
             None => self.nudge(),
-            Some(Occasion::TurnEnd { .. }) if !self.run().outbox.is_empty() => self.stop_verification().await?,
-            Some(_) => {
+            // Unlike the others, this one gives way to a message for the agent.
+            Some(Occasion::TurnEnd { .. }) => {}
+            Some(Occasion::Baseline | Occasion::Submission) => {
                 self.save_due = None;
                 self.release_slow_questions();
+                return Ok(true);
             }
         }
-        Ok(self.verification.is_some())
+        Ok(false)
     }
 
     fn needs_baseline(&self) -> bool {

@@ -78,3 +78,48 @@ impl Runner {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::run::{Assignment, Goal, ItemResults, ObjectId};
+
+    async fn store(journal: &Journal, id: u64, goal: &Goal, events: Vec<Event>) -> Run {
+        let assignment = Assignment { name: id.to_string(), goal: goal.clone(), ..Assignment::default() };
+        let events: Vec<_> =
+            [vec![Event::Created(Box::new(assignment))], events].concat().into_iter().map(|event| (0, event)).collect();
+        let mut run = Run { last_step: 900, ..Run::new(RunId(id)) };
+        events.iter().for_each(|(at, event)| run.apply(*at, event));
+        journal.append(&run, &events, Durability::Streamed).await.unwrap();
+        run
+    }
+
+    #[tokio::test]
+    async fn a_fork_gets_the_ledger_as_of_its_step_and_the_tests_of_the_start() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::open(&folder.path().join("journal")).unwrap();
+        let goal =
+            Goal { count: Some(5), verify: Some("verify".into()), tests: Some("test".into()), ..Goal::default() };
+        let tests = Roster { command: "test".into(), failing: vec!["adds".into()], ..Roster::default() };
+        let mut events = vec![GoalChange::Enrolled(tests.clone()).at(0)];
+        for (item, step) in [("a", 2), ("b", 600), ("c", 700)] {
+            let (files, items) = (ObjectId([0; 32]), vec![item.to_owned()]);
+            let results = Some(ItemResults { command: "verify".into(), passed: items.clone(), failed: vec![] });
+            let verdict =
+                Verdict { before: files, files, is_baseline: false, checks: vec![], tests: None, items: results };
+            events.extend([
+                GoalChange::Submitted { items, duplicates: 1 }.at(step),
+                GoalChange::Judged(verdict).at(step),
+            ]);
+        }
+        let source = store(&journal, 1, &goal, events).await;
+
+        let fork = store(&journal, 2, &goal, seed_ledger(&journal, &source, 600).await.unwrap()).await;
+        let fork_of_fork = store(&journal, 3, &goal, seed_ledger(&journal, &fork, 0).await.unwrap()).await;
+        for run in [fork, fork_of_fork] {
+            assert_eq!(run.entries().map(|entry| entry.text).collect::<Vec<_>>(), ["a", "b"]);
+            assert_eq!((run.progress().verified, run.progress().duplicates), (Some(2), 0));
+            assert_eq!(roster(&journal, &run).await.unwrap().as_ref(), Some(&tests));
+        }
+    }
+}

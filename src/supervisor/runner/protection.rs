@@ -1,14 +1,10 @@
 //! Stops a run whose protected files have changed.
 
-use std::time::Duration;
-
-use similar::TextDiff;
-
 use super::Runner;
 use crate::goal::{Protection, guidance};
 use crate::problem::Result;
 use crate::process::blocking;
-use crate::run::{FileChange, FilePath, Head, Step, StepKind, StepStatus};
+use crate::run::{FilePath, Head, Step, StepKind, StepStatus};
 use crate::text::{cut_middle, name_some, one_line};
 use crate::workspace::{History, Span};
 
@@ -35,11 +31,8 @@ impl Runner {
 
         let assignment = &self.run().assignment;
         let history = History { store: self.hub.store(&assignment.project), workspace: assignment.workspace.clone() };
-        let diff = blocking(move || {
-            let changes = history.changes(Span::SinceBase(head.checkpoint))?;
-            Ok(changes.iter().filter(|change| paths.contains(&change.path)).map(unified_diff).collect::<String>())
-        });
-        let diff = diff.await.unwrap_or_else(|problem| problem.cause);
+        let patch = blocking(move || history.patch_of(Span::SinceBase(head.checkpoint), &paths)).await;
+        let diff = patch.map_or_else(|problem| problem.cause, |patch| String::from_utf8_lossy(&patch).into_owned());
         let summary = one_line(&format!("Changed a protected file: {names}. Verification has stopped."), 300);
         let step = self.add_step(Step::new(StepKind::Verify, StepStatus::Failed, summary.clone()));
         self.recorder.add_text(step, &cut_middle(&diff, DIFF_IN_FEED));
@@ -53,13 +46,4 @@ impl Runner {
         self.raise_goal_alert(step, summary, remedy);
         Ok(false)
     }
-}
-
-fn unified_diff(change: &FileChange) -> String {
-    let path = change.path.to_string();
-    let diff = change.texts().map(|(before, after)| {
-        let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(before, after);
-        diff.unified_diff().header(&path, &path).to_string()
-    });
-    diff.filter(|diff| !diff.is_empty()).unwrap_or_else(|| format!("{path} changed, but not in lines of text\n"))
 }
