@@ -128,8 +128,9 @@ fn items_report(run: &Run) -> String {
         name("Leave these for later, as they keep failing", run.entries().filter(is_put_off).collect());
     }
     name("Verified already, so do not repeat", with_state(ItemState::Verified).collect());
-    if goal.count.is_some() {
-        let _ = write!(text, "\nFind {missing} more that you have not submitted, in places where you have not looked.");
+    let unfound = missing.saturating_sub(run.entries().filter(|entry| entry.mark.awaits_verdict()).count());
+    if goal.count.is_some() && unfound > 0 {
+        let _ = write!(text, "\nFind {unfound} more that you have not submitted, in places where you have not looked.");
     }
     text
 }

@@ -77,24 +77,23 @@ impl Runner {
         }
     }
 
-    /// Starts or stops what the goal calls for. Says whether verifiers hold the workspace,
-    /// in which case no checkpoint may be taken and no prompt sent.
-    pub(super) async fn pursue_goal(&mut self) -> Result<bool> {
+    /// Starts or stops the verifiers that the goal calls for, apart from those that follow a turn.
+    pub(super) async fn pursue_goal(&mut self) -> Result<()> {
         self.serve_submissions().await?;
         if self.verification.is_none() && self.needs_baseline() {
             self.begin_verification(Occasion::Baseline, Examination::of_commands(&self.run().assignment.goal)).await?;
         }
-        match self.verification.as_ref().map(|verification| verification.occasion) {
+        match self.verification {
+            // A checkpoint now would take in what the verifiers write.
+            Some(_) => self.save_due = None,
             None => self.nudge(),
-            // Unlike the others, this one gives way to a message for the agent.
-            Some(Occasion::TurnEnd { .. }) => {}
-            Some(Occasion::Baseline | Occasion::Submission) => {
-                self.save_due = None;
-                self.release_slow_questions();
-                return Ok(true);
-            }
         }
-        Ok(false)
+        Ok(())
+    }
+
+    /// Whether messages must wait. Only the verifiers that follow a turn give way to one.
+    pub(super) fn do_verifiers_hold_agent(&self) -> bool {
+        self.verification.as_ref().is_some_and(|it| matches!(it.occasion, Occasion::Baseline | Occasion::Submission))
     }
 
     fn needs_baseline(&self) -> bool {
