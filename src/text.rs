@@ -29,9 +29,9 @@ fn skip_escape_sequence(characters: &mut impl Iterator<Item = char>) {
             characters.find(|character| !matches!(character, ' '..='?'));
         }
         Some(']' | 'P' | '_' | '^') => {
-            if characters.find(|character| matches!(character, '\x07' | '\x1b' | '\n')) == Some('\x1b') {
-                characters.next();
-            }
+            let terminator = characters.find(|character| matches!(character, '\x07' | '\x1b' | '\n'));
+            // The usual terminator is two characters: escape and a backslash.
+            terminator.filter(|&terminator| terminator == '\x1b').and_then(|_| characters.next());
         }
         _ => {}
     }

@@ -89,6 +89,8 @@ pub enum Command {
     },
     /// List the models that a run's agent offers, or switch to one
     Model { run: String, model: Option<String> },
+    /// Show a run's goal item by item, or change it
+    Goal(super::goal::GoalCommand),
     /// Print a run's changes as a patch that `git apply` takes
     Diff {
         run: String,
@@ -175,9 +177,6 @@ pub struct RunArguments {
     /// One of the models that the agent offers
     #[arg(long)]
     pub model: Option<String>,
-    /// A command that must pass before the run is ready. It runs the workspace's code unasked. Repeatable
-    #[arg(long = "check", value_name = "CMD")]
-    pub checks: Vec<String>,
     /// Hold the run with an alert before it makes more tool calls than this
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub max_steps: Option<u64>,
@@ -196,6 +195,8 @@ pub struct RunArguments {
     /// Wait for the run, as `foredeck wait` does
     #[arg(long)]
     pub wait: bool,
+    #[command(flatten)]
+    pub goal: super::goal::GoalArguments,
 }
 
 fn approval_mode() -> impl TypedValueParser<Value = ApprovalMode> {

@@ -66,9 +66,8 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("Sandbox", run.confinement.label());
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     run.progress().label().inspect(|label| field("Progress", label));
-    for (index, check) in run.assignment.goal.checks.iter().enumerate() {
-        let result = run.verdict.as_ref().and_then(|verdict| verdict.checks.get(index));
-        field("Check", &format!("{check} ({})", result.map_or("not run yet", |result| &result.outcome)));
+    for row in run.goal_rows().iter().filter(|row| row.section == crate::run::Section::Checks) {
+        field("Check", &format!("{} ({})", row.text, row.reason.as_deref().unwrap_or(row.state.name())));
     }
     for entry in &run.plan {
         field("Plan", &format!("[{}] {}", if entry.status == PlanStatus::Completed { 'x' } else { ' ' }, entry.text));

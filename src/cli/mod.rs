@@ -4,6 +4,7 @@ mod arguments;
 mod bridge;
 mod decide;
 mod follow;
+mod goal;
 mod inspect;
 mod json;
 mod output;
@@ -87,6 +88,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         }
         Command::Model { run, model: None } => inspect::models(session, &run).await?,
         Command::Discard { run, force } => decide::steer(session, &run, Order::Discard { force }).await?,
+        Command::Goal(command) => goal::show_or_edit(session, command).await?,
         Command::Diff { run, step } => review::diff(session, &run, step).await?,
         Command::Rollback { run, to, dry_run, note } => review::roll_back(session, &run, to, dry_run, note).await?,
         Command::Accept(arguments) => review::accept(session, arguments).await?,

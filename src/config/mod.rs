@@ -2,10 +2,12 @@
 
 mod file;
 mod folders;
+mod goals;
 mod project;
 mod settings;
 
 pub use file::{TomlFile, suggestion};
 pub use folders::Folders;
+pub use goals::{ControllerMode, GoalSettings};
 pub use project::{PROJECT_FILE, ProjectSettings};
 pub use settings::*;

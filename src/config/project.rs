@@ -73,7 +73,7 @@ impl ProjectSettings {
             return Ok(Self { rules, ..Self::default() });
         };
         let (contents, is_trusted): (Contents, _) = (file.parse()?, trusted == Some(hash(file.text())));
-        let awaits_trust = !is_trusted && (!contents.rules.allow.is_empty() || !contents.goal.is_empty());
+        let awaits_trust = !is_trusted && (!contents.rules.allow.is_empty() || contents.goal != Goal::default());
         rules.deny.extend(contents.rules.deny);
         rules.allow.extend(contents.rules.allow.into_iter().filter(|_| is_trusted));
         let goal = if is_trusted { contents.goal } else { Goal::default() };

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{Folders, TomlFile, suggestion};
+use super::{Folders, GoalSettings, TomlFile, suggestion};
 use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 
@@ -22,6 +22,7 @@ pub struct Settings {
     pub agents: BTreeMap<String, AgentSettings>,
     pub checkpoints: Limits,
     pub max_running: NonZeroUsize,
+    pub goals: GoalSettings,
     pub rules: Rules,
     pub sandbox: SandboxSettings,
     /// Keys that this version does not know. They may be a newer version's, so they only warn.
@@ -36,6 +37,7 @@ const KEYS: &[&str] = &[
     "idle_seconds",
     "check_timeout_seconds",
     "max_running",
+    "goals",
     "rules",
     "sandbox",
     "agents",
@@ -87,6 +89,7 @@ impl Default for Settings {
             agents: BTreeMap::new(),
             checkpoints: Limits::default(),
             max_running: NonZeroUsize::MIN.saturating_add(7),
+            goals: GoalSettings::default(),
             rules: Rules::default(),
             sandbox: SandboxSettings::default(),
             warnings: Vec::new(),

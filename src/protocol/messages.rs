@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::problem::Result;
 use crate::process::Environment;
 use crate::run::{
-    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, ModelChoice, Outcome, Pick,
-    Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
+    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, ModelChoice, Outcome,
+    Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
 };
 
 /// Raised when a client and a supervisor of different builds could misunderstand each other.
@@ -137,6 +137,7 @@ pub enum Order {
         now: bool,
     },
     Pause,
+    SetGoal(Box<Goal>),
     Resume,
     ChooseModel {
         model: String,
@@ -180,6 +181,7 @@ pub enum Order {
 pub enum ToolUse {
     AskUser { question: String, options: Vec<String> },
     Progress,
+    Submit { items: Vec<String> },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

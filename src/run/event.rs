@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, ApprovalMode, Budget, ChangeSize, CheckpointId, Confinement, Decision, Fork, Goal, ObjectId, PlanEntry,
-    Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber, Timestamp, Verdict,
+    Acceptance, ApprovalMode, Budget, ChangeSize, CheckpointId, Confinement, Decision, Fork, Goal, GoalEvent, ObjectId,
+    PlanEntry, Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber, Timestamp,
 };
 use crate::problem::Problem;
 
@@ -54,7 +54,7 @@ pub enum Event {
     Delivered {
         notes: usize,
     },
-    Verified(Verdict),
+    Goal(Box<GoalEvent>),
     /// A turn ended with the goal unmet.
     FellShort,
     Accepted(Acceptance),
@@ -86,6 +86,7 @@ impl Event {
     pub fn step(&self) -> Option<StepNumber> {
         match self {
             Self::Step(step) => Some(step.number),
+            Self::Goal(goal) => Some(goal.step),
             Self::Text { step, .. } => Some(*step),
             _ => None,
         }
@@ -125,13 +126,7 @@ impl Assignment {
         if self.task.trim().is_empty() {
             return Err(Problem::usage("the task is empty", "Say what the agent should do."));
         }
-        if self.goal.checks.iter().any(|check| check.trim().is_empty()) {
-            return Err(Problem::usage(
-                "a check is empty, so it would always pass",
-                "Give a command, such as `cargo test`.",
-            ));
-        }
-        Ok(())
+        self.goal.check()
     }
 }
 

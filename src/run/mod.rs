@@ -5,24 +5,32 @@ mod budget;
 mod change;
 mod event;
 mod feed;
+mod goal;
 mod ids;
+mod item;
+mod ledger;
 mod progress;
 mod request;
 mod review;
 mod state;
 mod step;
+mod verdict;
 
 pub use action::*;
 pub use budget::*;
 pub use change::*;
 pub use event::*;
 pub use feed::*;
+pub use goal::*;
 pub use ids::*;
+pub use item::*;
+pub use ledger::*;
 pub use progress::*;
 pub use request::*;
 pub use review::*;
 pub use state::*;
 pub use step::*;
+pub use verdict::*;
 
 /// Lets serde leave out fields that hold nothing, which keeps the journal small.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

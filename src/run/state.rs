@@ -6,9 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, Assignment, ChangeSize, CheckpointId, Confinement, Conversation, Event, Head, Note, ObjectId,
-    PlanEntry, PlanStatus, Progress, Request, RequestId, Rollback, RunId, Speaker, Spending, Step, StepKind,
-    StepNumber, StepStatus, Timestamp, Usage, Verdict,
+    Acceptance, Assignment, ChangeSize, CheckpointId, Confinement, Conversation, Event, Head, Ledger, Note, ObjectId,
+    PlanEntry, Request, RequestId, Rollback, RunId, Speaker, Spending, Step, StepKind, StepNumber, StepStatus,
+    Timestamp, Usage,
 };
 use crate::problem::Problem;
 
@@ -68,7 +68,7 @@ pub struct Run {
     pub head: Option<Head>,
     pub rollbacks: Vec<Rollback>,
     pub plan: Vec<PlanEntry>,
-    pub verdict: Option<Verdict>,
+    pub ledger: Ledger,
     pub false_completions: usize,
     pub usage: Usage,
     /// Oldest first.
@@ -128,7 +128,7 @@ impl Run {
                     .splice(..0, texts.iter().map(|text| Note { text: text.clone(), step: None, can_wait: false }));
             }
             Event::Delivered { notes } => drop(self.outbox.drain(..self.outbox.len().min(*notes))),
-            Event::Verified(verdict) => self.verdict = Some(verdict.clone()),
+            Event::Goal(goal) => self.apply_goal(at, &goal.change),
             Event::FellShort => self.false_completions += 1,
             Event::Accepted(acceptance) => {
                 if let Acceptance::Checkout { receipt } = acceptance {
@@ -233,27 +233,6 @@ impl Run {
             }
         }
         false
-    }
-
-    fn is_stale(&self, verdict: &Verdict) -> bool {
-        self.head.is_none_or(|head| head.files != verdict.files)
-    }
-
-    pub fn is_goal_met(&self) -> bool {
-        self.assignment.goal.is_empty()
-            || self.verdict.as_ref().is_some_and(|verdict| verdict.is_met() && !self.is_stale(verdict))
-    }
-
-    pub fn progress(&self) -> Progress {
-        let goal = &self.assignment.goal;
-        Progress {
-            verified: (!goal.is_empty()).then(|| self.verdict.as_ref().map_or(0, Verdict::passed)),
-            claimed: self.plan.iter().filter(|entry| entry.status == PlanStatus::Completed).count(),
-            target: if goal.is_empty() { self.plan.len() } else { goal.checks.len() },
-            stale: self.verdict.as_ref().is_some_and(|verdict| self.is_stale(verdict)),
-            duplicates: 0,
-            false_completions: self.false_completions,
-        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::hub::Hub;
-use super::runner::{Job, Opening, history_note};
+use super::runner::{Job, Opening, history_note, seed_ledger};
 use super::{names, queries};
 use crate::acp::Profile;
 use crate::config::{ProjectSettings, Settings};
@@ -52,9 +52,8 @@ pub async fn start(
     .await?;
 
     let defaults = ProjectSettings::load(&hub.folders, &assignment.project)?;
-    if assignment.goal.is_empty() && assignment.fork.is_none() {
-        assignment.goal = defaults.goal;
-        assignment.check()?;
+    if assignment.fork.is_none() {
+        assignment.goal = assignment.goal.or(defaults.goal).validated()?;
     }
     assignment.sandbox |= settings.sandbox.enabled;
 
@@ -130,8 +129,9 @@ pub async fn plan_fork(
     let checkpoint = checkpoint.ok_or_else(|| queries::no_checkpoint(step))?;
     let records = hub.journal.steps(run.id, step.saturating_sub(400)..=step, None).await?;
     let note = history_note(&run, step, &Feed::of(records.iter().map(|record| &record.event)));
+    let events = seed_ledger(&hub.journal, &run, step).await?.into_iter().chain(note).collect();
     let fork = Fork { run: run.id, name: run.name().to_owned(), step, checkpoint };
-    Ok((Assignment { fork: Some(fork), from: None, ..run.assignment }, note.into_iter().collect()))
+    Ok((Assignment { fork: Some(fork), from: None, ..run.assignment }, events))
 }
 
 async fn first_installed(hub: &Hub, assignment: &Assignment, environment: &Environment) -> Result<String> {

@@ -39,6 +39,7 @@ intents! {
     AcceptToBranch "accept_to_branch" "Accept as a commit on a branch",
     UndoAccept "undo_accept" "Undo the last accept",
     Sync "sync" "Bring in your newer changes",
+    EditGoal "edit_goal" "Change the goal",
     Fork "fork" "Fork from this step",
     Compare "compare" "Compare attempts and forks",
     ChooseModel "choose_model" "Choose the model",

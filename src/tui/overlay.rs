@@ -96,6 +96,7 @@ pub enum FormKind {
     Fork(RunId, Option<StepNumber>),
     Branch(RunId),
     Always(RequestId),
+    Goal(RunId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,6 +106,11 @@ pub enum FieldName {
     Model,
     Approve,
     Checks,
+    Tests,
+    Items,
+    Count,
+    Verify,
+    Protect,
     Attempts,
     Name,
     Instruction,
@@ -136,7 +142,7 @@ impl FieldName {
     /// Its label, the rows of its editor, and a hint.
     pub fn looks(self) -> (&'static str, u16, &'static str) {
         match self {
-            Self::Task => ("Task", 4, "What the agent should do."),
+            Self::Task => ("Task", 3, "What the agent should do."),
             Self::Agent => ("Agent", 1, "← → to choose."),
             Self::Model => ("Model", 1, "Empty for the agent's default."),
             Self::Approve => (
@@ -147,6 +153,11 @@ impl FieldName {
             Self::Checks => {
                 ("Checks", 2, "Commands that must pass, one a line. They run the workspace's code unasked.")
             }
+            Self::Tests => ("Tests", 1, "A command that runs tests. Those present at the start must pass at the end."),
+            Self::Items => ("Items", 2, "A backlog, one item a line; paste a list. Each must pass Verify."),
+            Self::Count => ("Count", 1, "Instead of a backlog: how many distinct items the agent must find."),
+            Self::Verify => ("Verify", 1, "A command that judges the item in $FOREDECK_ITEM."),
+            Self::Protect => ("Protect", 2, "Globs of files that the agent must not change, one a line."),
             Self::Attempts => ("Attempts", 1, "Several runs of the same task, to compare."),
             Self::Name => ("Name", 1, "Empty to have one chosen."),
             Self::Instruction => ("Instruction", 4, "What the fork should do differently. May be empty."),

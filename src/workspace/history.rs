@@ -32,6 +32,11 @@ impl History {
         changed_files(&self.store, before, after)
     }
 
+    pub fn patch_of(&self, span: Span, paths: &[FilePath]) -> Result<Vec<u8>> {
+        let files: Vec<_> = self.files(span)?.into_iter().filter(|file| paths.contains(&file.path)).collect();
+        Ok(patch::write(&files, Blobs { store: &self.store, unsaved_in: &self.workspace })?.0)
+    }
+
     /// The patch, and the paths left out of it because they were too large to be saved.
     pub fn patch(&self, span: Span) -> Result<(Vec<u8>, Vec<FilePath>)> {
         patch::write(&self.files(span)?, Blobs { store: &self.store, unsaved_in: &self.workspace })

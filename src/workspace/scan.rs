@@ -230,7 +230,14 @@ impl Walk<'_> {
             };
             match list(position.full) {
                 Ok(listing) => {
+                    let is_empty = listing.is_empty();
                     let tree = self.folder(position, listing, &mut folder)?;
+                    // A cache that ignores itself from within must not arrive as an empty folder: its tool would
+                    // take it for set up, and never write that rule again.
+                    let is_known = position.tracked.is_some() || position.base.is_some();
+                    if tree.0.is_empty() && !is_empty && !is_known && folder.index.is_none() {
+                        return Ok(None);
+                    }
                     ignored = !tree.0.is_empty() && tree.0.values().all(|entry| entry.ignored);
                     *memory = Some(Memory::Folder(folder));
                     Some(Node::Folder { mode: mode_of(metadata), id: tree.save(self.rules.store)? })

@@ -147,6 +147,14 @@ fn changed_ignore_rules_never_cost_a_file() {
 }
 
 #[test]
+fn ignored_files_of_the_checkout_leave_no_trace_in_a_workspace() {
+    let world = World::new();
+    world.shell("mkdir .cache build; echo '*' > .cache/.gitignore; touch .cache/entry build/out debug.log");
+    world.finish("a", json!([]));
+    assert_eq!(world.shell_in(&world.workspace("a"), "ls -A"), ".git\n.gitignore\nnotes.txt\nsrc\n");
+}
+
+#[test]
 fn the_agents_commits_stay_reachable_and_the_rollback_can_be_undone() {
     let world = World::new();
     world.finish(

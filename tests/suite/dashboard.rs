@@ -273,3 +273,31 @@ fn huge_diffs_open_and_scroll_without_holding_up_keys() {
     eprintln!("slowest key: {slowest:?}");
     assert!(slowest < Duration::from_secs(3), "{slowest:?}");
 }
+
+#[test]
+fn a_goal_is_set_in_the_form_shown_item_by_item_and_edited() {
+    let world = World::new();
+    let submit = json!({"tool": "submit", "arguments": {"items": ["a.txt", "./a.txt", "b.txt"]}});
+    world.agent("a", json!([[{"edit": "a.txt", "text": "x"}, submit, {"await": world.gate("go")}]]));
+    let mut terminal = Terminal::open(&world, &[]);
+    terminal.sees("✓ a ");
+    terminal.press("n", "New run");
+    terminal.press(&format!("Make files{}\x1b[200~a.txt\rb.txt\rc.txt\x1b[201~", TAB.repeat(6)), "c.txt");
+    terminal.press(ENTER, "--verify");
+    terminal.press(&format!("{TAB}{TAB}ls \"$FOREDECK_ITEM\""), "ls \"$FOREDECK_ITEM\"");
+    terminal.press(ENTER, "1/3 verified");
+    terminal.press(&TAB.repeat(2), "claimed 2 · drift +1 · 1 duplicate · 0 false completions");
+    for row in ["✓ verified  a.txt", "✗ rejected  b.txt  ls:", "· pending   c.txt", "a minute"] {
+        terminal.sees(row);
+    }
+    terminal.press("e", "The goal of make-files");
+    terminal.send(&format!("{TAB}{TAB}{}", "\x7f".repeat(12)));
+    terminal.press(TAB, "› Count");
+    terminal.press(ENTER, "1/1 verified");
+    world.open_gate("go");
+    world.settles("make-files", "ready");
+
+    world.shell_in(&world.workspace("make-files"), "rm a.txt");
+    terminal.press("P", "bring back  a.txt");
+    assert_eq!(world.json(&["fork", "make-files", "--at", "2"])["progress"]["verified"], 1);
+}

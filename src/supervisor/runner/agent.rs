@@ -119,6 +119,7 @@ impl Runner {
     }
 
     async fn hear(&mut self, event: AgentEvent) -> Result<()> {
+        self.make_way_for(&event).await?;
         match event {
             AgentEvent::Permission(proposals, reply) => self.ask_permission(proposals, reply).await?,
             AgentEvent::Questions(form, reply) => self.ask_form(form, reply),

@@ -8,14 +8,18 @@ mod agent;
 mod approvals;
 mod checkpoints;
 mod exchange;
+mod goals;
 mod launch;
+mod ledger;
 mod messages;
 mod orders;
 mod oversight;
 mod prompts;
+mod protection;
 mod questions;
 mod recorder;
 mod rollback;
+mod submissions;
 mod upkeep;
 mod verify;
 
@@ -39,6 +43,7 @@ use crate::workspace::{Git, Workspace, accept_marker};
 use actions::ActionStep;
 use agent::Link;
 use approvals::Asker;
+pub use ledger::seed_ledger;
 use recorder::Recorder;
 pub use rollback::history_note;
 use verify::Verification;
@@ -110,6 +115,7 @@ pub struct Runner {
     askers: BTreeMap<RequestId, Asker>,
     verification: Option<Verification>,
     controller: Controller,
+    goals: goals::Goals,
     oversight: oversight::Oversight,
     /// Whether it holds a slot or queues for one; absent while it needs none.
     slot: Option<bool>,
@@ -154,6 +160,7 @@ impl Runner {
             askers: BTreeMap::new(),
             verification: None,
             controller: Controller::default(),
+            goals: goals::Goals::default(),
             oversight: oversight::Oversight::new(),
             slot: None,
             save_due: None,
@@ -250,7 +257,7 @@ impl Runner {
 
     fn next_deadline(&self) -> Instant {
         let link = self.link.as_ref().and_then(Link::cancel_deadline);
-        let askers = self.askers.values().filter_map(Asker::deadline);
+        let askers = self.askers.values().filter_map(Asker::deadline).chain(self.goals.deadline());
         let idle = self.idle_deadline().filter(|_| self.flush_due.is_none());
         let deadlines = [self.flush_due, self.save_due.map(|due| due.next), link, idle, self.oversight_deadline()]
             .into_iter()
@@ -308,6 +315,7 @@ impl Runner {
 
     /// Takes whatever step the run's state calls for. An error means that its files could not be saved.
     async fn advance(&mut self) -> Result<()> {
+        self.pursue_goal().await?;
         self.save_if_due().await?;
         self.oversee().await?;
         self.release_slow_questions();
@@ -326,7 +334,7 @@ impl Runner {
             self.enter(State::Failed, Some(problem));
             return Ok(());
         }
-        if !self.take_slot() {
+        if !self.take_slot() || self.do_verifiers_hold_agent() {
             return Ok(());
         }
         let has_something_to_say =

@@ -18,6 +18,7 @@ impl Runner {
         }
         match order {
             Order::Say { text, now } => self.say(text, now).await?,
+            Order::SetGoal(goal) => self.set_goal(*goal).await?,
             Order::Pause => self.pause().await?,
             Order::Resume => self.resume()?,
             Order::ChooseModel { model } => self.choose_model(&model).await?,

@@ -99,8 +99,10 @@ impl Runner {
             let remedy = "Its work is kept. Resume it or send it a message to grant the same budget again.";
             return self.raise_alert(format!("Spent its budget of {budget}"), remedy).await;
         }
-        let is_busy =
-            !is_in_turn || !self.run().requests.is_empty() || self.actions.values().any(|action| !action.has_ended());
+        let is_busy = !is_in_turn
+            || self.verification.is_some()
+            || !self.run().requests.is_empty()
+            || self.actions.values().any(|action| !action.has_ended());
         if is_busy {
             self.oversight.last_heard = Instant::now();
         }

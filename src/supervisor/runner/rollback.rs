@@ -84,6 +84,7 @@ impl Runner {
         let (step, _) = self.record_change(head, Step::new(StepKind::Rollback, StepStatus::Ok, summary)).await?;
         self.recorder.add_text(step, &cut_middle(&report.lines().join("\n"), 8000));
         self.recorder.record(Event::RolledBack(Rollback { step, to: target.shared_until.unwrap_or(to) }));
+        self.roll_back_ledger(target.shared_until.unwrap_or(to)).await?;
         self.queue(prompts::rollback(to, &report), None);
         if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
             self.post(note);

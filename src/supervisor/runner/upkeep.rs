@@ -19,7 +19,8 @@ impl Runner {
 
     pub(super) async fn save_for_fork(&mut self) -> Result<()> {
         self.refuse_if_discarded()?;
-        if self.has_files() { self.save().await } else { Ok(()) }
+        // A checkpoint during verification would take in what the verifiers write.
+        if self.has_files() && self.verification.is_none() { self.save().await } else { Ok(()) }
     }
 
     pub(super) fn refuse_if_discarded(&self) -> Result<()> {

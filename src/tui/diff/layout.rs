@@ -14,6 +14,8 @@ use crate::text::{size, visible};
 /// What highlighting and word emphasis may take for one document. The rest stays plain.
 const PATIENCE: Duration = Duration::from_millis(1500);
 const LONGEST_EMPHASIS: usize = 1000;
+/// How far down the added lines a removed line looks for the one that it became.
+const PARTNERS_TRIED: usize = 5;
 
 pub fn lay_out(job: &Job, highlighter: Option<&Highlighter>) -> Document {
     let mut document = Document { files: job.files.clone(), ..Document::default() };
@@ -186,8 +188,11 @@ impl FileLayout<'_> {
         self.counts = (self.counts.0 + new.len(), self.counts.1 + old.len());
         let mut removed: Vec<_> = old.map(|index| self.old.line(index, Some(index), None)).collect();
         let mut added: Vec<_> = new.map(|index| self.new.line(index, None, Some(index))).collect();
-        let in_time = |_: &_| self.deadline.is_some_and(|deadline| Instant::now() < deadline);
-        removed.iter_mut().zip(&mut added).take_while(in_time).for_each(|(old, new)| emphasize(old, new));
+        let mut unpaired = 0;
+        for old in removed.iter_mut().take_while(|_| self.deadline.is_some_and(|deadline| Instant::now() < deadline)) {
+            let partner = added[unpaired..].iter_mut().take(PARTNERS_TRIED).position(|new| emphasize(old, new));
+            unpaired += partner.map_or(0, |index| index + 1);
+        }
         if self.options.side_by_side {
             let rows = removed.len().max(added.len());
             let (mut removed, mut added) = (removed.into_iter(), added.into_iter());
@@ -216,14 +221,15 @@ fn words(text: &str) -> Vec<&str> {
 }
 
 /// Marks the words that differ, unless the lines have so little in common that all would be marked.
-fn emphasize(old: &mut DiffLine, new: &mut DiffLine) {
+/// Says whether it did.
+fn emphasize(old: &mut DiffLine, new: &mut DiffLine) -> bool {
     if old.text.len().max(new.text.len()) > LONGEST_EMPHASIS {
-        return;
+        return false;
     }
     let (old_words, new_words) = (words(&old.text), words(&new.text));
     let diff = TextDiff::configure().algorithm(Algorithm::Myers).diff_slices(&old_words, &new_words);
-    if diff.ratio() < 0.5 {
-        return;
+    if diff.ratio() < 0.6 {
+        return false;
     }
     let (mut old_at, mut new_at) = (0, 0);
     for change in diff.iter_all_changes() {
@@ -236,6 +242,7 @@ fn emphasize(old: &mut DiffLine, new: &mut DiffLine) {
         old_at += if change.tag() == ChangeTag::Insert { 0 } else { length };
         new_at += if change.tag() == ChangeTag::Delete { 0 } else { length };
     }
+    true
 }
 
 #[cfg(test)]

@@ -118,6 +118,7 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             let lines = std::iter::once("Its workspace is deleted.".to_owned()).chain(force.then_some(loss)).collect();
             confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force })));
         }
+        Intent::EditGoal => forms::open_goal(model, run),
         Intent::Fork => return forms::open_fork(model, run),
         Intent::Compare => {
             let rivals = rank_rivals(run, model.runs.values());

@@ -5,7 +5,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use super::{Effect, Purpose, dialogs};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order};
-use crate::run::{ApprovalMode, Assignment, Destination, Goal, RequestId, RuleScope, Run};
+use crate::run::{ApprovalMode, Assignment, Destination, Goal, GoalForm, RequestId, RuleScope, Run};
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
 use crate::tui::overlay::{Field, FieldName, Form, FormKind, Input, Overlay};
@@ -35,11 +35,39 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
         agent_field(model, ""),
         Field::text(FieldName::Model, ""),
         Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), ApprovalMode::default().name()),
-        Field::text(FieldName::Checks, ""),
-        Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1"),
-        Field::text(FieldName::Name, ""),
     ];
+    let rest = [Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1"), Field::text(FieldName::Name, "")];
+    let fields = fields.into_iter().chain(goal_fields(&Goal::default())).chain(rest).collect();
     open(model, Form::new(FormKind::NewRun, fields))
+}
+
+fn goal_fields(goal: &Goal) -> [Field; 6] {
+    [
+        Field::text(FieldName::Checks, &goal.checks.join("\n")),
+        Field::text(FieldName::Tests, goal.tests.as_deref().unwrap_or_default()),
+        Field::text(FieldName::Items, &goal.items.join("\n")),
+        Field::text(FieldName::Count, &goal.count.map(|count| count.to_string()).unwrap_or_default()),
+        Field::text(FieldName::Verify, goal.verify.as_deref().unwrap_or_default()),
+        Field::text(FieldName::Protect, &goal.protect.join("\n")),
+    ]
+}
+
+fn read_goal(form: &Form) -> Result<Goal> {
+    use FieldName::{Checks, Count, Items, Protect, Tests, Verify};
+    let [checks, tests, count, verify, protect] = [Checks, Tests, Count, Verify, Protect].map(|name| form.value(name));
+    GoalForm { checks, tests, items: form.optional(Items), verify, count, protect }.build()
+}
+
+pub fn open_goal(model: &mut Model, run: &Run) {
+    let goal = &run.assignment.goal;
+    // The form holds one check a line, so it would take such a script apart.
+    if goal.checks.iter().any(|check| check.contains('\n')) {
+        return model.warn(format!(
+            "A check of this run has several lines. Change the goal with `foredeck goal {}`.",
+            run.name()
+        ));
+    }
+    model.overlays.push(Overlay::Form(Form::new(FormKind::Goal(run.id), goal_fields(goal).into())));
 }
 
 pub fn open_fork(model: &mut Model, run: &Run) -> Vec<Effect> {
@@ -114,7 +142,6 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
     let (name, agent) = (form.value(FieldName::Name), form.value(FieldName::Agent));
     Ok(match form.kind {
         FormKind::NewRun => {
-            let checks = form.value(FieldName::Checks);
             let assignment = Assignment {
                 project: model.project.clone(),
                 name,
@@ -124,9 +151,7 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
                     .into_iter()
                     .find(|mode| mode.name() == form.value(FieldName::Approve))
                     .unwrap_or_default(),
-                goal: Goal {
-                    checks: checks.lines().filter(|line| !line.trim().is_empty()).map(str::to_owned).collect(),
-                },
+                goal: read_goal(form)?,
                 model: form.optional(FieldName::Model),
                 ..Assignment::default()
             };
@@ -138,6 +163,10 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
         }
         FormKind::Fork(run, at) => {
             Command::Fork { run, at, name, agent, instruction: form.optional(FieldName::Instruction) }
+        }
+        FormKind::Goal(run) => {
+            let unprotect = model.runs.get(&run).map(|run| run.assignment.goal.unprotect.clone()).unwrap_or_default();
+            Command::Steer { run, order: Order::SetGoal(Box::new(Goal { unprotect, ..read_goal(form)? })) }
         }
         FormKind::Always(request) => {
             let rules = form

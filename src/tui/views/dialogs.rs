@@ -141,6 +141,7 @@ fn draw_form(canvas: &mut Canvas<'_, '_>, form: &Form) -> Text {
         FormKind::NewRun => ("New run".to_owned(), "start"),
         FormKind::Fork(run, None) => (format!("Fork {} from its current files", name(run)), "fork"),
         FormKind::Fork(run, Some(step)) => (format!("Fork {} from step {step}", name(run)), "fork"),
+        FormKind::Goal(run) => (format!("The goal of {}", name(run)), "save"),
         FormKind::Always(request) => (format!("Approve {request} always"), "approve"),
         FormKind::Branch(run) => (format!("Accept {} as a commit", name(run)), "commit"),
     };
@@ -188,7 +189,11 @@ fn draw_form(canvas: &mut Canvas<'_, '_>, form: &Form) -> Text {
 fn draw_timeline(canvas: &mut Canvas<'_, '_>, timeline: &Timeline) -> Text {
     let model = canvas.model;
     let Some(run) = model.run() else { return Text::new() };
-    let area = canvas.dialog(&format!("Roll back {} to step {}", run.name(), timeline.target), 100, 26);
+    let area = canvas.dialog(
+        &format!("Roll back {} to step {}", run.name(), timeline.target),
+        100,
+        (run.last_step as usize * 2).clamp(14, 26),
+    );
     let wide = |area: Rect| Rect { x: area.x.saturating_sub(1), width: area.width + 2, ..area };
     let (steps, rest) = split_top(area, (usize::from(area.height) / 2).min(run.last_step as usize + 1));
     let (heading, rest) = split_top(rest, 1);

@@ -19,9 +19,10 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
     if let (Focus::Step, Some(entry)) = (model.focus, shown) {
         return draw_detail(canvas, area, entry);
     }
-    let (list, detail) =
-        split_top(area, if shown.is_some() { usize::from(area.height).div_ceil(2) } else { usize::MAX });
-    let banner = banner(canvas, run, padded(list).width);
+    let banner = banner(canvas, run, padded(area).width);
+    // A short feed leaves the rest of its half to the detail.
+    let needed = (model.feed.steps.entries.len() + banner.len() + 1).max(8).min(usize::from(area.height).div_ceil(2));
+    let (list, detail) = split_top(area, if shown.is_some() { needed } else { usize::MAX });
     let (list, foot) = split_bottom(list, banner.len().min(usize::from(list.height) * 2 / 3));
     let used = draw_steps(canvas, list, run);
     canvas.lines(padded(Rect { y: list.y + used, ..foot }), banner);

@@ -2,43 +2,102 @@
 
 use ratatui::layout::Rect;
 
-use super::canvas::{Canvas, Text};
+use super::canvas::{Canvas, Text, split_top};
 use super::runs::bar;
-use crate::run::{PlanStatus, Run};
+use crate::run::{GoalRow, ItemState, PlanStatus, Run, Timestamp};
+use crate::text::{age, count, one_line};
+use crate::tui::intent::Intent;
+use crate::tui::keymap::Context;
 use crate::tui::theme::Role;
 
+const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+
 pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
-    let progress = run.progress();
-    let mut rows = canvas.labelled(canvas.span("Task  ", Role::Muted), &run.assignment.task, Role::Text, area.width);
-    rows.push(Text::new());
-    if let Some(label) = progress.label() {
-        rows.extend([
-            [bar(canvas, progress, 30), vec![canvas.span(format!(" {label}"), Role::Strong)]].concat(),
-            Text::new(),
-        ]);
-    }
-    rows.push(vec![canvas.span("VERIFIED by Foredeck", Role::Muted)]);
-    if run.assignment.goal.is_empty() {
-        rows.extend(canvas.wrapped("This run has no checks, so nothing is verified.", Role::Muted, area.width));
-    }
-    for (index, check) in run.assignment.goal.checks.iter().enumerate() {
-        let (mark, role, outcome) = match run.verdict.as_ref().and_then(|verdict| verdict.checks.get(index)) {
-            Some(result) if result.passed => ("✓ ", Role::Success, result.outcome.as_str()),
-            Some(result) => ("✗ ", Role::Failure, result.outcome.as_str()),
-            None => ("· ", Role::Muted, "not run yet"),
-        };
-        rows.extend(canvas.labelled(canvas.span(mark, role), &format!("{check}  ({outcome})"), Role::Text, area.width));
-    }
-    if !run.plan.is_empty() {
-        rows.extend([Text::new(), vec![canvas.span("CLAIMED by the agent's plan", Role::Muted)]]);
-    }
+    let figures = figures(canvas, run, area.width);
+    let (top, area) = split_top(area, figures.len());
+    canvas.lines(top, figures);
+
+    let (plan, items) = (plan(canvas, run, area.width), run.goal_rows());
+    let (offset, area) = canvas.viewport(area, plan.len() + items.len(), &canvas.model.tab_scroll);
+    let items =
+        items.iter().skip(offset.saturating_sub(plan.len())).take(area.height.into()).map(|row| item(canvas, row));
+    let rows: Vec<_> = plan.into_iter().skip(offset).chain(items).collect();
+    canvas.lines(area, rows);
+}
+
+fn figures(canvas: &Canvas<'_, '_>, run: &Run, columns: u16) -> Vec<Text> {
+    let (progress, now) = (run.progress(), canvas.model.now);
+    let cells = usize::from(columns / 2).min(40);
+    let mut rows = vec![vec![canvas.span(one_line(&run.assignment.task, 300), Role::Text)], Text::new()];
+    rows.extend(
+        progress
+            .label()
+            .map(|label| [bar(canvas, progress, cells), vec![canvas.span(format!(" {label}"), Role::Strong)]].concat()),
+    );
+    let Some(drift) = progress.drift() else {
+        let key = canvas.model.appearance.keymap.key(Context::Dashboard, Intent::EditGoal).unwrap_or_default();
+        rows.extend(canvas.wrapped(
+            &format!("This run has no goal, so nothing is verified. Press {key} to give it one.\n "),
+            Role::Muted,
+            columns,
+        ));
+        return rows;
+    };
+    let end = if run.phase.is_active() { now } else { run.since };
+    let rate = run.goal_rate(now).map(|rate| format!(", {rate:.1} a minute")).unwrap_or_default();
+    rows.push(vec![
+        canvas.span(history(run, end, cells, progress.target), Role::Success),
+        canvas.span(format!(" over {}{rate}", age(end.saturating_sub(run.created))), Role::Muted),
+    ]);
+    let facts = format!(
+        "claimed {} · drift {drift:+} · {} · {}\n ",
+        progress.claimed,
+        count(progress.duplicates, "duplicate"),
+        count(progress.false_completions, "false completion")
+    );
+    rows.extend(canvas.wrapped(&facts, Role::Muted, columns));
+    rows
+}
+
+/// The verified count from the run's start to `end`, one cell for each slice of time.
+fn history(run: &Run, end: Timestamp, cells: usize, target: usize) -> String {
+    let level = |cell: usize| {
+        let moment = run.created + end.saturating_sub(run.created) * (cell as u64 + 1) / cells as u64;
+        let verified =
+            run.goal_history().iter().take_while(|(at, _)| *at <= moment).last().map_or(0, |(_, verified)| *verified);
+        LEVELS[verified.min(target) * (LEVELS.len() - 1) / target.max(1)]
+    };
+    (0..cells).map(level).collect()
+}
+
+fn plan(canvas: &Canvas<'_, '_>, run: &Run, columns: u16) -> Vec<Text> {
+    let heading = |text: &str| vec![canvas.span(text, Role::Muted)];
+    let mut rows: Vec<_> = (!run.plan.is_empty()).then(|| heading("CLAIMED by the agent's plan")).into_iter().collect();
     for entry in &run.plan {
         let mark = match entry.status {
             PlanStatus::Completed => "[x] ",
             PlanStatus::InProgress => "[>] ",
             PlanStatus::Pending => "[ ] ",
         };
-        rows.extend(canvas.labelled(canvas.span(mark, Role::Working), &entry.text, Role::Text, area.width));
+        rows.extend(canvas.labelled(canvas.span(mark, Role::Working), &entry.text, Role::Text, columns));
     }
-    canvas.scrolled(area, rows, &canvas.model.tab_scroll);
+    let tallies: Vec<_> = run.tallies().iter().map(|tally| tally.sentence()).collect();
+    rows.extend((!rows.is_empty()).then(Text::new));
+    rows.extend((!tallies.is_empty()).then(|| heading(&format!("VERIFIED by Foredeck: {}", tallies.join(", ")))));
+    rows
+}
+
+fn item(canvas: &Canvas<'_, '_>, row: &GoalRow<'_>) -> Text {
+    let (mark, role) = match row.state {
+        ItemState::Pending => ('·', Role::Muted),
+        ItemState::Attempted => ('●', Role::Working),
+        ItemState::Verified => ('✓', Role::Success),
+        ItemState::Rejected | ItemState::Regressed => ('✗', Role::Failure),
+    };
+    let reason = row.reason.as_ref().map(|reason| format!("  {}", one_line(reason, 200))).unwrap_or_default();
+    vec![
+        canvas.span(format!("{mark} {:<10}", row.state.name()), if row.stale { Role::Muted } else { role }),
+        canvas.span(one_line(row.text, 200), Role::Text),
+        canvas.span(format!("{}{reason}", if row.stale { "  (stale)" } else { "" }), Role::Muted),
+    ]
 }

@@ -17,7 +17,7 @@ use super::intent::Intent;
 use super::keymap::Context;
 use super::model::{Focus, Group, Model, Tab};
 use super::theme::Role;
-use crate::run::{Confinement, Run, State};
+use crate::run::{Confinement, Progress, Run, State};
 use crate::text::age;
 use canvas::{Canvas, Text, padded, row, split_bottom, split_left, split_top, width};
 
@@ -73,6 +73,10 @@ fn draw_header(canvas: &mut Canvas<'_, '_>, area: Rect) {
         let label = if runs == 1 && group == Group::NeedsYou { "needs you" } else { label };
         parts.extend((runs > 0).then(|| canvas.span(format!("{runs} {label}"), role)));
     }
+    let total: Progress = model.runs.values().filter(|run| Group::of(run) != Group::Done).map(Run::progress).sum();
+    parts.extend(
+        total.verified.map(|verified| canvas.span(format!("{verified}/{} verified", total.target), Role::Muted)),
+    );
     let cost = model.runs.values().filter_map(|run| run.usage.cost).reduce(|total, cost| total + cost);
     parts.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));
     let right = parts.into_iter().flat_map(|part| [canvas.span(" · ", Role::Muted), part]).skip(1).collect();
@@ -142,6 +146,16 @@ fn hints(canvas: &Canvas<'_, '_>, columns: u16) -> Text {
         _ if model.focus == Focus::Step => {
             (Context::Dashboard, vec![(Back, "back"), (Down, "scroll"), (RollBack, "roll back"), (Fork, "fork")])
         }
+        _ if model.tab == Tab::Goal => (
+            Context::Dashboard,
+            vec![
+                (EditGoal, "edit goal"),
+                (Down, "scroll"),
+                (NextTab, "next tab"),
+                (Message, "message"),
+                (Back, "back"),
+            ],
+        ),
         Some(State::Ready) => (
             Context::Dashboard,
             vec![

@@ -128,6 +128,8 @@ def make(move):
         properties = {"question_0": {"type": "string", "oneOf": [{"const": option} for option in move["options"]]},
                       "question_0_custom": {"type": "string"}}
         request("elicitation/create", mode="form", message=move["question"], requestedSchema={"properties": properties})
+    elif "tool" in move and move.get("background"):
+        threading.Thread(target=use_tool, args=(move,), daemon=True).start()
     elif "tool" in move:
         use_tool(move)
     elif "request" in move:
