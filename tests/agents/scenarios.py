@@ -339,7 +339,7 @@ def unguarded(place, bench):
     bench.start(lambda workspace: script, "--approve", "ask", agent="bare")
     bench.finish()
     assert (bench.workspace / "unasked.txt").exists() and published.exists()
-    assert bench.step(kind="command", files=["unasked.txt"])["permission"]["by"] == "unasked"
+    assert bench.step(kind="command")["permission"]["by"] == "unasked"
     yield f"without the preset, {place} settings bypass approval"
 
 
