@@ -145,6 +145,8 @@ pub enum Command {
     Trust,
     /// Pause all runs, end their processes and stop the supervisor
     Shutdown,
+    /// Print the notices of the bundled syntax definitions
+    Licences,
     #[command(hide = true)]
     Supervisor,
     #[command(hide = true)]

@@ -61,6 +61,7 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
         (Some(Command::Explain { command, approve }), _) => {
             policy::explain(&Folders::locate()?, command, approve, json)?
         }
+        (Some(Command::Licences), _) => output::raw(two_face::acknowledgement::listing().to_md().as_bytes()),
         (Some(Command::Shutdown), _) => session::shut_down(&folders()?, json).await?,
         (Some(Command::Run(arguments)), _) => return start::run(&folders()?, arguments, json).await,
         (Some(command), _) => return use_session(&mut Session::open(&folders()?, json).await?, command).await,
@@ -98,6 +99,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Compare { run } => inspect::compare(session, &run).await?,
         Command::Gc { dry_run } => upkeep::collect(session, dry_run).await?,
         Command::Run(_)
+        | Command::Licences
         | Command::Explain { .. }
         | Command::Shutdown
         | Command::Supervisor

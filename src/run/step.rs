@@ -161,6 +161,11 @@ impl Step {
         }
         if self.shared_until.is_some() {
             remarks.push("shared checkpoint".to_owned());
+        } else if (self.kind, self.status) == (StepKind::Edit, StepStatus::Ok)
+            && self.checkpoint.is_some()
+            && self.change.is_none()
+        {
+            remarks.push("no diff".to_owned());
         }
         remarks
     }

@@ -22,6 +22,8 @@ const SILENCE_MILLISECONDS: u64 = 10 * 60 * 1000;
 pub enum Observation<'a> {
     /// An action that ran to its end.
     Action { action: &'a Action, failed: bool, output: &'a str, changed_files: bool },
+    /// The agent began a tool call. Its result may be observed much later, once its files are saved.
+    Call,
     /// A whole message, not a streamed piece of one.
     AgentMessage,
     /// The user spoke, or let a held run continue. The watchdog's own nudges are not this.
@@ -71,6 +73,10 @@ impl Watchdog {
         match observation {
             Observation::UserMessage => {
                 *self = Self::default();
+                None
+            }
+            Observation::Call => {
+                self.idle_messages = 0;
                 None
             }
             Observation::AgentMessage => {

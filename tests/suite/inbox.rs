@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{World, assert_contains, read};
+use crate::support::{World, assert_contains, eventually, read};
 
 #[test]
 fn edits_go_ahead_and_a_command_asks_with_its_exact_text() {
@@ -40,13 +40,13 @@ fn edits_go_ahead_and_a_command_asks_with_its_exact_text() {
 #[test]
 fn an_edit_asks_with_its_diff_when_it_could_not_be_undone_or_the_mode_says_so() {
     let world = World::new();
-    world.shell("ln -s ../home outside");
+    world.shell(&format!("ln -s {}/home outside", world.root.display()));
     for (name, path, flags, reason) in [
         ("mode", "notes.txt", &["--approve", "ask"][..], "every change"),
         ("git", ".git/config", &[], ".git/config"),
         ("ignored", "build/out.txt", &[], "do not cover"),
         ("settings", ".claude/settings.json", &[], "settings"),
-        ("link", "../../../../../home/x", &[], "outside the workspace"),
+        ("link", "outside/x", &[], "outside the workspace"),
     ] {
         world.start(name, json!([[{"edit": path, "text": "changed\n"}]]), flags);
         let request = world.request(name);
@@ -108,4 +108,21 @@ fn an_agent_cannot_approve_itself() {
     world.finish("rogue", json!([{"run": format!("cd {} && foredeck approve {id}", world.project.display())}]));
     assert_contains(world.log("rogue")[0]["text"].as_str().unwrap(), "an agent cannot decide");
     assert_eq!(world.request_id("asker"), id);
+}
+
+#[test]
+fn an_answer_that_comes_after_the_turn_has_ended_arrives_as_a_message() {
+    let world = World::new();
+    let ask = json!({"tool": "ask_user", "background": true, "arguments": {"question": "Which delimiter?"}});
+    world.start("a", json!([[ask, {"await": world.gate("asked")}], [{"say": "Tab it is."}]]), &[]);
+    let id = world.request_id("a");
+    world.open_gate("asked");
+    let told = eventually("the tool's reply", || {
+        world.heard("a").iter().find_map(|message| message.get("tool_result").cloned())
+    });
+    assert_contains(told.as_str().unwrap(), "pending");
+    assert_eq!(world.show("a")["state"], "waiting");
+    world.ok(&["answer", &id, "tab"]);
+    world.settles("a", "ready");
+    assert_contains(&world.prompts("a")[1], "The user answered: tab");
 }

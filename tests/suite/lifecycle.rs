@@ -164,3 +164,13 @@ fn a_client_of_another_version_is_told_what_to_do() {
         assert_contains(frame["reply"]["result"]["Err"]["remedy"].as_str().unwrap(), "foredeck shutdown");
     }
 }
+
+#[test]
+fn the_supervisor_exits_by_itself_once_nothing_is_at_work() {
+    let world = World::new();
+    world.finish("a", json!([{"say": "Done."}]));
+    let (agent, supervisor) = (world.heard("a")[0]["pid"].to_string(), world.supervisor_pid());
+    std::thread::sleep(std::time::Duration::from_secs(20));
+    eventually("both to exit", || (!is_alive(&supervisor) && !is_alive(&agent)).then_some(()));
+    assert_eq!(world.show("a")["state"], "ready");
+}

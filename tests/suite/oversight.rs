@@ -143,3 +143,12 @@ fn coming_back_to_a_run_gives_a_digest() {
     world.settles("a", "ready");
     Terminal::open(&world, &[]).sees("Since you last looked: 2 steps, 1 file changed");
 }
+
+#[test]
+fn narration_between_calls_that_never_ask_is_not_idle_talk() {
+    let world = World::new();
+    let round =
+        |round: usize| [json!({"say": "Next."}), json!({"edit": format!("{round}.txt"), "text": "x", "ask": false})];
+    world.finish("a", (0..300).flat_map(round).collect());
+    assert_eq!((world.prompts("a").len(), &world.show("a")["changes"]["files"]), (1, &json!(300)));
+}

@@ -103,3 +103,20 @@ fn a_message_wakes_a_run_that_is_ready() {
     world.settles("a", "ready");
     assert!(world.workspace("a").join("more.txt").exists());
 }
+
+#[test]
+fn following_the_log_ends_with_each_step_in_its_last_form() {
+    let world = World::new();
+    world.start("a", json!([[slow_command(&world), {"say": "All done, at some length."}]]), &["--approve", "all"]);
+    slow_pid(&world);
+    let mut follower =
+        world.command(&["log", "a", "--follow", "--json"]).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut latest = std::collections::BTreeMap::new();
+    for line in std::io::BufRead::lines(std::io::BufReader::new(follower.stdout.take().unwrap())) {
+        let step: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        latest.insert(step["step"].as_u64(), step);
+        world.open_gate("slow");
+    }
+    assert!(follower.wait().unwrap().success());
+    assert_eq!(latest.into_values().collect::<Vec<_>>(), world.log("a"));
+}

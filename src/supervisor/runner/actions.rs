@@ -9,6 +9,7 @@ use crate::run::{
     Action, ActionKind, Conversation, Event, FileEffect, Permission, Speaker, Step, StepKind, StepNumber, StepStatus,
 };
 use crate::text::one_line;
+use crate::watchdog::Observation;
 
 const MESSAGE_SUMMARY: usize = 200;
 
@@ -84,6 +85,12 @@ impl Runner {
         }
     }
 
+    fn note_call(&mut self) {
+        self.end_speech();
+        self.note_initiative();
+        self.oversight.observe(Observation::Call);
+    }
+
     pub(super) fn hear_text(&mut self, text: &str) {
         let (number, mut opening) = match self.speech.take() {
             Some(speech) => speech,
@@ -109,7 +116,7 @@ impl Runner {
     pub(super) fn end_speech(&mut self) {
         if let Some((number, _)) = self.speech.take() {
             self.recorder.change_step(number, |step| step.status = StepStatus::Ok);
-            self.oversight.observe(crate::watchdog::Observation::AgentMessage);
+            self.oversight.observe(Observation::AgentMessage);
         }
     }
 
@@ -118,13 +125,11 @@ impl Runner {
         let number = match self.calls.get(&call.id) {
             Some(&number) => number,
             None if call.is_housekeeping => {
-                self.end_speech();
-                self.note_initiative();
+                self.note_call();
                 return None;
             }
             None => {
-                self.end_speech();
-                self.note_initiative();
+                self.note_call();
                 let number = self
                     .recorder
                     .add_step(Step { is_call: true, ..Step::new(call.action.kind.into(), StepStatus::Running, "") });

@@ -98,7 +98,13 @@ impl Runner {
             proposed_rules: ruling.proposed_rules,
             command: joined(|proposal| proposal.call.action.command.clone()),
             folder: joined(|proposal| proposal.call.action.folder.clone()),
-            arguments: joined(|proposal| proposal.arguments.clone()),
+            arguments: joined(|proposal| {
+                // With nothing else to show, the whole title stands in: the summary may have cut it.
+                let action = &proposal.call.action;
+                let title =
+                    Some(action.title.clone()).filter(|_| action.command.is_none() && proposal.changes.is_empty());
+                proposal.arguments.clone().or(title)
+            }),
             changes: proposals.into_iter().flat_map(|proposal| proposal.changes).collect(),
         };
         let id = self.open_request(first, summaries.join("; "), RequestDetail::Approval(approval));

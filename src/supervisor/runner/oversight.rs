@@ -44,6 +44,9 @@ impl Oversight {
         if matches!(observation, Observation::UserMessage) {
             (self.finding, self.last_heard) = (None, Instant::now());
         }
+        if matches!(observation, Observation::Call) {
+            self.finding.take_if(|finding| finding.pattern == Pattern::TalkWithoutWork);
+        }
         let finding = self.watchdog.observe(observation);
         // Within one batch of steps, the agent has had no chance to heed a nudge.
         self.finding = self.finding.take().or(finding);

@@ -39,7 +39,7 @@ impl Recorder {
         self.pending.push((at, event));
     }
 
-    pub fn open_steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
+    pub fn open_steps(&self) -> impl Iterator<Item = &Step> {
         self.open.values()
     }
 
