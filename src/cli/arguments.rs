@@ -194,6 +194,9 @@ pub struct RunArguments {
     /// Let it write only to its workspace, a temporary folder and the listed caches (Linux)
     #[arg(long)]
     pub sandbox: bool,
+    /// Go ahead even if the git repository is your whole home folder
+    #[arg(long)]
+    pub whole_home: bool,
     /// Wait for the run, as `foredeck wait` does
     #[arg(long)]
     pub wait: bool,

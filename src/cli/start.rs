@@ -22,6 +22,7 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
         from: arguments.from,
         budget: Budget { steps: arguments.max_steps, minutes: arguments.max_minutes, cost: arguments.max_cost },
         sandbox: arguments.sandbox,
+        whole_home: arguments.whole_home,
         ..Assignment::default()
     };
     assignment.check()?;

@@ -109,6 +109,8 @@ pub struct Assignment {
     pub from: Option<String>,
     pub budget: Budget,
     pub sandbox: bool,
+    /// The user has confirmed that the project is their whole home folder.
+    pub whole_home: bool,
     pub fork: Option<Fork>,
     /// The name that the attempts at one task share.
     pub attempts: Option<String>,

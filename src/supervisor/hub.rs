@@ -15,7 +15,7 @@ use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::protocol::{Client, Reply};
 use crate::run::{RequestId, Run, RunId};
-use crate::workspace::Store;
+use crate::workspace::{Effort, Store};
 
 pub struct Hub {
     pub folders: Folders,
@@ -37,7 +37,7 @@ pub struct Hub {
 
 #[derive(Default)]
 struct Runners {
-    inboxes: HashMap<RunId, mpsc::UnboundedSender<Input>>,
+    inboxes: HashMap<RunId, (mpsc::UnboundedSender<Input>, Arc<Effort>)>,
     are_stopping: bool,
 }
 
@@ -107,12 +107,16 @@ impl Hub {
         let mut runners = lock(&self.runners);
         let is_refused = runners.are_stopping && !matches!(job, Job::Stop);
         if !is_refused {
-            runners.inboxes.retain(|_, inbox| !inbox.is_closed());
-            let inbox = runners.inboxes.entry(run).or_insert_with(|| {
-                let (inbox, inputs) = mpsc::unbounded_channel();
-                tokio::spawn(Runner::serve(Arc::clone(self), run, inputs));
-                inbox
+            runners.inboxes.retain(|_, (inbox, _)| !inbox.is_closed());
+            let (inbox, effort) = runners.inboxes.entry(run).or_insert_with(|| {
+                let ((inbox, inputs), effort) = (mpsc::unbounded_channel(), Arc::<Effort>::default());
+                tokio::spawn(Runner::serve(Arc::clone(self), run, inputs, Arc::clone(&effort)));
+                (inbox, effort)
             });
+            if job.stops_work() {
+                // The task may be busy copying a large project, and would not see the job until it is done.
+                effort.set_cancelled(true);
+            }
             let _ = inbox.send(Input { job, environment, reply });
         }
         async move {

@@ -12,7 +12,7 @@ use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking, now};
 use crate::protocol::{Reply, expect_reply};
 use crate::run::{Assignment, Event, Feed, Fork, Run, RunId, StepNumber};
-use crate::workspace::{Git, unknown_revision};
+use crate::workspace::{Git, measure, unknown_revision};
 
 const MOST_ATTEMPTS: usize = 20;
 
@@ -32,20 +32,19 @@ pub async fn start(
         };
     }
     Profile::find(&assignment.agent, &settings)?;
-    let (git, state, wanted) = (Git::new(&environment), hub.folders.state.clone(), assignment.clone());
+    let (git, wanted) = (Git::new(&environment), assignment.clone());
     let home = environment.get("HOME").and_then(|home| std::fs::canonicalize(home).ok());
     assignment.project = blocking(move || {
         let project = git.find_project(&wanted.project)?;
         if let Some(revision) = wanted.from.filter(|revision| git.commit(&project, revision).is_none()) {
             return Err(unknown_revision(&revision));
         }
-        if home.as_ref() == Some(&project) {
-            let cause = format!("the git repository here is your whole home folder, {}", project.display());
-            return Err(Problem::new(cause, "Nothing was copied. Run `git init` in the project's own folder."));
-        }
-        if state.starts_with(&project) && git.run(&project, &["check-ignore".as_ref(), state.as_os_str()]).is_err() {
-            let cause = format!("Foredeck's own folder, {}, is inside the project", state.display());
-            return Err(Problem::new(cause, "Set FOREDECK_HOME to a folder outside it."));
+        if home.as_ref() == Some(&project) && !wanted.whole_home {
+            let (files, bytes) = measure(&git, &project)?;
+            let size = format!("{}, {}", crate::text::count(files, "file"), crate::text::size(bytes));
+            let cause = format!("the git repository here is your whole home folder, {} ({size})", project.display());
+            let remedy = "Nothing was copied. Do you mean that? Then use `foredeck run --whole-home`; if not, run `git init` in the project's own folder.";
+            return Err(Problem::new(cause, remedy));
         }
         Ok(project)
     })

@@ -12,6 +12,7 @@ use crate::problem::{Problem, Result};
 const THEMES: &[(&str, &str)] =
     &[("default", include_str!("../../themes/default.toml")), ("light", include_str!("../../themes/light.toml"))];
 const KEYMAPS: &[(&str, &str)] = &[("default", include_str!("../../keymaps/default.toml"))];
+const SETTLING: std::time::Duration = std::time::Duration::from_millis(150);
 const DEEPEST_INHERITANCE: usize = 8;
 
 #[derive(Clone, Debug)]
@@ -57,13 +58,20 @@ impl Appearance {
 
     /// Sends a new appearance whenever a settings file is saved. Without a watcher, changes need a restart.
     pub fn watch(folders: &Folders, messages: UnboundedSender<Message>) -> Option<RecommendedWatcher> {
-        let own = folders.clone();
+        let (own, (saved, saves)) = (folders.clone(), std::sync::mpsc::channel());
+        std::thread::spawn(move || {
+            while saves.recv().is_ok() {
+                // Saving in place first empties the file, and an empty file would pass for a good one.
+                while saves.recv_timeout(SETTLING).is_ok() {}
+                let _ = messages
+                    .send(Message::Restyled(Settings::load(&own).and_then(|settings| Self::load(&own, &settings))));
+            }
+        });
         let reload = move |event: notify::Result<notify::Event>| {
             if event.is_ok_and(|event| {
                 event.paths.iter().any(|path| path.extension().is_some_and(|extension| extension == "toml"))
             }) {
-                let _ = messages
-                    .send(Message::Restyled(Settings::load(&own).and_then(|settings| Self::load(&own, &settings))));
+                let _ = saved.send(());
             }
         };
         let mut watcher =

@@ -1,6 +1,8 @@
 //! Making a workspace from the user's checkout, which is only read.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::coverage::Known;
@@ -9,7 +11,7 @@ use super::scan::{Findings, Place, ScanRules, Scanner};
 use super::select::graft;
 use super::tree::{Difference, Node, Scope, compare};
 use super::write::{self, Blobs, Flush};
-use super::{Base, Checkpoint, Workspace};
+use super::{Base, Checkpoint, Effort, Git, Workspace};
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::{CheckpointId, Head, ObjectId};
 
@@ -58,30 +60,41 @@ impl Workspace {
     }
 
     /// Copies the checkout as it is, or the revision `from`, and takes checkpoint 0.
-    pub fn create(&mut self, from: Option<&str>) -> Result<Head> {
+    pub fn create(&mut self, from: Option<&str>, effort: &Effort) -> Result<Head> {
         self.make_empty()?;
         match from {
             Some(revision) => self.copy_revision(revision)?,
-            None => self.copy_checkout()?,
+            None => self.copy_checkout(effort)?,
         }
-        let (tree, findings) = self.scan(None)?;
+        effort.begin_pass("checked");
+        let (tree, findings) = self.scan(None, effort)?;
         let head = GitHead::read(&self.top);
         let base = Base { tree, commit: head.commit.clone() };
         self.save(&Checkpoint { tree, base, head, left_out: findings.left_out })
     }
 
-    pub(super) fn scan_checkout(&self, base: Option<ObjectId>) -> Result<(ObjectId, Findings)> {
+    pub(super) fn scan_checkout(&self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, Findings)> {
         let base = base.map(|base| Known::of_tree(&self.store, base)).transpose()?;
-        let place = Place::Checkout { global_excludes: self.git.global_excludes(&self.checkout) };
-        let rules = ScanRules { store: &self.store, git: &self.git, limits: self.limits, base: base.as_ref(), place };
+        let place =
+            Place::Checkout { global_excludes: self.git.global_excludes(&self.checkout), state: self.state.clone() };
+        let rules =
+            ScanRules { store: &self.store, git: &self.git, limits: self.limits, base: base.as_ref(), place, effort };
         Scanner::default().scan(&self.checkout, &rules)
     }
 
-    fn copy_checkout(&self) -> Result<()> {
-        let (tree, findings) = self.scan_checkout(None)?;
+    fn copy_checkout(&self, effort: &Effort) -> Result<()> {
+        effort.begin_pass("read");
+        let (tree, findings) = self.scan_checkout(None, effort)?;
         let mut files = compare(&self.store, None, Some(tree), Scope::Everything)?;
         files.retain(|file| file.after != Some(Node::Omitted));
-        write::apply(&self.top, &files, Blobs { store: &self.store, unsaved_in: &self.checkout }, Flush::Never)?;
+        effort.begin_pass("written");
+        write::apply_watched(
+            &self.top,
+            &files,
+            Blobs { store: &self.store, unsaved_in: &self.checkout },
+            Flush::Never,
+            effort,
+        )?;
         let forbidden = self.user_folders()?;
         for path in findings.repositories.iter().map(|path| path.as_path()).chain([Path::new("")]) {
             repository::copy(&self.git, &below(&self.checkout, path), &below(&self.top, path), &forbidden)?;
@@ -113,4 +126,13 @@ fn below(top: &Path, path: &Path) -> PathBuf {
 
 pub fn unknown_revision(revision: &str) -> Problem {
     Problem::new(format!("`{revision}` is not a commit of this project"), "Give a branch, a tag or a commit id.")
+}
+
+/// How many files a run would copy, and their bytes.
+pub fn measure(git: &Git, project: &Path) -> Result<(usize, u64)> {
+    let listing = git.run(project, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
+    let files = listing.split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    let sizes =
+        files.filter_map(|name| project.join(OsStr::from_bytes(name)).symlink_metadata().ok()).map(|file| file.len());
+    Ok(sizes.fold((0, 0), |(files, bytes), size| (files + 1, bytes + size)))
 }

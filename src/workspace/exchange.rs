@@ -9,7 +9,7 @@ use super::restore::Restoration;
 use super::select::{Direction, graft, select};
 use super::tree::{Difference, Node, Scope, compare, lookup};
 use super::write::{self, Blobs, Flush};
-use super::{Base, Workspace, accept_marker};
+use super::{Base, Effort, Workspace, accept_marker};
 use crate::problem::{Problem, Result};
 use crate::run::{Bytes, FileEffect, FilePath, Head, ObjectId, Pick};
 
@@ -141,7 +141,7 @@ impl Workspace {
     /// Merges the checkout's newer changes into the workspace, and makes the checkout the base.
     pub fn sync(&mut self, now: Head) -> Result<(Head, Vec<Conflict>)> {
         self.require_checkout()?;
-        let (tree, _) = self.scan_checkout(Some(now.base))?;
+        let (tree, _) = self.scan_checkout(Some(now.base), &Effort::default())?;
         let changes = compare(&self.store, Some(now.base), Some(tree), Scope::Offered)?;
         let Merge { mut writes, conflicts } = Merge::plan(&self.store, &changes, &self.top)?;
         let mut copies = Vec::new();

@@ -9,6 +9,7 @@ mod cleanup;
 mod collisions;
 mod coverage;
 mod create;
+mod effort;
 mod exchange;
 mod git;
 mod history;
@@ -34,7 +35,8 @@ use serde::{Deserialize, Serialize};
 pub use branch::BranchRequest;
 pub use cleanup::{disk_use, sweep};
 pub use collisions::find_collisions;
-pub use create::unknown_revision;
+pub use create::{measure, unknown_revision};
+pub use effort::Effort;
 pub use exchange::{Landed, SIDE_COPY};
 pub use git::Git;
 pub use history::{History, Span};
@@ -70,6 +72,7 @@ struct Base {
 pub struct Workspace {
     top: PathBuf,
     checkout: PathBuf,
+    state: PathBuf,
     store: Arc<Store>,
     pub git: Git,
     pub limits: Limits,
@@ -79,10 +82,10 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    /// `top` must lie two levels below a folder that is the run's own.
-    pub fn new(top: PathBuf, checkout: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
+    /// `top` must lie two levels below a folder that is the run's own. Nothing in `state` is ever copied.
+    pub fn new(top: PathBuf, checkout: PathBuf, state: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
         let (scanner, counter) = (Scanner::default(), LineCounter::default());
-        Self { top, checkout, store, git, limits, scanner, base_paths: None, counter }
+        Self { top, checkout, state, store, git, limits, scanner, base_paths: None, counter }
     }
 
     fn load(&self, id: CheckpointId) -> Result<Checkpoint> {
@@ -100,7 +103,7 @@ impl Workspace {
         })
     }
 
-    fn scan(&mut self, base: Option<ObjectId>) -> Result<(ObjectId, Findings)> {
+    fn scan(&mut self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, Findings)> {
         if !self.top.is_dir() {
             let cause = format!("the workspace {} is gone", self.top.display());
             return Err(Problem::new(
@@ -112,13 +115,19 @@ impl Workspace {
             self.base_paths = base.map(|id| Known::of_tree(&self.store, id).map(|known| (id, known))).transpose()?;
         }
         let base = self.base_paths.as_ref().map(|(_, known)| known);
-        let rules =
-            ScanRules { store: &self.store, git: &self.git, limits: self.limits, base, place: Place::Workspace };
+        let rules = ScanRules {
+            store: &self.store,
+            git: &self.git,
+            limits: self.limits,
+            base,
+            place: Place::Workspace,
+            effort,
+        };
         self.scanner.scan(&self.top, &rules)
     }
 
     fn checkpoint_on(&mut self, base: Base) -> Result<Head> {
-        let (tree, findings) = self.scan(Some(base.tree))?;
+        let (tree, findings) = self.scan(Some(base.tree), &Effort::default())?;
         self.save(&Checkpoint { tree, base, head: GitHead::read(&self.top), left_out: findings.left_out })
     }
 

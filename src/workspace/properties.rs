@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::{Git, History, Span, Store, Workspace};
+use super::{Effort, Git, History, Span, Store, Workspace};
 use crate::config::Limits;
 use crate::process::Environment;
 
@@ -60,7 +60,17 @@ fn scratch() -> (tempfile::TempDir, Workspace) {
     git.run(&root, &["init", "--quiet", "project"]).unwrap();
     git.run(&root.join("project"), &["config", "core.autocrlf", "true"]).unwrap();
     let store = Arc::new(Store::new(root.join("store")));
-    (folder, Workspace::new(root.join("run/workspace/project"), root.join("project"), store, git, Limits::default()))
+    (
+        folder,
+        Workspace::new(
+            root.join("run/workspace/project"),
+            root.join("project"),
+            root.join("run"),
+            store,
+            git,
+            Limits::default(),
+        ),
+    )
 }
 
 /// Puts a random thing, or nothing, at a random path, on disk and in the model.
@@ -115,7 +125,7 @@ fn random_operations_and_rollbacks_always_match_the_model() {
     for seed in seeds() {
         let (mut random, mut model, (_folder, mut workspace)) = (Rng::with_seed(seed), Model::new(), scratch());
         (0..10).for_each(|_| mutate(&mut random, &workspace.checkout, &mut model));
-        let (original, mut head) = (model.clone(), workspace.create(None).unwrap());
+        let (original, mut head) = (model.clone(), workspace.create(None, &Effort::default()).unwrap());
         let mut history = vec![(head.checkpoint, model.clone())];
         for step in 0..30 {
             if random.u8(..3) == 0 {
@@ -178,7 +188,7 @@ fn accepting_any_subset_of_hunks_changes_no_other_byte_and_undo_restores_all() {
         let [theirs, ours] = [&workspace.checkout, &workspace.top].map(|top| top.join("file.txt"));
         fs::write(&theirs, text(&|_| false)).unwrap();
         fs::write(workspace.checkout.join("other.txt"), "untouched").unwrap();
-        let (original, start) = (on_disk(&workspace.checkout), workspace.create(None).unwrap());
+        let (original, start) = (on_disk(&workspace.checkout), workspace.create(None, &Effort::default()).unwrap());
         fs::write(&ours, text(&|_| true)).unwrap();
         fs::write(workspace.top.join("other.txt"), "not picked").unwrap();
         let mut head = workspace.checkpoint(start).unwrap().0;

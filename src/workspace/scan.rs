@@ -15,6 +15,7 @@ use rayon::{ThreadPool, ThreadPoolBuildError, ThreadPoolBuilder};
 use rustix::fs::{Mode, OFlags};
 
 use super::coverage::{IgnoreFiles, IgnoreRules, Index, Known, Stamp};
+use super::effort::Effort;
 use super::git::Git;
 use super::store::{Store, copy_hashing};
 use super::tree::{Entry, Node, Tree};
@@ -41,12 +42,15 @@ pub struct ScanRules<'a> {
     pub limits: Limits,
     pub base: Option<&'a Known>,
     pub place: Place,
+    pub effort: &'a Effort,
 }
 
 pub enum Place {
     /// Ignored files are left out without a trace: they are not the agent's to see.
     Checkout {
         global_excludes: Option<PathBuf>,
+        /// Foredeck's own state, which may lie inside the checkout.
+        state: PathBuf,
     },
     Workspace,
 }
@@ -165,7 +169,7 @@ impl Walk<'_> {
             .flatten();
         if let Some(index) = &mut memory.index {
             index.refresh(self.rules.git, position.full, self.began);
-            if let Place::Checkout { global_excludes: Some(path) } = &self.rules.place {
+            if let Place::Checkout { global_excludes: Some(path), .. } = &self.rules.place {
                 ignore_files.push(path.clone());
             }
             ignore_files.push(index.excludes.clone());
@@ -217,7 +221,8 @@ impl Walk<'_> {
 
     fn entry(&self, position: Position<'_>, metadata: &Metadata, memory: &mut Option<Memory>) -> Result<Option<Entry>> {
         let mut ignored = position.inside_ignored && position.tracked.is_none() && position.base.is_none();
-        if ignored && matches!(self.rules.place, Place::Checkout { .. }) {
+        self.rules.effort.count_file()?;
+        if matches!(&self.rules.place, Place::Checkout { state, .. } if ignored || state == position.full) {
             return Ok(None);
         }
         let too_large = metadata.size() > self.rules.limits.ignored_bytes;

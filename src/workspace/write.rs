@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
+use super::effort::Effort;
 use super::scan::open_file;
 use super::store::{Store, copy_hashing, hash};
 use super::tree::{Difference, Node};
@@ -60,6 +61,16 @@ pub fn temporary_path(path: &Path) -> PathBuf {
 
 /// The differences must list a folder before what it holds. A folder is removed only if empty.
 pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, flush: Flush) -> Result<()> {
+    apply_watched(top, differences, blobs, flush, &Effort::default())
+}
+
+pub fn apply_watched(
+    top: &Path,
+    differences: &[Difference],
+    blobs: Blobs<'_>,
+    flush: Flush,
+    effort: &Effort,
+) -> Result<()> {
     let full = |difference: &Difference| top.join(difference.path.as_path());
     let is_folder = |node: Option<Node>| node.is_some_and(Node::is_folder);
     for difference in differences.iter().rev() {
@@ -83,7 +94,9 @@ pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, flush: Fl
         fs::create_dir(full(difference)).at("create", &full(difference))?;
     }
     differences.par_iter().try_for_each(|difference| match difference.after {
-        Some(node) if node.blob().is_some() => replace(&full(difference), &difference.path, node, blobs, flush),
+        Some(node) if node.blob().is_some() => {
+            effort.count_file().and_then(|()| replace(&full(difference), &difference.path, node, blobs, flush))
+        }
         _ => Ok(()),
     })?;
     // Last, because a read-only folder takes no files.

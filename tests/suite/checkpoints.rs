@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::support::terminal::Terminal;
 use crate::support::{World, all_files, assert_contains, eventually, files, read, write};
 
 pub fn commands(commands: &[&str]) -> Value {
@@ -345,8 +346,53 @@ fn no_agent_starts_without_a_sound_workspace() {
     world.agent("a", json!([]));
     world.shell("echo '*.txt filter=bigfiles' > .gitattributes; git config filter.bigfiles.clean no-such-program; git config filter.bigfiles.required true");
     assert_contains(world.fails(1, &["run", "task", "--agent", "a"]), "bigfiles");
-    world.shell("git init -q ../home");
-    let output = world.command(&["run", "task", "--agent", "a"]).current_dir(world.root.join("home")).output().unwrap();
-    assert_contains(String::from_utf8_lossy(&output.stderr), "your whole home folder");
     assert!(world.heard("a").is_empty());
+}
+
+#[test]
+fn a_home_folder_is_copied_only_after_its_size_was_shown_and_confirmed() {
+    let world = World::new();
+    world.agent("a", json!([]));
+    world.shell("git init -q ../home; head -c 2048 /dev/zero > ../home/photo.jpg");
+    let run = |flags: &[&str]| {
+        world
+            .command(&[&["run", "task", "--agent", "a"], flags].concat())
+            .current_dir(world.root.join("home"))
+            .output()
+            .unwrap()
+    };
+    let errors = String::from_utf8(run(&[]).stderr).unwrap();
+    assert_contains(&errors, "your whole home folder");
+    assert_contains(&errors, "(1 file, 2.0 KiB)");
+    assert!(!world.root.join("foredeck/state/stores").exists());
+    assert!(run(&["--whole-home", "--wait"]).status.success());
+}
+
+#[test]
+fn foredecks_own_state_is_never_copied_even_from_inside_the_project() {
+    let world = World::new();
+    world.agent("a", json!([]));
+    let script = "mkdir .fd; cp ../foredeck/config.toml .fd; export FOREDECK_HOME=$PWD/.fd; trap 'foredeck shutdown > /dev/null' EXIT
+        foredeck run task --agent a --wait > /dev/null; ls .fd/state/runs/1/workspace/shop/.fd";
+    assert_eq!(world.shell(script), "config.toml\n");
+}
+
+#[test]
+fn copying_a_huge_project_shows_progress_and_can_be_stopped() {
+    let world = World::new();
+    world.agent("a", json!([]));
+    world.shell("python3 -c 'import os\nfor n in range(100_000):\n n % 1000 or os.mkdir(f\"d{n // 1000}\"); open(f\"d{n // 1000}/{n}\", \"w\").write(str(n))'");
+    let mut terminal = Terminal::open(&world, &[]);
+    let mut run = world
+        .command(&["run", "task", "--agent", "a", "--name", "big"])
+        .stdout(std::process::Stdio::null())
+        .spawn()
+        .unwrap();
+    terminal.sees("paths read");
+    terminal.press("?", "DASHBOARD");
+    terminal.escape("DASHBOARD");
+    terminal.press("p", "PAUSED");
+    run.wait().unwrap();
+    assert!(world.heard("a").is_empty());
+    assert_contains(world.fails(1, &["rollback", "big", "--to", "0"]), "no workspace yet");
 }

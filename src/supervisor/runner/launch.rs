@@ -14,6 +14,8 @@ use crate::run::{Confinement, Event, Step, StepKind, StepStatus};
 /// Terminals, null devices and shared memory, which ordinary programs cannot do without.
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
 
+const PROGRESS_INTERVAL: std::time::Duration = std::time::Duration::from_millis(250);
+
 impl Runner {
     fn client_environment(&self) -> Result<&Environment> {
         self.environment
@@ -68,27 +70,32 @@ impl Runner {
     }
 
     pub(super) async fn make_workspace(&mut self) -> Result<()> {
-        if self.run().head.is_none() {
-            let assignment = self.run().assignment.clone();
-            self.recorder.record(Event::Activity(Some("Copying the project".to_owned())));
-            self.recorder.flush(Durability::Streamed).await?;
-            let (from, fork) = (assignment.from.clone(), assignment.fork.clone());
-            let source = match &fork {
-                Some(fork) => self.hub.run(fork.run).await?.assignment.workspace,
-                None => assignment.project.clone(),
-            };
-            let head = self
-                .in_workspace(move |workspace| match fork {
-                    Some(fork) => workspace.create_from(fork.checkpoint, &source),
-                    None => workspace.create(from.as_deref()),
-                })
-                .await;
-            self.recorder
-                .record(Event::Checkpoint(head.map_err(|problem| problem.during("the workspace could not be made"))?));
-            self.save().await?;
-            self.note_limits()?;
+        if self.run().head.is_some() {
+            return Ok(());
         }
-        Ok(())
+        let (assignment, effort) = (self.run().assignment.clone(), self.effort.clone());
+        let source = match &assignment.fork {
+            Some(fork) => self.hub.run(fork.run).await?.assignment.workspace,
+            None => assignment.project,
+        };
+        let creation = self.hand_to_workspace(move |workspace| match assignment.fork {
+            Some(fork) => workspace.create_from(fork.checkpoint, &source),
+            None => workspace.create(assignment.from.as_deref(), &effort),
+        });
+        let mut creation = std::pin::pin!(creation.await);
+        let head = loop {
+            match tokio::time::timeout(PROGRESS_INTERVAL, &mut creation).await {
+                Ok(head) => break head.map_err(|problem| problem.during("the workspace could not be made"))?,
+                Err(_) => self.recorder.record(Event::Activity(Some(self.effort.describe()))),
+            }
+            // A journal that cannot be written is reported once the copying has ended.
+            let _ = self.recorder.flush(Durability::Streamed).await;
+        };
+        self.recorder.record(Event::Checkpoint(head));
+        if !self.run().unsaved.is_empty() {
+            self.save().await?;
+        }
+        self.note_limits()
     }
 
     pub(super) async fn launch(&mut self) -> Result<()> {

@@ -39,7 +39,7 @@ use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Order, Reply, ToolUse};
 use crate::run::{Decision, Event, RequestId, RuleScope, Run, RunId, State, StepNumber};
-use crate::workspace::{Git, Workspace, accept_marker};
+use crate::workspace::{Effort, Git, Workspace, accept_marker};
 use actions::ActionStep;
 use agent::Link;
 use approvals::Asker;
@@ -98,7 +98,14 @@ pub enum Job {
     Stop,
 }
 
+impl Job {
+    pub fn stops_work(&self) -> bool {
+        matches!(self, Self::Stop | Self::Order(Order::Pause | Order::Discard { .. }))
+    }
+}
+
 pub struct Runner {
+    effort: Arc<Effort>,
     hub: Arc<Hub>,
     recorder: Recorder,
     workspace: Arc<Mutex<Workspace>>,
@@ -128,8 +135,8 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub async fn serve(hub: Arc<Hub>, id: RunId, mut inputs: mpsc::UnboundedReceiver<Input>) {
-        match Self::load(Arc::clone(&hub), id).await {
+    pub async fn serve(hub: Arc<Hub>, id: RunId, mut inputs: mpsc::UnboundedReceiver<Input>, effort: Arc<Effort>) {
+        match Self::load(Arc::clone(&hub), id, effort).await {
             Ok(mut runner) => while !(runner.take_turn(&mut inputs).await && hub.retire(id, &inputs)) {},
             Err(problem) => {
                 inputs.close();
@@ -140,16 +147,24 @@ impl Runner {
         }
     }
 
-    async fn load(hub: Arc<Hub>, id: RunId) -> Result<Self> {
+    async fn load(hub: Arc<Hub>, id: RunId, effort: Arc<Effort>) -> Result<Self> {
         let run = hub.run(id).await?;
         // Broken settings stop a launch, which reads them again; they must not stop a pause or an accept.
         let settings = Settings::load(&hub.folders).unwrap_or_default();
         let (top, project) = (run.assignment.workspace.clone(), run.assignment.project.clone());
         let store = hub.store(&project);
-        let workspace = Workspace::new(top, project, store, Git::new(&Environment::current()), settings.checkpoints);
+        let workspace = Workspace::new(
+            top,
+            project,
+            hub.folders.state.clone(),
+            store,
+            Git::new(&Environment::current()),
+            settings.checkpoints,
+        );
         Ok(Self {
             recorder: Recorder::load(run, hub.journal.clone()).await?,
             hub,
+            effort,
             workspace: Arc::new(Mutex::new(workspace)),
             settings,
             environment: None,
@@ -187,11 +202,19 @@ impl Runner {
         &mut self,
         work: impl FnOnce(&mut Workspace) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.hand_to_workspace(work).await.await
+    }
+
+    /// Gives the work as a future of its own, so that the run can be changed while it is awaited.
+    async fn hand_to_workspace<T: Send + 'static, Work: FnOnce(&mut Workspace) -> Result<T> + Send + 'static>(
+        &mut self,
+        work: Work,
+    ) -> impl Future<Output = Result<T>> + use<T, Work> {
         if self.store_in_use.is_none() {
             self.store_in_use = Some(Arc::clone(&self.hub.sweeping).read_owned().await);
         }
         let workspace = Arc::clone(&self.workspace);
-        blocking(move || work(&mut workspace.lock().unwrap_or_else(PoisonError::into_inner))).await
+        blocking(move || work(&mut workspace.lock().unwrap_or_else(PoisonError::into_inner)))
     }
 
     /// Waits for one thing to happen and deals with it. Says whether the task may end.
@@ -288,6 +311,9 @@ impl Runner {
         if let Some(environment) = &environment {
             self.workspace.lock().unwrap_or_else(PoisonError::into_inner).git = Git::new(environment);
         }
+        if job.stops_work() {
+            self.effort.set_cancelled(false);
+        }
         let was_active = self.run().phase.is_active();
         let result = match job {
             Job::Tool { token, call } => return self.use_tool(&token, call, reply),
@@ -331,7 +357,8 @@ impl Runner {
         }
         // Before any wait in the queue, so that the run starts from the checkout as it was when asked.
         if let Err(problem) = self.make_workspace().await {
-            self.enter(State::Failed, Some(problem));
+            let failure = Some(problem).filter(|_| !self.effort.is_cancelled());
+            self.enter(if failure.is_some() { State::Failed } else { State::Paused }, failure);
             return Ok(());
         }
         if !self.take_slot() || self.do_verifiers_hold_agent() {
