@@ -76,6 +76,8 @@ pub enum Event {
         confinement: Confinement,
         caveats: Vec<String>,
     },
+    /// Verifiers began on these files, or what they wrote has been dealt with.
+    Verifying(Option<Head>),
     /// The user has looked at the feed up to this step.
     Seen(StepNumber),
     /// The workspace was deleted to free space, or made again from the newest checkpoint.

@@ -145,7 +145,7 @@ impl Collision {
         let other = self.with.as_deref().unwrap_or("your checkout");
         match self.same_lines {
             true => format!("{other} changes the same lines of {}", self.path),
-            false => format!("{other} changes other lines of {}", self.path),
+            false => format!("{other} also changes {}, without a conflict", self.path),
         }
     }
 }
@@ -177,7 +177,7 @@ pub fn comparison(runs: &[&Run], now: Timestamp) -> Vec<Vec<String>> {
             run.assignment.agent.clone(),
             run.state().to_string(),
             run.progress().label().unwrap_or_else(|| "no goal".to_owned()),
-            format!("{} {}", crate::text::count(run.unaccepted().files, "file"), run.unaccepted()),
+            run.unaccepted().to_string(),
             run.usage.cost.map_or("unknown".to_owned(), |cost| format!("${cost:.2}")),
             crate::text::duration(run.worked_by(now)),
         ]

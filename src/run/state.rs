@@ -73,6 +73,10 @@ pub struct Run {
     pub usage: Usage,
     /// Oldest first.
     pub acceptances: Vec<Acceptance>,
+    /// The receipts of the accepts that were undone.
+    pub undone: Vec<ObjectId>,
+    /// While verifiers run: the files as the agent left them.
+    pub verifying: Option<Head>,
     /// Of the last time that the checkout was written.
     pub last_receipt: Option<ObjectId>,
     /// The checkpoint in which each file was marked as viewed.
@@ -137,7 +141,9 @@ impl Run {
                 self.acceptances.push(acceptance.clone());
             }
             Event::AcceptUndone { receipt } => {
-                self.acceptances.pop();
+                if let Some(Acceptance::Checkout { receipt }) = self.acceptances.pop() {
+                    self.undone.push(receipt);
+                }
                 self.last_receipt = receipt.or(self.last_receipt);
             }
             Event::Viewed { paths, checkpoint: Some(checkpoint) } => {
@@ -149,6 +155,7 @@ impl Run {
             Event::Limited { confinement, caveats } => {
                 (self.confinement, self.caveats) = (*confinement, caveats.clone())
             }
+            Event::Verifying(clean) => self.verifying = *clean,
             Event::Seen(step) => self.seen = self.seen.max(*step),
             Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
         }
@@ -202,11 +209,12 @@ impl Run {
             || is_fork_of(other, self)
     }
 
-    /// Whether a branch of the user's holds all of these files' changes.
-    pub fn is_in_branch(&self, tree: ObjectId) -> bool {
-        self.acceptances
-            .iter()
-            .any(|acceptance| matches!(acceptance, Acceptance::Branch { files, .. } if *files == Some(tree)))
+    /// The commit that was made of all of these files' changes.
+    pub fn commit_of(&self, tree: ObjectId) -> Option<&str> {
+        self.acceptances.iter().rev().find_map(|acceptance| match acceptance {
+            Acceptance::Branch { commit, files, .. } if *files == Some(tree) => Some(commit.as_str()),
+            _ => None,
+        })
     }
 
     pub fn unaccepted(&self) -> ChangeSize {

@@ -32,6 +32,7 @@ pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment:
     for run in hub.journal.runs(Some(project)).await?.0.into_iter().filter(|run| run.phase != State::Discarded) {
         checkpoints.extend(hub.journal.checkpoints(run.id).await?);
         checkpoints.extend(run.assignment.fork.map(|fork| fork.checkpoint));
+        receipts.extend(run.undone);
         receipts.extend(run.acceptances.into_iter().filter_map(|acceptance| match acceptance {
             Acceptance::Checkout { receipt } => Some(receipt),
             Acceptance::Branch { .. } => None,

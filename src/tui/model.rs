@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::appearance::Appearance;
 use super::diff::{Document, Options, Row, Slot};
-use super::overlay::Overlay;
+use super::overlay::{Form, Overlay};
 use crate::protocol::AgentOffer;
 use crate::run::{
     CheckpointId, Collision, Extent, Feed, FeedEntry, FilePath, Request, RequestId, ReviewFile, Run, RunId, State,
@@ -42,7 +42,9 @@ pub struct Model {
     /// The top one gets the keys.
     pub overlays: Vec<Overlay>,
     pub drafts: HashMap<RunId, String>,
-    pub task_draft: String,
+    pub request_drafts: HashMap<RequestId, String>,
+    pub note_draft: String,
+    pub form_drafts: Vec<Form>,
     pub comments: HashMap<RunId, Vec<Comment>>,
     pub notice: Option<Notice>,
     pub page: usize,
@@ -198,7 +200,9 @@ impl Model {
             last_serial: 0,
             overlays: Vec::new(),
             drafts: HashMap::new(),
-            task_draft: String::new(),
+            request_drafts: HashMap::new(),
+            note_draft: String::new(),
+            form_drafts: Vec::new(),
             comments: HashMap::new(),
             notice: None,
             page: 10,

@@ -22,17 +22,24 @@ pub enum Overlay {
     Menu(Menu),
 }
 
-/// Decision keys are ignored until this moment.
-#[derive(Clone, Copy, Debug)]
-pub struct Guard(pub Timestamp);
+/// While it is up, decision keys are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard {
+    Until(Timestamp),
+    /// Text was typed at it, so the key that opened it was probably the first letter of a sentence.
+    Tripped,
+}
 
 impl Guard {
     pub fn from(now: Timestamp) -> Self {
-        Self(now + GUARD_MILLISECONDS)
+        Self::Until(now + GUARD_MILLISECONDS)
     }
 
     pub fn is_up(self, now: Timestamp) -> bool {
-        now < self.0
+        match self {
+            Self::Until(end) => now < end,
+            Self::Tripped => true,
+        }
     }
 }
 
@@ -126,6 +133,8 @@ pub struct Form {
     pub focused: usize,
     pub problem: Option<String>,
     pub is_sent: bool,
+    /// Closing it then keeps it for the next time.
+    pub is_edited: bool,
 }
 
 pub struct Field {
@@ -185,7 +194,7 @@ impl Field {
 
 impl Form {
     pub fn new(kind: FormKind, fields: Vec<Field>) -> Self {
-        Self { kind, fields, focused: 0, problem: None, is_sent: false }
+        Self { kind, fields, focused: 0, problem: None, is_sent: false, is_edited: false }
     }
 
     pub fn value(&self, name: FieldName) -> String {
@@ -208,6 +217,7 @@ pub struct Timeline {
     pub asked: Option<StepNumber>,
     pub preview: Option<(StepNumber, Result<RollbackReport>)>,
     pub note: Editor,
+    pub is_writing: bool,
     pub guard: Guard,
 }
 

@@ -61,7 +61,8 @@ impl Workspace {
             Scratch { git, top: folder.path().to_owned(), blobs: Blobs { store: &self.store, unsaved_in: &self.top } };
         repository::copy(git, &self.checkout, &scratch.top, &self.user_folders()?)?;
         let start = self.load(now.checkpoint)?.base.commit;
-        scratch.stage(start.as_deref(), &files)?;
+        // All of the changes are always relative to the start; a part is added to what the branch has.
+        scratch.stage(tip.as_deref().filter(|_| !picks.is_empty()).or(start.as_deref()), &files)?;
         scratch.run(&["symbolic-ref", "HEAD", &reference])?;
         tip.or(start).map(|parent| scratch.run(&["update-ref", &reference, &parent])).transpose()?;
         scratch.commit(&git.hooks_folder(&self.checkout)?, &request.message)?;

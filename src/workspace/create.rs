@@ -13,7 +13,7 @@ use super::tree::{Difference, Node, Scope, compare};
 use super::write::{self, Blobs, Flush};
 use super::{Base, Checkpoint, Effort, Git, Workspace};
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{CheckpointId, Head, ObjectId};
+use crate::run::{CheckpointId, FilePath, Head, ObjectId};
 
 impl Workspace {
     fn make_empty(&self) -> Result<()> {
@@ -26,7 +26,8 @@ impl Workspace {
 
     /// Makes the workspace from a checkpoint, on that checkpoint's base. `source` is the workspace
     /// that it was taken in, which has the agent's commits and the files too large to save.
-    pub fn create_from(&mut self, checkpoint: CheckpointId, source: &Path) -> Result<Head> {
+    /// Also gives those of them that no longer exist as they were.
+    pub fn create_from(&mut self, checkpoint: CheckpointId, source: &Path) -> Result<(Head, Vec<FilePath>)> {
         let Checkpoint { tree, mut base, head, left_out } = self.load(checkpoint)?;
         self.make_empty()?;
         let mut files = compare(&self.store, None, Some(tree), Scope::Everything)?;
@@ -56,7 +57,7 @@ impl Workspace {
         // The commit may have gone with the source; the files are what matters.
         let _ = head.restore(&self.git, &self.top);
         repository::refresh_index(&self.git, &self.top)?;
-        self.checkpoint_on(base)
+        Ok((self.checkpoint_on(base)?, lost.into_iter().map(|file| file.path).collect()))
     }
 
     /// Copies the checkout as it is, or the revision `from`, and takes checkpoint 0.

@@ -9,7 +9,7 @@ use super::restore::Restoration;
 use super::select::{Direction, graft, select};
 use super::tree::{Difference, Node, Scope, compare, lookup};
 use super::write::{self, Blobs, Flush};
-use super::{Base, Effort, Workspace, accept_marker};
+use super::{Base, Checkpoint, Effort, Workspace, accept_marker};
 use crate::problem::{Problem, Result};
 use crate::run::{Bytes, FileEffect, FilePath, Head, ObjectId, Pick};
 
@@ -95,6 +95,64 @@ impl Workspace {
         self.land(now, base, &reversed, retreat, "Take your later edits out of those lines, then undo again.")
     }
 
+    /// The base that a checkpoint recorded, corrected where it would make accept do the wrong thing.
+    pub(super) fn base_after_rollback(
+        &self,
+        now: Head,
+        target: &Checkpoint,
+        skipped: &[FilePath],
+        undone: &[ObjectId],
+    ) -> Result<ObjectId> {
+        let mut base = target.base.tree;
+        // It may hold changes that have since been taken back out of the checkout.
+        for &receipt in undone {
+            let mut retreat = Vec::new();
+            for change in self.store.get_json::<Receipt>(receipt)?.accepted {
+                retreat.extend(
+                    Node::same(lookup(&self.store, base, &change.path)?, change.after).then(|| change.reversed()),
+                );
+            }
+            // A folder may hold more than that accept put into it.
+            base = graft(&self.store, base, &retreat.iter().filter_map(Difference::of_files).collect::<Vec<_>>())?;
+        }
+        // A file too large to roll back stays as it is, which must not read as a change by the run.
+        let mut kept = Vec::new();
+        for path in skipped {
+            let [then, then_base, present, present_base] =
+                [target.tree, base, now.files, now.base].map(|tree| lookup(&self.store, tree, path));
+            let (then, then_base, present) = (then?, then_base?, present?);
+            if [then, present].into_iter().flatten().all(|node| node.blob().is_some()) {
+                let was_untouched = then.is_some() && Node::same(then, then_base);
+                kept.push(Difference {
+                    path: path.clone(),
+                    before: then_base,
+                    after: if was_untouched { present } else { present_base? },
+                });
+            }
+        }
+        graft(&self.store, base, &kept)
+    }
+
+    /// Fails if the picks do not name changes in these files.
+    pub fn check_picks(&self, now: Head, picks: &[Pick]) -> Result<()> {
+        select(&self.store, now.base, now.files, picks, Direction::Reject).map(drop)
+    }
+
+    pub fn is_behind_checkout(&self, now: Head) -> Result<bool> {
+        self.require_checkout()?;
+        let (tree, _) = self.scan_checkout(Some(now.base), &Effort::default())?;
+        Ok(!compare(&self.store, Some(now.base), Some(tree), Scope::Offered)?.is_empty())
+    }
+
+    /// The changed files that only the workspace holds, because they are too large for checkpoints.
+    pub fn unsaved_changes(&self, now: Head) -> Result<Vec<String>> {
+        let files = changed_files(&self.store, now.base, now.files)?.into_iter();
+        Ok(files
+            .filter(|file| file.after.is_some_and(|node| !node.is_covered()))
+            .map(|file| file.path.to_string())
+            .collect())
+    }
+
     fn land(
         &mut self,
         now: Head,
@@ -178,7 +236,14 @@ impl Workspace {
 
     /// What would be lost with the workspace: changes that the checkout lacks, judged by content,
     /// and commits or stashes that are neither in these files nor in the user's repository.
-    pub fn unaccepted(&self, now: Head, in_branch: bool) -> Result<Vec<String>> {
+    pub fn unaccepted(&self, now: Head, commit: Option<&str>) -> Result<Vec<String>> {
+        // The commit that holds these files counts only while a ref of the user's still reaches it.
+        let is_reached = |commit| {
+            self.git
+                .run(&self.checkout, &["for-each-ref", "--count=1", "--contains", commit])
+                .is_ok_and(|refs| !refs.is_empty())
+        };
+        let in_branch = commit.is_some_and(is_reached);
         let changes = if in_branch { Vec::new() } else { changed_files(&self.store, now.base, now.files)? };
         let merge = Merge::plan(&self.store, &changes, &self.checkout)?;
         let writes = merge.writes.iter().filter_map(Difference::of_files).map(|write| write.path);

@@ -164,12 +164,19 @@ impl Workspace {
     }
 
     /// `now` must be a checkpoint of the files as they are, with nothing writing to them.
-    pub fn roll_back(&mut self, now: Head, target: CheckpointId) -> Result<(Head, RollbackReport)> {
+    /// `undone` are the receipts of accepts that were taken back.
+    pub fn roll_back(
+        &mut self,
+        now: Head,
+        target: CheckpointId,
+        undone: &[ObjectId],
+    ) -> Result<(Head, RollbackReport)> {
         let target = self.load(target)?;
         let (restoration, mut report) = self.plan_rollback(now, &target)?;
         restoration.carry_out(&self.store, &self.top)?;
         report.kept_branches = target.head.restore(&self.git, &self.top)?;
-        let head = self.checkpoint_on(target.base)?;
+        let tree = self.base_after_rollback(now, &target, &restoration.skipped, undone)?;
+        let head = self.checkpoint_on(Base { tree, ..target.base })?;
         // Paths that the old ignore rules bring into view were never in the plan, and stay.
         let remaining = Restoration::plan(&self.store, head.files, target.tree, Scope::Everything)?;
         let planned: std::collections::BTreeSet<_> =

@@ -130,7 +130,7 @@ fn random_operations_and_rollbacks_always_match_the_model() {
         for step in 0..30 {
             if random.u8(..3) == 0 {
                 let (target, then) = history[random.usize(..history.len())].clone();
-                (head, model) = (workspace.roll_back(head, target).unwrap().0, then);
+                (head, model) = (workspace.roll_back(head, target, &[]).unwrap().0, then);
             } else {
                 (0..random.usize(1..6)).for_each(|_| mutate(&mut random, &workspace.top, &mut model));
                 if step % 10 == 0 {

@@ -253,3 +253,73 @@ fn a_fork_starts_from_any_step_with_another_agent_and_the_same_base() {
     assert_eq!(read(&world.project.join("long.txt")), numbered(&[(3, "agent"), (20, "user")]));
     assert_eq!(["forked.txt", "new"].map(|name| world.project.join(name).exists()), [true, false]);
 }
+
+#[test]
+fn files_too_large_to_roll_back_are_never_taken_for_the_runs_changes() {
+    let world = World::new();
+    world.configure("[checkpoints]\nuntracked_bytes = 100");
+    world.shell("seq 500 > moved.bin; seq 600 > deleted.bin");
+    world.finish("a", commands(&["echo n > n.txt", "rm deleted.bin"]));
+    world.shell("mv moved.bin ..; seq 700 > mine.bin; foredeck sync a; mv ../moved.bin .; foredeck rollback a --to 1");
+    world.ok(&["accept", "a", "--branch", "x"]);
+    assert_eq!(world.shell("git diff --name-only main x"), "n.txt\n");
+    world.ok(&["accept", "a"]);
+    assert_eq!(world.shell("ls *.bin n.txt"), "deleted.bin\nmine.bin\nmoved.bin\nn.txt\n");
+}
+
+#[test]
+fn parts_add_up_on_a_branch_and_a_deleted_branch_holds_nothing() {
+    let world = world_with_edit(&[]);
+    for path in ["long.txt", "new"] {
+        world.ok(&["accept", "a", path, "--branch", "parts"]);
+    }
+    assert_eq!(world.shell("git diff --name-only main parts"), "long.txt\nnew/file.txt\n");
+    world.shell("foredeck accept a --branch whole; git branch -qD whole");
+    assert_contains(world.fails(1, &["discard", "a"]), "long.txt");
+}
+
+#[test]
+fn a_rollback_to_an_accept_that_was_undone_still_offers_its_changes() {
+    let world = world_with_edit(&[]);
+    world.shell(
+        "foredeck accept a; foredeck accept a --undo; foredeck gc; foredeck rollback a --to 3; foredeck accept a",
+    );
+    assert_eq!(
+        (read(&world.project.join("long.txt")), read(&world.project.join("new/file.txt"))),
+        (numbered(&[(3, "agent")]), "new\n".to_owned())
+    );
+}
+
+#[test]
+fn a_reject_or_sync_with_nothing_to_do_leaves_the_agent_alone() {
+    let world = World::new();
+    world.start("a", json!([[{"run": "git push"}]]), &[]);
+    let id = world.request_id("a");
+    world.fails(1, &["reject", "a", "nowhere.txt"]);
+    assert_contains(world.ok(&["sync", "a"]), "nothing newer");
+    assert_eq!(world.request_id("a"), id);
+}
+
+#[test]
+fn what_a_check_wrote_before_a_crash_is_not_accepted_and_a_stale_run_is_verified_again() {
+    let world = World::new();
+    let check = format!(
+        "test -f n.txt && echo junk > junk.txt && until test -e {}; do sleep 0.05; done",
+        world.gate("go").display()
+    );
+    world.start("a", json!([[{"edit": "n.txt", "text": "n"}]]), &["--check", &check]);
+    let workspace = world.workspace("a");
+    eventually("the check to write", || workspace.join("junk.txt").exists().then_some(()));
+    assert!(!world.ok(&["diff", "a"]).contains("junk"));
+    world.kill_supervisor();
+    world.open_gate("go");
+    world.ok(&["resume", "a"]);
+    world.settles("a", "ready");
+
+    write(&workspace.join("n.txt"), "by hand");
+    assert_contains(world.fails(1, &["accept", "a"]), "foredeck resume a");
+    world.ok(&["resume", "a"]);
+    world.settles("a", "ready");
+    world.ok(&["accept", "a"]);
+    assert_eq!(world.shell("git status --short"), "?? n.txt\n");
+}

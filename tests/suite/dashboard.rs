@@ -301,3 +301,33 @@ fn a_goal_is_set_in_the_form_shown_item_by_item_and_edited() {
     terminal.press("P", "bring back  a.txt");
     assert_eq!(world.json(&["fork", "make-files", "--at", "2"])["progress"]["verified"], 1);
 }
+
+#[test]
+fn a_sentence_typed_without_an_editor_destroys_nothing_and_answers_a_question() {
+    let world = World::new();
+    world.start(
+        "a",
+        json!([[{"edit": "n.txt", "text": "n"}, {"tool": "ask_user", "arguments": {"question": "What name?"}}]]),
+        &[],
+    );
+    world.request("a");
+    let mut terminal = Terminal::open(&world, &[]);
+    for sentence in ["Do not touch the tests", "use tabs"] {
+        terminal.press(sentence, "You were typing");
+        std::thread::sleep(Duration::from_millis(500));
+        terminal.send(ENTER);
+        std::thread::sleep(Duration::from_millis(100));
+        terminal.escape("You were typing");
+    }
+    terminal.press("i", "Type your answer");
+    terminal.press("name it", "name it");
+    terminal.escape("Your answer to");
+    terminal.press(" bob", "name it bob");
+    terminal.press(ENTER, "1 ready");
+    assert!(world.heard("a").iter().any(|message| message["tool_result"] == "name it bob"));
+    assert_eq!(read(&world.workspace("a").join("n.txt")), "n");
+
+    terminal.press(&format!("nhalf a task{}true", TAB.repeat(4)), "true");
+    terminal.escape("New run");
+    terminal.press("n", "Checks      true");
+}

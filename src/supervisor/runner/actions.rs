@@ -173,7 +173,7 @@ impl Runner {
         if matches!(course, Course::Running) {
             tracked.began = Instant::now();
         }
-        if matches!(course, Course::AwaitingApproval) {
+        if matches!(course, Course::AwaitingApproval | Course::Refused) {
             self.oversight.note_asked(number);
         }
         tracked.course = course;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustix::process::Signal;
 use tokio::time::{Instant, timeout_at};
 
+use super::actions::Course;
 use super::{EVENTS_PER_BATCH, Runner};
 use crate::acp::{Agent, AgentEvent, Profile, Quirk, SessionFacts, TurnEnd};
 use crate::problem::{Problem, Result};
@@ -156,6 +157,11 @@ impl Runner {
             AgentEvent::Usage(usage) => self.count_usage(usage),
             AgentEvent::Steered(joined) => self.finish_steering(joined),
             AgentEvent::TurnEnded(end) => self.end_turn(&end),
+            AgentEvent::Permission(proposals, _) => {
+                for proposal in proposals {
+                    self.track(proposal.call).inspect(|&step| self.set_course(step, Course::Refused));
+                }
+            }
             AgentEvent::Noise(noise) => self.report_noise(&noise),
             _ => {}
         }

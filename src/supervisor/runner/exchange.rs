@@ -53,11 +53,16 @@ impl Runner {
         let (run, now, chosen) = (self.run().name().to_owned(), self.head()?, picks.clone());
         if !force && !self.run().is_goal_met() {
             let cause = format!("{run} has not met its goal: {}", self.run().progress().label().unwrap_or_default());
-            return Err(Problem::new(cause, "Let it carry on, or accept it as it is with --force."));
+            return Err(Problem::new(
+                cause,
+                format!("`foredeck resume {run}` lets it be verified or carry on; --force accepts it as it is."),
+            ));
         }
         let (place, effects, is_whole) = match destination {
             Destination::Checkout => {
-                let remedy = format!("Run `foredeck sync {run}` to hand the conflict to the agent, then accept again.");
+                let remedy = format!(
+                    "Run `foredeck sync {run}` to hand the conflict to the agent, then accept again. If what is in the way is ignored by git, move it aside instead."
+                );
                 let Landed { receipt, head, effects } =
                     self.in_workspace(move |workspace| workspace.accept(now, &chosen, &remedy)).await?;
                 // Accepting nothing must not hide the accept before it from an undo.
@@ -150,6 +155,9 @@ impl Runner {
     }
 
     pub(super) async fn reject(&mut self, picks: Vec<Pick>) -> Result<Outcome> {
+        // A mistyped path must not cost the agent its step.
+        let (present, named) = (self.scan().await?.head, picks.clone());
+        self.in_workspace(move |workspace| workspace.check_picks(present, &named)).await?;
         self.take_over_files().await?;
         let (now, chosen) = (self.head()?, picks.clone());
         let head = self.in_workspace(move |workspace| workspace.reject(now, &chosen)).await?;
@@ -172,11 +180,16 @@ impl Runner {
     }
 
     pub(super) async fn sync(&mut self) -> Result<Outcome> {
+        let (present, is_active) = (self.head()?, self.run().phase.is_active());
+        let nothing_newer = Outcome { summary: "Your checkout has nothing newer".to_owned(), ..Outcome::default() };
+        if is_active && !self.in_workspace(move |workspace| workspace.is_behind_checkout(present)).await? {
+            return Ok(nothing_newer);
+        }
         self.take_over_files().await?;
         let now = self.head()?;
         let (head, conflicts) = self.in_workspace(move |workspace| workspace.sync(now)).await?;
         if head == now {
-            return Ok(Outcome { summary: "Your checkout has nothing newer".to_owned(), ..Outcome::default() });
+            return Ok(nothing_newer);
         }
         let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
         let summary = match paths.is_empty() {

@@ -80,18 +80,18 @@ impl Runner {
         };
         let creation = self.hand_to_workspace(move |workspace| match assignment.fork {
             Some(fork) => workspace.create_from(fork.checkpoint, &source),
-            None => workspace.create(assignment.from.as_deref(), &effort),
+            None => workspace.create(assignment.from.as_deref(), &effort).map(|head| (head, Vec::new())),
         });
         let mut creation = std::pin::pin!(creation.await);
-        let head = loop {
+        let created = loop {
             match tokio::time::timeout(PROGRESS_INTERVAL, &mut creation).await {
-                Ok(head) => break head.map_err(|problem| problem.during("the workspace could not be made"))?,
+                Ok(created) => break created.map_err(|problem| problem.during("the workspace could not be made"))?,
                 Err(_) => self.recorder.record(Event::Activity(Some(self.effort.describe()))),
             }
             // A journal that cannot be written is reported once the copying has ended.
             let _ = self.recorder.flush(Durability::Streamed).await;
         };
-        self.recorder.record(Event::Checkpoint(head));
+        self.adopt_workspace(created);
         if !self.run().unsaved.is_empty() {
             self.save().await?;
         }

@@ -83,6 +83,8 @@ impl Runner {
 
     pub(super) fn resume(&mut self) -> Result<()> {
         match self.run().phase {
+            // Its files have changed since its verdict, so it is verified again.
+            State::Ready if !self.run().is_goal_met() => {}
             State::Ready | State::Accepted => {
                 let (name, state) = (self.run().name(), self.run().phase);
                 return Err(Problem::new(
@@ -155,6 +157,9 @@ impl Runner {
         let profile = Profile::find(&self.run().assignment.agent, &self.settings);
         if profile.is_ok_and(|profile| profile.has(Quirk::ReloadRepeatsStep)) {
             self.forget_session();
+        }
+        if let Some(clean) = self.run().verifying {
+            self.set_aside_check_output(clean).await?;
         }
         self.adopt_open_steps();
         let problem = Problem::new(

@@ -37,6 +37,10 @@ pub fn briefing(run: &Run, feed: &Feed, notes: &[String]) -> String {
 
 /// Everything that the user said, and the latest of what the agent did.
 fn digest(run: &Run, feed: &Feed) -> String {
+    // Checks at the start are no sign that an agent has worked.
+    if run.calls == 0 && feed.entries.values().all(|entry| entry.step.speaker.is_none()) {
+        return String::new();
+    }
     let mut actions = 0;
     let mut lines = Vec::new();
     for entry in feed.entries.values().rev().filter(|entry| entry.step.kind != StepKind::Other) {

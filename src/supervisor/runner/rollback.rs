@@ -64,18 +64,19 @@ impl Runner {
         }
         // What is about to be overwritten must be findable even after a crash.
         self.recorder.flush(Durability::Synced).await?;
-        let (head, mut report) = match self.in_workspace(move |workspace| workspace.roll_back(before, checkpoint)).await
-        {
-            Ok(done) => done,
-            Err(problem) => {
-                let problem = problem.during(&format!("the rollback to step {to} failed"));
-                let step =
-                    self.add_step(Step::new(StepKind::Rollback, StepStatus::Failed, one_line(&problem.cause, 160)));
-                self.recorder.add_text(step, &problem.to_string());
-                self.save().await?;
-                return Err(problem);
-            }
-        };
+        let undone = self.run().undone.clone();
+        let (head, mut report) =
+            match self.in_workspace(move |workspace| workspace.roll_back(before, checkpoint, &undone)).await {
+                Ok(done) => done,
+                Err(problem) => {
+                    let problem = problem.during(&format!("the rollback to step {to} failed"));
+                    let step =
+                        self.add_step(Step::new(StepKind::Rollback, StepStatus::Failed, one_line(&problem.cause, 160)));
+                    self.recorder.add_text(step, &problem.to_string());
+                    self.save().await?;
+                    return Err(problem);
+                }
+            };
         report.not_undone = self.outside_effects(to).await?;
         let mut summary = format!("Rolled back to step {to}: {} restored", count(report.changes.len(), "file"));
         if !report.not_covered.is_empty() {

@@ -4,7 +4,7 @@ use super::Runner;
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::protocol::Reply;
-use crate::run::{Event, Run, State, Step, StepKind, StepStatus};
+use crate::run::{Event, FilePath, Head, Run, State, Step, StepKind, StepStatus};
 use crate::text::name_some;
 
 impl Runner {
@@ -13,7 +13,11 @@ impl Runner {
     }
 
     pub(super) async fn look(&mut self) -> Result<Reply> {
-        let head = if self.has_files() { Some(self.scan().await?.head) } else { self.run().head };
+        let head = if self.has_files() && self.verification.is_none() {
+            Some(self.scan().await?.head)
+        } else {
+            self.run().head
+        };
         Ok(Reply::Run(Box::new(Run { head, ..self.run().clone() })))
     }
 
@@ -33,8 +37,8 @@ impl Runner {
         let Some(head) = (if self.has_files() { Some(self.scan().await?.head) } else { self.run().head }) else {
             return Ok(Vec::new());
         };
-        let in_branch = self.run().is_in_branch(head.files);
-        self.in_workspace(move |workspace| workspace.unaccepted(head, in_branch)).await
+        let commit = self.run().commit_of(head.files).map(str::to_owned);
+        self.in_workspace(move |workspace| workspace.unaccepted(head, commit.as_deref())).await
     }
 
     async fn refuse_to_lose_work(&mut self) -> Result<()> {
@@ -76,7 +80,10 @@ impl Runner {
         if !matches!(self.run().state(), State::Accepted | State::Ready) {
             return Ok(Some(format!("it is {}", self.run().state())));
         }
-        let pending = self.unaccepted_work().await?;
+        let (mut pending, head) = (self.unaccepted_work().await?, self.head()?);
+        if pending.is_empty() {
+            pending = self.in_workspace(move |workspace| workspace.unsaved_changes(head)).await?;
+        }
         if !pending.is_empty() {
             return Ok(Some(format!("not accepted: {}", name_some(&pending, 2))));
         }
@@ -92,12 +99,22 @@ impl Runner {
         Ok(None)
     }
 
+    /// Takes a new workspace's first checkpoint, and names the files that could not be brought along.
+    pub(super) fn adopt_workspace(&mut self, (head, lost): (Head, Vec<FilePath>)) {
+        self.recorder.record(Event::Checkpoint(head));
+        if !lost.is_empty() {
+            let summary =
+                format!("Not copied, being too large for checkpoints and changed since: {}", name_some(&lost, 3));
+            self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
+        }
+    }
+
     /// Makes a shelved workspace again, from its newest checkpoint.
     pub(super) async fn unshelve(&mut self) -> Result<()> {
         if self.run().is_shelved {
             let (head, checkout) = (self.head()?, self.run().assignment.project.clone());
-            let head = self.in_workspace(move |workspace| workspace.create_from(head.checkpoint, &checkout)).await?;
-            self.recorder.record(Event::Checkpoint(head));
+            let created = self.in_workspace(move |workspace| workspace.create_from(head.checkpoint, &checkout)).await?;
+            self.adopt_workspace(created);
             self.recorder.record(Event::Shelved(false));
         }
         Ok(())

@@ -10,6 +10,7 @@ use super::Runner;
 use super::actions::{ActionStep, Course};
 use crate::acp::{AgentEvent, CallStatus};
 use crate::goal::{Examination, Findings, Verifier};
+use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::run::{ActionKind, Event, GoalChange, Head, ObjectId, Step, StepKind, StepStatus};
 use crate::text::{name_some, one_line};
@@ -88,6 +89,9 @@ impl Runner {
             patience: Duration::from_secs(self.settings.check_timeout_seconds.min(1 << 30)),
             stop: stopped,
         };
+        // So that what they write can be set aside even after a crash.
+        self.recorder.record(Event::Verifying(Some(clean)));
+        self.recorder.flush(Durability::Streamed).await?;
         let task = tokio::spawn(examination.carry_out(verifier));
         self.verification = Some(Verification { occasion, task, stop, began: Instant::now(), clean });
         let activity = match occasion {
@@ -125,6 +129,7 @@ impl Runner {
         let findings = task.await.ok();
         self.recorder.record(Event::Activity(None));
         if may_have_written {
+            self.recorder.record(Event::Verifying(None));
             return Ok(());
         }
         let mut examined = self.tidy_up(findings, clean, began).await?;
@@ -174,7 +179,7 @@ impl Runner {
     }
 
     /// What the checks wrote must not reach accept. It gets a step, so that it is not lost either.
-    async fn set_aside_check_output(&mut self, clean: Head) -> Result<Head> {
+    pub(super) async fn set_aside_check_output(&mut self, clean: Head) -> Result<Head> {
         let (mut head, effects) = self.in_workspace(move |workspace| workspace.checkpoint(clean)).await?;
         if !effects.is_empty() {
             let paths: Vec<_> = effects.iter().map(|effect| &effect.path).collect();
@@ -194,6 +199,7 @@ impl Runner {
                 self.recorder.record(Event::Checkpoint(head));
             }
         }
+        self.recorder.record(Event::Verifying(None));
         Ok(head)
     }
 }

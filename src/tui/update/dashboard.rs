@@ -177,7 +177,8 @@ fn open_timeline(model: &mut Model, target: StepNumber) {
         target,
         asked: None,
         preview: None,
-        note: Editor::new(""),
+        note: Editor::new(&std::mem::take(&mut model.note_draft)),
+        is_writing: false,
         guard: Guard::from(model.now),
     }));
 }

@@ -2,7 +2,7 @@
 
 use crossterm::event::KeyEvent;
 
-use super::{Effect, Purpose, dashboard, forms, inbox, steer};
+use super::{Effect, Purpose, dashboard, forms, inbox, steer, typed};
 use crate::protocol::{Command, Order};
 use crate::run::{Decision, RunId};
 use crate::tui::intent::Intent;
@@ -13,9 +13,13 @@ use crate::tui::overlay::{Editor, Guard, Input, MenuChoice, Overlay, Writing};
 pub fn editor(model: &mut Model) -> Option<&mut Editor> {
     match model.overlays.last_mut()? {
         Overlay::Writing(_, editor) => Some(editor),
-        Overlay::Timeline(timeline) => Some(&mut timeline.note),
+        Overlay::Timeline(timeline) => {
+            timeline.is_writing = true;
+            Some(&mut timeline.note)
+        }
         Overlay::Menu(menu) => Some(&mut menu.filter),
         Overlay::Form(form) => {
+            form.is_edited = true;
             if let Input::Choice { .. } = form.fields.get(form.focused)?.input {
                 form.focused = 0;
             }
@@ -29,7 +33,7 @@ pub fn write(model: &mut Model, writing: Writing) {
     let text = match &writing {
         Writing::Message(run) => model.drafts.remove(run).unwrap_or_default(),
         Writing::Comment(_, comment) => comment.text.clone(),
-        Writing::Reason(_) | Writing::Answer(_) => String::new(),
+        Writing::Reason(request) | Writing::Answer(request) => model.request_drafts.remove(request).unwrap_or_default(),
     };
     model.overlays.push(Overlay::Writing(writing, Editor::new(&text)));
 }
@@ -57,12 +61,16 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         _ if intent == Some(Intent::Back) => return close(model, None),
         (Overlay::Confirm(confirm), Some(rows)) => confirm.scroll.move_by(rows),
         (Overlay::Confirm(confirm), _) if is_submit && !confirm.guard.is_up(now) => return close(model, intent),
-        (Overlay::Confirm(confirm), _) if !is_submit => confirm.guard = Guard::from(now),
+        (Overlay::Confirm(confirm), _) if typed(key).is_some() => confirm.guard = Guard::Tripped,
         (Overlay::Timeline(timeline), Some(rows)) => {
             timeline.target = timeline.target.saturating_add_signed(rows as i64).min(last_step)
         }
         (Overlay::Timeline(timeline), _) if is_submit && !timeline.guard.is_up(now) => return close(model, intent),
-        (Overlay::Timeline(timeline), _) if !is_submit => type_key(&mut timeline.note, intent, key),
+        (Overlay::Timeline(timeline), _) if intent == Some(Intent::NextField) => timeline.is_writing = true,
+        (Overlay::Timeline(timeline), _) if timeline.is_writing && !is_submit => {
+            type_key(&mut timeline.note, intent, key)
+        }
+        (Overlay::Timeline(timeline), _) if typed(key).is_some() => timeline.guard = Guard::Tripped,
         (Overlay::Menu(menu), Some(rows)) => {
             menu.cursor = menu.cursor.saturating_add_signed(rows).min(menu.matches().len().saturating_sub(1))
         }
@@ -85,6 +93,10 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
     }
     match (overlay, submit) {
         (Some(Overlay::Writing(writing, editor)), _) => finish_writing(model, writing, editor.text(), submit),
+        (Some(Overlay::Timeline(timeline)), None) => {
+            model.note_draft = timeline.note.text();
+            Vec::new()
+        }
         (_, None) => Vec::new(),
         (Some(Overlay::Confirm(confirm)), _) => {
             model.untrusted.take_if(|_| matches!(confirm.command, Some(Command::Trust { .. })));
@@ -126,7 +138,7 @@ fn finish_writing(model: &mut Model, writing: Writing, text: String, submit: Opt
             if submit.is_some() {
                 return inbox::decide(model, request, decision, Purpose::Words(run, text));
             }
-            model.drafts.entry(run).or_insert(text);
+            model.request_drafts.insert(request, text);
         }
     }
     Vec::new()

@@ -14,8 +14,15 @@ fn agent_field(model: &Model, chosen: &str) -> Field {
     Field::choice(FieldName::Agent, model.agents.iter().map(|agent| &agent.name), chosen)
 }
 
+/// A form that was closed half filled comes back as it was.
+fn show(model: &mut Model, form: Form) {
+    let draft =
+        model.form_drafts.iter().position(|draft| draft.kind == form.kind).map(|index| model.form_drafts.remove(index));
+    model.overlays.push(Overlay::Form(draft.unwrap_or(form)));
+}
+
 fn open(model: &mut Model, form: Form) -> Vec<Effect> {
-    model.overlays.push(Overlay::Form(form));
+    show(model, form);
     super::refresh_setup(model).into()
 }
 
@@ -31,7 +38,7 @@ pub fn offer_agents(model: &mut Model) {
 
 pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
     let fields = vec![
-        Field::text(FieldName::Task, &model.task_draft),
+        Field::text(FieldName::Task, ""),
         agent_field(model, ""),
         Field::text(FieldName::Model, ""),
         Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), ApprovalMode::default().name()),
@@ -67,7 +74,7 @@ pub fn open_goal(model: &mut Model, run: &Run) {
             run.name()
         ));
     }
-    model.overlays.push(Overlay::Form(Form::new(FormKind::Goal(run.id), goal_fields(goal).into())));
+    show(model, Form::new(FormKind::Goal(run.id), goal_fields(goal).into()));
 }
 
 pub fn open_fork(model: &mut Model, run: &Run) -> Vec<Effect> {
@@ -85,7 +92,7 @@ pub fn open_branch(model: &mut Model, run: &Run) {
         Field::text(FieldName::Message, &run.assignment.commit_message()),
     ];
     let form = Form { problem: super::dashboard::unmet_goal(run), ..Form::new(FormKind::Branch(run.id), fields) };
-    model.overlays.push(Overlay::Form(form));
+    show(model, form);
 }
 
 pub fn open_always(model: &mut Model, request: RequestId, rules: &[String]) {
@@ -93,20 +100,23 @@ pub fn open_always(model: &mut Model, request: RequestId, rules: &[String]) {
         Field::text(FieldName::Rules, &rules.join("\n")),
         Field::choice(FieldName::Scope, ["this project", "this run"], ""),
     ];
-    model.overlays.push(Overlay::Form(Form::new(FormKind::Always(request), fields)));
+    show(model, Form::new(FormKind::Always(request), fields));
 }
 
 pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
     let Some(Overlay::Form(form)) = model.overlays.last_mut() else { return Vec::new() };
+    form.is_edited |= intent.is_none();
     let (count, is_tall) = (form.fields.len(), form.fields[form.focused].name.looks().1 > 1);
     let has_lines =
         matches!(&form.fields[form.focused].input, Input::Text(editor) if is_tall && editor.0.lines().len() > 1);
     match (intent, &mut form.fields[form.focused].input) {
         (Some(Intent::Back), _) => {
-            if form.kind == FormKind::NewRun {
-                model.task_draft = form.value(FieldName::Task);
+            if let Some(Overlay::Form(form)) = model.overlays.pop()
+                && form.is_edited
+                && !form.is_sent
+            {
+                model.form_drafts.push(form);
             }
-            model.overlays.pop();
         }
         _ if form.is_sent => {}
         (Some(Intent::Submit | Intent::SubmitNow), _) => return submit(model),

@@ -9,6 +9,9 @@ use crate::tui::intent::Intent;
 use crate::tui::model::{Focus, Model};
 use crate::tui::overlay::{Card, Guard, Overlay, Writing};
 
+/// With more options than this, a digit could be the start of a longer number.
+const MOST_NUMBERED: usize = 9;
+
 fn card(model: &mut Model) -> Option<&mut Card> {
     model.overlays.iter_mut().find_map(|overlay| if let Overlay::Inbox(card) = overlay { Some(card) } else { None })
 }
@@ -59,7 +62,15 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         if let Some((.., RequestDetail::Question(question))) = &found { question.options.as_slice() } else { &[] };
     let Some(card) = card(model) else { return Vec::new() };
     let is_armed = !card.guard.is_up(now);
-    let numbered = typed(key).and_then(|digit| options.get((digit.to_digit(10)? as usize).checked_sub(1)?));
+    let numbered = typed(key)
+        .and_then(|digit| options.get((digit.to_digit(10)? as usize).checked_sub(1)?))
+        .filter(|_| options.len() <= MOST_NUMBERED);
+    // On a question every other character begins the answer, so that no word of one is taken for a key.
+    if let (Some((_, id, RequestDetail::Question(_))), Some(character), None) = (&found, typed(key), numbered) {
+        dialogs::write(model, Writing::Answer(*id));
+        dialogs::editor(model).into_iter().for_each(|editor| editor.insert(&character.to_string()));
+        return Vec::new();
+    }
     match intent {
         Some(Intent::Back) => drop(model.overlays.pop()),
         Some(Intent::NextCard) => {
@@ -82,7 +93,9 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
             let chosen = numbered.or(options.get(card.option).filter(|_| intent == Some(Intent::Submit)));
             match (intent, chosen) {
                 (Some(Intent::Message), _) => dialogs::write(model, Writing::Message(*run)),
-                (Some(intent @ (Intent::ShowRun | Intent::RollBack)), _) => {
+                (Some(intent @ (Intent::ShowRun | Intent::RollBack)), _)
+                    if intent == Intent::ShowRun || matches!(detail, RequestDetail::Alert { .. }) =>
+                {
                     model.overlays.pop();
                     model.focus = Focus::Tab;
                     let mut effects = dashboard::select(model, *run);
@@ -95,9 +108,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                 (_, Some(option)) => {
                     return decide(model, *id, Decision::Answer { text: option.label.clone() }, Purpose::Order);
                 }
-                (Some(Intent::Submit | Intent::TypeAnswer), _) if is_question => {
-                    dialogs::write(model, Writing::Answer(*id))
-                }
+                (Some(Intent::Submit), _) if is_question => dialogs::write(model, Writing::Answer(*id)),
                 (Some(Intent::Approve), _) if !is_question => {
                     return decide(model, *id, Decision::Approve, Purpose::Order);
                 }
@@ -108,7 +119,9 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                     }
                     _ => model.tell("No rule could safely allow this always."),
                 },
-                (Some(Intent::Deny), _) => return decide(model, *id, Decision::Deny { reason: None }, Purpose::Order),
+                (Some(Intent::Deny | Intent::Decline), _) => {
+                    return decide(model, *id, Decision::Deny { reason: None }, Purpose::Order);
+                }
                 (Some(Intent::DenyWithReason), _) if !matches!(detail, RequestDetail::Alert { .. }) => {
                     dialogs::write(model, Writing::Reason(*id))
                 }

@@ -7,7 +7,7 @@ use crate::protocol::{Command, Order};
 use crate::run::{Extent, RequestDetail, ReviewFile, State, Timestamp};
 use crate::tui::diff::{Job, Slot};
 use crate::tui::model::{Model, Subject, Tab};
-use crate::tui::overlay::Overlay;
+use crate::tui::overlay::{Guard, Overlay};
 
 const STEPS_PER_PAGE: u64 = 300;
 /// While the feed follows its end, older steps are dropped beyond this many.
@@ -36,7 +36,9 @@ pub fn next_wake(model: &Model) -> Option<Timestamp> {
         .collisions_asked
         .filter(|_| model.is_connected && has_open_changes(model))
         .map(|asked| asked + COLLISION_INTERVAL);
-    let guards = guards.filter(|guard| guard.is_up(model.now)).map(|guard| guard.0);
+    let guards = guards
+        .filter_map(|guard| if let Guard::Until(end) = guard { Some(end) } else { None })
+        .filter(|&end| end > model.now);
     guards.chain(has_clock.then_some(model.now + 1000)).chain(collisions).min()
 }
 

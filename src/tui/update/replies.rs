@@ -96,11 +96,9 @@ fn finish_form(model: &mut Model, reply: Result<Reply>) -> Vec<Effect> {
             let was_waiting = waiting.map(|(index, _)| index).map(|index| model.overlays.remove(index)).is_some();
             match reply {
                 Reply::Runs { runs, .. } if was_waiting => {
-                    model.task_draft.clear();
                     return runs.first().map(|run| dashboard::select(model, run.id)).unwrap_or_default();
                 }
                 Reply::Run(run) if was_waiting => {
-                    model.task_draft.clear();
                     return dashboard::select(model, run.id);
                 }
                 Reply::Outcome(outcome) => model.tell(outcome.summary),

@@ -9,7 +9,7 @@ use crate::text::{count, name_some};
 use crate::tui::intent::Intent::{self, *};
 use crate::tui::keymap::Context;
 use crate::tui::model::Scroll;
-use crate::tui::overlay::{Editor, FieldName, Form, FormKind, Input, Menu, Overlay, Timeline, Writing};
+use crate::tui::overlay::{Editor, FieldName, Form, FormKind, Guard, Input, Menu, Overlay, Timeline, Writing};
 use crate::tui::theme::Role;
 
 /// Gives the top overlay's hints, if there is one.
@@ -28,11 +28,19 @@ pub fn draw(canvas: &mut Canvas<'_, '_>) -> Option<Text> {
                 let rows = canvas.wrapped(&confirm.lines.join("\n"), Role::Text, canvas.dialog_columns(72));
                 let area = canvas.dialog(&confirm.title, 72, rows.len());
                 canvas.scrolled(area, rows, &confirm.scroll);
-                canvas.hints(Context::Dialog, &[(Submit, "yes"), (Back, "no")], !confirm.guard.is_up(model.now))
+                guarded_hints(canvas, confirm.guard, &[(Submit, "yes"), (Back, "no")])
             }
         });
     }
     hints
+}
+
+fn guarded_hints(canvas: &Canvas<'_, '_>, guard: Guard, hints: &[(Intent, &str)]) -> Text {
+    if guard == Guard::Tripped {
+        let warning = canvas.span("You were typing, so nothing will be done. ", Role::Attention);
+        return [vec![warning], canvas.hints(Context::Dialog, &[(Back, "close")], true)].concat();
+    }
+    canvas.hints(Context::Dialog, hints, !guard.is_up(canvas.model.now))
 }
 
 fn draw_help(canvas: &mut Canvas<'_, '_>, scroll: &Scroll) -> Text {
@@ -83,15 +91,7 @@ fn draw_writing(canvas: &mut Canvas<'_, '_>, writing: &Writing, editor: &Editor)
     let (title, hints): (_, &[_]) = match writing {
         Writing::Message(run) => {
             let title = format!("Message to {}", model.runs.get(run).map_or("", |run| run.name()));
-            (
-                title,
-                &[
-                    (Submit, "send at the next step"),
-                    (SubmitNow, "send now"),
-                    (NewLine, "new line"),
-                    (Back, "keep draft"),
-                ],
-            )
+            (title, &[(Submit, "send"), (SubmitNow, "interrupt"), (NewLine, "new line"), (Back, "keep draft")])
         }
         Writing::Reason(id) => {
             (format!("Deny {id}: why, or what instead?"), &[(Submit, "deny"), (NewLine, "new line"), (Back, "cancel")])
@@ -101,7 +101,10 @@ fn draw_writing(canvas: &mut Canvas<'_, '_>, writing: &Writing, editor: &Editor)
         }
         Writing::Comment(_, comment) => {
             let line = comment.new_line.or(comment.old_line).map(|line| format!(":{line}")).unwrap_or_default();
-            (format!("Comment on {}{line}", comment.path), &[(Submit, "keep for sending"), (NewLine, "new line")])
+            (
+                format!("Comment on {}{line}", comment.path),
+                &[(Submit, "keep for sending"), (NewLine, "new line"), (Back, "close")],
+            )
         }
     };
     let screen = split_bottom(canvas.frame.area(), 1).0;
@@ -227,11 +230,11 @@ fn draw_timeline(canvas: &mut Canvas<'_, '_>, timeline: &Timeline) -> Text {
     canvas.scrolled(preview, rows, &Scroll::default());
     let (label, input) = split_left(note, 19);
     canvas.line(label, vec![canvas.span("Note to the agent: ", Role::Muted)]);
-    canvas.editor(input, &timeline.note, true);
-    canvas.hints(
-        Context::Dialog,
-        &[(Submit, "roll back"), (Up, "earlier"), (Down, "later"), (Back, "cancel")],
-        !timeline.guard.is_up(model.now),
+    canvas.editor(input, &timeline.note, timeline.is_writing);
+    guarded_hints(
+        canvas,
+        timeline.guard,
+        &[(Submit, "roll back"), (Up, "earlier"), (Down, "later"), (NextField, "add a note"), (Back, "cancel")],
     )
 }
 

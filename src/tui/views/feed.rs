@@ -42,11 +42,7 @@ fn banner(canvas: &Canvas<'_, '_>, run: &Run, columns: u16) -> Vec<Text> {
     if feed.seen > 0 && unseen.len() > 1 {
         rows.push(vec![canvas.span(format!("Since you last looked: {}", digest(&unseen)), Role::Muted)]);
     }
-    rows.extend(
-        run.problem.iter().flat_map(|problem| {
-            canvas.wrapped(&crate::text::capitalized(&problem.to_string()), Role::Failure, columns)
-        }),
-    );
+    rows.extend(run.problem.iter().flat_map(|problem| canvas.wrapped(&problem.to_string(), Role::Failure, columns)));
     rows.extend(run.activity.iter().map(|activity| vec![canvas.span(format!("{activity}…"), Role::Working)]));
     if run.state() == State::Ready {
         let changes = format!("{} {}", count(run.unaccepted().files, "file"), run.unaccepted());

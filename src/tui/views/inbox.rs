@@ -63,13 +63,17 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, card: &Card) -> Text {
         .collect();
     let decisions: &[_] = match &request.detail {
         RequestDetail::Approval(_) => &approvals,
-        RequestDetail::Question(question) if question.options.is_empty() => &[(Submit, "answer"), (Deny, "decline")],
-        RequestDetail::Question(_) => &[(Submit, "choose"), (TypeAnswer, "own words"), (Deny, "decline")],
+        RequestDetail::Question(question) if question.options.is_empty() => &[(Submit, "answer"), (Decline, "decline")],
+        RequestDetail::Question(_) => &[(Submit, "choose"), (Decline, "decline")],
         RequestDetail::Alert { .. } => {
             &[(Approve, "carry on"), (Message, "redirect"), (RollBack, "roll back"), (Deny, "leave paused")]
         }
     };
-    let others = [(NextCard, "next"), (ShowRun, "its run"), (Back, "close")];
+    let is_question = matches!(request.detail, RequestDetail::Question(_));
+    let others: Vec<_> = [(NextCard, "next"), (ShowRun, "its run"), (Back, "close")]
+        .into_iter()
+        .filter(|hint| !is_question || hint.0 != ShowRun)
+        .collect();
     [canvas.hints(Context::Inbox, decisions, !card.guard.is_up(model.now)), canvas.hints(Context::Inbox, &others, true)]
         .concat()
 }
@@ -107,7 +111,14 @@ fn options(canvas: &Canvas<'_, '_>, question: &Question, chosen: usize, columns:
         };
         canvas.labelled(label, &text, if index == chosen { Role::Strong } else { Role::Text }, columns)
     };
-    let several =
-        question.multiple.then(|| vec![canvas.span("To choose several, type them with commas between.", Role::Muted)]);
-    question.options.iter().enumerate().flat_map(option).chain(several).collect()
+    let hint = match (question.multiple, question.free_text) {
+        (true, _) => Some("To choose several, type them with commas between."),
+        (_, true) if question.options.is_empty() => Some("Type your answer."),
+        (_, true) => Some("Or type an answer of your own."),
+        _ => None,
+    };
+    // The chosen option stays on the screen, however many come before it.
+    let first = chosen.saturating_sub((usize::from(canvas.frame.area().height) / 3).max(1));
+    let hint = hint.map(|hint| vec![canvas.span(hint, Role::Muted)]);
+    question.options.iter().enumerate().skip(first).flat_map(option).chain(hint).collect()
 }

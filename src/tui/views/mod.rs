@@ -45,7 +45,13 @@ pub fn draw(model: &Model, frame: &mut Frame<'_>) {
         Some(run) => draw_run(canvas, detail, run),
         None => draw_welcome(canvas, detail),
     }
-    let hints = dialogs::draw(canvas).unwrap_or_else(|| hints(canvas, footer.width));
+    let mut hints = dialogs::draw(canvas).unwrap_or_else(|| hints(canvas));
+    // Each hint is a key and a label. Those before the last give way whole.
+    while width(&hints) > usize::from(footer.width) && hints.len() > 4 {
+        let keeps = if model.overlays.is_empty() && model.tab == Tab::Changes { 4 } else { 2 };
+        hints.drain(hints.len().saturating_sub(keeps + 2)..hints.len() - keeps);
+    }
+    hints.last_mut().into_iter().for_each(|label| label.content = label.content.trim_end().to_owned().into());
     canvas.line(padded(footer), hints);
     draw_notice(canvas, body);
 }
@@ -79,6 +85,9 @@ fn draw_header(canvas: &mut Canvas<'_, '_>, area: Rect) {
     );
     let cost = model.runs.values().filter_map(|run| run.usage.cost).reduce(|total, cost| total + cost);
     parts.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));
+    while parts.len() > 1 && width(&parts) + parts.len() * 3 > usize::from(area.width) * 3 / 5 {
+        parts.pop();
+    }
     let right = parts.into_iter().flat_map(|part| [canvas.span(" · ", Role::Muted), part]).skip(1).collect();
     canvas.ends(area, left, right);
 }
@@ -89,6 +98,7 @@ fn draw_run(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
         .conversation
         .model
         .as_ref()
+        .filter(|_| area.width >= 80)
         .map_or(run.assignment.agent.clone(), |name| format!("{} ({name})", run.assignment.agent));
     let title = vec![
         canvas.span(run.name(), Role::Strong),
@@ -135,8 +145,8 @@ fn draw_welcome(canvas: &mut Canvas<'_, '_>, area: Rect) {
     canvas.lines(inner, rows);
 }
 
-/// The likeliest keys first, as many as fit; help is always there.
-fn hints(canvas: &Canvas<'_, '_>, columns: u16) -> Text {
+/// The likeliest keys first, and help last.
+fn hints(canvas: &Canvas<'_, '_>) -> Text {
     use Intent::*;
     let (model, state) = (canvas.model, canvas.model.run().map(Run::state));
     let pause = (Pause, if model.run().is_some_and(|run| run.phase.is_active()) { "pause" } else { "resume" });
@@ -170,6 +180,9 @@ fn hints(canvas: &Canvas<'_, '_>, columns: u16) -> Text {
                 (Commands, "commands"),
             ],
         ),
+        Some(State::Discarded) => {
+            (Context::Dashboard, vec![(NewRun, "new"), (Inbox, "inbox"), (Down, "next run"), (Quit, "quit")])
+        }
         Some(State::Accepted) => (
             Context::Dashboard,
             vec![
@@ -199,13 +212,7 @@ fn hints(canvas: &Canvas<'_, '_>, columns: u16) -> Text {
     };
     let back = (context == Context::Changes).then_some((Back, "back"));
     let always = canvas.hints(Context::Dashboard, &back.into_iter().chain([(Help, "help")]).collect::<Vec<_>>(), true);
-    let mut text = Text::new();
-    for hint in wanted.into_iter().map(|hint| canvas.hints(context, &[hint], true)) {
-        if width(&text) + width(&hint) + width(&always) <= usize::from(columns) - usize::from(columns.min(2)) {
-            text.extend(hint);
-        }
-    }
-    [text, always].concat()
+    [canvas.hints(context, &wanted, true), always].concat()
 }
 
 /// Lies over the foot of the screen until the next key.
@@ -217,7 +224,11 @@ fn draw_notice(canvas: &mut Canvas<'_, '_>, body: Rect) {
         Some(notice) => (notice.text.as_str(), if notice.is_problem { Role::Failure } else { Role::Success }),
         None => return,
     };
-    let rows = canvas.wrapped(&crate::text::capitalized(text), role, body.width.saturating_sub(2));
+    let rows = canvas.wrapped(
+        &format!("{} {text}", if role == Role::Success { '✓' } else { '!' }),
+        role,
+        body.width.saturating_sub(2),
+    );
     let area = split_bottom(body, rows.len().min(usize::from(body.height) / 2)).1;
     canvas.frame.render_widget(ratatui::widgets::Clear, area);
     canvas.fill(area, Role::Selected);

@@ -5,7 +5,7 @@ use ratatui::layout::Rect;
 use super::canvas::{Canvas, padded, row, split_left, split_top};
 use super::diff;
 use crate::run::Run;
-use crate::tui::diff::Document;
+use crate::tui::diff::{Document, RowContent};
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
 use crate::tui::theme::Role;
@@ -76,9 +76,10 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
             &document.files[diff_row.file].change.path,
             diff_row.line().map_or((None, None), |line| (line.old, line.new)),
         );
-        if let Some(comment) =
-            comments.iter().find(|comment| (&comment.path, (comment.old_line, comment.new_line)) == place)
-        {
+        if let Some(comment) = comments.iter().find(|comment| {
+            (&comment.path, (comment.old_line, comment.new_line)) == place
+                && (diff_row.line().is_some() || matches!(diff_row.content, RowContent::File))
+        }) {
             canvas.ends(
                 line,
                 Vec::new(),
