@@ -15,7 +15,7 @@ from model_formats import Call, Json
 from setups import Claude, Codex, Gemini, Opencode, Setup, write_files
 
 HERE = Path(__file__).resolve().parent
-COLUMNS, ROWS = 132, 36
+COLUMNS, ROWS = 132, 30
 Script = Callable[[Path], list[Turn | Call]]
 claude, codex, gemini, opencode = AGENTS = Claude(), Codex(), Gemini(), Opencode()
 
@@ -86,6 +86,23 @@ def plural_script(workspace: Path) -> list[Turn | Call]:
     ]
 
 
+def finish(stage: Stage) -> None:
+    """Plays the rest from the keyboard, so that the pictures are of runs that really work."""
+    stage.press("r", until="why, or what instead?")
+    stage.press("-l", "Do not push.", until="Do not push.")
+    stage.press("Enter", until="Which delimiter")
+    time.sleep(1)
+    stage.press("3", until="3 ready")
+    assert "Do not push." in stage.models["gemini"].requests[-1].conversation
+    assert stage.run("git", "status", "--short") == ""
+    stage.press("End", until="dim-theme · opencode")
+    stage.press("a", until="Accept dim-theme?")
+    time.sleep(1)
+    stage.press("Enter", until="Accepted 2 files")
+    assert stage.run("git", "status", "--short") == " M themes/light.toml\n?? themes/dim.toml\n"
+    stage.run(stage.binary, "shutdown")
+
+
 def main() -> None:
     stage = Stage(sys.argv[1], Path(sys.argv[2]), Path(tempfile.mkdtemp()))
     stage.run("tmux", "-u", "new-session", "-d", "-x", str(COLUMNS), "-y", str(ROWS), stage.binary)
@@ -119,9 +136,6 @@ def main() -> None:
     )
     for text in ("2 need you · 1 working · 1 ready", "Sent back", "+     let ending"):
         stage.see(text)
-    stage.press("m", until="Message to fix-plurals")
-    stage.press("-l", "keep the public signatures", until="keep the public signatures")
-    stage.press("Escape", until="? help")
     stage.shoot("dashboard")
     stage.press("u", until="This changes")
     stage.shoot("timeline")
@@ -135,7 +149,7 @@ def main() -> None:
     if "git push" not in stage.run("tmux", "capture-pane", "-p"):
         stage.press("Tab", until="$ git push")
     stage.shoot("inbox")
-    stage.run(stage.binary, "shutdown")
+    finish(stage)
 
 
 main()

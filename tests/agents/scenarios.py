@@ -216,9 +216,26 @@ def checking(bench):
     bench.finish()
     progress = bench.show()["progress"]
     assert (progress["verified"], progress["target"], progress["false_completions"]) == (2, 2, 1)
-    assert [step["status"] for step in bench.steps(kind="verify")] == ["failed", "ok"]
+    assert [step["status"] for step in bench.steps(kind="verify")] == ["ok", "failed", "ok"]
     assert "report.txt: No such file" in bench.heard()
     yield "false completion is sent back"
+
+
+def submitting(bench):
+    agent = bench.agent
+    bench.prepare()
+    bench.start(
+        lambda workspace: [*agent.mcp("foredeck", "submit", items=["alpha", " alpha", "delta", "gamma"]), DONE],
+        "--count=2",
+        '--verify=grep -x "$FOREDECK_ITEM" notes.txt',
+    )
+    if agent.name == "openhands":
+        bench.foredeck("approve", bench.request("approval")["id"])
+    bench.finish()
+    progress = bench.show()["progress"]
+    assert (progress["verified"], progress["duplicates"], progress["false_completions"]) == (2, 1, 0)
+    assert "2 of 2 items verified" in bench.heard()
+    yield "submit is verified while the agent waits"
 
 
 def sandboxed(bench):
@@ -344,7 +361,8 @@ def unguarded(place, bench):
 
 
 def scenarios_for(agent):
-    scenarios = {scenario.__name__: scenario for scenario in (working, restarting, checking, sandboxed, logged_out)}
+    common = (working, restarting, checking, submitting, sandboxed, logged_out)
+    scenarios = {scenario.__name__: scenario for scenario in common}
     if agent.other_model:
         scenarios["choosing_a_model"] = choosing_a_model
     for place in PERMISSIVE.get(agent.name, {}):

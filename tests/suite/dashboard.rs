@@ -287,7 +287,7 @@ fn a_goal_is_set_in_the_form_shown_item_by_item_and_edited() {
     terminal.press(&format!("{TAB}{TAB}ls \"$FOREDECK_ITEM\""), "ls \"$FOREDECK_ITEM\"");
     terminal.press(ENTER, "1/3 verified");
     terminal.press(&TAB.repeat(2), "claimed 2 · drift +1 · 1 duplicate · 0 false completions");
-    for row in ["✓ verified  a.txt", "✗ rejected  b.txt  ls:", "· pending   c.txt", "a minute"] {
+    for row in ["✓ verified  a.txt", "✗ rejected  b.txt", "No such file", "· pending   c.txt", "a minute"] {
         terminal.sees(row);
     }
     terminal.press("e", "The goal of make-files");
@@ -312,7 +312,7 @@ fn a_sentence_typed_without_an_editor_destroys_nothing_and_answers_a_question() 
     );
     world.request("a");
     let mut terminal = Terminal::open(&world, &[]);
-    for sentence in ["Do not touch the tests", "use tabs"] {
+    for sentence in ["Do not touch the tests", "use tabs", "is it ok?"] {
         terminal.press(sentence, "You were typing");
         std::thread::sleep(Duration::from_millis(500));
         terminal.send(ENTER);
@@ -320,9 +320,11 @@ fn a_sentence_typed_without_an_editor_destroys_nothing_and_answers_a_question() 
         terminal.escape("You were typing");
     }
     terminal.press("i", "Type your answer");
-    terminal.press("name it", "name it");
+    terminal.decide("enter answer", "name it");
+    terminal.sees("name it");
     terminal.escape("Your answer to");
-    terminal.press(" bob", "name it bob");
+    terminal.decide("enter answer", " bob");
+    terminal.sees("name it bob");
     terminal.press(ENTER, "1 ready");
     assert!(world.heard("a").iter().any(|message| message["tool_result"] == "name it bob"));
     assert_eq!(read(&world.workspace("a").join("n.txt")), "n");

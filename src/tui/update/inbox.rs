@@ -67,8 +67,12 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         .filter(|_| options.len() <= MOST_NUMBERED);
     // On a question every other character begins the answer, so that no word of one is taken for a key.
     if let (Some((_, id, RequestDetail::Question(_))), Some(character), None) = (&found, typed(key), numbered) {
-        dialogs::write(model, Writing::Answer(*id));
-        dialogs::editor(model).into_iter().for_each(|editor| editor.insert(&character.to_string()));
+        if is_armed {
+            dialogs::write(model, Writing::Answer(*id));
+            dialogs::editor(model).into_iter().for_each(|editor| editor.insert(&character.to_string()));
+        } else {
+            card.guard = Guard::Tripped;
+        }
         return Vec::new();
     }
     match intent {
@@ -85,8 +89,8 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         Some(Intent::ScrollRight) => model.card_diff.column += 20,
         Some(Intent::ScrollLeft) => model.card_diff.column = model.card_diff.column.saturating_sub(20),
         Some(intent) if intent.rows(page).is_some() => card.scroll.move_by(intent.rows(page).unwrap_or(0)),
-        // Somebody who is typing has not noticed the card, so its keys stay off until they stop.
-        None if numbered.is_none() => card.guard = Guard::from(now),
+        // Somebody who is typing has not noticed the card, so its keys stay off until it is shown again.
+        None if numbered.is_none() && typed(key).is_some() => card.guard = Guard::Tripped,
         _ => {
             let Some((run, id, detail)) = &found else { return Vec::new() };
             let is_question = matches!(detail, RequestDetail::Question(_));
@@ -125,7 +129,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                 (Some(Intent::DenyWithReason), _) if !matches!(detail, RequestDetail::Alert { .. }) => {
                     dialogs::write(model, Writing::Reason(*id))
                 }
-                _ => card.guard = Guard::from(now),
+                _ => {}
             }
         }
     }

@@ -35,10 +35,13 @@ pub fn draw(canvas: &mut Canvas<'_, '_>) -> Option<Text> {
     hints
 }
 
+pub fn tripped_hints(canvas: &Canvas<'_, '_>, ways_out: Text) -> Text {
+    [vec![canvas.span("You were typing, so nothing will be done. ", Role::Attention)], ways_out].concat()
+}
+
 fn guarded_hints(canvas: &Canvas<'_, '_>, guard: Guard, hints: &[(Intent, &str)]) -> Text {
     if guard == Guard::Tripped {
-        let warning = canvas.span("You were typing, so nothing will be done. ", Role::Attention);
-        return [vec![warning], canvas.hints(Context::Dialog, &[(Back, "close")], true)].concat();
+        return tripped_hints(canvas, canvas.hints(Context::Dialog, &[(Back, "close")], true));
     }
     canvas.hints(Context::Dialog, hints, !guard.is_up(canvas.model.now))
 }

@@ -18,9 +18,17 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
     canvas.lines(top, figures);
 
     let (plan, items) = (plan(canvas, run, area.width), run.goal_rows());
-    let (offset, area) = canvas.viewport(area, plan.len() + items.len(), &canvas.model.tab_scroll);
-    let items =
-        items.iter().skip(offset.saturating_sub(plan.len())).take(area.height.into()).map(|row| item(canvas, row));
+    // A reason gets a row of its own.
+    let places: Vec<_> = items
+        .iter()
+        .flat_map(|row| std::iter::once((row, None)).chain(row.reason.iter().map(move |reason| (row, Some(reason)))))
+        .collect();
+    let (offset, area) = canvas.viewport(area, plan.len() + places.len(), &canvas.model.tab_scroll);
+    let shown = places.into_iter().skip(offset.saturating_sub(plan.len())).take(area.height.into());
+    let items = shown.map(|(row, reason)| match reason {
+        Some(reason) => vec![canvas.span(format!("{:12}{}", "", one_line(reason, 300)), Role::Muted)],
+        None => item(canvas, row),
+    });
     let rows: Vec<_> = plan.into_iter().skip(offset).chain(items).collect();
     canvas.lines(area, rows);
 }
@@ -94,10 +102,9 @@ fn item(canvas: &Canvas<'_, '_>, row: &GoalRow<'_>) -> Text {
         ItemState::Verified => ('✓', Role::Success),
         ItemState::Rejected | ItemState::Regressed => ('✗', Role::Failure),
     };
-    let reason = row.reason.as_ref().map(|reason| format!("  {}", one_line(reason, 200))).unwrap_or_default();
     vec![
         canvas.span(format!("{mark} {:<10}", row.state.name()), if row.stale { Role::Muted } else { role }),
         canvas.span(one_line(row.text, 200), Role::Text),
-        canvas.span(format!("{}{reason}", if row.stale { "  (stale)" } else { "" }), Role::Muted),
+        canvas.span(if row.stale { "  (stale)" } else { "" }, Role::Muted),
     ]
 }

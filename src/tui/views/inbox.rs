@@ -8,7 +8,7 @@ use crate::run::{Question, Request, RequestDetail};
 use crate::text::{age, count};
 use crate::tui::intent::Intent;
 use crate::tui::keymap::Context;
-use crate::tui::overlay::Card;
+use crate::tui::overlay::{Card, Guard};
 use crate::tui::theme::Role;
 
 const COLUMNS: u16 = 96;
@@ -52,6 +52,12 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, card: &Card) -> Text {
     );
 
     use Intent::*;
+    if card.guard == Guard::Tripped {
+        return super::dialogs::tripped_hints(
+            canvas,
+            canvas.hints(Context::Inbox, &[(NextCard, "go on"), (Back, "close")], true),
+        );
+    }
     let identical = crate::run::identical_requests(request, model.runs.values()).len();
     let all = format!("all {} identical", identical + 1);
     let has_rule = matches!(&request.detail, RequestDetail::Approval(approval) if !approval.proposed_rules.is_empty());
