@@ -69,7 +69,11 @@ pub fn explain(folders: &Folders, command: Option<String>, mode: ApprovalMode, a
 /// The project's settings file, and whether it awaits trust.
 async fn project_file(session: &mut Session) -> Result<(Option<String>, bool)> {
     let project = session.project().await?;
-    expect_reply!(session.client.call(Command::ProjectFile { project }).await?, Reply::ProjectFile { text, awaits_trust } => (text, awaits_trust))
+    let reply = session.client.call(Command::ProjectFile { project }).await?;
+    expect_reply!(reply, Reply::ProjectFile { text, awaits_trust, warnings } => {
+        warnings.iter().for_each(|warning| output::complain("warning", warning));
+        (text, awaits_trust)
+    })
 }
 
 pub async fn warn_if_untrusted(session: &mut Session) -> Result<()> {

@@ -1,10 +1,12 @@
 //! Reading TOML files that people edit, with errors that point at the place.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
+use toml::Spanned;
 
 use crate::problem::{FileContext, Problem, Result};
 
@@ -39,6 +41,19 @@ impl TomlFile {
         toml::from_str(&self.text).map_err(|error| {
             self.problem(error.span().map_or(0, |span| span.start), error.message().trim(), "Correct that line.")
         })
+    }
+
+    /// Top-level keys that this version does not know. They may be a newer version's, so they only warn.
+    pub fn unknown_keys(&self, known: &[&str]) -> Result<Vec<Problem>> {
+        let present: BTreeMap<Spanned<String>, toml::Value> = self.parse()?;
+        let warning = |key: &Spanned<String>| {
+            self.problem(
+                key.span().start,
+                &format!("`{key}` is not a setting, so it is ignored"),
+                &suggestion(key.get_ref(), known),
+            )
+        };
+        Ok(present.keys().filter(|key| !known.contains(&key.get_ref().as_str())).map(warning).collect())
     }
 
     /// A problem with what stands at this byte offset.

@@ -41,6 +41,7 @@ pub struct ProjectSettings {
     pub text: Option<String>,
     /// Something in it is being ignored until it is trusted.
     pub awaits_trust: bool,
+    pub warnings: Vec<Problem>,
 }
 
 fn hash(text: &str) -> String {
@@ -77,7 +78,13 @@ impl ProjectSettings {
         rules.deny.extend(contents.rules.deny);
         rules.allow.extend(contents.rules.allow.into_iter().filter(|_| is_trusted));
         let goal = if is_trusted { contents.goal } else { Goal::default() };
-        Ok(Self { rules, goal, text: Some(file.text().to_owned()), awaits_trust })
+        Ok(Self {
+            rules,
+            goal,
+            text: Some(file.text().to_owned()),
+            awaits_trust,
+            warnings: file.unknown_keys(&["rules", "goal"])?,
+        })
     }
 
     /// `text` is what the user was shown; a file that has changed since stays untrusted.

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
 use serde::Deserialize;
-use toml::Spanned;
 
-use super::{Folders, GoalSettings, TomlFile, suggestion};
+use super::{Folders, GoalSettings, TomlFile};
 use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 
@@ -25,7 +24,6 @@ pub struct Settings {
     pub goals: GoalSettings,
     pub rules: Rules,
     pub sandbox: SandboxSettings,
-    /// Keys that this version does not know. They may be a newer version's, so they only warn.
     #[serde(skip)]
     pub warnings: Vec<Problem>,
 }
@@ -102,20 +100,6 @@ impl Settings {
         let Some(file) = TomlFile::read(&folders.settings())? else {
             return Ok(Self::default());
         };
-        let mut settings: Self = file.parse()?;
-        let present: BTreeMap<Spanned<String>, toml::Value> = file.parse()?;
-        for key in present.keys().filter(|key| !KEYS.contains(&key.get_ref().as_str())) {
-            let cause = format!("`{key}` is not a setting, so it is ignored");
-            settings.warnings.push(file.problem(key.span().start, &cause, &suggestion(key.get_ref(), KEYS)));
-        }
-        Ok(settings)
-    }
-}
-
-impl Rules {
-    pub fn with(mut self, more: Self) -> Self {
-        self.allow.extend(more.allow);
-        self.deny.extend(more.deny);
-        self
+        Ok(Self { warnings: file.unknown_keys(KEYS)?, ..file.parse()? })
     }
 }

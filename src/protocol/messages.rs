@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::run::{
     Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, ModelChoice, Outcome,
@@ -213,6 +213,7 @@ pub enum Reply {
     ProjectFile {
         text: Option<String>,
         awaits_trust: bool,
+        warnings: Vec<Problem>,
     },
     Text(String),
 }

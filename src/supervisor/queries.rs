@@ -67,8 +67,8 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
             hub.submit(run, Job::ApproveAlways { request, rules, scope }, Some(environment)).await
         }
         Command::ProjectFile { project } => {
-            let ProjectSettings { text, awaits_trust, .. } = ProjectSettings::load(&hub.folders, &project)?;
-            Ok(Reply::ProjectFile { text, awaits_trust })
+            let ProjectSettings { text, awaits_trust, warnings, .. } = ProjectSettings::load(&hub.folders, &project)?;
+            Ok(Reply::ProjectFile { text, awaits_trust, warnings })
         }
         Command::Trust { project, text } => ProjectSettings::trust(&hub.folders, &project, &text).map(|()| Reply::Done),
         Command::Tool { token, call } => {

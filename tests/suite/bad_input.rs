@@ -51,6 +51,8 @@ fn broken_settings_give_line_and_column_and_leave_runs_usable() {
     world.ok(&["accept", "a"]);
     write(&settings, "them = \"light\"\n");
     assert_contains(world.fails(0, &["list"]), "Did you mean `theme`?");
+    write(&world.project.join(".foredeck.toml"), "[rule]\ndeny = [\"git push\"]\n");
+    assert_contains(world.fails(0, &["trust"]), "Did you mean `rules`?");
 }
 
 #[test]

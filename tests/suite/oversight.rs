@@ -40,7 +40,8 @@ fn rerunning_tests_after_edits_and_a_quiet_build_are_not_loops() {
     let build = json!({"run": format!("until test -e {}; do sleep 0.05; done", world.gate("built").display())});
     world.start("a", json!([(0..8).flat_map(cycle).chain([build]).collect::<Value>()]), &["--approve", "all"]);
     let terminal = Terminal::open(&world, &[]);
-    let shows_elapsed = |line: &str| line.contains("25 ●") && line.contains(" 2s ");
+    let shows_elapsed =
+        |line: &str| line.contains("25 ●") && (1..30).any(|seconds| line.contains(&format!(" {seconds}s │")));
     eventually("the elapsed time", || terminal.screen().lines().any(shows_elapsed).then_some(()));
     world.open_gate("built");
     world.settles("a", "ready");

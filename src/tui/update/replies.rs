@@ -31,7 +31,8 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             model.agents = agents;
             forms::offer_agents(model);
         }
-        (Purpose::ProjectFile, Ok(Reply::ProjectFile { text, awaits_trust })) => {
+        (Purpose::ProjectFile, Ok(Reply::ProjectFile { text, awaits_trust, warnings })) => {
+            warnings.first().into_iter().for_each(|warning| model.warn(warning));
             model.untrusted = text.filter(|_| awaits_trust)
         }
         (Purpose::Collisions, reply) => {
