@@ -11,8 +11,10 @@ mod tests;
 
 pub use rules::Rules;
 
+use std::collections::HashSet;
+
 use crate::run::{Action, ActionKind, ApprovalMode, Location};
-use crate::shell::{self, Access, Form, Part, Script, Word};
+use crate::shell::{self, Access, Build, Form, Part, Risk, Script, Word};
 use crate::text::{name_some, one_line, visible};
 use paths::Paths;
 
@@ -45,6 +47,7 @@ pub struct Policy<'a> {
 }
 
 /// A reason to ask.
+#[derive(Clone)]
 struct Concern {
     reason: String,
     undoable: bool,
@@ -52,7 +55,7 @@ struct Concern {
 }
 
 /// What settles a concern, short of asking.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 enum Remedy {
     Nothing,
     /// A rule that allows the part.
@@ -141,37 +144,52 @@ impl Policy<'_> {
             review.ask(concern, None);
         }
         for part in &script.parts {
-            let concerns = self.concerns(part, &start, &mut paths, &mut review);
-            let rules: Vec<_> = self.rules.allowing(part).collect();
-            let proposal = rules::propose(part);
-            for concern in concerns {
-                review.is_lasting |= !concern.undoable;
-                let settles = |rule: &&&str| match &concern.remedy {
-                    Remedy::Nothing => false,
-                    Remedy::Rule => true,
-                    Remedy::RuleWith(needed) => rules::holds(rule, needed),
-                };
-                match rules.iter().find(settles) {
-                    Some(rule) => review.rules_used.push((*rule).to_owned()),
-                    None => {
-                        let proposal = proposal.clone().filter(|rule| settles(&&rule.as_str()));
-                        review.ask(concern, proposal);
-                    }
-                }
+            let build = part.build();
+            // Each target answers for what it runs.
+            let is_shared = |risk: &&Risk| build.is_none() || **risk != Risk::ProjectCode;
+            let mut concerns: Vec<_> =
+                part.meaning.risks.iter().filter(is_shared).filter_map(|risk| risks::concern(risk, part)).collect();
+            concerns.extend(self.path_concerns(part, &start, &mut paths, &mut review));
+            match &build {
+                Some(build) => self.review_targets(part, build, &concerns, &mut review),
+                None => review.settle(concerns, &self.rules.allowing(part).collect::<Vec<_>>(), rules::propose(part)),
             }
         }
         review
     }
 
-    fn concerns(&self, part: &Part, start: &Word, paths: &mut Paths<'_>, review: &mut Review) -> Vec<Concern> {
-        let mut concerns: Vec<_> = part.meaning.risks.iter().filter_map(|risk| risks::concern(risk, part)).collect();
+    /// `shared` are the concerns of the whole command, which the rule of every target must settle.
+    fn review_targets(&self, part: &Part, build: &Build, shared: &[Concern], review: &mut Review) {
+        if build.targets.len() > Build::MOST_TARGETS {
+            return review.ask(Concern::lasting("it names more targets than Foredeck checks", Remedy::Nothing), None);
+        }
+        let mut targets: Vec<_> = build.targets.iter().collect();
+        // A reason has room for only a few.
+        targets.sort_by_key(|target| build.risk(target) == Risk::ProjectCode);
+        for target in targets {
+            let own = risks::concern_of(&build.risk(target), &rules::name_target(part, build, target));
+            review.settle(
+                own.into_iter().chain(shared.iter().cloned()).collect(),
+                &self.rules.allowing_target(part, build, target),
+                rules::propose_target(part, build, target),
+            );
+        }
+    }
+
+    fn path_concerns(&self, part: &Part, start: &Word, paths: &mut Paths<'_>, review: &mut Review) -> Vec<Concern> {
+        let (mut concerns, mut refused) = (Vec::new(), HashSet::new());
         let own = part.meaning.touches.iter().map(|touch| (touch, Remedy::Rule));
         for (touch, remedy) in own.chain(part.redirects.iter().map(|touch| (touch, Remedy::Nothing))) {
             let judge = |folder: &Word| match touch.access {
                 Access::Mention if touch.path.form == Form::Unknown => paths.judge(&touch.path, touch.access),
                 _ => paths.judge(&start.join(folder).join(&touch.path), touch.access),
             };
-            concerns.extend(part.folders.iter().find_map(judge));
+            // `cp a b` touches `b/a` in case `b` is a folder. Once `b` itself asks, that guess only confuses.
+            let is_explained = touch.path.text.rsplit_once('/').is_some_and(|(folder, _)| refused.contains(folder));
+            if !is_explained && let Some(concern) = part.folders.iter().find_map(judge) {
+                refused.insert(touch.path.text.as_str());
+                concerns.push(concern);
+            }
             review.changes_files |= touch.access.changes();
             concerns.extend(self.change(touch.access, remedy));
         }
@@ -221,6 +239,25 @@ impl Policy<'_> {
 }
 
 impl Review {
+    /// Asks about each concern that none of `rules` settles.
+    fn settle(&mut self, concerns: Vec<Concern>, rules: &[&str], proposal: Option<String>) {
+        for concern in concerns {
+            self.is_lasting |= !concern.undoable;
+            let settles = |rule: &str| match &concern.remedy {
+                Remedy::Nothing => false,
+                Remedy::Rule => true,
+                Remedy::RuleWith(needed) => rules::holds(rule, needed),
+            };
+            match rules.iter().find(|rule| settles(rule)) {
+                Some(rule) => self.rules_used.push((*rule).to_owned()),
+                None => {
+                    let proposal = proposal.clone().filter(|rule| settles(rule));
+                    self.ask(concern, proposal);
+                }
+            }
+        }
+    }
+
     fn ask(&mut self, concern: Concern, proposal: Option<String>) {
         self.is_lasting |= !concern.undoable;
         self.open.push(concern);
@@ -234,6 +271,6 @@ fn script(action: &Action) -> Option<Script> {
 }
 
 fn distinct(items: impl IntoIterator<Item = String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     items.into_iter().filter(|item| seen.insert(item.clone())).collect()
 }

@@ -25,7 +25,12 @@ fn is_harmless(variable: &str) -> bool {
 
 pub fn concern(risk: &Risk, part: &Part) -> Option<Concern> {
     let program = part.spellings.last().and_then(|words| words.first()).map_or("it", String::as_str);
-    let name = format!("`{}`", one_line(part.meaning.rule.as_deref().unwrap_or(program), 40));
+    concern_of(risk, part.meaning.rule.as_deref().unwrap_or(program))
+}
+
+/// `command` is the words that take the blame.
+pub fn concern_of(risk: &Risk, command: &str) -> Option<Concern> {
+    let name = format!("`{}`", one_line(command, 40));
     let (reason, remedy) = match risk {
         Risk::ProjectCode => (format!("{name} runs the project's code or tools, which can do anything"), Remedy::Rule),
         Risk::InlineCode => (format!("{name} runs code that Foredeck cannot judge"), Remedy::Rule),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::shell::{self, Part, Risk, Script, Spelling, program_name};
+use crate::shell::{self, Build, Part, Risk, Script, Spelling, Word, program_name};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,6 +15,11 @@ impl Rules {
     /// The allow rules that cover this part.
     pub(super) fn allowing<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a str> {
         self.allow.iter().map(String::as_str).filter(|rule| allows(rule, part))
+    }
+
+    /// The allow rules that cover one of the part's targets.
+    pub(super) fn allowing_target(&self, part: &Part, build: &Build, target: &str) -> Vec<&str> {
+        self.allow.iter().map(String::as_str).filter(|rule| allows_target(rule, part, build, target)).collect()
     }
 
     /// The first deny rule that covers a part of the script, or may cover what could not be read of it.
@@ -35,6 +40,23 @@ impl Rules {
 
 /// A rule that covers this part and others of its kind.
 pub fn propose(part: &Part) -> Option<String> {
+    with_variables(part, part.meaning.rule.as_ref()?).filter(|rule| allows(rule, part))
+}
+
+/// A rule that covers this target and no other.
+pub fn propose_target(part: &Part, build: &Build, target: &str) -> Option<String> {
+    with_variables(part, &name_target(part, build, target))
+        .filter(|rule| !rule.contains(['$', '`', '*']) && allows_target(rule, part, build, target))
+}
+
+/// The command as it would be with only this target.
+pub fn name_target(part: &Part, build: &Build, target: &str) -> String {
+    let lead = part.spellings.last().and_then(|spelling| lead(spelling, build)).unwrap_or_default();
+    let words = lead.iter().chain(&build.source).map(String::as_str).chain([target]);
+    Word::line(&words.map(Word::literal).collect::<Vec<_>>())
+}
+
+fn with_variables(part: &Part, command: &str) -> Option<String> {
     // Code that may run anyway may as well run with the same variables.
     let assignment = |risk: &Risk| match risk {
         Risk::Variable(text)
@@ -45,8 +67,8 @@ pub fn propose(part: &Part) -> Option<String> {
         }
         _ => None,
     };
-    let rule = part.meaning.risks.iter().filter_map(assignment).collect::<String>() + part.meaning.rule.as_ref()?;
-    (allows(&rule, part) && crate::text::visible(&rule) == rule).then_some(rule)
+    let rule = part.meaning.risks.iter().filter_map(assignment).collect::<String>() + command;
+    (crate::text::visible(&rule) == rule).then_some(rule)
 }
 
 /// Whether a rule spells out this flag or assignment.
@@ -74,6 +96,28 @@ fn allows(rule: &str, part: &Part) -> bool {
     !rule.is_empty() && part.spellings.iter().any(|spelling| spelling.starts_with(&rule))
 }
 
+/// The words of a spelling up to and with the build tool.
+fn lead<'a>(spelling: &'a [String], build: &Build) -> Option<&'a [String]> {
+    spelling.get(..spelling.len().checked_sub(build.length)?)
+}
+
+/// A rule without targets covers them all. One with targets covers those, in the same build file, if all are asked for.
+fn allows_target(rule: &str, part: &Part, build: &Build, target: &str) -> bool {
+    let rule = words(rule);
+    let covers = |lead: &[String]| {
+        let Some(rest) = rule.strip_prefix(lead) else { return lead.starts_with(&rule) };
+        let named = Build::read(&[std::slice::from_ref(&build.tool), rest].concat());
+        named.map_or(rest.is_empty(), |named| {
+            let is_general = named.targets.is_empty();
+            (is_general || named.targets.iter().any(|name| name == target))
+                && (named.source == build.source || (is_general && named.source.is_empty()))
+                && named.targets.iter().all(|name| build.targets.contains(name))
+                && named.settings.iter().all(|setting| build.settings.contains(setting))
+        })
+    };
+    !rule.is_empty() && part.spellings.iter().filter_map(|spelling| lead(spelling, build)).any(covers)
+}
+
 /// Wider than [`allows`]: the program may be in any folder, and flags may stand anywhere and be joined.
 fn denies(rule: &[String], spelling: &[String]) -> bool {
     let (Some((program, wanted)), Some((given_program, given))) = (rule.split_first(), spelling.split_first()) else {
@@ -90,7 +134,17 @@ fn denies(rule: &[String], spelling: &[String]) -> bool {
         Some(_) => given.iter().any(|word| word == flag || word.split('=').next() == Some(flag)),
         None => flag.chars().skip(1).all(has_letter),
     };
+    let has_targets = || {
+        let (named, build) = (Build::read(rule)?, Build::read(spelling)?);
+        let is_there = |name: &String| build.targets.iter().any(|target| target == name || build.plain(target) == name);
+        Some(
+            !named.targets.is_empty()
+                && named.targets.iter().all(is_there)
+                && named.source.iter().all(|word| given.contains(word)),
+        )
+    };
     let mut operands = given.iter().filter(|word| !is_flag(word));
     wanted.iter().filter(is_flag).all(has_flag)
-        && wanted.iter().filter(|word| !is_flag(word)).all(|word| operands.next() == Some(word))
+        && (wanted.iter().filter(|word| !is_flag(word)).all(|word| operands.next() == Some(word))
+            || has_targets() == Some(true))
 }

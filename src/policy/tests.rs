@@ -311,3 +311,51 @@ fn no_input_panics_or_gives_an_unfit_reason() {
         assert!(!reason.is_empty() && !reason.contains(char::is_control), "{reason:?}");
     }
 }
+
+#[test]
+fn each_target_needs_its_own_allow_rule() {
+    let allow =
+        ["mvn test", "mvn clean", "./gradlew test", "rake test", "bin/rake test", "make test", "sbt test", "just"];
+    let rules = rules(&allow, &[]);
+    let allowed = [
+        "mvn -q clean test -pl api",
+        "./gradlew test --tests Shop",
+        "bundle exec rake test TEST=a.rb",
+        "make -j 4 test",
+        "just build deploy",
+    ];
+    assert_verdicts(ApprovalMode::Edits, &rules, Verdict::Allow, &allowed);
+    let asked = [
+        "mvn test deploy",
+        "./gradlew test publish",
+        "rake test db:drop",
+        "bin/rake test db:drop",
+        "make test install",
+        "make test -j install",
+        "make test $MORE",
+        "make test -f other.mk",
+        "make test --eval=x",
+        "sbt 'test; publish'",
+        "make",
+    ];
+    assert_verdicts(ApprovalMode::Edits, &rules, Verdict::Ask, &asked);
+    let ruling = in_edits(&rules, "mvn clean deploy");
+    assert_eq!(ruling.reason, "`mvn deploy` can change things on another machine");
+    assert_eq!(ruling.proposed_rules, ["mvn deploy"]);
+    assert_eq!(in_edits(&Rules::default(), "mvn clean deploy").proposed_rules, ["mvn deploy", "mvn clean"]);
+    assert_eq!(in_edits(&rules, "make -C api lint").proposed_rules, ["make -C api lint"]);
+}
+
+#[test]
+fn a_deny_rule_finds_its_target_anywhere() {
+    let rules = rules(&[], &["mvn deploy", "gradle publish", "rake db:drop"]);
+    let denied = ["mvn clean deploy", "./mvnw -pl api deploy", "./gradlew test :api:publish", "bin/rake test db:drop"];
+    assert_verdicts(ApprovalMode::All, &rules, Verdict::Deny, &denied);
+    assert_verdicts(ApprovalMode::All, &rules, Verdict::Allow, &["mvn test -pl deploy", "./gradlew build -x publish"]);
+}
+
+#[test]
+fn a_copy_is_blamed_on_its_target_alone() {
+    assert_eq!(in_edits(&Rules::default(), "cp .env.example .env").reason, ".env may hold secrets");
+    assert!(!in_edits(&Rules::default(), "cp a.txt app.log").reason.contains("app.log/"));
+}

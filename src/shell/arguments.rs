@@ -1,11 +1,11 @@
 //! Sorts a program's arguments into flags and operands.
 //!
 //! `options` lists the flags that matter, each followed by marks: `=` takes a value, `<` reads the file that its value
-//! names, `>` writes it, `@` moves to that folder, `!` is dangerous.
+//! names, `>` writes it, `@` moves to that folder, `!` is dangerous, `?` makes it a dry run.
 
 use super::Word;
 
-const MARKS: [char; 5] = ['=', '<', '>', '@', '!'];
+const MARKS: [char; 6] = ['=', '<', '>', '@', '!', '?'];
 
 #[derive(Debug)]
 pub struct Flag {

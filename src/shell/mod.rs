@@ -6,6 +6,7 @@
 mod arguments;
 mod bounds;
 mod meaning;
+mod targets;
 #[cfg(test)]
 pub mod tests;
 mod tools;
@@ -14,6 +15,7 @@ mod words;
 mod wrappers;
 
 pub use meaning::{Access, Deed, Meaning, Risk, Role, Touch};
+pub use targets::Build;
 pub use words::{Form, Word};
 pub use wrappers::{Spelling, program_name};
 
@@ -49,6 +51,16 @@ pub struct Part {
     pub document: Option<String>,
     pub redirects: Vec<Touch>,
     pub meaning: Meaning,
+}
+
+impl Part {
+    /// Its targets, if it starts a tool that takes several and names at least one.
+    pub fn build(&self) -> Option<Build> {
+        let plainest = self.spellings.last()?;
+        // `bin/bundle exec rake` shows its tool only once the folder is gone.
+        let by_file = || Build::read(self.wrapped.last().filter(|_| plainest[0].contains('/'))?);
+        Build::read(plainest).or_else(by_file).filter(|build| !build.targets.is_empty())
+    }
 }
 
 impl Script {

@@ -43,7 +43,7 @@ impl Word {
     }
 
     /// The words as one command, in quotes where they hold spaces.
-    pub(super) fn line(words: &[Self]) -> String {
+    pub fn line(words: &[Self]) -> String {
         let quoted = |word: &Self| match word.text.is_empty() || word.text.contains(char::is_whitespace) {
             true if word.form == Form::Literal => format!("'{}'", word.text),
             _ => word.text.clone(),

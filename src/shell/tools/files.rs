@@ -26,13 +26,13 @@ pub fn transfer(name: &str, words: &[Word], meaning: &mut Meaning) {
     } else if name == "mv" {
         meaning.touch(Access::Clear, sources);
     }
+    meaning.touch(if arguments.has("-T --no-target-directory") { Access::Clear } else { Access::Edit }, [&target]);
     // The target may be a folder, which the sources then go into.
     for source in sources {
         let file = source.text.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
         let access = if source.form == Form::Glob && name == "cp" { Access::Write } else { Access::Clear };
         meaning.touch(access, [&target.join(&source.with_text(file))]);
     }
-    meaning.touch(if arguments.has("-T --no-target-directory") { Access::Clear } else { Access::Edit }, [&target]);
     match name {
         "ln" => meaning
             .say(Role::Effect, "create the link ", &[])

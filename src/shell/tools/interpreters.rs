@@ -100,6 +100,14 @@ pub fn interpret(program: &str, call: &Call<'_>, meaning: &mut Meaning) -> bool 
             ""
         });
         meaning.risks.push(Risk::Opaque);
+    } else if is_among(program, "node ruby")
+        && operands.len() == 1
+        && arguments.has("-c --check")
+        // Other flags can load code before the check.
+        && arguments.flags.iter().all(|flag| is_among(&flag.name, "-c --check -w"))
+    {
+        meaning.say(Role::Look, "check the syntax of {}", operands);
+        meaning.touch(Access::Read, operands);
     } else {
         let only_checks = arguments.has("-c --check") || (program == "php" && arguments.has("-l"));
         script(if only_checks { "check the syntax of {}" } else { language.script }, operands, meaning);

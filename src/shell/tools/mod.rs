@@ -1,5 +1,6 @@
 //! What programs do with their arguments. Most are rows of `table.txt`; those with a grammar of their own are code.
 
+mod builds;
 mod builtins;
 mod databases;
 mod files;
@@ -142,6 +143,8 @@ fn by_path(call: &Call<'_>, meaning: &mut Meaning) {
         || [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl"].iter().any(|end| file.ends_with(end))
     {
         interpreters::script("run the script {}", call.words, meaning);
+    } else if file == "configure" {
+        interpreters::script("configure the build with {}", call.words, meaning);
     } else if ["target/debug", "target/release"].iter().any(|output| folder.ends_with(output)) {
         meaning.say(Role::Effect, "run the project's binary {}", &[Word::literal(file)]);
         meaning.touch(Access::Mention, call.words);

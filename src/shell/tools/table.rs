@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use crate::shell::arguments::{Arguments, is_among};
+use crate::shell::arguments::{Arguments, Flag, is_among};
 use crate::shell::{Access, Deed, Form, Meaning, Risk, Role, Word};
 use crate::text::one_line;
 
@@ -104,7 +104,18 @@ pub fn interpret(words: &[Word], meaning: &mut Meaning) -> Option<()> {
     if arguments.operands.is_empty() && here {
         arguments.operands.push(Word::literal("."));
     }
-    meaning.deeds.push(deed(row, lead, rest, &arguments));
+    if is_dry_run(row, &arguments) {
+        let command = one_line(&Word::line(&[lead, &arguments.operands].concat()), 70);
+        meaning.say(Role::Effect, "do a dry run of ", &[]).add(format!("`{command}`"));
+    } else {
+        meaning.deeds.push(deed(row, lead, rest, &arguments));
+        super::builds::describe(words, meaning);
+    }
+    // These read more flags from the file that `@name` names.
+    if is_among(&lead[0].text, "nm objdump readelf clang-format shellcheck ruff") {
+        let files = rest.iter().filter(|word| word.text.starts_with('@'));
+        meaning.risks.extend(files.map(|word| Risk::Argument(word.text.clone())));
+    }
     meaning.risks.extend(risk.clone());
     meaning.heed(&arguments);
     match access {
@@ -117,15 +128,20 @@ pub fn interpret(words: &[Word], meaning: &mut Meaning) -> Option<()> {
     }
     let text = Word::line;
     meaning.lists_files = text(lead) == "git ls-files" && !arguments.has("--format");
-    // Tasks are as different as programs, so a rule names the one that was asked for.
-    let task = rest.first().filter(|word| {
-        is_among(&lead[0].text, "make just task rake mvn gradle sbt") && lead.len() == 1 && !word.text.starts_with('-')
-    });
-    meaning.rule = Some(text(&words[..lead.len() + usize::from(task.is_some())]));
+    meaning.rule = Some(text(lead));
     if risk == Some(Risk::InlineCode) {
         (meaning.rule, meaning.carried) = (None, Some(text(rest)));
     }
     Some(())
+}
+
+fn is_dry_run(row: &Row, arguments: &Arguments) -> bool {
+    // Code may be handed `--dry-run` and ignore it, so there the row must vouch for the flag.
+    let is_own_flag = !matches!(row.class.2, None | Some(Risk::ProjectCode | Risk::InlineCode));
+    let is_on = |flag: &Flag| flag.value.as_ref().is_none_or(|value| is_among(&value.text, "true client server"));
+    let flags =
+        || arguments.flags.iter().filter(|flag| flag.marks.contains('?') || (is_own_flag && flag.name == "--dry-run"));
+    flags().next().is_some() && flags().all(is_on) && !arguments.has("--no-dry-run")
 }
 
 fn deed(row: &Row, lead: &[Word], rest: &[Word], arguments: &Arguments) -> Deed {
