@@ -12,6 +12,12 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn with(mut self, more: Self) -> Self {
+        self.allow.extend(more.allow);
+        self.deny.extend(more.deny);
+        self
+    }
+
     /// The allow rules that cover this part.
     pub(super) fn allowing<'a>(&'a self, part: &'a Part) -> impl Iterator<Item = &'a str> {
         self.allow.iter().map(String::as_str).filter(|rule| allows(rule, part))
