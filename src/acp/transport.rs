@@ -9,11 +9,15 @@ use serde::Deserialize;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::Sender;
+use tokio::time::{Duration, Instant, timeout_at};
 
 use super::AgentEvent;
+use crate::problem::Problem;
 use crate::text::{one_line, printable};
 
 const LONGEST_LINE: u64 = 32 << 20;
+/// A banner is soon followed by a message. A program that is no agent would keep the run starting for minutes.
+const PATIENCE_AFTER_NOISE: Duration = Duration::from_secs(20);
 const KEPT_ERROR_BYTES: usize = 4096;
 
 /// Enough of a message to tell it from a banner or a log line.
@@ -35,25 +39,51 @@ pub fn lines(
         let _ = input.write_all((line + "\n").as_bytes()).await;
         Ok::<_, io::Error>(input)
     });
+    let reader =
+        Reader { output: BufReader::with_capacity(64 << 10, output), events, has_spoken: false, first_noise: None };
     let incoming =
-        futures::stream::unfold((BufReader::with_capacity(64 << 10, output), events), |(mut reader, events)| async {
-            loop {
-                // Reading only when the run keeps up makes a flooding agent wait instead of filling memory.
-                drop(events.reserve().await.ok()?);
-                let noise = match next_line(&mut reader).await? {
-                    Some(line) if line.trim().is_empty() => continue,
-                    Some(line)
-                        if line.trim_start().starts_with('{') && serde_json::from_str::<Envelope>(&line).is_ok() =>
-                    {
-                        return Some((Ok(line), (reader, events)));
-                    }
-                    Some(line) => one_line(&printable(&line[..line.floor_char_boundary(1000)]), 120),
-                    None => format!("a line longer than {} MiB", LONGEST_LINE >> 20),
-                };
-                events.send(AgentEvent::Noise(noise)).await.ok()?;
-            }
-        });
+        futures::stream::unfold(reader, |mut reader| async { Some((Ok(reader.next_message().await?), reader)) });
     Lines::new(Box::pin(outgoing), Box::pin(incoming))
+}
+
+struct Reader {
+    output: BufReader<ChildStdout>,
+    events: Sender<AgentEvent>,
+    has_spoken: bool,
+    /// What it printed before its first message, and when that is due.
+    first_noise: Option<(String, Instant)>,
+}
+
+impl Reader {
+    async fn next_message(&mut self) -> Option<String> {
+        loop {
+            // Reading only when the run keeps up makes a flooding agent wait instead of filling memory.
+            drop(self.events.reserve().await.ok()?);
+            let line = match self.first_noise.as_ref().filter(|_| !self.has_spoken) {
+                None => next_line(&mut self.output).await?,
+                Some((noise, due)) => match timeout_at(*due, next_line(&mut self.output)).await {
+                    Ok(line) if Instant::now() < *due => line?,
+                    _ => {
+                        let cause = format!("the agent does not speak ACP: it printed `{noise}` instead");
+                        let remedy = "Check its command in config.toml; many agents need a flag such as --acp. Then resume the run.";
+                        self.events.send(AgentEvent::Ended(Problem::new(cause, remedy))).await.ok()?;
+                        return None;
+                    }
+                },
+            };
+            let noise = match line {
+                Some(line) if line.trim().is_empty() => continue,
+                Some(line) if line.trim_start().starts_with('{') && serde_json::from_str::<Envelope>(&line).is_ok() => {
+                    self.has_spoken = true;
+                    return Some(line);
+                }
+                Some(line) => one_line(&printable(&line[..line.floor_char_boundary(1000)]), 120),
+                None => format!("a line longer than {} MiB", LONGEST_LINE >> 20),
+            };
+            self.first_noise.get_or_insert_with(|| (noise.clone(), Instant::now() + PATIENCE_AFTER_NOISE));
+            self.events.send(AgentEvent::Noise(noise)).await.ok()?;
+        }
+    }
 }
 
 /// Nothing at the end of the stream; an inner nothing for a line that was too long to keep.

@@ -85,3 +85,13 @@ fn state_from_a_newer_version_is_refused_and_left_alone() {
     assert_contains(world.fails(1, &["list"]), "Upgrade Foredeck");
     assert_eq!(std::fs::read(&journal).unwrap(), before);
 }
+
+#[test]
+fn a_program_that_prints_but_is_no_agent_fails_its_run() {
+    let world = World::new();
+    world.configure("[agents.chat]\ncommand = [\"sh\", \"-c\", \"echo How can I help?; sleep 300\"]");
+    assert_contains(
+        world.fails(1, &["run", "task", "--agent", "chat", "--wait"]),
+        "does not speak ACP: it printed `How can I help?`",
+    );
+}
