@@ -31,7 +31,8 @@ impl Runner {
         if matches!(self.run().confinement, Confinement::Writes | Confinement::MostWrites) {
             let temporary = self.hub.folders.run(self.run().id.0).join("tmp");
             std::fs::create_dir_all(&temporary).at("create", &temporary)?;
-            environment.set("TMPDIR", temporary.to_string_lossy());
+            // tmux, in which OpenHands runs its commands, has a variable of its own.
+            ["TMPDIR", "TMUX_TMPDIR"].into_iter().for_each(|name| environment.set(name, temporary.to_string_lossy()));
             let profile = Profile::find(&assignment.agent, &self.settings)?;
             let listed = profile
                 .writable
