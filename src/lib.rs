@@ -18,6 +18,7 @@ mod supervisor;
 mod text;
 mod tui;
 mod watchdog;
+mod web;
 mod workspace;
 
 #[doc(hidden)]

@@ -106,6 +106,7 @@ impl Translator {
             "plan" => Some(AgentEvent::Plan(plan::read(&update["entries"]))),
             "usage_update" => Some(AgentEvent::Usage(Usage {
                 cost: update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD"),
+                tokens: None,
                 context_used: update["used"].as_u64(),
                 context_size: update["size"].as_u64(),
             })),

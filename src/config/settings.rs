@@ -24,6 +24,8 @@ pub struct Settings {
     pub goals: GoalSettings,
     pub rules: Rules,
     pub sandbox: SandboxSettings,
+    /// Run by `sh -c`, with the event as JSON on stdin.
+    pub notify_command: Option<String>,
     #[serde(skip)]
     pub warnings: Vec<Problem>,
 }
@@ -40,6 +42,7 @@ const KEYS: &[&str] = &[
     "sandbox",
     "agents",
     "checkpoints",
+    "notify_command",
 ];
 
 /// Defines an agent, or overrides the given fields of a preset.
@@ -90,6 +93,7 @@ impl Default for Settings {
             goals: GoalSettings::default(),
             rules: Rules::default(),
             sandbox: SandboxSettings::default(),
+            notify_command: None,
             warnings: Vec::new(),
         }
     }

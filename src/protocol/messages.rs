@@ -78,6 +78,11 @@ pub enum Command {
         run: RunId,
         extent: Extent,
     },
+    /// The paths in a run's workspace that git does not ignore; without a run, those in the checkout.
+    Files {
+        project: PathBuf,
+        run: Option<RunId>,
+    },
     Collisions {
         project: PathBuf,
     },
@@ -201,6 +206,7 @@ pub enum Reply {
         files: Vec<ReviewFile>,
         checkpoint: Option<CheckpointId>,
     },
+    Files(Vec<String>),
     Collisions(Vec<Collision>),
     Collected(Collection),
     Patch {

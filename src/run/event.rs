@@ -146,6 +146,14 @@ pub struct Conversation {
     /// Whether the user picked that model, so that it is picked again after a reload.
     pub model_chosen: bool,
     pub models: Vec<ModelChoice>,
+    pub commands: Vec<SlashCommand>,
+}
+
+/// One of the agent's own commands, which a message that starts with `/name` runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SlashCommand {
+    pub name: String,
+    pub description: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,6 +183,8 @@ pub struct Rollback {
 pub struct Usage {
     /// In US dollars, over the whole run. Absent if the agent reports none.
     pub cost: Option<f64>,
+    /// Read and written by the model, over the whole run.
+    pub tokens: Option<u64>,
     pub context_used: Option<u64>,
     pub context_size: Option<u64>,
 }

@@ -34,6 +34,13 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
         }
         Command::Find { project, name } => Ok(Reply::Run(Box::new(find(&hub, &project, &name).await?))),
         Command::Review { run, extent } => review(hub, run, extent).await,
+        Command::Files { project, run } => {
+            let top = match run {
+                Some(run) => hub.run(run).await?.assignment.workspace,
+                None => project,
+            };
+            blocking(move || Git::new(&environment).files(&top)).await.map(Reply::Files)
+        }
         Command::Collisions { project } => {
             let mut runs = hub.journal.runs(Some(&project)).await?.0;
             runs.retain(|run| !matches!(run.phase, State::Accepted | State::Discarded) && run.unaccepted().files > 0);

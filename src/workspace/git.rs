@@ -48,6 +48,13 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.run(top, arguments)?).trim_end_matches('\n').to_owned())
     }
 
+    /// Tracked or not, but not ignored.
+    pub fn files(&self, top: &Path) -> Result<Vec<String>> {
+        let listed =
+            self.run(top, &["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--deduplicate"])?;
+        Ok(String::from_utf8_lossy(&listed).split_terminator('\0').map(str::to_owned).collect())
+    }
+
     /// Where git keeps one of its own files, which depends on worktrees and submodules.
     pub fn own_path(&self, top: &Path, name: &str) -> Result<PathBuf> {
         Ok(top.join(path_from(self.run(top, &["rev-parse", "--git-path", name])?)))

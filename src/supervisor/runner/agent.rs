@@ -175,6 +175,7 @@ impl Runner {
             model: facts.model.clone(),
             model_chosen: earlier.model_chosen,
             models: facts.models.clone(),
+            commands: earlier.commands.clone(),
         }));
         self.recorder.record(Event::Activity(None));
         if let Some(link) = &mut self.link {
@@ -191,7 +192,7 @@ impl Runner {
         // An agent that was killed may have lost part of its count, and the run's cost must not fall.
         let left_out = |cost: f64| if goes_on_counting { (spent - cost).max(0.0) } else { spent };
         let cost = usage.cost.map(|cost| cost + *link.earlier_cost.get_or_insert(left_out(cost)));
-        let usage = Usage { cost: cost.or(known.cost), ..usage };
+        let usage = Usage { cost: cost.or(known.cost), tokens: known.tokens, ..usage };
         if usage != known {
             self.recorder.record(Event::Used(usage));
         }
