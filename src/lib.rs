@@ -14,6 +14,7 @@ mod process;
 mod protocol;
 mod run;
 mod shell;
+mod skills;
 mod supervisor;
 mod text;
 mod tui;

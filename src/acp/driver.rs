@@ -9,18 +9,18 @@ use tokio::sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::incoming::Translator;
+use super::incoming::{Translator, credential};
 use super::session::{Session, is_disconnection};
 use super::transport::{self, ErrorTail};
-use super::{AgentEvent, Setup};
+use super::{AgentEvent, Message, Setup};
 use crate::problem::{Problem, Result};
 use crate::process::{Kept, describe_exit};
 
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(120);
 
 pub enum Order {
-    Prompt(String),
-    Steer(String),
+    Prompt(Message),
+    Steer(Message),
     Cancel,
     RestoreMode,
     ChooseModel(String, oneshot::Sender<Result<String>>),
@@ -109,6 +109,11 @@ impl Driver {
     }
 
     async fn notified(&self, message: &UntypedMessage) {
+        if let Some(credential) =
+            credential(&message.params["authStatus"]).filter(|_| message.method == "_auth/status_update")
+        {
+            self.report(AgentEvent::Credential(credential)).await;
+        }
         if message.method != "session/update" {
             return;
         }
@@ -157,22 +162,24 @@ impl Driver {
             };
             let (driver, session) = (self.clone(), session.clone());
             match order {
-                Order::Prompt(text) => {
+                Order::Prompt(message) => {
                     self.translator().begin_turn();
-                    let response = session.prompt(&text);
+                    let response = session.prompt(&message);
                     turn = Some(tokio::spawn(async move {
                         let response = response.await;
+                        if let Some(tokens) = response.as_ref().ok().and_then(|it| it["usage"]["totalTokens"].as_u64())
+                        {
+                            driver.report(AgentEvent::Tokens(tokens)).await;
+                        }
                         if !response.as_ref().is_err_and(is_disconnection) {
                             let end = driver.translator().end_turn(response.map_err(|error| session.explain(&error)));
                             driver.report(AgentEvent::TurnEnded(end)).await;
                         }
                     }));
                 }
-                Order::Steer(text) => {
-                    drop(tokio::spawn(
-                        async move { driver.report(AgentEvent::Steered(session.steer(&text).await)).await },
-                    ))
-                }
+                Order::Steer(message) => drop(tokio::spawn(async move {
+                    driver.report(AgentEvent::Steered(session.steer(&message).await)).await
+                })),
                 Order::Cancel => session.cancel(),
                 Order::RestoreMode => drop(tokio::spawn(async move { session.set_mode().await })),
                 Order::ChooseModel(model, reply) => {

@@ -7,13 +7,15 @@ use super::calls::Calls;
 use super::json::items;
 use super::profile::{Profile, Quirk};
 use super::questions::Form;
-use super::{AgentEvent, TurnEnd, plan};
+use super::{AgentEvent, TurnEnd, limits, plan};
 use crate::problem::Problem;
-use crate::run::Usage;
+use crate::run::{SlashCommand, Timestamp, Usage};
 use crate::text::one_line;
 
 /// How much of a turn's last message is kept, to look for an error in it.
 const LAST_TEXT_LIMIT: usize = 4096;
+/// They are kept with the run, which is written again with every batch of events.
+const MOST_COMMANDS: usize = 100;
 
 /// An open request of the agent's. Dropping it withdraws the request.
 #[derive(Debug)]
@@ -63,16 +65,18 @@ pub struct Translator {
     pub is_live: bool,
     last_text: String,
     reported_error: bool,
+    /// When the limit that refused this turn resets.
+    limit_resets: Option<Timestamp>,
 }
 
 impl Translator {
     pub fn new(profile: Profile, workspace: std::path::PathBuf) -> Self {
         let calls = Calls::new(profile.clone(), workspace);
-        Self { profile, calls, is_live: false, last_text: String::new(), reported_error: false }
+        Self { profile, calls, is_live: false, last_text: String::new(), reported_error: false, limit_resets: None }
     }
 
     pub fn begin_turn(&mut self) {
-        (self.is_live, self.reported_error) = (true, false);
+        (self.is_live, self.reported_error, self.limit_resets) = (true, false, None);
         self.last_text.clear();
     }
 
@@ -84,8 +88,17 @@ impl Translator {
     }
 
     pub fn update(&mut self, update: &Value) -> Option<AgentEvent> {
+        if update["sessionUpdate"] == "available_commands_update" {
+            return Some(AgentEvent::Commands(
+                items(&update["availableCommands"]).filter_map(command).take(MOST_COMMANDS).collect(),
+            ));
+        }
         if !self.is_live {
             return None;
+        }
+        let limit = &update["_meta"]["_claude/rateLimit"];
+        if limit["status"] == "rejected" {
+            self.limit_resets = limit["resetsAt"].as_u64().map(|seconds| seconds.saturating_mul(1000));
         }
         match update["sessionUpdate"].as_str()? {
             "agent_message_chunk" => {
@@ -162,7 +175,7 @@ impl Translator {
         };
         let response = match response {
             Ok(response) => response,
-            Err(problem) => return TurnEnd::Failed(problem),
+            Err(problem) => return self.failed(problem),
         };
         match response["stopReason"].as_str() {
             Some("cancelled") => TurnEnd::Cancelled,
@@ -170,10 +183,19 @@ impl Translator {
             Some("max_tokens") => stopped("its model reached the limit on tokens"),
             Some("max_turn_requests") => stopped("it reached its limit on model requests"),
             _ => match self.error_in_text() {
-                Some(said) => TurnEnd::Failed(failure(&self.profile, &said, false)),
+                Some(said) => self.failed(failure(&self.profile, &said, false)),
                 None => TurnEnd::Finished,
             },
         }
+    }
+
+    fn failed(&self, problem: Problem) -> TurnEnd {
+        if self.limit_resets.is_none() && !limits::is_limit(&problem.cause) {
+            return TurnEnd::Failed(problem);
+        }
+        let resets = self.limit_resets.or_else(|| limits::reset_time(&problem.cause, &jiff::ZonedDateTime::now()));
+        let said = problem.cause.split_once(": ").map_or(problem.cause.as_str(), |(_, said)| said);
+        TurnEnd::Limited { said: said.to_owned(), resets }
     }
 
     fn error_in_text(&self) -> Option<String> {
@@ -182,6 +204,18 @@ impl Translator {
         let is_error = self.profile.has(Quirk::ErrorsAsText) && (self.reported_error || said.is_some());
         is_error.then(|| said.unwrap_or(&self.last_text).to_owned())
     }
+}
+
+fn command(offered: &Value) -> Option<SlashCommand> {
+    let description = one_line(offered["description"].as_str().unwrap_or_default(), 60);
+    Some(SlashCommand { name: one_line(offered["name"].as_str()?, 60), description })
+}
+
+/// "Anthropic API key (ANTHROPIC_API_KEY)". The detail of an account may be a person's address, and is left out.
+pub fn credential(status: &Value) -> Option<String> {
+    let label = one_line(status["label"].as_str()?, 60);
+    let detail = status["detail"].as_str().filter(|_| status["kind"] == "api_key");
+    Some(detail.map_or(label.clone(), |detail| format!("{label} ({})", one_line(detail, 40))))
 }
 
 /// What an agent's error means for the user.

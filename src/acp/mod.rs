@@ -4,12 +4,15 @@
 //! send fields and shapes that the schema lacks, and a strict reading would lose whole updates.
 
 mod actions;
+mod adapters;
 mod calls;
 mod codex;
 mod driver;
 mod housekeeping;
 mod incoming;
 mod json;
+mod limits;
+mod message;
 mod outcome;
 mod plan;
 mod profile;
@@ -24,16 +27,18 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
+pub use adapters::version_of;
 pub use calls::{CallStatus, Proposal, ToolCall};
 pub use housekeeping::SERVER_NAME;
 pub use incoming::{PermissionReply, Reply};
+pub use message::{Image, Message};
 pub use profile::{Profile, Quirk};
 pub use questions::Form;
 pub use session::{SessionFacts, find_model};
 
 use crate::problem::{Problem, Result};
 use crate::process::Launcher;
-use crate::run::{PlanEntry, Usage};
+use crate::run::{PlanEntry, SlashCommand, Timestamp, Usage};
 use driver::{Driver, Order};
 
 /// How many events may wait for the run before the agent is made to wait.
@@ -47,6 +52,10 @@ pub enum AgentEvent {
     Plan(Vec<PlanEntry>),
     /// Its cost counts from the start of this process's session.
     Usage(Usage),
+    /// How many a turn took.
+    Tokens(u64),
+    Commands(Vec<SlashCommand>),
+    Credential(String),
     Permission(Vec<Proposal>, PermissionReply),
     Questions(Form, Reply),
     /// Whether a steering message joined the turn.
@@ -63,6 +72,11 @@ pub enum TurnEnd {
     Finished,
     Cancelled,
     Failed(Problem),
+    /// A rate or usage limit, and when it resets if that is known.
+    Limited {
+        said: String,
+        resets: Option<Timestamp>,
+    },
 }
 
 pub struct Setup {
@@ -72,6 +86,8 @@ pub struct Setup {
     pub reload: Option<String>,
     pub model: Option<String>,
     pub bridge: Bridge,
+    /// Where Claude Code keeps the project's memory.
+    pub memory: Option<PathBuf>,
 }
 
 /// How the agent starts our MCP server.
@@ -109,12 +125,12 @@ impl Agent {
         let _ = self.orders.send(order);
     }
 
-    pub fn prompt(&self, text: String) {
-        self.order(Order::Prompt(text));
+    pub fn prompt(&self, message: Message) {
+        self.order(Order::Prompt(message));
     }
 
-    pub fn steer(&self, text: String) {
-        self.order(Order::Steer(text));
+    pub fn steer(&self, message: Message) {
+        self.order(Order::Steer(message));
     }
 
     pub fn cancel(&self) {

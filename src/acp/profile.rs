@@ -17,11 +17,19 @@ const PREFERRED: [&str; 6] = ["claude", "codex", "gemini", "opencode", "qwen", "
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Profile {
+    #[serde(skip)]
+    pub name: String,
     pub title: String,
     command: Vec<String>,
     /// Added to the command, even to one that the user has overridden.
     arguments: Vec<String>,
-    install: Option<String>,
+    pub(super) install: Option<String>,
+    /// The oldest Node.js that it runs on.
+    pub(super) node: Option<u32>,
+    /// The program that a user of this agent has, if that is not the one which speaks ACP.
+    pub companion: Option<String>,
+    #[serde(skip)]
+    pub(super) has_own_command: bool,
     login: Option<String>,
     /// The session mode in which it asks first.
     pub mode: Option<String>,
@@ -62,6 +70,10 @@ pub enum Quirk {
     ReloadRepeatsStep,
     /// After a reload, the cost that it reports includes what was spent before.
     CostSpansReloads,
+    /// It keeps its memory by folder, and an API key in the environment outranks its subscription.
+    ClaudeAccount,
+    /// It reads `AGENTS.md` by itself.
+    ReadsAgentsFile,
 }
 
 /// A command that is ready to start.
@@ -89,7 +101,9 @@ impl Profile {
             return Err(Problem::new(format!("there is no agent named `{name}`"), remedy));
         }
         let mut profile = preset.unwrap_or_else(|| Self { title: name.to_owned(), ..Self::default() });
+        name.clone_into(&mut profile.name);
         if let Some(own) = own.cloned() {
+            profile.has_own_command = own.command.is_some();
             profile.command = own.command.unwrap_or(profile.command);
             profile.env.extend(own.env);
             profile.mode = own.mode.or(profile.mode);
@@ -106,18 +120,31 @@ impl Profile {
         self.quirks.contains(&quirk)
     }
 
-    /// Finds the program as the user's shell would from their checkout.
-    pub fn locate(&self, environment: &Environment, checkout: &Path) -> Result<PathBuf> {
+    /// Finds the program as the user's shell would from their checkout, or else among `adapters`.
+    pub fn locate(&self, environment: &Environment, checkout: &Path, adapters: &Path) -> Result<PathBuf> {
         let mut environment = environment.clone();
         environment.0.extend(self.env.clone());
         let program = self.command.first().map_or("", String::as_str);
-        environment.find_program(program, checkout).ok_or_else(|| {
-            let remedy = match &self.install {
-                Some(install) => format!("Install it with `{install}`, then resume the run."),
-                None => "Install it, or correct its `command` in config.toml, then resume the run.".to_owned(),
-            };
+        let own = || Some(self.own_copy(adapters)?.join("node_modules/.bin").join(program)).filter(|it| it.is_file());
+        environment.find_program(program, checkout).or_else(own).ok_or_else(|| {
+            let remedy = self.how_to_install().trim_end_matches('.').to_owned() + ", then resume the run.";
             Problem::new(format!("{} is not installed: `{program}` was not found", self.title), remedy)
         })
+    }
+
+    pub(super) fn how_to_install(&self) -> String {
+        match (&self.install, self.package()) {
+            (Some(install), Some(_)) => {
+                format!("Install it with `foredeck doctor --fix {}` or `{install}`.", self.name)
+            }
+            (Some(install), None) => format!("Install it with `{install}`."),
+            (None, _) => "Install it, or correct its `command` in config.toml.".to_owned(),
+        }
+    }
+
+    /// Whether the user's settings for this agent set the variable, rather than their shell.
+    pub fn sets(&self, variable: &str) -> bool {
+        self.env.contains_key(variable)
     }
 
     pub fn logged_out(&self, said: &str) -> Problem {

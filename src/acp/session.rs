@@ -4,11 +4,11 @@ use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::{Agent, Error, ErrorCode, UntypedMessage};
 use serde_json::{Value, json};
 
-use super::Setup;
 use super::housekeeping::SERVER_NAME;
 use super::incoming::failure;
 use super::json::items;
 use super::profile::{Profile, Quirk};
+use super::{Message, Setup};
 use crate::config::suggestion;
 use crate::problem::{Problem, Result};
 use crate::run::ModelChoice;
@@ -21,6 +21,8 @@ pub struct SessionFacts {
     pub reloaded: bool,
     pub can_reload: bool,
     pub can_steer: bool,
+    pub can_rewind: bool,
+    pub takes_images: bool,
     pub model: Option<String>,
     pub models: Vec<ModelChoice>,
 }
@@ -85,7 +87,10 @@ impl Session {
             ("session/load", capabilities["loadSession"] == true),
         ];
         self.facts.can_reload = reloads.iter().any(|(_, offered)| *offered);
-        self.facts.can_steer = [&hello, capabilities].iter().any(|part| part["_meta"]["steering"]["supported"] == true);
+        let supports =
+            |extension: &str| [&hello, capabilities].iter().any(|part| part["_meta"][extension]["supported"] == true);
+        (self.facts.can_steer, self.facts.can_rewind) = (supports("steering"), supports("rewind"));
+        self.facts.takes_images = capabilities["promptCapabilities"]["image"] == true;
 
         let mut parameters = session_parameters(setup);
         let mut opened = None;
@@ -163,20 +168,19 @@ impl Session {
         chosen.map(|_| id).map_err(|error| self.explain(&error))
     }
 
-    fn message(&self, text: &str) -> Value {
-        json!({"sessionId": self.facts.id, "prompt": [{"type": "text", "text": text}]})
-    }
-
     /// Sends at once; the future waits for the end of the turn.
-    pub fn prompt(&self, text: &str) -> impl Future<Output = Result<Value, Error>> + use<> {
+    pub fn prompt(&self, message: &Message) -> impl Future<Output = Result<Value, Error>> + use<> {
         self.connection
-            .send_request(UntypedMessage { method: "session/prompt".to_owned(), params: self.message(text) })
+            .send_request(UntypedMessage {
+                method: "session/prompt".to_owned(),
+                params: message.parameters(&self.facts.id),
+            })
             .block_task()
     }
 
     /// Whether the message joined the running turn.
-    pub async fn steer(&self, text: &str) -> bool {
-        let mut parameters = self.message(text);
+    pub async fn steer(&self, message: &Message) -> bool {
+        let mut parameters = message.parameters(&self.facts.id);
         // Otherwise a message that just misses the turn starts one whose end we would never hear of.
         parameters["_meta"] = json!({"steering": {"idleBehavior": "promptRequired"}});
         self.request("_session/steering", parameters).await.is_ok_and(|response| response["outcome"] == "injected")
@@ -196,6 +200,9 @@ fn session_parameters(setup: &Setup) -> Value {
     let mut parameters = json!({"cwd": setup.workspace, "mcpServers": [server]});
     if let Some(meta) = &setup.profile.session_meta {
         parameters["_meta"] = meta.clone();
+    }
+    if let Some(memory) = &setup.memory {
+        parameters["_meta"]["claudeCode"]["options"]["settings"]["autoMemoryDirectory"] = json!(memory);
     }
     parameters
 }

@@ -76,6 +76,9 @@ pub enum Command {
         /// Interrupt the current step
         #[arg(long)]
         now: bool,
+        /// Attach an image, if the agent takes them. Repeatable
+        #[arg(long, value_name = "FILE")]
+        image: Vec<PathBuf>,
     },
     /// Stop a run's work until it is resumed
     Pause { run: String },
@@ -117,6 +120,22 @@ pub enum Command {
     Reject(Selection),
     /// Merge your checkout's newer changes into a run; conflicts go to the agent
     Sync { run: String },
+    /// Sync, verify and accept ready runs one at a time; stops at the first that conflicts or fails
+    Land {
+        /// In this order; by default all that are ready, in a suggested one
+        runs: Vec<String>,
+        /// Only show the order
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Serve a run's files with the project's preview command, and print the address
+    Preview {
+        run: String,
+        #[arg(long)]
+        stop: bool,
+    },
+    /// End a run that has no unaccepted work, such as one that only answered a question
+    Archive { run: String },
     /// Start a new run from another's files, and print its name
     Fork(ForkArguments),
     /// Compare a run with its other attempts and forks
@@ -141,6 +160,26 @@ pub enum Command {
         #[arg(long, value_name = "MODE", default_value = "edits", value_parser = approval_mode())]
         approve: ApprovalMode,
     },
+    /// Propose set-up, tests and rules for this project, and save them as .foredeck.toml
+    Init {
+        /// Save without asking
+        #[arg(long, short)]
+        yes: bool,
+        /// Take over your Claude Code rules for shell commands without asking
+        #[arg(long)]
+        claude_rules: bool,
+    },
+    /// List the skills that this project's runs can get
+    Skills,
+    /// Draft a reusable workflow from a run that was verified and accepted
+    Workflow {
+        run: String,
+        /// Make the draft, as you have edited it, a skill
+        #[arg(long)]
+        approve: bool,
+    },
+    /// Check git, agents, keys, the sandbox and the terminal
+    Doctor(super::doctor::DoctorArguments),
     /// Trust this project's .foredeck.toml as it is now
     Trust,
     /// Pause all runs, end their processes and stop the supervisor
@@ -179,6 +218,12 @@ pub struct RunArguments {
     /// One of the models that the agent offers
     #[arg(long)]
     pub model: Option<String>,
+    /// Refuse changes until you have approved the agent's plan
+    #[arg(long)]
+    pub plan: bool,
+    /// Attach an image, if the agent takes them. Repeatable
+    #[arg(long, value_name = "FILE")]
+    pub image: Vec<PathBuf>,
     /// Hold the run with an alert before it makes more tool calls than this
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub max_steps: Option<u64>,

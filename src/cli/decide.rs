@@ -72,13 +72,15 @@ pub async fn decide(session: &mut Session, id: &str, decision: Decision) -> Resu
 pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()> {
     let is_message = matches!(order, Order::Say { .. });
     let wakes = is_message || order == Order::Resume;
+    let is_preview = order == Order::Preview { on: true };
     let run = expect_reply!(session.steer(name, order).await?, Reply::Run(run) => run)?;
     let delivery = match run.outbox.is_empty() {
         _ if !is_message => "",
         true => "Delivered. ",
         false => "Queued for the next step. ",
     };
-    session.print(&json::run(&run), &format!("{delivery}{}", standing(&run)));
+    let address = run.preview.clone().filter(|_| is_preview);
+    session.print(&json::run(&run), &address.unwrap_or_else(|| format!("{delivery}{}", standing(&run))));
     run.problem.filter(|_| wakes).map_or(Ok(()), Err)
 }
 

@@ -1,19 +1,40 @@
 //! `list`, `show`, `inbox` and `model`.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{Approval, PlanStatus, Request, RequestDetail, Run};
+use crate::run::{Approval, Feed, Lag, PlanStatus, Request, RequestDetail, Run, State};
 use crate::text::{count, one_line};
+
+/// A checkout that cannot be read is no reason not to show the runs.
+async fn lags(session: &mut Session) -> Result<Vec<Lag>> {
+    let project = session.project().await?;
+    Ok(if let Ok(Reply::Lags(lags)) = session.client.call(Command::Lags { project }).await { lags } else { Vec::new() })
+}
+
+fn with_lag(run: &Run, lag: Option<&Lag>) -> Value {
+    let mut value = json::run(run);
+    value["behind"] = lag.map(|lag| json!({"files": lag.files, "commits": lag.commits})).into();
+    value
+}
+
+async fn answer(session: &mut Session, run: &Run) -> Result<Option<String>> {
+    let Some(step) = run.answer() else { return Ok(None) };
+    let reply = session.client.call(Command::Steps { run: run.id, first: step, last: step }).await?;
+    let records = expect_reply!(reply, Reply::Records(records) => records)?;
+    Ok(Feed::of(records.iter().map(|record| &record.event)).entries.remove(&step).map(|entry| entry.text))
+}
 
 pub async fn list(session: &mut Session, all: bool) -> Result<()> {
     let runs = session.runs(all).await?;
+    let lags = if all { Vec::new() } else { lags(session).await? };
+    let lag_of = |run: &Run| lags.iter().find(|lag| lag.run == run.id);
     if session.json {
-        output::json(&runs.iter().map(json::run).collect());
+        output::json(&runs.iter().map(|run| with_lag(run, lag_of(run))).collect());
     } else if runs.is_empty() {
         output::note("No runs yet. Start one with `foredeck run TASK`.");
     } else {
@@ -26,7 +47,10 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
                 run.state().to_string(),
                 run.progress().label().unwrap_or_default(),
                 changes.unwrap_or_default(),
-                one_line(run.now(), 70),
+                match lag_of(run).filter(|_| run.state() == State::Ready) {
+                    Some(lag) => lag.label(run.progress().verified.is_some()),
+                    None => one_line(run.now(), 70),
+                },
             ];
             project.into_iter().chain(cells).collect()
         };
@@ -44,8 +68,10 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     let reply = session.client.call(Command::Collisions { project: run.assignment.project.clone() }).await?;
     let mut collisions = expect_reply!(reply, Reply::Collisions(collisions) => collisions)?;
     collisions.retain(|collision| collision.run == run.id);
+    let (lag, answer) = (lags(session).await?.into_iter().find(|lag| lag.run == run.id), answer(session, &run).await?);
     if session.json {
-        let mut value = json::run(&run);
+        let mut value = with_lag(&run, lag.as_ref());
+        value["answer"] = answer.into();
         value["collisions"] = collisions
             .iter()
             .map(
@@ -73,10 +99,14 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
         field("Plan", &format!("[{}] {}", if entry.status == PlanStatus::Completed { 'x' } else { ' ' }, entry.text));
     }
     collisions.iter().for_each(|collision| field("Collision", &collision.label()));
+    lag.inspect(|lag| field("Behind", &lag.label(run.progress().verified.is_some())));
+    run.preview.iter().for_each(|address| field("Preview", address));
+    run.conversation.credential.iter().for_each(|credential| field("Paid by", credential));
     run.usage.cost.inspect(|cost| field("Cost", &format!("${cost:.2}")));
     run.requests.iter().for_each(|request| field("Needs you", &format!("{} {}", request.id, request.summary)));
     match &run.problem {
         Some(problem) => field("Problem", &problem.to_string()),
+        None if answer.is_some() => field("Answer", answer.as_deref().unwrap_or_default().trim()),
         None if run.requests.is_empty() && !run.now().is_empty() => field("Now", run.now()),
         None => {}
     }
@@ -133,6 +163,13 @@ pub async fn inbox(session: &mut Session, all: bool) -> Result<()> {
 
 fn card(request: &Request) -> String {
     let lines: Vec<String> = match &request.detail {
+        RequestDetail::Approval(Approval { plan: Some(plan), .. }) => {
+            let id = request.id;
+            vec![
+                plan.clone(),
+                format!("`approve {id}`, `answer {id} EDITED-PLAN`, or `deny {id} --reason TEXT` to send it back."),
+            ]
+        }
         RequestDetail::Approval(approval) => {
             let command = approval.command.as_ref().map(|command| format!("$ {command}"));
             let folder = approval.folder.as_ref().map(|folder| format!("in {folder}"));

@@ -29,6 +29,13 @@ pub fn run(run: &Run) -> Value {
         "confinement": run.confinement,
         "budget": assignment.budget,
         "created": run.created,
+        "tokens": run.usage.tokens,
+        "credential": run.conversation.credential,
+        "limit": run.throttle,
+        "planning": run.is_planning,
+        "preview": run.preview,
+        "ports": [run.id.ports().start(), run.id.ports().end()],
+        "skills": run.skills,
     })
 }
 
@@ -70,6 +77,7 @@ pub fn request(run: &Run, request: &Request) -> Value {
             "command": approval.command,
             "undoable": approval.undoable,
             "proposed_rules": approval.proposed_rules,
+            "plan": approval.plan,
             "folder": approval.folder,
             "arguments": approval.arguments,
             "diff": super::inspect::proposed_diff(approval),

@@ -3,14 +3,18 @@
 mod arguments;
 mod bridge;
 mod decide;
+mod doctor;
 mod follow;
 mod goal;
 mod inspect;
 mod json;
+mod land;
 mod output;
 mod policy;
+mod project;
 mod review;
 mod session;
+mod skills;
 mod start;
 mod upkeep;
 
@@ -61,6 +65,8 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
         (Some(Command::Explain { command, approve }), _) => {
             policy::explain(&Folders::locate()?, command, approve, json)?
         }
+        (Some(Command::Doctor(arguments)), _) => return doctor::doctor(&Folders::locate()?, &arguments, json),
+        (Some(Command::Skills), _) => skills::list(&Folders::locate()?, json)?,
         (Some(Command::Licences), _) => output::raw(two_face::acknowledgement::listing().to_md().as_bytes()),
         (Some(Command::Shutdown), _) => session::shut_down(&folders()?, json).await?,
         (Some(Command::Run(arguments)), _) => return start::run(&folders()?, arguments, json).await,
@@ -80,7 +86,14 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Trust => policy::trust(session).await?,
         Command::Deny { id, reason } => decide::decide(session, &id, Decision::Deny { reason }).await?,
         Command::Answer { id, text } => decide::decide(session, &id, Decision::Answer { text }).await?,
-        Command::Say { run, text, now } => decide::steer(session, &run, Order::Say { text, now }).await?,
+        Command::Say { run, text, now, image } => {
+            decide::steer(session, &run, Order::Say { text: start::with_images(text, &image)?, now }).await?
+        }
+        Command::Init { yes, claude_rules } => project::init(session, yes, claude_rules).await?,
+        Command::Land { runs, dry_run } => return land::land(session, runs, dry_run).await,
+        Command::Preview { run, stop } => decide::steer(session, &run, Order::Preview { on: !stop }).await?,
+        Command::Archive { run } => decide::steer(session, &run, Order::Archive).await?,
+        Command::Workflow { run, approve } => skills::workflow(session, &run, approve).await?,
         Command::Pause { run } => decide::steer(session, &run, Order::Pause).await?,
         Command::Resume { run: Some(run), .. } => decide::steer(session, &run, Order::Resume).await?,
         Command::Resume { run: None, .. } => decide::resume_all(session).await?,
@@ -100,6 +113,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Gc { dry_run } => upkeep::collect(session, dry_run).await?,
         Command::Run(_)
         | Command::Licences
+        | Command::Doctor(_)
+        | Command::Skills
         | Command::Explain { .. }
         | Command::Shutdown
         | Command::Supervisor

@@ -45,3 +45,13 @@ pub fn complain(level: &str, problem: &Problem) {
 pub fn table(rows: &[Vec<String>]) {
     crate::text::columns(rows).iter().for_each(|row| line(row));
 }
+
+/// Asks on stderr and reads a line from stdin. Anything but a yes is a no, as is no input at all.
+pub fn confirm(question: &str) -> bool {
+    let _ = write!(io::stderr(), "{} [y/N] ", visible(question));
+    let mut answer = String::new();
+    if !io::stdin().read_line(&mut answer).is_ok_and(|read| read > 0) {
+        note("");
+    }
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}

@@ -79,7 +79,7 @@ async fn project_file(session: &mut Session) -> Result<(Option<String>, bool)> {
 pub async fn warn_if_untrusted(session: &mut Session) -> Result<()> {
     if project_file(session).await?.1 {
         output::note(&format!(
-            "warning: {PROJECT_FILE} is new or has changed, so its allow rules and goal are ignored.\nRead it, then run `foredeck trust`."
+            "warning: {PROJECT_FILE} is new or has changed, so its commands, allow rules and goal are ignored.\nRead it, then run `foredeck trust`."
         ));
     }
     Ok(())

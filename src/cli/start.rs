@@ -1,13 +1,14 @@
 //! `foredeck run`.
 
 use std::io::Read;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::arguments::RunArguments;
 use super::session::Session;
-use super::{follow, json, output, policy};
+use super::{follow, json, output, policy, project};
 use crate::config::{Folders, Settings};
-use crate::problem::{Problem, Result};
+use crate::problem::{FileContext, Problem, Result};
 use crate::protocol::{Command, Reply, expect_reply};
 use crate::run::{Assignment, Budget, Goal};
 
@@ -21,15 +22,18 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
         model: arguments.model,
         from: arguments.from,
         budget: Budget { steps: arguments.max_steps, minutes: arguments.max_minutes, cost: arguments.max_cost },
+        plan_first: arguments.plan,
         sandbox: arguments.sandbox,
         whole_home: arguments.whole_home,
         ..Assignment::default()
     };
     assignment.check()?;
+    assignment.task = with_images(assignment.task, &arguments.image)?;
     Settings::load(folders)?;
     let mut session = Session::open(folders, as_json).await?;
     assignment.project = session.project().await?;
     policy::warn_if_untrusted(&mut session).await?;
+    project::offer_on_first_run(&mut session).await?;
     let runs = match (arguments.attempts, Box::new(assignment)) {
         (Some(attempts), assignment) => {
             expect_reply!(session.client.call(Command::Attempt { assignment, attempts }).await?, Reply::Runs { runs, .. } => runs)?
@@ -59,6 +63,14 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
     problem.inspect(|problem| output::complain("error", problem)).inspect(|_| codes.push(1));
     // Of several attempts, one that is ready is enough; else one that waits says the most.
     Ok(ExitCode::from([0, 3, 1].into_iter().find(|code| codes.contains(code)).unwrap_or(0)))
+}
+
+/// The supervisor attaches the images that a message names.
+pub fn with_images(mut text: String, images: &[PathBuf]) -> Result<String> {
+    for image in images {
+        text += &format!("\n@\"{}\"", image.canonicalize().at("find", image)?.display());
+    }
+    Ok(text)
 }
 
 fn read_task() -> Result<String> {

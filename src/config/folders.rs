@@ -42,8 +42,18 @@ impl Folders {
 
     /// Trust, and the rules that "always" added.
     pub fn project_decisions(&self, project: &Path) -> PathBuf {
+        self.project(project).with_added_extension("toml")
+    }
+
+    /// The user's own files about a project: approved workflows in `skills`, and `drafts` of others.
+    pub fn project(&self, project: &Path) -> PathBuf {
         let name = project.file_name().unwrap_or_default().to_string_lossy();
-        self.config.join("projects").join(format!("{name:.40}-{}.toml", short_hash(project)))
+        self.config.join("projects").join(format!("{name:.40}-{}", short_hash(project)))
+    }
+
+    /// Agents that Foredeck has installed, one folder each.
+    pub fn adapters(&self) -> PathBuf {
+        self.state.join("adapters")
     }
 
     pub fn journal(&self) -> PathBuf {

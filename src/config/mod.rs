@@ -1,13 +1,16 @@
 //! Where Foredeck keeps things, and the user's settings.
 
+pub mod claude_code;
 mod file;
 mod folders;
 mod goals;
 mod project;
+mod proposal;
 mod settings;
 
 pub use file::{TomlFile, suggestion};
 pub use folders::Folders;
 pub use goals::{ControllerMode, GoalSettings};
-pub use project::{PROJECT_FILE, ProjectSettings};
+pub use project::{PROJECT_FILE, Payer, ProjectSettings};
+pub use proposal::Proposal;
 pub use settings::*;

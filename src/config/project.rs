@@ -3,6 +3,7 @@
 //! `.foredeck.toml` comes with the code, so whatever in it allows or runs a command counts only
 //! while its text is the one that the user trusted. It is read from the checkout, never from a workspace.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
 use std::path::Path;
@@ -12,15 +13,32 @@ use serde::{Deserialize, Serialize};
 use super::{Folders, TomlFile};
 use crate::policy::Rules;
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::Goal;
+use crate::run::{Goal, one_or_many};
 
 pub const PROJECT_FILE: &str = ".foredeck.toml";
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
 struct Contents {
     rules: Rules,
     goal: Goal,
+    #[serde(deserialize_with = "one_or_many")]
+    copy: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    setup: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    teardown: Vec<String>,
+    preview: Option<String>,
+}
+
+const KEYS: &[&str] = &["rules", "goal", "copy", "setup", "teardown", "preview"];
+
+/// Which credential an agent uses when it has both.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Payer {
+    Subscription,
+    ApiKey,
 }
 
 /// Kept among the user's own settings, one file a project.
@@ -29,15 +47,26 @@ struct Contents {
 struct Decisions {
     /// The hash of the `.foredeck.toml` that was trusted.
     trusted: Option<String>,
+    /// The proposed settings were saved or declined.
+    proposal_seen: bool,
     rules: Rules,
+    /// By agent.
+    payers: BTreeMap<String, Payer>,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct ProjectSettings {
     /// The user's own for this project, the project's deny rules, and its allow rules if it is trusted.
     pub rules: Rules,
-    /// Empty unless it is trusted.
+    /// This and the commands are empty unless it is trusted.
     pub goal: Goal,
+    pub setup: Vec<String>,
+    pub teardown: Vec<String>,
+    pub preview: Option<String>,
+    /// Patterns of ignored files that a workspace gets too.
+    pub copy: Vec<String>,
+    pub payers: BTreeMap<String, Payer>,
+    pub is_proposal_due: bool,
     pub text: Option<String>,
     /// Something in it is being ignored until it is trusted.
     pub awaits_trust: bool,
@@ -67,24 +96,58 @@ fn decide(folders: &Folders, project: &Path, change: impl FnOnce(&mut Decisions)
     file.persist(&path).map(drop).at("write", &path)
 }
 
+fn add_new(known: &mut Vec<String>, rules: &[String]) {
+    known.retain(|rule| !rules.contains(rule));
+    known.extend_from_slice(rules);
+}
+
 impl ProjectSettings {
     pub fn load(folders: &Folders, project: &Path) -> Result<Self> {
-        let Decisions { trusted, mut rules } = decisions(folders, project)?;
+        let Decisions { trusted, proposal_seen, rules, payers } = decisions(folders, project)?;
         let Some(file) = TomlFile::read(&project.join(PROJECT_FILE))? else {
-            return Ok(Self { rules, ..Self::default() });
+            return Ok(Self { rules, payers, is_proposal_due: !proposal_seen, ..Self::default() });
         };
-        let (contents, is_trusted): (Contents, _) = (file.parse()?, trusted == Some(hash(file.text())));
-        let awaits_trust = !is_trusted && (!contents.rules.allow.is_empty() || contents.goal != Goal::default());
-        rules.deny.extend(contents.rules.deny);
-        rules.allow.extend(contents.rules.allow.into_iter().filter(|_| is_trusted));
-        let goal = if is_trusted { contents.goal } else { Goal::default() };
+        let (mut contents, is_trusted): (Contents, _) = (file.parse()?, trusted == Some(hash(file.text())));
+        let harmless = Contents {
+            rules: Rules { allow: Vec::new(), deny: contents.rules.deny.clone() },
+            copy: contents.copy.clone(),
+            ..Contents::default()
+        };
+        let awaits_trust = !is_trusted && contents != harmless;
+        if !is_trusted {
+            contents = harmless;
+        }
         Ok(Self {
-            rules,
-            goal,
+            rules: rules.with(contents.rules),
+            goal: contents.goal,
+            setup: contents.setup,
+            teardown: contents.teardown,
+            preview: contents.preview,
+            copy: contents.copy,
+            payers,
+            is_proposal_due: false,
             text: Some(file.text().to_owned()),
             awaits_trust,
-            warnings: file.unknown_keys(&["rules", "goal"])?,
+            warnings: file.unknown_keys(KEYS)?,
         })
+    }
+
+    /// Writes and trusts a new `.foredeck.toml`, if there is one to save, and keeps `rules` as the user's own.
+    pub fn settle_proposal(folders: &Folders, project: &Path, text: Option<&str>, rules: &Rules) -> Result<()> {
+        if let Some(text) = text {
+            let path = project.join(PROJECT_FILE);
+            fs::File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())).at("create", &path)?;
+        }
+        decide(folders, project, |decisions| {
+            decisions.proposal_seen = true;
+            decisions.trusted = text.map(hash).or(decisions.trusted.take());
+            add_new(&mut decisions.rules.allow, &rules.allow);
+            add_new(&mut decisions.rules.deny, &rules.deny);
+        })
+    }
+
+    pub fn choose_payer(folders: &Folders, project: &Path, agent: &str, payer: Payer) -> Result<()> {
+        decide(folders, project, |decisions| decisions.payers.extend([(agent.to_owned(), payer)]))
     }
 
     /// `text` is what the user was shown; a file that has changed since stays untrusted.
@@ -93,9 +156,6 @@ impl ProjectSettings {
     }
 
     pub fn allow(folders: &Folders, project: &Path, rules: &[String]) -> Result<()> {
-        decide(folders, project, |decisions| {
-            decisions.rules.allow.retain(|rule| !rules.contains(rule));
-            decisions.rules.allow.extend_from_slice(rules);
-        })
+        decide(folders, project, |decisions| add_new(&mut decisions.rules.allow, rules))
     }
 }

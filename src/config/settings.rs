@@ -24,6 +24,8 @@ pub struct Settings {
     pub goals: GoalSettings,
     pub rules: Rules,
     pub sandbox: SandboxSettings,
+    /// Names of skills that are never added to a prompt.
+    pub disabled_skills: Vec<String>,
     /// Run by `sh -c`, with the event as JSON on stdin.
     pub notify_command: Option<String>,
     #[serde(skip)]
@@ -43,6 +45,7 @@ const KEYS: &[&str] = &[
     "agents",
     "checkpoints",
     "notify_command",
+    "disabled_skills",
 ];
 
 /// Defines an agent, or overrides the given fields of a preset.
@@ -93,6 +96,7 @@ impl Default for Settings {
             goals: GoalSettings::default(),
             rules: Rules::default(),
             sandbox: SandboxSettings::default(),
+            disabled_skills: Vec::new(),
             notify_command: None,
             warnings: Vec::new(),
         }

@@ -8,10 +8,6 @@ use crate::text::{count, one_line};
 pub const UNREADABLE: &str = "no test results can be read in its output";
 const FAILURES_KEPT: usize = 50;
 
-fn size(roster: &Roster) -> usize {
-    roster.passing.len() + roster.failing.len() + roster.unnamed
-}
-
 /// Adds a report's tests to a roster that is still open. One stays open while the code does not
 /// build, or the runner stops at the first failure, since the tests behind that have not been seen.
 pub fn enroll(command: &str, known: Option<&Roster>, report: &Report, has_exited: bool) -> Option<Roster> {
@@ -19,7 +15,7 @@ pub fn enroll(command: &str, known: Option<&Roster>, report: &Report, has_exited
     if roster.is_complete {
         return None;
     }
-    let total = size(&roster).max(report.total(Status::Passed) + report.total(Status::Failed));
+    let total = roster.size().max(report.total(Status::Passed) + report.total(Status::Failed));
     let enrolled: std::collections::HashSet<_> = roster.passing.iter().chain(&roster.failing).cloned().collect();
     for (name, status) in report.named.iter().filter(|(name, _)| !enrolled.contains(*name)) {
         match status {
@@ -36,7 +32,8 @@ pub fn enroll(command: &str, known: Option<&Roster>, report: &Report, has_exited
 }
 
 pub fn judge(command: &str, roster: Option<&Roster>, report: Option<&Report>, execution: &Execution) -> TestsResult {
-    let mut result = TestsResult { command: command.to_owned(), target: roster.map_or(0, size), ..<_>::default() };
+    let mut result =
+        TestsResult { command: command.to_owned(), target: roster.map_or(0, Roster::size), ..<_>::default() };
     let Some((roster, report)) = roster.zip(report) else {
         result.obstacle = Some(match execution.passed() {
             None => execution.describe(),

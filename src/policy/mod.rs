@@ -121,6 +121,16 @@ impl Policy<'_> {
         ruling(Verdict::Allow, &reason, Vec::new())
     }
 
+    /// Only looking goes ahead. Whether it may look outside the workspace is judged as ever.
+    pub fn judge_while_planning(&self, action: &Action) -> Ruling {
+        let strictest = Policy { mode: ApprovalMode::Ask, rules: &Rules::default(), locate: self.locate }.judge(action);
+        if strictest.verdict == Verdict::Allow || (action.command.is_none() && !action.kind.may_change_files()) {
+            return self.judge(action);
+        }
+        let reason = "nothing may change until the plan is approved".to_owned();
+        Ruling { verdict: Verdict::Deny, reason, proposed_rules: Vec::new(), ..strictest }
+    }
+
     /// The deny rule that matches, whatever the mode. Never calls `locate`.
     pub fn denies(&self, action: &Action) -> Option<String> {
         self.deny_rule(action, &script(action)?)

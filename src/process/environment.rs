@@ -23,6 +23,8 @@ const GIT_LOCATIONS: &[&str] = &[
     "GIT_WORK_TREE",
 ];
 const WITHHELD: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "OLDPWD"];
+/// Set to an absolute path, these would have workspaces build into one place, and test each other's code.
+const SHARED_OUTPUT: &[&str] = &["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "UV_PROJECT_ENVIRONMENT"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(pub BTreeMap<String, String>);
@@ -70,8 +72,13 @@ impl Environment {
                 *value = value.split(':').filter(|entry| !leads_back(entry)).collect::<Vec<_>>().join(":");
                 return !value.is_empty();
             }
-            !WITHHELD.contains(&name.as_str())
+            !(WITHHELD.contains(&name.as_str()) || (SHARED_OUTPUT.contains(&name.as_str()) && value.starts_with('/')))
         });
+        let own = workspace.join(".venv");
+        if own.join("pyvenv.cfg").is_file() {
+            result.set("PATH", format!("{}/bin:{}", own.display(), result.get("PATH").unwrap_or("/usr/bin:/bin")));
+            result.set("VIRTUAL_ENV", own.to_string_lossy());
+        }
         result.set("PWD", workspace.to_string_lossy());
         result
     }

@@ -4,14 +4,25 @@ mod environment;
 pub mod keeper;
 mod kept;
 pub mod sandbox;
+mod script;
 pub mod table;
 
 pub use environment::Environment;
 pub use kept::{Kept, Launcher, describe_exit, end_leftovers};
+pub use script::{Script, ScriptEvent};
 
 /// Milliseconds since the Unix epoch.
 pub fn now() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis() as u64)
+}
+
+/// "14:05" in the user's time zone, with the day if that is not today.
+pub fn clock_time(milliseconds: u64) -> String {
+    let local = |at: u64| {
+        jiff::Timestamp::from_millisecond(at as i64).unwrap_or_default().to_zoned_datetime(jiff::tz::TimeZone::system())
+    };
+    let (then, today) = (local(milliseconds), local(now()).date());
+    then.strftime(if then.date() == today { "%H:%M" } else { "%a %-d %b %H:%M" }).to_string()
 }
 
 /// Runs work that blocks, such as a scan or a git command, away from the async threads.

@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::Proposal;
+use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::run::{
-    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, ModelChoice, Outcome,
-    Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
+    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, ModelChoice,
+    Outcome, Passage, Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
 };
 
 /// Raised when a client and a supervisor of different builds could misunderstand each other.
@@ -85,6 +87,40 @@ pub enum Command {
     },
     Collisions {
         project: PathBuf,
+    },
+    /// How far each unfinished run is behind the checkout.
+    Lags {
+        project: PathBuf,
+    },
+    /// Syncs, verifies and accepts these runs one at a time, and stops at the first that cannot land.
+    /// No runs stand for all that are ready, in the suggested order.
+    Land {
+        project: PathBuf,
+        runs: Vec<RunId>,
+        dry_run: bool,
+    },
+    /// Settings that would suit the project.
+    Propose {
+        project: PathBuf,
+    },
+    /// Saves and trusts `text` as the project's settings, and adds `rules` to the user's own. Neither declines.
+    SettleProposal {
+        project: PathBuf,
+        text: Option<String>,
+        rules: Rules,
+    },
+    /// Installs a preset's pinned package into Foredeck's own folder.
+    Install {
+        agent: String,
+    },
+    /// The workflow to be learned from a run, as the user last left its draft.
+    Workflow {
+        run: RunId,
+    },
+    /// Makes a skill of this text, in place of the run's draft.
+    ApproveWorkflow {
+        run: RunId,
+        text: String,
     },
     /// Measures each run's workspace, and frees what holds no unaccepted work.
     Collect {
@@ -163,6 +199,12 @@ pub enum Order {
         picks: Vec<Pick>,
     },
     Sync,
+    /// Starts or stops the project's `preview` command.
+    Preview {
+        on: bool,
+    },
+    /// Ends a run that has no unaccepted work, and frees its workspace.
+    Archive,
     MarkViewed {
         paths: Vec<String>,
         checkpoint: Option<CheckpointId>,
@@ -208,6 +250,13 @@ pub enum Reply {
     },
     Files(Vec<String>),
     Collisions(Vec<Collision>),
+    Lags(Vec<Lag>),
+    Passages(Vec<Passage>),
+    Proposal(Proposal),
+    SkillFile {
+        path: PathBuf,
+        text: String,
+    },
     Collected(Collection),
     Patch {
         patch: Bytes,
@@ -230,6 +279,8 @@ pub struct AgentOffer {
     pub name: String,
     /// What to do first, if it is not installed.
     pub missing: Option<String>,
+    /// The package that [`Command::Install`] would fetch for it.
+    pub package: Option<String>,
     /// What it offered in its latest run.
     pub models: Vec<ModelChoice>,
 }
@@ -258,6 +309,10 @@ impl Command {
             Self::Shutdown
                 | Self::ApproveAlways { .. }
                 | Self::Trust { .. }
+                | Self::Land { .. }
+                | Self::SettleProposal { .. }
+                | Self::Install { .. }
+                | Self::ApproveWorkflow { .. }
                 | Self::Attempt { .. }
                 | Self::Fork { .. }
                 | Self::Collect { .. }

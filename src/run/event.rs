@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Acceptance, ApprovalMode, Budget, ChangeSize, CheckpointId, Confinement, Decision, Fork, Goal, GoalEvent, ObjectId,
-    PlanEntry, Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber, Timestamp,
+    PlanEntry, Preparation, Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber, Throttle,
+    Timestamp,
 };
 use crate::problem::Problem;
 
@@ -82,6 +83,13 @@ pub enum Event {
     Seen(StepNumber),
     /// The workspace was deleted to free space, or made again from the newest checkpoint.
     Shelved(bool),
+    Prepared(Preparation),
+    /// The preview is serving at this address, or has stopped.
+    Previewed(Option<String>),
+    Throttled(Throttle),
+    PlanApproved,
+    /// A skill has gone into the agent's prompt.
+    Taught(String),
 }
 
 impl Event {
@@ -116,6 +124,8 @@ pub struct Assignment {
     pub fork: Option<Fork>,
     /// The name that the attempts at one task share.
     pub attempts: Option<String>,
+    /// Changes are refused until the user has approved a plan.
+    pub plan_first: bool,
 }
 
 impl Assignment {
@@ -147,6 +157,18 @@ pub struct Conversation {
     pub model_chosen: bool,
     pub models: Vec<ModelChoice>,
     pub commands: Vec<SlashCommand>,
+    /// What pays for the model, in the agent's words.
+    pub credential: Option<String>,
+    /// Whether the agent can take its conversation back to an earlier call.
+    pub can_rewind: bool,
+    /// Goes with the next prompt.
+    pub rewind: Option<Rewind>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rewind {
+    /// The last tool call that stays. Without one, only the first prompt does.
+    pub after: Option<String>,
 }
 
 /// One of the agent's own commands, which a message that starts with `/name` runs.

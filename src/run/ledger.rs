@@ -21,6 +21,8 @@ pub struct Ledger {
     pub duplicates: usize,
     /// When the verified count changed, and to what. The older half is thinned out as it grows.
     pub history: Vec<(Timestamp, usize)>,
+    /// The base that the newest roster of tests was made for.
+    pub roster_base: Option<ObjectId>,
 }
 
 /// The part of a ledger that follows the files through rollback and fork.
@@ -218,7 +220,7 @@ impl Run {
                 self.assignment.goal = goal.clone();
             }
             GoalChange::Submitted { duplicates, .. } => self.ledger.duplicates += duplicates,
-            GoalChange::Enrolled(_) => return,
+            GoalChange::Enrolled(roster) => return self.ledger.roster_base = roster.base,
             GoalChange::Judged(_) | GoalChange::Restored { .. } => {}
         }
         let verified = self.progress().verified.unwrap_or(0);

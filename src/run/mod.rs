@@ -14,6 +14,7 @@ mod request;
 mod review;
 mod state;
 mod step;
+mod surroundings;
 mod verdict;
 
 pub use action::*;
@@ -30,6 +31,7 @@ pub use request::*;
 pub use review::*;
 pub use state::*;
 pub use step::*;
+pub use surroundings::*;
 pub use verdict::*;
 
 /// Lets serde leave out fields that hold nothing, which keeps the journal small.

@@ -37,6 +37,8 @@ pub struct Approval {
     pub changes: Vec<FileChange>,
     /// The tool's arguments, when there is neither a command nor a diff to show.
     pub arguments: Option<String>,
+    /// Set if this is a plan rather than an action. An answer approves it in an edited form.
+    pub plan: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,6 +121,10 @@ impl Request {
             RequestDetail::Question(_) => '?',
             RequestDetail::Alert { .. } => '▲',
         }
+    }
+
+    pub fn plan(&self) -> Option<&str> {
+        if let RequestDetail::Approval(approval) = &self.detail { approval.plan.as_deref() } else { None }
     }
 
     pub fn is_alert(&self) -> bool {

@@ -169,6 +169,45 @@ pub fn rank_rivals<'a>(run: &Run, runs: impl IntoIterator<Item = &'a Run>) -> Ve
     rivals
 }
 
+/// The ready runs that have changes, in the order in which they are least likely to hold each other up:
+/// few collisions first, then the oldest. Of alternatives, only the best is among them.
+pub fn landing_order<'a>(runs: &'a [Run], collisions: &[Collision]) -> Vec<&'a Run> {
+    let ready = || runs.iter().filter(|run| run.state() == State::Ready && run.unaccepted().files > 0);
+    let is_settled = |run: &Run| runs.iter().any(|other| other.phase == State::Accepted && run.is_rival_of(other));
+    let is_best =
+        |run: &&Run| !is_settled(run) && rank_rivals(run, ready()).first().is_some_and(|best| best.id == run.id);
+    let mut order: Vec<_> = ready().filter(is_best).collect();
+    order.sort_by_key(|run| (collisions.iter().filter(|it| it.run == run.id && it.same_lines).count(), run.id));
+    order
+}
+
+/// What the accept queue did with one run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Passage {
+    pub name: String,
+    pub fate: Fate,
+    pub summary: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fate {
+    Landed,
+    Held,
+    /// The queue stopped before it.
+    Untried,
+}
+
+impl Fate {
+    pub fn mark(self) -> char {
+        match self {
+            Self::Landed => '✓',
+            Self::Held => '✗',
+            Self::Untried => '·',
+        }
+    }
+}
+
 /// A table with a header row.
 pub fn comparison(runs: &[&Run], now: Timestamp) -> Vec<Vec<String>> {
     let row = |run: &&Run| {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Acceptance, Assignment, ChangeSize, CheckpointId, Confinement, Conversation, Event, Head, Ledger, Note, ObjectId,
-    PlanEntry, Request, RequestId, Rollback, RunId, Speaker, Spending, Step, StepKind, StepNumber, StepStatus,
-    Timestamp, Usage,
+    PlanEntry, Preparation, Request, RequestId, Rollback, RunId, Speaker, Spending, Step, StepKind, StepNumber,
+    StepStatus, Throttle, Timestamp, Usage,
 };
 use crate::problem::Problem;
 
@@ -94,6 +94,14 @@ pub struct Run {
     /// Milliseconds at work up to `updated`. Waiting for the user does not count.
     pub worked: u64,
     pub updated: Timestamp,
+    pub preparation: Preparation,
+    /// The address of the preview, while it runs.
+    pub preview: Option<String>,
+    pub throttle: Option<Throttle>,
+    pub is_planning: bool,
+    pub skills: BTreeSet<String>,
+    /// The agent's newest message, unless the user has spoken since.
+    pub last_words: Option<StepNumber>,
 }
 
 impl Run {
@@ -107,11 +115,12 @@ impl Run {
             Event::Created(assignment) => {
                 self.assignment = (**assignment).clone();
                 (self.created, self.since) = (at, at);
+                self.is_planning = assignment.plan_first;
             }
             Event::Entered { state, problem } => {
                 (self.phase, self.since) = (*state, at);
                 self.problem = problem.clone();
-                self.activity = None;
+                (self.activity, self.throttle) = (None, None);
             }
             Event::Activity(activity) => self.activity = activity.clone(),
             Event::Connected(conversation) => self.conversation = conversation.clone(),
@@ -158,11 +167,19 @@ impl Run {
             Event::Verifying(clean) => self.verifying = *clean,
             Event::Seen(step) => self.seen = self.seen.max(*step),
             Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
+            Event::Prepared(preparation) => self.preparation = *preparation,
+            Event::Previewed(address) => self.preview.clone_from(address),
+            Event::Throttled(throttle) => self.throttle = Some(throttle.clone()),
+            Event::PlanApproved => self.is_planning = false,
+            Event::Taught(skill) => self.skills.extend([skill.clone()]),
         }
     }
 
     fn apply_step(&mut self, step: &Step) {
         self.calls += u64::from(step.is_call && step.number > self.last_step);
+        if let Some(speaker) = step.speaker.filter(|_| step.number > self.last_step) {
+            self.last_words = (speaker == Speaker::Agent).then_some(step.number);
+        }
         if step.number >= self.last_step {
             self.last_step = step.number;
             self.latest.clone_from(&step.summary);
@@ -219,6 +236,12 @@ impl Run {
 
     pub fn unaccepted(&self) -> ChangeSize {
         self.head.map(|head| head.unaccepted).unwrap_or_default()
+    }
+
+    /// The step with the reply of a run that has ended without changing a file.
+    pub fn answer(&self) -> Option<StepNumber> {
+        let only_talked = self.unaccepted().files == 0 && self.acceptances.is_empty();
+        self.last_words.filter(|_| only_talked && matches!(self.state(), State::Ready | State::Accepted))
     }
 
     /// The one line that says where the run stands.

@@ -30,6 +30,9 @@ pub struct Step {
     /// A tool call of the agent's, which is what a budget of steps counts.
     #[serde(skip_serializing_if = "is_default")]
     pub is_call: bool,
+    /// The agent's id for the call, if it can rewind to it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub call: Option<String>,
     /// It may have effects that a rollback does not undo.
     #[serde(skip_serializing_if = "is_default")]
     pub irreversible: bool,

@@ -50,6 +50,14 @@ pub struct Roster {
     pub skipped: usize,
     /// Until the command has got through all its tests once, later runs add to the roster.
     pub is_complete: bool,
+    /// The base whose tests these are. When the run's base moves, they are counted again.
+    pub base: Option<ObjectId>,
+}
+
+impl Roster {
+    pub fn size(&self) -> usize {
+        self.passing.len() + self.failing.len() + self.unnamed
+    }
 }
 
 /// What verifiers said about one state of the files. It may cover only part of the goal.

@@ -15,7 +15,7 @@ use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::protocol::{Client, Reply};
 use crate::run::{RequestId, Run, RunId};
-use crate::workspace::{Effort, Store};
+use crate::workspace::{Effort, LagFinder, Store};
 
 pub struct Hub {
     pub folders: Folders,
@@ -30,9 +30,17 @@ pub struct Hub {
     pub sweeping: Arc<tokio::sync::RwLock<()>>,
     last_run: AtomicU64,
     last_request: AtomicU64,
-    stores: Mutex<HashMap<PathBuf, Arc<Store>>>,
+    projects: Mutex<HashMap<PathBuf, Arc<Project>>>,
     runners: Mutex<Runners>,
     slots: Mutex<Slots>,
+}
+
+/// What the runs of one project share.
+pub struct Project {
+    pub store: Arc<Store>,
+    pub lag_finder: Arc<tokio::sync::Mutex<LagFinder>>,
+    /// Held by the accept queue.
+    pub landing: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -67,7 +75,7 @@ impl Hub {
             sweeping: Arc::default(),
             last_run: last_run.0.into(),
             last_request: last_request.0.into(),
-            stores: Mutex::default(),
+            projects: Mutex::default(),
             runners: Mutex::default(),
             slots: Mutex::default(),
         }))
@@ -86,9 +94,14 @@ impl Hub {
         RequestId(self.last_request.fetch_add(1, Ordering::Relaxed) + 1)
     }
 
+    pub fn project(&self, project: &Path) -> Arc<Project> {
+        let store = || Arc::new(Store::new(self.folders.store(project)));
+        let open = || Arc::new(Project { store: store(), lag_finder: Arc::default(), landing: <_>::default() });
+        Arc::clone(lock(&self.projects).entry(project.to_owned()).or_insert_with(open))
+    }
+
     pub fn store(&self, project: &Path) -> Arc<Store> {
-        let open = || Arc::new(Store::new(self.folders.store(project)));
-        Arc::clone(lock(&self.stores).entry(project.to_owned()).or_insert_with(open))
+        Arc::clone(&self.project(project).store)
     }
 
     pub async fn run(&self, id: RunId) -> Result<Run> {

@@ -3,11 +3,13 @@
 mod collect;
 mod connection;
 mod hub;
+mod landing;
 mod names;
 mod queries;
 mod runner;
 mod slots;
 mod start;
+mod workflows;
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::hub::Hub;
 use super::runner::Job;
 use super::runner::Opening;
-use super::{collect, start};
+use super::{collect, landing, start, workflows};
 use crate::acp::Profile;
-use crate::config::{ProjectSettings, Settings, suggestion};
+use crate::config::{ProjectSettings, Proposal, Settings, suggestion};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{AgentOffer, Command, Reply, expect_reply};
@@ -46,6 +46,27 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
             runs.retain(|run| !matches!(run.phase, State::Accepted | State::Discarded) && run.unaccepted().files > 0);
             blocking(move || Ok(Reply::Collisions(find_collisions(&hub.store(&project), &project, &runs)))).await
         }
+        Command::Lags { project } => landing::lags(hub, &project, &environment).await.map(Reply::Lags),
+        Command::Land { project, runs, dry_run } => {
+            landing::land(&hub, &project, runs, dry_run, &environment).await.map(Reply::Passages)
+        }
+        Command::Propose { project } => {
+            let present = ProjectSettings::load(&hub.folders, &project)?;
+            blocking(move || {
+                let files = if present.text.is_none() { Git::new(&environment).files(&project)? } else { Vec::new() };
+                Ok(Reply::Proposal(Proposal::of(&project, &files, &present, &environment)))
+            })
+            .await
+        }
+        Command::SettleProposal { project, text, rules } => {
+            ProjectSettings::settle_proposal(&hub.folders, &project, text.as_deref(), &rules).map(|()| Reply::Done)
+        }
+        Command::Install { agent } => {
+            let profile = Profile::find(&agent, &Settings::load(&hub.folders)?)?;
+            blocking(move || profile.install(&hub.folders.adapters(), &environment)).await.map(|()| Reply::Done)
+        }
+        Command::Workflow { run } => workflows::draft(&hub, run).await,
+        Command::ApproveWorkflow { run, text } => workflows::approve(&hub, run, text).await,
         Command::Collect { project, dry_run } => {
             collect::collect(&hub, &project, dry_run, &environment).await.map(Reply::Collected)
         }
@@ -152,11 +173,14 @@ pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Res
     let settings = Settings::load(&hub.folders)?;
     let (runs, _) = hub.journal.runs(None).await?;
     let offer = |name: &str| {
-        let missing = Profile::find(name, &settings).and_then(|profile| profile.locate(environment, project)).err();
+        let profile = Profile::find(name, &settings);
+        let package = profile.as_ref().ok().and_then(Profile::package).map(str::to_owned);
+        let missing = profile.and_then(|profile| profile.locate(environment, project, &hub.folders.adapters())).err();
         let known = runs.iter().rev().find(|run| run.assignment.agent == name && !run.conversation.models.is_empty());
         AgentOffer {
             name: name.to_owned(),
             missing: missing.map(|problem| problem.remedy.replace(", then resume the run", "")),
+            package,
             models: known.map(|run| run.conversation.models.clone()).unwrap_or_default(),
         }
     };

@@ -130,7 +130,7 @@ pub async fn plan_fork(
     let note = history_note(&run, step, &Feed::of(records.iter().map(|record| &record.event)));
     let events = seed_ledger(&hub.journal, &run, step).await?.into_iter().chain(note).collect();
     let fork = Fork { run: run.id, name: run.name().to_owned(), step, checkpoint };
-    Ok((Assignment { fork: Some(fork), from: None, ..run.assignment }, events))
+    Ok((Assignment { fork: Some(fork), from: None, plan_first: run.is_planning, ..run.assignment }, events))
 }
 
 async fn first_installed(hub: &Hub, assignment: &Assignment, environment: &Environment) -> Result<String> {

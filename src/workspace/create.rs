@@ -57,6 +57,7 @@ impl Workspace {
         // The commit may have gone with the source; the files are what matters.
         let _ = head.restore(&self.git, &self.top);
         repository::refresh_index(&self.git, &self.top)?;
+        self.copy_ignored(&self.copy)?;
         Ok((self.checkpoint_on(base)?, lost.into_iter().map(|file| file.path).collect()))
     }
 
@@ -67,6 +68,7 @@ impl Workspace {
             Some(revision) => self.copy_revision(revision)?,
             None => self.copy_checkout(effort)?,
         }
+        self.copy_ignored(&self.copy)?;
         effort.begin_pass("checked");
         let (tree, findings) = self.scan(None, effort)?;
         let head = GitHead::read(&self.top);

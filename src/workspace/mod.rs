@@ -13,6 +13,8 @@ mod effort;
 mod exchange;
 mod git;
 mod history;
+mod ignored;
+mod lag;
 mod locate;
 mod merge;
 mod patch;
@@ -40,6 +42,7 @@ pub use effort::Effort;
 pub use exchange::{Landed, SIDE_COPY};
 pub use git::Git;
 pub use history::{History, Span};
+pub use lag::LagFinder;
 pub use locate::Locator;
 pub use merge::Conflict;
 pub use store::Store;
@@ -76,6 +79,8 @@ pub struct Workspace {
     store: Arc<Store>,
     pub git: Git,
     pub limits: Limits,
+    /// Patterns of the checkout's ignored files that a new workspace gets.
+    pub copy: Vec<String>,
     scanner: Scanner,
     base_paths: Option<(ObjectId, Known)>,
     counter: LineCounter,
@@ -85,7 +90,7 @@ impl Workspace {
     /// `top` must lie two levels below a folder that is the run's own. Nothing in `state` is ever copied.
     pub fn new(top: PathBuf, checkout: PathBuf, state: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
         let (scanner, counter) = (Scanner::default(), LineCounter::default());
-        Self { top, checkout, state, store, git, limits, scanner, base_paths: None, counter }
+        Self { top, checkout, state, store, git, limits, copy: Vec::new(), scanner, base_paths: None, counter }
     }
 
     fn load(&self, id: CheckpointId) -> Result<Checkpoint> {
@@ -186,6 +191,11 @@ impl Workspace {
             return Err(Problem::new(cause, "Stop whatever is writing to the workspace, then roll back again."));
         }
         Ok((head, report))
+    }
+
+    /// Takes the run's changes out of the files for the moment. [`Self::set_aside`] brings them back.
+    pub fn show_base(&mut self, now: Head) -> Result<()> {
+        Restoration::plan(&self.store, now.files, now.base, Scope::Offered)?.carry_out(&self.store, &self.top)
     }
 
     /// Takes back what was written since `clean`, apart from ignored files such as caches.

@@ -1,6 +1,7 @@
 //! Tests of the real binary, with scripted agents. One test binary keeps builds quick.
 
 mod accept;
+mod accounts;
 mod bad_input;
 mod checkpoints;
 mod cleanup;
@@ -9,8 +10,13 @@ mod goals;
 mod goals_items;
 mod goals_verifiers;
 mod inbox;
+mod landing;
 mod lifecycle;
 mod oversight;
+mod planning;
 mod policy;
+mod preparation;
 mod redirect;
+mod skills;
 mod support;
+mod toolchains;

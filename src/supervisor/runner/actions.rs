@@ -86,6 +86,7 @@ impl Runner {
     }
 
     fn note_call(&mut self) {
+        self.limits_met = 0;
         self.end_speech();
         self.note_initiative();
         self.oversight.observe(Observation::Call);
@@ -108,7 +109,7 @@ impl Runner {
         }
         self.recorder.add_text(number, text);
         self.speech = Some((number, opening));
-        if !self.link.as_ref().is_some_and(|link| link.is_in_turn()) {
+        if !self.is_in_turn() {
             self.end_speech();
         }
     }
@@ -130,9 +131,12 @@ impl Runner {
             }
             None => {
                 self.note_call();
-                let number = self
-                    .recorder
-                    .add_step(Step { is_call: true, ..Step::new(call.action.kind.into(), StepStatus::Running, "") });
+                let id = self.run().conversation.can_rewind.then(|| call.id.clone());
+                let number = self.recorder.add_step(Step {
+                    is_call: true,
+                    call: id,
+                    ..Step::new(call.action.kind.into(), StepStatus::Running, "")
+                });
                 let action =
                     ActionStep { action: call.action.clone(), course: Course::Announced, began: Instant::now() };
                 self.calls.insert(call.id.clone(), number);
@@ -178,6 +182,7 @@ impl Runner {
         }
         tracked.course = course;
         if tracked.has_ended() {
+            self.touched.extend(tracked.action.paths.iter().cloned());
             self.schedule_save();
         }
         self.show_action(number);

@@ -126,9 +126,11 @@ impl Runner {
             AgentEvent::Questions(form, reply) => self.ask_form(form, reply),
             AgentEvent::TurnEnded(end) => {
                 self.end_turn(&end);
-                if let TurnEnd::Failed(problem) = end {
+                match end {
                     // A fresh process picks up a new login or key.
-                    self.fail(problem).await;
+                    TurnEnd::Failed(problem) => self.fail(problem).await,
+                    TurnEnd::Limited { said, resets } => self.wait_out_limit(said, resets).await,
+                    TurnEnd::Finished | TurnEnd::Cancelled => self.limits_met = 0,
                 }
                 self.save().await?;
             }
@@ -155,6 +157,17 @@ impl Runner {
             AgentEvent::Call(call) => drop(self.track(call)),
             AgentEvent::Plan(plan) if plan != self.run().plan => self.recorder.record(Event::Planned(plan)),
             AgentEvent::Usage(usage) => self.count_usage(usage),
+            AgentEvent::Tokens(tokens) => {
+                let usage = self.run().usage;
+                self.recorder.record(Event::Used(Usage {
+                    tokens: Some(usage.tokens.unwrap_or(0).saturating_add(tokens)),
+                    ..usage
+                }));
+            }
+            AgentEvent::Commands(commands) => self.change_conversation(|conversation| conversation.commands = commands),
+            AgentEvent::Credential(label) => {
+                self.change_conversation(|conversation| conversation.credential = Some(label))
+            }
             AgentEvent::Steered(joined) => self.finish_steering(joined),
             AgentEvent::TurnEnded(end) => self.end_turn(&end),
             AgentEvent::Permission(proposals, _) => {
@@ -167,15 +180,24 @@ impl Runner {
         }
     }
 
+    pub(super) fn change_conversation(&mut self, change: impl FnOnce(&mut Conversation)) {
+        let mut conversation = self.run().conversation.clone();
+        change(&mut conversation);
+        if conversation != self.run().conversation {
+            self.recorder.record(Event::Connected(conversation));
+        }
+    }
+
     fn connect(&mut self, facts: SessionFacts) {
         let earlier = &self.run().conversation;
         self.recorder.record(Event::Connected(Conversation {
             session: Some(facts.id.clone()),
             briefed: earlier.briefed && facts.reloaded,
             model: facts.model.clone(),
-            model_chosen: earlier.model_chosen,
             models: facts.models.clone(),
-            commands: earlier.commands.clone(),
+            can_rewind: facts.can_rewind,
+            rewind: earlier.rewind.clone().filter(|_| facts.reloaded),
+            ..earlier.clone()
         }));
         self.recorder.record(Event::Activity(None));
         if let Some(link) = &mut self.link {
@@ -206,7 +228,7 @@ impl Runner {
         self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
     }
 
-    async fn fail(&mut self, problem: Problem) {
+    pub(super) async fn fail(&mut self, problem: Problem) {
         self.end_agent().await;
         self.withdraw_requests();
         let step =
@@ -227,7 +249,7 @@ impl Runner {
     }
 
     pub(super) fn forget_session(&mut self) {
-        self.recorder.record(Event::Connected(Conversation { session: None, ..self.run().conversation.clone() }));
+        self.change_conversation(|conversation| conversation.session = None);
     }
 
     /// Stops the agent's work now. Afterwards nothing that the run started is left to write.
@@ -236,7 +258,7 @@ impl Runner {
             link.cancel();
         }
         self.withdraw_requests();
-        if let Err(problem) = self.stop_verification().await {
+        if let Err(problem) = self.stop_verification().await.and(self.stop_preparation().await) {
             eprintln!("stopping the checks of {}: {problem}", self.run().name());
         }
         let was_acting = !self.calls.is_empty();

@@ -27,6 +27,8 @@ pub enum Asker {
     },
     /// `ask_user`, until its deadline. After that the answer goes as a message.
     Tool(Option<(Replier, Instant)>),
+    /// The supervisor itself, before it starts the agent.
+    Payer,
 }
 
 impl Asker {
@@ -79,10 +81,11 @@ impl Runner {
                     .collect::<Vec<_>>()
                     .join("; ");
                 let refused = crate::text::cut_middle(&refused, 500);
-                self.explain_refusal(
-                    format!("`{refused}` was denied, because {}. Do not work around the rule.", ruling.reason),
-                    true,
-                );
+                let explanation = match self.run().is_planning {
+                    true => prompts::REFUSED_WHILE_PLANNING.to_owned(),
+                    false => format!("`{refused}` was denied, because {}. Do not work around the rule.", ruling.reason),
+                };
+                self.explain_refusal(explanation, true);
             }
             reply.decide(ruling.verdict == Verdict::Allow);
             return Ok(());
@@ -93,6 +96,7 @@ impl Runner {
             Some(proposals.iter().filter_map(part).collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty())
         };
         let approval = Approval {
+            plan: None,
             reason: ruling.reason,
             undoable: ruling.undoable,
             proposed_rules: ruling.proposed_rules,
@@ -122,12 +126,13 @@ impl Runner {
                 return Ok(Some(Ruling { verdict: Verdict::Ask, reason, undoable: false, proposed_rules: Vec::new() }));
             }
         };
+        let is_planning = self.run().is_planning;
         self.in_workspace(move |workspace| {
             let locator = workspace.locator();
             let policy = Policy { mode, rules: &rules, locate: &|path| locator.locate(path) };
             Ok(actions
                 .iter()
-                .map(|action| policy.judge(action))
+                .map(|action| if is_planning { policy.judge_while_planning(action) } else { policy.judge(action) })
                 .max_by_key(|ruling| (ruling.verdict, !ruling.undoable)))
         })
         .await
@@ -174,11 +179,13 @@ impl Runner {
         let wrong =
             |article: &str, remedy: String| Err(Problem::new(format!("{id} is {article} {}", request.kind()), remedy));
         match (&request.detail, &decision) {
+            _ if request.plan().is_some() => self.decide_plan(&request, decision),
             (RequestDetail::Approval(_), Decision::Answer { .. }) => {
                 wrong("an", format!("Use `foredeck approve {id}` or `foredeck deny {id}`."))
             }
             (RequestDetail::Approval(_), _) => self.decide_approval(&request, decision).await,
             (RequestDetail::Question(_), Decision::Approve) => wrong("a", format!("Use `foredeck answer {id} TEXT`.")),
+            _ if matches!(self.askers.get(&id), Some(Asker::Payer)) => self.decide_payer(&request, decision).await,
             (RequestDetail::Question(_), _) => self.decide_question(&request, decision).await,
             (RequestDetail::Alert { .. }, Decision::Approve) => self.resume(),
             (RequestDetail::Alert { .. }, Decision::Answer { text }) => self.say(text.clone(), false).await,

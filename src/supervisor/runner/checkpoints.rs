@@ -118,6 +118,7 @@ impl Runner {
         if scan.head != scan.before {
             self.recorder.record(Event::Checkpoint(scan.head));
         }
+        self.touched.extend(scan.effects.iter().take(FILES_NAMED).map(|effect| effect.path.to_string()));
         let is_open_action = |step: &Step| self.actions.get(&step.number).is_some_and(|action| !action.has_ended());
         let waiting = self.recorder.open_steps().filter(|step| step.checkpoint.is_none() && !is_open_action(step));
         let waiting: Vec<StepNumber> = waiting.map(|step| step.number).collect();

@@ -21,7 +21,7 @@ fn describe(picks: &[Pick], effects: &[FileEffect]) -> String {
 }
 
 impl Runner {
-    async fn require_stopped(&mut self) -> Result<()> {
+    pub(super) async fn require_stopped(&mut self) -> Result<()> {
         let name = self.run().name();
         if self.run().phase.is_active() {
             return Err(Problem::new(
@@ -99,7 +99,7 @@ impl Runner {
         let outcome =
             self.conclude_decision(format!("Accepted {} {place}", describe(&picks, &effects)), effects).await?;
         if is_whole {
-            self.end_agent().await;
+            self.wind_up().await;
         }
         Ok(outcome)
     }
@@ -143,8 +143,9 @@ impl Runner {
     }
 
     /// Tells the agent with its next prompt. A run that was done is verified again on its new files.
-    fn report_change(&mut self, text: String) {
+    pub(super) fn report_change(&mut self, text: String) {
         self.recorder.record(Event::Queued(Note { text, step: None, can_wait: true }));
+        self.outdate_preparation();
         match self.run().phase {
             State::Ready if !self.run().is_goal_met() => self.enter(State::Working, None),
             State::Accepted if self.run().unaccepted().files > 0 => {
@@ -156,7 +157,7 @@ impl Runner {
 
     pub(super) async fn reject(&mut self, picks: Vec<Pick>) -> Result<Outcome> {
         // A mistyped path must not cost the agent its step.
-        let (present, named) = (self.scan().await?.head, picks.clone());
+        let (present, named) = (self.present_head().await?, picks.clone());
         self.in_workspace(move |workspace| workspace.check_picks(present, &named)).await?;
         self.take_over_files().await?;
         let (now, chosen) = (self.head()?, picks.clone());

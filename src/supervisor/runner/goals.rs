@@ -83,17 +83,28 @@ impl Runner {
         if self.verification.is_none() && self.needs_baseline() {
             self.begin_verification(Occasion::Baseline, Examination::of_commands(&self.run().assignment.goal)).await?;
         }
-        match self.verification {
-            // A checkpoint now would take in what the verifiers write.
-            Some(_) => self.save_due = None,
-            None => self.nudge(),
+        match self.is_workspace_lent() {
+            true => self.save_due = None,
+            false => self.nudge(),
         }
         Ok(())
     }
 
+    /// Counts the tests again on the run's new base, where others may have added, renamed or removed some.
+    /// Says whether that has begun.
+    pub(super) async fn move_baseline(&mut self) -> Result<bool> {
+        let (goal, counted) = (&self.run().assignment.goal, self.run().ledger.roster_base);
+        let has_moved = counted.zip(self.run().head).is_some_and(|(counted, head)| counted != head.base);
+        if has_moved && goal.tests.is_some() && self.is_workspace_idle() {
+            let tests = Examination::of_commands(&Goal { tests: goal.tests.clone(), ..Goal::default() });
+            self.begin_verification(Occasion::NewBase, tests).await?;
+        }
+        Ok(self.do_verifiers_hold_agent())
+    }
+
     /// Whether messages must wait. Only the verifiers that follow a turn give way to one.
     pub(super) fn do_verifiers_hold_agent(&self) -> bool {
-        self.verification.as_ref().is_some_and(|it| matches!(it.occasion, Occasion::Baseline | Occasion::Submission))
+        self.verification.as_ref().is_some_and(|it| !matches!(it.occasion, Occasion::TurnEnd { .. }))
     }
 
     fn needs_baseline(&self) -> bool {
@@ -102,6 +113,7 @@ impl Runner {
             && !run.ledger.standing.has_baseline
             && !run.conversation.briefed
             && run.phase.is_active()
+            && self.preparing.is_none()
             && self.link.as_ref().is_some_and(|link| link.is_ready_for_prompt())
     }
 
@@ -226,6 +238,7 @@ impl Runner {
         let (tally, lead) = (guidance::tally(self.run()), if has_claimed { "Said it was done" } else { "Not done" });
         let summary = match next {
             Next::Done => format!("Verified: {tally}"),
+            _ if self.landing.is_some() => format!("Held from landing: with your checkout's changes, {tally}"),
             Next::SendBack => format!("{lead}; {tally}. Sent back."),
             Next::Stalled => format!("Not getting further: {tally} after several tries"),
             Next::Stop => format!("{lead}; {tally}. The controller is off."),
@@ -244,6 +257,19 @@ impl Runner {
                 self.queue(format!("The verdict is in: {tally}. If nothing else is left to do, end your turn."), None);
             }
             Next::Done => self.enter(State::Ready, None),
+            _ if self.landing.is_some() => {
+                self.queue(guidance::send_back(self.run(), &examined.findings, None, self.mode()), None);
+                let rows = self.run().goal_rows().into_iter().filter(|row| row.state != ItemState::Verified);
+                let rows = rows
+                    .take(10)
+                    .map(|row| format!("\n{}: {}", one_line(row.text, 80), row.reason.unwrap_or_default()));
+                let output = rows.collect::<String>() + &examined.findings.failing_output(1500);
+                self.raise_goal_alert(
+                    step,
+                    summary,
+                    format!("Resume it to have the agent mend that, then land it again.{output}"),
+                );
+            }
             Next::SendBack => {
                 let idle = round.as_ref().filter(|round| round.has_acted && round.submitted.is_none());
                 let habit = idle.and_then(|round| Habit::of(self.run(), round.files != Some(examined.before)));
@@ -295,7 +321,7 @@ impl Runner {
         self.recorder.add_text(step, &terms);
         self.controller = Default::default();
         self.goals.is_success_told = false;
-        let is_in_turn = self.link.as_ref().is_some_and(|link| link.is_in_turn());
+        let is_in_turn = self.is_in_turn();
         if self.run().phase == State::Ready {
             self.enter(State::Working, None);
         } else if is_in_turn || (self.run().conversation.briefed && !self.run().phase.is_active()) {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::Runner;
 use super::agent::Link;
-use crate::acp::{Agent, Bridge, Profile, Setup};
-use crate::config::Settings;
+use crate::acp::{Agent, Bridge, Profile, Quirk, Setup};
+use crate::config::{Settings, claude_code};
 use crate::journal::Durability;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{Environment, Launcher, sandbox};
@@ -13,6 +13,9 @@ use crate::run::{Confinement, Event, Step, StepKind, StepStatus};
 
 /// Terminals, null devices and shared memory, which ordinary programs cannot do without.
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
+
+const DOWNLOAD_CACHES: &str = "~/.npm/ ~/.cache/pip/ ~/.cache/uv/ ~/.cache/pypoetry ~/.cache/pnpm ~/.cache/yarn ~/.yarn/berry \
+    ~/.local/share/pnpm/store ~/.cargo/registry ~/.cargo/git ~/.cargo/.package-cache ~/go/pkg ~/.cache/go-build";
 
 const PROGRESS_INTERVAL: std::time::Duration = std::time::Duration::from_millis(250);
 
@@ -27,6 +30,10 @@ impl Runner {
     pub(super) fn launcher(&self) -> Result<Launcher> {
         let assignment = &self.run().assignment;
         let mut environment = self.client_environment()?.for_workspace(&assignment.project, &assignment.workspace);
+        let ports = self.run().id.ports();
+        environment.set("FOREDECK_RUN", &assignment.name);
+        environment.set("FOREDECK_PORT", ports.start().to_string());
+        environment.set("FOREDECK_PORT_LAST", ports.end().to_string());
         let mut writable = Vec::new();
         if matches!(self.run().confinement, Confinement::Writes | Confinement::MostWrites) {
             let temporary = self.hub.folders.run(self.run().id.0).join("tmp");
@@ -48,6 +55,24 @@ impl Runner {
         }
         let (executable, records) = (self.hub.executable.clone(), self.hub.folders.process_records());
         Ok(Launcher { executable, records, folder: assignment.workspace.clone(), environment, writable })
+    }
+
+    /// For the project's own commands, which in a sandbox must still reach the shared download caches.
+    pub(super) fn chore_launcher(&self) -> Result<Launcher> {
+        let mut launcher = self.launcher()?;
+        launcher.environment.set("FOREDECK_CHECKOUT", self.run().assignment.project.to_string_lossy());
+        // Or pnpm would wait to be told that it may replace `node_modules`.
+        launcher.environment.set("npm_config_confirm_modules_purge", "false");
+        if !launcher.writable.is_empty() {
+            let caches = DOWNLOAD_CACHES.split(' ').filter_map(|path| listed_path(path, &launcher.environment));
+            launcher.writable.extend(caches.collect::<Vec<_>>());
+        }
+        Ok(launcher)
+    }
+
+    pub(super) fn note_files_to_copy(&mut self) {
+        let copy = self.project_settings().map(|settings| settings.copy).unwrap_or_default();
+        self.workspace.lock().unwrap_or_else(std::sync::PoisonError::into_inner).copy = copy;
     }
 
     /// Says at the start what a run asked for and will not get.
@@ -74,6 +99,7 @@ impl Runner {
         if self.run().head.is_some() {
             return Ok(());
         }
+        self.note_files_to_copy();
         let (assignment, effort) = (self.run().assignment.clone(), self.effort.clone());
         let source = match &assignment.fork {
             Some(fork) => self.hub.run(fork.run).await?.assignment.workspace,
@@ -103,8 +129,12 @@ impl Runner {
         self.settings = Settings::load(&self.hub.folders)?;
         let (assignment, conversation) = (self.run().assignment.clone(), self.run().conversation.clone());
         let profile = Profile::find(&assignment.agent, &self.settings)?;
-        let program = profile.locate(self.client_environment()?, &assignment.project)?;
-        let launcher = self.launcher()?;
+        let program = profile.locate(self.client_environment()?, &assignment.project, &self.hub.folders.adapters())?;
+        let mut launcher = self.launcher()?;
+        if !self.settle_payer(&profile, &mut launcher.environment)? {
+            return Ok(());
+        }
+        let memory = claude_code::memory_folder(&assignment.project, &launcher.environment);
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(Problem::internal)?;
         let token = format!("{}:{}", self.run().id.0, crate::run::ObjectId(secret));
@@ -118,6 +148,7 @@ impl Runner {
             workspace: assignment.workspace,
             reload: conversation.session.filter(|_| conversation.briefed),
             bridge,
+            memory: memory.filter(|_| profile.has(Quirk::ClaudeAccount)),
         };
         let agent = Agent::start(setup, program, launcher, &self.hub.folders.run(self.run().id.0).join("agent"))?;
         self.recorder.record(Event::Activity(Some(format!("Starting {}", profile.title))));

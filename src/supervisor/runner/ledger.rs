@@ -4,7 +4,7 @@ use super::Runner;
 use super::verify::Examined;
 use crate::journal::{Durability, Journal};
 use crate::problem::Result;
-use crate::run::{Event, GoalChange, Roster, Run, RunId, Standing, StepNumber, Verdict};
+use crate::run::{Event, GoalChange, Roster, Run, RunId, Standing, StepNumber, StepStatus, Verdict};
 
 const STEPS_PER_PAGE: u64 = 500;
 
@@ -59,12 +59,25 @@ impl Runner {
             self.recorder.flush(Durability::Streamed).await?;
             known = roster(&self.hub.journal, self.run()).await?;
         }
-        if let Some(roster) = examined.findings.enroll(known.as_ref()) {
+        if let Some(mut roster) = examined.findings.enroll(known.as_ref()) {
+            roster.base = roster.base.or(self.run().head.map(|head| head.base));
             self.recorder.record(GoalChange::Enrolled(roster.clone()).at(0));
             known = Some(roster);
         }
         let verdict = examined.findings.verdict(self.run(), known.as_ref(), given, examined.files);
         Ok(Verdict { before: examined.before, ..verdict })
+    }
+
+    /// If the base's tests cannot be read, those that were known still count.
+    pub(super) async fn enroll_again(&mut self, examined: &Examined) -> Result<()> {
+        self.recorder.flush(Durability::Streamed).await?;
+        let known = roster(&self.hub.journal, self.run()).await?;
+        let counted = examined.findings.enroll(None).filter(|roster| roster.is_complete || known.is_none());
+        let roster = Roster { base: Some(self.head()?.base), ..counted.or(known).unwrap_or_default() };
+        let summary = format!("Counted the tests again on your checkout's files: {}", roster.size());
+        self.recorder.record(GoalChange::Enrolled(roster).at(0));
+        self.add_verdict_step(examined, StepStatus::Ok, &summary);
+        Ok(())
     }
 
     /// Follows a rollback, once its step has been added.

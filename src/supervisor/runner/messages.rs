@@ -3,7 +3,7 @@
 use super::agent::Turn;
 use super::approvals::Asker;
 use super::{Runner, prompts};
-use crate::acp::TurnEnd;
+use crate::acp::{Message, TurnEnd};
 use crate::goal::guidance;
 use crate::journal::Durability;
 use crate::problem::Result;
@@ -43,6 +43,25 @@ impl Runner {
         self.run().outbox.iter().map(|note| note.text.clone()).collect()
     }
 
+    /// The user's own words among what is about to be said, and the skills and images that they call for.
+    fn extras(&mut self, is_new_conversation: bool) -> (Vec<String>, Message) {
+        let run = self.run();
+        let said = run.outbox.iter().filter(|note| note.step.is_some()).map(|note| note.text.as_str());
+        let words = is_new_conversation
+            .then_some(run.assignment.task.as_str())
+            .into_iter()
+            .chain(said)
+            .collect::<Vec<_>>()
+            .join("\n");
+        // An agent's own slash command must stand alone.
+        let is_command = words
+            .strip_prefix('/')
+            .is_some_and(|rest| run.conversation.commands.iter().any(|it| rest.starts_with(&it.name)));
+        let skills =
+            if words.is_empty() || is_command { Vec::new() } else { self.skills_for(&words, is_new_conversation) };
+        (skills, Message { images: self.attach_images(&words), ..Message::default() })
+    }
+
     /// What a new or resumed conversation must know of the goal. It is worked out now rather than
     /// queued earlier, since a rollback or an edit in between would have made it untrue.
     async fn goal_notes(&mut self, notes: &[String]) -> Result<Vec<String>> {
@@ -62,7 +81,10 @@ impl Runner {
     /// Begins a turn with everything in the outbox.
     pub(super) async fn prompt(&mut self) -> Result<()> {
         let notes = self.outbox_texts();
-        let said = [notes.clone(), self.goal_notes(&notes).await?].concat();
+        let (skills, message) = self.extras(!self.run().conversation.briefed);
+        let planning = self.run().is_planning.then(|| prompts::PLAN_FIRST.to_owned());
+        let said =
+            [notes.clone(), skills.clone(), self.goal_notes(&notes).await?, planning.into_iter().collect()].concat();
         let text = if self.run().conversation.briefed {
             prompts::follow_up(self.run(), &said)
         } else {
@@ -76,10 +98,14 @@ impl Runner {
         if self.run().phase != State::Working {
             self.enter(State::Working, None);
         }
+        let (rewind, is_briefed) = (self.run().conversation.rewind.clone(), self.run().conversation.briefed);
+        self.change_conversation(|conversation| conversation.rewind = None);
         if let Some(link) = &mut self.link {
             link.note_residents();
-            link.turn = Some(Turn { unanswered: notes, ..Turn::default() });
-            link.agent.prompt(text);
+            // A briefing that went unanswered is made anew, with its skills.
+            let unanswered = if is_briefed { [notes, skills].concat() } else { notes };
+            link.turn = Some(Turn { unanswered, ..Turn::default() });
+            link.agent.prompt(Message { text, rewind, ..message });
         }
         Ok(())
     }
@@ -103,8 +129,14 @@ impl Runner {
             link.cancel();
         } else if !by_cancelling && !is_blocked {
             // Not while it is blocked: a denial may yet end the turn, and the message with it.
-            link.steering = Some(notes.len());
-            link.agent.steer(notes.join("\n\n"));
+            let (skills, message) = self.extras(false);
+            // In the outbox too, so that they are not lost if the message misses the turn.
+            skills.into_iter().for_each(|skill| self.queue(skill, None));
+            let notes = self.outbox_texts();
+            if let Some(link) = &mut self.link {
+                link.steering = Some(notes.len());
+                link.agent.steer(Message { text: notes.join("\n\n"), ..message });
+            }
         }
     }
 

@@ -6,28 +6,36 @@
 mod actions;
 mod agent;
 mod approvals;
+mod attachments;
 mod checkpoints;
 mod exchange;
 mod goals;
+mod landing;
 mod launch;
 mod ledger;
 mod messages;
+mod notification;
 mod orders;
 mod oversight;
+mod payment;
+mod planning;
+mod preparation;
+mod preview;
 mod prompts;
 mod protection;
 mod questions;
 mod recorder;
 mod rollback;
 mod submissions;
+mod teaching;
 mod upkeep;
 mod verify;
 
 use std::collections::{BTreeMap, HashMap};
-use std::future::pending;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use futures::future::OptionFuture;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
@@ -79,6 +87,8 @@ pub enum Job {
         dry_run: bool,
     },
     Order(Order),
+    /// Syncs, verifies and accepts. Replies when the run has landed or is held.
+    Land,
     Decide(RequestId, Decision),
     Tool {
         token: String,
@@ -121,6 +131,16 @@ pub struct Runner {
     speech: Option<(StepNumber, String)>,
     askers: BTreeMap<RequestId, Asker>,
     verification: Option<Verification>,
+    preparing: Option<preparation::Preparing>,
+    /// And whether it has printed its address.
+    preview: Option<(preparation::Chore, bool)>,
+    landing: Option<landing::Landing>,
+    /// Turns in a row that a rate or usage limit ended.
+    limits_met: u32,
+    skills: Vec<crate::skills::Skill>,
+    /// Paths of the steps that have just ended, which may call for a skill.
+    touched: Vec<String>,
+    announced: notification::Announced,
     controller: Controller,
     goals: goals::Goals,
     oversight: oversight::Oversight,
@@ -162,6 +182,7 @@ impl Runner {
             settings.checkpoints,
         );
         Ok(Self {
+            announced: notification::Announced::of(&run),
             recorder: Recorder::load(run, hub.journal.clone()).await?,
             hub,
             effort,
@@ -174,6 +195,12 @@ impl Runner {
             speech: None,
             askers: BTreeMap::new(),
             verification: None,
+            preparing: None,
+            preview: None,
+            landing: None,
+            limits_met: 0,
+            skills: Vec::new(),
+            touched: Vec::new(),
             controller: Controller::default(),
             goals: goals::Goals::default(),
             oversight: oversight::Oversight::new(),
@@ -187,11 +214,24 @@ impl Runner {
     }
 
     pub fn needs_recovery(run: &Run) -> bool {
-        run.phase.is_active() || accept_marker(&run.assignment.workspace).exists()
+        run.phase.is_active() || run.preview.is_some() || accept_marker(&run.assignment.workspace).exists()
     }
 
     fn run(&self) -> &Run {
         self.recorder.run()
+    }
+
+    fn is_in_turn(&self) -> bool {
+        self.link.as_ref().is_some_and(Link::is_in_turn)
+    }
+
+    /// Whether verifiers or the set-up are writing, so that a checkpoint would take in what is not the run's.
+    fn is_workspace_lent(&self) -> bool {
+        self.verification.is_some() || self.preparing.is_some()
+    }
+
+    fn is_workspace_idle(&self) -> bool {
+        !self.is_workspace_lent() && !self.is_in_turn()
     }
 
     fn enter(&mut self, state: State, problem: Option<Problem>) {
@@ -220,19 +260,10 @@ impl Runner {
     /// Waits for one thing to happen and deals with it. Says whether the task may end.
     async fn take_turn(&mut self, inputs: &mut mpsc::UnboundedReceiver<Input>) -> bool {
         let wake = self.next_deadline();
-        let (link, verification) = (&mut self.link, &mut self.verification);
-        let agent_event = async {
-            match link {
-                Some(link) => link.agent.events.recv().await,
-                None => pending().await,
-            }
-        };
-        let verified = async {
-            match verification {
-                Some(verification) => verification.finished().await,
-                None => pending().await,
-            }
-        };
+        let agent_event = OptionFuture::from(self.link.as_mut().map(|link| link.agent.events.recv()));
+        let verified = OptionFuture::from(self.verification.as_mut().map(Verification::finished));
+        let prepared = OptionFuture::from(self.preparing.as_mut().map(|preparing| preparing.chore.script.next()));
+        let previewed = OptionFuture::from(self.preview.as_mut().map(|(chore, _)| chore.script.next()));
         let mut answer = None;
         let outcome = tokio::select! {
             biased;
@@ -240,8 +271,13 @@ impl Runner {
                 answer = self.take_input(input).await;
                 Ok(())
             }
-            event = agent_event => self.hear_all(event).await,
-            runs = verified => self.finish_verification(runs).await,
+            Some(event) = agent_event => self.hear_all(event).await,
+            Some(findings) = verified => self.finish_verification(findings).await,
+            Some(event) = prepared => self.hear_preparation(event).await,
+            Some(event) = previewed => {
+                self.hear_preview(event).await;
+                Ok(())
+            }
             () = sleep_until(wake) => Ok(()),
         };
         let outcome = match outcome {
@@ -251,25 +287,30 @@ impl Runner {
         if let Err(problem) = outcome {
             self.hold(problem).await;
         }
-        let flushed = self.flush_if_due(answer.is_some()).await;
-        if let Some((reply, result)) = answer {
+        let answers: Vec<_> = answer.into_iter().chain(self.pursue_landing().await).collect();
+        let flushed = self.flush_if_due(!answers.is_empty()).await;
+        for (reply, result) in answers {
             // A command is acknowledged only when it is durable, and a run is described as it then stands.
             let result =
                 result.map(
                     |reply| if matches!(reply, Reply::Done) { Reply::Run(Box::new(self.run().clone())) } else { reply },
                 );
-            let _ = reply.send(flushed.and(result));
+            let _ = reply.send(flushed.clone().and(result));
         }
-        self.store_in_use.take_if(|_| !self.recorder.has_pending());
+        if !self.recorder.has_pending() {
+            self.store_in_use = None;
+            self.announce();
+        }
         let is_active = self.run().phase.is_active();
-        if !is_active && self.slot.take().is_some() {
+        if (!is_active || self.run().throttle.is_some()) && self.slot.take().is_some() {
             self.hub.release_slot(self.run().id, self.settings.max_running.get());
         }
-        if is_active != self.occupation.is_some() {
-            self.occupation = is_active.then(|| self.hub.occupy());
+        let is_busy = is_active || self.preview.is_some();
+        if is_busy != self.occupation.is_some() {
+            self.occupation = is_busy.then(|| self.hub.occupy());
             self.last_busy = Instant::now();
         }
-        !is_active && self.link.is_none() && !self.recorder.has_pending() && self.last_busy.elapsed() >= REST
+        !is_busy && self.link.is_none() && !self.recorder.has_pending() && self.last_busy.elapsed() >= REST
     }
 
     fn idle_deadline(&self) -> Option<Instant> {
@@ -282,10 +323,12 @@ impl Runner {
         let link = self.link.as_ref().and_then(Link::cancel_deadline);
         let askers = self.askers.values().filter_map(Asker::deadline).chain(self.goals.deadline());
         let idle = self.idle_deadline().filter(|_| self.flush_due.is_none());
-        let deadlines = [self.flush_due, self.save_due.map(|due| due.next), link, idle, self.oversight_deadline()]
-            .into_iter()
-            .flatten()
-            .chain(askers);
+        let throttled = self.throttled_for().map(|wait| Instant::now() + wait);
+        let deadlines =
+            [self.flush_due, self.save_due.map(|due| due.next), link, idle, throttled, self.oversight_deadline()]
+                .into_iter()
+                .flatten()
+                .chain(askers);
         deadlines.min().unwrap_or_else(|| Instant::now() + Duration::from_secs(3600))
     }
 
@@ -314,9 +357,12 @@ impl Runner {
         if job.stops_work() {
             self.effort.set_cancelled(false);
         }
-        let was_active = self.run().phase.is_active();
+        if !self.run().phase.is_active() || self.environment.is_none() {
+            self.environment = environment.or(self.environment.take());
+        }
         let result = match job {
             Job::Tool { token, call } => return self.use_tool(&token, call, reply),
+            Job::Land => return self.begin_landing(reply),
             Job::Begin(opening) => {
                 self.begin(opening);
                 Ok(Reply::Done)
@@ -333,9 +379,6 @@ impl Runner {
             Job::Recover => self.recover().await.map(|()| Reply::Done),
             Job::Stop => self.stop().await.map(|()| Reply::Done),
         };
-        if self.run().phase.is_active() && (!was_active || self.environment.is_none()) {
-            self.environment = environment.or(self.environment.take());
-        }
         Some((reply, result))
     }
 
@@ -344,6 +387,7 @@ impl Runner {
         self.pursue_goal().await?;
         self.save_if_due().await?;
         self.oversee().await?;
+        self.teach_for_paths();
         self.release_slow_questions();
         if self.link.as_ref().and_then(Link::cancel_deadline).is_some_and(|deadline| deadline <= Instant::now()) {
             self.end_agent().await;
@@ -361,7 +405,10 @@ impl Runner {
             self.enter(if failure.is_some() { State::Failed } else { State::Paused }, failure);
             return Ok(());
         }
-        if !self.take_slot() || self.do_verifiers_hold_agent() {
+        if self.throttled_for().is_some() || !self.take_slot() || self.do_verifiers_hold_agent() {
+            return Ok(());
+        }
+        if self.prepare().await? || self.move_baseline().await? {
             return Ok(());
         }
         let has_something_to_say =
@@ -378,6 +425,7 @@ impl Runner {
             Some(link) if link.is_in_turn() => self.redirect(),
             Some(link) if !link.is_ready_for_prompt() => {}
             _ if has_something_to_say => self.prompt().await?,
+            _ if self.run().is_planning && self.run().requests.is_empty() => self.present_plan().await?,
             _ if self.run().requests.is_empty() && self.verification.is_none() => self.conclude().await?,
             _ => {}
         }

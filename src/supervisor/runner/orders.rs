@@ -13,7 +13,15 @@ const MODEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 impl Runner {
     pub(super) async fn obey(&mut self, order: Order) -> Result<Reply> {
         self.refuse_if_discarded()?;
-        if !matches!(order, Order::Discard { .. } | Order::MarkViewed { .. } | Order::MarkSeen { .. } | Order::Pause) {
+        if !matches!(
+            order,
+            Order::Discard { .. }
+                | Order::MarkViewed { .. }
+                | Order::MarkSeen { .. }
+                | Order::Pause
+                | Order::Archive
+                | Order::Preview { on: false }
+        ) {
             self.unshelve().await?;
         }
         match order {
@@ -30,6 +38,9 @@ impl Runner {
             Order::UndoAccept => return self.undo_accept().await.map(Reply::Outcome),
             Order::Reject { picks } => return self.reject(picks).await.map(Reply::Outcome),
             Order::Sync => return self.sync().await.map(Reply::Outcome),
+            Order::Preview { on: true } => self.start_preview().await?,
+            Order::Preview { on: false } => self.stop_preview().await,
+            Order::Archive => self.archive().await?,
             Order::MarkViewed { paths, checkpoint } => self.recorder.record(Event::Viewed { paths, checkpoint }),
             Order::MarkSeen { step } => self.recorder.record(Event::Seen(step)),
             Order::BeginEditing if self.run().phase.is_active() => self.pause().await?,
@@ -72,16 +83,21 @@ impl Runner {
 
     /// Closes any alert, and lets a run that has stopped go on.
     pub(super) fn wake(&mut self) {
-        self.withdraw(|request, _| request.is_alert());
+        self.withdraw(|request, _| request.is_alert() || request.plan().is_some());
         self.oversight.observe(Observation::UserMessage);
         self.renew_budget();
         self.controller = Default::default();
-        if !self.run().phase.is_active() {
+        if !self.run().phase.is_active() || self.run().throttle.is_some() {
             self.enter(if self.link.is_some() { State::Working } else { State::Starting }, None);
         }
     }
 
     pub(super) fn resume(&mut self) -> Result<()> {
+        if let Some(id) = self.run().requests.iter().find(|request| request.plan().is_some()).map(|request| request.id)
+        {
+            let remedy = format!("Use `foredeck approve {id}`, or `foredeck deny {id} --reason TEXT` to send it back.");
+            return Err(Problem::new(format!("{} waits for you to approve its plan", self.run().name()), remedy));
+        }
         match self.run().phase {
             // Its files have changed since its verdict, so it is verified again.
             State::Ready if !self.run().is_goal_met() => {}
@@ -144,13 +160,16 @@ impl Runner {
             self.enter(State::Paused, None);
         }
         self.end_agent().await;
+        self.stop_preview().await;
         if was_active { self.save().await } else { Ok(()) }
     }
 
     /// After a crash: takes back a half-written accept, and closes what was under way.
     pub(super) async fn recover(&mut self) -> Result<()> {
         self.settle_accept().await?;
+        self.stop_preview().await;
         if !self.run().phase.is_active() {
+            self.adopt_open_steps();
             return Ok(());
         }
         self.withdraw_requests();
@@ -159,7 +178,7 @@ impl Runner {
             self.forget_session();
         }
         if let Some(clean) = self.run().verifying {
-            self.set_aside_check_output(clean).await?;
+            self.set_aside_output(clean, Some("The checks")).await?;
         }
         self.adopt_open_steps();
         let problem = Problem::new(

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::Runner;
 use super::actions::{ActionStep, Course};
-use crate::config::{ProjectSettings, Settings};
+use crate::config::Settings;
 use crate::policy::{Policy, Rules};
 use crate::problem::Result;
 use crate::process::now;
@@ -73,7 +73,7 @@ impl Oversight {
 impl Runner {
     /// The user's, the project's and this run's own, as they are now.
     pub(super) fn rules(&self) -> Result<Rules> {
-        let project = ProjectSettings::load(&self.hub.folders, &self.run().assignment.project)?.rules;
+        let project = self.project_settings()?.rules;
         let own = Rules { allow: self.run().allowed.clone(), deny: Vec::new() };
         Ok(Settings::load(&self.hub.folders)?.rules.with(project).with(own))
     }
@@ -95,7 +95,7 @@ impl Runner {
             self.oversight.finding = None;
             return Ok(());
         }
-        let is_in_turn = self.link.as_ref().is_some_and(|link| link.is_in_turn());
+        let is_in_turn = self.is_in_turn();
         // A turn that has ended may still be verified; the budget only stops further work.
         let would_work = is_in_turn || self.run().outbox.iter().any(|note| !note.can_wait);
         if let Some(budget) = self.run().spent_budget(now()).filter(|_| would_work) {

@@ -13,6 +13,10 @@ pub const CONTINUE: &str = "Continue with the task from where you left off.";
 pub const ANSWER_PENDING: &str = "pending: the user has not answered yet. The answer will arrive as a message. \
     Do not ask again and do not guess: do work that does not depend on it, or end your turn.";
 pub const WITHDRAWN: &str = "The question was withdrawn, because the user stopped the run.";
+pub const PLAN_FIRST: &str = "Plan first. Investigate by reading and searching only: edits and other commands are \
+    refused for now. End your turn with your plan as your last message: what you would change, where, and how you \
+    would check it. The user will approve it before you begin.";
+pub const REFUSED_WHILE_PLANNING: &str = "That was refused, because nothing may change until your plan is approved.";
 const DIGEST_ACTIONS: usize = 40;
 
 /// Opens a conversation. If there was an earlier one that could not be reloaded, a digest stands in for it.
@@ -97,6 +101,17 @@ pub fn answer(request: &Request, answer: Option<&str>, reason: Option<&str>) -> 
         }
         (None, None) => format!("You asked: {}\nThe user declined to answer. Use your own judgement.", request.summary),
     }
+}
+
+pub fn plan_approved(plan: &str, was_edited: bool) -> String {
+    let edits = if was_edited { " in this edited form; where it differs from yours, theirs holds" } else { "" };
+    format!("The user approved the plan{edits}. Changes are allowed now, so carry it out:\n{plan}")
+}
+
+pub fn plan_sent_back(reason: Option<&str>) -> String {
+    let reason =
+        reason.filter(|reason| !reason.trim().is_empty()).unwrap_or("Propose another approach, or ask what they want.");
+    format!("The user sent your plan back: {reason}")
 }
 
 pub fn rollback(to: StepNumber, report: &RollbackReport) -> String {

@@ -19,7 +19,7 @@ use crate::text::one_line;
 const TOOL_PATIENCE: Duration = Duration::from_secs(45);
 
 impl Runner {
-    fn ask(&mut self, question: Question, asker: Asker) {
+    pub(super) fn ask(&mut self, question: Question, asker: Asker) {
         self.note_answer();
         let summary = one_line(&question.question, 300);
         let step = self.add_step(Step::new(StepKind::Question, StepStatus::Running, format!("Asks: {summary}")));
@@ -65,7 +65,7 @@ impl Runner {
 
     /// Tells `ask_user` calls that are about to time out, or whose turn is over, to expect a message.
     pub(super) fn release_slow_questions(&mut self) {
-        let is_in_turn = self.link.as_ref().is_some_and(|link| link.is_in_turn());
+        let is_in_turn = self.is_in_turn();
         for asker in self.askers.values_mut() {
             if let Asker::Tool(waiting) = asker
                 && let Some((reply, _)) = waiting.take_if(|(_, deadline)| *deadline <= Instant::now() || !is_in_turn)

@@ -3,12 +3,16 @@
 use super::{Runner, prompts};
 use crate::journal::Durability;
 use crate::problem::Result;
-use crate::run::{Event, Feed, Note, Rollback, RollbackReport, Run, State, Step, StepKind, StepNumber, StepStatus};
+use crate::run::{
+    Conversation, Delivery, Event, Feed, Note, Rewind, Rollback, RollbackReport, Run, State, Step, StepKind,
+    StepNumber, StepStatus,
+};
 use crate::supervisor::queries;
 use crate::text::{count, cut_middle, one_line};
 
 /// How many of the earlier steps a fork's agent is told about.
 const STEPS_TOLD: usize = 40;
+const STEPS_PER_PAGE: u64 = 500;
 
 /// What a fork's agent is told about the run that its files come from.
 pub fn history_note(run: &Run, at: StepNumber, feed: &Feed) -> Option<Event> {
@@ -43,9 +47,34 @@ impl Runner {
         Ok(steps.filter(stays).map(|step| format!("step {}: {}", step.number, step.summary)).collect())
     }
 
+    /// Has an agent that can do so forget what was rolled back. What the user said after its last call is said again.
+    async fn rewind_conversation(&mut self) -> Result<()> {
+        let conversation = self.run().conversation.clone();
+        if !conversation.can_rewind || !conversation.briefed {
+            return Ok(());
+        }
+        self.recorder.flush(Durability::Streamed).await?;
+        let (mut after, mut said, mut last) = (None, Vec::new(), self.run().last_step);
+        while after.is_none() && last > 0 {
+            let first = last.saturating_sub(STEPS_PER_PAGE) + 1;
+            let records = self.hub.journal.steps(self.run().id, first..=last, None).await?;
+            let entries = Feed::of(records.iter().map(|record| &record.event)).entries.into_values().rev();
+            for entry in entries.filter(|entry| !self.run().is_rolled_back(entry.step.number)) {
+                if after.is_none() && entry.step.delivery == Some(Delivery::Delivered) {
+                    said.insert(0, format!("The user said earlier: {}", entry.text));
+                }
+                after = after.or(entry.step.call);
+            }
+            last = first - 1;
+        }
+        self.recorder.record(Event::Connected(Conversation { rewind: Some(Rewind { after }), ..conversation }));
+        said.into_iter().for_each(|text| self.queue(text, None));
+        Ok(())
+    }
+
     pub(super) async fn preview_rollback(&mut self, to: StepNumber) -> Result<RollbackReport> {
         let checkpoint = self.recorded_step(to).await?.checkpoint.ok_or_else(|| queries::no_checkpoint(to))?;
-        let now = self.scan().await?.head;
+        let now = self.present_head().await?;
         let report = self.in_workspace(move |workspace| workspace.preview_rollback(now, checkpoint)).await?;
         Ok(RollbackReport { not_undone: self.outside_effects(to).await?, ..report })
     }
@@ -54,6 +83,7 @@ impl Runner {
         self.head()?;
         self.recorded_step(to).await?;
         self.halt().await;
+        self.stop_preview().await;
         self.enter(State::Paused, None);
         self.save().await?;
         let (before, target) = (self.head()?, self.recorded_step(to).await?);
@@ -86,6 +116,8 @@ impl Runner {
         self.recorder.add_text(step, &cut_middle(&report.lines().join("\n"), 8000));
         self.recorder.record(Event::RolledBack(Rollback { step, to: target.shared_until.unwrap_or(to) }));
         self.roll_back_ledger(target.shared_until.unwrap_or(to)).await?;
+        self.outdate_preparation();
+        self.rewind_conversation().await?;
         self.queue(prompts::rollback(to, &report), None);
         if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
             self.post(note);

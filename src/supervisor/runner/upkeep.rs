@@ -8,23 +8,23 @@ use crate::run::{Event, FilePath, Head, Run, State, Step, StepKind, StepStatus};
 use crate::text::name_some;
 
 impl Runner {
-    fn has_files(&self) -> bool {
+    pub(super) fn has_files(&self) -> bool {
         self.run().head.is_some() && !self.run().is_shelved && self.run().assignment.workspace.is_dir()
     }
 
+    /// The run's files as they are this moment, without what verifiers are writing.
+    pub(super) async fn present_head(&mut self) -> Result<Head> {
+        if self.has_files() && !self.is_workspace_lent() { Ok(self.scan().await?.head) } else { self.head() }
+    }
+
     pub(super) async fn look(&mut self) -> Result<Reply> {
-        let head = if self.has_files() && self.verification.is_none() {
-            Some(self.scan().await?.head)
-        } else {
-            self.run().head
-        };
+        let head = if self.run().head.is_some() { Some(self.present_head().await?) } else { None };
         Ok(Reply::Run(Box::new(Run { head, ..self.run().clone() })))
     }
 
     pub(super) async fn save_for_fork(&mut self) -> Result<()> {
         self.refuse_if_discarded()?;
-        // A checkpoint during verification would take in what the verifiers write.
-        if self.has_files() && self.verification.is_none() { self.save().await } else { Ok(()) }
+        if self.has_files() && !self.is_workspace_lent() { self.save().await } else { Ok(()) }
     }
 
     pub(super) fn refuse_if_discarded(&self) -> Result<()> {
@@ -34,9 +34,10 @@ impl Runner {
 
     /// What only this run has. If its workspace is gone, the newest checkpoint still holds that.
     async fn unaccepted_work(&mut self) -> Result<Vec<String>> {
-        let Some(head) = (if self.has_files() { Some(self.scan().await?.head) } else { self.run().head }) else {
+        if self.run().head.is_none() {
             return Ok(Vec::new());
-        };
+        }
+        let head = self.present_head().await?;
         let commit = self.run().commit_of(head.files).map(str::to_owned);
         self.in_workspace(move |workspace| workspace.unaccepted(head, commit.as_deref())).await
     }
@@ -69,10 +70,27 @@ impl Runner {
             }
         }
         self.settle_accept().await?;
+        self.wind_up().await;
         self.in_workspace(|workspace| workspace.remove()).await?;
         self.add_step(Step::new(StepKind::Decision, StepStatus::Ok, "You discarded the run"));
         self.enter(State::Discarded, None);
         Ok(())
+    }
+
+    /// Ends all that the run keeps going, now that its work is over.
+    pub(super) async fn wind_up(&mut self) {
+        self.end_agent().await;
+        self.stop_preview().await;
+        self.tear_down().await;
+    }
+
+    pub(super) async fn archive(&mut self) -> Result<()> {
+        self.require_stopped().await?;
+        self.refuse_to_lose_work().await?;
+        self.withdraw_requests();
+        self.add_step(Step::new(StepKind::Decision, StepStatus::Ok, "You archived the run"));
+        self.enter(State::Accepted, None);
+        self.shelve(false).await.map(drop)
     }
 
     /// Gives the reason if the workspace must stay.
@@ -88,9 +106,9 @@ impl Runner {
             return Ok(Some(format!("not accepted: {}", name_some(&pending, 2))));
         }
         if !dry_run {
-            self.end_agent().await;
             self.settle_accept().await?;
             self.save_for_fork().await?;
+            self.wind_up().await;
             // Recorded first: a workspace that is half deleted must never be taken for the agent's work.
             self.recorder.record(Event::Shelved(true));
             self.recorder.flush(Durability::Synced).await?;
@@ -113,7 +131,9 @@ impl Runner {
     pub(super) async fn unshelve(&mut self) -> Result<()> {
         if self.run().is_shelved {
             let (head, checkout) = (self.head()?, self.run().assignment.project.clone());
+            self.note_files_to_copy();
             let created = self.in_workspace(move |workspace| workspace.create_from(head.checkpoint, &checkout)).await?;
+            self.outdate_preparation();
             self.adopt_workspace(created);
             self.recorder.record(Event::Shelved(false));
         }

@@ -19,6 +19,8 @@ use crate::text::{name_some, one_line};
 pub enum Occasion {
     /// Before the first prompt.
     Baseline,
+    /// The tests are counted on the run's base, with its changes taken out for the moment.
+    NewBase,
     /// The agent waits in `submit`.
     Submission,
     TurnEnd {
@@ -79,11 +81,11 @@ impl Runner {
         if occasion == Occasion::Submission && self.is_agent_unheard() {
             return Ok(());
         }
-        if occasion != Occasion::Baseline && !self.guard_protected_files(clean).await? {
+        if !matches!(occasion, Occasion::Baseline | Occasion::NewBase) && !self.guard_protected_files(clean).await? {
             return Ok(());
         }
         let (stop, stopped) = watch::channel(());
-        let verifier = Verifier {
+        let mut verifier = Verifier {
             launcher: self.launcher()?,
             parallel: self.settings.goals.parallel.get(),
             patience: Duration::from_secs(self.settings.check_timeout_seconds.min(1 << 30)),
@@ -92,10 +94,19 @@ impl Runner {
         // So that what they write can be set aside even after a crash.
         self.recorder.record(Event::Verifying(Some(clean)));
         self.recorder.flush(Durability::Streamed).await?;
+        if occasion == Occasion::NewBase {
+            // Python trusts its cache of a file with the same size and second, which the run's own may have.
+            verifier.launcher.environment.set("PYTHONDONTWRITEBYTECODE", "1");
+            self.recorder.flush(Durability::Synced).await?;
+            if let Err(problem) = self.in_workspace(move |workspace| workspace.show_base(clean)).await {
+                return self.set_aside_output(clean, None).await.and(Err(problem));
+            }
+        }
         let task = tokio::spawn(examination.carry_out(verifier));
         self.verification = Some(Verification { occasion, task, stop, began: Instant::now(), clean });
         let activity = match occasion {
             Occasion::Baseline => "Running the checks before the agent begins",
+            Occasion::NewBase => "Counting the tests of your checkout",
             Occasion::Submission => "Verifying the submitted items",
             Occasion::TurnEnd { .. } => "Verifying the goal",
         };
@@ -106,9 +117,10 @@ impl Runner {
     pub(super) async fn finish_verification(&mut self, findings: Option<Findings>) -> Result<()> {
         let Some(Verification { occasion, began, clean, .. }) = self.verification.take() else { return Ok(()) };
         self.recorder.record(Event::Activity(None));
-        let examined = self.tidy_up(findings, clean, began).await?;
+        let examined = self.tidy_up(occasion, findings, clean, began).await?;
         match occasion {
             Occasion::Baseline => self.finish_baseline(&examined).await,
+            Occasion::NewBase => self.enroll_again(&examined).await,
             Occasion::Submission => self.finish_submission(&examined).await,
             Occasion::TurnEnd { covers_everything } => self.finish_round(&examined, covers_everything).await,
         }
@@ -132,7 +144,7 @@ impl Runner {
             self.recorder.record(Event::Verifying(None));
             return Ok(());
         }
-        let mut examined = self.tidy_up(findings, clean, began).await?;
+        let mut examined = self.tidy_up(occasion, findings, clean, began).await?;
         if occasion != Occasion::Submission {
             // Still a verdict, if an empty one: it carries the earlier ones over to the tidied files.
             examined.findings = Findings::default();
@@ -171,26 +183,32 @@ impl Runner {
         }
     }
 
-    async fn tidy_up(&mut self, findings: Option<Findings>, clean: Head, began: Instant) -> Result<Examined> {
+    async fn tidy_up(
+        &mut self,
+        occasion: Occasion,
+        findings: Option<Findings>,
+        clean: Head,
+        began: Instant,
+    ) -> Result<Examined> {
         let milliseconds = began.elapsed().as_millis() as u64;
-        let files = self.set_aside_check_output(clean).await?.files;
+        let files = self.set_aside_output(clean, (occasion != Occasion::NewBase).then_some("The checks")).await?.files;
         let findings = findings.ok_or_else(|| Problem::internal("the checks ended without a result"))?;
         Ok(Examined { findings, before: clean.files, files, milliseconds })
     }
 
-    /// What the checks wrote must not reach accept. It gets a step, so that it is not lost either.
-    pub(super) async fn set_aside_check_output(&mut self, clean: Head) -> Result<Head> {
+    /// What `writer` wrote must not reach accept. It gets a step, so that it is not lost either.
+    pub(super) async fn set_aside_output(&mut self, clean: Head, writer: Option<&str>) -> Result<Head> {
         let (mut head, effects) = self.in_workspace(move |workspace| workspace.checkpoint(clean)).await?;
-        if !effects.is_empty() {
+        if let Some(writer) = writer.filter(|_| !effects.is_empty()) {
             let paths: Vec<_> = effects.iter().map(|effect| &effect.path).collect();
-            let summary = one_line(&format!("The checks wrote {}; set aside", name_some(&paths, 2)), 160);
+            let summary = one_line(&format!("{writer} wrote {}; set aside", name_some(&paths, 2)), 160);
             let step = self.add_step(Step {
                 checkpoint: Some(head.checkpoint),
                 ..Step::new(StepKind::Other, StepStatus::Ok, summary)
             });
             self.recorder.add_text(
                 step,
-                "These files are back as the agent left them. Roll back to this step to see what the checks wrote.",
+                "These files are back as the agent left them. Roll back to this step to see what was written.",
             );
         }
         if head != clean {

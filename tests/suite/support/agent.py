@@ -1,7 +1,7 @@
 """A scripted ACP agent for the tests: agent.py SCRIPT.json
 
-The script holds "turns", a list of moves for each prompt, and optionally "steering", "load" and
-"models". Its place in the script is kept in SCRIPT.turn, so a restarted agent goes on from there.
+The script holds "turns", a list of moves for each prompt, and optionally "steering", "load", "rewind",
+"images" and "models". Its place in the script is kept in SCRIPT.turn, so a restarted agent goes on from there.
 Everything that the client sends is appended to SCRIPT.log.
 
 Like Codex, it does not stop a running command on cancel, and runs commands in their own session.
@@ -139,6 +139,8 @@ def make(move):
             time.sleep(0.01)
     elif "update" in move:
         update(move["update"], **move["fields"])
+    elif "notify" in move:
+        send(method=move["notify"], params=move["params"])
     elif "print" in move:
         write(move["print"])
     elif "exit" in move:
@@ -147,9 +149,10 @@ def make(move):
 
 
 def take_turn(number):
-    counter = SCRIPT.with_suffix(".turn")
-    turn = int(counter.read_text()) if counter.exists() else 0
-    counter.write_text(str(turn + 1))
+    # One byte a turn, appended, since several runs may share a script.
+    with SCRIPT.with_suffix(".turn").open("ab", buffering=0) as counter:
+        counter.write(b".")
+        turn = counter.tell() - 1
     for move in script["turns"][turn] if turn < len(script["turns"]) else []:
         if "error" in move:
             return send(id=number, error=move["error"])
@@ -161,8 +164,9 @@ def take_turn(number):
 
 def answer(method, params):
     if method == "initialize":
-        return {"protocolVersion": 1, "agentCapabilities": {"loadSession": script.get("load", False)},
-                "_meta": {"steering": {"supported": script.get("steering", False)}}}
+        return {"protocolVersion": 1, "agentCapabilities": {"loadSession": script.get("load", False),
+                                                            "promptCapabilities": {"image": script.get("images", False)}},
+                "_meta": {name: {"supported": script.get(name, False)} for name in ("steering", "rewind")}}
     if method in ("session/new", "session/load"):
         session.update(params)
         if method == "session/load":

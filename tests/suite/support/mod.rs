@@ -180,6 +180,19 @@ impl World {
         write(&path, if text.starts_with('[') { format!("{present}{text}\n") } else { format!("{text}\n{present}") });
     }
 
+    /// Writes and trusts `.foredeck.toml`.
+    pub fn project_settings(&self, text: &str) {
+        write(&self.project.join(".foredeck.toml"), text);
+        self.ok(&["trust"]);
+    }
+
+    /// Puts a shell script on the PATH.
+    pub fn program(&self, name: &str, script: &str) {
+        let path = self.root.join("bin").join(name);
+        write(&path, format!("#!/bin/sh\n{script}\n"));
+        fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
     /// Defines a scripted agent; `agent.py` describes the script. A list stands for its turns.
     pub fn agent(&self, name: &str, script: Value) {
         let script = if script.is_array() { json!({"turns": script}) } else { script };

@@ -1,0 +1,214 @@
+//! `doctor`: what is in place, what is missing, and installing adapters.
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+
+use super::output;
+use crate::acp::{Profile, version_of};
+use crate::config::{Folders, PROJECT_FILE, ProjectSettings, Settings};
+use crate::problem::{Problem, Result};
+use crate::process::{Environment, sandbox};
+use crate::run::Confinement;
+use crate::workspace::Git;
+
+const KEYS: &[&str] =
+    &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY", "GITHUB_TOKEN", "GH_TOKEN"];
+
+#[derive(Args)]
+pub struct DoctorArguments {
+    /// Offer to install missing adapters into Foredeck's own folder
+    #[arg(long)]
+    fix: bool,
+    /// With --fix, these agents; otherwise those whose own program you have
+    #[arg(requires = "fix", value_name = "AGENT")]
+    agents: Vec<String>,
+    /// Install without asking
+    #[arg(long, short, requires = "fix")]
+    yes: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    /// Absent, and optional.
+    Missing,
+    Warning,
+    /// Foredeck cannot work like this.
+    Error,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    name: String,
+    status: Status,
+    detail: String,
+    remedy: Option<String>,
+}
+
+fn fine(name: &str, detail: impl Into<String>) -> Finding {
+    Finding { name: name.to_owned(), status: Status::Ok, detail: detail.into(), remedy: None }
+}
+
+fn amiss(name: &str, status: Status, problem: Problem) -> Finding {
+    Finding {
+        name: name.to_owned(),
+        status,
+        detail: problem.cause,
+        remedy: Some(problem.remedy.replace(", then resume the run", "")),
+    }
+}
+
+fn agent(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Finding {
+    let companion = profile.companion.as_ref().filter(|program| environment.find_program(program, here).is_some());
+    match (profile.locate(environment, here, &folders.adapters()), companion) {
+        (Ok(program), _) => match profile.check_node(environment) {
+            Ok(()) => fine(&profile.name, program.display().to_string()),
+            Err(problem) => amiss(&profile.name, Status::Warning, problem),
+        },
+        (Err(problem), Some(companion)) => {
+            let node = profile.check_node(environment).err().map(|it| format!("; {}", it.cause)).unwrap_or_default();
+            let cause = format!("you have `{companion}`, but not the adapter through which it speaks ACP{node}");
+            amiss(&profile.name, Status::Warning, Problem::new(cause, problem.remedy))
+        }
+        (Err(problem), None) => amiss(&profile.name, Status::Missing, problem),
+    }
+}
+
+fn project(folders: &Folders, here: &Path, environment: &Environment) -> Finding {
+    let found = Git::new(environment).find_project(here);
+    match found.and_then(|top| Ok((ProjectSettings::load(folders, &top)?, top))) {
+        Ok((settings, _)) if settings.awaits_trust => amiss(
+            "project",
+            Status::Warning,
+            Problem::new(format!("{PROJECT_FILE} is not trusted"), "Read it, then run `foredeck trust`."),
+        ),
+        Ok((_, top)) => fine("project", top.display().to_string()),
+        Err(problem) => amiss("project", Status::Warning, problem),
+    }
+}
+
+fn terminal(environment: &Environment) -> Finding {
+    let (name, size) = (environment.get("TERM").unwrap_or("dumb"), crossterm::terminal::size().ok());
+    let locale = ["LC_ALL", "LC_CTYPE", "LANG"].iter().find_map(|name| environment.get(name)).unwrap_or_default();
+    let warn = |cause: &str, remedy: &str| amiss("terminal", Status::Warning, Problem::new(cause, remedy));
+    let colours = match environment.get("COLORTERM") {
+        _ if environment.get("NO_COLOR").is_some() => "no colour",
+        Some("truecolor" | "24bit") => "true colour",
+        _ if name.contains("256") => "256 colours",
+        _ => "16 colours",
+    };
+    match size.filter(|_| std::io::stdout().is_terminal()) {
+        None => fine("terminal", "the output is not a terminal; commands work, and the dashboard needs one"),
+        Some(_) if name == "dumb" => {
+            warn("TERM names no terminal that can draw", "Set TERM, for example to xterm-256color.")
+        }
+        Some((columns, rows)) if columns < 80 || rows < 24 => {
+            warn(&format!("it is {columns}x{rows}"), "The dashboard is best from 80x24.")
+        }
+        Some(_) if !locale.to_lowercase().contains("utf") => {
+            warn("the locale is not UTF-8", "Set LANG=C.UTF-8, or use the ASCII mode.")
+        }
+        Some((columns, rows)) => fine("terminal", format!("{name}, {columns}x{rows}, {colours}")),
+    }
+}
+
+fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Finding> {
+    let no_git =
+        || amiss("git", Status::Error, Problem::new("git was not found", "Install git and put it on your PATH."));
+    let mut findings = vec![version_of("git", environment).map_or_else(no_git, |version| fine("git", version))];
+    let settings = Settings::load(folders);
+    match &settings {
+        Ok(settings) if settings.warnings.is_empty() => {
+            findings.push(fine("settings", folders.settings().display().to_string()))
+        }
+        Ok(settings) => {
+            findings.extend(settings.warnings.iter().map(|it| amiss("settings", Status::Warning, it.clone())))
+        }
+        Err(problem) => findings.push(amiss("settings", Status::Error, problem.clone())),
+    }
+    findings.push(
+        folders
+            .clone()
+            .create()
+            .map_or_else(|it| amiss("state", Status::Error, it), |it| fine("state", it.state.display().to_string())),
+    );
+    findings.push(project(folders, here, environment));
+    let settings = settings.unwrap_or_default();
+    for name in Profile::names(&settings) {
+        let profile = Profile::find(name, &settings);
+        findings.push(
+            profile.map_or_else(|it| amiss(name, Status::Warning, it), |it| agent(&it, folders, here, environment)),
+        );
+    }
+    let keys: Vec<_> = KEYS.iter().copied().filter(|name| environment.get(name).is_some()).collect();
+    findings.push(match keys.is_empty() {
+        true => amiss(
+            "keys",
+            Status::Missing,
+            Problem::new("no usual key variable is set", "An agent that is signed in needs none."),
+        ),
+        false => fine("keys", format!("set: {}", keys.join(", "))),
+    });
+    findings.push(match sandbox::probe() {
+        Confinement::Unavailable => amiss(
+            "sandbox",
+            Status::Missing,
+            Problem::new("this system has no Landlock", "`--sandbox` needs Linux 5.13 or later."),
+        ),
+        confinement => fine("sandbox", format!("with --sandbox: {}", confinement.label())),
+    });
+    findings.push(terminal(environment));
+    findings
+}
+
+/// Says whether all that was wanted is now there.
+fn fix(folders: &Folders, arguments: &DoctorArguments, here: &Path, environment: &Environment) -> Result<bool> {
+    let (settings, adapters, mut is_whole) = (Settings::load(folders)?, folders.clone().create()?.adapters(), true);
+    let is_named = !arguments.agents.is_empty();
+    for name in if is_named { arguments.agents.iter().map(String::as_str).collect() } else { Profile::names(&settings) }
+    {
+        let profile = Profile::find(name, &settings)?;
+        let is_wanted =
+            is_named || profile.companion.as_ref().is_some_and(|it| environment.find_program(it, here).is_some());
+        if !is_wanted || profile.locate(environment, here, &adapters).is_ok() {
+            continue;
+        }
+        if let Some(package) = profile.package().filter(|_| profile.check_node(environment).is_ok()) {
+            if !arguments.yes && !output::confirm(&format!("Install {package} with npm into {}?", adapters.display())) {
+                output::note("Not installed. `--yes` installs without asking.");
+                continue;
+            }
+            output::note(&format!("Installing {package}…"));
+        }
+        is_whole &=
+            profile.install(&adapters, environment).inspect_err(|problem| output::complain("error", problem)).is_ok();
+    }
+    Ok(is_whole)
+}
+
+pub fn doctor(folders: &Folders, arguments: &DoctorArguments, as_json: bool) -> Result<ExitCode> {
+    let (here, environment) = (std::env::current_dir().map_err(Problem::internal)?, Environment::current());
+    let is_fixed = !arguments.fix || fix(folders, arguments, &here, &environment)?;
+    let findings = examine(folders, &here, &environment);
+    let is_well = is_fixed && findings.iter().all(|finding| finding.status != Status::Error);
+    if as_json {
+        output::json(&json!({"ok": is_well, "findings": findings}));
+    }
+    for Finding { name, status, detail, remedy } in findings.iter().filter(|_| !as_json) {
+        let mark = match status {
+            Status::Ok => '✓',
+            Status::Missing => '-',
+            Status::Warning => '!',
+            Status::Error => '✗',
+        };
+        output::line(&format!("{mark} {name:<10} {detail}"));
+        remedy.iter().for_each(|remedy| output::line(&format!("{:13}{remedy}", "")));
+    }
+    Ok(ExitCode::from(u8::from(!is_well)))
+}

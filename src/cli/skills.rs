@@ -1,0 +1,57 @@
+//! `skills` and `workflow`.
+
+use std::path::Path;
+
+use serde_json::json;
+
+use super::output;
+use super::session::Session;
+use crate::config::{Folders, Settings};
+use crate::problem::{Problem, Result};
+use crate::process::Environment;
+use crate::protocol::{Command, Reply, expect_reply};
+use crate::skills::{Library, Skill};
+use crate::text::one_line;
+use crate::workspace::Git;
+
+pub fn list(folders: &Folders, as_json: bool) -> Result<()> {
+    let (here, environment) = (std::env::current_dir().map_err(Problem::internal)?, Environment::current());
+    let project = Git::new(&environment).find_project(&here)?;
+    let library = Library::load(
+        folders,
+        &project,
+        environment.get("HOME").map(Path::new),
+        &Settings::load(folders)?.disabled_skills,
+    );
+    library.warnings.iter().for_each(|warning| output::complain("warning", warning));
+    if as_json {
+        let described = |it: &Skill| json!({"name": it.name, "description": it.description, "when": it.occasion(), "source": it.source, "text": it.body});
+        output::json(&library.skills.iter().map(described).collect());
+    } else {
+        let rows =
+            library.skills.iter().map(|it| vec![it.name.clone(), one_line(&it.occasion(), 50), it.source.clone()]);
+        output::table(
+            &[["NAME", "WHEN", "FROM"].map(str::to_owned).to_vec()].into_iter().chain(rows).collect::<Vec<_>>(),
+        );
+    }
+    Ok(())
+}
+
+pub async fn workflow(session: &mut Session, name: &str, approve: bool) -> Result<()> {
+    let run = session.find(name).await?.id;
+    let file = |reply| expect_reply!(reply, Reply::SkillFile { path, text } => (path, text));
+    let (mut path, text) = file(session.client.call(Command::Workflow { run }).await?)?;
+    if approve {
+        path = file(session.client.call(Command::ApproveWorkflow { run, text: text.clone() }).await?)?.0;
+    }
+    let is_approved = path.parent().is_some_and(|folder| folder.ends_with("skills"));
+    session.print(&json!({"path": path, "text": text, "approved": is_approved}), text.trim_end());
+    output::note(&match is_approved {
+        true => format!("\nApproved: later tasks that match get it. Edit or delete it at {}", path.display()),
+        false => format!(
+            "\nThis draft is {}\nEdit it if you like, then run `foredeck workflow {name} --approve`.",
+            path.display()
+        ),
+    });
+    Ok(())
+}

@@ -1,0 +1,74 @@
+//! What Foredeck reads of the user's Claude Code settings. It never writes them.
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::policy::Rules;
+use crate::process::Environment;
+
+fn folder(environment: &Environment) -> Option<PathBuf> {
+    let standard = || environment.get("HOME").map(|home| Path::new(home).join(".claude"));
+    environment.get("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(standard)
+}
+
+fn read(path: Option<PathBuf>) -> Value {
+    let text = path.and_then(|path| crate::text::decode(&std::fs::read(path).ok()?));
+    text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+}
+
+/// The user's, the project's and the user's own for the project, in rising precedence.
+fn settings(project: &Path, environment: &Environment) -> [Value; 3] {
+    let own = folder(environment).map(|folder| folder.join("settings.json"));
+    [own, Some(project.join(".claude/settings.json")), Some(project.join(".claude/settings.local.json"))].map(read)
+}
+
+/// Its rules for shell commands that can be said in leading words.
+pub fn rules(project: &Path, environment: &Environment) -> Rules {
+    let settings = settings(project, environment);
+    let list = |name: &str| {
+        let entries = settings.iter().filter_map(|file| file["permissions"][name].as_array()).flatten();
+        let mut rules: Vec<_> = entries.filter_map(|entry| leading_words(entry.as_str()?)).collect();
+        rules.sort();
+        rules.dedup();
+        rules
+    };
+    Rules { allow: list("allow"), deny: list("deny") }
+}
+
+/// `Bash(npm test:*)` and `Bash(npm test *)` are `npm test`.
+fn leading_words(rule: &str) -> Option<String> {
+    let command = rule.trim().strip_prefix("Bash(")?.strip_suffix(')')?;
+    let words = command.strip_suffix(":*").or(command.strip_suffix(" *")).unwrap_or(command).trim();
+    let is_plain = !words.is_empty() && !words.contains(['*', '&', '|', ';', '$', '`', '<', '>', '\n']);
+    is_plain.then(|| words.to_owned())
+}
+
+/// Where it keeps its memory when it is started in the checkout.
+pub fn memory_folder(project: &Path, environment: &Environment) -> Option<PathBuf> {
+    // Claude Code itself ignores this setting in the file that comes with the code.
+    let [own, _, local] = settings(project, environment);
+    let chosen = [local, own].iter().find_map(|file| file["autoMemoryDirectory"].as_str().map(PathBuf::from));
+    let name = project.to_string_lossy().replace(|character: char| !character.is_ascii_alphanumeric(), "-");
+    chosen.or_else(|| Some(folder(environment)?.join("projects").join(name).join("memory")))
+}
+
+/// On macOS the token itself is in the keychain, and only the account is in a file.
+pub fn has_subscription(environment: &Environment) -> bool {
+    let account = environment.get("CLAUDE_CONFIG_DIR").or(environment.get("HOME"));
+    environment.get("CLAUDE_CODE_OAUTH_TOKEN").is_some()
+        || read(folder(environment).map(|folder| folder.join(".credentials.json")))["claudeAiOauth"].is_object()
+        || read(account.map(|folder| Path::new(folder).join(".claude.json")))["oauthAccount"].is_object()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_rules_that_are_leading_words_carry_over() {
+        let rules =
+            ["Bash(npm test:*)", "Bash(git log *)", "Bash(make)", "Bash", "Bash(*)", "Bash(git * main)", "Edit"];
+        assert_eq!(rules.into_iter().filter_map(leading_words).collect::<Vec<_>>(), ["npm test", "git log", "make"]);
+    }
+}

@@ -1,0 +1,98 @@
+//! The accept queue, and what the checkout's newer changes mean for a run.
+
+use serde_json::{Value, json};
+
+use crate::support::{World, assert_contains, read, write};
+
+/// Each file in `cases` is a test, reported in TAP.
+const TESTS: &str = r#"n=0; for case in cases/*; do n=$((n+1)); if sh "$case"; then echo "ok $n - $case"; else echo "not ok $n - $case"; fi; done; echo "1..$n""#;
+
+fn project() -> World {
+    let world = World::new();
+    write(&world.project.join("cases/notes"), "grep -q alpha notes.txt");
+    write(&world.project.join("cases/tax"), "test -f src/tax.py");
+    world.shell("git add -A && git commit -qm tests");
+    world
+}
+
+fn verified(world: &World, name: &str, turns: Value) {
+    world.start(name, turns, &["--approve", "all", "--tests", TESTS]);
+    world.settles(name, "ready");
+}
+
+fn fates(passages: &Value) -> Vec<String> {
+    passages
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| format!("{} {}", it["name"].as_str().unwrap(), it["fate"].as_str().unwrap()))
+        .collect()
+}
+
+#[test]
+fn of_two_runs_that_fail_together_the_first_lands_and_the_second_is_held_with_the_failure() {
+    let world = project();
+    verified(&world, "rename", json!([[{"run": "mv src/tax.py src/vat.py; echo 'test -f src/vat.py' > cases/tax"}]]));
+    let uses = |module: &str| json!([{"edit": "cases/total", "text": format!("grep -q total src/{module}.py")}]);
+    verified(&world, "total", json!([uses("tax"), uses("vat")]));
+    verified(&world, "third", json!([[{"edit": "third.txt", "text": "x"}]]));
+    assert_eq!(fates(&world.json(&["land", "--dry-run"])), ["rename untried", "total untried", "third untried"]);
+
+    let output = world.command(&["land", "--json"]).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(
+        fates(&serde_json::from_slice(&output.stdout).unwrap()),
+        ["rename landed", "total held", "third untried"]
+    );
+    assert_eq!(world.shell(TESTS), "ok 1 - cases/notes\nok 2 - cases/tax\n1..2\n");
+    assert_contains(world.request("total")["remedy"].as_str().unwrap(), "cases/total: fails");
+    assert_eq!(world.prompts("total").len(), 1, "nothing is spent until the user says so");
+    assert_eq!(world.show("third")["behind"], json!({"files": 3, "commits": 0}));
+    assert_contains(world.ok(&["list"]), "3 files behind your checkout; its verdict was for older files");
+
+    world.ok(&["resume", "total"]);
+    world.settles("total", "ready");
+    assert_eq!(fates(&world.json(&["land"])), ["total landed", "third landed"]);
+    assert_contains(world.shell(TESTS), "\nok 3 - cases/total");
+}
+
+#[test]
+fn a_conflict_stops_the_queue_and_leaves_the_checkout_alone() {
+    let world = project();
+    verified(
+        &world,
+        "mine",
+        json!([[{"edit": "notes.txt", "text": "alpha\nmine\ngamma\n"}], [{"await": world.gate("never")}]]),
+    );
+    write(&world.project.join("notes.txt"), "alpha\ntheirs\ngamma\n");
+    let output = world.command(&["land", "mine"]).output().unwrap();
+    assert_contains(String::from_utf8_lossy(&output.stdout), "conflicts with your checkout in notes.txt");
+    assert_eq!(
+        (output.status.code(), read(&world.project.join("notes.txt")).as_str()),
+        (Some(1), "alpha\ntheirs\ngamma\n")
+    );
+    assert_contains(String::from_utf8_lossy(&world.command(&["land", "mine"]).output().unwrap().stdout), "not ready");
+}
+
+#[test]
+fn sync_moves_the_baseline_to_a_colleagues_tests_but_does_not_forgive_the_agents_deletions() {
+    let world = project();
+    verified(&world, "run", json!([[{"edit": "mine.txt", "text": "x"}]]));
+    world.shell("git mv cases/notes cases/renamed && echo true > cases/added && git add -A && git commit -qm theirs");
+    assert_eq!(world.show("run")["behind"], json!({"files": 3, "commits": 1}));
+    world.ok(&["sync", "run"]);
+    world.settles("run", "ready");
+    let run = world.show("run");
+    assert_eq!(
+        json!([run["progress"]["verified"], run["progress"]["target"], run["changes"]["files"], run["behind"]]),
+        json!([3, 3, 1, null])
+    );
+    assert_eq!(world.prompts("run").len(), 1);
+
+    world.shell_in(&world.workspace("run"), "rm cases/tax");
+    world.shell("echo true > cases/more");
+    world.command(&["land", "run"]).output().unwrap();
+    let progress = &world.show("run")["progress"];
+    assert_eq!(json!([progress["verified"], progress["target"]]), json!([3, 4]));
+    assert_eq!(read(&world.workspace("run").join("mine.txt")), "x");
+}
