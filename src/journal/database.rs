@@ -176,6 +176,10 @@ impl Database {
         self.records(condition, params![run.0, limit])
     }
 
+    pub fn step_forms(&self, run: RunId) -> Result<Vec<Record>> {
+        self.records(r#"run = ? AND step > 0 AND event GLOB '{"step":*' ORDER BY step, sequence"#, [run.0])
+    }
+
     pub fn checkpoints(&self, run: RunId) -> Result<Vec<CheckpointId>> {
         let mut query = self.connection.prepare_cached(
             "SELECT DISTINCT coalesce(event ->> '$.checkpoint.checkpoint', event ->> '$.step.checkpoint') AS id
