@@ -16,6 +16,7 @@ mod run;
 mod shell;
 mod supervisor;
 mod text;
+mod trajectory;
 mod tui;
 mod watchdog;
 mod web;

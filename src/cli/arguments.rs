@@ -41,6 +41,12 @@ pub enum Command {
         /// Keep printing until the run stops; a step that changes is printed again
         #[arg(long, short)]
         follow: bool,
+        /// Play the steps back at the pace at which they were taken
+        #[arg(long, conflicts_with = "follow")]
+        play: bool,
+        /// Play them back this many times as fast
+        #[arg(long, value_name = "X", conflicts_with = "follow", value_parser = positive)]
+        speed: Option<f64>,
     },
     /// Wait until a run stops or needs you. Exits 0 if ready or accepted, 3 if waiting, 124 on timeout
     Wait {
@@ -121,6 +127,18 @@ pub enum Command {
     Fork(ForkArguments),
     /// Compare a run with its other attempts and forks
     Compare { run: String },
+    /// Read another agent's log as a read-only run, and print its name
+    Import(super::import::ImportArguments),
+    /// Print a run as a document
+    Export(super::export::ExportArguments),
+    /// Find words in the tasks, commands, messages and output of past runs
+    Search(super::history::SearchArguments),
+    /// Show outcomes, interventions, cost and time, by run and by agent
+    History {
+        /// Every project's runs
+        #[arg(long)]
+        all: bool,
+    },
     /// Show disk use per run, and free what holds no unaccepted work
     Gc {
         /// Only show

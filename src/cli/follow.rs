@@ -8,7 +8,7 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Frame, Reply, expect_reply};
-use crate::run::{Event, Feed, FeedEntry, Record, Run, State, StepNumber, StepStatus};
+use crate::run::{Event, Feed, FeedEntry, Record, Run, State, Step, StepNumber, StepStatus, playback_pause};
 
 const STEPS_PER_PAGE: u64 = 1000;
 
@@ -16,6 +16,8 @@ const STEPS_PER_PAGE: u64 = 1000;
 struct Watched<'a> {
     session: &'a mut Session,
     run: Run,
+    /// The speed of a playback, and the step that it printed last.
+    playback: Option<(f64, Option<Step>)>,
 }
 
 impl<'a> Watched<'a> {
@@ -25,7 +27,7 @@ impl<'a> Watched<'a> {
         let runs = expect_reply!(session.client.call(watch).await?, Reply::Runs { runs, .. } => runs)?;
         let run =
             runs.into_iter().find(|run| run.id == found.id).ok_or_else(|| Problem::internal("the run vanished"))?;
-        Ok(Self { session, run })
+        Ok(Self { session, run, playback: None })
     }
 
     async fn next_records(&mut self) -> Result<Vec<Record>> {
@@ -62,13 +64,16 @@ pub async fn wait(session: &mut Session, name: &str, timeout: Option<Duration>) 
     Ok(ExitCode::from(code))
 }
 
-pub async fn log(session: &mut Session, name: &str, follow: bool) -> Result<()> {
+pub async fn log(session: &mut Session, name: &str, follow: bool, speed: Option<f64>) -> Result<()> {
     let mut watched = Watched::open(session, name).await?;
+    watched.playback = speed.map(|speed| (speed, None));
     let last = watched.run.last_step;
     for first in (1..=last).step_by(STEPS_PER_PAGE as usize) {
         print_steps(&mut watched, first, last.min(first + STEPS_PER_PAGE - 1), |_| true).await?;
     }
-    while follow && (watched.run.state().is_active() || watched.run.state() == State::Waiting) {
+    while follow
+        && (watched.run.state().is_active() || watched.run.state() == State::Waiting || watched.run.is_followed())
+    {
         let before = watched.run.clone();
         let records = watched.next_records().await?;
         let forms = records.iter().filter(|record| matches!(record.event, Event::Step(_)));
@@ -97,10 +102,15 @@ async fn print_steps(
     last: StepNumber,
     wanted: impl Fn(&FeedEntry) -> bool,
 ) -> Result<()> {
-    let Watched { session, run } = watched;
+    let Watched { session, run, playback } = watched;
     let records = expect_reply!(session.client.call(Command::Steps { run: run.id, first, last }).await?, Reply::Records(records) => records)?;
     for entry in Feed::of(records.iter().map(|record| &record.event)).entries.values().filter(|entry| wanted(entry)) {
         let step = &entry.step;
+        if let Some((speed, last)) = playback
+            && let Some(previous) = last.replace(step.clone())
+        {
+            tokio::time::sleep(playback_pause(&previous, step, *speed)).await;
+        }
         let mut remarks = step.remarks();
         if let Some(crate::run::Permission::Policy { rule }) = &step.permission {
             remarks.push(rule.clone());

@@ -62,8 +62,15 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("State", &run.state().to_string());
     field("Agent", &format!("{}{model}", run.assignment.agent));
     field("Task", &run.assignment.task);
-    field("Workspace", &run.assignment.workspace.display().to_string());
-    field("Sandbox", run.confinement.label());
+    if let Some(origin) = &run.origin {
+        let following = if origin.following { ", being followed" } else { "" };
+        field("File", &format!("{} ({}{following})", origin.file.display(), origin.format));
+        origin.outcome.iter().for_each(|outcome| field("Outcome", &format!("{outcome} (not verified)")));
+        origin.notes.iter().for_each(|note| field("Note", note));
+    } else {
+        field("Workspace", &run.assignment.workspace.display().to_string());
+        field("Sandbox", run.confinement.label());
+    }
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     run.progress().label().inspect(|label| field("Progress", label));
     for row in run.goal_rows().iter().filter(|row| row.section == crate::run::Section::Checks) {
@@ -74,6 +81,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     }
     collisions.iter().for_each(|collision| field("Collision", &collision.label()));
     run.usage.cost.inspect(|cost| field("Cost", &format!("${cost:.2}")));
+    run.usage.tokens.inspect(|tokens| field("Tokens", &tokens.to_string()));
     run.requests.iter().for_each(|request| field("Needs you", &format!("{} {}", request.id, request.summary)));
     match &run.problem {
         Some(problem) => field("Problem", &problem.to_string()),

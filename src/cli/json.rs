@@ -24,6 +24,8 @@ pub fn run(run: &Run) -> Value {
         "plan": run.plan,
         "requests": run.requests.iter().map(|request| request.id).collect::<Vec<_>>(),
         "cost": run.usage.cost,
+        "tokens": run.usage.tokens,
+        "imported": run.origin,
         "seconds": run.worked_by(crate::process::now()) / 1000,
         "forked_from": assignment.fork.as_ref().map(|fork| json!({"run": fork.name, "step": fork.step})),
         "confinement": run.confinement,

@@ -3,8 +3,11 @@
 mod arguments;
 mod bridge;
 mod decide;
+mod export;
 mod follow;
 mod goal;
+mod history;
+mod import;
 mod inspect;
 mod json;
 mod output;
@@ -74,7 +77,13 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::List { all } => inspect::list(session, all).await?,
         Command::Show { run } => inspect::show(session, &run).await?,
         Command::Inbox { all } => inspect::inbox(session, all).await?,
-        Command::Log { run, follow } => follow::log(session, &run, follow).await?,
+        Command::Log { run, follow, play, speed } => {
+            follow::log(session, &run, follow, speed.or(play.then_some(1.0))).await?
+        }
+        Command::Import(arguments) => import::import(session, arguments).await?,
+        Command::Export(arguments) => export::export(session, arguments).await?,
+        Command::Search(arguments) => history::search(session, arguments).await?,
+        Command::History { all } => history::history(session, all).await?,
         Command::Wait { run, timeout } => return follow::wait(session, &run, timeout).await,
         Command::Approve(arguments) => decide::approve(session, arguments).await?,
         Command::Trust => policy::trust(session).await?,

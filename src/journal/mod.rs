@@ -3,6 +3,7 @@
 //! One thread owns the database.
 
 mod database;
+mod history;
 
 use std::ops::RangeInclusive;
 use std::path::Path;

@@ -10,6 +10,7 @@ use crate::run::{
     Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, ModelChoice, Outcome,
     Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
 };
+use crate::trajectory::{Export, ExportFormat, RecentLog};
 
 /// Raised when a client and a supervisor of different builds could misunderstand each other.
 /// `Hello`, `Shutdown` and errors never change, so that any client can stop any supervisor.
@@ -126,6 +127,30 @@ pub enum Command {
         project: PathBuf,
         text: String,
     },
+    /// The file is on the supervisor's machine. An empty name is chosen by the supervisor.
+    Import {
+        project: PathBuf,
+        file: PathBuf,
+        name: String,
+        follow: bool,
+    },
+    /// The logs that Claude Code and Codex have written for a project.
+    RecentLogs {
+        project: PathBuf,
+    },
+    Export {
+        run: RunId,
+        format: ExportFormat,
+        mask: bool,
+    },
+    Search {
+        project: Option<PathBuf>,
+        words: Vec<String>,
+        limit: usize,
+    },
+    History {
+        project: Option<PathBuf>,
+    },
     /// From the MCP bridge. The token stands for one run.
     Tool {
         token: String,
@@ -216,6 +241,18 @@ pub enum Reply {
     RolledBack(RollbackReport),
     Outcome(Outcome),
     Allowed(Vec<String>),
+    /// The notes say what of the file is not in its runs.
+    Imported {
+        runs: Vec<Run>,
+        notes: Vec<String>,
+    },
+    RecentLogs(Vec<RecentLog>),
+    Exported(Export),
+    Hits {
+        hits: Vec<crate::run::Hit>,
+        has_more: bool,
+    },
+    History(Vec<crate::run::PastRun>),
     ProjectFile {
         text: Option<String>,
         awaits_trust: bool,
@@ -260,6 +297,7 @@ impl Command {
                 | Self::Trust { .. }
                 | Self::Attempt { .. }
                 | Self::Fork { .. }
+                | Self::Import { .. }
                 | Self::Collect { .. }
                 | Self::Start(_)
                 | Self::Decide { .. }

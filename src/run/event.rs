@@ -82,6 +82,7 @@ pub enum Event {
     Seen(StepNumber),
     /// The workspace was deleted to free space, or made again from the newest checkpoint.
     Shelved(bool),
+    Import(Box<super::ImportEvent>),
 }
 
 impl Event {
@@ -89,6 +90,7 @@ impl Event {
         match self {
             Self::Step(step) => Some(step.number),
             Self::Goal(goal) => Some(goal.step),
+            Self::Import(import) => import.step(),
             Self::Text { step, .. } => Some(*step),
             _ => None,
         }

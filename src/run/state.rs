@@ -26,6 +26,7 @@ pub enum State {
     Failed,
     Accepted,
     Discarded,
+    Imported,
 }
 
 impl State {
@@ -89,6 +90,8 @@ pub struct Run {
     pub caveats: Vec<String>,
     pub seen: StepNumber,
     pub is_shelved: bool,
+    /// Present if the run was imported.
+    pub origin: Option<super::Origin>,
     /// The newest step at which the goal was met.
     pub last_passed: Option<StepNumber>,
     /// Milliseconds at work up to `updated`. Waiting for the user does not count.
@@ -158,6 +161,7 @@ impl Run {
             Event::Verifying(clean) => self.verifying = *clean,
             Event::Seen(step) => self.seen = self.seen.max(*step),
             Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
+            Event::Import(import) => self.apply_import(import),
         }
     }
 
@@ -175,7 +179,7 @@ impl Run {
         if (step.kind, step.status) == (StepKind::Verify, StepStatus::Ok) && self.is_goal_met() {
             self.last_passed = self.last_passed.max(Some(step.number));
         }
-        if step.checkpoint.is_some() {
+        if step.checkpoint.is_some() || self.origin.is_some() {
             self.unsaved.remove(&step.number);
         } else {
             self.unsaved.insert(step.number);
@@ -218,7 +222,7 @@ impl Run {
     }
 
     pub fn unaccepted(&self) -> ChangeSize {
-        self.head.map(|head| head.unaccepted).unwrap_or_default()
+        self.head.map(|head| head.unaccepted).or(self.origin.as_ref().map(|origin| origin.changes)).unwrap_or_default()
     }
 
     /// The one line that says where the run stands.

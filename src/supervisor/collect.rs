@@ -17,6 +17,9 @@ pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment:
     for run in
         hub.journal.runs(Some(project)).await?.0.iter().filter(|run| run.phase != State::Discarded && !run.is_shelved)
     {
+        if run.origin.is_some() {
+            continue;
+        }
         let folder = hub.folders.run(run.id.0);
         let bytes = blocking(move || Ok(disk_use(&folder))).await?;
         let kept_because = match hub.submit(run.id, Job::Shelve { dry_run }, Some(environment.clone())).await {

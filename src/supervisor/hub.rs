@@ -110,7 +110,7 @@ impl Hub {
             runners.inboxes.retain(|_, (inbox, _)| !inbox.is_closed());
             let (inbox, effort) = runners.inboxes.entry(run).or_insert_with(|| {
                 let ((inbox, inputs), effort) = (mpsc::unbounded_channel(), Arc::<Effort>::default());
-                tokio::spawn(Runner::serve(Arc::clone(self), run, inputs, Arc::clone(&effort)));
+                tokio::spawn(Arc::clone(self).serve(run, inputs, Arc::clone(&effort)));
                 (inbox, effort)
             });
             if job.stops_work() {
@@ -122,6 +122,13 @@ impl Hub {
         async move {
             let lost = || if is_refused { Client::disconnected() } else { Problem::internal("the run's task ended") };
             result.await.unwrap_or_else(|_| Err(lost()))
+        }
+    }
+
+    async fn serve(self: Arc<Self>, id: RunId, inputs: mpsc::UnboundedReceiver<Input>, effort: Arc<Effort>) {
+        match self.run(id).await {
+            Ok(run) if run.origin.is_some() => super::imported::serve(self, run, inputs).await,
+            _ => Runner::serve(self, id, inputs, effort).await,
         }
     }
 

@@ -2,7 +2,11 @@
 
 mod collect;
 mod connection;
+mod export;
+mod history;
 mod hub;
+mod import;
+mod imported;
 mod names;
 mod queries;
 mod runner;

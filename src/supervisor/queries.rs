@@ -6,13 +6,14 @@ use std::sync::Arc;
 use super::hub::Hub;
 use super::runner::Job;
 use super::runner::Opening;
-use super::{collect, start};
+use super::{collect, export, import, imported, start};
 use crate::acp::Profile;
 use crate::config::{ProjectSettings, Settings, suggestion};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{AgentOffer, Command, Reply, expect_reply};
 use crate::run::{Assignment, Bytes, Extent, Feed, RequestId, Run, RunId, State, Step, StepKind, StepNumber};
+use crate::trajectory::{recent_logs, review_of};
 use crate::workspace::{Git, History, Span, find_collisions};
 
 /// How far back hunks are traced to the steps that made them.
@@ -39,10 +40,15 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
                 Some(run) => hub.run(run).await?.assignment.workspace,
                 None => project,
             };
+            // An imported run has no workspace.
+            if top.as_os_str().is_empty() {
+                return Ok(Reply::Files(Vec::new()));
+            }
             blocking(move || Git::new(&environment).files(&top)).await.map(Reply::Files)
         }
         Command::Collisions { project } => {
             let mut runs = hub.journal.runs(Some(&project)).await?.0;
+            runs.retain(|run| run.origin.is_none());
             runs.retain(|run| !matches!(run.phase, State::Accepted | State::Discarded) && run.unaccepted().files > 0);
             blocking(move || Ok(Reply::Collisions(find_collisions(&hub.store(&project), &project, &runs)))).await
         }
@@ -59,7 +65,20 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
             };
             start::start(&hub, assignment, Opening { events: notes, instruction }, environment).await
         }
+        Command::Import { project, file, name, follow } => import::import(hub, project, file, name, follow).await,
+        Command::RecentLogs { project } => {
+            blocking(move || Ok(Reply::RecentLogs(recent_logs(&project, |name| environment.get(name))))).await
+        }
+        Command::Export { run, format, mask } => export::export(hub, run, format, mask, environment).await,
+        Command::Search { project, words, limit } => {
+            let (hits, has_more) = super::history::search(&hub, project.as_deref(), &words, limit).await?;
+            Ok(Reply::Hits { hits, has_more })
+        }
+        Command::History { project } => super::history::history(&hub, project.as_deref()).await.map(Reply::History),
         Command::Patch { run, step } => {
+            if let Some(patch) = imported::patch(&hub, &hub.run(run).await?, step).await? {
+                return Ok(Reply::Patch { patch: Bytes(patch.into_bytes()), left_out: Vec::new() });
+            }
             let run = match step {
                 Some(_) => hub.run(run).await?,
                 None => expect_reply!(hub.submit(run, Job::Look, Some(environment)).await?, Reply::Run(run) => *run)?,
@@ -92,6 +111,9 @@ async fn review(hub: Arc<Hub>, run: RunId, extent: Extent) -> Result<Reply> {
         Extent::Step(number) => (Some(number), vec![step(&hub, &run, number).await?]),
         _ => (None, hub.journal.changing_steps(run.id, STEPS_TRACED).await?),
     };
+    if let Some(patch) = imported::patch(&hub, &run, number).await? {
+        return blocking(move || Ok(Reply::Review { files: review_of(&patch), checkpoint: None })).await;
+    }
     if number.is_some() {
         run.viewed.clear();
     } else {

@@ -1,6 +1,7 @@
 //! Tests of the real binary, with scripted agents. One test binary keeps builds quick.
 
 mod accept;
+mod audit;
 mod bad_input;
 mod checkpoints;
 mod cleanup;

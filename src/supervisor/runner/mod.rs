@@ -91,6 +91,8 @@ pub enum Job {
         rules: Vec<String>,
         scope: RuleScope,
     },
+    /// More of an imported run, from its file.
+    Import(Vec<Event>),
     /// A slot has come free.
     Wake,
     Recover,
@@ -187,7 +189,10 @@ impl Runner {
     }
 
     pub fn needs_recovery(run: &Run) -> bool {
-        run.phase.is_active() || accept_marker(&run.assignment.workspace).exists()
+        match &run.origin {
+            Some(origin) => origin.following,
+            None => run.phase.is_active() || accept_marker(&run.assignment.workspace).exists(),
+        }
     }
 
     fn run(&self) -> &Run {
@@ -328,7 +333,7 @@ impl Runner {
             Job::ApproveAlways { request, rules, scope } => {
                 self.approve_always(request, rules, scope).await.map(Reply::Allowed)
             }
-            Job::Wake => Ok(Reply::Done),
+            Job::Wake | Job::Import(_) => Ok(Reply::Done),
             Job::Look => self.look().await,
             Job::Recover => self.recover().await.map(|()| Reply::Done),
             Job::Stop => self.stop().await.map(|()| Reply::Done),

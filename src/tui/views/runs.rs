@@ -16,6 +16,7 @@ pub fn sign(run: &Run) -> (char, Role) {
         (_, State::Ready) => ('✓', Role::Success),
         (_, State::Accepted) => ('✓', Role::Muted),
         (_, State::Working) => ('●', Role::Working),
+        (_, State::Imported) => ('↓', if run.is_followed() { Role::Working } else { Role::Muted }),
         (_, State::Discarded) => ('×', Role::Muted),
         _ => ('○', Role::Working),
     }
