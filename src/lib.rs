@@ -17,6 +17,7 @@ mod shell;
 mod skills;
 mod supervisor;
 mod text;
+mod trajectory;
 mod tui;
 mod watchdog;
 mod web;

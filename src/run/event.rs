@@ -90,6 +90,7 @@ pub enum Event {
     PlanApproved,
     /// A skill has gone into the agent's prompt.
     Taught(String),
+    Import(Box<super::ImportEvent>),
 }
 
 impl Event {
@@ -97,6 +98,7 @@ impl Event {
         match self {
             Self::Step(step) => Some(step.number),
             Self::Goal(goal) => Some(goal.step),
+            Self::Import(import) => import.step(),
             Self::Text { step, .. } => Some(*step),
             _ => None,
         }

@@ -26,6 +26,7 @@ pub enum State {
     Failed,
     Accepted,
     Discarded,
+    Imported,
 }
 
 impl State {
@@ -89,6 +90,8 @@ pub struct Run {
     pub caveats: Vec<String>,
     pub seen: StepNumber,
     pub is_shelved: bool,
+    /// Present if the run was imported.
+    pub origin: Option<super::Origin>,
     /// The newest step at which the goal was met.
     pub last_passed: Option<StepNumber>,
     /// Milliseconds at work up to `updated`. Waiting for the user does not count.
@@ -172,6 +175,7 @@ impl Run {
             Event::Throttled(throttle) => self.throttle = Some(throttle.clone()),
             Event::PlanApproved => self.is_planning = false,
             Event::Taught(skill) => self.skills.extend([skill.clone()]),
+            Event::Import(import) => self.apply_import(import),
         }
     }
 
@@ -192,7 +196,7 @@ impl Run {
         if (step.kind, step.status) == (StepKind::Verify, StepStatus::Ok) && self.is_goal_met() {
             self.last_passed = self.last_passed.max(Some(step.number));
         }
-        if step.checkpoint.is_some() {
+        if step.checkpoint.is_some() || self.origin.is_some() {
             self.unsaved.remove(&step.number);
         } else {
             self.unsaved.insert(step.number);
@@ -235,7 +239,7 @@ impl Run {
     }
 
     pub fn unaccepted(&self) -> ChangeSize {
-        self.head.map(|head| head.unaccepted).unwrap_or_default()
+        self.head.map(|head| head.unaccepted).or(self.origin.as_ref().map(|origin| origin.changes)).unwrap_or_default()
     }
 
     /// The step with the reply of a run that has ended without changing a file.

@@ -2,6 +2,7 @@
 
 mod accept;
 mod accounts;
+mod audit;
 mod bad_input;
 mod checkpoints;
 mod cleanup;
