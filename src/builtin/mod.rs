@@ -1,0 +1,20 @@
+//! `foredeck agent`: our own agent, an ACP server that any client can drive.
+//!
+//! `server` takes requests, `turn` alternates between the `model` and the `tools`, and `conversation`
+//! stores all that is said. `context` decides how much of that the model is shown.
+
+mod briefing;
+mod client;
+mod context;
+mod conversation;
+mod handover;
+mod model;
+mod secrets;
+mod server;
+mod session;
+mod tools;
+mod turn;
+mod web;
+
+pub use conversation::{Call, Ending, Entry, Observation, Prompt, Reply};
+pub use server::serve;
