@@ -20,9 +20,8 @@ pub fn instructions(folder: &Path, reads_agents_file: bool) -> String {
 }
 
 fn files(folder: &Path) -> Vec<String> {
-    let walk = ignore::WalkBuilder::new(folder).require_git(false).build().flatten();
-    let files = walk.filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir())).take(MOST_FILES);
-    files.filter_map(|entry| Some(entry.path().strip_prefix(folder).ok()?.to_string_lossy().into_owned())).collect()
+    let files = super::walk::files(folder, false).take(MOST_FILES);
+    files.filter_map(|path| Some(path.strip_prefix(folder).ok()?.to_string_lossy().into_owned())).collect()
 }
 
 /// A line for each folder, in as much detail as fits: first fewer names, then fewer levels.

@@ -207,15 +207,17 @@ impl Conversation {
         found.inspect(|&node| self.move_to(node)).is_some()
     }
 
-    /// Gives a result to the calls that a cancel or a crash left without one.
-    pub fn close_calls(&mut self) -> Result<()> {
+    /// Gives a result to the calls that a cancel or a crash left without one. Only the first can have begun.
+    pub fn close_calls(&mut self, may_have_begun: bool) -> Result<()> {
         let entries = self.entries();
         let answered = entries.iter().rev().take_while(|entry| matches!(entry, Entry::Observation(_))).count();
         let Some(Entry::Reply(reply)) = entries.iter().rev().nth(answered) else { return Ok(()) };
         let open: Vec<_> = reply.calls.iter().skip(answered).map(|call| call.id.clone()).collect();
         for (index, call) in open.into_iter().enumerate() {
             let text = match index {
-                0 => "Interrupted. It may have run in part or not at all; check before you repeat it.",
+                0 if may_have_begun => {
+                    "Interrupted. It may have run in part or not at all; check before you repeat it."
+                }
                 _ => "Not run: the work was interrupted.",
             };
             self.push(Entry::Observation(Observation { call, ..Observation::new(Ending::Stopped, text) }))?;

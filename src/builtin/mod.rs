@@ -14,6 +14,7 @@ mod server;
 mod session;
 mod tools;
 mod turn;
+mod walk;
 mod web;
 
 pub use conversation::{Call, Ending, Entry, Observation, Prompt, Reply};

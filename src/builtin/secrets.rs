@@ -5,8 +5,8 @@ use serde_json::Value;
 use crate::config::ModelSettings;
 use crate::process::Environment;
 
-/// A shorter value is a placeholder for a server that checks nothing, and hiding it would mangle ordinary text.
-const SHORTEST_KEY: usize = 8;
+/// A shorter value is a placeholder such as `lm-studio`, and hiding it would mangle ordinary text.
+const SHORTEST_KEY: usize = 12;
 
 #[derive(Clone, Default)]
 pub struct Secrets(Vec<String>);

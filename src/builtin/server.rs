@@ -96,8 +96,12 @@ fn standard_streams() -> Lines<impl Sink<String, Error = io::Error>, impl Stream
         output.flush().await.map(|()| output)
     });
     let incoming = futures::stream::unfold(BufReader::new(tokio::io::stdin()).split(b'\n'), |mut lines| async {
-        let line = lines.next_segment().await.transpose()?;
-        Some((line.map(|line| String::from_utf8_lossy(&line).into_owned()), lines))
+        loop {
+            let line = lines.next_segment().await.transpose()?.map(|line| String::from_utf8_lossy(&line).into_owned());
+            if !line.as_ref().is_ok_and(|line| line.trim().is_empty()) {
+                return Some((line, lines));
+            }
+        }
     });
     Lines::new(Box::pin(outgoing), Box::pin(incoming))
 }
@@ -195,7 +199,7 @@ impl Server {
                 drop(open.session.lock().await);
             }
             let mut conversation = Conversation::load(&location)?;
-            conversation.close_calls()?;
+            conversation.close_calls(true)?;
             conversation
         } else {
             return Err(no_session(&id));

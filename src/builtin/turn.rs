@@ -50,19 +50,19 @@ pub async fn run(
     let mut turn = Turn { session, steering, tokens, cost: 0.0, requests: 0, unusable_replies: 0, gate: None };
     let stop = match turn.begin(prompt) {
         Err(problem) => Err(problem),
-        // Dropping the work ends its request or its processes.
+        // Dropping the work ends its request or its processes. It goes first, to note a denial that a cancel follows.
         Ok(()) => tokio::select! {
             biased;
-            () = cancelled => Ok("cancelled"),
             stop = turn.work() => stop,
+            () = cancelled => Ok("cancelled"),
         },
     };
     let Turn { session, tokens, gate, .. } = turn;
+    let unread = steering.close();
+    session.conversation.close_calls(gate.as_ref().is_some_and(|gate| gate.has_begun))?;
     if let Some(gate) = gate {
         gate.close(&Observation::new(Ending::Stopped, "Cancelled."));
     }
-    let unread = steering.close();
-    session.conversation.close_calls()?;
     session.add_prompts(unread)?;
     let usage = json!({
         "totalTokens": tokens.input + tokens.output, "inputTokens": tokens.input, "outputTokens": tokens.output,
@@ -144,7 +144,9 @@ impl Turn<'_> {
 
     async fn next_reply(&mut self) -> Result<Completion> {
         let (counted, estimated) = self.session.calibration;
-        let expected = (counted + self.estimated_tokens()).saturating_sub(estimated);
+        // A server that drops what does not fit also counts too little, so the estimate sets a floor.
+        let now = self.estimated_tokens();
+        let expected = (counted + now).saturating_sub(estimated).max(now / 4 * 3);
         let mut room = self.session.model.context_tokens();
         if expected >= room / 100 * FULL {
             self.summarise(room).await?;

@@ -7,6 +7,7 @@ use super::{RUNS, products};
 use crate::builtin::{Ending, Entry, Reply};
 
 const LABEL: &str = "(Scripted model)";
+const UNMOVED: &str = "I got that message, but a script keeps to its course.";
 const NO_SCENE: &str = "I am the demo's script, not a model, so I cannot act on that. \
     Quit the demo and run `foredeck` in a project of your own to work with a real agent.";
 
@@ -22,6 +23,8 @@ pub fn reply(entries: &[&Entry]) -> Reply {
     let mut reply = cue.unwrap_or_else(|| Reply { text: NO_SCENE.to_owned(), ..Reply::default() });
     if !entries.iter().any(|entry| matches!(entry, Entry::Reply(_))) {
         reply.text = format!("{LABEL} {}", reply.text);
+    } else if reply.text != NO_SCENE && matches!(entries.last(), Some(Entry::Prompt(prompt)) if prompt.is_steering) {
+        reply.text = format!("{UNMOVED} {}", reply.text);
     }
     reply
 }

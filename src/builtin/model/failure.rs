@@ -147,3 +147,19 @@ fn retry_delay(body: &Value) -> Option<Duration> {
     let details = body["error"]["details"].as_array()?;
     details.iter().find_map(|detail| seconds(detail["retryDelay"].as_str()?.strip_suffix('s')?))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_read_from_a_date_and_from_geminis_body() {
+        let wait =
+            |text: &str| retry_after(&HeaderMap::from_iter([(reqwest::header::RETRY_AFTER, text.parse().unwrap())]));
+        assert_eq!(wait("Wed, 21 Oct 2015 07:28:00 GMT"), Some(Duration::ZERO));
+        assert!(wait("Fri, 01 Jan 2100 00:00:00 GMT").unwrap() > Duration::from_secs(3600));
+        assert_eq!((wait("-1"), wait("soon")), (None, None));
+        let body = serde_json::json!({"error": {"details": [{}, {"retryDelay": "37s"}]}});
+        assert_eq!(retry_delay(&body), Some(Duration::from_secs(37)));
+    }
+}

@@ -1,6 +1,5 @@
 //! Asking a model for its next reply, with retries.
 
-mod catalog;
 mod failure;
 mod remote;
 
@@ -13,7 +12,7 @@ pub use failure::{Failure, Fault};
 use super::client::Client;
 use super::context::Context;
 use super::conversation::{Entry, Reply};
-use crate::config::{ModelSettings, Price, Provider};
+use crate::config::{ModelSettings, Price, Provider, catalog};
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use remote::Remote;
@@ -141,7 +140,7 @@ impl Model {
         };
         let reply = script(entries);
         // At a pace that a person can follow.
-        tokio::time::sleep(Duration::from_millis(1100)).await;
+        tokio::time::sleep(Duration::from_millis(1700)).await;
         for word in reply.text.split_inclusive(' ') {
             client.say(word);
             tokio::time::sleep(Duration::from_millis(40)).await;

@@ -45,11 +45,21 @@ pub struct Gate {
     /// A command's own output and exit code, without what we add for the model.
     pub raw_output: Option<Value>,
     pub was_decided_slowly: bool,
+    /// It was allowed, so it may have changed something.
+    pub has_begun: bool,
 }
 
 impl Gate {
     pub fn new(client: Client, id: String) -> Self {
-        Self { client, id, is_announced: false, shows_diff: false, raw_output: None, was_decided_slowly: false }
+        Self {
+            client,
+            id,
+            is_announced: false,
+            shows_diff: false,
+            raw_output: None,
+            was_decided_slowly: false,
+            has_begun: false,
+        }
     }
 
     fn announce(&mut self, Card(mut fields): Card, status: &str) -> Value {
@@ -71,6 +81,7 @@ impl Gate {
         self.was_decided_slowly = began.elapsed() > SLOW_DECISION;
         match permission {
             Permission::Allowed => {
+                self.has_begun = true;
                 self.client.update("tool_call_update", json!({"toolCallId": self.id, "status": "in_progress"}));
                 Ok(())
             }

@@ -55,6 +55,24 @@ impl<'a> Revision<'a> {
         })
     }
 
+    /// An error in the top-level blocks that were edited, if those parsed by themselves before.
+    async fn hidden_flaw(&self, syntax: Syntax, place: &Place) -> Option<Flaw> {
+        let (old, new): (Vec<_>, Vec<_>) = (self.before.lines().collect(), self.after.lines().collect());
+        let opens = |lines: &[&str], index: usize| {
+            let word = lines.get(index).and_then(|line| line.split([' ', '\t', ':']).next()).unwrap_or_default();
+            word.starts_with(|first: char| !")]}#".contains(first))
+                && !["else", "elif", "except", "finally"].contains(&word)
+        };
+        let start = (0..=self.removed.start).rev().find(|&index| opens(&old, index) && opens(&new, index))?;
+        let end = (self.removed.end.max(start + 1)..old.len()).find(|&index| opens(&old, index)).unwrap_or(old.len());
+        let new_end = self.moved(end)?;
+        if syntax == Syntax::Json || syntax.first_flaw(&old[start..end].join("\n"), place).await?.is_some() {
+            return None;
+        }
+        let flaw = syntax.first_flaw(&new.get(start..new_end)?.join("\n"), place).await??;
+        Some(Flaw { line: start + flaw.line, ..flaw })
+    }
+
     fn newly_suspected(&self, syntax: Syntax) -> Vec<Flaw> {
         let mut new = syntax.suspected_flaws(self.after);
         let old = if new.is_empty() { Vec::new() } else { syntax.suspected_flaws(self.before) };
@@ -119,7 +137,10 @@ impl Guard {
                 if revision.adds(old.as_ref().filter(|_| !revision.before.trim().is_empty()), &new) {
                     return Err(listed(&[new]) + DO_NOT_REPEAT);
                 }
-                // It may hide a new one below it, which the grammar can still find.
+                // It may hide a new one below it, which the edited blocks alone or the grammar can still show.
+                if let Some(hidden) = revision.hidden_flaw(syntax, place).await {
+                    return Err(listed(&[hidden]) + DO_NOT_REPEAT);
+                }
                 remark = format!("\nAn older error is still there:\n{}", listed(&[new]));
             }
             None => {}
@@ -196,6 +217,14 @@ mod tests {
             ("a.py", "x = = 1\ny = 2\nz = = 3\n", "x = 1\ny = 2\nz = = 3\n", true),
             ("a.py", "x = = 1\n\ny = 2\n", "x = = 1\n\ny = 3\n", true),
             ("a.py", "x = = 1\n\ny = 2\n", "x = = 1\n\ny = (2\n", false),
+            ("a.py", "x = = 1\ndef f():\n    return 1\n", "x = = 1\ndef f():\n    y = 1\n      return y\n", false),
+            (
+                "a.py",
+                "x = = 1\ndef f():\n    y = 1\nz = 1\n",
+                "x = = 1\ndef f():\n    y = 1\n    return y\nz = 1\n",
+                true,
+            ),
+            ("a.toml", "a = = 1\nb = 1\n", "a = = 1\nb = [1\n", false),
             ("a.json", "{\n\"a\": 1\n}\n", "{\n\"a\": 1,\n}\n", false),
             ("a.json", "// note\n{\n\"a\": 1\n}\n", "// note\n{\n\"a\": 2\n}\n", true),
             ("a.json", "", "{", false),

@@ -10,19 +10,16 @@ use super::{Outcome, Place, failed};
 #[derive(Default)]
 pub struct Python {
     interpreter: Option<Running>,
-    /// A cancel ended the interpreter, and the model has not been told.
-    was_cut_off: bool,
+    has_started: bool,
 }
 
 impl Python {
     pub async fn run(&mut self, place: &Place, code: &str, seconds: Option<f64>, gate: &mut Gate) -> Outcome {
         gate.ask(Card::new("execute", "Run Python code", json!({"command": as_command(code)}))).await?;
-        let is_new = std::mem::replace(&mut self.was_cut_off, true);
+        let is_replaced = self.has_started && self.interpreter.is_none();
         // Taken, so that a cancel ends it.
-        let mut running = self.interpreter.take().map_or_else(|| start(place), Ok).map_err(|cause| {
-            self.was_cut_off = false;
-            failed(cause)
-        })?;
+        let mut running = self.interpreter.take().map_or_else(|| start(place), Ok).map_err(failed)?;
+        self.has_started = true;
         let Running { child, input, output: pipe, errors, .. } = &mut running;
         let ending = async {
             let _ = input.write_all(format!("{}\n", Value::from(code)).as_bytes()).await;
@@ -37,10 +34,10 @@ impl Python {
         let (limit, mut output) = (time_limit(seconds), Output::default());
         let ending = output.read_until(pipe, tokio::time::timeout(limit, ending)).await.map_err(|_| limit);
         let lives = matches!(ending, Ok((_, true)));
-        (self.interpreter, self.was_cut_off) = (lives.then_some(running), false);
-        let remark = match (lives, is_new) {
+        self.interpreter = lives.then_some(running);
+        let remark = match (lives, is_replaced) {
             (false, _) => "(The interpreter has ended, and its variables are gone.)",
-            (true, true) => "(This is a new interpreter; the earlier one was interrupted.)",
+            (true, true) => "(This is a new interpreter, without the earlier variables.)",
             (true, false) => "",
         };
         Ok(report(output.text(), ending.map(|(code, _)| code), remark, gate))

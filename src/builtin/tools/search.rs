@@ -11,6 +11,7 @@ use super::gate::{Card, Gate};
 use super::text_file::TextFile;
 use super::view::{missing, shortened};
 use super::{Outcome, Place, done, failed};
+use crate::builtin::walk::files;
 use crate::process::blocking;
 use crate::text::count;
 
@@ -32,16 +33,6 @@ struct Matches {
     files: Vec<(String, usize)>,
     first_page: Vec<String>,
     wanted_page: Vec<String>,
-}
-
-fn files(top: &Path, with_hidden: bool) -> impl Iterator<Item = PathBuf> + use<> {
-    let mut walk = ignore::WalkBuilder::new(top);
-    walk.hidden(!with_hidden)
-        .require_git(false)
-        .sort_by_file_name(Ord::cmp)
-        .filter_entry(|entry| entry.file_name() != ".git");
-    let entries = walk.build().flatten();
-    entries.filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file())).map(ignore::DirEntry::into_path)
 }
 
 fn scan(place: &Place, top: &Path, pattern: &Regex, page: usize) -> Matches {

@@ -8,7 +8,7 @@ check() {
     else
         echo "not ok $number - $1"
         echo "# expected $3, got $2"
-        failed=1
+        failed=$((failed + 1))
     fi
 }
 
@@ -18,4 +18,7 @@ check "a discount is a percentage" "$(discounted 2000 10)" 1800
 check "small orders pay shipping" "$(shipping 1200)" 495
 check "shipping is free from 50.00" "$(shipping 5000)" 0
 echo "1..$number"
-exit $failed
+echo "# tests $number"
+echo "# pass $((number - failed))"
+echo "# fail $failed"
+[ $failed = 0 ]

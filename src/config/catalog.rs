@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::config::{Price, Provider};
+use super::model::{ModelSettings, Price, Provider};
 
 #[derive(Clone, Copy, Deserialize)]
 pub struct Facts {
@@ -18,6 +18,15 @@ static CATALOG: LazyLock<HashMap<Provider, BTreeMap<String, Facts>>> =
 
 pub fn names(provider: Provider) -> impl Iterator<Item = &'static str> {
     CATALOG.get(&provider).into_iter().flat_map(BTreeMap::keys).map(String::as_str)
+}
+
+impl ModelSettings {
+    /// Whether the built-in agent will be able to report its cost. `chosen` overrides the settings' model.
+    pub fn knows_price(&self, chosen: Option<&str>, variables: &BTreeMap<String, String>) -> bool {
+        let configured = self.service(variables).ok().and_then(|service| service.model);
+        let name = chosen.or(configured.as_deref());
+        (self.price.is_some() && name == configured.as_deref()) || name.and_then(find).is_some()
+    }
 }
 
 pub fn find(name: &str) -> Option<Facts> {
