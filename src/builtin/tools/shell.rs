@@ -66,12 +66,10 @@ impl Shell {
     fn script(&self, command: &str) -> Vec<u8> {
         let (save, eval) = if self.program.ends_with("bash") { (SAVE_BASH, "eval") } else { (SAVE_SH, "command eval") };
         // With TTIN ignored, reading a password from the terminal fails at once instead of stopping the job.
-        // With LINENO reset, bash's errors do not count the lines of the restored state.
         let rest = format!(
             "\nexec 9>&2 2>&1; trap '' TTIN TTOU\n\
              __save() ( {{ set +eux; pwd -P; printf '\\0'; {save}; printf '\\0'; }} >&9 ) 2>/dev/null\n\
              trap '{{ __save; }} 2>/dev/null' EXIT\n\
-             LINENO=0\n\
              {{ {eval} {} </dev/null; {{ set -- $?; __save; }} 2>/dev/null; exit $1; }}\n",
             quoted(command)
         );
@@ -87,6 +85,8 @@ impl Shell {
     ) -> io::Result<(String, Result<i32, Duration>)> {
         self.background.retain(Group::is_alive);
         let mut shell = place.command(&self.program);
+        // Under its bare name bash gives no line numbers in errors, which would count the restored state too.
+        shell.arg0(self.program.file_name().unwrap_or_default());
         if self.state.is_some() {
             shell.env_clear();
         }
