@@ -2,8 +2,10 @@
 //! `docs/architecture.md` describes these modules and the order in which they may import each other.
 
 mod acp;
+mod builtin;
 mod cli;
 mod config;
+mod demo;
 mod goal;
 mod journal;
 mod lines;

@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::{Settings, TomlFile, suggestion};
+use crate::config::{ModelSettings, Settings, TomlFile, suggestion};
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::Environment;
 
 /// Presets in the order in which one is chosen when the user names none.
-const PREFERRED: [&str; 6] = ["claude", "codex", "gemini", "opencode", "qwen", "openhands"];
+const PREFERRED: [&str; 7] = ["claude", "codex", "gemini", "opencode", "qwen", "openhands", "builtin"];
+/// In a command, stands for the running executable.
+const OWN_PROGRAM: &str = "{foredeck}";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,10 +35,13 @@ pub struct Profile {
     files: BTreeMap<String, String>,
     /// Sent as `_meta` whenever a session is created or reloaded.
     pub session_meta: Option<Value>,
-    pub reports_cost: bool,
+    reports_cost: bool,
     /// Where it keeps its own state, which a sandbox must leave writable. `$NAME` is that variable's value.
     pub writable: Vec<String>,
     quirks: Vec<Quirk>,
+    /// Without a model, our own agent counts as not installed.
+    #[serde(skip)]
+    own_model: ModelSettings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -62,6 +67,8 @@ pub enum Quirk {
     ReloadRepeatsStep,
     /// After a reload, the cost that it reports includes what was spent before.
     CostSpansReloads,
+    /// The models that it offers are only suggestions.
+    TakesAnyModel,
 }
 
 /// A command that is ready to start.
@@ -99,7 +106,12 @@ impl Profile {
             let remedy = format!("Add `command = [\"my-agent\", \"--acp\"]` under [agents.{name}] in config.toml.");
             return Err(Problem::new(format!("the agent `{name}` has no command"), remedy));
         }
-        Ok(profile)
+        Ok(Self { own_model: settings.model.clone(), ..profile })
+    }
+
+    pub fn reports_cost(&self, model: Option<&str>, environment: &Environment) -> bool {
+        let model = model.or(self.model.as_deref());
+        self.reports_cost || (self.command[0] == OWN_PROGRAM && self.own_model.knows_price(model, &environment.0))
     }
 
     pub fn has(&self, quirk: Quirk) -> bool {
@@ -107,10 +119,13 @@ impl Profile {
     }
 
     /// Finds the program as the user's shell would from their checkout.
-    pub fn locate(&self, environment: &Environment, checkout: &Path) -> Result<PathBuf> {
+    pub fn locate(&self, environment: &Environment, checkout: &Path, executable: &Path) -> Result<PathBuf> {
         let mut environment = environment.clone();
         environment.0.extend(self.env.clone());
         let program = self.command.first().map_or("", String::as_str);
+        if program == OWN_PROGRAM {
+            return self.own_model.service(&environment.0).map(|_| executable.to_owned());
+        }
         environment.find_program(program, checkout).ok_or_else(|| {
             let remedy = match &self.install {
                 Some(install) => format!("Install it with `{install}`, then resume the run."),
@@ -167,7 +182,8 @@ mod tests {
     fn every_preset_loads_and_says_how_to_install_and_log_in() {
         let presets = presets().unwrap();
         assert_eq!(presets.len(), PREFERRED.len());
-        assert!(PREFERRED.iter().all(|&name| presets[name].install.is_some() && presets[name].login.is_some()));
+        assert!(PREFERRED.iter().all(|&name| presets[name].login.is_some()));
+        assert!(presets.values().all(|preset| preset.install.is_some() || preset.command[0] == OWN_PROGRAM));
     }
 
     #[test]

@@ -149,7 +149,10 @@ impl Session {
 
     /// Gives the model's id.
     pub async fn choose_model(&self, wanted: &str) -> Result<String> {
-        let id = find_model(&self.profile.title, &self.facts.models, wanted)?;
+        let id = match self.profile.has(Quirk::TakesAnyModel) {
+            true => wanted.to_owned(),
+            false => find_model(&self.profile.title, &self.facts.models, wanted)?,
+        };
         let chosen = match &self.model_option {
             Some(option) => {
                 self.request(

@@ -25,6 +25,8 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Open the dashboard on a sample project with scripted runs. Needs no key and no network
+    Demo,
     /// Start a run and print its name
     Run(RunArguments),
     /// List this project's runs
@@ -145,6 +147,14 @@ pub enum Command {
     Trust,
     /// Pause all runs, end their processes and stop the supervisor
     Shutdown,
+    /// Serve Foredeck's own agent to an ACP client on stdio
+    Agent {
+        /// Where to keep conversations, instead of the state folder
+        #[arg(long, value_name = "FOLDER")]
+        sessions: Option<PathBuf>,
+        #[arg(long, hide = true)]
+        demo: bool,
+    },
     /// Print the notices of the bundled syntax definitions
     Licences,
     #[command(hide = true)]
@@ -164,7 +174,7 @@ pub enum Command {
 pub struct RunArguments {
     /// What the agent should do; `-` reads it from stdin
     pub task: String,
-    /// A preset (claude, codex, gemini, opencode, qwen, openhands) or an agent from config.toml
+    /// A preset (claude, codex, gemini, opencode, qwen, openhands, builtin) or an agent from config.toml
     #[arg(long)]
     pub agent: Option<String>,
     /// The run's name; by default it is made from the task

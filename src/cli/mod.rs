@@ -3,6 +3,7 @@
 mod arguments;
 mod bridge;
 mod decide;
+mod demo;
 mod follow;
 mod goal;
 mod inspect;
@@ -57,6 +58,10 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
             return Ok(crate::process::keeper::keep(&program, &arguments, &writable).await);
         }
         (Some(Command::Mcp { socket, token }), _) => bridge::serve(socket, token).await?,
+        (Some(Command::Demo), _) => return demo::run().await,
+        (Some(Command::Agent { sessions, demo }), _) => {
+            crate::builtin::serve(Folders::locate()?, sessions, demo.then_some(crate::demo::reply)).await?
+        }
         (Some(Command::Supervisor), _) => crate::supervisor::serve(folders()?).await?,
         (Some(Command::Explain { command, approve }), _) => {
             policy::explain(&Folders::locate()?, command, approve, json)?
@@ -99,6 +104,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Compare { run } => inspect::compare(session, &run).await?,
         Command::Gc { dry_run } => upkeep::collect(session, dry_run).await?,
         Command::Run(_)
+        | Command::Demo
+        | Command::Agent { .. }
         | Command::Licences
         | Command::Explain { .. }
         | Command::Shutdown

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
-use super::{Folders, GoalSettings, TomlFile};
+use super::{Folders, GoalSettings, McpServerSettings, ModelSettings, TomlFile};
 use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 
@@ -19,6 +19,10 @@ pub struct Settings {
     pub idle_seconds: u64,
     pub check_timeout_seconds: u64,
     pub agents: BTreeMap<String, AgentSettings>,
+    pub model: ModelSettings,
+    /// From a language or a file extension to the command that checks the built-in agent's edits.
+    pub linters: BTreeMap<String, String>,
+    pub mcp_servers: BTreeMap<String, McpServerSettings>,
     pub checkpoints: Limits,
     pub max_running: NonZeroUsize,
     pub goals: GoalSettings,
@@ -41,6 +45,9 @@ const KEYS: &[&str] = &[
     "rules",
     "sandbox",
     "agents",
+    "model",
+    "linters",
+    "mcp_servers",
     "checkpoints",
     "notify_command",
 ];
@@ -88,6 +95,9 @@ impl Default for Settings {
             idle_seconds: 300,
             check_timeout_seconds: 900,
             agents: BTreeMap::new(),
+            model: ModelSettings::default(),
+            linters: BTreeMap::new(),
+            mcp_servers: BTreeMap::new(),
             checkpoints: Limits::default(),
             max_running: NonZeroUsize::MIN.saturating_add(7),
             goals: GoalSettings::default(),

@@ -52,7 +52,7 @@ pub fn enclosing_function(path: &str, text: &str, line: usize) -> Option<String>
             continue;
         }
         let name = after_keyword(code).or_else(|| (!needs_keyword).then(|| before_parameters(code)).flatten());
-        if let Some(name) = name.filter(|_| !is_remark && (index != start || start + 1 == line)) {
+        if let Some(name) = name.filter(|name| *name != "$" && !is_remark && (index != start || start + 1 == line)) {
             return Some(name.to_owned());
         }
         // These end a signature that began further up, at the same depth.

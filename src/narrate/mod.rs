@@ -154,6 +154,9 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: Outcome<'_>) {
     let tests = runs.then(|| results::tests(outcome.output)).flatten();
     draft.result = match (tests, outcome.exit_code) {
         _ if outcome.stopped => Some("stopped".to_owned()),
+        _ if failed && action.kind == ActionKind::Edit && outcome.output.starts_with("Edit rejected") => {
+            Some("rejected for a syntax error".to_owned())
+        }
         // Some runners name only the failures, so this is no total.
         (Some(tally), _) if tally.passed == 0 => Some(format!("{} failed", tally.failed)),
         (Some(tally), _) if tally.failed > 0 => {

@@ -152,7 +152,9 @@ pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Res
     let settings = Settings::load(&hub.folders)?;
     let (runs, _) = hub.journal.runs(None).await?;
     let offer = |name: &str| {
-        let missing = Profile::find(name, &settings).and_then(|profile| profile.locate(environment, project)).err();
+        let missing = Profile::find(name, &settings)
+            .and_then(|profile| profile.locate(environment, project, &hub.executable))
+            .err();
         let known = runs.iter().rev().find(|run| run.assignment.agent == name && !run.conversation.models.is_empty());
         AgentOffer {
             name: name.to_owned(),

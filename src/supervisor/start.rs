@@ -136,7 +136,10 @@ pub async fn plan_fork(
 async fn first_installed(hub: &Hub, assignment: &Assignment, environment: &Environment) -> Result<String> {
     let offers = queries::agents(hub, &assignment.project, environment).await?;
     let installs = offers.iter().filter_map(|offer| Some(format!("\n  {}: {}", offer.name, offer.missing.as_ref()?)));
-    let remedy = format!("Install one of these, or add your own to config.toml:{}", installs.collect::<String>());
+    let remedy = format!(
+        "Install one of these, or add your own to config.toml:{}\n`foredeck demo` shows Foredeck without one.",
+        installs.collect::<String>()
+    );
     let installed = offers.into_iter().find(|offer| offer.missing.is_none());
     installed.map(|offer| offer.name).ok_or_else(|| Problem::new("no agent is installed", remedy))
 }

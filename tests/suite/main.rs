@@ -2,9 +2,14 @@
 
 mod accept;
 mod bad_input;
+mod builtin_actions;
+mod builtin_files;
+mod builtin_models;
+mod builtin_sessions;
 mod checkpoints;
 mod cleanup;
 mod dashboard;
+mod demo;
 mod goals;
 mod goals_items;
 mod goals_verifiers;

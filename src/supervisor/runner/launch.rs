@@ -27,6 +27,10 @@ impl Runner {
     pub(super) fn launcher(&self) -> Result<Launcher> {
         let assignment = &self.run().assignment;
         let mut environment = self.client_environment()?.for_workspace(&assignment.project, &assignment.workspace);
+        // It may be relative, and our own agent reads its settings from there.
+        if environment.get("FOREDECK_HOME").is_some() {
+            environment.set("FOREDECK_HOME", self.hub.folders.config.to_string_lossy());
+        }
         let mut writable = Vec::new();
         if matches!(self.run().confinement, Confinement::Writes | Confinement::MostWrites) {
             let temporary = self.hub.folders.run(self.run().id.0).join("tmp");
@@ -34,11 +38,12 @@ impl Runner {
             // tmux, in which OpenHands runs its commands, has a variable of its own.
             ["TMPDIR", "TMUX_TMPDIR"].into_iter().for_each(|name| environment.set(name, temporary.to_string_lossy()));
             let profile = Profile::find(&assignment.agent, &self.settings)?;
+            let files = self.hub.folders.run(self.run().id.0).join("agent");
             let listed = profile
                 .writable
                 .iter()
                 .chain(&self.settings.sandbox.writable)
-                .filter_map(|path| listed_path(path, &environment));
+                .filter_map(|path| listed_path(&path.replace("{files}", &files.to_string_lossy()), &environment));
             writable = DEVICES
                 .iter()
                 .map(PathBuf::from)
@@ -58,9 +63,10 @@ impl Runner {
         let no_sandbox = "This system has no Landlock, so the run is not sandboxed".to_owned();
         let no_cost =
             format!("{} is not known to report its cost, and without one the budget cannot hold it", profile.title);
+        let reports_cost = profile.reports_cost(assignment.model.as_deref(), self.client_environment()?);
         let caveats = [
             (confinement == Confinement::Unavailable).then_some(no_sandbox),
-            (assignment.budget.cost.is_some() && !profile.reports_cost).then_some(no_cost),
+            (assignment.budget.cost.is_some() && !reports_cost).then_some(no_cost),
         ];
         let caveats: Vec<_> = caveats.into_iter().flatten().collect();
         for caveat in &caveats {
@@ -103,7 +109,7 @@ impl Runner {
         self.settings = Settings::load(&self.hub.folders)?;
         let (assignment, conversation) = (self.run().assignment.clone(), self.run().conversation.clone());
         let profile = Profile::find(&assignment.agent, &self.settings)?;
-        let program = profile.locate(self.client_environment()?, &assignment.project)?;
+        let program = profile.locate(self.client_environment()?, &assignment.project, &self.hub.executable)?;
         let launcher = self.launcher()?;
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(Problem::internal)?;

@@ -130,6 +130,9 @@ impl Runner {
             }
             // If it never got as far as listing its models, the next launch checks this one.
             None if conversation.session.is_none() && conversation.models.is_empty() => wanted.to_owned(),
+            None if Profile::find(&self.run().assignment.agent, &self.settings)?.has(Quirk::TakesAnyModel) => {
+                wanted.to_owned()
+            }
             None => find_model(&self.run().assignment.agent, &conversation.models, wanted)?,
         };
         self.add_step(Step::new(StepKind::Decision, StepStatus::Ok, format!("You chose the model {model}")));

@@ -25,10 +25,16 @@ pub struct Terminal {
 
 impl Terminal {
     pub fn open(world: &World, arguments: &[&str]) -> Self {
-        let (rows, cols) = (36, 120);
-        let pair = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
         let mut command = CommandBuilder::new(BINARY);
         command.args(arguments);
+        let terminal = Self::start(world, command);
+        terminal.sees("foredeck · shop");
+        terminal
+    }
+
+    pub fn start(world: &World, mut command: CommandBuilder) -> Self {
+        let (rows, cols) = (36, 120);
+        let pair = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
         command.cwd(&world.project);
         command.env_clear();
         world.environment().into_iter().for_each(|(name, value)| command.env(name, value));
@@ -46,10 +52,7 @@ impl Terminal {
                 screen.lock().unwrap().process(&buffer[..length]);
             }
         });
-        let terminal =
-            Self { parser, received, writer: pair.master.take_writer().unwrap(), child, master: pair.master };
-        terminal.sees("foredeck · shop");
-        terminal
+        Self { parser, received, writer: pair.master.take_writer().unwrap(), child, master: pair.master }
     }
 
     pub fn screen(&self) -> String {
