@@ -1,7 +1,7 @@
 //! `doctor`: what is in place, what is missing, and installing adapters.
 
 use std::io::IsTerminal;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
@@ -64,9 +64,13 @@ fn amiss(name: &str, status: Status, problem: Problem) -> Finding {
     }
 }
 
+fn locate(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Result<PathBuf> {
+    profile.locate(environment, here, &std::env::current_exe().map_err(Problem::internal)?, &folders.adapters())
+}
+
 fn agent(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Finding {
     let companion = profile.companion.as_ref().filter(|program| environment.find_program(program, here).is_some());
-    match (profile.locate(environment, here, &folders.adapters()), companion) {
+    match (locate(profile, folders, here, environment), companion) {
         (Ok(program), _) => match profile.check_node(environment) {
             Ok(()) => fine(&profile.name, program.display().to_string()),
             Err(problem) => amiss(&profile.name, Status::Warning, problem),
@@ -176,7 +180,7 @@ fn fix(folders: &Folders, arguments: &DoctorArguments, here: &Path, environment:
         let profile = Profile::find(name, &settings)?;
         let is_wanted =
             is_named || profile.companion.as_ref().is_some_and(|it| environment.find_program(it, here).is_some());
-        if !is_wanted || profile.locate(environment, here, &adapters).is_ok() {
+        if !is_wanted || locate(&profile, folders, here, environment).is_ok() {
             continue;
         }
         if let Some(package) = profile.package().filter(|_| profile.check_node(environment).is_ok()) {

@@ -1,9 +1,11 @@
 //! Where Foredeck keeps things, and the user's settings.
 
+pub mod catalog;
 pub mod claude_code;
 mod file;
 mod folders;
 mod goals;
+mod model;
 mod project;
 mod proposal;
 mod settings;
@@ -11,6 +13,7 @@ mod settings;
 pub use file::{TomlFile, suggestion};
 pub use folders::Folders;
 pub use goals::{ControllerMode, GoalSettings};
+pub use model::{McpServerSettings, ModelSettings, Price, Provider, Service};
 pub use project::{PROJECT_FILE, Payer, ProjectSettings};
 pub use proposal::Proposal;
 pub use settings::*;

@@ -197,7 +197,9 @@ pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Res
     let offer = |name: &str| {
         let profile = Profile::find(name, &settings);
         let package = profile.as_ref().ok().and_then(Profile::package).map(str::to_owned);
-        let missing = profile.and_then(|profile| profile.locate(environment, project, &hub.folders.adapters())).err();
+        let missing = profile
+            .and_then(|profile| profile.locate(environment, project, &hub.executable, &hub.folders.adapters()))
+            .err();
         let known = runs.iter().rev().find(|run| run.assignment.agent == name && !run.conversation.models.is_empty());
         AgentOffer {
             name: name.to_owned(),
