@@ -18,4 +18,5 @@ mod walk;
 mod web;
 
 pub use conversation::{Call, Ending, Entry, Observation, Prompt, Reply};
+pub use model::Model;
 pub use server::serve;

@@ -197,6 +197,9 @@ pub enum Command {
         /// Make the draft, as you have edited it, a skill
         #[arg(long)]
         approve: bool,
+        /// Have the built-in agent's model put the draft's steps in more general words
+        #[arg(long, conflicts_with = "approve")]
+        refine: bool,
     },
     /// Check git, agents, keys, the sandbox and the terminal
     Doctor(super::doctor::DoctorArguments),

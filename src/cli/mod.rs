@@ -107,7 +107,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Land { runs, dry_run } => return land::land(session, runs, dry_run).await,
         Command::Preview { run, stop } => decide::steer(session, &run, Order::Preview { on: !stop }).await?,
         Command::Archive { run } => decide::steer(session, &run, Order::Archive).await?,
-        Command::Workflow { run, approve } => skills::workflow(session, &run, approve).await?,
+        Command::Workflow { run, approve, refine } => skills::workflow(session, &run, approve, refine).await?,
         Command::Pause { run } => decide::steer(session, &run, Order::Pause).await?,
         Command::Resume { run: Some(run), .. } => decide::steer(session, &run, Order::Resume).await?,
         Command::Resume { run: None, .. } => decide::resume_all(session).await?,

@@ -6,11 +6,12 @@ use serde_json::json;
 
 use super::output;
 use super::session::Session;
+use crate::builtin::Model;
 use crate::config::{Folders, Settings};
-use crate::problem::{Problem, Result};
+use crate::problem::{FileContext, Problem, Result};
 use crate::process::Environment;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::skills::{Library, Skill};
+use crate::skills::{Library, Skill, refinement_request, why_no_workflow, with_refined_steps};
 use crate::text::one_line;
 use crate::workspace::Git;
 
@@ -37,14 +38,36 @@ pub fn list(folders: &Folders, as_json: bool) -> Result<()> {
     Ok(())
 }
 
-pub async fn workflow(session: &mut Session, name: &str, approve: bool) -> Result<()> {
+async fn refined(draft: &str) -> Result<String> {
+    let model = Model::new(Settings::load(&Folders::locate()?)?.model, &Environment::current(), None)?;
+    let useless =
+        || Problem::new("the model's reply holds no numbered steps", "The draft is as it was. Edit it, or try again.");
+    with_refined_steps(draft, &model.ask(refinement_request(draft)).await?).ok_or_else(useless)
+}
+
+pub async fn suggest_workflow(session: &mut Session, name: &str) -> Result<()> {
+    if why_no_workflow(&session.find(name).await?).is_none() {
+        output::note(&format!(
+            "It was verified, so later tasks can learn from it: `foredeck workflow {name}` drafts that."
+        ));
+    }
+    Ok(())
+}
+
+pub async fn workflow(session: &mut Session, name: &str, approve: bool, refine: bool) -> Result<()> {
     let run = session.find(name).await?.id;
     let file = |reply| expect_reply!(reply, Reply::SkillFile { path, text } => (path, text));
-    let (mut path, text) = file(session.client.call(Command::Workflow { run }).await?)?;
-    if approve {
+    let (mut path, mut text) = file(session.client.call(Command::Workflow { run }).await?)?;
+    let is_skill = |path: &Path| path.parent().is_some_and(|folder| folder.ends_with("skills"));
+    if refine && is_skill(&path) {
+        return Err(Problem::new("that workflow is approved already", format!("Edit it at {}.", path.display())));
+    } else if refine {
+        text = refined(&text).await?;
+        std::fs::write(&path, &text).at("write", &path)?;
+    } else if approve {
         path = file(session.client.call(Command::ApproveWorkflow { run, text: text.clone() }).await?)?.0;
     }
-    let is_approved = path.parent().is_some_and(|folder| folder.ends_with("skills"));
+    let is_approved = is_skill(&path);
     session.print(&json!({"path": path, "text": text, "approved": is_approved}), text.trim_end());
     output::note(&match is_approved {
         true => format!("\nApproved: later tasks that match get it. Edit or delete it at {}", path.display()),

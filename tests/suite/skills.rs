@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::model::{Server, call};
 use crate::support::{World, assert_contains, eventually, read, write};
 
 fn start(world: &World, name: &str, task: &str, turns: serde_json::Value, flags: &[&str]) {
@@ -56,6 +57,13 @@ fn a_verified_and_accepted_run_becomes_a_workflow_that_the_next_matching_run_get
     let text = draft["text"].as_str().unwrap();
     assert_contains(text, "1. Read src/{name}.py\n2. Edit src/{name}.py\n3. Run `grep -c int src/{name}.py`\n");
     assert_contains(text, "- Keep the public signatures");
+    let server = Server::for_world(&world, "openai", "");
+    server.script([json!({"text": "Gladly.\n1. Annotate {module}\n2. Check it"})]);
+    let refined = world.ok(&["workflow", "tax", "--refine"]);
+    assert_contains(
+        &refined,
+        "## Steps\n1. Annotate {module}\n2. Check it\n\n## What the user corrected\n- Keep the public",
+    );
     write(draft["path"].as_str().unwrap().as_ref(), format!("{text}\nUse Decimal for money.\n"));
     let gets_it = |name: &str, task: &str| {
         start(&world, name, task, json!([]), &[]);
@@ -114,4 +122,20 @@ fn an_agent_that_can_rewind_is_told_the_last_call_that_stays() {
     assert!(rewind_after("2").ends_with("-1\""));
     assert_eq!(rewind_after("0"), "null");
     assert!(rewind_after("3").ends_with("-3\""));
+}
+
+#[test]
+fn the_built_in_agent_forgets_what_was_rolled_back() {
+    let world = World::new();
+    let server = Server::for_world(&world, "openai", "");
+    server.script(
+        ["kept", "dropped"]
+            .map(|word| call("create", json!({"path": word.len().to_string(), "text": format!("{word}-text")}))),
+    );
+    world.ok(&["run", "Write", "--agent", "builtin", "--name", "run", "--wait"]);
+    assert_contains(server.last_request(), "dropped-text");
+    world.ok(&["rollback", "run", "--to", "1"]);
+    world.ok(&["resume", "run"]);
+    world.settles("run", "ready");
+    assert!(server.last_request().contains("kept-text") && !server.last_request().contains("dropped-text"));
 }

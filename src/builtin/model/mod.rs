@@ -10,7 +10,7 @@ use serde_json::Value;
 pub use failure::{Failure, Fault};
 
 use super::client::Client;
-use super::context::Context;
+use super::context::{Context, Message};
 use super::conversation::{Entry, Reply};
 use crate::config::{ModelSettings, Price, Provider, catalog};
 use crate::problem::{Problem, Result};
@@ -146,6 +146,15 @@ impl Model {
             tokio::time::sleep(Duration::from_millis(40)).await;
         }
         Ok(Completion { reply, ..Completion::default() })
+    }
+
+    /// One try at one question, outside any session.
+    pub async fn ask(&self, question: String) -> Result<String> {
+        let Source::Remote(remote) = &self.source else { return Ok(String::new()) };
+        let context =
+            Context { instructions: "Answer briefly.", messages: vec![Message::User(question, &[])], settled: None };
+        let completion = remote.stream(self, &context, &[], "", &mut |_: &str, _| {}).await;
+        completion.map(|completion| completion.reply.text).map_err(|failure| failure.problem)
     }
 
     pub async fn request(
