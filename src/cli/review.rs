@@ -4,14 +4,14 @@ use std::io::IsTerminal;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use serde_json::json;
 
 use super::session::Session;
-use super::{json, output};
+use super::{github, json, output};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{Bytes, Destination, Extent, FilePath, Pick, Run, StepNumber};
+use crate::run::{Bytes, Destination, Extent, FilePath, Pick, PullRequestWishes, Run, StepNumber};
 use crate::text::{count, name_some};
 
 #[derive(Args)]
@@ -26,21 +26,37 @@ pub struct Selection {
 }
 
 #[derive(Args)]
+#[command(group(ArgGroup::new("commit").args(["branch", "pr"]).multiple(true)))]
 pub struct AcceptArguments {
     #[command(flatten)]
     selection: Selection,
-    /// Commit to this new branch instead, leaving your files alone
+    /// Commit to this new branch instead, leaving your files alone. With --pr, the branch to push
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
     /// The commit's message; by default it is made from the task
-    #[arg(long, short, value_name = "TEXT", requires = "branch")]
+    #[arg(long, short, value_name = "TEXT", requires = "commit")]
     message: Option<String>,
     /// Even though its goal is not met
     #[arg(long)]
     force: bool,
     /// Take the run's latest accept back out of your checkout
-    #[arg(long, conflicts_with_all = ["paths", "branch", "force"])]
+    #[arg(long, conflicts_with_all = ["paths", "commit", "force"])]
     undo: bool,
+    /// Push a branch and open a pull request on GitHub instead, or push to the one that the run has
+    #[arg(long, conflicts_with = "hunks", help_heading = "Pull request")]
+    pr: bool,
+    /// The branch to merge into; by default the one that the run started on
+    #[arg(long, value_name = "BRANCH", requires = "pr", help_heading = "Pull request")]
+    base: Option<String>,
+    /// Open it as a draft
+    #[arg(long, requires = "pr", help_heading = "Pull request")]
+    draft: bool,
+    /// Only show the commits and files that would be pushed, and the description
+    #[arg(long, requires = "pr", help_heading = "Pull request")]
+    dry_run: bool,
+    /// Do not ask after the preview. It asks only in a terminal
+    #[arg(long, short, requires = "pr", help_heading = "Pull request")]
+    yes: bool,
 }
 
 #[derive(Args)]
@@ -145,7 +161,15 @@ pub async fn exchange(session: &mut Session, name: &str, order: Order) -> Result
 }
 
 pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result<()> {
-    let AcceptArguments { selection, branch, message, force, undo } = arguments;
+    let AcceptArguments { selection, branch, message, force, undo, pr, base, draft, dry_run, yes } = arguments;
+    if pr {
+        let paths = picks(session, &selection).await?.into_iter().map(|pick| pick.path).collect();
+        let wishes = PullRequestWishes { paths, branch, base, message, draft, force, previewed: None };
+        return match dry_run {
+            true => github::preview(session, &selection.run, wishes).await,
+            false => github::publish(session, &selection.run, wishes, yes).await,
+        };
+    }
     let destination = branch.map_or(Destination::Checkout, |name| Destination::Branch { name, message });
     let order = if undo {
         Order::UndoAccept

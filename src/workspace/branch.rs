@@ -9,12 +9,15 @@ use std::fs;
 use std::io::{Seek, Write};
 use std::path::{Path, PathBuf};
 
+use tempfile::TempDir;
+
 use super::git::{Git, finish};
 use super::tree::{Difference, Node};
 use super::write::Blobs;
 use super::{Workspace, repository, run_folder};
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{FileEffect, FilePath, Head, Pick};
+use crate::process::WITHHELD;
+use crate::run::{CheckpointId, FileEffect, FilePath, Head, Pick};
 
 pub struct BranchRequest {
     pub name: String,
@@ -23,20 +26,41 @@ pub struct BranchRequest {
     pub previous: Option<String>,
 }
 
+pub(super) const QUIET_FETCH: [&str; 7] =
+    ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune"];
+
+/// What a pull request would hold.
+pub struct Draft {
+    pub changes: Vec<FileEffect>,
+    /// The commit that the changes go on top of.
+    pub start: Option<String>,
+    /// The branch that the checkout was on when the run began.
+    pub branch: Option<String>,
+}
+
 struct Scratch<'a> {
     git: &'a Git,
     top: PathBuf,
     blobs: Blobs<'a>,
+    _folder: TempDir,
+}
+
+impl Git {
+    pub fn check_branch_name(&self, top: &Path, name: &str) -> Result<()> {
+        let reference = format!("refs/heads/{name}");
+        if name.starts_with('-') || name == "HEAD" || self.run(top, &["check-ref-format", &reference]).is_err() {
+            return Err(Problem::usage(format!("`{name}` cannot be a branch's name"), "Choose one like `fix-dates`."));
+        }
+        Ok(())
+    }
+
+    pub(super) fn is_ancestor(&self, top: &Path, commit: &str, of: &str) -> bool {
+        self.run(top, &["merge-base", "--is-ancestor", commit, of]).is_ok()
+    }
 }
 
 impl Workspace {
-    /// Gives the commit's id.
-    pub fn commit_to_branch(
-        &mut self,
-        now: Head,
-        picks: &[Pick],
-        request: &BranchRequest,
-    ) -> Result<(String, Vec<FileEffect>)> {
+    fn files_to_commit(&self, now: Head, picks: &[Pick]) -> Result<Vec<Difference>> {
         let files: Vec<_> = self.acceptable(now, picks)?.iter().filter_map(Difference::of_files).collect();
         if files.is_empty() {
             return Err(Problem::new(
@@ -44,44 +68,61 @@ impl Workspace {
                 "If they are in your checkout already, commit them there.",
             ));
         }
-        let (git, name, reference) = (&self.git, &request.name, format!("refs/heads/{}", request.name));
-        if name.starts_with('-')
-            || name == "HEAD"
-            || git.run(&self.checkout, &["check-ref-format", &reference]).is_err()
-        {
-            return Err(Problem::usage(format!("`{name}` cannot be a branch's name"), "Choose one like `fix-dates`."));
-        }
-        let tip = git.commit(&self.checkout, &reference);
+        Ok(files)
+    }
+
+    fn scratch(&self) -> Result<Scratch<'_>> {
+        let own = run_folder(&self.top);
+        let folder = tempfile::tempdir_in(own).at("create a folder in", own)?;
+        repository::copy(&self.git, &self.checkout, folder.path(), &self.user_folders()?)?;
+        let blobs = Blobs { store: &self.store, unsaved_in: &self.top };
+        Ok(Scratch { git: &self.git, top: folder.path().to_owned(), blobs, _folder: folder })
+    }
+
+    /// Gives the commit's id.
+    pub fn commit_to_branch(
+        &mut self,
+        now: Head,
+        picks: &[Pick],
+        request: &BranchRequest,
+    ) -> Result<(String, Vec<FileEffect>)> {
+        let files = self.files_to_commit(now, picks)?;
+        let (name, reference) = (&request.name, format!("refs/heads/{}", request.name));
+        self.git.check_branch_name(&self.checkout, name)?;
+        let tip = self.git.commit(&self.checkout, &reference);
         if tip.is_some() && tip != request.previous {
             return Err(Problem::new(format!("the branch `{name}` already exists"), "Choose another name."));
         }
-        let own = run_folder(&self.top);
-        let folder = tempfile::tempdir_in(own).at("create a folder in", own)?;
-        let scratch =
-            Scratch { git, top: folder.path().to_owned(), blobs: Blobs { store: &self.store, unsaved_in: &self.top } };
-        repository::copy(git, &self.checkout, &scratch.top, &self.user_folders()?)?;
-        let start = self.load(now.checkpoint)?.base.commit;
+        let (scratch, start) = (self.scratch()?, self.load(now.checkpoint)?.base.commit);
         // All of the changes are always relative to the start; a part is added to what the branch has.
-        scratch.stage(tip.as_deref().filter(|_| !picks.is_empty()).or(start.as_deref()), &files)?;
-        scratch.run(&["symbolic-ref", "HEAD", &reference])?;
-        tip.or(start).map(|parent| scratch.run(&["update-ref", &reference, &parent])).transpose()?;
-        scratch.commit(&git.hooks_folder(&self.checkout)?, &request.message)?;
-
-        repository::return_large_files(git, &scratch.top, &self.checkout)?;
-        let refspec = format!("{reference}:{reference}");
-        let quietly = [
-            "fetch",
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--no-auto-gc",
-            "--no-recurse-submodules",
-            "--no-prune",
-        ];
-        let mut fetch = git.command(&self.checkout);
-        finish(fetch.args(["-c", "protocol.file.allow=always"]).args(quietly).arg(&scratch.top).arg(refspec), "fetch")?;
-        let commit = git.line(&scratch.top, &["rev-parse", "HEAD"])?;
+        let onto = tip.as_deref().filter(|_| !picks.is_empty()).or(start.as_deref());
+        scratch.stage(onto, &files)?;
+        scratch.set_parents(&reference, tip.as_deref(), onto)?;
+        let commit = scratch.hand_over(&self.checkout, &request.message, &format!("{reference}:{reference}"))?;
+        drop(scratch);
         Ok((commit, self.effects_of(&files)))
+    }
+
+    /// `first` is the run's checkpoint 0.
+    pub fn draft(&mut self, now: Head, picks: &[Pick], first: CheckpointId) -> Result<Draft> {
+        let files = self.files_to_commit(now, picks)?;
+        let branch = self.load(first).ok().and_then(|checkpoint| checkpoint.head.branch);
+        let branch = branch.and_then(|branch| Some(branch.strip_prefix("refs/heads/")?.to_owned()));
+        Ok(Draft { changes: self.effects_of(&files), start: self.load(now.checkpoint)?.base.commit, branch })
+    }
+
+    /// Commits exactly the picked changes, after `previous`, and moves no branch: one that the user has
+    /// checked out or added to must not stand in the way. Gives `previous` if that holds them already.
+    pub fn commit_for_push(&self, now: Head, picks: &[Pick], request: &BranchRequest) -> Result<String> {
+        let (scratch, start) = (self.scratch()?, self.load(now.checkpoint)?.base.commit);
+        scratch.stage(start.as_deref(), &self.files_to_commit(now, picks)?)?;
+        if let Some(previous) = &request.previous
+            && scratch.run(&["write-tree"])? == scratch.run(&["rev-parse", &format!("{previous}^{{tree}}")])?
+        {
+            return Ok(previous.clone());
+        }
+        scratch.set_parents(&format!("refs/heads/{}", request.name), request.previous.as_deref(), start.as_deref())?;
+        scratch.hand_over(&self.checkout, &request.message, "HEAD")
     }
 }
 
@@ -189,11 +230,42 @@ impl Scratch<'_> {
         Ok([format!("{mode} {id}\t").as_bytes(), &path.0, b"\0"].concat())
     }
 
-    /// With the user's identity, hooks and signing.
+    /// After a sync the changes stand on a commit that the branch lacks. It becomes a second parent,
+    /// or the user's commits would read as the run's work.
+    fn set_parents(&self, reference: &str, tip: Option<&str>, onto: Option<&str>) -> Result<()> {
+        self.run(&["symbolic-ref", "HEAD", reference])?;
+        let parent = match tip.zip(onto) {
+            Some((tip, onto)) if self.git.is_ancestor(&self.top, tip, onto) => Some(onto),
+            Some((tip, onto)) if !self.git.is_ancestor(&self.top, onto, tip) => {
+                let file = self.top.join(".git/MERGE_HEAD");
+                fs::write(&file, format!("{onto}\n")).at("write", &file)?;
+                Some(tip)
+            }
+            _ => tip.or(onto),
+        };
+        parent.map_or(Ok(()), |parent| self.run(&["update-ref", reference, parent]).map(drop))
+    }
+
+    /// Commits what is staged, has the user's repository fetch it, and gives its id.
+    fn hand_over(&self, checkout: &Path, message: &str, refspec: &str) -> Result<String> {
+        self.commit(&self.git.hooks_folder(checkout)?, message)?;
+        repository::return_large_files(self.git, &self.top, checkout)?;
+        let mut fetch = self.git.command(checkout);
+        finish(
+            fetch.args(["-c", "protocol.file.allow=always"]).args(QUIET_FETCH).arg(&self.top).arg(refspec),
+            "fetch",
+        )?;
+        self.run(&["rev-parse", "HEAD"])
+    }
+
+    /// With the user's identity, hooks and signing. Hooks may run the agent's code, so they get no GitHub token.
     fn commit(&self, hooks: &Path, message: &str) -> Result<()> {
         let file = self.top.join(".git/FOREDECK_MESSAGE");
         fs::write(&file, message).at("write", &file)?;
         let mut command = self.git.command(&self.top);
+        for name in WITHHELD {
+            command.env_remove(name);
+        }
         command
             .arg("-c")
             .arg(format!("core.hooksPath={}", hooks.display()))

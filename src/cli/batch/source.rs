@@ -1,0 +1,158 @@
+//! A batch file's entries as plain fields and values, whichever format it has.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+use toml::de::{DeTable, DeValue};
+
+use super::fields::Fields;
+use super::table;
+use crate::problem::{FileContext, Problem, Result};
+
+const TOML_EXAMPLE: &str = "Write each entry as a [[tasks]] table with a line such as task = \"Fix the parser\".";
+const JSON_EXAMPLE: &str = "Write one object a line, such as {\"task\": \"Fix the parser\"}.";
+
+pub struct Row {
+    /// "row 3", "line 12".
+    pub place: String,
+    /// Or why they cannot be read.
+    pub values: Result<Vec<(String, Value)>>,
+}
+
+pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
+    let mut bytes = Vec::new();
+    match path == Path::new("-") {
+        true => drop(std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).at("read", path)?),
+        false => bytes = std::fs::read(path).at("read", path)?,
+    }
+    // Excel's plain "CSV" on Western systems.
+    let legacy = || crate::text::decode(encoding_rs::WINDOWS_1252.decode(&bytes).0.as_bytes());
+    let text = crate::text::decode(&bytes).or_else(legacy).filter(|text| !text.contains('\0')).ok_or_else(|| {
+        Problem::usage(
+            format!("{} is not a text file", path.display()),
+            "From a spreadsheet, save it as \"CSV UTF-8\".",
+        )
+    })?;
+    let text = text.trim_end_matches('\u{1a}');
+    let rows = match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
+        Some("toml") => from_toml(text, fields),
+        Some("jsonl" | "ndjson" | "json") => Ok(from_json(text)),
+        Some("csv" | "tsv") => table::read(text, fields),
+        _ if text.trim_start().starts_with('{') || serde_json::from_str::<Value>(text).is_ok() => Ok(from_json(text)),
+        _ if text.lines().any(|line| line.starts_with('[')) || DeTable::parse(text).is_ok() => from_toml(text, fields),
+        _ => table::read(text, fields),
+    };
+    let empty = || Problem::usage("it has no entries", "Give each a `task`; docs/batches.md has examples.");
+    rows.and_then(|rows| if rows.is_empty() { Err(empty()) } else { Ok(rows) })
+        .map_err(|problem| problem.during(&path.display().to_string()))
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
+    text[..text.floor_char_boundary(offset)].matches('\n').count() + 1
+}
+
+fn entry(place: String, value: Value, remedy: &str) -> Row {
+    let values = match value {
+        Value::Object(values) => Ok(values.into_iter().collect()),
+        Value::String(_) => Ok(vec![("task".to_owned(), value)]),
+        _ => Err(Problem::usage("this is not an entry", remedy)),
+    };
+    Row { place, values }
+}
+
+/// Also takes objects that span lines, and one array of them.
+fn from_json(text: &str) -> Vec<Row> {
+    let (mut rows, mut rest) = (Vec::new(), text);
+    let mut line = 1;
+    loop {
+        let trimmed =
+            rest.trim_start_matches(|character: char| character.is_whitespace() || ",\u{feff}".contains(character));
+        line += rest[..rest.len() - trimmed.len()].matches('\n').count();
+        let mut values = serde_json::Deserializer::from_str(trimmed).into_iter::<Value>();
+        let (place, mut length) = (format!("line {line}"), trimmed.find('\n').unwrap_or(trimmed.len()));
+        match values.next() {
+            None => return rows,
+            Some(_) if trimmed.starts_with('#') || trimmed.starts_with("//") => {}
+            Some(Ok(value)) => {
+                length = values.byte_offset();
+                let numbered = |(index, value)| entry(format!("entry {}", index + 1), value, JSON_EXAMPLE);
+                match value {
+                    Value::Array(entries) if rows.is_empty() => {
+                        rows.extend(entries.into_iter().enumerate().map(numbered))
+                    }
+                    value => rows.push(entry(place, value, JSON_EXAMPLE)),
+                }
+            }
+            Some(Err(error)) => {
+                let said = error.to_string();
+                let cause = format!("this is not JSON: {}", said.split(" at line").next().unwrap_or_default());
+                // What follows the start of a value that spans lines would only give more errors.
+                if trimmed[..length].trim().len() == 1 {
+                    let place = format!("line {}", line + error.line().saturating_sub(1));
+                    rows.push(Row { place, values: Err(Problem::usage(cause, JSON_EXAMPLE)) });
+                    return rows;
+                }
+                rows.push(Row { place, values: Err(Problem::usage(cause, JSON_EXAMPLE)) });
+            }
+        }
+        line += trimmed[..length].matches('\n').count();
+        rest = &trimmed[length..];
+    }
+}
+
+/// Entries are the tables of any array, or tables that bear their run's name. Other keys are defaults.
+fn from_toml(text: &str, fields: &Fields) -> Result<Vec<Row>> {
+    let unreadable = |error: toml::de::Error| {
+        let line = line_at(text, error.span().map_or(0, |span| span.start));
+        Problem::usage(format!("line {line}: {}", error.message().trim()), "Correct that line.")
+    };
+    let spans = DeTable::parse(text).map_err(unreadable)?.into_inner();
+    let document: Map<String, Value> = toml::from_str(text).map_err(unreadable)?;
+    let (mut entries, mut defaults) = (Vec::new(), Vec::new());
+    let is_entry =
+        |value: &Value| value.as_object().is_some_and(|table| table.keys().any(|key| fields.is_subject(key)));
+    let named = |name: &str, value: &Value| {
+        let mut value = value.clone();
+        value.as_object_mut().map(|table| table.entry("name").or_insert(name.into()));
+        value
+    };
+    for (key, spanned) in &spans {
+        let (key, value) = (key.get_ref().as_ref(), document.get(key.get_ref().as_ref()).unwrap_or(&Value::Null));
+        let is_list = |values: &[Value]| values.iter().any(Value::is_object) || fields.is_subject(key);
+        match (spanned.get_ref(), value) {
+            (DeValue::Array(places), Value::Array(values)) if is_list(values) => {
+                entries.extend(places.iter().map(|place| place.span().start).zip(values.iter().cloned()));
+            }
+            (_, Value::Object(table)) if matches!(key.to_lowercase().as_str(), "default" | "defaults") => {
+                defaults.extend(table.clone());
+            }
+            (_, Value::Object(_)) if is_entry(value) => entries.push((spanned.span().start, named(key, value))),
+            (DeValue::Table(places), Value::Object(tables)) if tables.values().all(Value::is_object) => {
+                let each = |(name, place): (&toml::Spanned<_>, &toml::Spanned<_>)| {
+                    let name: &std::borrow::Cow<'_, str> = name.get_ref();
+                    Some((place.span().start, named(name, tables.get(name.as_ref())?)))
+                };
+                entries.extend(places.iter().filter_map(each));
+            }
+            (_, Value::Object(_)) => entries.push((spanned.span().start, named(key, value))),
+            _ => defaults.push((key.to_owned(), value.clone())),
+        }
+    }
+    if entries.is_empty() && defaults.iter().any(|(key, _)| fields.is_subject(key)) {
+        entries.push((0, Value::Object(Map::new())));
+    }
+    for (key, _) in &defaults {
+        fields.find(key).map_err(|problem| problem.during("in the defaults"))?;
+    }
+    entries.sort_by_key(|(offset, _)| *offset);
+    let row = |(index, (offset, value))| {
+        let mut row = entry(format!("entry {} (line {})", index + 1, line_at(text, offset)), value, TOML_EXAMPLE);
+        if let Ok(values) = &mut row.values {
+            let is_unset = |(key, _): &&(String, Value)| values.iter().all(|(own, _)| !fields.are_same(own, key));
+            let unset: Vec<_> = defaults.iter().filter(is_unset).cloned().collect();
+            values.extend(unset);
+        }
+        row
+    };
+    Ok(entries.into_iter().enumerate().map(row).collect())
+}
