@@ -44,7 +44,11 @@ fn for_watch(argument: clap::Arg) -> clap::Arg {
             .help("Words of your own, put before every task")
             .help_heading(Resettable::Reset),
         id if NOT_FOR_WATCH.contains(&id) => {
-            argument.hide(true).value_parser(|_: &str| Err::<bool, _>("it is for `run` only"))
+            // A switch that is not given is parsed too, as "false".
+            let is_switch = !argument.get_action().takes_values();
+            let refuse =
+                move |text: &str| (is_switch && text == "false").then_some(false).ok_or("it is for `run` only");
+            argument.hide(true).value_parser(refuse)
         }
         _ => argument,
     }

@@ -111,6 +111,10 @@ impl Batch {
     async fn start(&mut self, session: &mut Session, waits: bool) -> Result<Vec<Run>> {
         let known = session.runs(false).await?;
         let (started, mut runs) = (Started::among(&known), Vec::new());
+        let due = self.entries.iter().filter(|entry| !started.has_all_of(entry)).count();
+        if waits && due > 0 {
+            output::note(&format!("Starting {}.", count(due, "task")));
+        }
         let mut meter = progress::Meter::default();
         // A name that is made from a task must not take one that a later entry gives.
         let mut entries: Vec<_> = self.entries.iter().collect();

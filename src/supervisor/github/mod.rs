@@ -62,7 +62,10 @@ pub async fn answer(hub: &Arc<Hub>, command: GithubCommand, environment: Environ
                 true => publish::preview(&access, run, wishes).await?,
                 false => {
                     let outcome = publish::publish(&access, run, wishes, publish::Consent::Given).await;
-                    poller::start(access);
+                    // Also after a failure, which may have come once the pull request was open.
+                    if !access.api.is_token_rejected() {
+                        poller::start(access);
+                    }
                     outcome?
                 }
             };

@@ -104,8 +104,9 @@ pub(super) async fn status(access: &Access) -> Result<Reply> {
     let Some(Watcher { order, repository, trouble, .. }) = all(&access.hub)?.remove(&access.project) else {
         return Ok(Reply::Watcher(None));
     };
+    let awaits_token = access.hub.github.pollers.awaits_token(&access.project);
     let (users, trouble) = match access.allowed().await {
-        Ok(allowed) => (allowed.0, trouble.or(access.require_token().err())),
+        Ok(allowed) => (allowed.0, trouble.or(access.require_token().err().filter(|_| awaits_token))),
         Err(problem) => (access.settings.allowed_users.clone(), Some(problem)),
     };
     Ok(Reply::Watcher(Some(Box::new(WatchStatus { order, repository, users, trouble }))))
