@@ -267,6 +267,13 @@ impl Run {
     }
 }
 
+impl super::Assignment {
+    /// The words that a run is named after.
+    pub fn subject(&self) -> &str {
+        self.issue.as_ref().map_or(&self.task, |issue| &issue.title)
+    }
+}
+
 impl IssueTask {
     /// What the assignment says already comes first, as the user's own instructions.
     pub fn assign_to(self, assignment: &mut super::Assignment) {

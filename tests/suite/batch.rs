@@ -115,7 +115,7 @@ fn every_way_of_writing_an_entry_gives_the_same_run() {
         json!(["Fix café, job-1", 1.5, ["true", "echo a"], 4])
     );
     let saved = "Tasks;;\r\n;;\r\n TASK ;Max Minutes;Checks;whole_home;Items;Verify;Notes;\r\n\r\n\
-                 Fix café, job-1;1,50;\"true\necho a\";WAHR;items.txt;true;later;\r\n;;;\r\n";
+                 Fix café, job-1;1,50;\"true\necho a\";WAHR;items.txt;true;later;\r\nTotal;1,50\r\n;;;\r\n";
     let utf16 = format!("\u{feff}{}", saved.replace(';', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
     let rest = "max_minutes = 1.5\ncheck = ['true', 'echo a']\nwhole-home = true\nitems = 'items.txt'\nverify = 'true'";
     let object = json!({"Task": "Fix café, job-1", "maxMinutes": "1.5", "checks": ["true", "echo a"], "agent": null,

@@ -131,7 +131,7 @@ fn word(field: &Arg, value: &Value) -> Result<Option<String>> {
             _ => Err(Problem::usage(format!("`{text}` is neither yes nor no"), "Write true or false.")),
         },
         _ if text == "-" => {
-            Err(Problem::usage("`-` stands for stdin, which an entry cannot read", "Write it out, or leave it empty."))
+            Err(Problem::usage("`-` is no value, and an entry cannot read stdin", "Write it out, or leave it empty."))
         }
         Some("N" | "USD") => {
             let takes_fractions = field.get_value_parser().type_id() == std::any::TypeId::of::<f64>();

@@ -97,7 +97,7 @@ fn rehearsal(session: &Session, entries: &[Entry], started: &Started<'_>) {
             entry.place.clone(),
             fate.to_owned(),
             one_line(&entry.assignment.task, 50),
-            one_line(&flags.join("  "), 200),
+            one_line(&flags.join(", "), 200),
         ]
     };
     match session.json {

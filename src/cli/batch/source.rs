@@ -33,7 +33,7 @@ pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
             "From a spreadsheet, save it as \"CSV UTF-8\".",
         )
     })?;
-    let text = text.trim_end_matches('\u{1a}');
+    let text = &unfenced(text.trim_end_matches('\u{1a}'));
     let rows = match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
         Some("toml") => from_toml(text, fields),
         Some("jsonl" | "ndjson" | "json") => Ok(from_json(text)),
@@ -45,6 +45,12 @@ pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
     let empty = || Problem::usage("it has no entries", "Give each a `task`; docs/batches.md has examples.");
     rows.and_then(|rows| if rows.is_empty() { Err(empty()) } else { Ok(rows) })
         .map_err(|problem| problem.during(&path.display().to_string()))
+}
+
+/// Without the Markdown fence of a list that was pasted from a chat. Lines keep their numbers.
+fn unfenced(text: &str) -> String {
+    let fenced = text.trim_end().strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    fenced.map_or_else(|| text.to_owned(), |(_, inside)| format!("\n{inside}"))
 }
 
 fn line_at(text: &str, offset: usize) -> usize {

@@ -8,6 +8,8 @@ use super::source::Row;
 use crate::problem::{Problem, Result};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
+/// What a last row that sums up the budgets begins with.
+const TOTALS: &[&str] = &["total", "totals", "grand total", "sum", "summe", "gesamt"];
 
 /// A record, with the number that a spreadsheet shows beside it and the text that it was read from.
 struct Line<'a> {
@@ -49,10 +51,14 @@ pub fn read(text: &str, fields: &Fields) -> Result<Vec<Row>> {
     for name in header.cells.iter().filter(|name| !name.trim().is_empty()) {
         fields.find(name).map_err(|problem| problem.during(&format!("row {}", header.number)))?;
     }
+    let last =
+        lines.iter().rfind(|line| line.cells.iter().any(|cell| !cell.trim().is_empty())).map_or(0, |line| line.number);
     let is_entry = |line: &&Line<'_>| {
         let mut filled = line.cells.iter().filter(|cell| !cell.trim().is_empty());
         let is_remark = line.text.starts_with("# ") && filled.clone().count() == 1;
-        line.number > header.number && filled.next().is_some() && line.cells != header.cells && !is_remark
+        let is_no_total = |first: &str| !TOTALS.contains(&first.trim().trim_end_matches(':').to_lowercase().as_str());
+        let has_content = filled.next().is_some_and(|first| line.number < last || is_no_total(first));
+        line.number > header.number && has_content && line.cells != header.cells && !is_remark
     };
     let row = |line: &Line<'_>| Row {
         place: format!("row {}", line.number),

@@ -56,7 +56,7 @@ pub(super) async fn publish(
         ));
     }
     let route = outgoing.route.clone();
-    let run = access.tell(id, PullRequestJob::Commit { shipment, message }).await?;
+    let run = access.tell(id, PullRequestJob::Commit { shipment: Box::new(shipment), message }).await?;
     let commit = run.github.shipment.ok_or_else(|| Problem::internal("the commit was not recorded"))?.commit;
     let Route { remote, branch, .. } = route.clone();
     access.with_git(move |remotes| remotes.push(&remote, &branch, &commit, tip.as_deref())).await?;

@@ -23,7 +23,7 @@ pub enum PullRequestJob {
     },
     /// Makes the shipment's commit, and records the shipment with it.
     Commit {
-        shipment: Shipment,
+        shipment: Box<Shipment>,
         message: String,
     },
     /// The shipment is on the branch of this pull request.
@@ -68,7 +68,7 @@ impl Runner {
                 let first = self.run().start.unwrap_or(now.checkpoint);
                 let _ = answer.send(self.in_workspace(move |space| space.draft(now, &picks(&paths), first)).await?);
             }
-            PullRequestJob::Commit { shipment, message } => self.commit_shipment(shipment, message).await?,
+            PullRequestJob::Commit { shipment, message } => self.commit_shipment(*shipment, message).await?,
             PullRequestJob::Arrived(pull_request) => self.note_arrival(pull_request).await,
             PullRequestJob::Changed(pull_request) => {
                 let verb = match pull_request.state {

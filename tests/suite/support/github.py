@@ -77,11 +77,14 @@ def of(items, number):
 
 
 def create_pull(title, body, head, base, draft):
+    label, head = head if ":" in head else f"acme:{head}", head.split(":")[-1]
     exists = any(pull["head"]["ref"] == head and pull["state"] == "open" for pull in pulls.values())
     if exists or not tip(head) or not tip(base):
         error = {"resource": "PullRequest", "code": "custom", "message": "A pull request already exists, or a branch does not."}
         return 422, {"message": "Validation Failed", "errors": [error], "documentation_url": shapes.WEB}
-    return 201, current(add_pull("me", title, body, head, base, draft))
+    pull = current(add_pull("me", title, body, head, base, draft))
+    pull["head"]["label"] = label
+    return 201, pull
 
 
 def route(method, path, query, body):
