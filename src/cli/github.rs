@@ -99,7 +99,8 @@ pub async fn publish(session: &mut Session, name: &str, wishes: PullRequestWishe
     let asks = !is_confirmed && std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
     let show = if asks || session.json { output::note } else { output::line };
     show(&preview.lines().join("\n"));
-    if asks && !preview.commits.is_empty() && !is_agreed() {
+    let is_up_to_date = preview.commits.is_empty() && preview.pull_request.is_some();
+    if asks && !is_up_to_date && !is_agreed() {
         return Err(Problem::new("nothing was pushed", "Answer y, or pass --yes, to go ahead."));
     }
     let sent = outgoing(session, name, PullRequestWishes { previewed: Some(preview.files), ..wishes }, false).await?;
