@@ -4,6 +4,7 @@
 mod acp;
 mod cli;
 mod config;
+mod forge;
 mod goal;
 mod journal;
 mod lines;

@@ -27,6 +27,10 @@ pub struct Arguments {
 pub enum Command {
     /// Start a run and print its name
     Run(RunArguments),
+    /// Start a run for each entry of a TOML, JSON Lines or CSV file
+    Batch(super::batch::BatchArguments),
+    /// Start a run whenever an allowed user mentions a trigger word on GitHub
+    Watch(super::github::WatchArguments),
     /// List this project's runs
     List {
         /// Every project's runs
@@ -111,7 +115,7 @@ pub enum Command {
         #[arg(long, value_name = "TEXT", conflicts_with = "dry_run")]
         note: Option<String>,
     },
-    /// Merge a run's changes into your checkout, or commit them to a new branch
+    /// Merge a run's changes into your checkout, commit them to a new branch, or open a pull request
     Accept(AcceptArguments),
     /// Revert a run's changes in its workspace, and tell the agent with its next message
     Reject(Selection),
@@ -160,10 +164,14 @@ pub enum Command {
     Mcp { socket: PathBuf, token: String },
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct RunArguments {
     /// What the agent should do; `-` reads it from stdin
-    pub task: String,
+    #[arg(required_unless_present = "issue")]
+    pub task: Option<String>,
+    /// Take the task from a GitHub issue or pull request: its address, owner/name#7, or just its number
+    #[arg(long, value_name = "URL")]
+    pub issue: Option<String>,
     /// A preset (claude, codex, gemini, opencode, qwen, openhands) or an agent from config.toml
     #[arg(long)]
     pub agent: Option<String>,

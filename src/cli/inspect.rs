@@ -23,7 +23,7 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
             let cells = [
                 run.name().to_owned(),
                 run.assignment.agent.clone(),
-                run.state().to_string(),
+                super::github::state(run),
                 run.progress().label().unwrap_or_default(),
                 changes.unwrap_or_default(),
                 one_line(run.now(), 70),
@@ -65,6 +65,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("Workspace", &run.assignment.workspace.display().to_string());
     field("Sandbox", run.confinement.label());
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
+    super::github::fields(&run).iter().for_each(|(label, value)| field(label, value));
     run.progress().label().inspect(|label| field("Progress", label));
     for row in run.goal_rows().iter().filter(|row| row.section == crate::run::Section::Checks) {
         field("Check", &format!("{} ({})", row.text, row.reason.as_deref().unwrap_or(row.state.name())));

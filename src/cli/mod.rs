@@ -1,9 +1,11 @@
 //! The command line: arguments and printing. It also launches the dashboard and the supervisor.
 
 mod arguments;
+mod batch;
 mod bridge;
 mod decide;
 mod follow;
+mod github;
 mod goal;
 mod inspect;
 mod json;
@@ -64,6 +66,7 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
         (Some(Command::Licences), _) => output::raw(two_face::acknowledgement::listing().to_md().as_bytes()),
         (Some(Command::Shutdown), _) => session::shut_down(&folders()?, json).await?,
         (Some(Command::Run(arguments)), _) => return start::run(&folders()?, arguments, json).await,
+        (Some(Command::Batch(arguments)), _) => return batch::run(&folders()?, arguments, json).await,
         (Some(command), _) => return use_session(&mut Session::open(&folders()?, json).await?, command).await,
     }
     Ok(ExitCode::SUCCESS)
@@ -98,7 +101,9 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Fork(arguments) => review::fork(session, arguments).await?,
         Command::Compare { run } => inspect::compare(session, &run).await?,
         Command::Gc { dry_run } => upkeep::collect(session, dry_run).await?,
+        Command::Watch(arguments) => github::watch(session, arguments).await?,
         Command::Run(_)
+        | Command::Batch(_)
         | Command::Licences
         | Command::Explain { .. }
         | Command::Shutdown

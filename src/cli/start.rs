@@ -11,9 +11,10 @@ use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Reply, expect_reply};
 use crate::run::{Assignment, Budget, Goal};
 
-pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> Result<ExitCode> {
-    let mut assignment = Assignment {
-        task: if arguments.task == "-" { read_task()? } else { arguments.task },
+/// What the flags say, for `batch` and `watch` too. The project and the issue are left to the caller.
+pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
+    Ok(Assignment {
+        task: if arguments.task.as_deref() == Some("-") { read_task()? } else { arguments.task.unwrap_or_default() },
         name: arguments.name.unwrap_or_default(),
         agent: arguments.agent.unwrap_or_default(),
         approve: arguments.approve,
@@ -24,12 +25,21 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
         sandbox: arguments.sandbox,
         whole_home: arguments.whole_home,
         ..Assignment::default()
-    };
-    assignment.check()?;
+    })
+}
+
+pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> Result<ExitCode> {
+    let mut assignment = assignment(arguments.clone())?;
+    if arguments.issue.is_none() {
+        assignment.check()?;
+    }
     Settings::load(folders)?;
     let mut session = Session::open(folders, as_json).await?;
     assignment.project = session.project().await?;
     policy::warn_if_untrusted(&mut session).await?;
+    if let Some(address) = &arguments.issue {
+        super::github::take_issue(&mut session, address, &mut assignment).await?;
+    }
     let runs = match (arguments.attempts, Box::new(assignment)) {
         (Some(attempts), assignment) => {
             expect_reply!(session.client.call(Command::Attempt { assignment, attempts }).await?, Reply::Runs { runs, .. } => runs)?

@@ -22,6 +22,7 @@ pub struct Settings {
     pub checkpoints: Limits,
     pub max_running: NonZeroUsize,
     pub goals: GoalSettings,
+    pub github: super::GithubSettings,
     pub rules: Rules,
     pub sandbox: SandboxSettings,
     /// Run by `sh -c`, with the event as JSON on stdin.
@@ -38,6 +39,7 @@ const KEYS: &[&str] = &[
     "check_timeout_seconds",
     "max_running",
     "goals",
+    "github",
     "rules",
     "sandbox",
     "agents",
@@ -91,6 +93,7 @@ impl Default for Settings {
             checkpoints: Limits::default(),
             max_running: NonZeroUsize::MIN.saturating_add(7),
             goals: GoalSettings::default(),
+            github: super::GithubSettings::default(),
             rules: Rules::default(),
             sandbox: SandboxSettings::default(),
             notify_command: None,

@@ -22,7 +22,7 @@ const GIT_LOCATIONS: &[&str] = &[
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 ];
-const WITHHELD: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "OLDPWD"];
+pub const WITHHELD: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "OLDPWD"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(pub BTreeMap<String, String>);

@@ -6,7 +6,7 @@ mod kept;
 pub mod sandbox;
 pub mod table;
 
-pub use environment::Environment;
+pub use environment::{Environment, WITHHELD};
 pub use kept::{Kept, Launcher, describe_exit, end_leftovers};
 
 /// Milliseconds since the Unix epoch.

@@ -55,6 +55,12 @@ pub enum Command {
         assignment: Box<Assignment>,
         attempts: usize,
     },
+    /// Fails where `Start` or `Attempt` would, or if the agent is not installed. Starts nothing.
+    Rehearse {
+        assignment: Box<Assignment>,
+        attempts: Option<usize>,
+    },
+    Github(super::GithubCommand),
     List {
         project: Option<PathBuf>,
     },
@@ -196,6 +202,11 @@ pub enum Reply {
     Project(PathBuf),
     Agents(Vec<AgentOffer>),
     Run(Box<Run>),
+    /// To a `Start` whose origin has this run already.
+    AlreadyStarted(Box<Run>),
+    Issue(Box<crate::run::IssueTask>),
+    Outgoing(Box<crate::run::Outgoing>),
+    Watcher(Option<Box<crate::run::WatchStatus>>),
     Runs {
         runs: Vec<Run>,
         sequence: Sequence,
@@ -259,6 +270,7 @@ impl Command {
                 | Self::ApproveAlways { .. }
                 | Self::Trust { .. }
                 | Self::Attempt { .. }
+                | Self::Github(_)
                 | Self::Fork { .. }
                 | Self::Collect { .. }
                 | Self::Start(_)

@@ -2,11 +2,13 @@
 
 mod client;
 mod frames;
+mod github;
 mod local;
 mod messages;
 
 pub use client::Client;
 pub(crate) use client::expect_reply;
 pub use frames::{FrameReader, write_frame};
+pub use github::GithubCommand;
 pub use local::{connect, connect_or_start};
 pub use messages::*;

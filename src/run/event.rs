@@ -82,6 +82,9 @@ pub enum Event {
     Seen(StepNumber),
     /// The workspace was deleted to free space, or made again from the newest checkpoint.
     Shelved(bool),
+    /// It was paused by a shutdown rather than by the user.
+    ShutDown,
+    Github(Box<super::GithubEvent>),
 }
 
 impl Event {
@@ -116,11 +119,16 @@ pub struct Assignment {
     pub fork: Option<Fork>,
     /// The name that the attempts at one task share.
     pub attempts: Option<String>,
+    pub issue: Option<super::Issue>,
+    pub origin: Option<super::Origin>,
 }
 
 impl Assignment {
     /// The task's first line as the subject, and the whole task below it if that leaves something out.
     pub fn commit_message(&self) -> String {
+        if let Some(issue) = &self.issue {
+            return format!("{}\n\nFor {}.", issue.title, issue.thread);
+        }
         let task = self.task.trim();
         let subject = crate::text::one_line(task.lines().next().unwrap_or_default(), 72);
         if subject == task { subject } else { format!("{subject}\n\n{task}") }

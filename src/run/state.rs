@@ -89,6 +89,9 @@ pub struct Run {
     pub caveats: Vec<String>,
     pub seen: StepNumber,
     pub is_shelved: bool,
+    /// Whether it is paused because of a shutdown.
+    pub is_shut_down: bool,
+    pub github: super::GithubTies,
     /// The newest step at which the goal was met.
     pub last_passed: Option<StepNumber>,
     /// Milliseconds at work up to `updated`. Waiting for the user does not count.
@@ -112,6 +115,7 @@ impl Run {
                 (self.phase, self.since) = (*state, at);
                 self.problem = problem.clone();
                 self.activity = None;
+                self.is_shut_down = false;
             }
             Event::Activity(activity) => self.activity = activity.clone(),
             Event::Connected(conversation) => self.conversation = conversation.clone(),
@@ -158,6 +162,8 @@ impl Run {
             Event::Verifying(clean) => self.verifying = *clean,
             Event::Seen(step) => self.seen = self.seen.max(*step),
             Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
+            Event::ShutDown => self.is_shut_down = true,
+            Event::Github(event) => self.github.apply(event),
         }
     }
 

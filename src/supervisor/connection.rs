@@ -152,6 +152,15 @@ impl Connection {
                 self.watch = Some(Watch { project, runs: runs.iter().map(|run| run.id).collect(), sent: sequence });
                 return Ok(Some(if after.is_some() { Reply::Done } else { Reply::Runs { runs, sequence } }));
             }
+            Command::Locate { folder } => {
+                let git = crate::workspace::Git::new(&environment);
+                let project = blocking(move || git.find_project(&folder)).await?;
+                // Every client begins with this, so it is where a project's polling gets a token again.
+                if hub.github.pollers.awaits_token(&project) && self.refuse_agents().await.is_ok() {
+                    tokio::spawn(super::github::resume(hub, project.clone(), environment));
+                }
+                return Ok(Some(Reply::Project(project)));
+            }
             Command::Steps { run, first, last } => {
                 let until = self.watch.as_ref().map(|watch| watch.sent);
                 return Ok(Some(Reply::Records(hub.journal.steps(run, first..=last, until).await?)));

@@ -25,7 +25,8 @@ pub struct Hub {
     pub busy: watch::Sender<usize>,
     pub told_to_exit: Notify,
     /// Held while a new run's name is chosen and recorded.
-    pub naming: tokio::sync::Mutex<()>,
+    pub naming: tokio::sync::Mutex<super::origins::Origins>,
+    pub github: super::github::Github,
     /// Read by a run while it may hold objects that the journal does not name yet; written by a sweep.
     pub sweeping: Arc<tokio::sync::RwLock<()>>,
     last_run: AtomicU64,
@@ -64,6 +65,7 @@ impl Hub {
             busy: watch::Sender::new(0),
             told_to_exit: Notify::new(),
             naming: tokio::sync::Mutex::default(),
+            github: super::github::Github::default(),
             sweeping: Arc::default(),
             last_run: last_run.0.into(),
             last_request: last_request.0.into(),

@@ -2,8 +2,10 @@
 
 mod collect;
 mod connection;
+mod github;
 mod hub;
 mod names;
+mod origins;
 mod queries;
 mod runner;
 mod slots;
@@ -41,6 +43,7 @@ pub async fn serve(folders: Folders) -> Result<()> {
     crate::process::end_leftovers(&folders.process_records());
     let hub = Hub::new(folders.clone(), journal).await?;
     hub.recover().await?;
+    github::recover(&hub).await?;
 
     let socket = folders.socket()?;
     let _ = fs::remove_file(&socket);

@@ -20,14 +20,15 @@ const STEPS_TRACED: usize = 1000;
 
 pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -> Result<Reply> {
     match command {
-        Command::Locate { folder } => {
-            blocking(move || Git::new(&environment).find_project(&folder)).await.map(Reply::Project)
-        }
         Command::Agents { project } => agents(&hub, &project, &environment).await.map(Reply::Agents),
         Command::Start(assignment) => {
             start::start(&hub, Assignment { fork: None, ..*assignment }, Opening::default(), environment).await
         }
         Command::Attempt { assignment, attempts } => start::attempt(&hub, *assignment, attempts, environment).await,
+        Command::Rehearse { assignment, attempts } => {
+            start::rehearse(&hub, *assignment, attempts, &environment).await.map(|()| Reply::Done)
+        }
+        Command::Github(command) => super::github::answer(&hub, command, environment).await,
         Command::List { project } => {
             let (runs, sequence) = hub.journal.runs(project.as_deref()).await?;
             Ok(Reply::Runs { runs, sequence })

@@ -16,23 +16,18 @@ use crate::workspace::{Git, measure, unknown_revision};
 
 const MOST_ATTEMPTS: usize = 20;
 
-/// Replies once the checkout has been copied, so that later edits to it are not in the run.
-pub async fn start(
-    hub: &Arc<Hub>,
-    mut assignment: Assignment,
-    opening: Opening,
-    environment: Environment,
-) -> Result<Reply> {
+/// Checks an assignment, and fills in all that it leaves out but its name and workspace.
+async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environment) -> Result<Assignment> {
     assignment.check()?;
     let settings = Settings::load(&hub.folders)?;
     if assignment.agent.is_empty() {
         assignment.agent = match settings.default_agent.clone() {
             Some(agent) => agent,
-            None => first_installed(hub, &assignment, &environment).await?,
+            None => first_installed(hub, &assignment, environment).await?,
         };
     }
     Profile::find(&assignment.agent, &settings)?;
-    let (git, wanted) = (Git::new(&environment), assignment.clone());
+    let (git, wanted) = (Git::new(environment), assignment.clone());
     let home = environment.get("HOME").and_then(|home| std::fs::canonicalize(home).ok());
     assignment.project = blocking(move || {
         let project = git.find_project(&wanted.project)?;
@@ -55,12 +50,37 @@ pub async fn start(
         assignment.goal = assignment.goal.or(defaults.goal).validated()?;
     }
     assignment.sandbox |= settings.sandbox.enabled;
+    Ok(assignment)
+}
 
-    let naming = hub.naming.lock().await;
+pub async fn rehearse(
+    hub: &Hub,
+    assignment: Assignment,
+    attempts: Option<usize>,
+    environment: &Environment,
+) -> Result<()> {
+    attempts.map(check_attempts).transpose()?;
+    let assignment = complete(hub, assignment, environment).await?;
+    Profile::find(&assignment.agent, &Settings::load(&hub.folders)?)?.locate(environment, &assignment.project)?;
+    names::choose(&assignment.name, assignment.subject(), &[]).map(drop)
+}
+
+/// Replies once the checkout has been copied, so that later edits to it are not in the run.
+pub async fn start(
+    hub: &Arc<Hub>,
+    assignment: Assignment,
+    opening: Opening,
+    environment: Environment,
+) -> Result<Reply> {
+    let mut assignment = complete(hub, assignment, &environment).await?;
+    let mut naming = hub.naming.lock().await;
+    if let Some(run) = naming.started(&hub.journal, &assignment).await? {
+        return Ok(Reply::AlreadyStarted(Box::new(run)));
+    }
     let taken: Vec<_> = hub.journal.names(&assignment.project).await?.into_iter().map(|(name, _)| name).collect();
     assignment.name = match &assignment.fork {
         Some(fork) if assignment.name.is_empty() => names::numbered(&format!("{}-fork", fork.name), &taken),
-        _ => names::choose(&assignment.name, &assignment.task, &taken)?,
+        _ => names::choose(&assignment.name, assignment.subject(), &taken)?,
     };
     // A folder that the journal does not know may be somebody's only copy of their work.
     let mut run = Run::new(hub.new_run_id());
@@ -73,9 +93,20 @@ pub async fn start(
     let created = (now(), Event::Created(Box::new(assignment)));
     run.apply(created.0, &created.1);
     hub.journal.append(&run, &[created], Durability::Synced).await?;
+    naming.note(&run);
     let begun = hub.submit(run.id, Job::Begin(opening), Some(environment));
     drop(naming);
     begun.await
+}
+
+fn check_attempts(attempts: usize) -> Result<()> {
+    if !(1..=MOST_ATTEMPTS).contains(&attempts) {
+        return Err(Problem::usage(
+            format!("{attempts} attempts cannot be started"),
+            format!("Ask for 1 to {MOST_ATTEMPTS}."),
+        ));
+    }
+    Ok(())
 }
 
 /// Starts NAME-1, NAME-2 and so on.
@@ -85,29 +116,29 @@ pub async fn attempt(
     attempts: usize,
     environment: Environment,
 ) -> Result<Reply> {
-    if !(1..=MOST_ATTEMPTS).contains(&attempts) {
-        return Err(Problem::usage(
-            format!("{attempts} attempts cannot be started"),
-            format!("Ask for 1 to {MOST_ATTEMPTS}."),
-        ));
-    }
+    check_attempts(attempts)?;
     // A stem is taken if any run is numbered after it.
     let names = hub.journal.names(&assignment.project).await?;
     let stems = names
         .iter()
         .filter_map(|(name, _)| name.rsplit_once('-'))
         .filter(|(_, number)| number.parse::<usize>().is_ok());
-    let stem =
-        names::choose(&assignment.name, &assignment.task, &stems.map(|(stem, _)| stem.to_owned()).collect::<Vec<_>>())?;
+    let stems: Vec<_> = stems.map(|(stem, _)| stem.to_owned()).collect();
+    let begun = hub.naming.lock().await.started(&hub.journal, &assignment).await?;
+    let stem = match begun.and_then(|run| run.assignment.attempts) {
+        Some(stem) => stem,
+        None => names::choose(&assignment.name, assignment.subject(), &stems)?,
+    };
     let mut runs = Vec::new();
     for number in 1..=attempts {
         let assignment = Assignment {
             name: format!("{stem}-{number}"),
             attempts: Some(stem.clone()),
             fork: None,
+            origin: assignment.origin.as_ref().map(|origin| origin.of_attempt(number)),
             ..assignment.clone()
         };
-        runs.push(expect_reply!(start(hub, assignment, Opening::default(), environment.clone()).await?, Reply::Run(run) => *run)?);
+        runs.push(expect_reply!(start(hub, assignment, Opening::default(), environment.clone()).await?, Reply::Run(run) | Reply::AlreadyStarted(run) => *run)?);
     }
     Ok(Reply::Runs { runs, sequence: *hub.journal.newest().borrow() })
 }
@@ -130,7 +161,7 @@ pub async fn plan_fork(
     let note = history_note(&run, step, &Feed::of(records.iter().map(|record| &record.event)));
     let events = seed_ledger(&hub.journal, &run, step).await?.into_iter().chain(note).collect();
     let fork = Fork { run: run.id, name: run.name().to_owned(), step, checkpoint };
-    Ok((Assignment { fork: Some(fork), from: None, ..run.assignment }, events))
+    Ok((Assignment { fork: Some(fork), from: None, origin: None, ..run.assignment }, events))
 }
 
 async fn first_installed(hub: &Hub, assignment: &Assignment, environment: &Environment) -> Result<String> {

@@ -18,6 +18,7 @@ mod merge;
 mod patch;
 #[cfg(test)]
 mod properties;
+mod remote;
 mod repository;
 mod restore;
 mod review;
@@ -32,7 +33,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use branch::BranchRequest;
+pub use branch::{BranchRequest, Draft};
 pub use cleanup::{disk_use, sweep};
 pub use collisions::find_collisions;
 pub use create::{measure, unknown_revision};
@@ -42,6 +43,7 @@ pub use git::Git;
 pub use history::{History, Span};
 pub use locate::Locator;
 pub use merge::Conflict;
+pub use remote::Remotes;
 pub use store::Store;
 
 use crate::config::Limits;

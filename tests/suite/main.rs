@@ -2,9 +2,12 @@
 
 mod accept;
 mod bad_input;
+mod batch;
 mod checkpoints;
 mod cleanup;
 mod dashboard;
+mod github;
+mod github_watcher;
 mod goals;
 mod goals_items;
 mod goals_verifiers;

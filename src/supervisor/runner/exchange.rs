@@ -48,9 +48,9 @@ impl Runner {
         Ok(Outcome { summary, changes, conflicts: Vec::new() })
     }
 
-    pub(super) async fn accept(&mut self, picks: Vec<Pick>, destination: Destination, force: bool) -> Result<Outcome> {
+    pub(super) async fn require_acceptable(&mut self, force: bool) -> Result<()> {
         self.require_stopped().await?;
-        let (run, now, chosen) = (self.run().name().to_owned(), self.head()?, picks.clone());
+        let run = self.run().name();
         if !force && !self.run().is_goal_met() {
             let cause = format!("{run} has not met its goal: {}", self.run().progress().label().unwrap_or_default());
             return Err(Problem::new(
@@ -58,6 +58,12 @@ impl Runner {
                 format!("`foredeck resume {run}` lets it be verified or carry on; --force accepts it as it is."),
             ));
         }
+        Ok(())
+    }
+
+    pub(super) async fn accept(&mut self, picks: Vec<Pick>, destination: Destination, force: bool) -> Result<Outcome> {
+        self.require_acceptable(force).await?;
+        let (run, now, chosen) = (self.run().name().to_owned(), self.head()?, picks.clone());
         let (place, effects, is_whole) = match destination {
             Destination::Checkout => {
                 let remedy = format!(

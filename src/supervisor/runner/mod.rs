@@ -16,6 +16,7 @@ mod orders;
 mod oversight;
 mod prompts;
 mod protection;
+mod pull_request;
 mod questions;
 mod recorder;
 mod rollback;
@@ -44,6 +45,7 @@ use actions::ActionStep;
 use agent::Link;
 use approvals::Asker;
 pub use ledger::seed_ledger;
+pub use pull_request::{Feedback, FeedbackKind, PullRequestJob};
 use recorder::Recorder;
 pub use rollback::history_note;
 use verify::Verification;
@@ -79,6 +81,7 @@ pub enum Job {
         dry_run: bool,
     },
     Order(Order),
+    PullRequest(Box<PullRequestJob>),
     Decide(RequestId, Decision),
     Tool {
         token: String,
@@ -268,13 +271,18 @@ impl Runner {
         if is_active != self.occupation.is_some() {
             self.occupation = is_active.then(|| self.hub.occupy());
             self.last_busy = Instant::now();
+            // Flushed first, since the poller reads the journal.
+            if !is_active && self.run().has_business_on_github() && self.flush_if_due(true).await.is_ok() {
+                self.hub.github.pollers.nudge(&self.run().assignment.project);
+            }
         }
         !is_active && self.link.is_none() && !self.recorder.has_pending() && self.last_busy.elapsed() >= REST
     }
 
     fn idle_deadline(&self) -> Option<Instant> {
-        let patience =
-            if self.link.is_some() { Duration::from_secs(self.settings.idle_seconds.min(1 << 30)) } else { REST };
+        // Nobody is about to reply to a batch's runs, and there may be hundreds.
+        let seconds = if self.run().assignment.origin.is_some() { 0 } else { self.settings.idle_seconds };
+        let patience = if self.link.is_some() { Duration::from_secs(seconds.min(1 << 30)) } else { REST };
         (self.occupation.is_none() && !self.run().phase.is_active()).then(|| self.last_busy + patience)
     }
 
@@ -328,6 +336,7 @@ impl Runner {
             Job::ApproveAlways { request, rules, scope } => {
                 self.approve_always(request, rules, scope).await.map(Reply::Allowed)
             }
+            Job::PullRequest(job) => self.serve_pull_request(*job).await.map(|()| Reply::Done),
             Job::Wake => Ok(Reply::Done),
             Job::Look => self.look().await,
             Job::Recover => self.recover().await.map(|()| Reply::Done),

@@ -142,6 +142,7 @@ impl Runner {
         if was_active {
             self.halt().await;
             self.enter(State::Paused, None);
+            self.recorder.record(Event::ShutDown);
         }
         self.end_agent().await;
         if was_active { self.save().await } else { Ok(()) }

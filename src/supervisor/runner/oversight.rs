@@ -151,7 +151,7 @@ impl Runner {
     }
 
     /// Stops the run with its work saved, until the user has looked.
-    async fn raise_alert(&mut self, summary: String, remedy: &str) -> Result<()> {
+    pub(super) async fn raise_alert(&mut self, summary: String, remedy: &str) -> Result<()> {
         self.halt().await;
         self.enter(State::Paused, None);
         self.oversight.unasked.clear();

@@ -1,5 +1,6 @@
 //! A scratch project, home and supervisor for each test. Nothing of the machine's is used but git, sh and python3.
 
+pub mod github;
 pub mod terminal;
 
 use std::collections::BTreeMap;
