@@ -6,6 +6,7 @@ mod builtin;
 mod cli;
 mod config;
 mod demo;
+mod forge;
 mod goal;
 mod journal;
 mod lines;

@@ -44,7 +44,7 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
             let cells = [
                 run.name().to_owned(),
                 run.assignment.agent.clone(),
-                run.state().to_string(),
+                super::github::state(run),
                 run.progress().label().unwrap_or_default(),
                 changes.unwrap_or_default(),
                 match lag_of(run).filter(|_| run.state() == State::Ready) {
@@ -98,6 +98,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
         field("Sandbox", run.confinement.label());
     }
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
+    super::github::fields(&run).iter().for_each(|(label, value)| field(label, value));
     run.progress().label().inspect(|label| field("Progress", label));
     for row in run.goal_rows().iter().filter(|row| row.section == crate::run::Section::Checks) {
         field("Check", &format!("{} ({})", row.text, row.reason.as_deref().unwrap_or(row.state.name())));

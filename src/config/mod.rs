@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod claude_code;
 mod file;
 mod folders;
+mod github;
 mod goals;
 mod model;
 mod project;
@@ -12,6 +13,7 @@ mod settings;
 
 pub use file::{TomlFile, suggestion};
 pub use folders::Folders;
+pub use github::GithubSettings;
 pub use goals::{ControllerMode, GoalSettings};
 pub use model::{McpServerSettings, ModelSettings, Price, Provider, Service};
 pub use project::{PROJECT_FILE, Payer, ProjectSettings};

@@ -26,6 +26,7 @@ pub struct Settings {
     pub checkpoints: Limits,
     pub max_running: NonZeroUsize,
     pub goals: GoalSettings,
+    pub github: super::GithubSettings,
     pub rules: Rules,
     pub sandbox: SandboxSettings,
     /// Names of skills that are never added to a prompt.
@@ -44,6 +45,7 @@ const KEYS: &[&str] = &[
     "check_timeout_seconds",
     "max_running",
     "goals",
+    "github",
     "rules",
     "sandbox",
     "agents",
@@ -104,6 +106,7 @@ impl Default for Settings {
             checkpoints: Limits::default(),
             max_running: NonZeroUsize::MIN.saturating_add(7),
             goals: GoalSettings::default(),
+            github: super::GithubSettings::default(),
             rules: Rules::default(),
             sandbox: SandboxSettings::default(),
             disabled_skills: Vec::new(),

@@ -22,9 +22,9 @@ const GIT_LOCATIONS: &[&str] = &[
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 ];
-const WITHHELD: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "OLDPWD"];
 /// Set to an absolute path, these would have workspaces build into one place, and test each other's code.
 const SHARED_OUTPUT: &[&str] = &["CARGO_TARGET_DIR", "CARGO_BUILD_TARGET_DIR", "UV_PROJECT_ENVIRONMENT"];
+pub const WITHHELD: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "OLDPWD"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(pub BTreeMap<String, String>);

@@ -7,7 +7,7 @@ pub mod sandbox;
 mod script;
 pub mod table;
 
-pub use environment::Environment;
+pub use environment::{Environment, WITHHELD};
 pub use kept::{Kept, Launcher, describe_exit, end_leftovers};
 pub use script::{Script, ScriptEvent};
 

@@ -91,6 +91,9 @@ pub enum Event {
     /// A skill has gone into the agent's prompt.
     Taught(String),
     Import(Box<super::ImportEvent>),
+    /// It was paused by a shutdown rather than by the user.
+    ShutDown,
+    Github(Box<super::GithubEvent>),
 }
 
 impl Event {
@@ -128,11 +131,16 @@ pub struct Assignment {
     pub attempts: Option<String>,
     /// Changes are refused until the user has approved a plan.
     pub plan_first: bool,
+    pub issue: Option<super::Issue>,
+    pub ticket: Option<super::Ticket>,
 }
 
 impl Assignment {
     /// The task's first line as the subject, and the whole task below it if that leaves something out.
     pub fn commit_message(&self) -> String {
+        if let Some(issue) = &self.issue {
+            return format!("{}\n\nFor {}.", issue.title, issue.thread);
+        }
         let task = self.task.trim();
         let subject = crate::text::one_line(task.lines().next().unwrap_or_default(), 72);
         if subject == task { subject } else { format!("{subject}\n\n{task}") }

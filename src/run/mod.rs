@@ -5,6 +5,7 @@ mod budget;
 mod change;
 mod event;
 mod feed;
+mod github;
 mod goal;
 mod history;
 mod ids;
@@ -17,6 +18,7 @@ mod review;
 mod state;
 mod step;
 mod surroundings;
+mod ticket;
 mod verdict;
 
 pub use action::*;
@@ -24,6 +26,7 @@ pub use budget::*;
 pub use change::*;
 pub use event::*;
 pub use feed::*;
+pub use github::*;
 pub use goal::*;
 pub use history::*;
 pub use ids::*;
@@ -36,6 +39,7 @@ pub use review::*;
 pub use state::*;
 pub use step::*;
 pub use surroundings::*;
+pub use ticket::*;
 pub use verdict::*;
 
 /// Lets serde leave out fields that hold nothing, which keeps the journal small.

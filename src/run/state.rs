@@ -92,6 +92,9 @@ pub struct Run {
     pub is_shelved: bool,
     /// Present if the run was imported.
     pub origin: Option<super::Origin>,
+    /// Whether it is paused because of a shutdown.
+    pub is_shut_down: bool,
+    pub github: super::GithubTies,
     /// The newest step at which the goal was met.
     pub last_passed: Option<StepNumber>,
     /// Milliseconds at work up to `updated`. Waiting for the user does not count.
@@ -124,6 +127,7 @@ impl Run {
                 (self.phase, self.since) = (*state, at);
                 self.problem = problem.clone();
                 (self.activity, self.throttle) = (None, None);
+                self.is_shut_down = false;
             }
             Event::Activity(activity) => self.activity = activity.clone(),
             Event::Connected(conversation) => self.conversation = conversation.clone(),
@@ -176,6 +180,8 @@ impl Run {
             Event::PlanApproved => self.is_planning = false,
             Event::Taught(skill) => self.skills.extend([skill.clone()]),
             Event::Import(import) => self.apply_import(import),
+            Event::ShutDown => self.is_shut_down = true,
+            Event::Github(event) => self.github.apply(event),
         }
     }
 

@@ -3,6 +3,7 @@
 mod collect;
 mod connection;
 mod export;
+mod github;
 mod history;
 mod hub;
 mod import;
@@ -13,6 +14,7 @@ mod queries;
 mod runner;
 mod slots;
 mod start;
+mod tickets;
 mod workflows;
 
 use std::fs::{self, File, TryLockError};
@@ -47,6 +49,7 @@ pub async fn serve(folders: Folders) -> Result<()> {
     crate::process::end_leftovers(&folders.process_records());
     let hub = Hub::new(folders.clone(), journal).await?;
     hub.recover().await?;
+    github::recover(&hub).await?;
 
     let socket = folders.socket()?;
     let _ = fs::remove_file(&socket);

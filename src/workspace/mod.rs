@@ -20,6 +20,7 @@ mod merge;
 mod patch;
 #[cfg(test)]
 mod properties;
+mod remote;
 mod repository;
 mod restore;
 mod review;
@@ -34,7 +35,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub use branch::BranchRequest;
+pub use branch::{BranchRequest, Draft};
 pub use cleanup::{disk_use, sweep};
 pub use collisions::find_collisions;
 pub use create::{measure, unknown_revision};
@@ -45,6 +46,7 @@ pub use history::{History, Span};
 pub use lag::LagFinder;
 pub use locate::Locator;
 pub use merge::Conflict;
+pub use remote::Remotes;
 pub use store::Store;
 
 use crate::config::Limits;

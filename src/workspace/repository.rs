@@ -119,7 +119,7 @@ fn copy_settings(git: &Git, source: &Path, config: &Path, forbidden: &[PathBuf])
         if !applies || !CARRIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) {
             continue;
         }
-        let mut value = value.to_owned();
+        let mut value = without_login(value);
         if (key.ends_with(".url") || key.ends_with(".pushurl"))
             && let Ok(local) = source.join(value.trim_start_matches("file://")).canonicalize()
         {
@@ -131,6 +131,13 @@ fn copy_settings(git: &Git, source: &Path, config: &Path, forbidden: &[PathBuf])
         text.push_str(&setting_text(key, &value));
     }
     fs::write(config, text).at("write", config)
+}
+
+/// A remote's address may hold a token, which is not the agent's to see.
+fn without_login(value: &str) -> String {
+    let address = value.split_once("://").filter(|(scheme, _)| scheme.starts_with("http"));
+    let login = address.and_then(|(scheme, rest)| Some((scheme, rest, rest.split('/').next()?.rfind('@')?)));
+    login.map_or(value.to_owned(), |(scheme, rest, at)| format!("{scheme}://{}", &rest[at + 1..]))
 }
 
 fn setting_text(key: &str, value: &str) -> String {

@@ -122,3 +122,14 @@ fn a_first_run_points_to_the_proposal_and_init_saves_it_with_claude_codes_rules(
         assert_eq!(world.json(&["explain", command])["verdict"], verdict);
     }
 }
+
+#[test]
+fn a_token_in_a_remotes_address_does_not_reach_the_workspace() {
+    let world = World::new();
+    world.shell("git remote add origin https://me:token@example.com/shop@2.git");
+    world.finish("run", json!([]));
+    assert_eq!(
+        world.shell_in(&world.workspace("run"), "git remote get-url origin"),
+        "https://example.com/shop@2.git\n"
+    );
+}

@@ -59,7 +59,9 @@ impl Runner {
             .is_some_and(|rest| run.conversation.commands.iter().any(|it| rest.starts_with(&it.name)));
         let skills =
             if words.is_empty() || is_command { Vec::new() } else { self.skills_for(&words, is_new_conversation) };
-        (skills, Message { images: self.attach_images(&words), ..Message::default() })
+        // Anybody can write an issue, and must not have the user's files sent along.
+        let named = if self.run().assignment.issue.is_some() && is_new_conversation { "" } else { &words };
+        (skills, Message { images: self.attach_images(named), ..Message::default() })
     }
 
     /// What a new or resumed conversation must know of the goal. It is worked out now rather than

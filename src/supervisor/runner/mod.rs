@@ -23,6 +23,7 @@ mod preparation;
 mod preview;
 mod prompts;
 mod protection;
+mod pull_request;
 mod questions;
 mod recorder;
 mod rollback;
@@ -52,6 +53,7 @@ use actions::ActionStep;
 use agent::Link;
 use approvals::Asker;
 pub use ledger::seed_ledger;
+pub use pull_request::{Feedback, FeedbackKind, PullRequestJob};
 use recorder::Recorder;
 pub use rollback::history_note;
 use verify::Verification;
@@ -89,6 +91,7 @@ pub enum Job {
     Order(Order),
     /// Syncs, verifies and accepts. Replies when the run has landed or is held.
     Land,
+    PullRequest(Box<PullRequestJob>),
     Decide(RequestId, Decision),
     Tool {
         token: String,
@@ -264,7 +267,7 @@ impl Runner {
 
     /// Waits for one thing to happen and deals with it. Says whether the task may end.
     async fn take_turn(&mut self, inputs: &mut mpsc::UnboundedReceiver<Input>) -> bool {
-        let wake = self.next_deadline();
+        let (wake, was_active) = (self.next_deadline(), self.run().phase.is_active());
         let agent_event = OptionFuture::from(self.link.as_mut().map(|link| link.agent.events.recv()));
         let verified = OptionFuture::from(self.verification.as_mut().map(Verification::finished));
         let prepared = OptionFuture::from(self.preparing.as_mut().map(|preparing| preparing.chore.script.next()));
@@ -311,6 +314,10 @@ impl Runner {
             self.hub.release_slot(self.run().id, self.settings.max_running.get());
         }
         let is_busy = is_active || self.preview.is_some();
+        // Flushed first, since the poller reads the journal.
+        if was_active && !is_active && self.run().has_business_on_github() && self.flush_if_due(true).await.is_ok() {
+            self.hub.github.pollers.nudge(&self.run().assignment.project);
+        }
         if is_busy != self.occupation.is_some() {
             self.occupation = is_busy.then(|| self.hub.occupy());
             self.last_busy = Instant::now();
@@ -319,8 +326,9 @@ impl Runner {
     }
 
     fn idle_deadline(&self) -> Option<Instant> {
-        let patience =
-            if self.link.is_some() { Duration::from_secs(self.settings.idle_seconds.min(1 << 30)) } else { REST };
+        // Nobody is about to reply to a batch's runs, and there may be hundreds.
+        let seconds = if self.run().assignment.ticket.is_some() { 0 } else { self.settings.idle_seconds };
+        let patience = if self.link.is_some() { Duration::from_secs(seconds.min(1 << 30)) } else { REST };
         (self.occupation.is_none() && !self.run().phase.is_active()).then(|| self.last_busy + patience)
     }
 
@@ -380,6 +388,7 @@ impl Runner {
                 self.approve_always(request, rules, scope).await.map(Reply::Allowed)
             }
             Job::Wake | Job::Import(_) => Ok(Reply::Done),
+            Job::PullRequest(job) => self.serve_pull_request(*job).await.map(|()| Reply::Done),
             Job::Look => self.look().await,
             Job::Recover => self.recover().await.map(|()| Reply::Done),
             Job::Stop => self.stop().await.map(|()| Reply::Done),

@@ -161,6 +161,7 @@ impl Runner {
         if was_active {
             self.halt().await;
             self.enter(State::Paused, None);
+            self.recorder.record(Event::ShutDown);
         }
         self.end_agent().await;
         self.stop_preview().await;
