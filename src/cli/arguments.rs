@@ -221,8 +221,14 @@ pub enum Command {
     },
     /// Print the notices of the bundled syntax definitions
     Licences,
-    #[command(hide = true)]
-    Supervisor,
+    /// The supervisor's protocol on stdio, for another machine or a script
+    Relay,
+    /// Run the supervisor, which otherwise starts by itself
+    Supervisor {
+        /// Stay attached and never exit for being idle, as systemd or a container needs
+        #[arg(long)]
+        foreground: bool,
+    },
     #[command(hide = true)]
     Keeper {
         #[arg(long)]
@@ -257,6 +263,9 @@ pub struct RunArguments {
     /// One of the models that the agent offers
     #[arg(long)]
     pub model: Option<String>,
+    /// Run it on this machine from [hosts] in config.toml
+    #[arg(long, value_name = "NAME")]
+    pub host: Option<String>,
     /// Refuse changes until you have approved the agent's plan
     #[arg(long)]
     pub plan: bool,

@@ -43,7 +43,7 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
             let project = all.then(|| run.assignment.project.display().to_string());
             let cells = [
                 run.name().to_owned(),
-                run.assignment.agent.clone(),
+                run.agent_label(),
                 super::github::state(run),
                 run.progress().label().unwrap_or_default(),
                 changes.unwrap_or_default(),
@@ -87,6 +87,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("Name", run.name());
     field("State", &run.state().to_string());
     field("Agent", &format!("{}{model}", run.assignment.agent));
+    run.assignment.host.iter().for_each(|host| field("Host", run.outage().unwrap_or(host)));
     field("Task", &run.assignment.task);
     if let Some(origin) = &run.origin {
         let following = if origin.following { ", being followed" } else { "" };

@@ -35,6 +35,8 @@ pub fn run(run: &Run) -> Value {
         "created": run.created,
         "credential": run.conversation.credential,
         "limit": run.throttle,
+        "host": assignment.host,
+        "link": run.mirror.as_ref().map(|mirror| if mirror.outage.is_some() { "down" } else { "up" }),
         "planning": run.is_planning,
         "preview": run.preview,
         "ports": [run.id.ports().start(), run.id.ports().end()],

@@ -18,6 +18,7 @@ mod land;
 mod output;
 mod policy;
 mod project;
+mod relay;
 mod review;
 mod session;
 mod skills;
@@ -38,7 +39,7 @@ use session::Session;
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let mut builder = match arguments.command {
-        Some(Command::Supervisor) => tokio::runtime::Builder::new_multi_thread(),
+        Some(Command::Supervisor { .. }) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
     let outcome = builder.enable_all().build().map_err(Problem::internal).and_then(|runtime| {
@@ -71,7 +72,8 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
         (Some(Command::Agent { sessions, demo }), _) => {
             crate::builtin::serve(Folders::locate()?, sessions, demo.then_some(crate::demo::reply)).await?
         }
-        (Some(Command::Supervisor), _) => crate::supervisor::serve(folders()?).await?,
+        (Some(Command::Supervisor { foreground }), _) => crate::supervisor::serve(folders()?, foreground).await?,
+        (Some(Command::Relay), _) => relay::relay(&folders()?).await?,
         (Some(Command::Explain { command, approve }), _) => {
             policy::explain(&Folders::locate()?, command, approve, json)?
         }
@@ -138,7 +140,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         | Command::Skills
         | Command::Explain { .. }
         | Command::Shutdown
-        | Command::Supervisor
+        | Command::Supervisor { .. }
+        | Command::Relay
         | Command::Keeper { .. }
         | Command::Mcp { .. } => {}
     }

@@ -25,6 +25,7 @@ pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
         from: arguments.from,
         budget: Budget { steps: arguments.max_steps, minutes: arguments.max_minutes, cost: arguments.max_cost },
         plan_first: arguments.plan,
+        host: arguments.host,
         sandbox: arguments.sandbox,
         whole_home: arguments.whole_home,
         ..Assignment::default()

@@ -51,6 +51,24 @@ impl Folders {
         self.config.join("projects").join(format!("{name:.40}-{}", short_hash(project)))
     }
 
+    /// Copies of the projects of other machines, whose runs this one hosts.
+    pub fn guests(&self) -> PathBuf {
+        self.state.join("guests")
+    }
+
+    /// Tells this state from one at the same path on another machine.
+    pub fn identity(&self) -> Result<String> {
+        let path = self.state.join("identity");
+        if let Some(identity) = fs::read_to_string(&path).ok().filter(|identity| !identity.is_empty()) {
+            return Ok(identity);
+        }
+        let identity = crate::process::random_id()?.to_string();
+        fs::write(&path, &identity)
+            .and_then(|()| fs::File::open(&path)?.sync_all())
+            .at("write", &path)
+            .map(|()| identity)
+    }
+
     /// Agents that Foredeck has installed, one folder each.
     pub fn adapters(&self) -> PathBuf {
         self.state.join("adapters")

@@ -146,6 +146,11 @@ impl ProjectSettings {
         })
     }
 
+    /// For a host's copy of a project: the decisions of the user who sent it.
+    pub fn take_over(folders: &Folders, project: &Path, rules: Rules, trusted: Option<&str>) -> Result<()> {
+        decide(folders, project, |decisions| (decisions.rules, decisions.trusted) = (rules, trusted.map(hash)))
+    }
+
     pub fn choose_payer(folders: &Folders, project: &Path, agent: &str, payer: Payer) -> Result<()> {
         decide(folders, project, |decisions| decisions.payers.extend([(agent.to_owned(), payer)]))
     }

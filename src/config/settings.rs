@@ -23,6 +23,7 @@ pub struct Settings {
     /// From a language or a file extension to the command that checks the built-in agent's edits.
     pub linters: BTreeMap<String, String>,
     pub mcp_servers: BTreeMap<String, McpServerSettings>,
+    pub hosts: BTreeMap<String, HostSettings>,
     pub checkpoints: Limits,
     pub max_running: NonZeroUsize,
     pub goals: GoalSettings,
@@ -49,6 +50,7 @@ const KEYS: &[&str] = &[
     "rules",
     "sandbox",
     "agents",
+    "hosts",
     "model",
     "linters",
     "mcp_servers",
@@ -56,6 +58,13 @@ const KEYS: &[&str] = &[
     "notify_command",
     "disabled_skills",
 ];
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HostSettings {
+    /// Gives `foredeck relay` on the other machine.
+    pub command: Vec<String>,
+}
 
 /// Defines an agent, or overrides the given fields of a preset.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -100,6 +109,7 @@ impl Default for Settings {
             idle_seconds: 300,
             check_timeout_seconds: 900,
             agents: BTreeMap::new(),
+            hosts: BTreeMap::new(),
             model: ModelSettings::default(),
             linters: BTreeMap::new(),
             mcp_servers: BTreeMap::new(),

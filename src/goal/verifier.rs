@@ -12,8 +12,7 @@ use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{sleep, timeout};
 
 use crate::problem::{Problem, Result};
-use crate::process::{Kept, Launcher};
-use crate::run::ObjectId;
+use crate::process::{Kept, Launcher, random_id};
 use crate::text::{one_line, printable};
 
 /// Shared by all runs. A verifier takes one part in `parallel`, so a changed setting holds at once.
@@ -184,13 +183,11 @@ struct Shell {
 
 impl Shell {
     fn start(launcher: &Launcher, command: &str, has_items: bool) -> Result<Self> {
-        let mut secret = [0; 32];
-        getrandom::fill(&mut secret).map_err(Problem::internal)?;
         let arguments = ["-c", LOOP, command, if has_items { "items" } else { "" }];
         let mut process = launcher.spawn(Path::new("/bin/sh"), &arguments, Stdio::piped())?;
         let pipes = process.child.stdin.take().zip(process.child.stdout.take());
         let (input, output) = pipes.ok_or_else(|| Problem::internal("a verifier has no pipes"))?;
-        Ok(Self { process, input, output, ending: ObjectId(secret).to_string() })
+        Ok(Self { process, input, output, ending: random_id()?.to_string() })
     }
 
     /// Gives the exit code, or nothing if the shell died.

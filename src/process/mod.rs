@@ -25,6 +25,12 @@ pub fn clock_time(milliseconds: u64) -> String {
     then.strftime(if then.date() == today { "%H:%M" } else { "%a %-d %b %H:%M" }).to_string()
 }
 
+/// 32 bytes that nobody can guess.
+pub fn random_id() -> crate::problem::Result<crate::run::ObjectId> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map(|()| crate::run::ObjectId(bytes)).map_err(crate::problem::Problem::internal)
+}
+
 /// Runs work that blocks, such as a scan or a git command, away from the async threads.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> crate::problem::Result<T> + Send + 'static,

@@ -41,9 +41,17 @@ pub enum Command {
     /// Comes first. Runs that this client starts or resumes get its environment.
     Hello {
         version: u32,
+        #[serde(default)]
         environment: Environment,
     },
     Shutdown,
+    Ping,
+    /// Carries out the command unless one with this key has been lately, and gives the same reply either way.
+    Once {
+        key: crate::run::ObjectId,
+        command: Box<Command>,
+    },
+    Guest(super::GuestCommand),
     /// The project that holds a folder.
     Locate {
         folder: PathBuf,
@@ -286,6 +294,12 @@ pub enum Reply {
     },
     Files(Vec<String>),
     Collisions(Vec<Collision>),
+    Guest {
+        guest: PathBuf,
+        commit: Option<String>,
+    },
+    Objects(Vec<crate::run::ObjectId>),
+    Contents(Vec<String>),
     Lags(Vec<Lag>),
     Passages(Vec<Passage>),
     Proposal(Proposal),
@@ -358,6 +372,7 @@ impl Command {
                 | Self::ApproveAlways { .. }
                 | Self::Trust { .. }
                 | Self::Land { .. }
+                | Self::Guest(_)
                 | Self::SettleProposal { .. }
                 | Self::Install { .. }
                 | Self::ApproveWorkflow { .. }

@@ -3,6 +3,7 @@
 mod client;
 mod frames;
 mod github;
+mod guest;
 mod local;
 mod messages;
 
@@ -10,5 +11,6 @@ pub use client::Client;
 pub(crate) use client::expect_reply;
 pub use frames::{FrameReader, write_frame};
 pub use github::GithubCommand;
+pub use guest::GuestCommand;
 pub use local::{connect, connect_or_start};
 pub use messages::*;

@@ -91,6 +91,7 @@ pub enum Event {
     /// A skill has gone into the agent's prompt.
     Taught(String),
     Import(Box<super::ImportEvent>),
+    Mirrored(Box<super::Mirror>),
     /// It was paused by a shutdown rather than by the user.
     ShutDown,
     Github(Box<super::GithubEvent>),
@@ -131,6 +132,8 @@ pub struct Assignment {
     pub attempts: Option<String>,
     /// Changes are refused until the user has approved a plan.
     pub plan_first: bool,
+    /// The other machine that it runs on.
+    pub host: Option<String>,
     pub issue: Option<super::Issue>,
     pub ticket: Option<super::Ticket>,
 }

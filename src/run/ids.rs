@@ -29,6 +29,10 @@ impl fmt::Display for RequestId {
 }
 
 impl RequestId {
+    pub fn closed(self) -> Problem {
+        Problem::new(format!("{self} was already decided or withdrawn"), "`foredeck inbox` lists the open requests.")
+    }
+
     pub fn unknown(text: impl fmt::Display) -> Problem {
         Problem::new(format!("there is no request {text}"), "`foredeck inbox` lists the open ones.")
     }

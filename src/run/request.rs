@@ -10,6 +10,9 @@ pub struct Request {
     pub step: StepNumber,
     pub at: Timestamp,
     pub summary: String,
+    /// Its id on the host, for a run that is on one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_host: Option<RequestId>,
     #[serde(flatten)]
     pub detail: RequestDetail,
 }

@@ -105,6 +105,8 @@ pub struct Run {
     pub preview: Option<String>,
     pub throttle: Option<Throttle>,
     pub is_planning: bool,
+    /// Present if the run is on a host.
+    pub mirror: Option<super::Mirror>,
     pub skills: BTreeSet<String>,
     /// The agent's newest message, unless the user has spoken since.
     pub last_words: Option<StepNumber>,
@@ -177,6 +179,7 @@ impl Run {
             Event::Prepared(preparation) => self.preparation = *preparation,
             Event::Previewed(address) => self.preview.clone_from(address),
             Event::Throttled(throttle) => self.throttle = Some(throttle.clone()),
+            Event::Mirrored(mirror) => self.mirror = Some((**mirror).clone()),
             Event::PlanApproved => self.is_planning = false,
             Event::Taught(skill) => self.skills.extend([skill.clone()]),
             Event::Import(import) => self.apply_import(import),
@@ -211,6 +214,16 @@ impl Run {
 
     pub fn name(&self) -> &str {
         &self.assignment.name
+    }
+
+    /// "codex", or "codex@big" on a host.
+    pub fn agent_label(&self) -> String {
+        [Some(&self.assignment.agent), self.assignment.host.as_ref()]
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect::<Vec<_>>()
+            .join("@")
     }
 
     pub fn state(&self) -> State {
@@ -254,11 +267,21 @@ impl Run {
         self.last_words.filter(|_| only_talked && matches!(self.state(), State::Ready | State::Accepted))
     }
 
+    /// Why its host cannot be reached, while it cannot.
+    pub fn outage(&self) -> Option<&String> {
+        self.mirror.as_ref()?.outage.as_ref()
+    }
+
     /// The one line that says where the run stands.
     pub fn now(&self) -> &str {
         let request = self.requests.first().map(|request| &request.summary);
         let problem = self.problem.as_ref().map(|problem| &problem.cause);
-        request.or(problem).or(self.activity.as_ref()).or(self.running.values().next_back()).unwrap_or(&self.latest)
+        self.outage()
+            .or(request)
+            .or(problem)
+            .or(self.activity.as_ref())
+            .or(self.running.values().next_back())
+            .unwrap_or(&self.latest)
     }
 
     /// Whether a step's work is absent from the current files. Rolling back to a step that was

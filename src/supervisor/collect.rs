@@ -17,7 +17,7 @@ pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment:
     for run in
         hub.journal.runs(Some(project)).await?.0.iter().filter(|run| run.phase != State::Discarded && !run.is_shelved)
     {
-        if run.origin.is_some() {
+        if run.origin.is_some() || run.mirror.is_some() {
             continue;
         }
         let folder = hub.folders.run(run.id.0);
@@ -33,6 +33,7 @@ pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment:
     let _alone = hub.sweeping.write().await;
     let (mut checkpoints, mut receipts) = (Vec::new(), Vec::new());
     for run in hub.journal.runs(Some(project)).await?.0.into_iter().filter(|run| run.phase != State::Discarded) {
+        let own_workspace = hub.own_workspace(&run);
         checkpoints.extend(hub.journal.checkpoints(run.id).await?);
         checkpoints.extend(run.assignment.fork.map(|fork| fork.checkpoint));
         receipts.extend(run.undone);
@@ -41,7 +42,7 @@ pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment:
             Acceptance::Branch { .. } => None,
         }));
         // An accept that could not be taken back yet still needs what it overwrote.
-        let marker = std::fs::read_to_string(crate::workspace::accept_marker(&run.assignment.workspace));
+        let marker = std::fs::read_to_string(crate::workspace::accept_marker(&own_workspace));
         receipts.extend(marker.ok().and_then(|receipt| receipt.parse::<crate::run::ObjectId>().ok()));
     }
     let (store, folder) = (hub.store(project), hub.folders.store(project));

@@ -11,8 +11,9 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::mpsc;
 
 use super::hub::{Hub, Occupation};
-use super::queries;
+use super::once::Claim;
 use super::runner::Job;
+use super::{hosts, queries};
 use crate::problem::{Problem, Result};
 use crate::process::table::Table;
 use crate::process::{Environment, blocking};
@@ -52,7 +53,7 @@ pub async fn serve(hub: Arc<Hub>, stream: UnixStream, _occupation: Occupation) {
         let outcome = tokio::select! {
             line = reader.next() => match line {
                 Some(line) => connection.receive(&line).await,
-                None => return,
+                None => break,
             },
             Some(frame) = finished.recv() => connection.reply_after_records(&frame).await,
             true = behind, if sent.is_some() => connection.send_records().await,
@@ -61,6 +62,11 @@ pub async fn serve(hub: Arc<Hub>, stream: UnixStream, _occupation: Occupation) {
             return;
         }
     }
+    // A script may close its end as soon as it has asked.
+    connection.replies = mpsc::unbounded_channel().0;
+    while let Some(frame) = finished.recv().await
+        && connection.write(&frame).await.is_ok()
+    {}
 }
 
 impl Connection {
@@ -141,11 +147,27 @@ impl Connection {
             .environment
             .clone()
             .ok_or_else(|| Problem::usage("the first command must be hello", "Send it first."))?;
+        let (claim, command) = match command {
+            Command::Once { key, command } => match self.hub.replies.claim(key) {
+                Ok(claim) => (Some(claim), *command),
+                Err(repeat) => {
+                    self.reply_later(id, None, repeat.reply());
+                    return Ok(None);
+                }
+            },
+            command => (None, command),
+        };
         if command.decides_or_steers() {
             self.refuse_agents().await?;
         }
         let hub = Arc::clone(&self.hub);
+        // Not for the MCP bridge, whose environment is an agent's.
+        if matches!(command, Command::Locate { .. } | Command::List { .. } | Command::Decide { .. }) {
+            hub.hosts.resume(&hub, &environment).await;
+        }
         match command {
+            Command::Ping => return Ok(Some(Reply::Done)),
+            Command::Guest(command) => self.reply_later(id, claim, hosts::answer(hub, command, environment)),
             Command::Watch { project, after } => {
                 let (runs, newest) = hub.journal.runs(project.as_deref()).await?;
                 let sequence = after.unwrap_or(newest).min(newest);
@@ -171,21 +193,23 @@ impl Connection {
                     .run_of_request(request)
                     .await?
                     .ok_or_else(|| crate::run::RequestId::unknown(request))?;
-                self.reply_later(id, hub.submit(run, Job::Decide(request, decision), Some(environment)));
+                self.reply_later(id, claim, hub.submit(run, Job::Decide(request, decision), Some(environment)));
             }
             Command::Steer { run, order } => {
-                self.reply_later(id, hub.submit(run, Job::Order(order), Some(environment)))
+                self.reply_later(id, claim, hub.submit(run, Job::Order(order), Some(environment)))
             }
-            command => self.reply_later(id, queries::answer(hub, command, environment)),
+            command => self.reply_later(id, claim, queries::answer(hub, command, environment)),
         }
         Ok(None)
     }
 
     /// The work goes on even if the client leaves.
-    fn reply_later(&self, id: u64, work: impl Future<Output = Result<Reply>> + Send + 'static) {
+    fn reply_later(&self, id: u64, claim: Option<Claim>, work: impl Future<Output = Result<Reply>> + Send + 'static) {
         let (replies, occupation) = (self.replies.clone(), self.hub.occupy());
         tokio::spawn(async move {
-            let _ = replies.send(Frame::Reply { id, result: work.await });
+            let result = work.await;
+            claim.into_iter().for_each(|claim| claim.keep(&result));
+            let _ = replies.send(Frame::Reply { id, result });
             drop(occupation);
         });
     }

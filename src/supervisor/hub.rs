@@ -27,6 +27,9 @@ pub struct Hub {
     /// Held while a new run's name is chosen and recorded.
     pub naming: tokio::sync::Mutex<super::tickets::Tickets>,
     pub github: super::github::Github,
+    pub hosts: super::hosts::Hosts,
+    pub replies: super::once::Replies,
+    pub identity: String,
     /// Read by a run while it may hold objects that the journal does not name yet; written by a sweep.
     pub sweeping: Arc<tokio::sync::RwLock<()>>,
     last_run: AtomicU64,
@@ -67,6 +70,9 @@ impl Hub {
     pub async fn new(folders: Folders, journal: Journal) -> Result<Arc<Self>> {
         let (last_run, last_request) = journal.highest_ids().await?;
         Ok(Arc::new(Self {
+            identity: folders.identity()?,
+            hosts: <_>::default(),
+            replies: <_>::default(),
             folders,
             journal,
             executable: std::env::current_exe().map_err(Problem::internal)?,
@@ -88,8 +94,22 @@ impl Hub {
         Occupation(self.busy.clone())
     }
 
-    pub fn new_run_id(&self) -> RunId {
-        RunId(self.last_run.fetch_add(1, Ordering::Relaxed) + 1)
+    /// A folder that the journal does not know may be somebody's only copy of their work, so its id is skipped.
+    pub fn unused_run_id(&self) -> RunId {
+        loop {
+            let id = self.last_run.fetch_add(1, Ordering::Relaxed) + 1;
+            if !self.folders.run(id).exists() {
+                return RunId(id);
+            }
+        }
+    }
+
+    /// Where its workspace is on this machine. For a run on a host, nothing is there.
+    pub fn own_workspace(&self, run: &Run) -> PathBuf {
+        match run.assignment.host {
+            Some(_) => self.folders.run(run.id.0).join("workspace/absent"),
+            None => run.assignment.workspace.clone(),
+        }
     }
 
     pub fn new_request_id(&self) -> RequestId {

@@ -136,7 +136,7 @@ impl Import {
         let assignment =
             Assignment { project: self.project.clone(), name: names::numbered(&stem, &taken), ..Assignment::default() };
         let opening = [Event::Created(Box::new(assignment)), Event::Entered { state: State::Imported, problem: None }];
-        let mut run = Run::new(self.hub.new_run_id());
+        let mut run = Run::new(self.hub.unused_run_id());
         append(&self.hub, &mut run, opening.into_iter().chain(update.events).collect()).await?;
         self.runs.push(run.id);
         Ok(())

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use super::hub::Hub;
 use super::runner::Job;
 use crate::config::Settings;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
-use crate::protocol::Reply;
-use crate::run::{Fate, Lag, Passage, RunId, State, landing_order};
+use crate::protocol::{Order, Reply};
+use crate::run::{Destination, Fate, Lag, Passage, Run, RunId, State, landing_order};
 use crate::workspace::{Git, find_collisions};
 
 pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> Result<Vec<Lag>> {
@@ -17,13 +17,38 @@ pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> R
     runs.retain(|run| {
         !matches!(run.phase, State::Accepted | State::Discarded)
             && run.head.is_some()
-            && run.assignment.workspace.is_dir()
+            && (run.mirror.is_some() || run.assignment.workspace.is_dir())
     });
     let (shared, git) = (hub.project(project), Git::new(environment));
     let _storing = Arc::clone(&hub.sweeping).read_owned().await;
     let mut finder = Arc::clone(&shared.lag_finder).lock_owned().await;
     let limits = Settings::load(&hub.folders).unwrap_or_default().checkpoints;
     blocking(move || finder.find(&shared.store, &git, limits, &hub.folders.state, &runs)).await
+}
+
+/// On a host, a run that fails its checks goes back to its agent, and the queue waits for that.
+async fn land_one(hub: &Arc<Hub>, id: RunId, environment: &Environment) -> Result<Reply> {
+    let (submit, run) = (|job| hub.submit(id, job, Some(environment.clone())), hub.run(id).await?);
+    if run.mirror.is_none() {
+        return submit(Job::Land).await;
+    }
+    let not_ready =
+        |run: &Run| Problem::new(format!("it is {}: {}", run.state(), run.now()), "Land it when it is ready.");
+    if run.state() != State::Ready {
+        return Err(not_ready(&run));
+    }
+    submit(Job::Order(Order::Sync)).await?;
+    let mut news = hub.journal.newest();
+    loop {
+        match hub.run(id).await? {
+            run if run.state() == State::Ready => break,
+            run if run.state().is_active() && run.outage().is_none() => {
+                news.changed().await.map_err(Problem::internal)?
+            }
+            run => return Err(not_ready(&run)),
+        }
+    }
+    submit(Job::Order(Order::Accept { picks: Vec::new(), destination: Destination::Checkout, force: false })).await
 }
 
 pub async fn land(
@@ -55,7 +80,7 @@ pub async fn land(
         let (fate, summary) = match passages.iter().find(|passage| passage.fate == Fate::Held) {
             _ if dry_run => (Fate::Untried, "Would be synced, verified and accepted".to_owned()),
             Some(held) => (Fate::Untried, format!("Not tried, because {} was held", held.name)),
-            None => match hub.submit(id, Job::Land, Some(environment.clone())).await {
+            None => match land_one(hub, id, environment).await {
                 Ok(Reply::Outcome(outcome)) => (Fate::Landed, outcome.summary),
                 Ok(_) => (Fate::Landed, "It had been accepted already".to_owned()),
                 Err(problem) => (Fate::Held, problem.to_string()),

@@ -5,11 +5,14 @@ mod connection;
 mod export;
 mod github;
 mod history;
+mod hosts;
 mod hub;
 mod import;
 mod imported;
 mod landing;
 mod names;
+mod notification;
+mod once;
 mod queries;
 mod runner;
 mod slots;
@@ -33,18 +36,27 @@ use hub::Hub;
 /// How long it stays with no client and no run at work.
 const LINGER: Duration = Duration::from_secs(30);
 
-/// Returns at once if another supervisor holds the lock.
-pub async fn serve(folders: Folders) -> Result<()> {
-    // Leaves the terminal's session, so that neither its hang-up nor Ctrl-C reaches us.
-    let _ = rustix::process::setsid();
+/// Returns at once if another supervisor holds the lock. One in the `foreground` never leaves for being idle.
+pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
+    if !foreground {
+        // Leaves the terminal's session, so that neither its hang-up nor Ctrl-C reaches us.
+        let _ = rustix::process::setsid();
+    }
     let mut lock = File::options().create(true).append(true).open(folders.lock()).at("create", &folders.lock())?;
     match lock.try_lock() {
+        Err(TryLockError::WouldBlock) if foreground => {
+            return Err(Problem::new(
+                "a supervisor is already running",
+                "Stop it with `foredeck shutdown`, then try again.",
+            ));
+        }
         Err(TryLockError::WouldBlock) => return Ok(()),
         locked => locked.at("lock", &folders.lock())?,
     }
     // For people and scripts that need to find this process. A full disk is no reason not to start.
     let _ = lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id()));
     let mut terminated = signal(SignalKind::terminate()).map_err(Problem::internal)?;
+    let mut interrupted = signal(SignalKind::interrupt()).map_err(Problem::internal)?;
     let journal = Journal::open(&folders.journal())?;
     crate::process::end_leftovers(&folders.process_records());
     let hub = Hub::new(folders.clone(), journal).await?;
@@ -56,7 +68,7 @@ pub async fn serve(folders: Folders) -> Result<()> {
     let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
     let mut busy = hub.busy.subscribe();
     loop {
-        let is_idle = *busy.borrow_and_update() == 0;
+        let is_idle = *busy.borrow_and_update() == 0 && !foreground;
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((stream, _)) => drop(tokio::spawn(connection::serve(Arc::clone(&hub), stream, hub.occupy()))),
@@ -67,6 +79,7 @@ pub async fn serve(folders: Folders) -> Result<()> {
             () = tokio::time::sleep(LINGER), if is_idle => break,
             () = hub.told_to_exit.notified() => break,
             _ = terminated.recv() => break,
+            _ = interrupted.recv() => break,
         }
     }
     drop(listener);

@@ -20,6 +20,9 @@ use crate::workspace::{Git, History, Span, find_collisions};
 const STEPS_TRACED: usize = 1000;
 
 pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -> Result<Reply> {
+    if let Some(reply) = super::hosts::forward(&hub, &command, &environment).await? {
+        return Ok(reply);
+    }
     match command {
         Command::Agents { project } => agents(&hub, &project, &environment).await.map(Reply::Agents),
         Command::Start(assignment) => {
@@ -49,7 +52,7 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
         }
         Command::Collisions { project } => {
             let mut runs = hub.journal.runs(Some(&project)).await?.0;
-            runs.retain(|run| run.origin.is_none());
+            runs.retain(|run| run.origin.is_none() && run.mirror.is_none());
             runs.retain(|run| !matches!(run.phase, State::Accepted | State::Discarded) && run.unaccepted().files > 0);
             blocking(move || Ok(Reply::Collisions(find_collisions(&hub.store(&project), &project, &runs)))).await
         }

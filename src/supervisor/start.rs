@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::hub::Hub;
 use super::runner::{Job, Opening, history_note, seed_ledger};
-use super::{names, queries};
+use super::{hosts, names, queries};
 use crate::acp::Profile;
 use crate::config::{ProjectSettings, Settings};
 use crate::journal::Durability;
@@ -20,13 +20,12 @@ const MOST_ATTEMPTS: usize = 20;
 async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environment) -> Result<Assignment> {
     assignment.check()?;
     let settings = Settings::load(&hub.folders)?;
-    if assignment.agent.is_empty() {
-        assignment.agent = match settings.default_agent.clone() {
-            Some(agent) => agent,
-            None => first_installed(hub, &assignment, environment).await?,
-        };
+    match (&assignment.host, &settings.default_agent) {
+        (Some(host), _) => drop(hosts::command_of(hub, host)?),
+        _ if !assignment.agent.is_empty() => drop(Profile::find(&assignment.agent, &settings)?),
+        (None, Some(agent)) => assignment.agent = Profile::find(agent, &settings)?.name,
+        (None, None) => assignment.agent = first_installed(hub, &assignment, environment).await?,
     }
-    Profile::find(&assignment.agent, &settings)?;
     let (git, wanted) = (Git::new(environment), assignment.clone());
     let home = environment.get("HOME").and_then(|home| std::fs::canonicalize(home).ok());
     assignment.project = blocking(move || {
@@ -61,12 +60,14 @@ pub async fn rehearse(
 ) -> Result<()> {
     attempts.map(check_attempts).transpose()?;
     let assignment = complete(hub, assignment, environment).await?;
-    Profile::find(&assignment.agent, &Settings::load(&hub.folders)?)?.locate(
-        environment,
-        &assignment.project,
-        &hub.executable,
-        &hub.folders.adapters(),
-    )?;
+    if assignment.host.is_none() {
+        Profile::find(&assignment.agent, &Settings::load(&hub.folders)?)?.locate(
+            environment,
+            &assignment.project,
+            &hub.executable,
+            &hub.folders.adapters(),
+        )?;
+    }
     names::choose(&assignment.name, assignment.subject(), &[]).map(drop)
 }
 
@@ -78,6 +79,9 @@ pub async fn start(
     environment: Environment,
 ) -> Result<Reply> {
     let mut assignment = complete(hub, assignment, &environment).await?;
+    if let Some(host) = assignment.host.clone() {
+        return hosts::start(hub, &host, assignment, &environment).await;
+    }
     let mut naming = hub.naming.lock().await;
     if let Some(run) = naming.started(&hub.journal, &assignment).await? {
         return Ok(Reply::AlreadyStarted(Box::new(run)));
@@ -87,11 +91,7 @@ pub async fn start(
         Some(fork) if assignment.name.is_empty() => names::numbered(&format!("{}-fork", fork.name), &taken),
         _ => names::choose(&assignment.name, assignment.subject(), &taken)?,
     };
-    // A folder that the journal does not know may be somebody's only copy of their work.
-    let mut run = Run::new(hub.new_run_id());
-    while hub.folders.run(run.id.0).exists() {
-        run.id = hub.new_run_id();
-    }
+    let mut run = Run::new(hub.unused_run_id());
     // The project's own name, since build tools name things after their folder.
     let folder = assignment.project.file_name().unwrap_or("project".as_ref());
     assignment.workspace = hub.folders.run(run.id.0).join("workspace").join(folder);

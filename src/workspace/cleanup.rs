@@ -52,6 +52,17 @@ fn unlock(folder: &Path) {
 /// Deletes the objects that none of these checkpoints and receipts needs, and gives their size.
 /// Nothing may use the store meanwhile.
 pub fn sweep(store: &Store, checkpoints: &[CheckpointId], receipts: &[ObjectId], dry_run: bool) -> Result<u64> {
+    let needed = objects_of(store, checkpoints, receipts, &[])?;
+    store.retain(|id| needed.contains(&id), dry_run)
+}
+
+/// These objects, and all that they refer to. Files too large to save are among them, though no store has them.
+pub fn objects_of(
+    store: &Store,
+    checkpoints: &[CheckpointId],
+    receipts: &[ObjectId],
+    trees: &[ObjectId],
+) -> Result<HashSet<ObjectId>> {
     let mut needed =
         Needed { store, objects: checkpoints.iter().chain(receipts).copied().collect(), trees: HashSet::new() };
     // What lies below a damaged object cannot be reached, so it need not be kept.
@@ -69,7 +80,9 @@ pub fn sweep(store: &Store, checkpoints: &[CheckpointId], receipts: &[ObjectId],
         let nodes = receipt.writes.iter().chain(&receipt.accepted).flat_map(|change| [change.before, change.after]);
         needed.objects.extend(nodes.flatten().filter_map(Node::blob));
     }
-    store.retain(|id| needed.objects.contains(&id) || needed.trees.contains(&id), dry_run)
+    trees.iter().try_for_each(|&tree| needed.add_tree(tree))?;
+    needed.objects.extend(needed.trees);
+    Ok(needed.objects)
 }
 
 struct Needed<'a> {

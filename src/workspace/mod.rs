@@ -26,6 +26,7 @@ mod restore;
 mod review;
 mod scan;
 mod select;
+mod shipping;
 mod store;
 mod tree;
 mod write;
@@ -36,7 +37,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use branch::{BranchRequest, Draft};
-pub use cleanup::{disk_use, sweep};
+pub use cleanup::{disk_use, objects_of, sweep};
 pub use collisions::find_collisions;
 pub use create::{measure, unknown_revision};
 pub use effort::Effort;

@@ -61,7 +61,7 @@ impl Store {
         self.root.join(&name[..2]).join(&name[2..])
     }
 
-    fn holds(&self, id: ObjectId) -> bool {
+    pub fn holds(&self, id: ObjectId) -> bool {
         let known = self.sound().contains(&id);
         known || self.check(id).is_ok()
     }
@@ -166,6 +166,19 @@ impl Store {
         let mut bytes = Vec::new();
         self.copy_to(id, &mut bytes, &self.root)?;
         Ok(bytes)
+    }
+
+    /// The object as it is stored, to be sent elsewhere. Nothing if it is not here.
+    pub fn compressed(&self, id: ObjectId) -> Option<Vec<u8>> {
+        fs::read(self.path(id)).ok()
+    }
+
+    /// Keeps it under the hash of what it really holds.
+    pub fn put_compressed(&self, compressed: &[u8]) -> Result<ObjectId> {
+        let written = self.add(|file| {
+            file.write_all(compressed).and_then(|()| copy_hashing(zstd::Decoder::new(compressed)?, &mut io::sink()))
+        });
+        written.map(|(id, _)| id)
     }
 
     pub fn put_json(&self, value: &impl Serialize) -> Result<ObjectId> {

@@ -18,6 +18,7 @@ mod github_watcher;
 mod goals;
 mod goals_items;
 mod goals_verifiers;
+mod hosts;
 mod inbox;
 mod landing;
 mod lifecycle;

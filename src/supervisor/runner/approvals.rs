@@ -40,7 +40,7 @@ impl Asker {
 impl Runner {
     pub(super) fn open_request(&mut self, step: StepNumber, summary: String, detail: RequestDetail) -> RequestId {
         let id = self.hub.new_request_id();
-        self.recorder.record(Event::Opened(Box::new(Request { id, step, at: now(), summary, detail })));
+        self.recorder.record(Event::Opened(Box::new(Request { id, step, at: now(), summary, on_host: None, detail })));
         id
     }
 
@@ -172,10 +172,7 @@ impl Runner {
     }
 
     pub(super) async fn decide(&mut self, id: RequestId, decision: Decision) -> Result<()> {
-        let closed = || {
-            Problem::new(format!("{id} was already decided or withdrawn"), "`foredeck inbox` lists the open requests.")
-        };
-        let request = self.run().request(id).cloned().ok_or_else(closed)?;
+        let request = self.run().request(id).cloned().ok_or_else(|| id.closed())?;
         let wrong =
             |article: &str, remedy: String| Err(Problem::new(format!("{id} is {article} {}", request.kind()), remedy));
         match (&request.detail, &decision) {

@@ -97,7 +97,7 @@ impl Runner {
 
     /// Takes a checkpoint now. A run with no workspace has nothing to save.
     pub(super) async fn save(&mut self) -> Result<()> {
-        if self.run().head.is_some() && !self.run().is_shelved {
+        if self.run().head.is_some() && !self.run().is_shelved && !self.is_on_host() {
             let scan = self.scan().await?;
             self.assign(&scan);
         }

@@ -8,7 +8,7 @@ use crate::acp::{Agent, Bridge, Profile, Quirk, Setup};
 use crate::config::{Settings, claude_code};
 use crate::journal::Durability;
 use crate::problem::{FileContext, Problem, Result};
-use crate::process::{Environment, Launcher, sandbox};
+use crate::process::{Environment, Launcher, random_id, sandbox};
 use crate::run::{Confinement, Event, Step, StepKind, StepStatus};
 
 /// Terminals, null devices and shared memory, which ordinary programs cannot do without.
@@ -146,9 +146,7 @@ impl Runner {
             return Ok(());
         }
         let memory = claude_code::memory_folder(&assignment.project, &launcher.environment);
-        let mut secret = [0; 32];
-        getrandom::fill(&mut secret).map_err(Problem::internal)?;
-        let token = format!("{}:{}", self.run().id.0, crate::run::ObjectId(secret));
+        let token = format!("{}:{}", self.run().id.0, random_id()?);
         let socket = self.hub.folders.socket()?.to_string_lossy().into_owned();
         let bridge =
             Bridge { program: self.hub.executable.clone(), arguments: vec!["mcp".to_owned(), socket, token.clone()] };

@@ -14,7 +14,7 @@ mod landing;
 mod launch;
 mod ledger;
 mod messages;
-mod notification;
+mod mirrored;
 mod orders;
 mod oversight;
 mod payment;
@@ -41,6 +41,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use super::hub::{Hub, Occupation};
+use super::notification::{Announced, announce};
 use crate::config::Settings;
 use crate::goal::Controller;
 use crate::journal::Durability;
@@ -106,6 +107,11 @@ pub enum Job {
     },
     /// More of an imported run, from its file.
     Import(Vec<Event>),
+    /// From the supervisor that mirrors this run.
+    Record {
+        after: StepNumber,
+        events: Vec<Event>,
+    },
     /// A slot has come free.
     Wake,
     Recover,
@@ -145,7 +151,7 @@ pub struct Runner {
     skills: Vec<crate::skills::Skill>,
     /// Paths of the steps that have just ended, which may call for a skill.
     touched: Vec<String>,
-    announced: notification::Announced,
+    announced: Announced,
     controller: Controller,
     goals: goals::Goals,
     oversight: oversight::Oversight,
@@ -162,6 +168,7 @@ pub struct Runner {
 impl Runner {
     pub async fn serve(hub: Arc<Hub>, id: RunId, mut inputs: mpsc::UnboundedReceiver<Input>, effort: Arc<Effort>) {
         match Self::load(Arc::clone(&hub), id, effort).await {
+            Ok(mut runner) if runner.is_on_host() => runner.serve_mirror(&mut inputs).await,
             Ok(mut runner) => while !(runner.take_turn(&mut inputs).await && hub.retire(id, &inputs)) {},
             Err(problem) => {
                 inputs.close();
@@ -176,7 +183,7 @@ impl Runner {
         let run = hub.run(id).await?;
         // Broken settings stop a launch, which reads them again; they must not stop a pause or an accept.
         let settings = Settings::load(&hub.folders).unwrap_or_default();
-        let (top, project) = (run.assignment.workspace.clone(), run.assignment.project.clone());
+        let (top, project) = (hub.own_workspace(&run), run.assignment.project.clone());
         let store = hub.store(&project);
         let workspace = Workspace::new(
             top,
@@ -187,7 +194,7 @@ impl Runner {
             settings.checkpoints,
         );
         Ok(Self {
-            announced: notification::Announced::of(&run),
+            announced: Announced::of(&run),
             recorder: Recorder::load(run, hub.journal.clone()).await?,
             hub,
             effort,
@@ -221,12 +228,29 @@ impl Runner {
     pub fn needs_recovery(run: &Run) -> bool {
         match &run.origin {
             Some(origin) => origin.following,
+            None if run.assignment.host.is_some() => false,
             None => run.phase.is_active() || run.preview.is_some() || accept_marker(&run.assignment.workspace).exists(),
         }
     }
 
     fn run(&self) -> &Run {
         self.recorder.run()
+    }
+
+    fn is_on_host(&self) -> bool {
+        self.run().assignment.host.is_some()
+    }
+
+    fn use_git_of(&self, environment: Option<&Environment>) {
+        if let Some(environment) = environment {
+            self.workspace.lock().unwrap_or_else(PoisonError::into_inner).git = Git::new(environment);
+        }
+    }
+
+    async fn hold_store(&mut self) {
+        if self.store_in_use.is_none() {
+            self.store_in_use = Some(Arc::clone(&self.hub.sweeping).read_owned().await);
+        }
     }
 
     fn is_in_turn(&self) -> bool {
@@ -258,9 +282,7 @@ impl Runner {
         &mut self,
         work: Work,
     ) -> impl Future<Output = Result<T>> + use<T, Work> {
-        if self.store_in_use.is_none() {
-            self.store_in_use = Some(Arc::clone(&self.hub.sweeping).read_owned().await);
-        }
+        self.hold_store().await;
         let workspace = Arc::clone(&self.workspace);
         blocking(move || work(&mut workspace.lock().unwrap_or_else(PoisonError::into_inner)))
     }
@@ -307,7 +329,8 @@ impl Runner {
         }
         if !self.recorder.has_pending() {
             self.store_in_use = None;
-            self.announce();
+            let told = std::mem::replace(&mut self.announced, Announced::of(self.recorder.run()));
+            self.environment.iter().for_each(|environment| announce(&self.hub, self.run(), &told, environment));
         }
         let is_active = self.run().phase.is_active();
         if (!is_active || self.run().throttle.is_some()) && self.slot.take().is_some() {
@@ -364,9 +387,7 @@ impl Runner {
     /// Gives nothing if the reply is sent later.
     async fn take_input(&mut self, Input { job, environment, reply }: Input) -> Option<(Replier, Result<Reply>)> {
         self.last_busy = Instant::now();
-        if let Some(environment) = &environment {
-            self.workspace.lock().unwrap_or_else(PoisonError::into_inner).git = Git::new(environment);
-        }
+        self.use_git_of(environment.as_ref());
         if job.stops_work() {
             self.effort.set_cancelled(false);
         }
@@ -389,6 +410,7 @@ impl Runner {
             }
             Job::Wake | Job::Import(_) => Ok(Reply::Done),
             Job::PullRequest(job) => self.serve_pull_request(*job).await.map(|()| Reply::Done),
+            Job::Record { after, events } => self.adopt_events(after, events).await.map(|()| Reply::Done),
             Job::Look => self.look().await,
             Job::Recover => self.recover().await.map(|()| Reply::Done),
             Job::Stop => self.stop().await.map(|()| Reply::Done),

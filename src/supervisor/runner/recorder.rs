@@ -1,11 +1,14 @@
 //! Folds a run's events as they happen, and writes them to the journal in batches.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use crate::journal::{Durability, Journal};
 use crate::problem::Result;
 use crate::process::now;
 use crate::run::{Event, Feed, Run, Step, StepNumber, StepStatus, Timestamp};
+use crate::supervisor::hosts::Link;
+use crate::supervisor::hub::Hub;
 
 pub struct Recorder {
     run: Run,
@@ -15,6 +18,8 @@ pub struct Recorder {
     pending_steps: HashMap<StepNumber, usize>,
     /// Steps that will change again: they are running, or have no checkpoint yet.
     open: BTreeMap<StepNumber, Step>,
+    /// Where a mirror's events go instead, and the last step that is there.
+    host: Option<(Arc<Hub>, Arc<Link>, StepNumber)>,
 }
 
 impl Recorder {
@@ -26,7 +31,11 @@ impl Recorder {
             let feed = Feed::of(records.iter().map(|record| &record.event));
             open.extend(feed.entries.into_iter().map(|(number, entry)| (number, entry.step)));
         }
-        Ok(Self { run, journal, pending: Vec::new(), pending_steps: HashMap::new(), open })
+        Ok(Self { run, journal, pending: Vec::new(), pending_steps: HashMap::new(), open, host: None })
+    }
+
+    pub fn send_to(&mut self, hub: Arc<Hub>, link: Arc<Link>) {
+        self.host = Some((hub, link, self.run.last_step));
     }
 
     pub fn run(&self) -> &Run {
@@ -58,7 +67,7 @@ impl Recorder {
         }
     }
 
-    fn put_step(&mut self, step: Step) {
+    pub fn put_step(&mut self, step: Step) {
         let number = step.number;
         if step.status == StepStatus::Running || step.checkpoint.is_none() {
             self.open.insert(number, step.clone());
@@ -88,7 +97,14 @@ impl Recorder {
     /// On failure the events are kept for the next attempt.
     pub async fn flush(&mut self, durability: Durability) -> Result<()> {
         if self.has_pending() {
-            self.journal.append(&self.run, &self.pending, durability).await?;
+            match &mut self.host {
+                Some((hub, link, after)) => {
+                    link.record(hub, &self.run, *after, self.pending.iter().map(|(_, event)| event.clone()).collect())
+                        .await?;
+                    *after = self.run.last_step;
+                }
+                None => self.journal.append(&self.run, &self.pending, durability).await?,
+            }
             self.pending.clear();
             self.pending_steps.clear();
         }

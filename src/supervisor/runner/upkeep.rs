@@ -9,7 +9,7 @@ use crate::text::name_some;
 
 impl Runner {
     pub(super) fn has_files(&self) -> bool {
-        self.run().head.is_some() && !self.run().is_shelved && self.run().assignment.workspace.is_dir()
+        self.run().head.is_some() && !self.run().is_shelved && self.hub.own_workspace(self.run()).is_dir()
     }
 
     /// The run's files as they are this moment, without what verifiers are writing.
@@ -33,7 +33,7 @@ impl Runner {
     }
 
     /// What only this run has. If its workspace is gone, the newest checkpoint still holds that.
-    async fn unaccepted_work(&mut self) -> Result<Vec<String>> {
+    pub(super) async fn unaccepted_work(&mut self) -> Result<Vec<String>> {
         if self.run().head.is_none() {
             return Ok(Vec::new());
         }
@@ -79,9 +79,11 @@ impl Runner {
 
     /// Ends all that the run keeps going, now that its work is over.
     pub(super) async fn wind_up(&mut self) {
-        self.end_agent().await;
-        self.stop_preview().await;
-        self.tear_down().await;
+        if !self.is_on_host() {
+            self.end_agent().await;
+            self.stop_preview().await;
+            self.tear_down().await;
+        }
     }
 
     pub(super) async fn archive(&mut self) -> Result<()> {
@@ -129,7 +131,7 @@ impl Runner {
 
     /// Makes a shelved workspace again, from its newest checkpoint.
     pub(super) async fn unshelve(&mut self) -> Result<()> {
-        if self.run().is_shelved {
+        if self.run().is_shelved && !self.is_on_host() {
             let (head, checkout) = (self.head()?, self.run().assignment.project.clone());
             self.note_files_to_copy();
             let created = self.in_workspace(move |workspace| workspace.create_from(head.checkpoint, &checkout)).await?;

@@ -1,0 +1,30 @@
+//! What one supervisor asks of another, which hosts its runs.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::policy::Rules;
+use crate::run::{CheckpointId, Event, ObjectId, Parcel, RunId, StepNumber};
+
+/// `guest` is the host's copy of a project, as [`GuestCommand::Open`] names it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GuestCommand {
+    /// Finds or makes the copy for this key, in a folder of this name.
+    Open { key: ObjectId, name: String },
+    /// Which of these the host lacks.
+    Lacking { guest: PathBuf, objects: Vec<ObjectId> },
+    /// Compressed objects, in Base64.
+    Put { guest: PathBuf, contents: Vec<String> },
+    /// Replies with as many of these as make a frame, from the first on.
+    Get { guest: PathBuf, objects: Vec<ObjectId> },
+    /// The objects that a checkpoint consists of.
+    Contents { guest: PathBuf, checkpoint: CheckpointId },
+    /// Brings the copy up to date, with the user's rules and the text of the settings that they trust.
+    Update { guest: PathBuf, parcel: Parcel, rules: Rules, trusted: Option<String> },
+    /// Takes a checkpoint, after all that the run was asked before.
+    Save { run: RunId },
+    /// Adds what was done on the user's machine, such as an accept, unless the run has gone past that step.
+    Record { run: RunId, after: StepNumber, events: Vec<Event> },
+}

@@ -1,0 +1,71 @@
+//! The host's side: copies of other machines' projects, from which their runs start as from any checkout.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{pack, unpack};
+use crate::config::{Limits, ProjectSettings};
+use crate::problem::{FileContext, Problem, Result};
+use crate::process::{Environment, blocking};
+use crate::protocol::{GuestCommand, Reply};
+use crate::run::ObjectId;
+use crate::supervisor::hub::Hub;
+use crate::supervisor::runner::Job;
+use crate::workspace::{Git, Store, Workspace, objects_of};
+
+/// The folder between is new each time that it is made, so that a client can tell when the host has lost its state.
+fn open(hub: &Hub, key: ObjectId, name: &str) -> Result<PathBuf> {
+    let own = hub.folders.guests().join(&key.to_string()[..16]);
+    fs::create_dir_all(&own).at("create", &own)?;
+    let between = match fs::read_dir(&own).at("read", &own)?.flatten().next() {
+        Some(entry) => entry.path(),
+        None => tempfile::Builder::new().prefix("").tempdir_in(&own).at("write in", &own)?.keep(),
+    };
+    let guest = between.join(Path::new(name).file_name().unwrap_or("project".as_ref()));
+    fs::create_dir_all(&guest).at("create", &guest).map(|()| guest)
+}
+
+/// A real checkout must never be taken for a copy, which is overwritten.
+fn store(hub: &Hub, guest: &Path) -> Result<Arc<Store>> {
+    let is_copy =
+        guest.canonicalize().is_ok_and(|real| real == guest && real.ancestors().nth(3) == Some(&hub.folders.guests()));
+    let stranger = || Problem::new(format!("{} is not a copy that this host keeps", guest.display()), "Try again.");
+    is_copy.then(|| hub.store(guest)).ok_or_else(stranger)
+}
+
+pub async fn answer(hub: Arc<Hub>, command: GuestCommand, environment: Environment) -> Result<Reply> {
+    let git = Git::new(&environment);
+    let command = match command {
+        GuestCommand::Save { run } => return hub.submit(run, Job::Save, Some(environment)).await,
+        GuestCommand::Record { run, after, events } => {
+            return hub.submit(run, Job::Record { after, events }, Some(environment)).await;
+        }
+        command => command,
+    };
+    let _storing = Arc::clone(&hub.sweeping).read_owned().await;
+    blocking(move || match command {
+        GuestCommand::Open { key, name } => {
+            let guest = open(&hub, key, &name)?;
+            Ok(Reply::Guest { commit: git.commit(&guest, "HEAD"), guest })
+        }
+        GuestCommand::Lacking { guest, mut objects } => {
+            let store = store(&hub, &guest)?;
+            objects.retain(|&id| !store.holds(id));
+            Ok(Reply::Objects(objects))
+        }
+        GuestCommand::Put { guest, contents } => unpack(&*store(&hub, &guest)?, &contents).map(|()| Reply::Done),
+        GuestCommand::Get { guest, objects } => Ok(Reply::Contents(pack(&*store(&hub, &guest)?, &objects))),
+        GuestCommand::Contents { guest, checkpoint } => {
+            Ok(Reply::Objects(objects_of(&*store(&hub, &guest)?, &[checkpoint], &[], &[])?.into_iter().collect()))
+        }
+        GuestCommand::Update { guest, parcel, rules, trusted } => {
+            let store = store(&hub, &guest)?;
+            Workspace::new(guest.clone(), guest.clone(), hub.folders.state.clone(), store, git, Limits::default())
+                .receive(&parcel)?;
+            ProjectSettings::take_over(&hub.folders, &guest, rules, trusted.as_deref()).map(|()| Reply::Done)
+        }
+        GuestCommand::Save { .. } | GuestCommand::Record { .. } => Ok(Reply::Done),
+    })
+    .await
+}

@@ -1,0 +1,74 @@
+//! The user's `notify_command`, which hears when a run needs them, is ready or has failed.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::io::AsyncWriteExt;
+
+use super::hub::Hub;
+use crate::config::Settings;
+use crate::process::Environment;
+use crate::run::{RequestId, Run, State};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// What the user has been told of.
+pub struct Announced {
+    request: Option<RequestId>,
+    phase: State,
+}
+
+impl Announced {
+    pub fn of(run: &Run) -> Self {
+        Self { request: run.requests.iter().map(|request| request.id).max(), phase: run.phase }
+    }
+}
+
+async fn deliver(command: &str, environment: &Environment, event: &Value) -> std::io::Result<()> {
+    let mut child = tokio::process::Command::new("/bin/sh")
+        .args(["-c", command])
+        .env_clear()
+        .envs(&environment.0)
+        .current_dir(event["project"].as_str().unwrap_or("/"))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .kill_on_drop(true)
+        .spawn()?;
+    if let Some(mut input) = child.stdin.take() {
+        // A command need not read it.
+        let _ = input.write_all(format!("{event}\n").as_bytes()).await;
+    }
+    let status = child.wait().await?;
+    if status.success() { Ok(()) } else { Err(std::io::Error::other(status.to_string())) }
+}
+
+/// Called once the journal has the news, so that the command can ask about it.
+pub fn announce(hub: &Hub, run: &Run, told: &Announced, environment: &Environment) {
+    let opened = run.requests.iter().filter(|request| Some(request.id) > told.request);
+    let mut news: Vec<_> =
+        opened.map(|request| (request.kind().to_owned(), request.summary.as_str(), Some(request.id))).collect();
+    if run.phase != told.phase && matches!(run.phase, State::Ready | State::Failed) {
+        news.push((run.phase.to_string(), run.now(), None));
+    }
+    if news.is_empty() {
+        return;
+    }
+    let Some(command) = Settings::load(&hub.folders).ok().and_then(|settings| settings.notify_command) else {
+        return;
+    };
+    for (kind, summary, request) in news {
+        let (name, project, state) = (run.name(), &run.assignment.project, run.state());
+        let event =
+            json!({"event": kind, "run": name, "project": project, "state": state, "summary": summary, "id": request});
+        let (command, environment, occupation) = (command.clone(), environment.clone(), hub.occupy());
+        tokio::spawn(async move {
+            match tokio::time::timeout(PATIENCE, deliver(&command, &environment, &event)).await {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) => eprintln!("notify_command failed: {error}"),
+                Err(_) => eprintln!("notify_command was ended after {} s", PATIENCE.as_secs()),
+            }
+            drop(occupation);
+        });
+    }
+}

@@ -1,0 +1,103 @@
+//! Copying a checkout to another machine's store, and making a checkout of it there.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, Write};
+
+use super::cleanup::objects_of;
+use super::git::finish;
+use super::repository::refresh_index;
+use super::restore::Restoration;
+use super::tree::Scope;
+use super::{Effort, Workspace};
+use crate::problem::{FileContext, Problem, Result};
+use crate::run::{ObjectId, Parcel};
+use crate::text::name_some;
+
+const PACK_PIECE: u64 = 1 << 20;
+/// An object travels in one frame.
+const LARGEST_FILE: u64 = 256 << 20;
+
+impl Workspace {
+    fn scratch_file(&self) -> Result<File> {
+        tempfile::tempfile_in(&self.state).at("write in", &self.state)
+    }
+
+    /// Gives the parcel and every object of it. `known` is a commit that the host has, and `also` one that it needs.
+    pub fn ship(&mut self, known: Option<&str>, also: Option<&str>) -> Result<(Parcel, Vec<ObjectId>)> {
+        self.limits.untracked_bytes = LARGEST_FILE;
+        let (tree, findings) = self.scan_checkout(None, &Effort::default())?;
+        let large = |path: &&crate::run::FilePath| {
+            self.checkout.join(path.as_path()).metadata().is_ok_and(|it| it.len() > LARGEST_FILE)
+        };
+        let large: Vec<_> = findings.left_out.iter().filter(large).collect();
+        if !large.is_empty() {
+            let cause = format!("files above 256 MiB are not sent to a host: {}", name_some(&large, 3));
+            return Err(Problem::new(cause, "Have git ignore them, or run on this machine."));
+        }
+        let (git, checkout) = (&self.git, &self.checkout);
+        let (commit, known) = (git.commit(checkout, "HEAD"), known.and_then(|known| git.commit(checkout, known)));
+        let wanted: Vec<_> =
+            commit.as_deref().into_iter().chain(also).filter(|&commit| Some(commit) != known.as_deref()).collect();
+        let mut pack = Vec::new();
+        if !wanted.is_empty() {
+            let (mut revisions, mut packed) = (self.scratch_file()?, self.scratch_file()?);
+            let excluded = known.map(|known| format!("^{known}\n")).unwrap_or_default();
+            write!(revisions, "{}\n{excluded}", wanted.join("\n"))
+                .and_then(|()| revisions.rewind())
+                .at("write in", &self.state)?;
+            let output = packed.try_clone().at("write in", &self.state)?;
+            finish(
+                git.command(checkout)
+                    .args(["pack-objects", "--revs", "--stdout", "-q"])
+                    .stdin(revisions)
+                    .stdout(output),
+                "pack-objects",
+            )?;
+            packed.rewind().at("read in", &self.state)?;
+            let mut piece = Vec::new();
+            while (&packed).take(PACK_PIECE).read_to_end(&mut piece).at("read in", &self.state)? > 0 {
+                pack.push(self.store.put(&std::mem::take(&mut piece))?);
+            }
+        }
+        let objects = [objects_of(&self.store, &[], &[], &[tree])?.into_iter().collect(), pack.clone()].concat();
+        let parcel = Parcel {
+            tree,
+            commit,
+            branch: git.line(checkout, &["symbolic-ref", "--quiet", "HEAD"]).ok(),
+            pack,
+            shallow: fs::read_to_string(git.own_path(checkout, "shallow")?).ok(),
+            object_format: git.line(checkout, &["rev-parse", "--show-object-format"])?,
+        };
+        Ok((parcel, objects))
+    }
+
+    /// Makes the checkout, which must be Foredeck's own, equal to the parcel. The store has its objects.
+    pub fn receive(&mut self, parcel: &Parcel) -> Result<()> {
+        self.limits.untracked_bytes = LARGEST_FILE;
+        let (git, checkout) = (&self.git, &self.checkout);
+        git.run(checkout, &["init", "--quiet", &format!("--object-format={}", parcel.object_format)])?;
+        if let Some(shallow) = &parcel.shallow {
+            fs::write(checkout.join(".git/shallow"), shallow).at("write in", checkout)?;
+        }
+        if !parcel.pack.is_empty() {
+            let mut packed = self.scratch_file()?;
+            parcel.pack.iter().try_for_each(|&piece| self.store.copy_to(piece, &mut packed, &self.state))?;
+            packed.rewind().at("read in", &self.state)?;
+            finish(git.command(checkout).args(["index-pack", "--stdin"]).stdin(packed), "index-pack")?;
+        }
+        if let Some(branch) = &parcel.branch {
+            git.run(checkout, &["symbolic-ref", "--", "HEAD", branch])?;
+        }
+        if let Some(commit) = &parcel.commit {
+            let follow = if parcel.branch.is_some() { "--create-reflog" } else { "--no-deref" };
+            git.run(checkout, &["update-ref", follow, "--", "HEAD", commit])?;
+            git.run(checkout, &["read-tree", "--reset", "HEAD"])?;
+        }
+        // Twice, since new ignore rules may bring old files into view.
+        for _ in 0..2 {
+            let (present, _) = self.scan_checkout(Some(parcel.tree), &Effort::default())?;
+            Restoration::plan(&self.store, present, parcel.tree, Scope::Offered)?.carry_out(&self.store, checkout)?;
+        }
+        refresh_index(git, checkout)
+    }
+}
