@@ -1,25 +1,50 @@
-//! Everything that a key can ask for.
+//! Everything that a key can ask for. A line here gives an action its keymap name, its place in the
+//! help and, if it works on the dashboard, its entry in the command palette.
+
+use serde::Deserialize;
+
+/// A table of a keymap. Several can be in force at once; `Model::contexts` says which.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Context {
+    Everywhere,
+    Dashboard,
+    Wall,
+    Search,
+    Changes,
+    Inbox,
+    Dialog,
+}
 
 macro_rules! intents {
-    ($($variant:ident $name:literal $description:literal,)*) => {
+    ($($section:literal { $($variant:ident $name:literal [$($context:ident)+] $description:literal,)* })*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         pub enum Intent {
-            $($variant,)*
+            $($($variant,)*)*
         }
 
         impl Intent {
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+            pub const ALL: &[Self] = &[$($(Self::$variant,)*)*];
+            /// As the help and the manual group them.
+            pub const SECTIONS: &[(&str, &[Self])] = &[$(($section, &[$(Self::$variant,)*]),)*];
 
             /// As keymaps write it.
             pub fn name(self) -> &'static str {
                 match self {
-                    $(Self::$variant => $name,)*
+                    $($(Self::$variant => $name,)*)*
                 }
             }
 
             pub fn description(self) -> &'static str {
                 match self {
-                    $(Self::$variant => $description,)*
+                    $($(Self::$variant => $description,)*)*
+                }
+            }
+
+            /// Where it does something, with its home first.
+            pub fn contexts(self) -> &'static [Context] {
+                match self {
+                    $($(Self::$variant => &[$(Context::$context),+],)*)*
                 }
             }
         }
@@ -27,73 +52,113 @@ macro_rules! intents {
 }
 
 intents! {
-    NewRun "new_run" "Start a run",
-    Inbox "inbox" "Open the inbox",
-    Message "message" "Send the run a message",
-    ShowChanges "show_changes" "Review the run's changes",
-    RollBack "roll_back" "Roll back to a step",
-    Redo "redo" "Undo the last rollback",
-    LastPassing "last_passing" "Roll back to where checks passed",
-    Pause "pause" "Pause or resume",
-    Accept "accept" "Accept into your checkout",
-    AcceptToBranch "accept_to_branch" "Accept as a commit on a branch",
-    UndoAccept "undo_accept" "Undo the last accept",
-    Sync "sync" "Bring in your newer changes",
-    EditGoal "edit_goal" "Change the goal",
-    Fork "fork" "Fork from this step",
-    Compare "compare" "Compare attempts and forks",
-    ChooseModel "choose_model" "Choose the model",
-    Discard "discard" "Discard the run",
-    Shell "shell" "Open a shell in the workspace",
-    Trust "trust" "Trust this project's settings",
-    Raw "raw" "Show raw commands, or sentences",
-    NextHunk "next_hunk" "Next hunk",
-    PreviousHunk "previous_hunk" "Previous hunk",
-    NextFile "next_file" "Next file",
-    PreviousFile "previous_file" "Previous file",
-    AcceptHunk "accept_hunk" "Accept this hunk",
-    AcceptFile "accept_file" "Accept this file",
-    RejectHunk "reject_hunk" "Reject this hunk",
-    RejectFile "reject_file" "Reject this file",
-    Comment "comment" "Comment on this line",
-    SendComments "send_comments" "Send the comments",
-    MarkViewed "mark_viewed" "Mark this file as viewed",
-    SinceViewed "since_viewed" "Only what changed since viewed",
-    SideBySide "side_by_side" "Side by side, or unified",
-    MoreContext "more_context" "More context",
-    LessContext "less_context" "Less context",
-    EditFile "edit_file" "Open this file in $EDITOR",
-    Approve "approve" "Approve, or carry on after an alert",
-    ApproveAlways "approve_always" "Approve, and allow its kind from now",
-    ApproveIdentical "approve_identical" "Approve all identical requests",
-    Deny "deny" "Deny, or leave paused after an alert",
-    DenyWithReason "deny_with_reason" "Deny, and say why",
-    Decline "decline" "Decline to answer a question",
-    NextCard "next_card" "Next request",
-    PreviousCard "previous_card" "Previous request",
-    ShowRun "show_run" "Go to its run",
-    Submit "submit" "Confirm, send or choose",
-    SubmitNow "submit_now" "Send now, interrupting the step",
-    NewLine "new_line" "New line",
-    NextField "next_field" "Next field",
-    PreviousField "previous_field" "Previous field",
-    Commands "commands" "Search the commands",
-    Help "help" "Show the keys",
-    Quit "quit" "Quit; runs go on",
-    NextTab "next_tab" "Next tab",
-    PreviousTab "previous_tab" "Previous tab",
-    NextRun "next_run" "Next run",
-    PreviousRun "previous_run" "Previous run",
-    Up "up" "Up",
-    Down "down" "Down",
-    PageUp "page_up" "Page up",
-    PageDown "page_down" "Page down",
-    Top "top" "To the start",
-    Bottom "bottom" "To the end, and follow",
-    ScrollLeft "scroll_left" "Scroll left",
-    ScrollRight "scroll_right" "Scroll right",
-    Open "open" "Into the feed, then the step",
-    Back "back" "Back",
+    "Dashboard" {
+        NewRun "new_run" [Dashboard] "Start a run",
+        Inbox "inbox" [Dashboard] "Open the inbox",
+        NextWaiting "next_waiting" [Dashboard] "Go to the next run that needs you",
+        Search "search" [Dashboard] "Filter runs or steps; search a diff",
+        Wall "wall" [Dashboard] "Wall of live feeds",
+        MergedFeed "merged_feed" [Dashboard] "One feed of all runs",
+        PlainView "plain_view" [Dashboard Inbox] "Plain view, or the details",
+        Raw "raw" [Dashboard] "Show raw commands, or sentences",
+        Mark "mark" [Dashboard] "Mark the run, to message several",
+        MarkAll "mark_all" [Dashboard] "Mark all listed runs, or none",
+        Copy "copy" [Dashboard Inbox] "Copy to the clipboard",
+        Trust "trust" [Dashboard] "Trust this project's settings",
+        Commands "commands" [Dashboard] "Search the commands and runs",
+        Help "help" [Dashboard Inbox Everywhere] "Show the keys",
+        Redraw "redraw" [Everywhere] "Redraw the screen",
+        Suspend "suspend" [Everywhere] "Suspend to the shell",
+        Quit "quit" [Dashboard] "Quit; runs go on",
+    }
+    "The selected run" {
+        Message "message" [Dashboard Inbox] "Send a message",
+        QuickReply "quick_reply" [Dashboard Dialog] "Choose a quick reply",
+        Pause "pause" [Dashboard] "Pause or resume",
+        Accept "accept" [Dashboard] "Accept into your checkout",
+        AcceptToBranch "accept_to_branch" [Dashboard] "Accept as a commit on a branch",
+        UndoAccept "undo_accept" [Dashboard] "Undo the last accept",
+        RollBack "roll_back" [Dashboard Inbox] "Roll back to a step",
+        Redo "redo" [Dashboard] "Undo the last rollback",
+        LastPassing "last_passing" [Dashboard] "Roll back to where checks passed",
+        Sync "sync" [Dashboard] "Bring in your newer changes",
+        EditGoal "edit_goal" [Dashboard] "Change the goal",
+        Fork "fork" [Dashboard] "Fork from this step",
+        Compare "compare" [Dashboard] "Compare attempts and forks",
+        ChooseModel "choose_model" [Dashboard] "Choose the model",
+        Shell "shell" [Dashboard] "Open a shell in the workspace",
+        Discard "discard" [Dashboard] "Discard the run",
+    }
+    "Moving" {
+        Up "up" [Dashboard Inbox Dialog] "Up",
+        Down "down" [Dashboard Inbox Dialog] "Down",
+        PageUp "page_up" [Dashboard Inbox Dialog] "Page up",
+        PageDown "page_down" [Dashboard Inbox Dialog] "Page down",
+        Top "top" [Dashboard Inbox Dialog] "To the start",
+        Bottom "bottom" [Dashboard Inbox Dialog] "To the end, and follow",
+        Open "open" [Dashboard] "Into the feed, then the step",
+        Back "back" [Dashboard Inbox Dialog] "Back, or close",
+        NextRun "next_run" [Dashboard] "Next run",
+        PreviousRun "previous_run" [Dashboard] "Previous run",
+        NextTab "next_tab" [Dashboard] "Next tab",
+        PreviousTab "previous_tab" [Dashboard] "Previous tab",
+        ShowFeed "show_feed" [Dashboard] "Show the feed",
+        ShowChanges "show_changes" [Dashboard] "Review the run's changes",
+        ShowGoal "show_goal" [Dashboard] "Show the goal",
+        ShowConversation "show_conversation" [Dashboard] "Show the conversation",
+        NarrowList "narrow_list" [Dashboard] "Make the list narrower",
+        WidenList "widen_list" [Dashboard] "Make the list wider",
+    }
+    "Inbox" {
+        Approve "approve" [Inbox] "Approve, or carry on after an alert",
+        ApproveAlways "approve_always" [Inbox] "Approve, and allow its kind from now",
+        ApproveIdentical "approve_identical" [Inbox] "Approve all identical requests",
+        Deny "deny" [Inbox] "Deny, or leave paused after an alert",
+        DenyWithReason "deny_with_reason" [Inbox] "Deny, and say why",
+        Decline "decline" [Inbox] "Decline to answer a question",
+        NextCard "next_card" [Inbox] "Next request",
+        PreviousCard "previous_card" [Inbox] "Previous request",
+        ShowRun "show_run" [Inbox] "Go to its run",
+    }
+    "Changes tab" {
+        NextHunk "next_hunk" [Changes] "Next hunk",
+        PreviousHunk "previous_hunk" [Changes] "Previous hunk",
+        NextFile "next_file" [Changes] "Next file",
+        PreviousFile "previous_file" [Changes] "Previous file",
+        NextMatch "next_match" [Search Changes] "Next match of the search",
+        PreviousMatch "previous_match" [Search Changes] "Previous match of the search",
+        AcceptHunk "accept_hunk" [Changes] "Accept this hunk",
+        AcceptFile "accept_file" [Changes] "Accept this file",
+        RejectHunk "reject_hunk" [Changes] "Reject this hunk",
+        RejectFile "reject_file" [Changes] "Reject this file",
+        Comment "comment" [Changes] "Comment on this line",
+        SendComments "send_comments" [Changes] "Send the comments",
+        MarkViewed "mark_viewed" [Changes] "Mark this file as viewed",
+        SinceViewed "since_viewed" [Changes] "Only what changed since viewed",
+        SideBySide "side_by_side" [Changes] "Side by side, or unified",
+        MoreContext "more_context" [Changes] "More context",
+        LessContext "less_context" [Changes] "Less context",
+        ScrollLeft "scroll_left" [Changes Inbox] "Scroll left",
+        ScrollRight "scroll_right" [Changes Inbox] "Scroll right",
+        EditFile "edit_file" [Changes] "Open this file in $EDITOR",
+    }
+    "Editors and forms" {
+        Submit "submit" [Dialog Inbox] "Confirm, send or choose",
+        SubmitNow "submit_now" [Dialog] "Send now, interrupting the step",
+        NewLine "new_line" [Dialog] "New line",
+        NextField "next_field" [Dialog] "Next field, or complete",
+        PreviousField "previous_field" [Dialog] "Previous field",
+        ExternalEditor "external_editor" [Dialog] "Write in $EDITOR",
+        LineStart "line_start" [Dialog] "To the start of the line",
+        LineEnd "line_end" [Dialog] "To the end of the line",
+        PreviousWord "previous_word" [Dialog] "Back one word",
+        NextWord "next_word" [Dialog] "Forward one word",
+        DeleteWord "delete_word" [Dialog] "Delete the word before the cursor",
+        DeleteToStart "delete_to_start" [Dialog] "Delete to the start of the line",
+        DeleteToEnd "delete_to_end" [Dialog] "Delete to the end of the line",
+        UndoTyping "undo_typing" [Dialog] "Undo typing",
+        RedoTyping "redo_typing" [Dialog] "Redo typing",
+    }
 }
 
 impl Intent {
@@ -104,9 +169,17 @@ impl Intent {
             Self::Down => Some(1),
             Self::PageUp => Some(-(page as isize)),
             Self::PageDown => Some(page as isize),
-            Self::Top => Some(isize::MIN),
+            Self::Top => Some(-isize::MAX),
             Self::Bottom => Some(isize::MAX),
             _ => None,
         }
+    }
+
+    pub fn works_in(self, context: Context) -> bool {
+        let has = |context| self.contexts().contains(&context);
+        has(context)
+            || has(Context::Everywhere)
+            || (matches!(context, Context::Wall | Context::Search | Context::Changes) && has(Context::Dashboard))
+            || (context == Context::Search && has(Context::Changes))
     }
 }

@@ -1,18 +1,30 @@
 //! The dashboard. This file is its loop: messages in, effects out, and a draw when something changed.
+//!
+//! Where things are added:
+//! - An action: a line in `intent.rs` (which gives it its help and palette entries), a key in
+//!   `keymaps/default.toml`, and an arm in `update/dashboard.rs`. A hint goes in `views/hints.rs`.
+//! - A picker: a function in `update/commands.rs` that lists `MenuItem`s, and perhaps a `MenuChoice`.
+//! - A fact about a run: a line in `views/facts.rs`.
+//! - A question for the supervisor: a `Purpose`, and its arm in `update/replies.rs`.
 
 mod appearance;
 mod diff;
+mod effects;
 mod intent;
-mod keymap;
+mod memory;
 mod model;
+mod notification;
 mod overlay;
+mod prose;
 mod terminal;
-mod theme;
+#[cfg(test)]
+mod tests;
 mod update;
 mod views;
 mod visit;
+mod worker;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::BTreeMap;
 use std::future::pending;
 use std::time::Duration;
 
@@ -22,16 +34,18 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use crate::config::{Folders, Settings};
+use crate::config::Folders;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, now};
 use crate::protocol::{self, Client, Command, Frame, Reply, expect_reply};
 use appearance::Appearance;
-use model::Model;
+use memory::Memory;
+use model::{Errand, Model};
 use terminal::Screen;
-use update::{Effect, Message, Purpose, update};
+use update::{Message, Purpose};
+use worker::Work;
 
-/// Streaming redraws at most this often; a key always draws at once.
+/// Streaming redraws at most this often; a key draws at once.
 const FRAME: Duration = Duration::from_millis(33);
 /// Keys this close behind an Enter were pasted, not typed.
 const PASTE_GAP: Duration = Duration::from_millis(2);
@@ -39,113 +53,163 @@ const PASTE_GAP: Duration = Duration::from_millis(2);
 struct Dashboard {
     folders: Folders,
     model: Model,
+    memory: Memory,
     client: Option<Client>,
-    awaited: HashMap<u64, Purpose>,
-    layouts: std::sync::mpsc::Sender<diff::Job>,
+    awaited: BTreeMap<u64, (Purpose, Option<Errand>)>,
+    worker: std::sync::mpsc::Sender<Work>,
     /// Absent while an editor or a shell has the terminal.
     terminal: Option<(Screen, EventStream)>,
     is_done: bool,
 }
 
 pub async fn open(folders: Folders, selected: Option<String>) -> Result<()> {
-    let settings = Settings::load(&folders)?;
-    let appearance = Appearance::load(&folders, &settings)?;
+    let (messages, background) = mpsc::unbounded_channel();
+    let restyled = messages.clone();
+    let appearance = Appearance::load_or_default(&folders, &Environment::current())?;
     let mut client = protocol::connect_or_start(&folders).await?;
     let project = client.current_project().await?;
     let mut model = Model::new(project.clone(), appearance, now());
     if let Some(name) = selected {
-        let found = client.call(Command::Find { project, name }).await;
+        let found = client.call(Command::Find { project: project.clone(), name }).await;
         let found = found.map_err(|problem| {
             Problem::new(problem.cause, format!("{} `foredeck --help` lists the commands.", problem.remedy))
         });
         model.selected = Some(expect_reply!(found?, Reply::Run(run) => run.id)?);
     }
-    settings.warnings.first().inspect(|warning| model.warn(warning));
+    // Before the first key, so that it finds the runs there.
+    let runs = client.call(Command::Watch { project: Some(project), after: None }).await?;
+    let (memory, remembered) = Memory::open(&folders);
+    (model.drafts, model.history) = (remembered.drafts, remembered.history);
+    Appearance::watch(folders.clone(), move |appearance| {
+        drop(restyled.send(Message::Restyled(appearance.map(Box::new))))
+    });
 
-    let (messages, mut background) = mpsc::unbounded_channel();
-    let _watcher = Appearance::watch(&folders, messages.clone());
-    let listen = |kind| signal(kind).map_err(Problem::internal);
-    let (mut terminated, mut hung_up) = (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
-    // Ctrl-C in an editor or shell that we started reaches us too, and must not end the dashboard.
-    let _interrupts = listen(SignalKind::interrupt())?;
-    terminal::restore_on_panic();
-    let terminal = Some((Screen::take()?, EventStream::new()));
-    let layouts = diff::start_worker(messages);
-    let mut dashboard =
-        Dashboard { folders, model, client: Some(client), awaited: HashMap::new(), layouts, terminal, is_done: false };
-    dashboard.handle(Message::Resized { rows: crossterm::terminal::size().map_or(24, |(_, rows)| rows) }).await?;
-    dashboard.handle(Message::Connected).await?;
-
-    let (mut drawn, mut draw_due) = (Instant::now() - FRAME, None);
-    while !dashboard.is_done {
-        let wake = update::next_wake(&dashboard.model)
-            .map(|wake| Instant::now() + Duration::from_millis(wake.saturating_sub(now())));
-        let Some((screen, input)) = &mut dashboard.terminal else { break };
-        if draw_due.is_some_and(|due| due <= Instant::now()) {
-            screen.0.draw(|frame| views::draw(&dashboard.model, frame)).map_err(terminal::unusable)?;
-            (drawn, draw_due) = (Instant::now(), None);
-        }
-        let client = &mut dashboard.client;
-        let frame = async {
-            match client {
-                Some(client) => client.receive().await,
-                None => pending().await,
-            }
-        };
-        let deadline = wake.into_iter().chain(draw_due).min();
-        let mut earliest = drawn + FRAME;
-        tokio::select! {
-            biased;
-            _ = terminated.recv() => break,
-            _ = hung_up.recv() => break,
-            event = input.next() => {
-                let Some(Ok(event)) = event else { break };
-                dashboard.take_input(event).await?;
-                // Keys that are already waiting are drawn together.
-                earliest = if crossterm::event::poll(Duration::ZERO).unwrap_or(false) { earliest } else { Instant::now() };
-            }
-            Some(message) = background.recv() => dashboard.handle(message).await?,
-            frame = frame => dashboard.take_frame(frame).await?,
-            () = sleep_until(deadline.unwrap_or(earliest)), if deadline.is_some() => dashboard.tick().await?,
-        }
-        draw_due = Some(draw_due.map_or(earliest, |due: Instant| due.min(earliest)));
-    }
-    Ok(())
+    let worker = worker::start(messages);
+    let (client, awaited) = (Some(client), BTreeMap::new());
+    let mut dashboard = Dashboard { folders, model, memory, client, awaited, worker, terminal: None, is_done: false };
+    let outcome = dashboard.run(runs, background).await;
+    // However it ends, what was being typed is kept.
+    let saved = dashboard.memory.save(dashboard.model.unsent_messages(), None);
+    outcome.and(saved)
 }
 
 impl Dashboard {
-    async fn take_input(&mut self, event: Event) -> Result<()> {
-        match event {
-            Event::Key(key) if key.kind == KeyEventKind::Release => Ok(()),
-            Event::Key(key) if key.code == KeyCode::Enter && key.modifiers.is_empty() => {
-                let Some((_, input)) = &mut self.terminal else { return Ok(()) };
-                let next = tokio::time::timeout(PASTE_GAP, input.next()).await.ok().flatten().and_then(Result::ok);
-                let is_text = |next: &Event| matches!(next, Event::Key(next) if next.code == KeyCode::Enter || update::typed(*next).is_some());
-                self.handle(if next.as_ref().is_some_and(is_text) { Message::LineBreak } else { Message::Key(key) })
-                    .await?;
-                match next {
-                    Some(next) => Box::pin(self.take_input(next)).await,
-                    None => Ok(()),
-                }
+    async fn run(&mut self, runs: Reply, mut background: mpsc::UnboundedReceiver<Message>) -> Result<()> {
+        let listen = |kind| signal(kind).map_err(Problem::internal);
+        let (mut terminated, mut hung_up) = (listen(SignalKind::terminate())?, listen(SignalKind::hangup())?);
+        // Ctrl-C or Ctrl-\ in an editor or shell that we started reaches us too, and must not end the dashboard.
+        let _ignored = [listen(SignalKind::interrupt())?, listen(SignalKind::quit())?];
+        terminal::restore_on_panic();
+        self.take_terminal()?;
+        self.handle(Message::Replied(Purpose::Watch, Ok(runs))).await?;
+
+        let (mut drawn, mut draw_due) = (Instant::now(), Some(Instant::now()));
+        while !self.is_done {
+            if draw_due.is_some_and(|due| due <= Instant::now()) {
+                self.draw().map_err(terminal::unusable)?;
+                (drawn, draw_due) = (Instant::now(), None);
             }
-            Event::Key(key) => self.handle(Message::Key(key)).await,
-            Event::Paste(text) => self.handle(Message::Paste(text)).await,
-            Event::Resize(_, rows) => self.handle(Message::Resized { rows }).await,
-            _ => Ok(()),
+            let wake = update::next_wake(&self.model)
+                .map(|wake| Instant::now() + Duration::from_millis(wake.saturating_sub(now())));
+            let deadline = wake.into_iter().chain(draw_due).min();
+            let Some((_, input)) = &mut self.terminal else { break };
+            let client = &mut self.client;
+            let frame = async {
+                match client {
+                    Some(client) => client.receive().await,
+                    None => pending().await,
+                }
+            };
+            let is_urgent = tokio::select! {
+                biased;
+                _ = terminated.recv() => break,
+                _ = hung_up.recv() => break,
+                event = input.next() => {
+                    let Some(Ok(event)) = event else { break };
+                    self.take_input(event).await?;
+                    // Keys that are already waiting are drawn together.
+                    !crossterm::event::poll(Duration::ZERO).unwrap_or(false)
+                }
+                Some(message) = background.recv() => {
+                    let is_urgent = matches!(message, Message::LaidOut { .. });
+                    self.handle(message).await?;
+                    is_urgent
+                }
+                frame = frame => {
+                    let is_urgent = !matches!(frame, Ok(Frame::Records(_)));
+                    self.take_frame(frame).await?;
+                    is_urgent
+                }
+                () = sleep_until(deadline.unwrap_or(drawn)), if deadline.is_some() => {
+                    self.tick().await?;
+                    false
+                }
+            };
+            let earliest = if is_urgent { drawn } else { drawn + FRAME };
+            draw_due = Some(draw_due.map_or(earliest, |due| due.min(earliest)));
         }
+        Ok(())
+    }
+
+    fn take_terminal(&mut self) -> Result<()> {
+        self.terminal = Some((Screen::take()?, EventStream::new()));
+        self.model.screen = terminal::size();
+        Ok(())
+    }
+
+    fn draw(&mut self) -> std::io::Result<()> {
+        let Some((screen, _)) = &mut self.terminal else { return Ok(()) };
+        let picture = views::draw(&self.model);
+        let settings = &self.model.appearance.settings;
+        screen.set_mouse(settings.mouse)?;
+        screen.set_title(settings.title.then(|| views::title(&self.model)))?;
+        screen.show(picture.buffer, picture.cursor)?;
+        self.model.targets = picture.targets;
+        self.model.prose.end_frame().into_iter().for_each(|snippet| drop(self.worker.send(Work::Snippet(snippet))));
+        Ok(())
+    }
+
+    async fn take_input(&mut self, mut event: Event) -> Result<()> {
+        while let Event::Key(key) = event
+            && key.code == KeyCode::Enter
+            && key.modifiers.is_empty()
+            && key.kind != KeyEventKind::Release
+        {
+            let Some((_, input)) = &mut self.terminal else { return Ok(()) };
+            let next = tokio::time::timeout(PASTE_GAP, input.next()).await.ok().flatten().and_then(Result::ok);
+            let is_text =
+                matches!(next, Some(Event::Key(next)) if next.code == KeyCode::Enter || update::typed(next).is_some());
+            self.handle(if is_text { Message::LineBreak } else { Message::Key(key) }).await?;
+            let Some(next) = next else { return Ok(()) };
+            event = next;
+        }
+        let message = match event {
+            Event::Key(key) if key.kind == KeyEventKind::Release => return Ok(()),
+            Event::Key(key) => Message::Key(key),
+            Event::Mouse(mouse) => Message::Mouse(mouse),
+            Event::Paste(text) => Message::Paste(text),
+            Event::FocusGained => Message::Looking(true),
+            Event::FocusLost => Message::Looking(false),
+            Event::Resize(..) => {
+                // The terminal may have dropped cells, even if its size is the old one again.
+                self.terminal.iter_mut().for_each(|(screen, _)| screen.forget());
+                Message::Resized(terminal::size())
+            }
+        };
+        self.handle(message).await
     }
 
     async fn take_frame(&mut self, frame: Result<Frame>) -> Result<()> {
         match frame {
             Ok(Frame::Records(records)) => self.handle(Message::Records(records)).await,
             Ok(Frame::Reply { id, result }) => match self.awaited.remove(&id) {
-                Some(purpose) => self.handle(Message::Replied(purpose, result)).await,
+                Some((purpose, _)) => self.handle(Message::Replied(purpose, result)).await,
                 None => Ok(()),
             },
             Err(problem) => {
                 self.client = None;
                 self.handle(Message::Disconnected).await?;
-                for purpose in std::mem::take(&mut self.awaited).into_values() {
+                for (purpose, _) in std::mem::take(&mut self.awaited).into_values() {
                     self.handle(Message::Replied(purpose, Err(problem.clone()))).await?;
                 }
                 Ok(())
@@ -163,52 +227,5 @@ impl Dashboard {
             return self.handle(Message::Connected).await;
         }
         self.handle(Message::Tick).await
-    }
-
-    async fn handle(&mut self, message: Message) -> Result<()> {
-        let mut messages = VecDeque::from([message]);
-        while let Some(message) = messages.pop_front() {
-            self.model.now = now();
-            for effect in update(&mut self.model, message) {
-                messages.extend(self.carry_out(effect).await?);
-            }
-        }
-        Ok(())
-    }
-
-    async fn send(&mut self, command: Command, purpose: Purpose) -> Option<Message> {
-        let sent = match &mut self.client {
-            Some(client) => client.send(command).await,
-            None => Err(Client::disconnected()),
-        };
-        match sent {
-            Ok(id) => self.awaited.insert(id, purpose).and(None),
-            Err(problem) => Some(Message::Replied(purpose, Err(problem))),
-        }
-    }
-
-    async fn carry_out(&mut self, effect: Effect) -> Result<Option<Message>> {
-        match effect {
-            Effect::Send(command, purpose) => return Ok(self.send(command, purpose).await),
-            Effect::LayOut(job) => self.layouts.send(job).map_err(Problem::internal)?,
-            Effect::HandOver { visit, then } => {
-                self.terminal = None;
-                let visited = visit::hand_over(&visit, &self.model.project).await;
-                self.terminal = Some((Screen::take()?, EventStream::new()));
-                let failure = self.send(then, Purpose::Order).await;
-                return Ok(failure.or(visited.err().map(|problem| Message::Replied(Purpose::Order, Err(problem)))));
-            }
-            Effect::Reconnect => {
-                return Ok(Some(match protocol::connect_or_start(&self.folders).await {
-                    Ok(client) => {
-                        self.client = Some(client);
-                        Message::Connected
-                    }
-                    Err(problem) => Message::Replied(Purpose::Order, Err(problem)),
-                }));
-            }
-            Effect::Quit => self.is_done = true,
-        }
-        Ok(None)
     }
 }

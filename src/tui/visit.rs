@@ -1,8 +1,10 @@
-//! Running the user's editor or shell in a workspace.
+//! Lending the terminal to the user's editor or shell.
 
 use std::path::{Path, PathBuf};
 
-use crate::problem::{Problem, Result};
+use tokio::process::Command;
+
+use crate::problem::{FileContext, Problem, Result};
 use crate::process::Environment;
 
 #[derive(Clone, Debug)]
@@ -12,33 +14,46 @@ pub struct Visit {
     pub file: Option<(PathBuf, usize)>,
 }
 
-pub async fn hand_over(visit: &Visit, project: &Path) -> Result<()> {
+fn not_runnable(program: &str, variable: &str) -> Problem {
+    Problem::new(format!("`{program}` could not be run"), format!("Set {variable} to a program that is installed."))
+}
+
+/// Says whether the editor ended well.
+async fn edit(folder: &Path, file: &Path, line: Option<usize>) -> Result<bool> {
     let own = Environment::current();
-    let mut command = tokio::process::Command::new("/bin/sh");
-    let (variable, program) = match &visit.file {
-        Some((path, line)) => {
-            // The variable may hold arguments, as for git. The file's name is never part of the script.
-            let editor = own.get("VISUAL").or(own.get("EDITOR")).unwrap_or("vi");
-            let takes_line = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "hx", "kak", "micro"];
-            let name = editor.split_whitespace().next().and_then(|program| program.rsplit('/').next());
-            command.args(["-c", &format!("{editor} \"$@\""), "editor"]);
-            command
-                .args(name.filter(|name| takes_line.contains(name)).map(|_| format!("+{line}")))
-                .arg(visit.workspace.join(path));
-            ("EDITOR", editor)
-        }
-        None => {
-            println!("This is the run's workspace. What you change becomes a step; leave with `exit`.");
-            let shell = own.get("SHELL").unwrap_or("/bin/sh");
-            command.args(["-c", "exec \"$0\"", shell]).env_clear().envs(own.for_workspace(project, &visit.workspace).0);
-            ("SHELL", shell)
-        }
-    };
-    match command.current_dir(&visit.workspace).status().await {
-        Ok(status) if visit.file.is_none() || !matches!(status.code(), Some(126 | 127)) => Ok(()),
-        _ => Err(Problem::new(
-            format!("`{program}` could not be run in the workspace"),
-            format!("Set {variable} to a program that is installed."),
-        )),
+    let editor = own.get("VISUAL").or(own.get("EDITOR")).unwrap_or("vi");
+    let takes_line = ["vi", "vim", "nvim", "nano", "emacs", "emacsclient", "hx", "kak", "micro"];
+    let name = editor.split_whitespace().next().and_then(|program| program.rsplit('/').next());
+    let line = line.filter(|_| name.is_some_and(|name| takes_line.contains(&name)));
+    // The variable may hold arguments, as for git. The file's name is never part of the script.
+    let mut command = Command::new("/bin/sh");
+    command.args(["-c", &format!("{editor} \"$@\""), "editor"]).args(line.map(|line| format!("+{line}"))).arg(file);
+    match command.current_dir(folder).status().await {
+        Ok(status) if !matches!(status.code(), Some(126 | 127)) => Ok(status.success()),
+        _ => Err(not_runnable(editor, "EDITOR")),
     }
+}
+
+pub async fn hand_over(visit: &Visit, project: &Path) -> Result<()> {
+    if let Some((path, line)) = &visit.file {
+        return edit(&visit.workspace, &visit.workspace.join(path), Some(*line)).await.map(drop);
+    }
+    println!("This is the run's workspace. What you change becomes a step; leave with `exit`.");
+    let own = Environment::current();
+    let shell = own.get("SHELL").unwrap_or("/bin/sh");
+    let mut command = Command::new(shell);
+    command.env_clear().envs(own.for_workspace(project, &visit.workspace).0).current_dir(&visit.workspace);
+    command.status().await.map(drop).map_err(|_| not_runnable(shell, "SHELL"))
+}
+
+/// The text as the user's editor leaves it.
+pub async fn compose(text: &str, project: &Path) -> Result<String> {
+    let folder = tempfile::tempdir().at("write to", &std::env::temp_dir())?;
+    let path = folder.path().join("message.md");
+    std::fs::write(&path, text).at("write", &path)?;
+    if !edit(project, &path, None).await? {
+        return Err(Problem::new("the editor ended with an error", "Your text is as it was."));
+    }
+    let bytes = std::fs::read(&path).at("read", &path)?;
+    Ok(crate::text::decode(&bytes).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into()).trim_end().to_owned())
 }

@@ -146,7 +146,8 @@ fn a_card_that_is_decided_elsewhere_is_not_replaced_under_the_users_hand() {
 fn escape_sequences_never_reach_the_terminal_and_cards_show_them() {
     let world = World::new();
     let hostile = "\u{1b}]52;c;aGk=\u{7}\u{202e}";
-    let moves = json!([{"say": format!("Hello{hostile}")}, {"edit": format!("a{hostile}.txt"), "text": format!("line{hostile}\n")}, {"run": format!("git push{hostile}")}]);
+    write(&world.project.join("output.txt"), format!("\x1b[31mred{hostile}\x1b[0m\x1b[?1049l plain\n"));
+    let moves = json!([{"say": format!("Hello{hostile}&#27;]52;")}, {"edit": format!("a{hostile}.txt"), "text": format!("line{hostile}\n")}, {"run": "cat output.txt"}, {"run": format!("git push{hostile}")}]);
     world.start("a", json!([moves]), &[]);
     world.request("a");
     let mut terminal = Terminal::open(&world, &[]);
@@ -154,6 +155,11 @@ fn escape_sequences_never_reach_the_terminal_and_cards_show_them() {
     terminal.escape("Inbox 1");
     terminal.press("d", "+ line<ESC>");
     terminal.press(&TAB.repeat(2), "Hello");
+    terminal.press("w", "shop · wall");
+    terminal.press("F", "All runs");
+    terminal.press(&format!("1{UP}{UP}"), "red plain");
+    assert_ne!(terminal.colour_of("red plain"), terminal.colour_of("plain"), "output keeps its colours");
+    assert!(!terminal.received().contains("\x1b[?1049l"));
     assert!(!terminal.received().contains("\x1b]52") && !terminal.received().contains(['\u{7}', '\u{202e}']));
 }
 
@@ -172,6 +178,7 @@ fn the_terminal_is_given_back_after_tiny_sizes_and_a_signal() {
         terminal.send("\x1b");
         std::thread::sleep(Duration::from_millis(40));
     }
+    terminal.receives("\x1b[?1002h");
     world.shell(&format!("kill -TERM {}", terminal.pid()));
     terminal.ends();
 }

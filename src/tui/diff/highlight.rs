@@ -1,15 +1,16 @@
 //! Syntax highlighting. Scopes map to the theme's roles, so code always matches the theme.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxSet};
+use syntect::parsing::{ParseState, Scope, ScopeStack, SyntaxReference, SyntaxSet};
 
 use crate::run::FilePath;
-use crate::tui::theme::Role;
+use crate::tui::appearance::Role;
 
 /// Minified code makes the parser crawl.
 const LONGEST_LINE: usize = 1000;
+const SNIPPET_PATIENCE: Duration = Duration::from_millis(1500);
 const ROLES: &[(&str, Role)] = &[
     ("comment", Role::Comment),
     ("string", Role::String),
@@ -21,6 +22,8 @@ const ROLES: &[(&str, Role)] = &[
     ("support.function", Role::Function),
     ("variable.function", Role::Function),
     ("markup.heading", Role::Function),
+    ("markup.inserted", Role::Success),
+    ("markup.deleted", Role::Failure),
     ("entity", Role::Type),
     ("support", Role::Type),
 ];
@@ -43,7 +46,20 @@ impl Highlighter {
         let names = [path.as_path().file_name(), path.as_path().extension()];
         let syntax =
             names.into_iter().flatten().find_map(|name| self.syntaxes.find_syntax_by_extension(name.to_str()?));
-        let Some(syntax) = syntax else { return Vec::new() };
+        syntax.map(|syntax| self.spans(syntax, lines, deadline)).unwrap_or_default()
+    }
+
+    /// A block of code in a message, whose language is a name or an extension.
+    pub fn highlight_snippet(&self, language: &str, code: &str) -> Vec<Spans> {
+        let language = if matches!(language, "shell" | "console") { "sh" } else { language };
+        let (lines, deadline) = (code.lines().map(str::to_owned), Instant::now() + SNIPPET_PATIENCE);
+        self.syntaxes
+            .find_syntax_by_token(language)
+            .map(|syntax| self.spans(syntax, lines, deadline))
+            .unwrap_or_default()
+    }
+
+    fn spans(&self, syntax: &SyntaxReference, lines: impl Iterator<Item = String>, deadline: Instant) -> Vec<Spans> {
         let (mut parser, mut stack) = (ParseState::new(syntax), ScopeStack::new());
         let spans = |line: String| {
             let changes =

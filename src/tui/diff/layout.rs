@@ -14,6 +14,8 @@ use crate::text::{size, visible};
 /// What highlighting and word emphasis may take for one document. The rest stays plain.
 const PATIENCE: Duration = Duration::from_millis(1500);
 const LONGEST_EMPHASIS: usize = 1000;
+/// A shorter line, such as a lone bracket, is found in too many others.
+const SHORTEST_KEPT: usize = 8;
 /// How far down the added lines a removed line looks for the one that it became.
 const PARTNERS_TRIED: usize = 5;
 
@@ -228,7 +230,10 @@ fn emphasize(old: &mut DiffLine, new: &mut DiffLine) -> bool {
     }
     let (old_words, new_words) = (words(&old.text), words(&new.text));
     let diff = TextDiff::configure().algorithm(Algorithm::Myers).diff_slices(&old_words, &new_words);
-    if diff.ratio() < 0.6 {
+    // A line that only gained or lost words is still the same line, however many they are.
+    let shared = diff.ratio() * (old_words.len() + new_words.len()) as f32 / 2.0;
+    let (shorter, text) = (old_words.len().min(new_words.len()), old.text.trim().len().min(new.text.trim().len()));
+    if diff.ratio() < 0.6 && (shared + 0.5 < shorter as f32 || text < SHORTEST_KEPT) {
         return false;
     }
     let (mut old_at, mut new_at) = (0, 0);
@@ -249,8 +254,8 @@ fn emphasize(old: &mut DiffLine, new: &mut DiffLine) -> bool {
 mod tests {
     use super::*;
     use crate::run::FileChange;
+    use crate::tui::appearance::Role;
     use crate::tui::diff::Slot;
-    use crate::tui::theme::Role;
 
     #[test]
     fn a_changed_line_gets_syntax_and_word_emphasis() {

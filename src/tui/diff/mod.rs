@@ -1,17 +1,14 @@
-//! Turning changed files into rows to draw, on a thread of its own.
+//! Turning changed files into rows to draw.
 
 mod highlight;
 mod layout;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
-use tokio::sync::mpsc::UnboundedSender;
-
-use super::theme::Role;
-use super::update::Message;
 use crate::run::ReviewFile;
+pub use highlight::{Highlighter, Spans};
+pub use layout::lay_out;
 
 /// The places on the screen that show a diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -73,7 +70,7 @@ pub struct DiffLine {
     pub new: Option<usize>,
     /// Safe to print.
     pub text: String,
-    pub syntax: Vec<(Range<usize>, Role)>,
+    pub syntax: Spans,
     pub emphasis: Vec<Range<usize>>,
 }
 
@@ -86,30 +83,4 @@ impl Row {
             _ => None,
         }
     }
-}
-
-/// Each job gives a plain document at once and a highlighted one after. A newer job for a slot replaces a waiting one.
-pub fn start_worker(messages: UnboundedSender<Message>) -> mpsc::Sender<Job> {
-    let (jobs, queue) = mpsc::channel::<Job>();
-    std::thread::spawn(move || {
-        let mut highlighter = None;
-        // Keyed so that all plain documents come before any highlighting.
-        let mut waiting: BTreeMap<(bool, Slot), Job> = BTreeMap::new();
-        loop {
-            let first = if waiting.is_empty() { queue.recv().ok() } else { None };
-            for mut job in first.into_iter().chain(queue.try_iter()) {
-                if job.slot == Slot::Card {
-                    job.files = Arc::new(job.files.iter().map(|file| ReviewFile::new(file.change.clone())).collect());
-                }
-                waiting.extend([((false, job.slot), job.clone()), ((true, job.slot), job)]);
-            }
-            let Some(((is_highlighted, slot), job)) = waiting.pop_first() else { return };
-            let highlighter = is_highlighted.then(|| &*highlighter.get_or_insert_with(highlight::Highlighter::new));
-            let document = Arc::new(layout::lay_out(&job, highlighter));
-            if messages.send(Message::LaidOut { slot, serial: job.serial, document }).is_err() {
-                return;
-            }
-        }
-    });
-    jobs
 }

@@ -1,26 +1,22 @@
 //! Keys on the dashboard itself.
 
-use super::{Effect, Purpose, Visit, dialogs, forms, review, steer};
+use super::{Effect, Purpose, Visit, commands, forms, inbox, navigation, review, search, steer, writing};
 use crate::protocol::{Command, Order};
-use crate::run::{Destination, Run, RunId, State, StepNumber, comparison, rank_rivals};
-use crate::text::{columns, count};
+use crate::run::{Destination, Run, RunId, State, StepNumber};
+use crate::text::count;
 use crate::tui::intent::Intent;
-use crate::tui::keymap::Context;
-use crate::tui::model::{Focus, Model, Scroll, Tab};
-use crate::tui::overlay::{Card, Confirm, Editor, Guard, Menu, MenuChoice, Overlay, Timeline, Writing};
+use crate::tui::model::{Model, Scroll};
+use crate::tui::overlay::{Confirm, Editor, Guard, Overlay, Timeline};
 
 pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
-    if let Some(rows) = intent.rows(model.page) {
-        return move_by(model, rows);
+    if let Some(effects) = navigation::act(model, intent) {
+        return effects;
     }
     match intent {
         Intent::NewRun => return forms::open_new_run(model),
-        Intent::Inbox => {
-            let own = model.run().and_then(|run| run.requests.first());
-            let first = own.or(model.requests().first().map(|(_, request)| *request)).map(|request| request.id);
-            model.overlays.push(Overlay::Inbox(Card::new(first, model.now)));
-        }
-        Intent::Help => model.overlays.push(Overlay::Help(Scroll::default())),
+        Intent::Inbox => inbox::open(model),
+        Intent::Search => search::open(model),
+        Intent::NextMatch | Intent::PreviousMatch => search::next_match(model, intent == Intent::NextMatch),
         Intent::Trust => match model.untrusted.clone() {
             Some(text) => {
                 let lines = vec![
@@ -32,26 +28,17 @@ pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
             }
             None => model.tell("No project settings await your trust."),
         },
-        Intent::Commands => open_commands(model),
+        Intent::Commands => commands::open_palette(model),
         Intent::Quit => return quit(model),
-        Intent::NextRun => return select_by(model, 1),
-        Intent::PreviousRun => return select_by(model, -1),
-        Intent::NextTab | Intent::PreviousTab => {
-            let step = if intent == Intent::NextTab { 1 } else { Tab::ALL.len() - 1 };
-            show_tab(model, Tab::ALL[(model.tab as usize + step) % Tab::ALL.len()]);
+        Intent::Raw => (model.shows_raw, model.is_plain) = (!model.shows_raw, false),
+        Intent::MarkAll if model.marked.is_empty() => {
+            let is_open = |run: &&Run| !matches!(run.phase, State::Accepted | State::Discarded);
+            model.marked = model.listed().into_iter().filter(is_open).map(|run| run.id).collect();
         }
-        Intent::ShowChanges => show_tab(model, Tab::Changes),
-        Intent::Raw => model.shows_raw = !model.shows_raw,
-        Intent::Open if model.focus == Focus::Runs => model.focus = Focus::Tab,
-        Intent::Open if model.tab == Tab::Feed => {
-            model.feed.cursor = model.shown_step().map(|entry| entry.step.number);
-            model.focus = if model.feed.cursor.is_some() { Focus::Step } else { Focus::Tab };
-        }
-        Intent::Back if model.focus == Focus::Step => model.focus = Focus::Tab,
-        Intent::Back => (model.focus, model.tab, model.feed.cursor) = (Focus::Runs, Tab::Feed, None),
+        Intent::MarkAll => model.marked.clear(),
         _ => match model.run().cloned() {
             Some(run) => return act_on_run(model, &run, intent),
-            None => model.tell("There is no run yet."),
+            None => model.tell(format!("There is no run yet. Press {} to start one.", model.key_of(Intent::NewRun))),
         },
     }
     Vec::new()
@@ -60,7 +47,14 @@ pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
 fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
     let name = run.name();
     match intent {
-        Intent::Message => dialogs::write(model, Writing::Message(run.id)),
+        Intent::Message => writing::open_message(model, run.id),
+        Intent::QuickReply => {
+            writing::open_message(model, run.id);
+            commands::open_quick_replies(model);
+        }
+        Intent::Mark if model.marked.contains(&run.id) => _ = model.marked.remove(&run.id),
+        Intent::Mark => _ = model.marked.insert(run.id),
+        Intent::Copy => commands::open_copy(model, run),
         Intent::Pause if run.phase.is_active() => return vec![steer(run.id, Order::Pause)],
         Intent::Pause => return vec![steer(run.id, Order::Resume)],
         Intent::RollBack => {
@@ -76,6 +70,10 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             Some(step) => open_timeline(model, step),
             None => model.tell("This run's checks have not passed at any step."),
         },
+        Intent::Accept if run.state().is_active() => model.warn(format!(
+            "{name} is still at work. Wait for it, or press {} to pause it.",
+            model.key_of(Intent::Pause)
+        )),
         Intent::Accept => {
             let mut lines = vec![format!(
                 "{}, {}, will be merged into your checkout. You can undo this.",
@@ -120,26 +118,8 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         }
         Intent::EditGoal => forms::open_goal(model, run),
         Intent::Fork => return forms::open_fork(model, run),
-        Intent::Compare => {
-            let rivals = rank_rivals(run, model.runs.values());
-            let mut rows = columns(&comparison(&rivals, model.now)).into_iter();
-            let (header, items) =
-                (rows.next(), rows.zip(&rivals).map(|(row, run)| (row, MenuChoice::Run(run.id))).collect());
-            model.overlays.push(Overlay::Menu(Menu { header, ..Menu::new("Attempts and forks", items) }));
-        }
-        Intent::ChooseModel if run.conversation.models.is_empty() => {
-            model.tell("This run's agent has offered no choice of model.")
-        }
-        Intent::ChooseModel => {
-            let item = |choice: &crate::run::ModelChoice| {
-                let mark = if run.conversation.model.as_ref() == Some(&choice.id) { " (current)" } else { "" };
-                (
-                    format!("{}{mark}", choice.name),
-                    MenuChoice::Order(run.id, Order::ChooseModel { model: choice.id.clone() }),
-                )
-            };
-            model.overlays.push(Overlay::Menu(Menu::new("Model", run.conversation.models.iter().map(item).collect())));
-        }
+        Intent::Compare => commands::open_rivals(model, run),
+        Intent::ChooseModel => commands::open_models(model, run),
         Intent::Shell => return vec![visit(run, None)],
         _ => return review::act(model, run, intent),
     }
@@ -183,76 +163,14 @@ fn open_timeline(model: &mut Model, target: StepNumber) {
     }));
 }
 
-fn open_commands(model: &mut Model) {
-    let keymap = &model.appearance.keymap;
-    let item = |&intent: &Intent| {
-        let reviewing = keymap.key(Context::Changes, intent).filter(|_| model.tab == Tab::Changes);
-        let key = reviewing
-            .or(keymap.key(Context::Dashboard, intent))
-            .filter(|_| intent.rows(1).is_none() && intent != Intent::Commands)?;
-        Some((format!("{:<36} {key}", intent.description()), MenuChoice::Intent(intent)))
-    };
-    let items = Intent::ALL.iter().filter_map(item).collect();
-    model.overlays.push(Overlay::Menu(Menu::new("Commands", items)));
-}
-
 fn quit(model: &mut Model) -> Vec<Effect> {
-    let unsent = model.drafts.values().filter(|draft| !draft.is_empty()).count()
-        + model.comments.values().map(Vec::len).sum::<usize>();
+    // Drafts of messages are saved; these are not.
+    let answers = model.request_drafts.keys().filter(|&&id| model.request(id).is_some()).count();
+    let unsent = answers + model.form_drafts.len() + model.comments.values().map(Vec::len).sum::<usize>();
     if unsent > 0 {
-        confirm(model, "Quit?".to_owned(), vec![format!("{} will be lost.", count(unsent, "unsent note"))], None);
+        let loss = format!("{} will be lost: comments, answers or half-filled forms.", count(unsent, "unsent note"));
+        confirm(model, "Quit?".to_owned(), vec![loss], None);
         return Vec::new();
     }
-    leave(model).into_iter().chain([Effect::Quit]).collect()
-}
-
-/// Notes how far the user has read the run that they are leaving.
-fn leave(model: &Model) -> Option<Effect> {
-    let run =
-        model.run().filter(|run| run.seen < run.last_step && run.phase != State::Discarded && model.feed.is_loaded)?;
-    Some(Effect::Send(Command::Steer { run: run.id, order: Order::MarkSeen { step: run.last_step } }, Purpose::Quiet))
-}
-
-fn show_tab(model: &mut Model, tab: Tab) {
-    (model.tab, model.focus, model.tab_scroll) = (tab, Focus::Tab, Scroll::default());
-}
-
-pub fn select(model: &mut Model, run: RunId) -> Vec<Effect> {
-    if model.selected == Some(run) {
-        return Vec::new();
-    }
-    let left = leave(model);
-    model.selected = Some(run);
-    (model.feed, model.tab_scroll) = (model.fresh_feed(), Scroll::default());
-    if model.focus == Focus::Step {
-        model.focus = Focus::Tab;
-    }
-    left.into_iter().collect()
-}
-
-fn select_by(model: &mut Model, rows: isize) -> Vec<Effect> {
-    let listed: Vec<_> = model.listed().iter().map(|run| run.id).collect();
-    let index = listed.iter().position(|&id| Some(id) == model.selected).unwrap_or(0).saturating_add_signed(rows);
-    listed.get(index).or(listed.last()).map(|&run| select(model, run)).unwrap_or_default()
-}
-
-fn move_by(model: &mut Model, rows: isize) -> Vec<Effect> {
-    match (model.focus, model.tab) {
-        (Focus::Runs, _) => return select_by(model, rows),
-        (Focus::Step, _) => model.feed.detail_scroll.move_by(rows),
-        (_, Tab::Feed) => {
-            let last = model.run().map_or(0, |run| run.last_step);
-            // Pages load as the cursor nears them, so it goes no further than what is loaded.
-            let first = model.feed.steps.first().unwrap_or(1);
-            let cursor = model.feed.cursor.unwrap_or(last + 1).saturating_add_signed(rows as i64).max(first);
-            (model.feed.cursor, model.feed.detail_scroll) = ((cursor <= last).then_some(cursor), Scroll::default());
-        }
-        (_, Tab::Changes) => {
-            model.changes.cursor =
-                model.changes.cursor.saturating_add_signed(rows).min(model.changes.length().saturating_sub(1))
-        }
-        (_, Tab::Goal) => model.tab_scroll.move_by(rows),
-        (_, Tab::Conversation) => model.tab_scroll.move_by(rows.saturating_neg()),
-    }
-    Vec::new()
+    navigation::leave(model).into_iter().chain([Effect::Quit]).collect()
 }

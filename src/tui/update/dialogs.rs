@@ -2,17 +2,16 @@
 
 use crossterm::event::KeyEvent;
 
-use super::{Effect, Purpose, dashboard, forms, inbox, steer, typed};
+use super::{Effect, Purpose, commands, forms, search, typed, writing};
 use crate::protocol::{Command, Order};
-use crate::run::{Decision, RunId};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Comment, Model};
-use crate::tui::overlay::{Editor, Guard, Input, MenuChoice, Overlay, Writing};
+use crate::tui::model::Model;
+use crate::tui::overlay::{Editor, Guard, Input, Menu, Overlay};
 
 /// The editor that typing goes to.
 pub fn editor(model: &mut Model) -> Option<&mut Editor> {
     match model.overlays.last_mut()? {
-        Overlay::Writing(_, editor) => Some(editor),
+        Overlay::Writing(_, editor) | Overlay::Search(_, editor) => Some(editor),
         Overlay::Timeline(timeline) => {
             timeline.is_writing = true;
             Some(&mut timeline.note)
@@ -29,28 +28,30 @@ pub fn editor(model: &mut Model) -> Option<&mut Editor> {
     }
 }
 
-pub fn write(model: &mut Model, writing: Writing) {
-    let text = match &writing {
-        Writing::Message(run) => model.drafts.remove(run).unwrap_or_default(),
-        Writing::Comment(_, comment) => comment.text.clone(),
-        Writing::Reason(request) | Writing::Answer(request) => model.request_drafts.remove(request).unwrap_or_default(),
-    };
-    model.overlays.push(Overlay::Writing(writing, Editor::new(&text)));
-}
-
-pub fn say(run: RunId, text: String, now: bool) -> Effect {
-    Effect::Send(Command::Steer { run, order: Order::Say { text: text.clone(), now } }, Purpose::Words(run, text))
-}
-
-pub fn type_key(editor: &mut Editor, intent: Option<Intent>, key: KeyEvent) {
-    match intent {
-        Some(Intent::NewLine) => editor.0.insert_newline(),
-        _ => drop(editor.0.input(key)),
+/// Brings a menu or a search up to date with its editor.
+pub fn refilter(model: &mut Model) -> Vec<Effect> {
+    match model.overlays.last_mut() {
+        Some(Overlay::Menu(menu)) => menu.refilter(),
+        Some(Overlay::Search(scope, editor)) => {
+            let (scope, text) = (*scope, editor.text());
+            return search::apply(model, scope, &text);
+        }
+        _ => {}
     }
+    Vec::new()
 }
 
 pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
-    let (now, rows) = (model.now, intent.and_then(|intent| intent.rows(model.page)));
+    if let Some(effects) = intent.and_then(|intent| writing::act(model, intent)) {
+        return effects;
+    }
+    let mut effects = press_overlay(model, intent, key);
+    effects.extend(intent.is_none().then(|| writing::complete(model)).flatten());
+    effects
+}
+
+fn press_overlay(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
+    let (now, rows) = (model.now, intent.and_then(|intent| intent.rows(model.page())));
     let last_step = model.run().map_or(0, |run| run.last_step);
     let is_submit = matches!(intent, Some(Intent::Submit | Intent::SubmitNow));
     let Some(overlay) = model.overlays.last_mut() else { return Vec::new() };
@@ -67,19 +68,20 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         }
         (Overlay::Timeline(timeline), _) if is_submit && !timeline.guard.is_up(now) => return close(model, intent),
         (Overlay::Timeline(timeline), _) if intent == Some(Intent::NextField) => timeline.is_writing = true,
-        (Overlay::Timeline(timeline), _) if timeline.is_writing && !is_submit => {
-            type_key(&mut timeline.note, intent, key)
-        }
+        (Overlay::Timeline(timeline), _) if timeline.is_writing && !is_submit => timeline.note.press(intent, key),
         (Overlay::Timeline(timeline), _) if typed(key).is_some() => timeline.guard = Guard::Tripped,
         (Overlay::Menu(menu), Some(rows)) => {
-            menu.cursor = menu.cursor.saturating_add_signed(rows).min(menu.matches().len().saturating_sub(1))
+            menu.cursor = menu.cursor.saturating_add_signed(rows).min(menu.matches.len().saturating_sub(1))
         }
-        (Overlay::Menu(_) | Overlay::Writing(..), _) if is_submit => return close(model, intent),
-        (Overlay::Menu(menu), _) => {
-            menu.cursor = 0;
-            type_key(&mut menu.filter, None, key);
+        (Overlay::Menu(_) | Overlay::Writing(..) | Overlay::Search(..), _) if is_submit => return close(model, intent),
+        (Overlay::Search(..), Some(rows)) => return super::navigation::move_by(model, rows),
+        (Overlay::Menu(Menu { filter: editor, .. }) | Overlay::Search(_, editor), _)
+            if intent != Some(Intent::NewLine) =>
+        {
+            editor.press(intent, key);
+            return refilter(model);
         }
-        (Overlay::Writing(_, editor), _) => type_key(editor, intent, key),
+        (Overlay::Writing(_, editor), _) => editor.press(intent, key),
         _ => {}
     }
     Vec::new()
@@ -92,9 +94,15 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
         card.guard = Guard::from(model.now);
     }
     match (overlay, submit) {
-        (Some(Overlay::Writing(writing, editor)), _) => finish_writing(model, writing, editor.text(), submit),
+        (Some(Overlay::Writing(writing, editor)), _) => writing::finish(model, writing, editor.text(), submit),
+        (Some(Overlay::Search(scope, _)), None) => search::apply(model, scope, ""),
         (Some(Overlay::Timeline(timeline)), None) => {
             model.note_draft = timeline.note.text();
+            Vec::new()
+        }
+        // The editor that was opened only for a quick reply goes with its menu.
+        (Some(Overlay::Menu(_)), None) => {
+            model.overlays.pop_if(|below| matches!(below, Overlay::Writing(_, editor) if editor.0.is_empty()));
             Vec::new()
         }
         (_, None) => Vec::new(),
@@ -112,34 +120,9 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
                 purpose,
             )]
         }
-        (Some(Overlay::Menu(menu)), _) => match menu.matches().get(menu.cursor).map(|(_, choice)| choice.clone()) {
-            Some(MenuChoice::Intent(intent)) => dashboard::act(model, intent),
-            Some(MenuChoice::Order(run, order)) => vec![steer(run, order)],
-            Some(MenuChoice::Run(run)) => dashboard::select(model, run),
-            None => Vec::new(),
-        },
+        (Some(Overlay::Menu(menu)), _) => {
+            menu.chosen().map(|choice| commands::choose(model, choice.clone())).unwrap_or_default()
+        }
         _ => Vec::new(),
     }
-}
-
-/// Text that is not sent is kept.
-fn finish_writing(model: &mut Model, writing: Writing, text: String, submit: Option<Intent>) -> Vec<Effect> {
-    match writing {
-        _ if text.trim().is_empty() => {}
-        Writing::Comment(run, comment) => model.comments.entry(run).or_default().push(Comment { text, ..comment }),
-        Writing::Message(run) if submit.is_some() => return vec![say(run, text, submit == Some(Intent::SubmitNow))],
-        Writing::Message(run) => drop(model.drafts.insert(run, text)),
-        Writing::Reason(request) | Writing::Answer(request) => {
-            let Some(run) = model.request(request).map(|(run, _)| run.id).or(model.selected) else { return Vec::new() };
-            let decision = match writing {
-                Writing::Reason(_) => Decision::Deny { reason: Some(text.clone()) },
-                _ => Decision::Answer { text: text.clone() },
-            };
-            if submit.is_some() {
-                return inbox::decide(model, request, decision, Purpose::Words(run, text));
-            }
-            model.request_drafts.insert(request, text);
-        }
-    }
-    Vec::new()
 }

@@ -2,7 +2,7 @@
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use super::{Effect, Purpose, dialogs};
+use super::{Effect, Purpose};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order};
 use crate::run::{ApprovalMode, Assignment, Destination, Goal, GoalForm, RequestId, RuleScope, Run};
@@ -18,6 +18,7 @@ fn agent_field(model: &Model, chosen: &str) -> Field {
 fn show(model: &mut Model, form: Form) {
     let draft =
         model.form_drafts.iter().position(|draft| draft.kind == form.kind).map(|index| model.form_drafts.remove(index));
+    model.files = None;
     model.overlays.push(Overlay::Form(draft.unwrap_or(form)));
 }
 
@@ -125,7 +126,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         (Some(Intent::Down), _) if !has_lines => form.focused = (form.focused + 1).min(count - 1),
         (Some(Intent::Up), _) if !has_lines => form.focused = form.focused.saturating_sub(1),
         (Some(Intent::NewLine), _) if !is_tall => {}
-        (_, Input::Text(editor)) => dialogs::type_key(editor, intent, key),
+        (_, Input::Text(editor)) => editor.press(intent, key),
         (_, Input::Choice { options, chosen }) => {
             *chosen = match key.code {
                 KeyCode::Left => *chosen + options.len().saturating_sub(1),

@@ -2,11 +2,11 @@
 
 use crossterm::event::KeyEvent;
 
-use super::{Effect, Purpose, dashboard, dialogs, typed};
+use super::{Effect, Purpose, commands, dashboard, dialogs, navigation, typed, writing};
 use crate::protocol::Command;
 use crate::run::{Decision, RequestDetail, RequestId, identical_requests};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Focus, Model};
+use crate::tui::model::{Model, Scroll, Tab};
 use crate::tui::overlay::{Card, Guard, Overlay, Writing};
 
 /// With more options than this, a digit could be the start of a longer number.
@@ -16,6 +16,18 @@ fn card(model: &mut Model) -> Option<&mut Card> {
     model.overlays.iter_mut().find_map(|overlay| if let Overlay::Inbox(card) = overlay { Some(card) } else { None })
 }
 
+/// On the selected run's request if it has one, else on the oldest.
+pub fn open(model: &mut Model) {
+    let own = model.run().and_then(|run| run.requests.first());
+    let first = own.or(model.requests().first().map(|(_, request)| *request)).map(|request| request.id);
+    model.overlays.push(Overlay::Inbox(Card::new(first, model.now)));
+}
+
+pub fn show(model: &mut Model, request: Option<RequestId>) {
+    let now = model.now;
+    card(model).into_iter().for_each(|card| *card = Card::new(request, now));
+}
+
 /// What text would be for on the open card. On an approval it is a message, so that it decides nothing.
 pub fn writing(model: &mut Model) -> Option<Writing> {
     let id = card(model)?.request?;
@@ -23,7 +35,7 @@ pub fn writing(model: &mut Model) -> Option<Writing> {
     Some(if matches!(request.detail, RequestDetail::Question(_)) {
         Writing::Answer(id)
     } else {
-        Writing::Message(run.id)
+        Writing::Message(vec![run.id])
     })
 }
 
@@ -53,7 +65,7 @@ fn approve_identical(model: &mut Model, id: RequestId) -> Vec<Effect> {
 }
 
 pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
-    let (now, page) = (model.now, model.page);
+    let (now, page) = (model.now, model.page());
     let open: Vec<_> = model.requests().iter().map(|(_, request)| request.id).collect();
     let shown = card(model).and_then(|card| card.request);
     let found =
@@ -68,7 +80,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
     // On a question every other character begins the answer, so that no word of one is taken for a key.
     if let (Some((_, id, RequestDetail::Question(_))), Some(character), None) = (&found, typed(key), numbered) {
         if is_armed {
-            dialogs::write(model, Writing::Answer(*id));
+            writing::open(model, Writing::Answer(*id));
             dialogs::editor(model).into_iter().for_each(|editor| editor.insert(&character.to_string()));
         } else {
             card.guard = Guard::Tripped;
@@ -77,6 +89,14 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
     }
     match intent {
         Some(Intent::Back) => drop(model.overlays.pop()),
+        // In a sentence typed by mistake these are only characters, and must not bring the keys back.
+        Some(Intent::Help | Intent::PlainView) if card.guard == Guard::Tripped => {}
+        Some(Intent::Help) => model.overlays.push(Overlay::Help(Scroll::default())),
+        Some(Intent::PlainView) => model.is_plain = !model.is_plain,
+        Some(Intent::Copy) => {
+            let request = shown.and_then(|id| model.request(id)).map(|(_, request)| request.clone());
+            request.into_iter().for_each(|request| commands::open_copy_of_request(model, &request));
+        }
         Some(Intent::NextCard) => {
             *card = Card::new(open.iter().find(|&&id| Some(id) > shown).or(open.first()).copied(), now)
         }
@@ -95,14 +115,17 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
             let Some((run, id, detail)) = &found else { return Vec::new() };
             let is_question = matches!(detail, RequestDetail::Question(_));
             let chosen = numbered.or(options.get(card.option).filter(|_| intent == Some(Intent::Submit)));
+            if matches!(intent, Some(Intent::Approve | Intent::Deny)) {
+                model.last_decision = Some((key, Guard::from(now)));
+            }
             match (intent, chosen) {
-                (Some(Intent::Message), _) => dialogs::write(model, Writing::Message(*run)),
+                (Some(Intent::Message), _) => writing::open(model, Writing::Message(vec![*run])),
                 (Some(intent @ (Intent::ShowRun | Intent::RollBack)), _)
                     if intent == Intent::ShowRun || matches!(detail, RequestDetail::Alert { .. }) =>
                 {
                     model.overlays.pop();
-                    model.focus = Focus::Tab;
-                    let mut effects = dashboard::select(model, *run);
+                    let mut effects = navigation::reveal(model, *run);
+                    navigation::show_tab(model, Tab::Feed);
                     if intent == Intent::RollBack {
                         effects.extend(dashboard::act(model, intent));
                     }
@@ -112,7 +135,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                 (_, Some(option)) => {
                     return decide(model, *id, Decision::Answer { text: option.label.clone() }, Purpose::Order);
                 }
-                (Some(Intent::Submit), _) if is_question => dialogs::write(model, Writing::Answer(*id)),
+                (Some(Intent::Submit), _) if is_question => writing::open(model, Writing::Answer(*id)),
                 (Some(Intent::Approve), _) if !is_question => {
                     return decide(model, *id, Decision::Approve, Purpose::Order);
                 }
@@ -127,11 +150,16 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                     return decide(model, *id, Decision::Deny { reason: None }, Purpose::Order);
                 }
                 (Some(Intent::DenyWithReason), _) if !matches!(detail, RequestDetail::Alert { .. }) => {
-                    dialogs::write(model, Writing::Reason(*id))
+                    writing::open(model, Writing::Reason(*id))
                 }
                 _ => {}
             }
         }
     }
     Vec::new()
+}
+
+/// A decision key pressed once too often, after the last card has gone, must not start something else.
+pub fn is_late_decision(model: &Model, key: KeyEvent) -> bool {
+    model.last_decision.is_some_and(|(last, guard)| last == key && guard.is_up(model.now))
 }

@@ -4,22 +4,27 @@ use std::sync::Arc;
 
 use super::{Effect, Purpose};
 use crate::protocol::{Command, Order};
-use crate::run::{Extent, RequestDetail, ReviewFile, State, Timestamp};
+use crate::run::{Extent, RequestDetail, ReviewFile, RunId, State, StepNumber, Timestamp};
 use crate::tui::diff::{Job, Slot};
-use crate::tui::model::{Model, Subject, Tab};
+use crate::tui::model::{FeedPane, Focus, Model, Subject, Tab, Tail, View};
 use crate::tui::overlay::{Guard, Overlay};
 
 const STEPS_PER_PAGE: u64 = 300;
-/// While the feed follows its end, older steps are dropped beyond this many.
-const STEPS_KEPT: usize = 1000;
+/// How near an end of the loaded steps the cursor may come before the next page is fetched.
+const MARGIN: u64 = 100;
+/// The steps held while the feed follows its end, and while it is scrolled or searched.
+const STEPS_KEPT: (usize, usize) = (1000, 4000);
+const STEPS_PER_TAIL: u64 = 60;
+const TAILS_AT_ONCE: usize = 2;
 const COLLISION_INTERVAL: u64 = 2000;
+const SPINNER_INTERVAL: u64 = 100;
 
 pub fn wanted(model: &mut Model) -> Vec<Effect> {
     if !model.is_connected {
         return Vec::new();
     }
     let effects = [steps(model), step_diff(model), changes(model), card_diff(model), preview(model), collisions(model)];
-    effects.into_iter().flatten().collect()
+    effects.into_iter().flatten().chain(tails(model)).collect()
 }
 
 /// When the screen next changes by the clock alone.
@@ -39,7 +44,24 @@ pub fn next_wake(model: &Model) -> Option<Timestamp> {
     let guards = guards
         .filter_map(|guard| if let Guard::Until(end) = guard { Some(end) } else { None })
         .filter(|&end| end > model.now);
-    guards.chain(has_clock.then_some(model.now + 1000)).chain(collisions).min()
+    let spinner = model.errand.map(|_| model.now + SPINNER_INTERVAL);
+    // On the second, so that a stream of other messages cannot put it off.
+    guards.chain(has_clock.then_some((model.now / 1000 + 1) * 1000)).chain(collisions).chain(spinner).min()
+}
+
+/// Drops the steps that are furthest from where the user is.
+fn trim(feed: &mut FeedPane, anchor: Option<StepNumber>, most: usize) {
+    while feed.steps.entries.len() > most {
+        let (first, last) = (feed.steps.first().unwrap_or(0), feed.last().unwrap_or(0));
+        if anchor.is_some_and(|anchor| anchor.saturating_sub(first) < last.saturating_sub(anchor)) {
+            feed.steps.entries.pop_last();
+            feed.lacks_end = true;
+        } else {
+            feed.steps.entries.pop_first();
+        }
+        // The page on its way may no longer join up.
+        feed.awaited = None;
+    }
 }
 
 fn steps(model: &mut Model) -> Option<Effect> {
@@ -48,23 +70,62 @@ fn steps(model: &mut Model) -> Option<Effect> {
         .overlays
         .iter()
         .find_map(|overlay| if let Overlay::Timeline(timeline) = overlay { Some(timeline.target) } else { None });
-    let (feed, anchor) = (&mut model.feed, timeline);
-    let anchor = anchor.or(feed.cursor);
-    while anchor.is_none() && model.tab == Tab::Feed && feed.steps.entries.len() > STEPS_KEPT {
-        feed.steps.entries.pop_first();
+    let reads_back = model.view == View::Runs && (model.tab == Tab::Conversation || model.pane_query.is_set());
+    let (feed, serial) = (&mut model.feed, model.last_serial + 1);
+    let anchor = timeline.or(feed.cursor.filter(|_| model.tab == Tab::Feed));
+    trim(feed, anchor, if anchor.is_some() || reads_back { STEPS_KEPT.1 } else { STEPS_KEPT.0 });
+    if feed.awaited.is_some() {
+        return None;
     }
-    let first = feed.steps.first().unwrap_or(1);
-    let needs_earlier = anchor.is_some_and(|anchor| anchor < first + 100)
-        || (model.tab == Tab::Conversation && feed.steps.entries.len() < STEPS_KEPT * 3);
-    let last = match feed.is_loaded {
-        _ if feed.is_loading => return None,
-        false => last_step,
-        true if first > 1 && needs_earlier => first - 1,
-        true => return None,
+    let (first, last) = (feed.steps.first().unwrap_or(1), feed.last().unwrap_or(0));
+    if anchor.map_or(feed.lacks_end, |anchor| {
+        anchor + STEPS_PER_PAGE < first || (feed.lacks_end && anchor > last + STEPS_PER_PAGE)
+    }) {
+        (feed.is_loaded, feed.lacks_end) = (false, false);
+        feed.steps.entries.clear();
+    }
+    let has_room = feed.steps.entries.len() + 2 * STEPS_PER_PAGE as usize <= STEPS_KEPT.1;
+    let end = match anchor {
+        _ if !feed.is_loaded => anchor.map_or(last_step, |anchor| last_step.min(anchor + STEPS_PER_PAGE / 2)),
+        _ if first > 1 && ((reads_back && has_room) || anchor.is_some_and(|anchor| anchor < first + MARGIN)) => {
+            first - 1
+        }
+        Some(anchor) if feed.lacks_end && anchor + MARGIN > last => last + STEPS_PER_PAGE,
+        _ => return None,
     };
-    feed.is_loading = true;
-    let (first, last) = (last.saturating_sub(STEPS_PER_PAGE), if feed.is_loaded { last } else { u64::MAX });
-    Some(Effect::Send(Command::Steps { run, first, last }, Purpose::Steps(run)))
+    (feed.awaited, model.last_serial) = (Some(serial), serial);
+    let (first, last) = (end.saturating_sub(STEPS_PER_PAGE), if end >= last_step { StepNumber::MAX } else { end });
+    Some(Effect::Send(Command::Steps { run, first, last }, Purpose::Steps { serial, last }))
+}
+
+/// The runs whose last steps are on the screen, or will be after the next decision.
+fn tailed(model: &Model) -> Vec<RunId> {
+    let card =
+        model.overlays.iter().find_map(|overlay| if let Overlay::Inbox(card) = overlay { card.request } else { None });
+    let requests = card.map(|_| model.requests()).unwrap_or_default();
+    let asking = requests.iter().skip_while(|(_, request)| Some(request.id) != card).chain(&requests).take(3);
+    let shown = match model.view {
+        View::Runs => Vec::new(),
+        View::Wall => model.wall().runs,
+        View::Merged => model.listed(),
+    };
+    asking.map(|(run, _)| *run).chain(shown).map(|run| run.id).collect()
+}
+
+fn tails(model: &mut Model) -> Vec<Effect> {
+    let wanted = tailed(model);
+    model.tails.retain(|run, tail| !tail.is_loaded || wanted.contains(run));
+    let mut awaited = model.tails.values().filter(|tail| !tail.is_loaded).count();
+    let mut effects = Vec::new();
+    for run in wanted {
+        if awaited < TAILS_AT_ONCE && !model.tails.contains_key(&run) {
+            awaited += 1;
+            model.tails.insert(run, Tail::default());
+            let first = model.runs[&run].last_step.saturating_sub(STEPS_PER_TAIL);
+            effects.push(Effect::Send(Command::Steps { run, first, last: StepNumber::MAX }, Purpose::Tail(run)));
+        }
+    }
+    effects
 }
 
 /// Starts loading a pane whose subject has changed. The same run's newer changes replace the old ones in place.
@@ -85,7 +146,10 @@ fn review(model: &mut Model, slot: Slot, subject: Subject) -> Option<Effect> {
 }
 
 fn step_diff(model: &mut Model) -> Option<Effect> {
-    let step = &model.shown_step().filter(|entry| entry.step.change.is_some() && model.tab == Tab::Feed)?.step;
+    if model.view != View::Runs || model.tab != Tab::Feed || (model.is_plain && model.focus != Focus::Step) {
+        return None;
+    }
+    let step = &model.shown_step().filter(|entry| entry.step.change.is_some())?.step;
     let subject = Subject::Review {
         run: model.selected?,
         extent: Extent::Step(step.number),
@@ -108,8 +172,7 @@ fn changes(model: &mut Model) -> Option<Effect> {
 }
 
 pub fn lay_out(model: &mut Model, slot: Slot) -> Effect {
-    model.last_serial += 1;
-    let serial = model.last_serial;
+    let serial = model.next_serial();
     let pane = model.pane(slot);
     pane.serial = serial;
     Effect::LayOut(Job { slot, serial, files: pane.files.clone(), options: pane.options })

@@ -1,22 +1,31 @@
 //! Changes the model and says what else must be done. No I/O happens here.
 
+mod commands;
 mod dashboard;
 mod dialogs;
 mod forms;
 mod inbox;
 mod loading;
+mod mouse;
+mod navigation;
 mod replies;
 mod review;
+mod search;
+mod writing;
 
 use std::sync::Arc;
 
-use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
+use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseEvent};
+use ratatui::layout::Rect;
 
 use super::appearance::Appearance;
-use super::diff::{Document, Job, Slot};
-use super::keymap::Context;
-use super::model::{Focus, Model, Subject, Tab};
+use super::appearance::keymap::Lookup;
+use super::diff::{Document, Job, Slot, Spans};
+use super::intent::Intent;
+use super::model::{Model, Scroll, Subject};
+use super::notification::Notification;
 use super::overlay::{Overlay, Writing};
+use super::prose::Snippet;
 use super::visit::Visit;
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply};
@@ -29,9 +38,13 @@ pub enum Message {
     /// Enter, with more text right behind it: a paste from a terminal that does not mark pastes.
     LineBreak,
     Paste(String),
-    Resized {
-        rows: u16,
-    },
+    Mouse(MouseEvent),
+    Resized(Rect),
+    /// Whether the terminal has the focus.
+    Looking(bool),
+    /// From the user's own editor.
+    Composed(String),
+    Highlighted(Snippet, Vec<Spans>),
     Tick,
     Records(Vec<Record>),
     Replied(Purpose, Result<Reply>),
@@ -40,7 +53,7 @@ pub enum Message {
         serial: u64,
         document: Arc<Document>,
     },
-    Restyled(Result<Appearance>),
+    Restyled(Result<Box<Appearance>>),
     Connected,
     Disconnected,
 }
@@ -53,6 +66,16 @@ pub enum Effect {
         visit: Visit,
         then: Command,
     },
+    /// Has the user's own editor change this text.
+    Compose(String),
+    Suspend,
+    Redraw,
+    Copy(String),
+    Notify(Notification),
+    /// Saves the drafts, and adds to the history.
+    Remember {
+        sent: Option<String>,
+    },
     Reconnect,
     Quit,
 }
@@ -64,7 +87,12 @@ pub enum Purpose {
     Agents,
     ProjectFile,
     Collisions,
-    Steps(RunId),
+    Steps {
+        serial: u64,
+        last: StepNumber,
+    },
+    Tail(RunId),
+    Files(Option<RunId>),
     Review(Slot, Subject),
     Preview(StepNumber),
     Form,
@@ -94,63 +122,75 @@ fn refresh_setup(model: &Model) -> [Effect; 2] {
 }
 
 pub fn update(model: &mut Model, message: Message) -> Vec<Effect> {
-    let mut effects = match message {
-        Message::Key(key) => press(model, key),
-        Message::LineBreak if dialogs::editor(model).is_some() => paste(model, "\n"),
-        Message::LineBreak | Message::Tick => Vec::new(),
-        Message::Paste(text) => paste(model, &text),
-        Message::Resized { rows } => {
-            model.page = usize::from(rows / 2).max(1);
-            Vec::new()
-        }
-        Message::Records(records) => {
-            records.iter().for_each(|record| replies::fold(model, record));
-            Vec::new()
-        }
-        Message::Replied(purpose, reply) => replies::receive(model, purpose, reply),
-        Message::LaidOut { slot, serial, document } => {
-            review::show(model.pane(slot), serial, document);
-            Vec::new()
-        }
-        Message::Restyled(Ok(appearance)) => {
-            model.appearance = appearance;
-            model.notice = None;
-            Vec::new()
-        }
-        Message::Restyled(Err(problem)) => {
-            model.warn(problem);
-            Vec::new()
-        }
+    let mut effects = Vec::new();
+    match message {
+        Message::Key(key) => effects = press(model, key),
+        Message::Mouse(event) => effects = mouse::point(model, event),
+        Message::LineBreak if dialogs::editor(model).is_some() => effects = paste(model, "\n"),
+        Message::LineBreak | Message::Tick => {}
+        Message::Paste(text) => effects = paste(model, &text),
+        Message::Composed(text) => dialogs::editor(model).into_iter().for_each(|editor| editor.replace(&text)),
+        Message::Resized(screen) => model.screen = screen,
+        Message::Looking(is_watched) => model.is_watched = is_watched,
+        Message::Records(records) => effects.extend(replies::fold(model, &records)),
+        Message::Replied(purpose, reply) => effects = replies::receive(model, purpose, reply),
+        Message::LaidOut { slot, serial, document } => review::show(model.pane(slot), serial, document),
+        Message::Highlighted(snippet, lines) => model.prose.highlighted(&snippet, lines),
+        Message::Restyled(Ok(appearance)) => model.restyle(*appearance),
+        Message::Restyled(Err(problem)) => model.warn(problem),
         Message::Connected => {
             model.is_connected = true;
             let watch = Command::Watch { project: Some(model.project.clone()), after: None };
-            std::iter::once(Effect::Send(watch, Purpose::Watch)).chain(refresh_setup(model)).collect()
+            effects.push(Effect::Send(watch, Purpose::Watch));
         }
-        Message::Disconnected => {
-            model.is_connected = false;
-            Vec::new()
-        }
-    };
+        Message::Disconnected => model.is_connected = false,
+    }
     effects.extend(loading::wanted(model));
     effects
 }
 
 fn press(model: &mut Model, key: KeyEvent) -> Vec<Effect> {
-    model.notice = None;
-    let keymap = &model.appearance.keymap;
-    let mut effects = match model.overlays.last() {
-        Some(Overlay::Inbox(_)) => inbox::press(model, keymap.intent(Context::Inbox, key), key),
-        Some(Overlay::Help(_)) => dialogs::press(model, keymap.intent(Context::Dashboard, key), key),
-        Some(_) => dialogs::press(model, keymap.intent(Context::Dialog, key), key),
-        None => {
-            let reviewing = keymap
-                .intent(Context::Changes, key)
-                .filter(|_| model.tab == Tab::Changes && model.focus != Focus::Runs);
-            reviewing
-                .or(keymap.intent(Context::Dashboard, key))
-                .map(|intent| dashboard::act(model, intent))
-                .unwrap_or_default()
+    let mut keys = std::mem::take(&mut model.pending_keys);
+    keys.push(key.into());
+    let intent = match model.appearance.keymap.look_up(model.contexts(), &keys) {
+        // On a question every character begins the answer.
+        Lookup::Prefix
+            if keys.len() == 1 && typed(key).is_some() && matches!(inbox::writing(model), Some(Writing::Answer(_))) =>
+        {
+            None
         }
+        Lookup::Prefix => {
+            model.pending_keys = keys;
+            return Vec::new();
+        }
+        Lookup::Found(intent) => Some(intent),
+        // A sequence that leads nowhere ends; only text is still typed.
+        Lookup::Unbound if keys.len() > 1 && typed(key).is_none() => return Vec::new(),
+        Lookup::Unbound => None,
+    };
+    dispatch(model, intent, if keys.len() > 1 && intent.is_some() { KeyCode::Null.into() } else { key })
+}
+
+/// Does what an action's key would do.
+fn perform(model: &mut Model, intent: Intent) -> Vec<Effect> {
+    dispatch(model, Some(intent), KeyCode::Null.into())
+}
+
+fn dispatch(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
+    model.notice = None;
+    let mut effects = match (model.overlays.last(), intent) {
+        (_, Some(Intent::Suspend)) => return vec![Effect::Suspend],
+        (_, Some(Intent::Redraw)) => return vec![Effect::Redraw],
+        (Some(Overlay::Inbox(_)), _) => inbox::press(model, intent, key),
+        (None | Some(Overlay::Writing(..) | Overlay::Form(_)), Some(Intent::Help)) => {
+            model.completion = None;
+            model.overlays.push(Overlay::Help(Scroll::default()));
+            Vec::new()
+        }
+        (Some(_), _) => dialogs::press(model, intent, key),
+        (None, _) if inbox::is_late_decision(model, key) => Vec::new(),
+        (None, Some(intent)) => dashboard::act(model, intent),
+        (None, None) => Vec::new(),
     };
     if !model.is_connected && !matches!(effects.last(), Some(Effect::Quit)) {
         effects.insert(0, Effect::Reconnect);
@@ -161,16 +201,17 @@ fn press(model: &mut Model, key: KeyEvent) -> Vec<Effect> {
 /// A paste is always text. With no editor open it begins a message.
 fn paste(model: &mut Model, text: &str) -> Vec<Effect> {
     let mut effects = Vec::new();
+    (model.completion, model.pending_keys) = (None, Vec::new());
+    model.overlays.pop_if(|overlay| matches!(overlay, Overlay::Help(_)));
     if dialogs::editor(model).is_none() {
         match (inbox::writing(model), model.selected) {
-            (Some(writing), _) => dialogs::write(model, writing),
-            (None, Some(run)) => dialogs::write(model, Writing::Message(run)),
+            (Some(purpose), _) => writing::open(model, purpose),
+            (None, Some(run)) => writing::open_message(model, run),
             (None, None) => effects = forms::open_new_run(model),
         }
     }
-    if let Some(editor) = dialogs::editor(model) {
-        editor.insert(text);
-    }
+    dialogs::editor(model).into_iter().for_each(|editor| editor.insert(text));
+    effects.extend(dialogs::refilter(model));
     effects
 }
 

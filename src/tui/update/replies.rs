@@ -1,22 +1,75 @@
 //! Takes in what the supervisor sends. Nothing here moves the focus, or a selection that exists.
 
-use super::{Effect, Purpose, dashboard, forms, loading};
+use super::{Effect, Purpose, forms, loading, navigation, writing};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply};
-use crate::run::{Feed, Record, Run};
+use crate::run::{Event, Feed, FeedEntry, Record, Run, State};
 use crate::text::count;
 use crate::tui::model::{FeedPane, Model};
+use crate::tui::notification::Notification;
 use crate::tui::overlay::Overlay;
+use crate::tui::prose::{TEXT_SHOWN, tail};
 
-pub fn fold(model: &mut Model, record: &Record) {
-    model.runs.entry(record.run).or_insert_with(|| Run::new(record.run)).apply(record.at, &record.event);
-    model.selected.get_or_insert(record.run);
-    let feed = &mut model.feed;
-    // A step from before the loaded ones would leave a gap; its page has it in this form.
-    let is_in_window = record.event.step().is_some_and(|step| feed.steps.first().is_none_or(|first| step >= first));
-    if model.selected == Some(record.run) && feed.is_loaded && is_in_window {
-        feed.steps.apply(&record.event);
+/// The steps of a tail while the merged feed follows its end, and while it is scrolled.
+const TAIL_STEPS: (usize, usize) = (80, 500);
+const NOTIFICATION_GAP: u64 = 2000;
+
+/// Cuts a text that has grown to twice its limit, so that streaming does not move it for every piece.
+fn shorten(entry: &mut FeedEntry, limit: usize) {
+    if entry.text.len() > 2 * limit {
+        entry.text = tail(&entry.text, limit).to_owned();
     }
+}
+
+fn shorten_in_tail(entry: &mut FeedEntry) {
+    shorten(entry, if entry.step.speaker.is_some() { 2048 } else { 256 });
+}
+
+/// Applies an event to a window of steps. One from before the window would leave a gap; its page has it in this form.
+fn extend<'a>(steps: &'a mut Feed, event: &Event) -> Option<&'a mut FeedEntry> {
+    let step = event.step().filter(|&step| steps.first().is_none_or(|first| step >= first))?;
+    steps.apply(event);
+    steps.entries.get_mut(&step)
+}
+
+/// What the user would want to be called for, given the run as it was before the event.
+fn news(run: &Run, event: &Event) -> Option<Notification> {
+    let (what, body) = match event {
+        Event::Opened(request) => ("needs you", request.summary.clone()),
+        Event::Entered { problem: Some(problem), .. } => ("has stopped", problem.cause.clone()),
+        Event::Entered { state: State::Ready, .. } if run.phase.is_active() => ("is ready", run.latest.clone()),
+        _ => return None,
+    };
+    Some(Notification { title: format!("{} {what}", run.name()), body })
+}
+
+pub fn fold(model: &mut Model, records: &[Record]) -> Option<Effect> {
+    let mut notification = None;
+    let tail_steps = if model.merged.cursor.is_some() { TAIL_STEPS.1 } else { TAIL_STEPS.0 };
+    for Record { run: id, at, event, .. } in records {
+        let run = model.runs.entry(*id).or_insert_with(|| Run::new(*id));
+        notification = notification.or_else(|| news(run, event));
+        run.apply(*at, event);
+        let feed = &mut model.feed;
+        let is_past_window = feed.lacks_end && event.step() > feed.last();
+        if *model.selected.get_or_insert(*id) == *id && feed.is_loaded && !is_past_window {
+            extend(&mut feed.steps, event).into_iter().for_each(|entry| shorten(entry, 4 * TEXT_SHOWN));
+        }
+        if let Some(tail) = model.tails.get_mut(id).filter(|tail| tail.is_loaded) {
+            extend(&mut tail.steps, event).into_iter().for_each(shorten_in_tail);
+            while tail.steps.entries.len() > tail_steps {
+                tail.steps.entries.pop_first();
+            }
+        }
+    }
+    let notification =
+        notification.filter(|_| !model.is_watched && model.last_notified + NOTIFICATION_GAP <= model.now)?;
+    model.last_notified = model.now;
+    Some(Effect::Notify(notification))
+}
+
+fn page(records: &[Record]) -> Feed {
+    Feed::of(records.iter().map(|record| &record.event))
 }
 
 pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec<Effect> {
@@ -26,6 +79,8 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             model.selected =
                 model.selected.filter(|id| model.runs.contains_key(id)).or(model.listed().first().map(|run| run.id));
             model.feed = FeedPane { cursor: model.feed.cursor, ..model.fresh_feed() };
+            model.tails.clear();
+            return super::refresh_setup(model).into();
         }
         (Purpose::Agents, Ok(Reply::Agents(agents))) => {
             model.agents = agents;
@@ -39,11 +94,22 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             model.collisions_asked = Some(model.now);
             model.collisions = if let Ok(Reply::Collisions(collisions)) = reply { collisions } else { Vec::new() };
         }
-        (Purpose::Steps(run), Ok(Reply::Records(records))) if model.selected == Some(run) && model.feed.is_loading => {
-            let page = Feed::of(records.iter().map(|record| &record.event));
-            model.feed.steps.entries.extend(page.entries);
-            (model.feed.is_loaded, model.feed.is_loading) = (true, false);
+        (Purpose::Steps { serial, last }, Ok(Reply::Records(records))) if model.feed.awaited == Some(serial) => {
+            let (mut page, last_step) = (page(&records), model.run().map_or(0, |run| run.last_step));
+            page.entries.values_mut().for_each(|entry| shorten(entry, 4 * TEXT_SHOWN));
+            let feed = &mut model.feed;
+            feed.lacks_end = (feed.lacks_end || !feed.is_loaded) && last < last_step;
+            feed.steps.entries.extend(page.entries);
+            (feed.is_loaded, feed.awaited) = (true, None);
         }
+        (Purpose::Tail(run), reply) => {
+            if let Some(tail) = model.tails.get_mut(&run) {
+                tail.steps = if let Ok(Reply::Records(records)) = reply { page(&records) } else { Feed::default() };
+                tail.steps.entries.values_mut().for_each(shorten_in_tail);
+                tail.is_loaded = true;
+            }
+        }
+        (Purpose::Files(run), Ok(Reply::Files(files))) => writing::receive_files(model, run, files),
         (Purpose::Review(slot, subject), reply) => {
             let pane = model.pane(slot);
             pane.is_loading = false;
@@ -67,8 +133,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
         }
         (Purpose::Form, reply) => return finish_form(model, reply),
         (Purpose::Words(run, words), Err(problem)) => {
-            let draft = model.drafts.entry(run).or_default();
-            *draft = [words, std::mem::take(draft)].join("\n").trim_end().to_owned();
+            writing::keep_draft(model, run, &words);
             model.warn(format!("{problem} Your words are kept as the run's draft message."));
         }
         (Purpose::Editing { run, visit, resume }, Ok(_)) => {
@@ -97,10 +162,10 @@ fn finish_form(model: &mut Model, reply: Result<Reply>) -> Vec<Effect> {
             let was_waiting = waiting.map(|(index, _)| index).map(|index| model.overlays.remove(index)).is_some();
             match reply {
                 Reply::Runs { runs, .. } if was_waiting => {
-                    return runs.first().map(|run| dashboard::select(model, run.id)).unwrap_or_default();
+                    return runs.first().map(|run| navigation::reveal(model, run.id)).unwrap_or_default();
                 }
                 Reply::Run(run) if was_waiting => {
-                    return dashboard::select(model, run.id);
+                    return navigation::reveal(model, run.id);
                 }
                 Reply::Outcome(outcome) => model.tell(outcome.summary),
                 Reply::Allowed(rules) => {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::dashboard::{confirm, unmet_goal, visit};
-use super::{Effect, dialogs, loading, steer};
+use super::{Effect, loading, steer, writing};
 use crate::protocol::Order;
 use crate::run::{Destination, HUNK_CONTEXT, Run};
 use crate::tui::diff::{Document, Row, RowContent, Slot};
@@ -63,7 +63,7 @@ pub fn act(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         Intent::LessContext => pane.options.context = (options.context / 3).max(HUNK_CONTEXT),
         Intent::SinceViewed => model.only_since_viewed = !model.only_since_viewed,
         Intent::SendComments => match model.comments.remove(&run.id).filter(|comments| !comments.is_empty()) {
-            Some(comments) => return vec![dialogs::say(run.id, compose(&comments), false)],
+            Some(comments) => return vec![writing::say(run.id, compose(&comments), false)],
             None => model.tell("There are no comments to send."),
         },
         _ => return act_on_row(model, run, intent).into_iter().collect(),
@@ -113,7 +113,7 @@ fn act_on_row(model: &mut Model, run: &Run, intent: Intent) -> Option<Effect> {
                 .iter()
                 .position(|comment| (&comment.path, comment.old_line, comment.new_line) == (&path, old_line, new_line));
             let text = earlier.map(|index| comments.remove(index).text).unwrap_or_default();
-            dialogs::write(model, Writing::Comment(run.id, Comment { path, old_line, new_line, quote, text }));
+            writing::open(model, Writing::Comment(run.id, Comment { path, old_line, new_line, quote, text }));
         }
         Intent::EditFile => {
             let line = row

@@ -1,112 +1,80 @@
 //! Drawing by roles. All text passes through here, which keeps control characters off the screen.
 
-use ratatui::Frame;
-use ratatui::layout::{Position, Rect};
-use ratatui::style::Style;
-use ratatui::text::{Line, Span};
-use ratatui::widgets::{Block, BorderType, Clear};
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use std::rc::Rc;
 
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Position, Rect};
+use ratatui::style::{Modifier, Style};
+use ratatui::text::Span;
+use ratatui::widgets::{Block, BorderType, Widget};
+
+pub use super::geometry::*;
 use crate::text::visible;
-use crate::tui::intent::Intent;
-use crate::tui::keymap::Context;
-use crate::tui::model::{Model, Scroll};
+use crate::tui::appearance::Role;
+use crate::tui::model::{Model, Query, Scroll, Target};
 use crate::tui::overlay::Editor;
-use crate::tui::theme::Role;
+use crate::tui::prose::{Format, wrap};
+pub use crate::tui::prose::{Text, fit, width};
 
-pub type Text = Vec<Span<'static>>;
+pub struct Picture {
+    pub buffer: Buffer,
+    pub cursor: Option<Position>,
+    pub targets: Vec<(Rect, Target)>,
+}
 
-pub struct Canvas<'a, 'frame> {
+pub struct Canvas<'a> {
     pub model: &'a Model,
-    pub frame: &'a mut Frame<'frame>,
+    pub picture: Picture,
 }
 
-pub fn width(text: &[Span<'_>]) -> usize {
-    text.iter().map(Span::width).sum()
-}
-
-/// Row `index` of an area; empty if the area has no such row.
-pub fn row(area: Rect, index: usize) -> Rect {
-    let height = u16::from(index < usize::from(area.height));
-    Rect { y: area.y + index.min(area.height.into()) as u16, height, ..area }
-}
-
-/// The area's first `rows` rows, and the rest.
-pub fn split_top(area: Rect, rows: usize) -> (Rect, Rect) {
-    let height = rows.min(area.height.into()) as u16;
-    (Rect { height, ..area }, Rect { y: area.y + height, height: area.height - height, ..area })
-}
-
-pub fn split_bottom(area: Rect, rows: usize) -> (Rect, Rect) {
-    split_top(area, usize::from(area.height).saturating_sub(rows))
-}
-
-pub fn split_left(area: Rect, columns: usize) -> (Rect, Rect) {
-    let width = columns.min(area.width.into()) as u16;
-    (Rect { width, ..area }, Rect { x: area.x + width, width: area.width - width, ..area })
-}
-
-/// Cuts text to a width, ending it with `…` if anything is lost.
-pub fn fit(text: Text, columns: usize) -> Text {
-    if width(&text) <= columns {
-        return text;
-    }
-    let (mut fitted, mut room) = (Vec::new(), columns.saturating_sub(1));
-    for span in text {
-        if span.width() > room {
-            let fits = |character: &char| {
-                room.checked_sub(character.width().unwrap_or(0)).inspect(|&left| room = left).is_some()
-            };
-            let start: String = span.content.chars().take_while(fits).collect();
-            fitted.push(Span::styled(start + "…", span.style));
-            break;
+impl<'a> Canvas<'a> {
+    pub fn new(model: &'a Model) -> Self {
+        let mut blank = ratatui::buffer::Cell::EMPTY;
+        blank.set_style(model.appearance.theme.style(Role::Screen));
+        Self {
+            model,
+            picture: Picture { buffer: Buffer::filled(model.screen, blank), cursor: None, targets: Vec::new() },
         }
-        room -= span.width();
-        fitted.push(span);
     }
-    fitted
-}
 
-/// Breaks text into rows, between words where it can. Nothing is dropped, not even spaces.
-pub fn wrap(text: &str, columns: usize) -> Vec<String> {
-    let mut rows = Vec::new();
-    for line in visible(text.trim_end_matches('\n')).replace('\t', "    ").split('\n') {
-        let (mut current, mut used) = (String::new(), 0);
-        for word in line.split_inclusive(' ') {
-            let length = word.trim_end().width();
-            if used > 0 && used + length > columns && length <= columns {
-                rows.push(std::mem::take(&mut current));
-                used = 0;
-            }
-            for character in word.chars() {
-                let cells = character.width().unwrap_or(0);
-                if used > 0 && used + cells > columns && (character != ' ' || used > columns) {
-                    rows.push(std::mem::take(&mut current));
-                    used = 0;
-                }
-                current.push(character);
-                used += cells;
-            }
-        }
-        rows.push(if used > columns { current.trim_end().to_owned() } else { current });
+    pub fn area(&self) -> Rect {
+        self.model.screen
     }
-    rows
-}
 
-impl Canvas<'_, '_> {
+    /// Between the header and the hints.
+    pub fn body(&self) -> Rect {
+        split_bottom(split_top(self.area(), 1).1, 1).0
+    }
+
     pub fn style(&self, role: Role) -> Style {
         self.model.appearance.theme.style(role)
     }
 
     pub fn span(&self, text: impl AsRef<str>, role: Role) -> Span<'static> {
-        Span::styled(visible(text.as_ref()).replace('\n', "⏎").replace('\t', " "), self.style(role))
+        let text = visible(text.as_ref());
+        let text = if text.contains(['\n', '\t']) { text.replace('\n', "⏎").replace('\t', " ") } else { text };
+        Span::styled(text, self.style(role))
+    }
+
+    /// As many of the parts as fit, with dots between them.
+    pub fn joined(&self, parts: impl IntoIterator<Item = Span<'static>>, columns: u16) -> Text {
+        let mut text = Text::new();
+        for part in parts {
+            if !text.is_empty() && width(&text) + 3 + part.width() > columns.into() {
+                break;
+            }
+            text.extend((!text.is_empty()).then(|| self.span(" · ", Role::Muted)).into_iter().chain([part]));
+        }
+        text
     }
 
     pub fn wrapped(&self, text: &str, role: Role, columns: u16) -> Vec<Text> {
-        let span = |row: String| {
-            Span::styled(if row.width() > columns.into() { row.trim_end().to_owned() } else { row }, self.style(role))
-        };
-        wrap(text, columns.into()).into_iter().map(|row| vec![span(row)]).collect()
+        let text = visible(text.trim_end_matches('\n')).replace('\t', "    ");
+        text.split('\n').flat_map(|line| wrap(&[Span::styled(line, self.style(role))], columns.into())).collect()
+    }
+
+    pub fn prose(&self, text: &str, format: Format, columns: u16) -> Rc<[Text]> {
+        self.model.prose.rows(text, format, columns, &self.model.appearance.theme)
     }
 
     /// Wrapped text that hangs from a label.
@@ -119,13 +87,40 @@ impl Canvas<'_, '_> {
         rows
     }
 
+    pub fn target(&mut self, area: Rect, target: Target) {
+        self.picture.targets.push((area, target));
+    }
+
     pub fn fill(&mut self, area: Rect, role: Role) {
         let style = self.style(role);
-        self.frame.buffer_mut().set_style(area, style);
+        self.picture.buffer.set_style(area, style);
+    }
+
+    pub fn clear(&mut self, area: Rect) {
+        let area = area.intersection(self.area());
+        for y in area.top()..area.bottom() {
+            // A wide character just outside would reach in.
+            let before = area.x.checked_sub(1).and_then(|x| self.picture.buffer.cell_mut((x, y)));
+            before.filter(|cell| Span::raw(cell.symbol()).width() > 1).map(|cell| cell.set_char(' '));
+        }
+        area.positions().for_each(|position| self.picture.buffer[position].reset());
+        self.fill(area, Role::Screen);
+    }
+
+    /// Makes what is drawn so far recede behind a dialog.
+    pub fn recede(&mut self) {
+        let faint = self.style(Role::Screen).patch(self.style(Role::Border)).remove_modifier(Modifier::all());
+        let faint = if faint.fg.is_some() { faint } else { faint.add_modifier(Modifier::DIM) };
+        let body = self.body();
+        self.picture.buffer.set_style(body, faint);
     }
 
     pub fn line(&mut self, area: Rect, text: Text) {
-        self.frame.render_widget(Line::from(fit(text, area.width.into())), area);
+        let area = area.intersection(self.area());
+        let mut x = area.x;
+        for span in fit(text, area.width.into()).iter().filter(|_| !area.is_empty()) {
+            x = self.picture.buffer.set_stringn(x, area.y, &span.content, (area.right() - x).into(), span.style).0;
+        }
     }
 
     /// The right side is kept whole while the left has some room.
@@ -143,12 +138,31 @@ impl Canvas<'_, '_> {
             .for_each(|(index, text)| self.line(row(area, index), text));
     }
 
+    /// Marks what a search has found in what is drawn here.
+    pub fn mark_matches(&mut self, area: Rect, query: &Query) {
+        let Some(pattern) = &query.pattern else { return };
+        for line in area.intersection(self.area()).rows() {
+            let (mut text, mut columns, mut x) = (String::new(), Vec::new(), line.x);
+            while x < line.right() {
+                let symbol = self.picture.buffer[(x, line.y)].symbol();
+                text += symbol;
+                columns.resize(text.len(), x);
+                x += Span::raw(symbol).width().max(1) as u16;
+            }
+            columns.push(line.right());
+            for found in pattern.find_iter(&text) {
+                let (start, end) = (columns[found.start()], columns[found.end()]);
+                self.fill(Rect { x: start, width: end - start, ..line }, Role::Match);
+            }
+        }
+    }
+
     /// The offset to draw at and the area to draw in. If rows are hidden below, the last row says so.
     pub fn viewport(&mut self, area: Rect, length: usize, scroll: &Scroll) -> (usize, Rect) {
         let offset = scroll.within(length.saturating_sub(area.height.into()));
         let hidden = length.saturating_sub(offset + usize::from(area.height));
         let (shown, last) = split_bottom(area, usize::from(hidden > 0 && area.height > 1));
-        self.line(last, vec![self.span(format!("↓ {} more lines", hidden + 1), Role::Attention)]);
+        self.ends(padded(last), Text::new(), vec![self.span(format!("↓ {} more lines", hidden + 1), Role::Attention)]);
         (offset, shown)
     }
 
@@ -158,79 +172,77 @@ impl Canvas<'_, '_> {
     }
 
     /// Draws a border and gives what is inside it.
-    pub fn panel(&mut self, area: Rect, mut title: Text, is_focused: bool) -> Rect {
-        title.insert(0, Span::raw(" "));
-        title.push(Span::raw(" "));
+    pub fn panel(&mut self, area: Rect, title: Text, is_focused: bool) -> Rect {
         let border = self.style(if is_focused { Role::BorderFocused } else { Role::Border });
-        let block = Block::bordered().border_type(BorderType::Rounded).border_style(border);
-        let inner = block.inner(area);
-        self.frame.render_widget(block, area);
-        self.heading(Rect { y: area.y, height: area.height.min(1), ..inner }, title);
-        inner
+        // Where there are no colours, the line itself shows the focus.
+        let line = if is_focused && border.fg.is_none() { BorderType::Thick } else { BorderType::Rounded };
+        Block::bordered().border_type(line).border_style(border).render(area, &mut self.picture.buffer);
+        self.label(padded(row(area, 0)), title);
+        area.inner(Margin::new(1, 1))
     }
 
-    fn heading(&mut self, area: Rect, title: Text) {
-        let (area, _) = split_left(area, width(&title));
-        self.frame.render_widget(Clear, area);
-        self.line(area, title);
+    /// Text that interrupts a line, at its start.
+    pub fn label(&mut self, line: Rect, text: Text) {
+        let text = fit(text, usize::from(line.width).saturating_sub(2));
+        let area = split_left(line, if width(&text) == 0 { 0 } else { width(&text) + 2 }).0;
+        self.clear(area);
+        self.line(padded(area), text);
+    }
+
+    /// Text at the right of a panel's lower border.
+    pub fn caption(&mut self, panel: Rect, text: Text) {
+        let line = padded(split_bottom(split_top(panel, 1).1, 1).1);
+        self.label(split_right(line, width(&text) + 2).1, text);
     }
 
     /// A titled line across a panel; `area` is a row inside it.
     pub fn divider(&mut self, area: Rect, title: &str) {
-        let across =
-            Rect { x: area.x.saturating_sub(1), width: area.width + 2, ..area }.intersection(self.frame.area());
-        self.line(across, vec![self.span(format!("├{}┤", "─".repeat(area.width.into())), Role::Border)]);
-        self.heading(area, vec![self.span(format!(" {title} "), Role::Strong)]);
+        self.line(area, vec![self.span("─".repeat(area.width.into()), Role::Border)]);
+        let edge = self.picture.buffer.cell((area.right(), area.y)).map(|cell| Style::new().fg(cell.fg));
+        self.picture.buffer.set_style(area, edge.unwrap_or_default());
+        for (x, joint) in [(area.x.wrapping_sub(1), '├'), (area.right(), '┤')] {
+            let border =
+                self.picture.buffer.cell_mut((x, area.y)).filter(|cell| !area.is_empty() && cell.symbol() == "│");
+            border.map(|cell| cell.set_char(joint));
+        }
+        self.label(area, vec![self.span(title, Role::Strong)]);
     }
 
-    /// Clears a box in the middle of the screen, and gives the room inside it.
+    /// A line down the area's first column.
+    pub fn rule(&mut self, area: Rect) {
+        split_left(area, 1).0.rows().for_each(|cell| self.line(cell, vec![self.span("│", Role::Border)]));
+    }
+
+    /// Clears a box and gives the room inside it. Its top stays put as it grows, as long as it fits.
     pub fn dialog(&mut self, title: &str, columns: u16, rows: usize) -> Rect {
-        let screen = split_bottom(self.frame.area(), 1).0;
-        let (width, height) =
-            (columns.saturating_add(4).min(screen.width), (rows + 2).min(screen.height.into()) as u16);
-        let area = Rect {
-            x: screen.x + (screen.width - width) / 2,
-            y: screen.y + (screen.height - height) / 2,
-            width,
-            height,
-        };
-        self.frame.render_widget(Clear, area);
+        let body = self.body();
+        let (width, height) = (columns.saturating_add(4).min(body.width), (rows + 2).min(body.height.into()) as u16);
+        let above = (body.height.saturating_sub(16) / 4).min(body.height - height);
+        let area = Rect { x: body.x + (body.width - width) / 2, y: body.y + above, width, height };
+        self.clear(unpadded(area));
         padded(self.panel(area, vec![self.span(title, Role::Accent)], true))
     }
 
     /// The width that `dialog` will give.
     pub fn dialog_columns(&self, wanted: u16) -> u16 {
-        wanted.min(self.frame.area().width.saturating_sub(4))
+        wanted.min(self.area().width.saturating_sub(4))
     }
 
-    pub fn editor(&mut self, area: Rect, editor: &Editor, is_focused: bool) {
+    pub fn editor(&mut self, area: Rect, editor: &Editor, placeholder: &str, is_focused: bool) {
+        let area = area.intersection(self.area());
         if area.is_empty() {
             return;
         }
-        self.frame.render_widget(&*editor.0, area);
+        editor.0.render(area, &mut self.picture.buffer);
+        if editor.0.is_empty() {
+            self.line(area, vec![self.span(placeholder, Role::Muted)]);
+        }
         let (cursor, (top, _)) = (editor.0.screen_cursor(), editor.0.scroll_offset());
         if is_focused {
-            let (x, y) = (
-                cursor.col.min(usize::from(area.width) - 1),
-                cursor.row.saturating_sub(top.into()).min(usize::from(area.height) - 1),
-            );
-            self.frame.set_cursor_position(Position::new(area.x + x as u16, area.y + y as u16));
+            let x = cursor.col.min(area.width.into());
+            let y = cursor.row.saturating_sub(top.into()).min(usize::from(area.height) - 1);
+            self.picture.cursor =
+                Some(Position::new((area.x + x as u16).min(self.area().width - 1), area.y + y as u16));
         }
     }
-
-    /// "n new   i inbox": the keys come from the keymap, and what has none is left out.
-    pub fn hints(&self, context: Context, hints: &[(Intent, &str)], is_armed: bool) -> Text {
-        let hint = |(intent, label): &(Intent, &str)| {
-            let key = self.model.appearance.keymap.key(context, *intent)?;
-            Some([
-                self.span(key, if is_armed { Role::Accent } else { Role::Muted }),
-                self.span(format!(" {label}  "), Role::Muted),
-            ])
-        };
-        hints.iter().filter_map(hint).flatten().collect()
-    }
-}
-
-pub fn padded(area: Rect) -> Rect {
-    area.inner(ratatui::layout::Margin::new(1, 0))
 }

@@ -1,40 +1,68 @@
 //! The Conversation tab: the task, and all that the user and the agent said.
 
+use std::rc::Rc;
+
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text};
-use super::feed::tail;
-use crate::run::{Run, Speaker, StepKind, StepStatus};
-use crate::tui::theme::Role;
+use crate::run::{FeedEntry, Run, Speaker, StepKind, StepNumber, StepStatus};
+use crate::tui::appearance::Role;
+use crate::tui::prose::Format;
 
-pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
+/// Lines longer than this are hard to read.
+const WIDEST: u16 = 120;
+
+struct Turn {
+    heading: Text,
+    role: Role,
+    rows: Rc<[Text]>,
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let (model, height) = (canvas.model, usize::from(area.height));
-    let turn = |heading: String, role: Role, text: &str| {
-        [
-            vec![vec![canvas.span(heading, role)]],
-            canvas.wrapped(&tail(text.trim()), Role::Text, area.width),
-            vec![Text::new()],
-        ]
-        .concat()
+    let (last, length) = model.conversation_end.unwrap_or((StepNumber::MAX, usize::MAX));
+    let turn = |who: String, role: Role, about: String, text: &str| {
+        let format = if role == Role::User || model.shows_raw { Format::Output } else { Format::Markdown };
+        let heading =
+            vec![canvas.span(who, role).patch_style(canvas.style(Role::Strong)), canvas.span(about, Role::Muted)];
+        Turn { heading, role, rows: canvas.prose(text, format, area.width.min(WIDEST).saturating_sub(2)) }
     };
-    let said = model.feed.steps.entries.values().rev().filter_map(|entry| {
-        let step = &entry.step;
-        let remarks: String = step.remarks().iter().map(|remark| format!(" · {remark}")).collect();
+    let said = |FeedEntry { step, text }: &FeedEntry| {
         let (who, role) = match (step.speaker, step.kind) {
+            _ if step.number > last => return None,
             (Some(Speaker::User), _) => ("You".to_owned(), Role::User),
-            (Some(Speaker::Agent), _) => (run.assignment.agent.clone(), Role::Accent),
+            (Some(Speaker::Agent), _) => (run.assignment.agent.clone(), Role::Working),
             (_, StepKind::Question) => (format!("{} asked", run.assignment.agent), Role::Attention),
-            _ if step.status == StepStatus::Denied && !entry.text.is_empty() => (step.summary.clone(), Role::User),
+            _ if step.status == StepStatus::Denied && !text.is_empty() => (step.summary.clone(), Role::User),
             _ => return None,
         };
-        Some(turn(format!("{who} · step {}{remarks}", step.number), role, &entry.text))
-    });
-    let task = std::iter::once_with(|| turn("You · the task".to_owned(), Role::User, &run.assignment.task));
-    // Laid out from the end, and only one screen further than is scrolled.
-    let wanted = model.tab_scroll.within(usize::MAX) + height * 3;
-    let backwards: Vec<Text> = said.chain(task).flat_map(|rows| rows.into_iter().rev()).skip(1).take(wanted).collect();
-    let offset = model.tab_scroll.within(backwards.len().saturating_sub(height));
-    let mut rows: Vec<_> = backwards.into_iter().skip(offset).take(height).collect();
+        let remarks: String = step.remarks().iter().map(|remark| format!(" · {remark}")).collect();
+        let text = if step.number == last { &text[..text.floor_char_boundary(length)] } else { text };
+        Some(turn(who, role, format!(" · step {}{remarks}", step.number), text))
+    };
+    let task = std::iter::once(&run.assignment.task).filter(|task| model.pane_query.matches(task));
+    let task = task.map(|task| turn("You".to_owned(), Role::User, " · the task".to_owned(), task));
+    // Laid out from the end, and only a page key's reach further than is scrolled.
+    let wanted = model.tab_scroll.within(usize::MAX) + height + model.page();
+    let (mut turns, mut total) = (Vec::new(), 0);
+    for turn in model.steps().rev().filter_map(said).chain(task) {
+        total += turn.rows.len() + 2;
+        turns.push(turn);
+        if total > wanted {
+            break;
+        }
+    }
+    let offset = model.tab_scroll.within(total.saturating_sub(height + 1));
+    let places = turns.iter().flat_map(|turn| (0..turn.rows.len() + 2).rev().map(move |index| (turn, index)));
+    let row = |(turn, index): (&Turn, usize)| match index.checked_sub(1).map(|index| turn.rows.get(index)) {
+        None => turn.heading.clone(),
+        Some(Some(row)) => {
+            [&[canvas.span(if turn.role == Role::User { "▎ " } else { "  " }, turn.role)], row.as_slice()].concat()
+        }
+        Some(None) => Text::new(),
+    };
+    let mut rows: Vec<_> = places.skip(offset + 1).take(height).map(row).collect();
     rows.reverse();
+    rows.extend(turns.is_empty().then(|| vec![canvas.span("No message matches.", Role::Muted)]));
     canvas.lines(area, rows);
 }

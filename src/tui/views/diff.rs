@@ -3,44 +3,42 @@
 use ratatui::layout::Rect;
 use ratatui::text::Span;
 
-use super::canvas::{Canvas, Text, padded, row, split_left};
+use super::canvas::{Canvas, Text, padded, row, split_left, split_top};
 use super::runs::change_size;
 use crate::run::{Author, ChangeSize};
+use crate::tui::appearance::Role;
 use crate::tui::diff::{DiffLine, Document, RowContent};
 use crate::tui::model::{DiffPane, Scroll};
-use crate::tui::theme::Role;
 
-/// Some rows of text and then a diff, scrolling as one.
+/// Some rows of text and then a diff, scrolling as one. Gives how far they are scrolled.
 pub fn draw_below_text(
-    canvas: &mut Canvas<'_, '_>,
+    canvas: &mut Canvas<'_>,
     area: Rect,
-    mut text: Vec<Text>,
+    parts: &[&[Text]],
     pane: Option<&DiffPane>,
     scroll: &Scroll,
-) {
-    if let Some(pane) = pane.filter(|pane| pane.document.is_none()) {
-        text.extend(canvas.wrapped(pane.problem.as_deref().unwrap_or("Loading the diff…"), Role::Muted, area.width));
-    }
-    let document = pane.and_then(|pane| pane.document.as_deref());
+) -> usize {
+    let waiting =
+        pane.filter(|pane| pane.document.is_none()).map(|pane| pane.problem.as_deref().unwrap_or("Loading the diff…"));
+    let waiting = waiting.map(|text| canvas.wrapped(text, Role::Muted, padded(area).width)).unwrap_or_default();
+    let text = parts.iter().copied().flatten().chain(&waiting);
+    let (length, blank) = (text.clone().count(), Document::default());
+    let document = pane.and_then(|pane| pane.document.as_deref()).unwrap_or(&blank);
     // The pane's own title already names a lone file and its step.
-    let is_wanted = |index: &usize| {
-        document.is_some_and(|document| match document.rows[*index].content {
-            RowContent::Hunk => document.rows[*index].hunk != Some(0),
-            RowContent::File => document.files.len() > 1 || !text.is_empty(),
-            _ => true,
-        })
+    let is_hidden = |index: &usize| match document.rows[*index].content {
+        RowContent::Hunk => document.rows[*index].hunk == Some(0),
+        RowContent::File => document.files.len() == 1 && length == 0,
+        _ => false,
     };
-    let indices: Vec<usize> = (0..document.map_or(0, |document| document.rows.len())).filter(is_wanted).collect();
-    let (offset, area) = canvas.viewport(area, text.len() + indices.len(), scroll);
-    for (place, index) in (offset..).take(area.height.into()).enumerate() {
-        match (text.get(index), document.zip(indices.get(index.wrapping_sub(text.len())))) {
-            (Some(text), _) => canvas.line(padded(row(area, place)), text.clone()),
-            (_, Some((document, &index))) => {
-                draw_row(canvas, row(area, place), document, index, pane.map_or(0, |pane| pane.column))
-            }
-            _ => {}
-        }
+    let opening = document.rows.iter().take_while(|row| row.file == 0 && row.line().is_none()).count();
+    let indices = (0..opening).filter(|index| !is_hidden(index)).chain(opening..document.rows.len());
+    let (offset, area) = canvas.viewport(area, length + indices.clone().count(), scroll);
+    let (above, below) = split_top(area, length.saturating_sub(offset));
+    canvas.lines(padded(above), text.skip(offset).cloned());
+    for (place, index) in indices.skip(offset.saturating_sub(length)).take(below.height.into()).enumerate() {
+        draw_row(canvas, row(below, place), document, index, pane.map_or(0, |pane| pane.column));
     }
+    offset
 }
 
 pub fn file_mark(file: &crate::run::ReviewFile) -> (&'static str, Role) {
@@ -52,19 +50,19 @@ pub fn file_mark(file: &crate::run::ReviewFile) -> (&'static str, Role) {
     }
 }
 
-pub fn file_size(canvas: &Canvas<'_, '_>, document: &Document, file: usize) -> Text {
+pub fn file_size(canvas: &Canvas<'_>, document: &Document, file: usize) -> Text {
     let (added, removed) = document.counts.get(file).copied().unwrap_or_default();
     if added + removed == 0 { Text::new() } else { change_size(canvas, ChangeSize { files: 1, added, removed }) }
 }
 
-pub fn draw_row(canvas: &mut Canvas<'_, '_>, area: Rect, document: &Document, index: usize, column: usize) {
+pub fn draw_row(canvas: &mut Canvas<'_>, area: Rect, document: &Document, index: usize, column: usize) {
     let Some((diff_row, file)) = document.rows.get(index).map(|row| (row, &document.files[row.file])) else { return };
     let last_line = file.hunks.last().map_or(0, |hunk| hunk.old.end.max(hunk.new.end));
     let digits = (last_line + 50).to_string().len().max(3);
     match &diff_row.content {
         RowContent::File => {
             let (mark, role) = file_mark(file);
-            canvas.fill(area, Role::Selected);
+            canvas.fill(area, Role::Bar);
             let left =
                 vec![canvas.span(format!("{mark} "), role), canvas.span(file.change.path.to_string(), Role::Strong)];
             canvas.ends(padded(area), left, file_size(canvas, document, diff_row.file));
@@ -76,7 +74,10 @@ pub fn draw_row(canvas: &mut Canvas<'_, '_>, area: Rect, document: &Document, in
             let authors: String = hunk.authors.iter().map(Author::label).map(|label| format!(" · {label}")).collect();
             canvas.line(
                 padded(area),
-                vec![canvas.span(format!("@@ hunk {} of {}{authors}", index + 1, file.hunks.len()), Role::Working)],
+                vec![
+                    canvas.span(format!("@@ hunk {} of {}", index + 1, file.hunks.len()), Role::Working),
+                    canvas.span(authors, Role::Muted),
+                ],
             );
         }
         RowContent::Note(note) => canvas.line(padded(area), vec![canvas.span(note, Role::Muted)]),
@@ -90,7 +91,7 @@ pub fn draw_row(canvas: &mut Canvas<'_, '_>, area: Rect, document: &Document, in
 }
 
 fn draw_line(
-    canvas: &mut Canvas<'_, '_>,
+    canvas: &mut Canvas<'_>,
     area: Rect,
     line: &DiffLine,
     numbers: &[Option<usize>],
@@ -110,8 +111,10 @@ fn draw_line(
     let mut text = vec![canvas.span(numbers + " ", Role::Muted), sign];
     let first = text.len();
     // A little more than fits, so that the cut is marked; the rest of a huge line is never touched.
+    let mut tokens = line.syntax.iter().peekable();
     for (offset, character) in line.text.char_indices().skip(column).take(usize::from(area.width) * 2) {
-        let role = line.syntax.iter().find(|(range, _)| range.contains(&offset)).map_or(Role::Text, |(_, role)| *role);
+        while tokens.next_if(|(range, _)| range.end <= offset).is_some() {}
+        let role = tokens.peek().filter(|(range, _)| range.contains(&offset)).map_or(Role::Text, |(_, role)| *role);
         let is_emphasised = line.emphasis.iter().any(|range| range.contains(&offset));
         let style = canvas.style(role).patch(canvas.style(if is_emphasised { word } else { Role::Text }));
         match text[first..].last_mut().filter(|span| span.style == style) {

@@ -6,18 +6,18 @@ use super::canvas::{Canvas, Text, split_top};
 use super::runs::bar;
 use crate::run::{GoalRow, ItemState, PlanStatus, Run, Timestamp};
 use crate::text::{age, count, one_line};
+use crate::tui::appearance::Role;
 use crate::tui::intent::Intent;
-use crate::tui::keymap::Context;
-use crate::tui::theme::Role;
 
 const LEVELS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
-pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let figures = figures(canvas, run, area.width);
     let (top, area) = split_top(area, figures.len());
     canvas.lines(top, figures);
 
-    let (plan, items) = (plan(canvas, run, area.width), run.goal_rows());
+    let (plan, mut items, query) = (plan(canvas, run, area.width), run.goal_rows(), &canvas.model.pane_query);
+    items.retain(|row| query.matches(row.text) || query.matches(row.state.name()));
     // A reason gets a row of its own.
     let places: Vec<_> = items
         .iter()
@@ -33,17 +33,17 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
     canvas.lines(area, rows);
 }
 
-fn figures(canvas: &Canvas<'_, '_>, run: &Run, columns: u16) -> Vec<Text> {
+fn figures(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     let (progress, now) = (run.progress(), canvas.model.now);
     let cells = usize::from(columns / 2).min(40);
-    let mut rows = vec![vec![canvas.span(one_line(&run.assignment.task, 300), Role::Text)], Text::new()];
+    let mut rows = vec![vec![canvas.span(one_line(&run.assignment.task, 300), Role::Strong)], Text::new()];
     rows.extend(
         progress
             .label()
             .map(|label| [bar(canvas, progress, cells), vec![canvas.span(format!(" {label}"), Role::Strong)]].concat()),
     );
     let Some(drift) = progress.drift() else {
-        let key = canvas.model.appearance.keymap.key(Context::Dashboard, Intent::EditGoal).unwrap_or_default();
+        let key = canvas.model.key_of(Intent::EditGoal);
         rows.extend(canvas.wrapped(
             &format!("This run has no goal, so nothing is verified. Press {key} to give it one.\n "),
             Role::Muted,
@@ -53,9 +53,10 @@ fn figures(canvas: &Canvas<'_, '_>, run: &Run, columns: u16) -> Vec<Text> {
     };
     let end = if run.phase.is_active() { now } else { run.since };
     let rate = run.goal_rate(now).map(|rate| format!(", {rate:.1} a minute")).unwrap_or_default();
+    rows.push(Text::new());
     rows.push(vec![
-        canvas.span(history(run, end, cells, progress.target), Role::Success),
-        canvas.span(format!(" over {}{rate}", age(end.saturating_sub(run.created))), Role::Muted),
+        canvas.span(history(run, end, cells, progress.target), Role::Working),
+        canvas.span(format!(" verified over {}{rate}", age(end.saturating_sub(run.created))), Role::Muted),
     ]);
     let facts = format!(
         "claimed {} · drift {drift:+} · {} · {}\n ",
@@ -78,7 +79,7 @@ fn history(run: &Run, end: Timestamp, cells: usize, target: usize) -> String {
     (0..cells).map(level).collect()
 }
 
-fn plan(canvas: &Canvas<'_, '_>, run: &Run, columns: u16) -> Vec<Text> {
+fn plan(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     let heading = |text: &str| vec![canvas.span(text, Role::Muted)];
     let mut rows: Vec<_> = (!run.plan.is_empty()).then(|| heading("CLAIMED by the agent's plan")).into_iter().collect();
     for entry in &run.plan {
@@ -95,7 +96,7 @@ fn plan(canvas: &Canvas<'_, '_>, run: &Run, columns: u16) -> Vec<Text> {
     rows
 }
 
-fn item(canvas: &Canvas<'_, '_>, row: &GoalRow<'_>) -> Text {
+fn item(canvas: &Canvas<'_>, row: &GoalRow<'_>) -> Text {
     let (mark, role) = match row.state {
         ItemState::Pending => ('·', Role::Muted),
         ItemState::Attempted => ('●', Role::Working),

@@ -1,113 +1,187 @@
 //! The inbox: one request at a time, with exactly what would be allowed.
 
+use std::borrow::Cow;
+
 use ratatui::layout::Rect;
 
-use super::canvas::{Canvas, Text, split_top};
-use super::diff;
-use crate::run::{Question, Request, RequestDetail};
-use crate::text::{age, count};
-use crate::tui::intent::Intent;
-use crate::tui::keymap::Context;
-use crate::tui::overlay::{Card, Guard};
-use crate::tui::theme::Role;
+use super::canvas::{Canvas, Text, row, split_bottom, split_left, split_right, split_top, unpadded};
+use super::hints::Hints;
+use super::{diff, step};
+use crate::run::{Question, Request, RequestDetail, Run, Speaker, identical_requests};
+use crate::text::{age, capitalized, count, one_line};
+use crate::tui::appearance::Role;
+use crate::tui::intent::Intent::{self, *};
+use crate::tui::model::{Model, Target};
+use crate::tui::overlay::{Card, Guard, Overlay};
 
 const COLUMNS: u16 = 96;
+/// The queue stands beside the card on a screen that has room for both.
+const QUEUE_COLUMNS: u16 = 28;
+const NARROWEST_CARD: u16 = 78;
+const STEPS_RECALLED: usize = 4;
+const WORDS_RECALLED: usize = 4;
 
-/// Gives the hints for the foot of the screen.
-pub fn draw(canvas: &mut Canvas<'_, '_>, card: &Card) -> Text {
+pub fn draw(canvas: &mut Canvas<'_>, card: &Card) -> Hints {
     let model = canvas.model;
     let requests = model.requests();
     let Some(place) = requests.iter().position(|(_, request)| Some(request.id) == card.request) else {
         let gone = card.request.map(|id| format!("{id} was decided elsewhere, or withdrawn. ")).unwrap_or_default();
-        let waiting = if requests.is_empty() {
-            "Nothing needs you.".to_owned()
-        } else {
-            format!("{} waiting.", count(requests.len(), "request"))
+        let waiting = match requests.len() {
+            0 => "Nothing needs you. Questions, approvals and alerts arrive here.".to_owned(),
+            length => format!("{} waiting.", count(length, "request")),
         };
-        let area = canvas.dialog("Inbox", 70, 1);
-        canvas.line(area, vec![canvas.span(gone + &waiting, Role::Text)]);
-        return canvas.hints(Context::Inbox, &[(Intent::NextCard, "show the next"), (Intent::Back, "close")], true);
+        let rows = canvas.wrapped(&format!("\n{gone}{waiting}"), Role::Text, canvas.dialog_columns(70));
+        let area = canvas.dialog("Inbox", 70, rows.len() + 1);
+        canvas.lines(area, rows);
+        let next = (!requests.is_empty()).then_some((NextCard, "show the next"));
+        return Hints::new(next.as_slice()).pin(&[(Back, "close")]);
     };
     let (run, request) = requests[place];
-    let columns = canvas.dialog_columns(COLUMNS);
-    let rows = body(canvas, request, card, columns);
-    let pane = matches!(&request.detail, RequestDetail::Approval(approval) if !approval.changes.is_empty())
-        .then_some(&model.card_diff);
+    let whole = canvas.dialog_columns(COLUMNS + QUEUE_COLUMNS);
+    let beside = if whole >= NARROWEST_CARD + QUEUE_COLUMNS { QUEUE_COLUMNS } else { 0 };
+    let columns = (whole - beside).min(COLUMNS);
+    let (rows, options) = body(canvas, request, card, columns);
+    let has_diff = matches!(&request.detail, RequestDetail::Approval(approval) if !approval.changes.is_empty());
+    let pane = (has_diff && !model.is_plain).then_some(&model.card_diff);
+    let needed = 2 + rows.len() + pane.map_or(0, |pane| pane.length().max(1));
+    let recalled = recall(canvas, run, request, columns);
     let title = format!("Inbox {} of {} · {} · {}", place + 1, requests.len(), run.name(), run.assignment.agent);
-    let area = canvas.dialog(&title, COLUMNS, 2 + rows.len() + pane.map_or(0, |pane| pane.length().max(1)));
-    let (heading, content) = split_top(area, 2);
-    let kind = canvas.span(
-        format!("{} {} {}", request.mark(), crate::text::capitalized(request.kind()), request.id),
-        Role::Attention,
-    );
-    let waited = canvas
-        .span(format!("step {} · waiting {}", request.step, age(model.now.saturating_sub(request.at))), Role::Muted);
-    canvas.ends(split_top(heading, 1).0, vec![kind], vec![waited]);
-    diff::draw_below_text(
-        canvas,
-        Rect { x: content.x.saturating_sub(1), width: content.width + 2, ..content }.intersection(canvas.frame.area()),
-        rows,
-        pane,
-        &card.scroll,
-    );
+    let queued = if beside > 0 { (requests.len() * 2).min(20) } else { 0 };
+    let inner = canvas.dialog(&title, columns + beside, (needed + 1 + recalled.len()).max(queued));
+    let (queue, area) = split_left(inner, beside.into());
+    draw_queue(canvas, queue, &requests, place);
 
-    use Intent::*;
-    if card.guard == Guard::Tripped {
-        return super::dialogs::tripped_hints(
-            canvas,
-            canvas.hints(Context::Inbox, &[(NextCard, "go on"), (Back, "close")], true),
-        );
+    // What is being decided comes first; what led to it gets the rest.
+    let spare = usize::from(area.height).saturating_sub(needed).max(usize::from(area.height) / 5);
+    let (area, context) = split_bottom(area, if spare > 1 { spare.min(recalled.len() + 1) } else { 0 });
+    let (heading, content) = split_top(area, 2);
+    let kind =
+        canvas.span(format!("{} {} {}", request.mark(), capitalized(request.kind()), request.id), Role::Attention);
+    let waited = format!("step {} · waiting {}", request.step, age(model.now.saturating_sub(request.at)));
+    canvas.ends(row(heading, 0), vec![kind], vec![canvas.span(waited, Role::Muted)]);
+    let offset = diff::draw_below_text(canvas, unpadded(content), &[&rows], pane, &card.scroll);
+    for (line, option) in options.into_iter().filter_map(|(line, option)| Some((line.checked_sub(offset)?, option))) {
+        canvas.target(row(content, line), Target::Item(option));
     }
-    let identical = crate::run::identical_requests(request, model.runs.values()).len();
-    let all = format!("all {} identical", identical + 1);
-    let has_rule = matches!(&request.detail, RequestDetail::Approval(approval) if !approval.proposed_rules.is_empty());
-    let more =
-        [has_rule.then_some((ApproveAlways, "always")), (identical > 0).then_some((ApproveIdentical, all.as_str()))];
-    let approvals: Vec<_> = [(Approve, "approve"), (Deny, "deny"), (DenyWithReason, "deny with a reason")]
-        .into_iter()
-        .chain(more.into_iter().flatten())
-        .collect();
-    let decisions: &[_] = match &request.detail {
-        RequestDetail::Approval(_) => &approvals,
-        RequestDetail::Question(question) if question.options.is_empty() => &[(Submit, "answer"), (Decline, "decline")],
-        RequestDetail::Question(_) => &[(Submit, "choose"), (Decline, "decline")],
-        RequestDetail::Alert { .. } => {
-            &[(Approve, "carry on"), (Message, "redirect"), (RollBack, "roll back"), (Deny, "leave paused")]
-        }
-    };
+    let (rule, context) = split_top(context, 1);
+    canvas.divider(unpadded(rule), "Just before");
+    let skipped = recalled.len().saturating_sub(context.height.into());
+    canvas.lines(context, recalled.into_iter().skip(skipped));
+
+    if card.guard == Guard::Tripped {
+        return Hints::tripped(&[(NextCard, "go on"), (Back, "close")]);
+    }
+    let decisions = decisions(model, request).guarded(card.guard, model.now);
+    if matches!(model.overlays.last(), Some(Overlay::Inbox(_))) && canvas.area().height > 30 {
+        decisions.draw(canvas, Rect { y: inner.bottom(), height: inner.height.min(1), ..unpadded(heading) }, true);
+    }
     let is_question = matches!(request.detail, RequestDetail::Question(_));
-    let others: Vec<_> = [(NextCard, "next"), (ShowRun, "its run"), (Back, "close")]
-        .into_iter()
-        .filter(|hint| !is_question || hint.0 != ShowRun)
-        .collect();
-    [canvas.hints(Context::Inbox, decisions, !card.guard.is_up(model.now)), canvas.hints(Context::Inbox, &others, true)]
-        .concat()
+    let details = (has_diff && model.is_plain).then_some((PlainView, "details"));
+    let others = details.into_iter().chain([(NextCard, "next")]).chain((!is_question).then_some((ShowRun, "its run")));
+    decisions.pin(&others.collect::<Vec<_>>()).pin(&[(Back, "close")])
 }
 
-fn body(canvas: &Canvas<'_, '_>, request: &Request, card: &Card, columns: u16) -> Vec<Text> {
+fn decisions(model: &Model, request: &Request) -> Hints {
+    match &request.detail {
+        RequestDetail::Approval(approval) => {
+            let identical = identical_requests(request, model.runs.values()).len();
+            let all = format!("all {} identical", identical + 1);
+            let mut hints: Vec<(Intent, &str)> =
+                vec![(Approve, "approve"), (Deny, "deny"), (DenyWithReason, "deny with a reason")];
+            hints.extend((!approval.proposed_rules.is_empty()).then_some((ApproveAlways, "always")));
+            hints.extend((identical > 0).then_some((ApproveIdentical, all.as_str())));
+            Hints::new(&hints)
+        }
+        RequestDetail::Question(question) => {
+            Hints::new(&[(Submit, if question.options.is_empty() { "answer" } else { "choose" }), (Decline, "decline")])
+        }
+        RequestDetail::Alert { .. } => {
+            Hints::new(&[(Approve, "carry on"), (Message, "redirect"), (RollBack, "roll back"), (Deny, "leave paused")])
+        }
+    }
+}
+
+fn draw_queue(canvas: &mut Canvas<'_>, area: Rect, requests: &[(&Run, &Request)], place: usize) {
+    if area.is_empty() {
+        return;
+    }
+    let (area, rule) = split_right(unpadded(area), 3);
+    canvas.rule(rule);
+    let shown = usize::from(area.height / 2);
+    let first = place.saturating_sub(shown / 3).min(requests.len().saturating_sub(shown));
+    for (index, (run, request)) in requests.iter().enumerate().skip(first).take(shown) {
+        let own = split_top(split_top(area, (index - first) * 2).1, 2).0;
+        canvas.fill(own, if index == place { Role::Selected } else { Role::Text });
+        canvas.target(own, Target::Request(request.id));
+        let margin = canvas.span(if index == place { "▌" } else { " " }, Role::Accent);
+        let name = vec![
+            margin.clone(),
+            canvas.span(format!("{} ", request.mark()), Role::Attention),
+            canvas.span(run.name(), Role::Strong),
+        ];
+        let summary = vec![margin, canvas.span(format!("  {}", one_line(&request.summary, 60)), Role::Muted)];
+        canvas.lines(split_right(own, 1).0, [name, summary]);
+    }
+}
+
+/// What the agent last did and said, oldest first; at the least, its task.
+fn recall(canvas: &Canvas<'_>, run: &Run, request: &Request, columns: u16) -> Vec<Text> {
+    let mut rows = vec![vec![canvas.span(format!("Task: {}", one_line(&run.assignment.task, 200)), Role::Muted)]];
+    let Some(tail) = canvas.model.tails.get(&run.id) else { return rows };
+    let earlier = tail.steps.entries.range(..request.step).rev().map(|(_, entry)| entry);
+    let said =
+        earlier.clone().find(|entry| entry.step.speaker == Some(Speaker::Agent) && !entry.text.trim().is_empty());
+    let mut steps: Vec<_> = step::folded(canvas.model, run.id, earlier).take(STEPS_RECALLED).collect();
+    steps.extend(
+        said.filter(|said| steps.iter().all(|own| own.number > said.step.number)).map(|said| Cow::Borrowed(&said.step)),
+    );
+    for own in steps.iter().rev() {
+        let Some(said) = said.filter(|said| said.step.number == own.number) else {
+            rows.push(step::line(canvas, run, own).0);
+            continue;
+        };
+        let words = step::text_rows(canvas, own, &said.text, columns.saturating_sub(2));
+        let last: Vec<_> = words.iter().rev().filter(|row| !row.is_empty()).take(WORDS_RECALLED).collect();
+        let marks = ["» "].into_iter().chain(std::iter::repeat("  ")).map(|mark| canvas.span(mark, Role::Muted));
+        rows.extend(last.into_iter().rev().zip(marks).map(|(row, mark)| [&[mark], row.as_slice()].concat()));
+    }
+    rows
+}
+
+/// The card's rows, and which of them shows which option.
+fn body(canvas: &Canvas<'_>, request: &Request, card: &Card, columns: u16) -> (Vec<Text>, Vec<(usize, usize)>) {
+    let mut places = Vec::new();
     let paragraph = |text: &str, role| canvas.wrapped(text, role, columns);
     let parts = match &request.detail {
         RequestDetail::Approval(approval) => vec![
-            [paragraph(&request.summary, Role::Strong), paragraph(&approval.why(), Role::Muted)].concat(),
+            [
+                paragraph(&request.summary, Role::Strong),
+                paragraph(&approval.why(), if approval.undoable { Role::Muted } else { Role::Text }),
+            ]
+            .concat(),
             approval.folder.iter().flat_map(|folder| paragraph(&format!("In {folder}:"), Role::Attention)).collect(),
             approval
                 .command
                 .iter()
-                .flat_map(|command| canvas.labelled(canvas.span("$ ", Role::Accent), command, Role::Text, columns))
+                .flat_map(|command| canvas.labelled(canvas.span("$ ", Role::Accent), command, Role::Code, columns))
                 .collect(),
             approval.arguments.iter().flat_map(|arguments| paragraph(arguments, Role::Text)).collect(),
         ],
         RequestDetail::Question(question) => {
-            vec![paragraph(&question.question, Role::Strong), options(canvas, question, card.option, columns)]
+            let (asked, options) =
+                (paragraph(&question.question, Role::Strong), options(canvas, question, card.option, columns));
+            places.extend((asked.len() + 1..).zip(&options).filter_map(|(line, (option, _))| Some((line, (*option)?))));
+            vec![asked, options.into_iter().map(|(_, row)| row).collect()]
         }
         RequestDetail::Alert { remedy } => {
             vec![paragraph(&request.summary, Role::Strong), paragraph(remedy, Role::Text)]
         }
     };
-    parts.into_iter().filter(|part| !part.is_empty()).flat_map(|part| part.into_iter().chain([Text::new()])).collect()
+    let parts = parts.into_iter().filter(|part| !part.is_empty());
+    (parts.flat_map(|part| part.into_iter().chain([Text::new()])).collect(), places)
 }
 
-fn options(canvas: &Canvas<'_, '_>, question: &Question, chosen: usize, columns: u16) -> Vec<Text> {
+fn options(canvas: &Canvas<'_>, question: &Question, chosen: usize, columns: u16) -> Vec<(Option<usize>, Text)> {
     let option = |(index, option): (usize, &crate::run::Choice)| {
         let label = canvas.span(format!("{} {}  ", if index == chosen { '›' } else { ' ' }, index + 1), Role::Accent);
         let text = if option.description.is_empty() {
@@ -115,7 +189,8 @@ fn options(canvas: &Canvas<'_, '_>, question: &Question, chosen: usize, columns:
         } else {
             format!("{}: {}", option.label, option.description)
         };
-        canvas.labelled(label, &text, if index == chosen { Role::Strong } else { Role::Text }, columns)
+        let rows = canvas.labelled(label, &text, if index == chosen { Role::Strong } else { Role::Text }, columns);
+        rows.into_iter().map(move |row| (Some(index), row))
     };
     let hint = match (question.multiple, question.free_text) {
         (true, _) => Some("To choose several, type them with commas between."),
@@ -124,7 +199,7 @@ fn options(canvas: &Canvas<'_, '_>, question: &Question, chosen: usize, columns:
         _ => None,
     };
     // The chosen option stays on the screen, however many come before it.
-    let first = chosen.saturating_sub((usize::from(canvas.frame.area().height) / 3).max(1));
-    let hint = hint.map(|hint| vec![canvas.span(hint, Role::Muted)]);
+    let first = chosen.saturating_sub((usize::from(canvas.area().height) / 3).max(1));
+    let hint = hint.map(|hint| (None, vec![canvas.span(hint, Role::Muted)]));
     question.options.iter().enumerate().skip(first).flat_map(option).chain(hint).collect()
 }

@@ -4,219 +4,161 @@ mod canvas;
 mod conversation;
 mod dialogs;
 mod diff;
+mod facts;
 mod feed;
+mod form;
+mod geometry;
 mod goal;
+mod help;
+mod hints;
 mod inbox;
+mod merged;
+mod plain;
 mod review;
 mod runs;
+mod step;
+mod wall;
+mod welcome;
+mod writing;
 
-use ratatui::Frame;
 use ratatui::layout::Rect;
 
+use super::appearance::{Role, ascii};
 use super::intent::Intent;
-use super::keymap::Context;
-use super::model::{Focus, Group, Model, Tab};
-use super::theme::Role;
-use crate::run::{Confinement, Progress, Run, State};
-use crate::text::age;
-use canvas::{Canvas, Text, padded, row, split_bottom, split_left, split_top, width};
+use super::model::{Divider, Focus, Group, Model, Region, Tab, Target, View};
+use crate::run::{Progress, Run};
+use canvas::{Canvas, Picture, padded, split_bottom, split_left, split_right, split_top, width};
 
-/// Below this width, only the focused side is shown.
-const NARROW: u16 = 70;
+/// From these widths on, the list stands beside a run: at all, while the run has the focus, and even beside a diff.
+const ROOM_FOR_LIST: [u16; 3] = [70, 100, 190];
 
-pub fn draw(model: &Model, frame: &mut Frame<'_>) {
-    let screen = frame.area();
-    let canvas = &mut Canvas { model, frame };
-    let (header, rest) = split_top(screen, 1);
-    let (body, footer) = split_bottom(rest, 1);
-    draw_header(canvas, padded(header));
-    let wants_room =
-        model.focus == Focus::Step || (model.focus == Focus::Tab && (model.tab == Tab::Changes || screen.width < 100));
-    let list_width = if wants_room {
-        0
-    } else if screen.width < NARROW {
-        screen.width
-    } else {
-        (screen.width * 35 / 100).clamp(32, 52)
-    };
-    let (list, detail) = split_left(body, list_width.into());
-    runs::draw(canvas, list);
-    match model.run() {
-        Some(run) => draw_run(canvas, detail, run),
-        None => draw_welcome(canvas, detail),
+pub fn draw(model: &Model) -> Picture {
+    let mut canvas = Canvas::new(model);
+    let body = canvas.body();
+    draw_header(&mut canvas);
+    match model.view {
+        _ if model.runs.is_empty() => welcome::draw(&mut canvas, body),
+        View::Runs => draw_runs(&mut canvas, body),
+        View::Wall => wall::draw(&mut canvas, body),
+        View::Merged => merged::draw(&mut canvas, body),
     }
-    let mut hints = dialogs::draw(canvas).unwrap_or_else(|| hints(canvas));
-    // Each hint is a key and a label. Those before the last give way whole.
-    while width(&hints) > usize::from(footer.width) && hints.len() > 4 {
-        let keeps = if model.overlays.is_empty() && model.tab == Tab::Changes { 4 } else { 2 };
-        hints.drain(hints.len().saturating_sub(keeps + 2)..hints.len() - keeps);
+    let hints = dialogs::draw(&mut canvas).unwrap_or_else(|| hints::for_dashboard(model));
+    hints::draw_footer(&mut canvas, hints);
+    help::draw_continuations(&mut canvas);
+    draw_notice(&mut canvas);
+    if model.appearance.is_ascii {
+        ascii::simplify(&mut canvas.picture.buffer);
     }
-    hints.last_mut().into_iter().for_each(|label| label.content = label.content.trim_end().to_owned().into());
-    canvas.line(padded(footer), hints);
-    draw_notice(canvas, body);
+    canvas.picture
 }
 
-fn draw_header(canvas: &mut Canvas<'_, '_>, area: Rect) {
-    let model = canvas.model;
-    let project = model.project.file_name().unwrap_or_default().to_string_lossy();
-    let left = vec![
-        canvas.span("foredeck", Role::Accent),
-        canvas.span(" · ", Role::Muted),
-        canvas.span(project, Role::Strong),
+fn project_name(model: &Model) -> String {
+    model.project.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn tally(model: &Model, group: Group) -> usize {
+    model.runs.values().filter(|run| Group::of(run) == group).count()
+}
+
+/// For the terminal's title bar or tab.
+pub fn title(model: &Model) -> String {
+    let waiting = tally(model, Group::NeedsYou) + tally(model, Group::Ready);
+    format!("{}foredeck: {}", if waiting > 0 { format!("({waiting}) ") } else { String::new() }, project_name(model))
+}
+
+fn draw_header(canvas: &mut Canvas<'_>) {
+    let (model, bar) = (canvas.model, split_top(canvas.area(), 1).0);
+    canvas.fill(bar, Role::Bar);
+    let area = padded(bar);
+    let modes = [
+        (model.view == View::Wall).then(|| wall::heading(model)),
+        (model.view == View::Runs && model.is_plain).then(|| "plain view".to_owned()),
+        (!model.marked.is_empty()).then(|| format!("{} marked", model.marked.len())),
     ];
+    let names = [canvas.span("foredeck", Role::Accent), canvas.span(project_name(model), Role::Strong)];
+    let modes = modes.into_iter().flatten().map(|mode| canvas.span(mode, Role::Muted));
+    let left = canvas.joined(names.into_iter().chain(modes), u16::MAX);
     let mut parts = Vec::new();
-    if let Some(key) =
-        model.appearance.keymap.key(Context::Dashboard, Intent::Trust).filter(|_| model.untrusted.is_some())
-    {
-        parts.push(canvas.span(format!("{key} review untrusted settings"), Role::Attention));
+    if model.untrusted.is_some() {
+        parts.push(canvas.span(format!("{} review untrusted settings", model.key_of(Intent::Trust)), Role::Attention));
     }
     for (group, label, role) in [
         (Group::NeedsYou, "need you", Role::Attention),
         (Group::Working, "working", Role::Working),
         (Group::Ready, "ready", Role::Success),
     ] {
-        let runs = model.runs.values().filter(|run| Group::of(run) == group).count();
+        let runs = tally(model, group);
         let label = if runs == 1 && group == Group::NeedsYou { "needs you" } else { label };
         parts.extend((runs > 0).then(|| canvas.span(format!("{runs} {label}"), role)));
     }
+    let cost = model.runs.values().filter_map(|run| run.usage.cost).reduce(|total, cost| total + cost);
+    parts.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));
     let total: Progress = model.runs.values().filter(|run| Group::of(run) != Group::Done).map(Run::progress).sum();
     parts.extend(
         total.verified.map(|verified| canvas.span(format!("{verified}/{} verified", total.target), Role::Muted)),
     );
-    let cost = model.runs.values().filter_map(|run| run.usage.cost).reduce(|total, cost| total + cost);
-    parts.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));
-    while parts.len() > 1 && width(&parts) + parts.len() * 3 > usize::from(area.width) * 3 / 5 {
-        parts.pop();
-    }
-    let right = parts.into_iter().flat_map(|part| [canvas.span(" · ", Role::Muted), part]).skip(1).collect();
+    let right = canvas.joined(parts, area.width / 5 * 3);
     canvas.ends(area, left, right);
 }
 
-fn draw_run(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
+fn draw_runs(canvas: &mut Canvas<'_>, area: Rect) {
     let model = canvas.model;
-    let agent = run
-        .conversation
-        .model
-        .as_ref()
-        .filter(|_| area.width >= 80)
-        .map_or(run.assignment.agent.clone(), |name| format!("{} ({name})", run.assignment.agent));
-    let title = vec![
-        canvas.span(run.name(), Role::Strong),
-        canvas.span(format!(" · {agent} · "), Role::Muted),
-        canvas.span(run.state().to_string(), runs::sign(run).1),
-        canvas.span(format!(" {}", age(run.worked_by(model.now))), Role::Muted),
-        canvas.span(
-            format!(" · {}", run.confinement.label()),
-            if run.confinement == Confinement::Unavailable { Role::Failure } else { Role::Muted },
-        ),
-    ];
-    let inner = canvas.panel(area, title, model.focus != Focus::Runs);
-    let tab = |tab: Tab| {
-        let files = Some(run.unaccepted().files).filter(|&files| files > 0 && tab == Tab::Changes);
-        let label = format!("{tab:?}{}", files.map(|files| format!(" {files}")).unwrap_or_default());
-        if tab == model.tab {
-            canvas.span(format!("[{label}] "), Role::Accent)
-        } else {
-            canvas.span(format!(" {label}  "), Role::Muted)
-        }
+    let list_width = match model.focus {
+        Focus::Runs if area.width < ROOM_FOR_LIST[0] => area.width,
+        Focus::Tab if area.width < ROOM_FOR_LIST[1] => 0,
+        _ if (model.focus == Focus::Step || model.is_reviewing()) && area.width < ROOM_FOR_LIST[2] => 0,
+        _ => model.list_columns(),
     };
-    let (tabs, content) = split_top(inner, 1);
-    canvas.line(tabs, Tab::ALL.map(tab).to_vec());
+    let (list, rest) = split_left(area, list_width.into());
+    runs::draw(canvas, list);
+    if let Some(run) = model.run().filter(|_| !rest.is_empty()) {
+        draw_run(canvas, rest, run);
+        let seam = Rect { x: rest.x.saturating_sub(1), width: if list.is_empty() { 0 } else { 2 }, ..rest };
+        canvas.target(seam, Target::Divider(Divider::List));
+    }
+}
+
+fn draw_run(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
+    let model = canvas.model;
+    let inner = canvas.panel(area, facts::title(canvas, run), model.focus != Focus::Runs);
+    canvas.target(area, Target::Region(Region::Tab));
+    if model.is_plain && model.tab == Tab::Feed && model.focus != Focus::Step {
+        return plain::draw(canvas, inner, run);
+    }
+    canvas.caption(area, canvas.joined(facts::of(canvas, run), area.width.saturating_sub(4)));
+    let (tabs, content) = split_top(inner, if inner.height > 24 && model.focus != Focus::Step { 2 } else { 1 });
+    draw_tabs(canvas, padded(split_top(tabs, 1).0), run);
     match model.tab {
         Tab::Feed => feed::draw(canvas, content, run),
         Tab::Changes => review::draw(canvas, content, run),
         Tab::Goal => goal::draw(canvas, padded(content), run),
         Tab::Conversation => conversation::draw(canvas, padded(content), run),
     }
+    canvas.mark_matches(content, &model.pane_query);
 }
 
-fn draw_welcome(canvas: &mut Canvas<'_, '_>, area: Rect) {
-    let inner = padded(canvas.panel(area, vec![canvas.span("Welcome", Role::Strong)], false));
-    let key = canvas.model.appearance.keymap.key(Context::Dashboard, Intent::NewRun).unwrap_or_default();
-    let text = format!(
-        "\nPress {key} to start a run. Each works in a private copy of this project, so your files do not change until you accept.\n "
-    );
-    let mut rows = canvas.wrapped(&text, Role::Text, inner.width);
-    for agent in &canvas.model.agents {
-        let (mark, role) = if agent.missing.is_some() { ('·', Role::Muted) } else { ('✓', Role::Success) };
-        let label = canvas.span(format!("{mark} {:<10}", agent.name), role);
-        rows.extend(canvas.labelled(label, agent.missing.as_deref().unwrap_or("installed"), Role::Muted, inner.width));
+fn draw_tabs(canvas: &mut Canvas<'_>, mut area: Rect, run: &Run) {
+    let model = canvas.model;
+    for tab in Tab::ALL {
+        let files = Some(run.unaccepted().files).filter(|&files| files > 0 && tab == Tab::Changes);
+        let label = format!(" {tab:?}{} ", files.map(|files| format!(" {files}")).unwrap_or_default());
+        let own;
+        (own, area) = split_left(area, label.len());
+        canvas.line(own, vec![canvas.span(label, if tab == model.tab { Role::Tab } else { Role::Muted })]);
+        canvas.target(own, Target::Tab(tab));
     }
-    canvas.lines(inner, rows);
-}
-
-/// The likeliest keys first, and help last.
-fn hints(canvas: &Canvas<'_, '_>) -> Text {
-    use Intent::*;
-    let (model, state) = (canvas.model, canvas.model.run().map(Run::state));
-    let pause = (Pause, if model.run().is_some_and(|run| run.phase.is_active()) { "pause" } else { "resume" });
-    let (context, wanted) = match state {
-        None => (Context::Dashboard, vec![(NewRun, "new"), (Quit, "quit")]),
-        _ if model.tab == Tab::Changes && model.focus != Focus::Runs => (Context::Changes, review::hints(model)),
-        _ if model.focus == Focus::Step => {
-            (Context::Dashboard, vec![(Back, "back"), (Down, "scroll"), (RollBack, "roll back"), (Fork, "fork")])
-        }
-        _ if model.tab == Tab::Goal => (
-            Context::Dashboard,
-            vec![
-                (EditGoal, "edit goal"),
-                (Down, "scroll"),
-                (NextTab, "next tab"),
-                (Message, "message"),
-                (Back, "back"),
-            ],
-        ),
-        Some(State::Ready) => (
-            Context::Dashboard,
-            vec![
-                (NewRun, "new"),
-                (Inbox, "inbox"),
-                (ShowChanges, "diff"),
-                (Accept, "accept"),
-                (Message, "message"),
-                (RollBack, "roll back"),
-                (AcceptToBranch, "branch"),
-                (Discard, "discard"),
-                (Commands, "commands"),
-            ],
-        ),
-        Some(State::Discarded) => {
-            (Context::Dashboard, vec![(NewRun, "new"), (Inbox, "inbox"), (Down, "next run"), (Quit, "quit")])
-        }
-        Some(State::Accepted) => (
-            Context::Dashboard,
-            vec![
-                (NewRun, "new"),
-                (Inbox, "inbox"),
-                (Message, "message"),
-                (UndoAccept, "undo accept"),
-                (Discard, "discard"),
-                (Commands, "commands"),
-                (Quit, "quit"),
-            ],
-        ),
-        _ => (
-            Context::Dashboard,
-            vec![
-                (NewRun, "new"),
-                (Inbox, "inbox"),
-                (Message, "message"),
-                (ShowChanges, "diff"),
-                (RollBack, "roll back"),
-                pause,
-                (Open, "steps"),
-                (Commands, "commands"),
-                (Quit, "quit"),
-            ],
-        ),
+    let newer = model.feed.cursor.filter(|_| model.tab == Tab::Feed).map(|cursor| run.last_step.saturating_sub(cursor));
+    let remark = match newer {
+        _ if model.pane_query.is_set() => vec![canvas.span(format!("/{}", model.pane_query.text), Role::Attention)],
+        Some(newer @ 1..) => vec![canvas.span(format!("↓ {newer} newer"), Role::Muted)],
+        _ if model.tab == Tab::Goal => return,
+        _ => runs::counter(canvas, run.progress(), usize::from(area.width).saturating_sub(2), 16),
     };
-    let back = (context == Context::Changes).then_some((Back, "back"));
-    let always = canvas.hints(Context::Dashboard, &back.into_iter().chain([(Help, "help")]).collect::<Vec<_>>(), true);
-    [canvas.hints(context, &wanted, true), always].concat()
+    canvas.line(split_right(area, width(&remark)).1, remark);
 }
 
 /// Lies over the foot of the screen until the next key.
-fn draw_notice(canvas: &mut Canvas<'_, '_>, body: Rect) {
+fn draw_notice(canvas: &mut Canvas<'_>) {
     let (text, role) = match &canvas.model.notice {
         _ if !canvas.model.is_connected => {
             ("The supervisor has stopped. Press any key to start it again.", Role::Attention)
@@ -224,13 +166,11 @@ fn draw_notice(canvas: &mut Canvas<'_, '_>, body: Rect) {
         Some(notice) => (notice.text.as_str(), if notice.is_problem { Role::Failure } else { Role::Success }),
         None => return,
     };
-    let rows = canvas.wrapped(
-        &format!("{} {text}", if role == Role::Success { '✓' } else { '!' }),
-        role,
-        body.width.saturating_sub(2),
-    );
+    let body = canvas.body();
+    let mark = canvas.span(if role == Role::Success { "✓ " } else { "! " }, role);
+    let rows = canvas.labelled(mark, &crate::text::cut_middle(text, 4000), role, padded(body).width);
     let area = split_bottom(body, rows.len().min(usize::from(body.height) / 2)).1;
-    canvas.frame.render_widget(ratatui::widgets::Clear, area);
+    canvas.clear(area);
     canvas.fill(area, Role::Selected);
-    rows.into_iter().enumerate().for_each(|(index, text)| canvas.line(row(padded(area), index), text));
+    canvas.lines(padded(area), rows);
 }

@@ -5,30 +5,11 @@ use ratatui::layout::Rect;
 use super::canvas::{Canvas, padded, row, split_left, split_top};
 use super::diff;
 use crate::run::Run;
+use crate::tui::appearance::Role;
 use crate::tui::diff::{Document, RowContent};
-use crate::tui::intent::Intent;
-use crate::tui::model::Model;
-use crate::tui::theme::Role;
+use crate::tui::model::Target;
 
-pub fn hints(model: &Model) -> Vec<(Intent, &'static str)> {
-    use Intent::*;
-    let has_comments =
-        model.selected.and_then(|run| model.comments.get(&run)).is_some_and(|comments| !comments.is_empty());
-    let others = [
-        (NextHunk, "next"),
-        (AcceptHunk, "accept hunk"),
-        (RejectHunk, "reject"),
-        (Comment, "comment"),
-        (MarkViewed, "viewed"),
-        (SideBySide, "split"),
-        (EditFile, "edit"),
-        (MoreContext, "context"),
-        (SinceViewed, "only new"),
-    ];
-    has_comments.then_some((SendComments, "send comments")).into_iter().chain(others).collect()
-}
-
-pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let (model, pane) = (canvas.model, &canvas.model.changes);
     let collisions = model.collisions.iter().filter(|collision| collision.run == run.id).take(3);
     let mut banner: Vec<_> = collisions
@@ -47,19 +28,26 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
     let (top, area) = split_top(area, banner.len());
     canvas.lines(padded(top), banner);
     let Some(document) = pane.document.as_deref().filter(|document| !document.rows.is_empty()) else {
-        let waiting = if pane.document.is_some() { "No changes to review." } else { "Loading the diff…" };
+        let waiting = if pane.document.is_some() {
+            "Nothing to review: it has changed no file, or all its changes are accepted."
+        } else {
+            "Loading the diff…"
+        };
         let rows = canvas.wrapped(pane.problem.as_deref().unwrap_or(waiting), Role::Muted, padded(area).width);
         return canvas.lines(padded(area), rows);
     };
     let is_wide = area.width >= if pane.options.side_by_side { 150 } else { 100 };
     let (files, area) = match is_wide {
-        true => split_left(area, (usize::from(area.width) / 4).min(40)),
+        true => split_left(area, (usize::from(area.width) * 3 / 10).min(40)),
         false => split_top(
             area,
             if document.files.len() > 1 { document.files.len().min(usize::from(area.height) / 5) } else { 0 },
         ),
     };
     draw_files(canvas, files, document, pane.row().map_or(0, |(row, _)| row.file));
+
+    let (rule, area) = split_left(area, is_wide.into());
+    canvas.rule(rule);
 
     let height = usize::from(area.height).max(1);
     let first = pane
@@ -86,16 +74,21 @@ pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect, run: &Run) {
                 vec![canvas.span(format!(" ✎ {} ", crate::text::one_line(&comment.text, 40)), Role::User)],
             );
         }
+        canvas.target(row(area, index - first), Target::DiffRow(index));
         if index == pane.cursor {
             canvas.line(margin, vec![canvas.span("▌", Role::Accent)]);
         }
     }
 }
 
-fn draw_files(canvas: &mut Canvas<'_, '_>, area: Rect, document: &Document, current: usize) {
+fn draw_files(canvas: &mut Canvas<'_>, area: Rect, document: &Document, current: usize) {
     let height = usize::from(area.height);
     let first = (current + height / 2 + 1).min(document.files.len()).saturating_sub(height);
     for (index, file) in document.files.iter().enumerate().skip(first).take(height) {
+        canvas.target(row(area, index - first), Target::DiffFile(index));
+        if index == current {
+            canvas.fill(row(area, index - first), Role::Selected);
+        }
         let area = Rect { width: area.width.saturating_sub(1), ..row(area, index - first) };
         let (mark, role) = if file.viewed { ("✓", Role::Muted) } else { diff::file_mark(file) };
         let size = diff::file_size(canvas, document, index);
@@ -105,7 +98,7 @@ fn draw_files(canvas: &mut Canvas<'_, '_>, area: Rect, document: &Document, curr
         let excess = path.chars().count().saturating_sub(room);
         let path = if excess > 0 { format!("…{}", path.chars().skip(excess + 1).collect::<String>()) } else { path };
         let left = vec![
-            canvas.span(if index == current { "›" } else { " " }, Role::Accent),
+            canvas.span(if index == current { "▌" } else { " " }, Role::Accent),
             canvas.span(format!("{mark} "), role),
             canvas.span(
                 path,

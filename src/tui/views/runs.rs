@@ -2,11 +2,11 @@
 
 use ratatui::layout::Rect;
 
-use super::canvas::{Canvas, Text, row};
-use crate::run::{ChangeSize, Progress, Run, State};
+use super::canvas::{Canvas, Text, padded, row, split_right, width};
+use crate::run::{ChangeSize, Collision, Progress, Run, RunId, State};
 use crate::text::{age, one_line};
-use crate::tui::model::{Focus, Group};
-use crate::tui::theme::Role;
+use crate::tui::appearance::Role;
+use crate::tui::model::{Focus, Group, Model, Region, Target};
 
 pub fn sign(run: &Run) -> (char, Role) {
     match (run.requests.first(), run.state()) {
@@ -22,7 +22,7 @@ pub fn sign(run: &Run) -> (char, Role) {
 }
 
 /// Solid for what is verified, dark for a verdict on older files, light for what is only claimed.
-pub fn bar(canvas: &Canvas<'_, '_>, progress: Progress, cells: usize) -> Text {
+pub fn bar(canvas: &Canvas<'_>, progress: Progress, cells: usize) -> Text {
     let share = |count: usize| (count.min(progress.target) * cells).checked_div(progress.target).unwrap_or(0);
     let verified = share(progress.verified.unwrap_or(0));
     let claimed = share(progress.claimed).saturating_sub(verified);
@@ -34,93 +34,142 @@ pub fn bar(canvas: &Canvas<'_, '_>, progress: Progress, cells: usize) -> Text {
     ]
 }
 
-pub fn change_size(canvas: &Canvas<'_, '_>, size: ChangeSize) -> Text {
+pub fn change_size(canvas: &Canvas<'_>, size: ChangeSize) -> Text {
     vec![
         canvas.span(format!("+{}", size.added), Role::Success),
         canvas.span(format!(" −{}", size.removed), Role::Failure),
     ]
 }
 
-fn standing(canvas: &Canvas<'_, '_>, run: &Run, columns: u16) -> Text {
-    let progress = run.progress();
-    match (run.requests.first(), progress.label()) {
-        (Some(request), _) => vec![canvas.span(age(canvas.model.now.saturating_sub(request.at)), Role::Muted)],
-        (_, Some(label)) => {
-            let room = usize::from(columns).saturating_sub(run.name().len() + label.len() + 6).min(10);
-            let bar = if room >= 4 { bar(canvas, progress, room) } else { Text::new() };
-            [
-                bar,
-                vec![canvas.span(
-                    format!(" {label}"),
-                    if progress.verified.is_some() && !progress.stale { Role::Text } else { Role::Muted },
-                )],
-            ]
-            .concat()
-        }
-        _ if run.unaccepted().files > 0 => change_size(canvas, run.unaccepted()),
+/// A label and its bar, or as much of them as fits.
+pub fn counter(canvas: &Canvas<'_>, progress: Progress, columns: usize, most_cells: usize) -> Text {
+    let Some(label) = progress.label() else { return Text::new() };
+    let is_verified = progress.verified.is_some() && !progress.stale;
+    // Bare numbers always mean verified.
+    let is_short = is_verified && columns < label.len() + 7;
+    let label = if is_short { label.split(' ').next().unwrap_or_default() } else { &label };
+    let cells = columns.saturating_sub(label.len() + 1).min(most_cells);
+    let bar = if cells >= 4 { bar(canvas, progress, cells) } else { Text::new() };
+    let label = canvas.span(
+        if bar.is_empty() { label.to_owned() } else { format!("{label} ") },
+        if is_verified { Role::Text } else { Role::Muted },
+    );
+    if label.width() > columns { Text::new() } else { [vec![label], bar].concat() }
+}
+
+fn standing(canvas: &Canvas<'_>, run: &Run, columns: usize) -> Text {
+    let counter = counter(canvas, run.progress(), columns, 8);
+    match run.requests.first() {
+        Some(request) => vec![canvas.span(age(canvas.model.now.saturating_sub(request.at)), Role::Attention)],
+        _ if !counter.is_empty() => counter,
+        _ if run.unaccepted().files > 0 && !canvas.model.is_plain => change_size(canvas, run.unaccepted()),
         _ => vec![canvas.span(&run.assignment.agent, Role::Muted)],
     }
 }
 
 enum ListRow<'a> {
-    Heading(Group),
+    Gap,
+    Heading(Group, usize),
     Name(&'a Run),
-    Remark(&'a Run, String, Role),
+    Remark(&'a Run),
+    Collision(&'a Run, &'a Collision),
 }
 
-pub fn draw(canvas: &mut Canvas<'_, '_>, area: Rect) {
+impl ListRow<'_> {
+    fn run(&self) -> Option<RunId> {
+        match self {
+            Self::Name(run) | Self::Remark(run) | Self::Collision(run, _) => Some(run.id),
+            Self::Gap | Self::Heading(..) => None,
+        }
+    }
+}
+
+/// With many runs, only those that need the user keep their second line.
+fn list_rows(model: &Model, height: usize) -> Vec<ListRow<'_>> {
+    let (runs, mut rows) = (model.listed(), Vec::new());
+    let open = runs.iter().filter(|run| Group::of(run) != Group::Done).count();
+    for members in runs.chunk_by(|one, other| Group::of(one) == Group::of(other)) {
+        let group = Group::of(members[0]);
+        rows.extend((!rows.is_empty() && open + runs.len() + 8 <= height).then_some(ListRow::Gap));
+        rows.push(ListRow::Heading(group, members.len()));
+        for &run in members {
+            rows.push(ListRow::Name(run));
+            let has_remark = group == Group::NeedsYou || (group != Group::Done && open * 3 <= height * 2);
+            rows.extend(has_remark.then_some(ListRow::Remark(run)));
+            let collision = model.collisions.iter().find(|collision| collision.run == run.id && collision.same_lines);
+            rows.extend(collision.map(|collision| ListRow::Collision(run, collision)));
+        }
+    }
+    rows
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, area: Rect) {
     let model = canvas.model;
-    let inner = canvas.panel(area, vec![canvas.span("Runs", Role::Strong)], model.focus == Focus::Runs);
-    let (mut rows, mut group, mut selection_end) = (Vec::new(), None, 0);
-    for run in model.listed() {
-        if group.replace(Group::of(run)) != Some(Group::of(run)) {
-            rows.push(ListRow::Heading(Group::of(run)));
-        }
-        rows.push(ListRow::Name(run));
-        if Group::of(run) != Group::Done {
-            let role = if run.requests.is_empty() && run.problem.is_none() { Role::Muted } else { Role::Text };
-            rows.push(ListRow::Remark(run, one_line(run.now(), 200), role));
-        }
-        let collision = model.collisions.iter().find(|collision| collision.run == run.id && collision.same_lines);
-        rows.extend(
-            collision.map(|collision| ListRow::Remark(run, format!("⇄ {}", collision.label()), Role::Attention)),
-        );
-        if Some(run.id) == model.selected {
-            selection_end = rows.len();
-        }
+    let mut title = vec![canvas.span("Runs", Role::Strong)];
+    title.extend(model.run_query.is_set().then(|| canvas.span(format!(" /{}", model.run_query.text), Role::Attention)));
+    let inner = canvas.panel(area, title, model.focus == Focus::Runs);
+    canvas.target(area, Target::Region(Region::List));
+    let height = usize::from(inner.height);
+    if inner.is_empty() {
+        return;
     }
+    let rows = list_rows(model, height);
     if rows.is_empty() {
-        return canvas.line(row(inner, 0), vec![canvas.span(" No runs yet.", Role::Muted)]);
+        let text = if model.run_query.is_set() { "No run matches." } else { "All runs are discarded." };
+        return canvas.line(padded(row(inner, 0)), vec![canvas.span(text, Role::Muted)]);
     }
-    let skipped = (selection_end + 2).min(rows.len()).saturating_sub(inner.height.into());
-    for (index, list_row) in rows.iter().skip(skipped).take(inner.height.into()).enumerate() {
-        let (area, mut margin) = (row(inner, index), canvas.span(" ", Role::Text));
-        if matches!(list_row, ListRow::Name(run) | ListRow::Remark(run, ..) if Some(run.id) == model.selected) {
-            canvas.fill(area, Role::Selected);
-            margin = canvas.span("▌", Role::Accent);
+    // It scrolls only as far as keeps the selection and its neighbours in view.
+    let selected = rows.iter().position(|row| row.run().is_some() && row.run() == model.selected).unwrap_or(0);
+    let first =
+        model.list_top.get().max((selected + 4).saturating_sub(height)).min(selected.saturating_sub(2.min(height - 1)));
+    let first = first.min(rows.len().saturating_sub(height));
+    model.list_top.set(first);
+    rows[first..]
+        .iter()
+        .take(height)
+        .enumerate()
+        .for_each(|(index, list_row)| draw_row(canvas, row(inner, index), list_row));
+    canvas.mark_matches(inner, &model.run_query);
+    let below = rows.iter().skip(first + height).filter(|row| matches!(row, ListRow::Name(_))).count();
+    if below > 0 {
+        canvas.caption(area, vec![canvas.span(format!("↓ {below} more"), Role::Muted)]);
+    }
+}
+
+fn draw_row(canvas: &mut Canvas<'_>, area: Rect, list_row: &ListRow<'_>) {
+    let model = canvas.model;
+    let is_selected = list_row.run().is_some() && list_row.run() == model.selected;
+    if is_selected {
+        canvas.fill(area, Role::Selected);
+    }
+    list_row.run().into_iter().for_each(|run| canvas.target(area, Target::Run(run)));
+    let (area, mut left) =
+        (split_right(area, 1).0, vec![canvas.span(if is_selected { "▌" } else { " " }, Role::Accent)]);
+    let mut right = Text::new();
+    match list_row {
+        ListRow::Gap => {}
+        ListRow::Heading(Group::NeedsYou, runs) => left.push(canvas.span(format!("NEEDS YOU {runs}"), Role::Attention)),
+        ListRow::Heading(group, runs) => {
+            left.push(canvas.span(format!("{group:?} {runs}").to_uppercase(), Role::Muted))
         }
-        let area = Rect { width: area.width.saturating_sub(1), ..area };
-        match list_row {
-            ListRow::Heading(group) => {
-                let label = if *group == Group::NeedsYou {
-                    "NEEDS YOU".to_owned()
-                } else {
-                    format!("{group:?}").to_uppercase()
-                };
-                canvas.line(
-                    area,
-                    vec![
-                        margin,
-                        canvas.span(label, if *group == Group::NeedsYou { Role::Attention } else { Role::Muted }),
-                    ],
-                );
-            }
-            ListRow::Name(run) => {
-                let (mark, role) = sign(run);
-                let left = vec![margin, canvas.span(format!("{mark} "), role), canvas.span(run.name(), Role::Strong)];
-                canvas.ends(area, left, standing(canvas, run, area.width));
-            }
-            ListRow::Remark(_, text, role) => canvas.line(area, vec![margin, canvas.span(format!("  {text}"), *role)]),
+        ListRow::Name(run) => {
+            let (mark, role) = sign(run);
+            left.push(canvas.span(format!("{mark} "), role));
+            left.extend(model.marked.contains(&run.id).then(|| canvas.span("■ ", Role::User)));
+            left.push(canvas.span(run.name(), if Group::of(run) == Group::Done { Role::Muted } else { Role::Strong }));
+            left.extend(model.drafts.contains_key(&run.id).then(|| canvas.span(" ✎", Role::User)));
+            right = standing(canvas, run, usize::from(area.width).saturating_sub(width(&left) + 1));
+        }
+        ListRow::Remark(run) => {
+            let role = if run.requests.is_empty() && run.problem.is_none() { Role::Muted } else { Role::Text };
+            let remark = if run.now() == run.latest { super::step::unmarked(run.now()) } else { run.now().to_owned() };
+            left.push(canvas.span(format!("  {}", one_line(&remark, 200)), role));
+            let cost = run.usage.cost.filter(|_| area.width >= 42 && run.requests.is_empty());
+            right.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));
+        }
+        ListRow::Collision(_, collision) => {
+            left.push(canvas.span(format!("  ⇄ {}", collision.label()), Role::Attention))
         }
     }
+    canvas.ends(area, left, right);
 }

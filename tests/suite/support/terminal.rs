@@ -21,19 +21,29 @@ pub struct Terminal {
     writer: Box<dyn Write + Send>,
     child: Box<dyn Child + Send + Sync>,
     master: Box<dyn MasterPty + Send>,
+    /// The terminal's settings before the dashboard had it.
+    modes: String,
 }
 
 impl Terminal {
     pub fn open(world: &World, arguments: &[&str]) -> Self {
+        Self::launch(world, &[&[BINARY], arguments].concat(), &[])
+    }
+
+    /// Runs any program that opens the dashboard, with further variables.
+    pub fn launch(world: &World, program: &[&str], variables: &[(&str, &str)]) -> Self {
         let (rows, cols) = (36, 120);
         let pair = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
-        let mut command = CommandBuilder::new(BINARY);
-        command.args(arguments);
+        let mut command = CommandBuilder::new(program[0]);
+        command.args(&program[1..]);
         command.cwd(&world.project);
         command.env_clear();
         world.environment().into_iter().for_each(|(name, value)| command.env(name, value));
         command.env("TERM", "xterm-256color");
         command.env("EDITOR", world.root.join("editor"));
+        command.env("COLORTERM", "truecolor");
+        variables.iter().for_each(|(name, value)| command.env(name, value));
+        let modes = format!("{:?}", pair.master.get_termios());
         let child = pair.slave.spawn_command(command).unwrap();
         let parser =
             Arc::new(Mutex::new(vt100::Parser::new(NonZeroU16::new(rows).unwrap(), NonZeroU16::new(cols).unwrap(), 0)));
@@ -47,7 +57,7 @@ impl Terminal {
             }
         });
         let terminal =
-            Self { parser, received, writer: pair.master.take_writer().unwrap(), child, master: pair.master };
+            Self { parser, received, writer: pair.master.take_writer().unwrap(), child, master: pair.master, modes };
         terminal.sees("foredeck · shop");
         terminal
     }
@@ -107,8 +117,10 @@ impl Terminal {
     /// Decision keys are off for a moment, and their hints are dimmed until they work.
     #[track_caller]
     pub fn decide(&mut self, hint: &str, keys: &str) {
-        self.sees(hint);
-        self.wait("the keys to be armed", |screen| screen.cell(35, 1).is_some_and(vt100::Cell::bold));
+        self.wait(&format!("`{hint}` to be armed"), |screen| {
+            let has_hint = screen.rows(0, 120).last().is_some_and(|footer| footer.contains(hint));
+            has_hint && screen.cell(35, 1).is_some_and(vt100::Cell::bold)
+        });
         self.send(keys);
     }
 
@@ -128,9 +140,29 @@ impl Terminal {
             "{}",
             self.screen()
         );
+        self.is_given_back();
+    }
+
+    #[track_caller]
+    pub fn is_given_back(&self) {
         self.wait("the screen to be restored", |screen| {
-            !screen.alternate_screen() && !screen.bracketed_paste() && !screen.hide_cursor()
+            let has_mouse = screen.mouse_protocol_mode() != vt100::MouseProtocolMode::None;
+            !screen.alternate_screen() && !screen.bracketed_paste() && !screen.hide_cursor() && !has_mouse
         });
+        super::eventually("raw mode to end", || {
+            (format!("{:?}", self.master.get_termios()) == self.modes).then_some(())
+        });
+    }
+
+    #[track_caller]
+    pub fn has_cursor_at(&self, row: u16, column: u16) {
+        self.wait("the cursor", |screen| !screen.hide_cursor() && screen.cursor_position() == (row, column));
+    }
+
+    /// Waits for bytes that do not show on the screen.
+    #[track_caller]
+    pub fn receives(&self, bytes: &str) {
+        super::eventually(&format!("{bytes:?}"), || self.received().contains(bytes).then_some(()));
     }
 }
 

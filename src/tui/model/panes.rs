@@ -1,0 +1,142 @@
+//! What each pane has loaded, and where the user is in it.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::run::{
+    CheckpointId, Extent, Feed, FeedEntry, FilePath, RequestId, ReviewFile, RunId, StepKind, StepNumber, StepStatus,
+    Timestamp,
+};
+use crate::tui::diff::{Document, Options, Row};
+
+/// An offset into content whose length only its view knows, since that depends on wrapping.
+#[derive(Debug, Default)]
+pub struct Scroll {
+    /// Absent until the user has scrolled.
+    offset: Option<usize>,
+    resting: Cell<usize>,
+    limit: Cell<usize>,
+}
+
+impl Scroll {
+    fn offset(&self) -> usize {
+        self.offset.unwrap_or(self.resting.get()).min(self.limit.get())
+    }
+
+    pub fn move_by(&mut self, rows: isize) {
+        self.offset = Some(self.offset().saturating_add_signed(rows).min(self.limit.get()));
+    }
+
+    pub fn is_at_start(&self) -> bool {
+        self.offset() == 0
+    }
+
+    /// Where it stands as long as the user has not scrolled.
+    pub fn rest_at(&self, offset: usize) {
+        self.resting.set(offset);
+    }
+
+    /// The offset to draw at, for content that can be scrolled by at most `limit`.
+    pub fn within(&self, limit: usize) -> usize {
+        self.limit.set(limit);
+        self.offset()
+    }
+}
+
+/// A window on the selected run's steps, with no gaps in it.
+#[derive(Default)]
+pub struct FeedPane {
+    pub steps: Feed,
+    pub is_loaded: bool,
+    /// Whether the window ends before the newest step, because the user is far back.
+    pub lacks_end: bool,
+    /// The serial of the page that was asked for.
+    pub awaited: Option<u64>,
+    /// Without one, the feed follows its end.
+    pub cursor: Option<StepNumber>,
+    pub top: Cell<StepNumber>,
+    pub detail_scroll: Scroll,
+    /// The last step that the user had seen when they came to this run.
+    pub seen: StepNumber,
+    pub opened: Timestamp,
+}
+
+impl FeedPane {
+    pub fn last(&self) -> Option<StepNumber> {
+        self.steps.entries.keys().next_back().copied()
+    }
+}
+
+/// The last steps of a run that the wall, the merged feed or the inbox shows, with only the ends of their texts.
+#[derive(Default)]
+pub struct Tail {
+    pub steps: Feed,
+    pub is_loaded: bool,
+}
+
+/// A step's place in the merged feed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Moment {
+    pub at: Timestamp,
+    pub run: RunId,
+    pub step: StepNumber,
+}
+
+#[derive(Default)]
+pub struct MergedPane {
+    /// Without one, it follows its end.
+    pub cursor: Option<Moment>,
+    pub top: Cell<Moment>,
+}
+
+/// What a diff pane shows. When this changes, the pane is loaded again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Review { run: RunId, extent: Extent, checkpoint: Option<CheckpointId>, viewed: BTreeMap<String, CheckpointId> },
+    Card(RequestId),
+}
+
+#[derive(Default)]
+pub struct DiffPane {
+    pub subject: Option<Subject>,
+    pub is_loading: bool,
+    pub files: Arc<Vec<ReviewFile>>,
+    /// The checkpoint that holds the later side of `files`.
+    pub checkpoint: Option<CheckpointId>,
+    pub problem: Option<String>,
+    pub options: Options,
+    pub serial: u64,
+    pub document: Option<Arc<Document>>,
+    pub cursor: usize,
+    pub top: Cell<usize>,
+    pub column: usize,
+}
+
+impl DiffPane {
+    pub fn row(&self) -> Option<(&Row, &ReviewFile)> {
+        let document = self.document.as_ref()?;
+        let row = document.rows.get(self.cursor)?;
+        Some((row, document.files.get(row.file)?))
+    }
+
+    pub fn length(&self) -> usize {
+        self.document.as_ref().map_or(0, |document| document.rows.len())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Comment {
+    pub path: FilePath,
+    pub old_line: Option<usize>,
+    pub new_line: Option<usize>,
+    pub quote: String,
+    pub text: String,
+}
+
+/// A read or a search that went well. The feed folds runs of these into one line.
+pub fn is_looking(entry: &FeedEntry) -> bool {
+    matches!(entry.step.kind, StepKind::Read | StepKind::Search)
+        && entry.step.status == StepStatus::Ok
+        && entry.step.change.is_none()
+}

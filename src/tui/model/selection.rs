@@ -1,0 +1,119 @@
+//! Which runs, requests and steps are shown, and in what order.
+
+use super::{Model, Moment, View, is_looking};
+use crate::run::{FeedEntry, Request, RequestId, Run, State};
+
+/// The least that a tile of the wall needs, and the most tiles that are worth watching at once.
+const TILE: (u16, u16) = (40, 11);
+const MOST_TILES: (usize, usize) = (5, 4);
+
+/// Runs are listed by who has to act.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Group {
+    NeedsYou,
+    Working,
+    Ready,
+    Paused,
+    Done,
+}
+
+impl Group {
+    /// Within a group, the longest wait comes first.
+    pub fn rank(run: &Run) -> (Self, u64) {
+        (Self::of(run), run.requests.first().map_or(u64::MAX, |request| request.id.0))
+    }
+
+    pub fn of(run: &Run) -> Self {
+        match run.state() {
+            State::Waiting | State::Failed | State::Interrupted => Self::NeedsYou,
+            State::Paused if run.problem.is_some() => Self::NeedsYou,
+            State::Paused => Self::Paused,
+            State::Ready => Self::Ready,
+            state if state.is_active() => Self::Working,
+            _ => Self::Done,
+        }
+    }
+}
+
+/// The page of the wall that holds the selected run.
+pub struct Wall<'a> {
+    pub runs: Vec<&'a Run>,
+    pub columns: usize,
+    pub page: usize,
+    pub pages: usize,
+}
+
+impl Model {
+    pub fn run(&self) -> Option<&Run> {
+        self.runs.get(&self.selected?)
+    }
+
+    /// In the order of the screen. A discarded run stays only while it is selected.
+    pub fn listed(&self) -> Vec<&Run> {
+        let is_open = |run: &Run| match self.view {
+            View::Runs => run.phase != State::Discarded,
+            View::Wall | View::Merged => Group::of(run) != Group::Done,
+        };
+        let is_listed = |run: &&Run| (is_open(run) || Some(run.id) == self.selected) && self.run_query.matches_run(run);
+        let mut runs: Vec<_> = self.runs.values().filter(is_listed).collect();
+        // Tiles keep their places as states change.
+        if self.view == View::Runs {
+            runs.sort_by_key(|run| Group::rank(run));
+        }
+        runs
+    }
+
+    pub fn wall(&self) -> Wall<'_> {
+        let runs = self.listed();
+        let across = usize::from(self.screen.width / TILE.0).clamp(1, MOST_TILES.0);
+        let down = usize::from(self.screen.height.saturating_sub(2) / TILE.1).clamp(1, MOST_TILES.1);
+        let shown = runs.len().clamp(1, across * down);
+        // Wide tiles are better than narrow ones, as long as there are rows to spare.
+        let roomy = usize::from(self.screen.width / (TILE.0 * 3 / 2)).max(1);
+        let rows = shown.div_ceil(roomy).min(down);
+        let page = runs.iter().position(|run| Some(run.id) == self.selected).unwrap_or(0) / shown;
+        let (pages, runs) = (runs.len().div_ceil(shown), runs.into_iter().skip(page * shown).take(shown).collect());
+        Wall { runs, columns: shown.div_ceil(rows), page, pages }
+    }
+
+    /// The loaded steps of all runs that match the search, oldest first.
+    pub fn merged(&self) -> Vec<(Moment, &Run, &FeedEntry)> {
+        let mut steps = Vec::new();
+        for (run, tail) in self.tails.iter().filter_map(|(id, tail)| Some((self.runs.get(id)?, tail))) {
+            let is_named = self.pane_query.matches(run.name());
+            let entries = tail.steps.entries.values().filter(|entry| is_named || self.pane_query.matches_step(entry));
+            steps.extend(
+                entries.map(|entry| (Moment { at: entry.step.at, run: run.id, step: entry.step.number }, run, entry)),
+            );
+        }
+        steps.sort_by_key(|(moment, ..)| *moment);
+        steps
+    }
+
+    /// Oldest first.
+    pub fn requests(&self) -> Vec<(&Run, &Request)> {
+        let mut requests: Vec<_> =
+            self.runs.values().flat_map(|run| run.requests.iter().map(move |request| (run, request))).collect();
+        requests.sort_by_key(|(_, request)| request.id);
+        requests
+    }
+
+    pub fn request(&self, id: RequestId) -> Option<(&Run, &Request)> {
+        self.runs.values().find_map(|run| Some((run, run.request(id)?)))
+    }
+
+    /// The selected run's loaded steps that match the search.
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &FeedEntry> {
+        self.feed.steps.entries.values().filter(|entry| self.pane_query.matches_step(entry))
+    }
+
+    /// The step under the cursor; while the feed follows its end, the newest that has something to show.
+    pub fn shown_step(&self) -> Option<&FeedEntry> {
+        let has_detail =
+            |entry: &&FeedEntry| entry.step.change.is_some() || (!entry.text.is_empty() && !is_looking(entry));
+        match self.feed.cursor {
+            Some(cursor) => self.feed.steps.entries.get(&cursor),
+            None => self.steps().rev().take(20).find(has_detail).or_else(|| self.steps().next_back()),
+        }
+    }
+}

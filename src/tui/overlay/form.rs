@@ -1,0 +1,117 @@
+//! Forms: their fields, and what has been filled in.
+
+use super::Editor;
+use crate::run::{RequestId, RunId, StepNumber};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FormKind {
+    NewRun,
+    Fork(RunId, Option<StepNumber>),
+    Branch(RunId),
+    Always(RequestId),
+    Goal(RunId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FieldName {
+    Task,
+    Agent,
+    Model,
+    Approve,
+    Checks,
+    Tests,
+    Items,
+    Count,
+    Verify,
+    Protect,
+    Attempts,
+    Name,
+    Instruction,
+    Branch,
+    Message,
+    Rules,
+    Scope,
+}
+
+pub struct Form {
+    pub kind: FormKind,
+    pub fields: Vec<Field>,
+    pub focused: usize,
+    pub problem: Option<String>,
+    pub is_sent: bool,
+    /// Closing it then keeps it for the next time.
+    pub is_edited: bool,
+}
+
+pub struct Field {
+    pub name: FieldName,
+    pub input: Input,
+}
+
+pub enum Input {
+    Text(Editor),
+    Choice { options: Vec<String>, chosen: usize },
+}
+
+impl FieldName {
+    /// Its label, the rows of its editor, and a hint.
+    pub fn looks(self) -> (&'static str, u16, &'static str) {
+        match self {
+            Self::Task => ("Task", 3, "What the agent should do; @ names a file. The rest is optional."),
+            Self::Agent => ("Agent", 1, "← → to choose."),
+            Self::Model => ("Model", 1, "Empty for the agent's default."),
+            Self::Approve => (
+                "Approve",
+                1,
+                "What goes ahead unasked. ask: reading. edits: also what a rollback can undo. all: everything.",
+            ),
+            Self::Checks => {
+                ("Checks", 2, "Commands that must pass, one a line. They run the workspace's code unasked.")
+            }
+            Self::Tests => ("Tests", 1, "A command that runs tests. Those present at the start must pass at the end."),
+            Self::Items => ("Items", 2, "A backlog, one item a line; paste a list. Each must pass Verify."),
+            Self::Count => ("Count", 1, "Instead of a backlog: how many distinct items the agent must find."),
+            Self::Verify => ("Verify", 1, "A command that judges the item in $FOREDECK_ITEM."),
+            Self::Protect => ("Protect", 2, "Globs of files that the agent must not change, one a line."),
+            Self::Attempts => ("Attempts", 1, "Several runs of the same task, to compare."),
+            Self::Name => ("Name", 1, "Empty to have one chosen."),
+            Self::Instruction => ("Instruction", 4, "What the fork should do differently. May be empty."),
+            Self::Branch => ("Branch", 1, "A new branch. Your files, index and current branch stay as they are."),
+            Self::Rules => ("Allow", 3, "Commands that start with these words go ahead from now on. One rule a line."),
+            Self::Scope => ("For", 1, "← → to choose."),
+            Self::Message => ("Message", 6, "Committed with your identity, hooks and signing."),
+        }
+    }
+}
+
+impl Field {
+    pub fn text(name: FieldName, text: &str) -> Self {
+        Self { name, input: Input::Text(Editor::new(text)) }
+    }
+
+    pub fn choice(name: FieldName, options: impl IntoIterator<Item = impl Into<String>>, chosen: &str) -> Self {
+        let options: Vec<String> = options.into_iter().map(Into::into).collect();
+        Self {
+            name,
+            input: Input::Choice { chosen: options.iter().position(|option| option == chosen).unwrap_or(0), options },
+        }
+    }
+}
+
+impl Form {
+    pub fn new(kind: FormKind, fields: Vec<Field>) -> Self {
+        Self { kind, fields, focused: 0, problem: None, is_sent: false, is_edited: false }
+    }
+
+    pub fn value(&self, name: FieldName) -> String {
+        match self.fields.iter().find(|field| field.name == name).map(|field| &field.input) {
+            Some(Input::Text(editor)) => editor.text().trim().to_owned(),
+            Some(Input::Choice { options, chosen }) => options.get(*chosen).cloned().unwrap_or_default(),
+            None => String::new(),
+        }
+    }
+
+    pub fn optional(&self, name: FieldName) -> Option<String> {
+        Some(self.value(name)).filter(|value| !value.is_empty())
+    }
+}

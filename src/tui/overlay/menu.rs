@@ -1,0 +1,83 @@
+//! A list to choose from by typing. Every picker is one of these; `MenuChoice` says what choosing does.
+
+use std::cmp::Reverse;
+
+use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
+use nucleo_matcher::{Config, Matcher, Utf32Str};
+
+use super::Editor;
+use crate::protocol::Order;
+use crate::run::RunId;
+use crate::tui::intent::Intent;
+
+pub struct Menu {
+    pub title: &'static str,
+    pub header: Option<String>,
+    pub items: Vec<MenuItem>,
+    pub filter: Editor,
+    /// Best first.
+    pub matches: Vec<Found>,
+    /// An index into `matches`.
+    pub cursor: usize,
+}
+
+pub struct MenuItem {
+    pub label: String,
+    /// Stands at the right, and is not searched.
+    pub detail: String,
+    pub choice: MenuChoice,
+}
+
+#[derive(Clone, Debug)]
+pub enum MenuChoice {
+    Intent(Intent),
+    Order(RunId, Order),
+    Run(RunId),
+    /// Into the editor below the menu.
+    Insert(String),
+    Copy(String),
+}
+
+/// A candidate that matches, and which of its characters do.
+pub struct Found {
+    pub index: usize,
+    pub characters: Vec<u32>,
+}
+
+/// The best `limit` candidates. Those that match equally well keep their order.
+pub fn fuzzy<'a>(query: &str, candidates: impl Iterator<Item = &'a str>, limit: usize) -> Vec<Found> {
+    let pattern = Pattern::new(query, CaseMatching::Ignore, Normalization::Smart, AtomKind::Fuzzy);
+    let (mut matcher, mut buffer) = (Matcher::new(Config::DEFAULT), Vec::new());
+    let score = |(index, text)| Some((pattern.score(Utf32Str::new(text, &mut buffer), &mut matcher)?, index, text));
+    let mut scored: Vec<_> = candidates.enumerate().filter_map(score).collect();
+    scored.sort_by_key(|(score, ..)| Reverse(*score));
+    let found = |(_, index, text)| {
+        let mut characters = Vec::new();
+        pattern.indices(Utf32Str::new(text, &mut buffer), &mut matcher, &mut characters);
+        Found { index, characters }
+    };
+    scored.into_iter().take(limit).map(found).collect()
+}
+
+impl MenuItem {
+    pub fn new(label: impl Into<String>, detail: impl Into<String>, choice: MenuChoice) -> Self {
+        Self { label: label.into(), detail: detail.into(), choice }
+    }
+}
+
+impl Menu {
+    pub fn new(title: &'static str, items: Vec<MenuItem>) -> Self {
+        let mut menu = Self { title, header: None, items, filter: Editor::new(""), matches: Vec::new(), cursor: 0 };
+        menu.refilter();
+        menu
+    }
+
+    pub fn refilter(&mut self) {
+        let labels = self.items.iter().map(|item| item.label.as_str());
+        (self.matches, self.cursor) = (fuzzy(&crate::text::one_line(&self.filter.text(), 200), labels, usize::MAX), 0);
+    }
+
+    pub fn chosen(&self) -> Option<&MenuChoice> {
+        Some(&self.items[self.matches.get(self.cursor)?.index].choice)
+    }
+}

@@ -1,0 +1,99 @@
+//! What can lie on top of the dashboard. Only the user's own keys open or close one.
+
+mod editor;
+mod form;
+mod menu;
+
+use super::model::{Comment, Scroll};
+use crate::problem::Result;
+use crate::protocol::Command;
+use crate::run::{RequestId, RollbackReport, RunId, StepNumber, Timestamp};
+pub use editor::{Completion, Editor};
+pub use form::*;
+pub use menu::*;
+
+/// Keys meant for whatever was on the screen before must not decide what has just appeared.
+const GUARD_MILLISECONDS: u64 = 400;
+
+pub enum Overlay {
+    Help(Scroll),
+    Inbox(Card),
+    Writing(Writing, Editor),
+    Form(Form),
+    Timeline(Timeline),
+    Confirm(Confirm),
+    Menu(Menu),
+    Search(Scope, Editor),
+}
+
+/// What a search looks through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    Runs,
+    Pane,
+}
+
+/// While it is up, decision keys are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guard {
+    Until(Timestamp),
+    /// Text was typed at it, so the key that opened it was probably the first letter of a sentence.
+    Tripped,
+}
+
+impl Guard {
+    pub fn from(now: Timestamp) -> Self {
+        Self::Until(now + GUARD_MILLISECONDS)
+    }
+
+    pub fn is_up(self, now: Timestamp) -> bool {
+        match self {
+            Self::Until(end) => now < end,
+            Self::Tripped => true,
+        }
+    }
+}
+
+pub struct Card {
+    /// It stays even if the request is decided elsewhere, so that no other card slides under a key.
+    pub request: Option<RequestId>,
+    pub guard: Guard,
+    pub option: usize,
+    pub scroll: Scroll,
+}
+
+impl Card {
+    pub fn new(request: Option<RequestId>, now: Timestamp) -> Self {
+        Self { request, guard: Guard::from(now), option: 0, scroll: Scroll::default() }
+    }
+}
+
+/// What the text in an editor is for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Writing {
+    /// If it is not sent, it is the first run's draft.
+    Message(Vec<RunId>),
+    Reason(RequestId),
+    Answer(RequestId),
+    Comment(RunId, Comment),
+}
+
+/// Choosing the step to roll back to.
+pub struct Timeline {
+    pub target: StepNumber,
+    /// The step whose preview is awaited.
+    pub asked: Option<StepNumber>,
+    pub preview: Option<(StepNumber, Result<RollbackReport>)>,
+    pub note: Editor,
+    pub is_writing: bool,
+    pub guard: Guard,
+}
+
+pub struct Confirm {
+    pub title: String,
+    pub lines: Vec<String>,
+    /// Without one, confirming quits.
+    pub command: Option<Command>,
+    pub scroll: Scroll,
+    pub guard: Guard,
+}

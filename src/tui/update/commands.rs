@@ -1,0 +1,124 @@
+//! The pickers: what each one lists, and what choosing does.
+
+use super::{Effect, dialogs, navigation, steer};
+use crate::protocol::Order;
+use crate::run::{ModelChoice, Request, RequestDetail, Run, State, comparison, rank_rivals};
+use crate::text::{columns, count, one_line, printable};
+use crate::tui::diff::RowContent;
+use crate::tui::intent::Intent;
+use crate::tui::model::{Model, Tab, View};
+use crate::tui::overlay::{Menu, MenuChoice, MenuItem, Overlay};
+
+fn open(model: &mut Model, title: &'static str, items: Vec<MenuItem>) {
+    model.overlays.push(Overlay::Menu(Menu::new(title, items)));
+}
+
+pub fn choose(model: &mut Model, choice: MenuChoice) -> Vec<Effect> {
+    match choice {
+        MenuChoice::Intent(intent) => super::perform(model, intent),
+        MenuChoice::Order(run, order) => vec![steer(run, order)],
+        MenuChoice::Run(run) => navigation::reveal(model, run),
+        MenuChoice::Insert(text) => {
+            dialogs::editor(model).into_iter().for_each(|editor| editor.insert(&text));
+            Vec::new()
+        }
+        MenuChoice::Copy(text) => {
+            model.tell(format!("Sent {} to the terminal's clipboard.", count(text.lines().count(), "line")));
+            vec![Effect::Copy(text)]
+        }
+    }
+}
+
+/// Every action that works here, with or without a key, and every run.
+pub fn open_palette(model: &mut Model) {
+    let contexts = model.contexts();
+    let is_offered = |intent: &Intent| {
+        intent.works_in(contexts[0]) && intent.rows(1).is_none() && !matches!(intent, Intent::Commands | Intent::Back)
+    };
+    let action = |intent: Intent| {
+        let key = model.appearance.keymap.keys(contexts, intent).next().unwrap_or_default();
+        MenuItem::new(intent.description(), key, MenuChoice::Intent(intent))
+    };
+    let run =
+        |run: &Run| MenuItem::new(format!("Go to {}", run.name()), run.state().to_string(), MenuChoice::Run(run.id));
+    let runs = model.runs.values().filter(|run| run.phase != State::Discarded).map(run);
+    let items = Intent::ALL.iter().copied().filter(is_offered).map(action).chain(runs).collect();
+    open(model, "Commands", items);
+}
+
+pub fn open_quick_replies(model: &mut Model) {
+    let item = |text: &String| MenuItem::new(one_line(text, 100), "", MenuChoice::Insert(text.clone()));
+    match model.appearance.settings.quick_replies.as_slice() {
+        [] => model.tell("There are no quick replies. List some as `quick_replies` under [dashboard] in config.toml."),
+        replies => open(model, "Quick replies", replies.iter().map(item).collect()),
+    }
+}
+
+pub fn open_rivals(model: &mut Model, run: &Run) {
+    let rivals = rank_rivals(run, model.runs.values());
+    let mut rows = columns(&comparison(&rivals, model.now)).into_iter();
+    let header = rows.next();
+    let items = rows.zip(&rivals).map(|(row, run)| MenuItem::new(row, "", MenuChoice::Run(run.id))).collect();
+    model.overlays.push(Overlay::Menu(Menu { header, ..Menu::new("Attempts and forks", items) }));
+}
+
+pub fn open_models(model: &mut Model, run: &Run) {
+    let item = |choice: &ModelChoice| {
+        let detail = if run.conversation.model.as_ref() == Some(&choice.id) { "current" } else { "" };
+        MenuItem::new(&choice.name, detail, MenuChoice::Order(run.id, Order::ChooseModel { model: choice.id.clone() }))
+    };
+    match run.conversation.models.as_slice() {
+        [] => model.tell("This run's agent has offered no choice of model."),
+        models => open(model, "Model", models.iter().map(item).collect()),
+    }
+}
+
+/// The likeliest first. Escape sequences are left out, since the text may be pasted into a terminal.
+fn open_texts(model: &mut Model, texts: Vec<(&str, String)>) {
+    let texts =
+        texts.into_iter().map(|(label, text)| (label, printable(&text))).filter(|(_, text)| !text.trim().is_empty());
+    open(
+        model,
+        "Copy",
+        texts.map(|(label, text)| MenuItem::new(label, one_line(&text, 44), MenuChoice::Copy(text))).collect(),
+    );
+}
+
+pub fn open_copy(model: &mut Model, run: &Run) {
+    let mut texts = Vec::new();
+    let moment = model.merged.cursor.filter(|_| model.view == View::Merged);
+    let pointed = moment.and_then(|moment| model.feed.steps.entries.get(&moment.step));
+    if let Some(((row, file), document)) =
+        model.changes.row().zip(model.changes.document.as_ref()).filter(|_| model.is_reviewing())
+    {
+        let hunk = document.rows.iter().filter(|other| (other.file, other.hunk) == (row.file, row.hunk.or(Some(0))));
+        let new_lines = hunk.filter_map(|row| match &row.content {
+            RowContent::Line(line) | RowContent::Pair(_, Some(line)) => line.new,
+            _ => None,
+        });
+        // From the file itself, since the rows have their tabs expanded.
+        let lines = crate::lines::split(file.change.texts().unwrap_or_default().1);
+        let bytes: Vec<u8> =
+            new_lines.filter_map(|number| lines.get(number - 1)).flat_map(|line| line.to_vec()).collect();
+        texts.push(("This hunk's new lines", String::from_utf8_lossy(&bytes).into_owned()));
+        texts.push(("The file's path", file.change.path.to_string()));
+    } else if let Some(entry) = pointed.or_else(|| model.shown_step()).filter(|_| model.tab == Tab::Feed) {
+        texts.push((if entry.step.speaker.is_some() { "The message" } else { "The output" }, entry.text.clone()));
+        texts.push(("The command", entry.step.command.clone().unwrap_or_default()));
+    }
+    let said = model.steps().rev().find(|entry| entry.step.speaker == Some(crate::run::Speaker::Agent));
+    texts.push(("The agent's last words", said.map(|entry| entry.text.clone()).unwrap_or_default()));
+    texts.push(("The task", run.assignment.task.clone()));
+    texts.push(("The run's name", run.name().to_owned()));
+    texts.push(("The workspace's path", run.assignment.workspace.display().to_string()));
+    open_texts(model, texts);
+}
+
+pub fn open_copy_of_request(model: &mut Model, request: &Request) {
+    let (label, text) = match &request.detail {
+        RequestDetail::Approval(approval) => ("The command", approval.command.clone().unwrap_or_default()),
+        RequestDetail::Question(question) => ("The question", question.question.clone()),
+        RequestDetail::Alert { remedy } => ("The advice", remedy.clone()),
+    };
+    open_texts(model, vec![(label, text), ("The summary", request.summary.clone())]);
+}
