@@ -1,11 +1,10 @@
 #!/bin/sh
-# Makes the screenshots again: four real agents with a scripted model work on a clone of this
-# repository, and the real binary runs in tmux. Needs tmux and the DejaVu Sans Mono font.
+# Makes every screenshot again: the real binary runs in tmux, with scripted agents on a sample project.
+# No third-party agent or model is involved. Needs tmux, the DejaVu fonts, and PyPI once, for Pillow and pyte.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
-agents=$here/../tests/agents
-cache=${FOREDECK_AGENT_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/foredeck-test-agents}
-"$agents/install.sh" "$cache" claude codex opencode gemini
-[ -d "$cache/drawing" ] || { python3 -m venv "$cache/drawing" && "$cache/drawing/bin/pip" install --quiet pillow pyte; }
+tools=$here/../target/screenshot-tools
+"$tools/bin/python" -c 'import PIL, pyte' 2> /dev/null ||
+    { python3 -m venv "$tools" && "$tools/bin/pip" install --quiet pillow pyte; }
 cargo build --quiet --manifest-path "$here/../Cargo.toml"
-exec "$agents/offline.sh" PYTHONPATH="$agents" "$cache/drawing/bin/python" "$here/scenes.py" "$here/../target/debug/foredeck" "$cache"
+exec "$tools/bin/python" -B "$here/scenes.py" "$here/../target/debug/foredeck" "${1:-$here}"
