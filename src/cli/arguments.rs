@@ -145,6 +145,10 @@ pub enum Command {
     Trust,
     /// Pause all runs, end their processes and stop the supervisor
     Shutdown,
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
     /// Print the notices of the bundled syntax definitions
     Licences,
     #[command(hide = true)]

@@ -7,6 +7,7 @@ mod follow;
 mod goal;
 mod inspect;
 mod json;
+mod manual;
 mod output;
 mod policy;
 mod review;
@@ -61,6 +62,8 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
         (Some(Command::Explain { command, approve }), _) => {
             policy::explain(&Folders::locate()?, command, approve, json)?
         }
+        (Some(Command::Completions { shell }), _) => manual::completions(shell),
+        (Some(Command::Man), _) => manual::man()?,
         (Some(Command::Licences), _) => output::raw(two_face::acknowledgement::listing().to_md().as_bytes()),
         (Some(Command::Shutdown), _) => session::shut_down(&folders()?, json).await?,
         (Some(Command::Run(arguments)), _) => return start::run(&folders()?, arguments, json).await,
@@ -99,6 +102,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Compare { run } => inspect::compare(session, &run).await?,
         Command::Gc { dry_run } => upkeep::collect(session, dry_run).await?,
         Command::Run(_)
+        | Command::Completions { .. }
+        | Command::Man
         | Command::Licences
         | Command::Explain { .. }
         | Command::Shutdown

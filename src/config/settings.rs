@@ -15,6 +15,7 @@ pub struct Settings {
     pub default_agent: Option<String>,
     pub theme: String,
     pub keymap: String,
+    pub dashboard: super::DashboardSettings,
     /// How long an agent with nothing to do keeps its process.
     pub idle_seconds: u64,
     pub check_timeout_seconds: u64,
@@ -34,6 +35,7 @@ const KEYS: &[&str] = &[
     "default_agent",
     "theme",
     "keymap",
+    "dashboard",
     "idle_seconds",
     "check_timeout_seconds",
     "max_running",
@@ -85,6 +87,7 @@ impl Default for Settings {
             default_agent: None,
             theme: "default".to_owned(),
             keymap: "default".to_owned(),
+            dashboard: super::DashboardSettings::default(),
             idle_seconds: 300,
             check_timeout_seconds: 900,
             agents: BTreeMap::new(),

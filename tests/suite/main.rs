@@ -5,6 +5,7 @@ mod bad_input;
 mod checkpoints;
 mod cleanup;
 mod dashboard;
+mod dashboard_terminal;
 mod goals;
 mod goals_items;
 mod goals_verifiers;
