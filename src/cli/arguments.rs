@@ -219,6 +219,10 @@ pub enum Command {
         #[arg(long, hide = true)]
         demo: bool,
     },
+    /// Print the completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
     /// Print the notices of the bundled syntax definitions
     Licences,
     /// The supervisor's protocol on stdio, for another machine or a script

@@ -15,6 +15,7 @@ mod import;
 mod inspect;
 mod json;
 mod land;
+mod manual;
 mod output;
 mod policy;
 mod project;
@@ -79,6 +80,8 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
         }
         (Some(Command::Doctor(arguments)), _) => return doctor::doctor(&Folders::locate()?, &arguments, json),
         (Some(Command::Skills), _) => skills::list(&Folders::locate()?, json)?,
+        (Some(Command::Completions { shell }), _) => manual::completions(shell),
+        (Some(Command::Man), _) => manual::man()?,
         (Some(Command::Licences), _) => output::raw(two_face::acknowledgement::listing().to_md().as_bytes()),
         (Some(Command::Shutdown), _) => session::shut_down(&folders()?, json).await?,
         (Some(Command::Run(arguments)), _) => return start::run(&folders()?, arguments, json).await,
@@ -135,6 +138,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         | Command::Demo
         | Command::Agent { .. }
         | Command::Batch(_)
+        | Command::Completions { .. }
+        | Command::Man
         | Command::Licences
         | Command::Doctor(_)
         | Command::Skills

@@ -2,6 +2,7 @@
 
 pub mod catalog;
 pub mod claude_code;
+mod dashboard;
 mod file;
 mod folders;
 mod github;
@@ -11,6 +12,7 @@ mod project;
 mod proposal;
 mod settings;
 
+pub use dashboard::{ColourSetting, DashboardSettings, DesktopSetting};
 pub use file::{TomlFile, suggestion};
 pub use folders::Folders;
 pub use github::GithubSettings;

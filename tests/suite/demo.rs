@@ -34,7 +34,7 @@ impl Demo {
         let mut command = CommandBuilder::new("/usr/bin/env");
         command.args(variables.iter().map(String::as_str).chain(offline.into_iter().filter(|_| can_isolate)));
         command.args([binary.as_path(), Path::new("demo")]);
-        let terminal = Terminal::start(&world, command);
+        let terminal = Terminal::start(&world, command, &[]);
         for text in ["scripted-demo", "fix-prices", "csv-export", "add-currency", "release"] {
             terminal.sees(text);
         }

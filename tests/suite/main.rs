@@ -12,6 +12,7 @@ mod builtin_sessions;
 mod checkpoints;
 mod cleanup;
 mod dashboard;
+mod dashboard_terminal;
 mod demo;
 mod github;
 mod github_watcher;
