@@ -51,6 +51,32 @@ pub struct Batch {
     name: String,
     folded: String,
     rows: Vec<EventRow>,
+    durability: Durability,
+}
+
+/// A [`Record`] whose event is still JSON, so that it reaches a watcher without being read and written again.
+pub struct EncodedRecord {
+    pub sequence: Sequence,
+    pub run: RunId,
+    pub at: Timestamp,
+    pub event: String,
+}
+
+impl EncodedRecord {
+    /// The project of the run that it creates, if it creates one.
+    pub fn new_runs_project(&self) -> Option<std::path::PathBuf> {
+        match self.event.starts_with(r#"{"created":"#).then(|| decode(&self.event))? {
+            Ok(Event::Created(assignment)) => Some(assignment.project),
+            _ => None,
+        }
+    }
+}
+
+impl std::fmt::Display for EncodedRecord {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { sequence, run: RunId(run), at, event } = self;
+        write!(formatter, r#"{{"sequence":{sequence},"run":{run},"at":{at},"event":{event}}}"#)
+    }
 }
 
 struct EventRow {
@@ -61,12 +87,13 @@ struct EventRow {
 }
 
 impl Batch {
-    pub fn encode(run: &Run, events: &[(Timestamp, Event)]) -> Result<Self> {
+    pub fn encode(run: &Run, events: &[(Timestamp, Event)], durability: Durability) -> Result<Self> {
         let row = |(at, event): &(Timestamp, Event)| {
             let request = if let Event::Opened(request) = event { Some(request.id.0) } else { None };
             Ok(EventRow { at: *at, step: event.step(), request, event: serde_json::to_string(event)? })
         };
         Ok(Self {
+            durability,
             run: run.id,
             project: run.assignment.project.to_string_lossy().into_owned(),
             name: run.name().to_owned(),
@@ -100,21 +127,24 @@ impl Database {
         Ok(Self { connection, durability: None })
     }
 
-    pub fn append(&mut self, batch: &Batch, durability: Durability) -> Result<Sequence> {
+    pub fn append(&mut self, batches: &[&Batch]) -> Result<Sequence> {
+        let is_synced = batches.iter().any(|batch| batch.durability == Durability::Synced);
+        let durability = if is_synced { Durability::Synced } else { Durability::Streamed };
         if self.durability != Some(durability) {
             let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
             self.connection.pragma_update(None, "synchronous", level)?;
             self.durability = Some(durability);
         }
         let transaction = self.connection.transaction()?;
-        transaction
-            .prepare_cached("INSERT INTO runs VALUES (?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET folded = ?4")?
-            .execute(params![batch.run.0, batch.project, batch.name, batch.folded])?;
-        let mut insert = transaction.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)")?;
-        for row in &batch.rows {
-            insert.execute(params![batch.run.0, row.at, row.step, row.request, row.event])?;
+        for batch in batches {
+            transaction
+                .prepare_cached("INSERT INTO runs VALUES (?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET folded = ?4")?
+                .execute(params![batch.run.0, batch.project, batch.name, batch.folded])?;
+            let mut insert = transaction.prepare_cached("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?)")?;
+            for row in &batch.rows {
+                insert.execute(params![batch.run.0, row.at, row.step, row.request, row.event])?;
+            }
         }
-        drop(insert);
         transaction.commit()?;
         self.newest()
     }
@@ -167,8 +197,13 @@ impl Database {
         rows.collect()
     }
 
-    pub fn after(&self, sequence: Sequence, limit: usize) -> Result<Vec<Record>> {
-        self.records("sequence > ? ORDER BY sequence LIMIT ?", params![storable(sequence), limit])
+    pub fn after(&self, sequence: Sequence, limit: usize) -> Result<Vec<EncodedRecord>> {
+        let query = "SELECT sequence, run, at, event FROM events WHERE sequence > ? ORDER BY sequence LIMIT ?";
+        let mut query = self.connection.prepare_cached(query)?;
+        let rows = query.query_map(params![storable(sequence), limit], |row| {
+            Ok(EncodedRecord { sequence: row.get(0)?, run: RunId(row.get(1)?), at: row.get(2)?, event: row.get(3)? })
+        })?;
+        Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
 
     pub fn changing_steps(&self, run: RunId, limit: usize) -> Result<Vec<Record>> {

@@ -13,7 +13,8 @@ use tokio::sync::{oneshot, watch};
 
 use crate::problem::{Problem, Result};
 use crate::run::{CheckpointId, Event, Feed, Record, RequestId, Run, RunId, Sequence, Step, StepNumber, Timestamp};
-use database::Database;
+pub use database::EncodedRecord;
+use database::{Batch, Database};
 
 /// Whether a write must survive a power cut before it is acknowledged. All survive a crash.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,7 +23,33 @@ pub enum Durability {
     Synced,
 }
 
-type Job = Box<dyn FnOnce(&mut Database) + Send>;
+enum Job {
+    Append(Append),
+    Other(Box<dyn FnOnce(&mut Database) + Send>),
+}
+
+type Append = (Batch, oneshot::Sender<Result<()>>);
+
+/// Batches that wait together share one transaction.
+fn work(mut database: Database, queue: &mpsc::Receiver<Job>, newest: &watch::Sender<Sequence>) {
+    while let Ok(first) = queue.recv() {
+        let (mut appends, mut others) = (Vec::new(), Vec::new());
+        for job in std::iter::once(first).chain(queue.try_iter()) {
+            match job {
+                Job::Append(append) => appends.push(append),
+                Job::Other(job) => others.push(job),
+            }
+        }
+        let mut write = |batches: &[&Batch]| database.append(batches).map(|sequence| _ = newest.send_replace(sequence));
+        let batches: Vec<_> = appends.iter().map(|(batch, _)| batch).collect();
+        let are_written = batches.len() > 1 && write(&batches).is_ok();
+        // One at a time otherwise, so that one run's failure is not another's.
+        for (batch, reply) in appends {
+            let _ = reply.send(if are_written { Ok(()) } else { write(&[&batch]) });
+        }
+        others.into_iter().for_each(|job| job(&mut database));
+    }
+}
 
 #[derive(Clone)]
 pub struct Journal {
@@ -32,16 +59,19 @@ pub struct Journal {
 
 impl Journal {
     pub fn open(path: &Path) -> Result<Self> {
-        let mut database = Database::open(path)?;
+        let database = Database::open(path)?;
         let newest = watch::Sender::new(database.newest()?);
         let (jobs, queue) = mpsc::channel::<Job>();
-        std::thread::spawn(move || queue.into_iter().for_each(|job| job(&mut database)));
+        let announced = newest.clone();
+        std::thread::spawn(move || work(database, &queue, &announced));
         Ok(Self { jobs, newest })
     }
 
     async fn ask<T: Send + 'static>(&self, job: impl FnOnce(&mut Database) -> Result<T> + Send + 'static) -> Result<T> {
         let (reply, result) = oneshot::channel();
-        self.jobs.send(Box::new(move |database| drop(reply.send(job(database))))).map_err(Problem::internal)?;
+        self.jobs
+            .send(Job::Other(Box::new(move |database| drop(reply.send(job(database))))))
+            .map_err(Problem::internal)?;
         result.await.map_err(Problem::internal)?
     }
 
@@ -52,13 +82,9 @@ impl Journal {
 
     /// Appends events together with the run that they fold into, which saves readers the fold.
     pub async fn append(&self, run: &Run, events: &[(Timestamp, Event)], durability: Durability) -> Result<()> {
-        let batch = database::Batch::encode(run, events)?;
-        let newest = self.newest.clone();
-        self.ask(move |database| {
-            newest.send_replace(database.append(&batch, durability)?);
-            Ok(())
-        })
-        .await
+        let (reply, result) = oneshot::channel();
+        self.jobs.send(Job::Append((Batch::encode(run, events, durability)?, reply))).map_err(Problem::internal)?;
+        result.await.map_err(Problem::internal)?
     }
 
     /// The runs of one project or of all, oldest first, as of the sequence number given with them.
@@ -77,7 +103,7 @@ impl Journal {
     }
 
     /// Up to `limit` records after a sequence number.
-    pub async fn after(&self, sequence: Sequence, limit: usize) -> Result<Vec<Record>> {
+    pub async fn after(&self, sequence: Sequence, limit: usize) -> Result<Vec<EncodedRecord>> {
         self.ask(move |database| database.after(sequence, limit)).await
     }
 

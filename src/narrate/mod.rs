@@ -12,6 +12,9 @@ mod verbs;
 pub use fold::fold;
 pub use function::enclosing_function;
 
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
 use crate::run::{Action, ActionKind, EffectKind, FileEffect, StepKind};
 use crate::shell::{self, Deed, Role};
 use crate::text::{capitalized, name_some, one_line, visible};
@@ -19,6 +22,8 @@ use fit::{Clause, Draft};
 use verbs::Tense;
 
 const LONGEST: usize = 100;
+const COMMANDS_REMEMBERED: usize = 256;
+const LONGEST_REMEMBERED: usize = 2000;
 
 #[derive(Clone, Copy)]
 pub enum Stage<'a> {
@@ -42,6 +47,22 @@ pub struct Outcome<'a> {
     pub function: Option<&'a str>,
 }
 
+/// A command is described several times as it goes from announced to saved, and parsing is most of that work.
+fn parsed(command: &str) -> Arc<shell::Script> {
+    static RECENT: LazyLock<Mutex<HashMap<String, Arc<shell::Script>>>> = LazyLock::new(Mutex::default);
+    let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(script) = recent().get(command) {
+        return Arc::clone(script);
+    }
+    let script = Arc::new(shell::parse(command));
+    let mut recent = recent();
+    if recent.len() >= COMMANDS_REMEMBERED {
+        recent.clear();
+    }
+    recent.extend((command.len() <= LONGEST_REMEMBERED).then(|| (command.to_owned(), Arc::clone(&script))));
+    script
+}
+
 pub fn sentence(action: &Action, stage: Stage<'_>) -> String {
     let mut draft = Draft { tense: Tense::Past, ..draft(action) };
     match stage {
@@ -56,7 +77,7 @@ pub fn sentence(action: &Action, stage: Stage<'_>) -> String {
 /// Whether its sentence says what it does, and does not merely repeat the command or the tool's title.
 pub fn is_understood(action: &Action) -> bool {
     match (action.kind, &action.command) {
-        (ActionKind::Command, Some(command)) => shell::parse(command).is_understood(),
+        (ActionKind::Command, Some(command)) => parsed(command).is_understood(),
         (ActionKind::Command | ActionKind::Other, _) => false,
         _ => !action.paths.is_empty() || action.query.is_some(),
     }
@@ -67,7 +88,7 @@ pub fn kind(action: &Action) -> StepKind {
     let Some(command) = action.command.as_ref().filter(|_| action.kind == ActionKind::Command) else {
         return action.kind.into();
     };
-    let script = shell::parse(command);
+    let script = parsed(command);
     let has_effect = |part: &shell::Part| {
         part.meaning.risks.iter().any(|risk| !matches!(risk, shell::Risk::Variable(_) | shell::Risk::Argument(_)))
             || part.redirects.iter().any(|touch| touch.access.changes())
@@ -103,7 +124,7 @@ fn draft(action: &Action) -> Draft {
     let mut deed = match (action.kind, &action.query, &action.paths[..]) {
         (ActionKind::Command, ..) => {
             let command = action.command.as_ref().unwrap_or(&action.title);
-            let script = action.command.as_deref().map(shell::parse).unwrap_or_default();
+            let script = action.command.as_deref().map(parsed).unwrap_or_default();
             return command::draft(command, &script).starting_in(action.folder.as_deref());
         }
         (ActionKind::Search, Some(_), []) => about(Role::Match, "search for "),

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::mpsc;
@@ -18,7 +19,7 @@ use crate::problem::{Problem, Result};
 use crate::process::table::Table;
 use crate::process::{Environment, blocking};
 use crate::protocol::{Command, Envelope, Frame, FrameReader, Reply, VERSION, write_frame};
-use crate::run::{Event, RunId, Sequence};
+use crate::run::{RunId, Sequence};
 
 const RECORDS_PER_FRAME: usize = 512;
 
@@ -88,14 +89,22 @@ impl Connection {
         let mut records = self.hub.journal.after(watch.sent, RECORDS_PER_FRAME).await?;
         watch.sent = records.last().map_or(watch.sent, |record| record.sequence);
         records.retain(|record| {
-            if let Event::Created(assignment) = &record.event
-                && watch.project.as_ref().is_none_or(|project| *project == assignment.project)
+            if let Some(own) = record.new_runs_project()
+                && watch.project.as_ref().is_none_or(|project| *project == own)
             {
                 watch.runs.insert(record.run);
             }
             watch.runs.contains(&record.run)
         });
-        if records.is_empty() { Ok(()) } else { self.write(&Frame::Records(records)).await }
+        if records.is_empty() {
+            return Ok(());
+        }
+        // A `Frame::Records`, put together as text.
+        let records: Vec<_> = records.iter().map(ToString::to_string).collect();
+        self.writer
+            .write_all(format!("{{\"records\":[{}]}}\n", records.join(",")).as_bytes())
+            .await
+            .map_err(Problem::internal)
     }
 
     async fn receive(&mut self, line: &[u8]) -> Result<()> {

@@ -14,6 +14,7 @@ use crate::run::{RequestId, Run, State};
 const PATIENCE: Duration = Duration::from_secs(30);
 
 /// What the user has been told of.
+#[derive(PartialEq, Eq)]
 pub struct Announced {
     request: Option<RequestId>,
     phase: State,

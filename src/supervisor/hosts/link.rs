@@ -51,7 +51,7 @@ struct Call {
 }
 
 enum Errand {
-    Send(Command),
+    Send(Box<Command>),
     /// Discards a mirror without its host.
     Forget(RunId),
 }
@@ -108,7 +108,7 @@ impl Link {
 
     /// For what can be done twice. Whatever a call did is in the mirrors when it returns.
     pub async fn ask(&self, command: Command) -> Result<Reply> {
-        self.errand(Errand::Send(command)).await
+        self.errand(Errand::Send(Box::new(command))).await
     }
 
     pub async fn order(&self, command: Command) -> Result<Reply> {
@@ -223,14 +223,12 @@ impl Connector {
             for call in std::mem::take(&mut self.waiting) {
                 match &call.errand {
                     Errand::Send(command) => {
-                        drop(self.sent.insert(wire.send(command.clone()), Call { was_sent: true, ..call }))
+                        drop(self.sent.insert(wire.send((**command).clone()), Call { was_sent: true, ..call }))
                     }
                     Errand::Forget(run) => drop(call.reply.send(self.mirrors.forget(*run).await)),
                 }
             }
-            let is_transfer = |call: &Call| {
-                matches!(call.errand, Errand::Send(Command::Guest(GuestCommand::Put { .. } | GuestCommand::Get { .. })))
-            };
+            let is_transfer = |call: &Call| matches!(&call.errand, Errand::Send(command) if matches!(**command, Command::Guest(GuestCommand::Put { .. } | GuestCommand::Get { .. })));
             let silence = if self.sent.values().any(is_transfer) { SILENCE_IN_TRANSFER } else { SILENCE };
             tokio::select! {
                 biased;

@@ -104,7 +104,7 @@ impl Runner {
             }
         };
         if opening.len() < MESSAGE_SUMMARY * 2 {
-            opening.push_str(text);
+            opening.push_str(&text[..text.floor_char_boundary(MESSAGE_SUMMARY * 8)]);
             self.recorder.change_step(number, |step| step.summary = one_line(&opening, MESSAGE_SUMMARY));
         }
         self.recorder.add_text(number, text);

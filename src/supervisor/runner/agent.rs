@@ -111,12 +111,26 @@ impl Runner {
     /// Deals with this event and those that wait behind it. No event means that the driver is gone.
     pub(super) async fn hear_all(&mut self, first: Option<AgentEvent>) -> Result<()> {
         self.oversight.last_heard = Instant::now();
-        self.hear(first.unwrap_or_else(|| AgentEvent::Ended(Problem::internal("the agent's driver ended")))).await?;
+        let mut event = first.unwrap_or_else(|| AgentEvent::Ended(Problem::internal("the agent's driver ended")));
         for _ in 0..EVENTS_PER_BATCH {
-            let Some(event) = self.link.as_mut().and_then(|link| link.agent.events.try_recv().ok()) else { break };
+            // Only text is looked past, since hearing anything else may end the agent, and what waits with it.
+            if let AgentEvent::Text(text) = &mut event {
+                match self.waiting_event() {
+                    Some(AgentEvent::Text(more)) => text.push_str(&more),
+                    Some(next) => self.hear(std::mem::replace(&mut event, next)).await?,
+                    None => break,
+                }
+                continue;
+            }
             self.hear(event).await?;
+            let Some(next) = self.waiting_event() else { return Ok(()) };
+            event = next;
         }
-        Ok(())
+        self.hear(event).await
+    }
+
+    fn waiting_event(&mut self) -> Option<AgentEvent> {
+        self.link.as_mut()?.agent.events.try_recv().ok()
     }
 
     async fn hear(&mut self, event: AgentEvent) -> Result<()> {

@@ -59,8 +59,8 @@ use recorder::Recorder;
 pub use rollback::history_note;
 use verify::Verification;
 
-/// Streamed events wait this long for company before they are written.
-const BATCH_WINDOW: Duration = Duration::from_millis(10);
+/// Streamed events are written on this beat. All runs keep the same one, and so share transactions and frames.
+const BEAT_MILLISECONDS: u64 = 30;
 const EVENTS_PER_BATCH: usize = 512;
 /// How long the task of a run with no agent stays, keeping its scan cache warm.
 const REST: Duration = Duration::from_secs(20);
@@ -159,6 +159,7 @@ pub struct Runner {
     slot: Option<bool>,
     save_due: Option<checkpoints::SaveDue>,
     flush_due: Option<Instant>,
+    has_flush_failed: bool,
     last_busy: Instant,
     occupation: Option<Occupation>,
     /// Holds off a sweep of the store until the journal names all that was saved.
@@ -219,6 +220,7 @@ impl Runner {
             slot: None,
             save_due: None,
             flush_due: None,
+            has_flush_failed: false,
             last_busy: Instant::now(),
             occupation: None,
             store_in_use: None,
@@ -373,10 +375,14 @@ impl Runner {
             self.flush_due = None;
             return Ok(());
         }
-        if !for_command && *self.flush_due.get_or_insert_with(|| Instant::now() + BATCH_WINDOW) > Instant::now() {
+        let next_beat =
+            || Instant::now() + Duration::from_millis(BEAT_MILLISECONDS - crate::process::now() % BEAT_MILLISECONDS);
+        let is_news = !self.has_flush_failed && self.announced != Announced::of(self.run());
+        if !for_command && !is_news && *self.flush_due.get_or_insert_with(next_beat) > Instant::now() {
             return Ok(());
         }
         let flushed = self.recorder.flush(if for_command { Durability::Synced } else { Durability::Streamed }).await;
+        self.has_flush_failed = flushed.is_err();
         self.flush_due = flushed.is_err().then(|| Instant::now() + Duration::from_secs(2));
         if let Some(problem) = flushed.as_ref().err().filter(|_| self.run().phase.is_active()) {
             self.hold(problem.clone()).await;
