@@ -167,7 +167,10 @@ impl Driver {
                     let response = session.prompt(&message);
                     turn = Some(tokio::spawn(async move {
                         let response = response.await;
-                        if let Some(tokens) = response.as_ref().ok().and_then(|it| it["usage"]["totalTokens"].as_u64())
+                        if let Some(tokens) = response
+                            .as_ref()
+                            .ok()
+                            .and_then(|it| it["usage"]["totalTokens"].as_u64().filter(|&tokens| tokens > 0))
                         {
                             driver.report(AgentEvent::Tokens(tokens)).await;
                         }

@@ -99,7 +99,10 @@ impl Runner {
         // A turn that has ended may still be verified; the budget only stops further work.
         let would_work = is_in_turn || self.run().outbox.iter().any(|note| !note.can_wait);
         if let Some(budget) = self.run().spent_budget(now()).filter(|_| would_work) {
-            let remedy = "Its work is kept. Resume it or send it a message to grant the same budget again.";
+            let remedy = &format!(
+                "Its work is kept: `foredeck diff {}` shows it. Resume the run or send it a message to grant the same budget again.",
+                self.run().name()
+            );
             return self.raise_alert(format!("Spent its budget of {budget}"), remedy).await;
         }
         let is_busy = !is_in_turn
