@@ -1,6 +1,8 @@
 //! Carrying out what an update asks for.
 
 use std::collections::VecDeque;
+use std::io::Write;
+use std::path::Path;
 
 use rustix::process::{Signal, kill_current_process_group};
 
@@ -8,20 +10,28 @@ use super::model::Errand;
 use super::terminal::{Screen, unusable};
 use super::update::{Effect, Message, Purpose, update};
 use super::worker::Work;
-use super::{Dashboard, visit};
-use crate::problem::{Problem, Result};
-use crate::process::now;
-use crate::protocol::{self, Client, Command, Order};
+use super::{Dashboard, viewer, visit};
+use crate::problem::{FileContext, Problem, Result};
+use crate::process::{Environment, now};
+use crate::protocol::{self, Client, Command, Order, Reply};
+use crate::text::count;
+use crate::trajectory::Export;
 
 /// What the user is told while a command of theirs takes its time.
 fn errand(command: &Command) -> Option<&'static str> {
     Some(match command {
         Command::Start(_) | Command::Attempt { .. } | Command::Fork { .. } => "Starting",
+        Command::Install { .. } => "Installing",
+        Command::Land { dry_run: false, .. } => "Landing",
+        Command::Github(_) => "Waiting for GitHub",
+        Command::Import { .. } => "Importing",
+        Command::Export { .. } => "Exporting",
         Command::Steer { order, .. } => match order {
             Order::Accept { .. } => "Accepting",
             Order::UndoAccept => "Undoing",
             Order::Reject { .. } => "Rejecting",
             Order::RollBack { dry_run: false, .. } => "Rolling back",
+            Order::Archive => "Archiving",
             Order::Sync => "Syncing",
             Order::Discard { .. } => "Discarding",
             Order::Pause | Order::BeginEditing => "Pausing",
@@ -34,6 +44,25 @@ fn errand(command: &Command) -> Option<&'static str> {
 
 fn failure(problem: Problem) -> Message {
     Message::Replied(Purpose::Order, Err(problem))
+}
+
+/// Gives what to tell the user.
+fn save(project: &Path, file: &Path, export: Export) -> Result<Reply> {
+    let environment = Environment::current();
+    let path = match (file.strip_prefix("~"), environment.get("HOME")) {
+        (Ok(rest), Some(home)) => Path::new(home).join(rest),
+        _ => project.join(file),
+    };
+    if path.symlink_metadata().is_ok() {
+        return Err(Problem::new(format!("{} exists already", path.display()), "Give another name."));
+    }
+    std::fs::File::create_new(&path)
+        .and_then(|mut new| new.write_all(export.document.as_bytes()))
+        .at("write", &path)?;
+    let masked =
+        export.masked.filter(|&masked| masked > 0).map(|masked| format!("Masked {}.", count(masked, "secret")));
+    let lines = std::iter::once(format!("Wrote {}", path.display())).chain(masked).chain(export.warnings);
+    Ok(Reply::Text(lines.collect::<Vec<_>>().join("\n")))
 }
 
 impl Dashboard {
@@ -88,6 +117,15 @@ impl Dashboard {
                 let project = self.model.project.clone();
                 let composed = self.lend_terminal(visit::compose(&text, &project)).await?;
                 return Ok(Some(composed.map_or_else(failure, Message::Composed)));
+            }
+            Effect::View(viewed) => {
+                let messages = self.messages.clone();
+                tokio::spawn(async move {
+                    viewer::show(viewed).await.map_err(|problem| messages.send(failure(problem)).is_ok())
+                });
+            }
+            Effect::Save(file, export) => {
+                return Ok(Some(Message::Replied(Purpose::Form, save(&self.model.project, &file, export))));
             }
             // The signal stops this process before the call returns, and `fg` carries on from there.
             Effect::Suspend => drop(self.lend_terminal(async { kill_current_process_group(Signal::TSTP) }).await?),

@@ -13,6 +13,7 @@ pub enum Context {
     Search,
     Changes,
     Inbox,
+    Confirm,
     Dialog,
 }
 
@@ -64,6 +65,11 @@ intents! {
         Mark "mark" [Dashboard] "Mark the run, to message several",
         MarkAll "mark_all" [Dashboard] "Mark all listed runs, or none",
         Copy "copy" [Dashboard Inbox] "Copy to the clipboard",
+        Land "land" [Dashboard] "Land the ready runs, one by one",
+        History "history" [Dashboard] "History, with totals by agent",
+        SearchHistory "search_history" [Dashboard] "Search all past runs",
+        Import "import" [Dashboard] "Follow a Claude Code or Codex log",
+        ProposeSettings "propose_settings" [Dashboard] "Propose settings for this project",
         Trust "trust" [Dashboard] "Trust this project's settings",
         Commands "commands" [Dashboard] "Search the commands and runs",
         Help "help" [Dashboard Inbox Everywhere] "Show the keys",
@@ -77,6 +83,7 @@ intents! {
         Pause "pause" [Dashboard] "Pause or resume",
         Accept "accept" [Dashboard] "Accept into your checkout",
         AcceptToBranch "accept_to_branch" [Dashboard] "Accept as a commit on a branch",
+        PullRequest "pull_request" [Dashboard Confirm] "Open or update a pull request",
         UndoAccept "undo_accept" [Dashboard] "Undo the last accept",
         RollBack "roll_back" [Dashboard Inbox] "Roll back to a step",
         Redo "redo" [Dashboard] "Undo the last rollback",
@@ -87,7 +94,18 @@ intents! {
         Compare "compare" [Dashboard] "Compare attempts and forks",
         ChooseModel "choose_model" [Dashboard] "Choose the model",
         Shell "shell" [Dashboard] "Open a shell in the workspace",
+        Archive "archive" [Dashboard] "Archive a run that only answered",
         Discard "discard" [Dashboard] "Discard the run",
+    }
+    "Looking at a run" {
+        Preview "preview" [Dashboard] "Start or stop the preview",
+        OpenPreview "open_preview" [Dashboard] "Open the preview in a browser",
+        ViewFile "view_file" [Dashboard] "Open the file in the system's viewer",
+        Play "play" [Dashboard] "Play the feed back, or hold it",
+        Faster "faster" [Dashboard] "Play faster",
+        Slower "slower" [Dashboard] "Play slower",
+        Export "export" [Dashboard] "Export the run to a file",
+        Workflow "workflow" [Dashboard] "Keep the run as a workflow",
     }
     "Moving" {
         Up "up" [Dashboard Inbox Dialog] "Up",
@@ -115,7 +133,8 @@ intents! {
         ApproveIdentical "approve_identical" [Inbox] "Approve all identical requests",
         Deny "deny" [Inbox] "Deny, or leave paused after an alert",
         DenyWithReason "deny_with_reason" [Inbox] "Deny, and say why",
-        Decline "decline" [Inbox] "Decline to answer a question",
+        Decline "decline" [Inbox Confirm] "Decline a question or a proposal",
+        EditText "edit_text" [Inbox Confirm] "Edit the plan or the workflow",
         NextCard "next_card" [Inbox] "Next request",
         PreviousCard "previous_card" [Inbox] "Previous request",
         ShowRun "show_run" [Inbox] "Go to its run",
@@ -141,6 +160,12 @@ intents! {
         ScrollLeft "scroll_left" [Changes Inbox] "Scroll left",
         ScrollRight "scroll_right" [Changes Inbox] "Scroll right",
         EditFile "edit_file" [Changes] "Open this file in $EDITOR",
+    }
+    "Proposals and the accept queue" {
+        SaveWithRules "save_with_rules" [Confirm] "Save, with Claude Code's rules",
+        LeaveOut "leave_out" [Confirm] "Leave the run out, or take it in",
+        LandEarlier "land_earlier" [Confirm] "Land the run earlier",
+        LandLater "land_later" [Confirm] "Land the run later",
     }
     "Editors and forms" {
         Submit "submit" [Dialog Inbox] "Confirm, send or choose",
@@ -175,11 +200,50 @@ impl Intent {
         }
     }
 
+    /// Whether it needs a workspace or an agent, which an imported run lacks.
+    pub fn needs_own_run(self) -> bool {
+        use Intent::*;
+        [
+            Message,
+            QuickReply,
+            Mark,
+            Accept,
+            AcceptToBranch,
+            PullRequest,
+            UndoAccept,
+            RollBack,
+            Redo,
+            LastPassing,
+            Sync,
+            EditGoal,
+            Fork,
+            Compare,
+            ChooseModel,
+            Shell,
+            Archive,
+            Preview,
+            OpenPreview,
+            ViewFile,
+            Workflow,
+            AcceptHunk,
+            AcceptFile,
+            RejectHunk,
+            RejectFile,
+            Comment,
+            SendComments,
+            MarkViewed,
+            SinceViewed,
+            EditFile,
+        ]
+        .contains(&self)
+    }
+
     pub fn works_in(self, context: Context) -> bool {
         let has = |context| self.contexts().contains(&context);
         has(context)
             || has(Context::Everywhere)
             || (matches!(context, Context::Wall | Context::Search | Context::Changes) && has(Context::Dashboard))
+            || (context == Context::Confirm && has(Context::Dialog))
             || (context == Context::Search && has(Context::Changes))
     }
 }

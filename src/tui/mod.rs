@@ -6,6 +6,7 @@
 //! - A picker: a function in `update/commands.rs` that lists `MenuItem`s, and perhaps a `MenuChoice`.
 //! - A fact about a run: a line in `views/facts.rs`.
 //! - A question for the supervisor: a `Purpose`, and its arm in `update/replies.rs`.
+//! - A dialog that the supervisor fills: a `Content`, and its arm in `update/awaited.rs`.
 
 mod appearance;
 mod diff;
@@ -20,6 +21,7 @@ mod terminal;
 #[cfg(test)]
 mod tests;
 mod update;
+mod viewer;
 mod views;
 mod visit;
 mod worker;
@@ -56,6 +58,8 @@ struct Dashboard {
     memory: Memory,
     client: Option<Client>,
     awaited: BTreeMap<u64, (Purpose, Option<Errand>)>,
+    /// For work that ends later.
+    messages: mpsc::UnboundedSender<Message>,
     worker: std::sync::mpsc::Sender<Work>,
     /// Absent while an editor or a shell has the terminal.
     terminal: Option<(Screen, EventStream)>,
@@ -84,9 +88,10 @@ pub async fn open(folders: Folders, selected: Option<String>) -> Result<()> {
         drop(restyled.send(Message::Restyled(appearance.map(Box::new))))
     });
 
-    let worker = worker::start(messages);
+    let worker = worker::start(messages.clone());
     let (client, awaited) = (Some(client), BTreeMap::new());
-    let mut dashboard = Dashboard { folders, model, memory, client, awaited, worker, terminal: None, is_done: false };
+    let mut dashboard =
+        Dashboard { folders, model, memory, client, awaited, messages, worker, terminal: None, is_done: false };
     let outcome = dashboard.run(runs, background).await;
     // However it ends, what was being typed is kept.
     let saved = dashboard.memory.save(dashboard.model.unsent_messages(), None);

@@ -45,6 +45,8 @@ pub struct Appearance {
     pub theme: Theme,
     pub keymap: Keymap,
     pub settings: DashboardSettings,
+    /// Their names. They are here because this is read again whenever the settings are saved.
+    pub hosts: Vec<String>,
     pub is_ascii: bool,
     pub warnings: Vec<Problem>,
 }
@@ -130,6 +132,7 @@ impl Appearance {
             keymap,
             is_ascii: settings.dashboard.ascii.unwrap_or_else(|| ascii::is_needed(environment)),
             settings: settings.dashboard,
+            hosts: settings.hosts.into_keys().collect(),
         })
     }
 

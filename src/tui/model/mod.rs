@@ -1,5 +1,6 @@
 //! All that the dashboard knows. Updates change it; views only read it.
 
+mod activities;
 mod panes;
 mod pointer;
 mod query;
@@ -16,10 +17,12 @@ use super::appearance::keymap::Key;
 use super::diff::Slot;
 use super::intent::{Context, Intent};
 use super::memory::Drafts;
-use super::overlay::{Completion, Form, Guard, Overlay, Writing};
+use super::overlay::{Completion, Form, FormKind, Guard, Overlay, Writing};
 use super::prose::Prose;
+use crate::config::Proposal;
 use crate::protocol::AgentOffer;
-use crate::run::{Collision, RequestId, Run, RunId, StepNumber, Timestamp};
+use crate::run::{RequestId, Run, RunId, StepNumber, Timestamp};
+pub use activities::*;
 pub use panes::*;
 pub use pointer::*;
 pub use query::Query;
@@ -39,9 +42,12 @@ pub struct Model {
     pub agents: Vec<AgentOffer>,
     /// The text of a project file that awaits the user's trust.
     pub untrusted: Option<String>,
-    pub collisions: Vec<Collision>,
-    /// When collisions were last asked for; absent while an answer is awaited.
-    pub collisions_asked: Option<Timestamp>,
+    pub proposal: Proposal,
+    /// Once shown, it is not shown again unasked, even if it was put off.
+    pub has_proposed: bool,
+    pub survey: Survey,
+    pub landing: Option<Landing>,
+    pub playback: Option<Playback>,
 
     /// By id, so that it stays on its run when the list is reordered.
     pub selected: Option<RunId>,
@@ -92,6 +98,8 @@ pub struct Model {
     /// Sent messages, oldest first.
     pub history: Vec<String>,
     pub request_drafts: HashMap<RequestId, String>,
+    pub plan_drafts: HashMap<RequestId, String>,
+    pub workflow_drafts: HashMap<RunId, String>,
     pub note_draft: String,
     pub form_drafts: Vec<Form>,
     pub comments: HashMap<RunId, Vec<Comment>>,
@@ -147,7 +155,7 @@ pub struct Errand {
 
 impl Model {
     pub fn new(project: PathBuf, appearance: Appearance, now: Timestamp) -> Self {
-        let mut model = Self { project, now, is_connected: true, collisions_asked: Some(0), ..Self::default() };
+        let mut model = Self { project, now, is_connected: true, ..Self::default() };
         model.restyle(appearance);
         model
     }
@@ -173,6 +181,7 @@ impl Model {
         match self.overlays.last() {
             Some(Overlay::Inbox(_)) => &[Inbox, Everywhere],
             Some(Overlay::Help(_)) => &[Dashboard, Everywhere],
+            Some(Overlay::Confirm(_) | Overlay::Landing(_)) => &[Confirm, Dialog, Everywhere],
             Some(_) => &[Dialog, Everywhere],
             None if self.is_reviewing() && self.pane_query.is_set() => &[Search, Changes, Dashboard, Everywhere],
             None if self.is_reviewing() => &[Changes, Dashboard, Everywhere],
@@ -205,6 +214,14 @@ impl Model {
             _ => None,
         });
         self.drafts.clone().into_iter().chain(open).filter(|(_, text)| !text.trim().is_empty()).collect()
+    }
+
+    /// Whether the run that this form starts would be on this machine. A fork stays where its source is.
+    pub fn runs_here(&self, form: &Form) -> bool {
+        match form.kind {
+            FormKind::Fork(run, _) => self.runs.get(&run).is_none_or(|run| run.assignment.host.is_none()),
+            _ => form.host().is_none(),
+        }
     }
 
     pub fn next_serial(&mut self) -> u64 {

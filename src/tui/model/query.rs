@@ -28,7 +28,7 @@ impl Query {
 
     pub fn matches_run(&self, run: &Run) -> bool {
         let assignment = &run.assignment;
-        [&assignment.name, &assignment.agent, &assignment.task].into_iter().any(|text| self.matches(text))
+        [&assignment.name, &run.agent_label(), &assignment.task].into_iter().any(|text| self.matches(text))
             || self.matches(&run.state().to_string())
     }
 

@@ -2,6 +2,7 @@
 
 use super::{Model, Moment, View, is_looking};
 use crate::run::{FeedEntry, Request, RequestId, Run, State};
+use crate::tui::intent::Intent;
 
 /// The least that a tile of the wall needs, and the most tiles that are worth watching at once.
 const TILE: (u16, u16) = (40, 11);
@@ -14,6 +15,7 @@ pub enum Group {
     Working,
     Ready,
     Paused,
+    Imported,
     Done,
 }
 
@@ -23,12 +25,18 @@ impl Group {
         (Self::of(run), run.requests.first().map_or(u64::MAX, |request| request.id.0))
     }
 
+    /// Whether no more is to be expected of the run.
+    pub fn is_over(run: &Run) -> bool {
+        matches!(Self::of(run), Self::Imported | Self::Done) && !run.is_followed()
+    }
+
     pub fn of(run: &Run) -> Self {
         match run.state() {
             State::Waiting | State::Failed | State::Interrupted => Self::NeedsYou,
             State::Paused if run.problem.is_some() => Self::NeedsYou,
             State::Paused => Self::Paused,
             State::Ready => Self::Ready,
+            State::Imported => Self::Imported,
             state if state.is_active() => Self::Working,
             _ => Self::Done,
         }
@@ -48,11 +56,17 @@ impl Model {
         self.runs.get(&self.selected?)
     }
 
+    /// An imported run can only be read. Pausing it ends the following of its file.
+    pub fn allows(&self, intent: Intent) -> bool {
+        let imported = self.run().filter(|run| run.origin.is_some());
+        imported.is_none_or(|run| !intent.needs_own_run() && (intent != Intent::Pause || run.is_followed()))
+    }
+
     /// In the order of the screen. A discarded run stays only while it is selected.
     pub fn listed(&self) -> Vec<&Run> {
         let is_open = |run: &Run| match self.view {
             View::Runs => run.phase != State::Discarded,
-            View::Wall | View::Merged => Group::of(run) != Group::Done,
+            View::Wall | View::Merged => !Group::is_over(run),
         };
         let is_listed = |run: &&Run| (is_open(run) || Some(run.id) == self.selected) && self.run_query.matches_run(run);
         let mut runs: Vec<_> = self.runs.values().filter(is_listed).collect();
@@ -113,7 +127,16 @@ impl Model {
             |entry: &&FeedEntry| entry.step.change.is_some() || (!entry.text.is_empty() && !is_looking(entry));
         match self.feed.cursor {
             Some(cursor) => self.feed.steps.entries.get(&cursor),
-            None => self.steps().rev().take(20).find(has_detail).or_else(|| self.steps().next_back()),
+            None => self
+                .answer()
+                .or_else(|| self.steps().rev().take(20).find(has_detail))
+                .or_else(|| self.steps().next_back()),
         }
+    }
+
+    /// The reply of the selected run, if that is all it has made and no other step is asked for.
+    pub fn answer(&self) -> Option<&FeedEntry> {
+        let step = self.run()?.answer().filter(|_| self.feed.cursor.is_none() && !self.pane_query.is_set())?;
+        self.feed.steps.entries.get(&step)
     }
 }

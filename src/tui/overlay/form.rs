@@ -10,6 +10,7 @@ pub enum FormKind {
     Branch(RunId),
     Always(RequestId),
     Goal(RunId),
+    Export(RunId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,13 +25,17 @@ pub enum FieldName {
     Count,
     Verify,
     Protect,
+    Plan,
     Attempts,
+    Host,
     Name,
     Instruction,
     Branch,
     Message,
     Rules,
     Scope,
+    Format,
+    File,
 }
 
 pub struct Form {
@@ -39,6 +44,8 @@ pub struct Form {
     pub focused: usize,
     pub problem: Option<String>,
     pub is_sent: bool,
+    /// What the supervisor is doing for it before it can be sent.
+    pub preparing: Option<String>,
     /// Closing it then keeps it for the next time.
     pub is_edited: bool,
 }
@@ -57,7 +64,11 @@ impl FieldName {
     /// Its label, the rows of its editor, and a hint.
     pub fn looks(self) -> (&'static str, u16, &'static str) {
         match self {
-            Self::Task => ("Task", 3, "What the agent should do; @ names a file. The rest is optional."),
+            Self::Task => (
+                "Task",
+                3,
+                "What the agent should do, or the address of a GitHub issue; @ names a file. The rest is optional.",
+            ),
             Self::Agent => ("Agent", 1, "← → to choose."),
             Self::Model => ("Model", 1, "Empty for the agent's default."),
             Self::Approve => (
@@ -73,6 +84,10 @@ impl FieldName {
             Self::Count => ("Count", 1, "Instead of a backlog: how many distinct items the agent must find."),
             Self::Verify => ("Verify", 1, "A command that judges the item in $FOREDECK_ITEM."),
             Self::Protect => ("Protect", 2, "Globs of files that the agent must not change, one a line."),
+            Self::Plan => ("Plan first", 1, "With yes, nothing is changed until you have approved the agent's plan."),
+            Self::Host => ("Host", 1, "Where it runs. On a host, the agent need not be installed here."),
+            Self::Format => ("Format", 1, "atif is a trajectory as JSON, swebench a prediction. Secrets are masked."),
+            Self::File => ("File", 1, "Counted from the project's folder. A file that exists is never replaced."),
             Self::Attempts => ("Attempts", 1, "Several runs of the same task, to compare."),
             Self::Name => ("Name", 1, "Empty to have one chosen."),
             Self::Instruction => ("Instruction", 4, "What the fork should do differently. May be empty."),
@@ -100,7 +115,7 @@ impl Field {
 
 impl Form {
     pub fn new(kind: FormKind, fields: Vec<Field>) -> Self {
-        Self { kind, fields, focused: 0, problem: None, is_sent: false, is_edited: false }
+        Self { kind, fields, focused: 0, problem: None, is_sent: false, preparing: None, is_edited: false }
     }
 
     pub fn value(&self, name: FieldName) -> String {
@@ -108,6 +123,18 @@ impl Form {
             Some(Input::Text(editor)) => editor.text().trim().to_owned(),
             Some(Input::Choice { options, chosen }) => options.get(*chosen).cloned().unwrap_or_default(),
             None => String::new(),
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.is_sent || self.preparing.is_some()
+    }
+
+    /// The first option stands for this machine.
+    pub fn host(&self) -> Option<String> {
+        match &self.fields.iter().find(|field| field.name == FieldName::Host)?.input {
+            Input::Choice { options, chosen: chosen @ 1.. } => options.get(*chosen).cloned(),
+            _ => None,
         }
     }
 

@@ -1,24 +1,36 @@
 //! A list to choose from by typing. Every picker is one of these; `MenuChoice` says what choosing does.
 
 use std::cmp::Reverse;
+use std::path::PathBuf;
 
 use nucleo_matcher::pattern::{AtomKind, CaseMatching, Normalization, Pattern};
 use nucleo_matcher::{Config, Matcher, Utf32Str};
 
 use super::Editor;
 use crate::protocol::Order;
-use crate::run::RunId;
+use crate::run::{RunId, StepNumber};
 use crate::tui::intent::Intent;
 
 pub struct Menu {
     pub title: &'static str,
     pub header: Option<String>,
     pub items: Vec<MenuItem>,
+    /// A table under the items, with its header first.
+    pub footer: Vec<String>,
+    /// Present if the supervisor does the searching.
+    pub search: Option<MenuSearch>,
     pub filter: Editor,
     /// Best first.
     pub matches: Vec<Found>,
     /// An index into `matches`.
     pub cursor: usize,
+}
+
+#[derive(Default)]
+pub struct MenuSearch {
+    pub asked: String,
+    pub awaited: Option<u64>,
+    pub has_more: bool,
 }
 
 pub struct MenuItem {
@@ -33,6 +45,8 @@ pub enum MenuChoice {
     Intent(Intent),
     Order(RunId, Order),
     Run(RunId),
+    Step(RunId, StepNumber),
+    Import(PathBuf),
     /// Into the editor below the menu.
     Insert(String),
     Copy(String),
@@ -67,14 +81,32 @@ impl MenuItem {
 
 impl Menu {
     pub fn new(title: &'static str, items: Vec<MenuItem>) -> Self {
-        let mut menu = Self { title, header: None, items, filter: Editor::new(""), matches: Vec::new(), cursor: 0 };
+        let mut menu = Self {
+            title,
+            header: None,
+            items,
+            footer: Vec::new(),
+            search: None,
+            filter: Editor::new(""),
+            matches: Vec::new(),
+            cursor: 0,
+        };
         menu.refilter();
         menu
     }
 
     pub fn refilter(&mut self) {
         let labels = self.items.iter().map(|item| item.label.as_str());
-        (self.matches, self.cursor) = (fuzzy(&crate::text::one_line(&self.filter.text(), 200), labels, usize::MAX), 0);
+        let query = if self.search.is_some() { String::new() } else { self.query() };
+        (self.matches, self.cursor) = (fuzzy(&query, labels, usize::MAX), 0);
+    }
+
+    pub fn query(&self) -> String {
+        crate::text::one_line(&self.filter.text(), 200)
+    }
+
+    pub fn is_searching(&self) -> bool {
+        self.search.as_ref().is_some_and(|search| search.awaited.is_some())
     }
 
     pub fn chosen(&self) -> Option<&MenuChoice> {

@@ -4,6 +4,7 @@ mod editor;
 mod form;
 mod menu;
 
+use super::intent::Intent;
 use super::model::{Comment, Scroll};
 use crate::problem::Result;
 use crate::protocol::Command;
@@ -24,6 +25,13 @@ pub enum Overlay {
     Confirm(Confirm),
     Menu(Menu),
     Search(Scope, Editor),
+    /// Shows `Model::landing`.
+    Landing(Guard),
+    /// Holds the place of a dialog whose contents the supervisor has yet to give.
+    Awaited {
+        title: String,
+        serial: u64,
+    },
 }
 
 /// What a search looks through.
@@ -75,6 +83,8 @@ pub enum Writing {
     Message(Vec<RunId>),
     Reason(RequestId),
     Answer(RequestId),
+    Plan(RequestId),
+    Workflow(RunId),
     Comment(RunId, Comment),
 }
 
@@ -94,6 +104,28 @@ pub struct Confirm {
     pub lines: Vec<String>,
     /// Without one, confirming quits.
     pub command: Option<Command>,
+    /// What confirming and what leaving are called.
+    pub labels: (&'static str, &'static str),
+    pub alternatives: Vec<Alternative>,
     pub scroll: Scroll,
     pub guard: Guard,
+}
+
+/// A further answer to a confirmation.
+pub struct Alternative {
+    pub intent: Intent,
+    pub label: &'static str,
+    /// Without one, it leads to another dialog.
+    pub command: Option<Command>,
+}
+
+impl Confirm {
+    pub fn new(title: String, lines: Vec<String>, command: Option<Command>, now: Timestamp) -> Self {
+        let (scroll, guard) = (Scroll::default(), Guard::from(now));
+        Self { title, lines, command, labels: ("yes", "no"), alternatives: Vec::new(), scroll, guard }
+    }
+
+    pub fn offers(&self, intent: Option<Intent>) -> bool {
+        self.alternatives.iter().any(|alternative| Some(alternative.intent) == intent)
+    }
 }

@@ -4,6 +4,7 @@ mod behaviour;
 mod random;
 mod sample;
 mod screens;
+mod work;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -37,14 +38,23 @@ struct Bench {
     model: Model,
     journal: Vec<Record>,
     files: Vec<crate::run::ReviewFile>,
+    lags: Vec<crate::run::Lag>,
+    /// Stands in every reply that holds other people's text.
+    words: String,
     effects: Vec<Effect>,
 }
 
 impl Bench {
     fn empty(columns: u16, rows: u16) -> Self {
         let model = Model::new("/code/shop".into(), appearance("default", "default"), START);
-        let mut bench =
-            Self { model, journal: Vec::new(), files: sample::files("orders/tax.py", "total"), effects: Vec::new() };
+        let mut bench = Self {
+            model,
+            journal: Vec::new(),
+            files: sample::files("orders/tax.py", "total"),
+            lags: Vec::new(),
+            words: "Round the totals".to_owned(),
+            effects: Vec::new(),
+        };
         bench.send(Message::Resized(Rect::new(0, 0, columns, rows)));
         bench.send(Message::Replied(Purpose::Watch, Ok(Reply::Runs { runs: Vec::new(), sequence: 0 })));
         bench
@@ -58,6 +68,15 @@ impl Bench {
         }
         bench.effects.clear();
         bench.screen();
+        bench
+    }
+
+    /// With a run of each further kind.
+    fn varied(columns: u16, rows: u16) -> Self {
+        let mut bench = Self::new(columns, rows);
+        bench.lags = vec![crate::run::Lag { run: RunId(4), files: 3, commits: 1 }];
+        sample::sequel().into_iter().for_each(|(run, event)| bench.happen(run, event));
+        bench.effects.clear();
         bench
     }
 
@@ -86,10 +105,11 @@ impl Bench {
                 Reply::Files(["README.md", "orders/cart.py", "orders/tax.py"].map(str::to_owned).into())
             }
             Command::Collisions { .. } => Reply::Collisions(Vec::new()),
+            Command::Lags { .. } => Reply::Lags(self.lags.clone()),
             Command::Steer { order: Order::RollBack { dry_run: true, .. }, .. } => {
                 Reply::RolledBack(RollbackReport { changes: vec![sample::effect()], ..RollbackReport::default() })
             }
-            _ => return None,
+            command => return sample::reply(command, &self.model, &self.words),
         })
     }
 

@@ -4,12 +4,12 @@ use fastrand::Rng;
 
 use super::*;
 use crate::problem::Problem;
-use crate::run::{RequestId, State, StepKind};
+use crate::run::{RequestId, State, StepKind, Throttle};
 
 const MOVES: usize = 400;
 const KEYS: &str = "enter enter enter esc esc esc tab backtab up up down down left right pageup pagedown home end backspace \
-                    delete space alt-enter ctrl-s ctrl-r ctrl-x ctrl-w ctrl-u ctrl-k ctrl-d ctrl-y ctrl-g alt-u alt-b f1";
-const CHARACTERS: &str = "niimmdduUPpabzsef=MD!To:?qJKgGjkwwFFvrx*y//.<>1234[]{}YXcCVt+-@N한";
+                    delete space alt-enter ctrl-s ctrl-r ctrl-x ctrl-w ctrl-u ctrl-k ctrl-d ctrl-y ctrl-g alt-u alt-b f1 ctrl-t ctrl-o shift-up";
+const CHARACTERS: &str = "niimmdduUPpabzsef=MD!To:?qJKgGjkwwFFvrx*y//.<>1234[]{}YXcCVt+-@NLLBAWOHSIERR,한";
 const PIECES: &[&str] = &[
     "word ",
     "한글",
@@ -52,7 +52,7 @@ fn events(bench: &Bench, run: u64, random: &mut Rng) -> Vec<Event> {
         return sample::created(&text(random), &text(random)).into();
     };
     let (next, id) = (known.last_step + 1, bench.journal.len() as u64);
-    match random.u8(..9) {
+    match random.u8(..13) {
         0 => sample::said(next, &text(random)).into(),
         1 => sample::ran(next, &text(random), &text(random), &text(random)).into(),
         2 => vec![sample::step(next, StepKind::Edit, &text(random))],
@@ -60,6 +60,14 @@ fn events(bench: &Bench, run: u64, random: &mut Rng) -> Vec<Event> {
         4 => vec![Event::Text { step: known.last_step, text: text(random) }],
         5 => vec![sample::approval(id, next, &text(random))],
         6 => vec![sample::question(id, next, &text(random))],
+        8 => vec![sample::plan(id, next, &text(random))],
+        9 => vec![sample::outage(&text(random)), Event::Previewed(Some(text(random)))],
+        10 if run > 8 => sample::imported(&text(random), &text(random)).into(),
+        11 => vec![Event::Throttled(Throttle {
+            said: text(random),
+            resets: random.bool().then(|| random.u64(..)),
+            retry: 0,
+        })],
         7 => {
             vec![Event::Closed { request: known.requests.first().map_or(RequestId(0), |open| open.id), decision: None }]
         }
@@ -75,7 +83,8 @@ fn events(bench: &Bench, run: u64, random: &mut Rng) -> Vec<Event> {
 }
 
 fn make_move(bench: &mut Bench, random: &mut Rng) {
-    match random.u8(..20) {
+    match random.u8(..21) {
+        20 => bench.send(Message::Tick),
         0 => {
             let (columns, rows) = [(1, 1), (5, 5), (30, 10), (90, 30), (250, 70)][random.usize(..5)];
             bench.send(Message::Resized(Rect::new(0, 0, random.u16(1..=columns), random.u16(1..=rows))));
@@ -98,8 +107,9 @@ fn make_move(bench: &mut Bench, random: &mut Rng) {
             let place = |model: &Model| {
                 (model.selected, model.view, model.focus, model.tab, model.overlays.len(), model.feed.cursor)
             };
-            let (before, run) = (place(&bench.model), random.u64(1..8));
+            let (before, run) = (place(&bench.model), random.u64(1..12));
             bench.commands();
+            bench.words = text(random);
             bench.files = sample::files(&text(random), &text(random));
             events(bench, run, random).into_iter().for_each(|event| bench.happen(run, event));
             assert!(before.0.is_none() || before == place(&bench.model), "what arrived moved the focus");
@@ -118,7 +128,7 @@ fn nothing_panics_moves_the_focus_or_puts_a_control_character_on_the_screen() {
     for seed in 0..std::env::var("FOREDECK_SEEDS").map_or(18, |seeds| seeds.parse().unwrap()) {
         println!("seed {seed}");
         let mut random = Rng::with_seed(seed);
-        let mut bench = if seed % 4 == 0 { Bench::empty(1, 1) } else { Bench::new(100, 30) };
+        let mut bench = if seed % 4 == 0 { Bench::empty(1, 1) } else { Bench::varied(100, 30) };
         bench.model.restyle(appearance("default", ["default", "vim", "emacs"][seed as usize % 3]));
         for _ in 0..MOVES {
             bench.model.now += random.u64(..700);

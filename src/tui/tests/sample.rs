@@ -1,7 +1,11 @@
 //! Runs in every state, as events.
 
-use crate::protocol::AgentOffer;
+use crate::config::Proposal;
+use crate::policy::Rules;
+use crate::protocol::{AgentOffer, Command, GithubCommand, Reply};
 use crate::run::*;
+use crate::trajectory::RecentLog;
+use crate::tui::model::Model;
 
 const CHECKPOINT: ObjectId = ObjectId([1; 32]);
 const SIZE: ChangeSize = ChangeSize { files: 1, added: 2, removed: 1 };
@@ -141,4 +145,133 @@ pub fn story() -> Vec<(u64, Event)> {
     ];
     let runs = [typing.concat(), pushing.concat(), asking.concat(), ready.concat()];
     (1..).zip(runs).flat_map(|(run, events)| events.into_iter().map(move |event| (run, event))).collect()
+}
+
+pub fn plan(id: u64, step: u64, text: &str) -> Event {
+    let approval = Approval { plan: Some(text.to_owned()), ..Approval::default() };
+    opened(id, step, "Has a plan for your approval", RequestDetail::Approval(approval))
+}
+
+pub fn imported(task: &str, outcome: &str) -> [Event; 2] {
+    let origin = Origin { following: true, outcome: Some(outcome.to_owned()), ..Origin::default() };
+    let described =
+        ImportEvent::Described { origin, agent: "codex".to_owned(), task: task.to_owned(), milliseconds: 0 };
+    [entered(State::Imported), Event::Import(described.into())]
+}
+
+pub fn outage(why: &str) -> Event {
+    Event::Mirrored(Box::new(Mirror { outage: Some(why.to_owned()), ..Mirror::default() }))
+}
+
+fn repository() -> Repository {
+    Repository::new("acme", "shop").unwrap()
+}
+
+/// Runs 5 to 9: a plan, an answer, an import, a host that is gone, and a pull request with a preview.
+pub fn sequel() -> Vec<(u64, Event)> {
+    let steps = "## Plan\n\n1. Move **rounding** into `money.py`\n2. Run the tests";
+    let remote = Assignment {
+        name: "train".to_owned(),
+        agent: "codex".to_owned(),
+        host: Some("big".to_owned()),
+        ..Assignment::default()
+    };
+    let thread = Thread { repository: repository(), number: 12 };
+    let pull_request =
+        PullRequest { thread, url: "https://github.com/acme/shop/pull/12".to_owned(), state: PullRequestState::Open };
+    let runs = [
+        [&created("rounding", "Round in one place")[..], &[plan(3, 1, steps)]].concat(),
+        [
+            &created("where-tax", "Where is tax applied?")[..],
+            &[step(1, StepKind::Read, "Read orders/tax.py")],
+            &said(2, "In one place.\n\n`total()` multiplies the net sum by the **rate**."),
+            &[entered(State::Ready)],
+        ]
+        .concat(),
+        [
+            &created("old-log", "")[..],
+            &imported("Speed up the build", "submitted"),
+            &said(1, "First."),
+            &said(2, "Second."),
+            &said(3, "Third."),
+        ]
+        .concat(),
+        vec![Event::Created(Box::new(remote)), entered(State::Working), outage("ssh ended with status 255.")],
+        [
+            &created("banner", "Add a banner")[..],
+            &[
+                step(1, StepKind::Edit, "Edited orders/page.py"),
+                Event::Checkpoint(Head {
+                    checkpoint: CHECKPOINT,
+                    files: CHECKPOINT,
+                    base: CHECKPOINT,
+                    unaccepted: SIZE,
+                }),
+                Event::Connected(Conversation {
+                    credential: Some("subscription".to_owned()),
+                    ..Conversation::default()
+                }),
+                Event::Github(GithubEvent::PullRequest(pull_request).into()),
+                Event::Previewed(Some("http://localhost:20090/".to_owned())),
+                entered(State::Ready),
+            ],
+        ]
+        .concat(),
+    ];
+    (5..).zip(runs).flat_map(|(run, events)| events.into_iter().map(move |event| (run, event))).collect()
+}
+
+/// What a supervisor might say to the questions that fill dialogs.
+pub fn reply(command: &Command, model: &Model, words: &str) -> Option<Reply> {
+    let (runs, words) = (model.runs.values(), || words.to_owned());
+    Some(match command {
+        Command::Propose { .. } => Reply::Proposal(Proposal {
+            text: Some(format!("# {}\nsetup = [\"uv sync\"]\n", words())),
+            claude_rules: Rules { allow: vec!["make lint".to_owned()], deny: vec!["git push".to_owned()] },
+            is_due: model.proposal.is_due,
+        }),
+        Command::Land { dry_run: true, .. } => {
+            let ready = runs.filter(|run| run.state() == State::Ready && run.unaccepted().files > 0);
+            Reply::Passages(
+                ready
+                    .map(|run| Passage { name: run.name().to_owned(), fate: Fate::Untried, summary: words() })
+                    .collect(),
+            )
+        }
+        Command::History { .. } => {
+            Reply::History(runs.map(|run| PastRun::new(run, Interventions::default(), model.now)).collect())
+        }
+        Command::Search { project, .. } => {
+            let project = project.clone()?;
+            let hit = |run: &Run| Hit {
+                id: run.id,
+                run: run.name().to_owned(),
+                project: project.clone(),
+                step: run.last_step,
+                summary: words(),
+                excerpt: words(),
+            };
+            Reply::Hits { hits: runs.take(3).map(hit).collect(), has_more: false }
+        }
+        Command::RecentLogs { .. } => Reply::RecentLogs(vec![RecentLog {
+            file: "a.jsonl".into(),
+            agent: "codex".to_owned(),
+            task: words(),
+            modified: model.now - 90_000,
+            bytes: 1,
+        }]),
+        Command::Github(GithubCommand::Publish { dry_run: true, .. }) => {
+            let [remote, owner, branch, base] = ["origin", "acme", "foredeck/work", "main"].map(str::to_owned);
+            Reply::Outgoing(Box::new(Outgoing {
+                route: Route { base_remote: remote.clone(), remote, owner, branch, repository: repository(), base },
+                commits: vec![OutgoingCommit { id: None, subject: words(), paths: Vec::new() }],
+                changes: vec![effect()],
+                files: CHECKPOINT,
+                title: words(),
+                body: words(),
+                pull_request: None,
+            }))
+        }
+        _ => return None,
+    })
 }

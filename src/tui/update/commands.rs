@@ -1,6 +1,6 @@
 //! The pickers: what each one lists, and what choosing does.
 
-use super::{Effect, dialogs, navigation, steer};
+use super::{Effect, dialogs, history, navigation, steer};
 use crate::protocol::Order;
 use crate::run::{ModelChoice, Request, RequestDetail, Run, State, comparison, rank_rivals};
 use crate::text::{columns, count, one_line, printable};
@@ -18,6 +18,13 @@ pub fn choose(model: &mut Model, choice: MenuChoice) -> Vec<Effect> {
         MenuChoice::Intent(intent) => super::perform(model, intent),
         MenuChoice::Order(run, order) => vec![steer(run, order)],
         MenuChoice::Run(run) => navigation::reveal(model, run),
+        MenuChoice::Step(run, step) => {
+            let effects = navigation::reveal(model, run);
+            navigation::show_tab(model, if step == 0 { Tab::Conversation } else { Tab::Feed });
+            (model.feed.cursor, model.playback) = (Some(step).filter(|&step| step > 0), None);
+            effects
+        }
+        MenuChoice::Import(file) => history::import(model, file),
         MenuChoice::Insert(text) => {
             dialogs::editor(model).into_iter().for_each(|editor| editor.insert(&text));
             Vec::new()
@@ -33,7 +40,10 @@ pub fn choose(model: &mut Model, choice: MenuChoice) -> Vec<Effect> {
 pub fn open_palette(model: &mut Model) {
     let contexts = model.contexts();
     let is_offered = |intent: &Intent| {
-        intent.works_in(contexts[0]) && intent.rows(1).is_none() && !matches!(intent, Intent::Commands | Intent::Back)
+        intent.works_in(contexts[0])
+            && model.allows(*intent)
+            && intent.rows(1).is_none()
+            && !matches!(intent, Intent::Commands | Intent::Back)
     };
     let action = |intent: Intent| {
         let key = model.appearance.keymap.keys(contexts, intent).next().unwrap_or_default();
@@ -106,6 +116,8 @@ pub fn open_copy(model: &mut Model, run: &Run) {
         texts.push((if entry.step.speaker.is_some() { "The message" } else { "The output" }, entry.text.clone()));
         texts.push(("The command", entry.step.command.clone().unwrap_or_default()));
     }
+    texts.push(("The preview's address", run.preview.clone().unwrap_or_default()));
+    texts.extend(run.github.pull_request.iter().map(|open| ("The pull request's address", open.url.clone())));
     let said = model.steps().rev().find(|entry| entry.step.speaker == Some(crate::run::Speaker::Agent));
     texts.push(("The agent's last words", said.map(|entry| entry.text.clone()).unwrap_or_default()));
     texts.push(("The task", run.assignment.task.clone()));
@@ -116,6 +128,7 @@ pub fn open_copy(model: &mut Model, run: &Run) {
 
 pub fn open_copy_of_request(model: &mut Model, request: &Request) {
     let (label, text) = match &request.detail {
+        _ if let Some(plan) = request.plan() => ("The plan", plan.to_owned()),
         RequestDetail::Approval(approval) => ("The command", approval.command.clone().unwrap_or_default()),
         RequestDetail::Question(question) => ("The question", question.question.clone()),
         RequestDetail::Alert { remedy } => ("The advice", remedy.clone()),

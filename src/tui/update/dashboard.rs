@@ -1,38 +1,42 @@
 //! Keys on the dashboard itself.
 
-use super::{Effect, Purpose, Visit, commands, forms, inbox, navigation, review, search, steer, writing};
+use super::awaited::{Content, ask};
+use super::{
+    Effect, Purpose, Visit, commands, forms, history, inbox, landing, navigation, outputs, review, search, starting,
+    steer, writing,
+};
 use crate::protocol::{Command, Order};
 use crate::run::{Destination, Run, RunId, State, StepNumber};
 use crate::text::count;
 use crate::tui::intent::Intent;
-use crate::tui::model::{Model, Scroll};
-use crate::tui::overlay::{Confirm, Editor, Guard, Overlay, Timeline};
+use crate::tui::model::{Group, Model};
+use crate::tui::overlay::{Alternative, Confirm, Editor, Guard, Overlay, Timeline};
 
 pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
     if let Some(effects) = navigation::act(model, intent) {
         return effects;
     }
+    let project = model.project.clone();
     match intent {
-        Intent::NewRun => return forms::open_new_run(model),
+        Intent::NewRun => {
+            let effects = forms::open_new_run(model);
+            starting::propose_if_due(model);
+            return effects;
+        }
         Intent::Inbox => inbox::open(model),
         Intent::Search => search::open(model),
         Intent::NextMatch | Intent::PreviousMatch => search::next_match(model, intent == Intent::NextMatch),
-        Intent::Trust => match model.untrusted.clone() {
-            Some(text) => {
-                let lines = vec![
-                    "Its allow rules and its goal run this project's code without asking.\n".to_owned(),
-                    text.clone(),
-                ];
-                let trust = Command::Trust { project: model.project.clone(), text };
-                confirm_command(model, format!("Trust {}?", crate::config::PROJECT_FILE), lines, Some(trust));
-            }
-            None => model.tell("No project settings await your trust."),
-        },
+        Intent::Trust => starting::offer_trust(model),
+        Intent::ProposeSettings => return ask(model, "Settings", Command::Propose { project }, Content::Proposal),
+        Intent::Land => return landing::open(model),
+        Intent::History => return ask(model, "History", Command::History { project: Some(project) }, Content::History),
+        Intent::Import => return ask(model, "Recent logs", Command::RecentLogs { project }, Content::Logs),
+        Intent::SearchHistory => history::open_search(model),
         Intent::Commands => commands::open_palette(model),
         Intent::Quit => return quit(model),
         Intent::Raw => (model.shows_raw, model.is_plain) = (!model.shows_raw, false),
         Intent::MarkAll if model.marked.is_empty() => {
-            let is_open = |run: &&Run| !matches!(run.phase, State::Accepted | State::Discarded);
+            let is_open = |run: &&Run| !matches!(Group::of(run), Group::Done | Group::Imported);
             model.marked = model.listed().into_iter().filter(is_open).map(|run| run.id).collect();
         }
         Intent::MarkAll => model.marked.clear(),
@@ -46,6 +50,13 @@ pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
 
 fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
     let name = run.name();
+    if !model.allows(intent) {
+        model.tell(format!("{name} was imported, so it can only be read."));
+        return Vec::new();
+    }
+    if let Some(effects) = outputs::act(model, run, intent) {
+        return effects;
+    }
     match intent {
         Intent::Message => writing::open_message(model, run.id),
         Intent::QuickReply => {
@@ -55,7 +66,7 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         Intent::Mark if model.marked.contains(&run.id) => _ = model.marked.remove(&run.id),
         Intent::Mark => _ = model.marked.insert(run.id),
         Intent::Copy => commands::open_copy(model, run),
-        Intent::Pause if run.phase.is_active() => return vec![steer(run.id, Order::Pause)],
+        Intent::Pause if run.phase.is_active() || run.is_followed() => return vec![steer(run.id, Order::Pause)],
         Intent::Pause => return vec![steer(run.id, Order::Resume)],
         Intent::RollBack => {
             let mut changing = model.feed.steps.entries.values().rev().map(|entry| &entry.step);
@@ -70,10 +81,15 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             Some(step) => open_timeline(model, step),
             None => model.tell("This run's checks have not passed at any step."),
         },
-        Intent::Accept if run.state().is_active() => model.warn(format!(
+        Intent::Accept | Intent::Archive if run.state().is_active() => model.warn(format!(
             "{name} is still at work. Wait for it, or press {} to pause it.",
             model.key_of(Intent::Pause)
         )),
+        Intent::Archive if run.state() == State::Waiting => model.warn(format!("{name} waits for you in the inbox.")),
+        Intent::Archive => {
+            let archive = Command::Steer { run: run.id, order: Order::Archive };
+            return vec![Effect::Send(archive, Purpose::Announced(format!("Archived {name}. Its feed stays.")))];
+        }
         Intent::Accept => {
             let mut lines = vec![format!(
                 "{}, {}, will be merged into your checkout. You can undo this.",
@@ -81,8 +97,13 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
                 run.unaccepted()
             )];
             lines.extend(unmet_goal(run));
+            let lag = model.survey.lag(run.id).map(|lag| lag.label(run.progress().verified.is_some()));
+            lines.extend(
+                lag.map(|lag| format!("It is {lag}. {} would sync and verify it first.", model.key_of(Intent::Land))),
+            );
             lines.extend(
                 model
+                    .survey
                     .collisions
                     .iter()
                     .filter(|collision| collision.run == run.id)
@@ -92,6 +113,13 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             let order =
                 Order::Accept { picks: Vec::new(), destination: Destination::Checkout, force: !run.is_goal_met() };
             confirm(model, format!("Accept {name}?"), lines, Some((run.id, order)));
+            if let Some(Overlay::Confirm(confirm)) = model.overlays.last_mut() {
+                confirm.alternatives.push(Alternative {
+                    intent: Intent::PullRequest,
+                    label: "pull request instead",
+                    command: None,
+                });
+            }
         }
         Intent::AcceptToBranch => forms::open_branch(model, run),
         Intent::UndoAccept if run.acceptances.is_empty() => model.tell("This run has no accept to undo."),
@@ -105,6 +133,10 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
                 "Your checkout's newer changes are merged into the run, and conflicts go to the agent.".to_owned(),
             ];
             confirm(model, format!("Sync {name}?"), lines, Some((run.id, Order::Sync)));
+        }
+        Intent::Discard if run.origin.is_some() => {
+            let lines = vec!["It leaves the list. The file that it came from stays as it is.".to_owned()];
+            confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force: true })));
         }
         Intent::Discard => {
             let force = run.unaccepted().files > 0 && run.phase != State::Accepted;
@@ -139,17 +171,8 @@ pub fn visit(run: &Run, file: Option<(std::path::PathBuf, usize)>) -> Effect {
 }
 
 pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Option<(RunId, Order)>) {
-    confirm_command(model, title, lines, order.map(|(run, order)| Command::Steer { run, order }));
-}
-
-fn confirm_command(model: &mut Model, title: String, lines: Vec<String>, command: Option<Command>) {
-    model.overlays.push(Overlay::Confirm(Confirm {
-        title,
-        lines,
-        command,
-        scroll: Scroll::default(),
-        guard: Guard::from(model.now),
-    }));
+    let command = order.map(|(run, order)| Command::Steer { run, order });
+    model.overlays.push(Overlay::Confirm(Confirm::new(title, lines, command, model.now)));
 }
 
 fn open_timeline(model: &mut Model, target: StepNumber) {
@@ -165,10 +188,17 @@ fn open_timeline(model: &mut Model, target: StepNumber) {
 
 fn quit(model: &mut Model) -> Vec<Effect> {
     // Drafts of messages are saved; these are not.
-    let answers = model.request_drafts.keys().filter(|&&id| model.request(id).is_some()).count();
-    let unsent = answers + model.form_drafts.len() + model.comments.values().map(Vec::len).sum::<usize>();
+    let answers =
+        model.request_drafts.keys().chain(model.plan_drafts.keys()).filter(|&&id| model.request(id).is_some()).count();
+    let unsent = answers
+        + model.workflow_drafts.len()
+        + model.form_drafts.len()
+        + model.comments.values().map(Vec::len).sum::<usize>();
     if unsent > 0 {
-        let loss = format!("{} will be lost: comments, answers or half-filled forms.", count(unsent, "unsent note"));
+        let loss = format!(
+            "{} will be lost: comments, answers, edited texts or half-filled forms.",
+            count(unsent, "unsent note")
+        );
         confirm(model, "Quit?".to_owned(), vec![loss], None);
         return Vec::new();
     }

@@ -2,11 +2,12 @@
 
 use crossterm::event::KeyEvent;
 
-use super::{Effect, Purpose, commands, forms, search, typed, writing};
+use super::{Effect, Purpose, commands, forms, landing, outputs, search, starting, typed, writing};
+use crate::config::PROJECT_FILE;
 use crate::protocol::{Command, Order};
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
-use crate::tui::overlay::{Editor, Guard, Input, Menu, Overlay};
+use crate::tui::overlay::{Confirm, Editor, Guard, Input, Menu, Overlay, Writing};
 
 /// The editor that typing goes to.
 pub fn editor(model: &mut Model) -> Option<&mut Editor> {
@@ -20,11 +21,13 @@ pub fn editor(model: &mut Model) -> Option<&mut Editor> {
         Overlay::Form(form) => {
             form.is_edited = true;
             if let Input::Choice { .. } = form.fields.get(form.focused)?.input {
-                form.focused = 0;
+                form.focused = form.fields.iter().position(|field| matches!(field.input, Input::Text(_)))?;
             }
             if let Input::Text(editor) = &mut form.fields.get_mut(form.focused)?.input { Some(editor) } else { None }
         }
-        Overlay::Help(_) | Overlay::Inbox(_) | Overlay::Confirm(_) => None,
+        Overlay::Help(_) | Overlay::Inbox(_) | Overlay::Confirm(_) | Overlay::Landing(_) | Overlay::Awaited { .. } => {
+            None
+        }
     }
 }
 
@@ -57,11 +60,14 @@ fn press_overlay(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Ve
     let Some(overlay) = model.overlays.last_mut() else { return Vec::new() };
     match (overlay, rows) {
         (Overlay::Form(_), _) => return forms::press(model, intent, key),
+        (Overlay::Landing(_), _) => return landing::press(model, intent, key),
         (Overlay::Help(scroll), Some(rows)) => scroll.move_by(rows),
         (Overlay::Help(_), None) => return close(model, None),
         _ if intent == Some(Intent::Back) => return close(model, None),
         (Overlay::Confirm(confirm), Some(rows)) => confirm.scroll.move_by(rows),
-        (Overlay::Confirm(confirm), _) if is_submit && !confirm.guard.is_up(now) => return close(model, intent),
+        (Overlay::Confirm(confirm), _) if (is_submit || confirm.offers(intent)) && !confirm.guard.is_up(now) => {
+            return close(model, intent);
+        }
         (Overlay::Confirm(confirm), _) if typed(key).is_some() => confirm.guard = Guard::Tripped,
         (Overlay::Timeline(timeline), Some(rows)) => {
             timeline.target = timeline.target.saturating_add_signed(rows as i64).min(last_step)
@@ -70,6 +76,8 @@ fn press_overlay(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Ve
         (Overlay::Timeline(timeline), _) if intent == Some(Intent::NextField) => timeline.is_writing = true,
         (Overlay::Timeline(timeline), _) if timeline.is_writing && !is_submit => timeline.note.press(intent, key),
         (Overlay::Timeline(timeline), _) if typed(key).is_some() => timeline.guard = Guard::Tripped,
+        (Overlay::Menu(menu), _)
+            if is_submit && menu.search.is_some() && (menu.is_searching() || menu.items.is_empty()) => {}
         (Overlay::Menu(menu), Some(rows)) => {
             menu.cursor = menu.cursor.saturating_add_signed(rows).min(menu.matches.len().saturating_sub(1))
         }
@@ -106,10 +114,7 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
             Vec::new()
         }
         (_, None) => Vec::new(),
-        (Some(Overlay::Confirm(confirm)), _) => {
-            model.untrusted.take_if(|_| matches!(confirm.command, Some(Command::Trust { .. })));
-            vec![confirm.command.map_or(Effect::Quit, |command| Effect::Send(command, Purpose::Order))]
-        }
+        (Some(Overlay::Confirm(confirm)), Some(intent)) => carry_out(model, confirm, intent),
         (Some(Overlay::Timeline(timeline)), _) => {
             let Some(run) = model.selected else { return Vec::new() };
             let note = Some(timeline.note.text()).filter(|note| !note.trim().is_empty());
@@ -125,4 +130,26 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
         }
         _ => Vec::new(),
     }
+}
+
+fn carry_out(model: &mut Model, confirm: Confirm, intent: Intent) -> Vec<Effect> {
+    let command = match (confirm.alternatives.into_iter().find(|other| other.intent == intent), confirm.command) {
+        (None, command) => command,
+        (Some(alternative), _) if alternative.command.is_some() => alternative.command,
+        (Some(_), Some(Command::ApproveWorkflow { run, text })) => {
+            model.overlays.push(Overlay::Writing(Writing::Workflow(run), Editor::new(&text)));
+            return Vec::new();
+        }
+        (Some(_), _) => return super::dashboard::act(model, intent),
+    };
+    model.untrusted.take_if(|_| matches!(command, Some(Command::Trust { .. })));
+    vec![match command {
+        None => Effect::Quit,
+        Some(Command::Install { agent }) => starting::install(model, agent),
+        Some(Command::ApproveWorkflow { run, text }) => outputs::approve_workflow(run, text),
+        Some(command @ Command::SettleProposal { text: Some(_), .. }) => {
+            Effect::Send(command, Purpose::Announced(format!("Saved and trusted {PROJECT_FILE}.")))
+        }
+        Some(command) => Effect::Send(command, Purpose::Order),
+    }]
 }

@@ -1,11 +1,12 @@
-//! The forms for a new run, a fork and a branch.
+//! Opening, filling in and sending forms.
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use super::{Effect, Purpose};
+use super::{Effect, Purpose, starting};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order};
 use crate::run::{ApprovalMode, Assignment, Destination, Goal, GoalForm, RequestId, RuleScope, Run};
+use crate::trajectory::ExportFormat;
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
 use crate::tui::overlay::{Field, FieldName, Form, FormKind, Input, Overlay};
@@ -44,8 +45,15 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
         Field::text(FieldName::Model, ""),
         Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), ApprovalMode::default().name()),
     ];
-    let rest = [Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1"), Field::text(FieldName::Name, "")];
-    let fields = fields.into_iter().chain(goal_fields(&Goal::default())).chain(rest).collect();
+    let hosts = &model.appearance.hosts;
+    let places = std::iter::once("this machine").chain(hosts.iter().map(String::as_str));
+    let rest = [
+        Some(Field::choice(FieldName::Plan, ["no", "yes"], "no")),
+        (!hosts.is_empty()).then(|| Field::choice(FieldName::Host, places, "")),
+        Some(Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1")),
+        Some(Field::text(FieldName::Name, "")),
+    ];
+    let fields = fields.into_iter().chain(goal_fields(&Goal::default())).chain(rest.into_iter().flatten()).collect();
     open(model, Form::new(FormKind::NewRun, fields))
 }
 
@@ -96,6 +104,27 @@ pub fn open_branch(model: &mut Model, run: &Run) {
     show(model, form);
 }
 
+pub fn open_export(model: &mut Model, run: &Run) {
+    let formats =
+        Field::choice(FieldName::Format, ExportFormat::ALL.map(ExportFormat::name), ExportFormat::Markdown.name());
+    show(model, Form::new(FormKind::Export(run.id), vec![formats, Field::text(FieldName::File, "")]));
+}
+
+fn export_format(form: &Form) -> ExportFormat {
+    let chosen = ExportFormat::ALL.into_iter().find(|format| format.name() == form.value(FieldName::Format));
+    chosen.unwrap_or(ExportFormat::Markdown)
+}
+
+fn export_file(form: &Form, run: &Run) -> String {
+    let extension = match export_format(form) {
+        ExportFormat::Markdown => "md",
+        ExportFormat::Html => "html",
+        ExportFormat::Atif => "json",
+        ExportFormat::Swebench => "jsonl",
+    };
+    form.optional(FieldName::File).unwrap_or_else(|| format!("{}.{extension}", run.name()))
+}
+
 pub fn open_always(model: &mut Model, request: RequestId, rules: &[String]) {
     let fields = vec![
         Field::text(FieldName::Rules, &rules.join("\n")),
@@ -107,6 +136,7 @@ pub fn open_always(model: &mut Model, request: RequestId, rules: &[String]) {
 pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
     let Some(Overlay::Form(form)) = model.overlays.last_mut() else { return Vec::new() };
     form.is_edited |= intent.is_none();
+    let is_busy = form.is_busy();
     let (count, is_tall) = (form.fields.len(), form.fields[form.focused].name.looks().1 > 1);
     let has_lines =
         matches!(&form.fields[form.focused].input, Input::Text(editor) if is_tall && editor.0.lines().len() > 1);
@@ -116,10 +146,10 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                 && form.is_edited
                 && !form.is_sent
             {
-                model.form_drafts.push(form);
+                model.form_drafts.push(Form { preparing: None, ..form });
             }
         }
-        _ if form.is_sent => {}
+        _ if is_busy => {}
         (Some(Intent::Submit | Intent::SubmitNow), _) => return submit(model),
         (Some(Intent::NextField), _) => form.focused = (form.focused + 1) % count,
         (Some(Intent::PreviousField), _) => form.focused = (form.focused + count - 1) % count,
@@ -143,10 +173,26 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
 
 fn submit(model: &mut Model) -> Vec<Effect> {
     let Some(Overlay::Form(form)) = model.overlays.last() else { return Vec::new() };
+    let (is_sound, is_new_run) = (command(model, form).is_ok(), form.kind == FormKind::NewRun);
+    // The proposal may have come after the form was opened.
+    if is_sound && ((is_new_run && starting::propose_if_due(model)) || starting::offer_install(model)) {
+        return Vec::new();
+    }
+    send(model)
+}
+
+pub fn send(model: &mut Model) -> Vec<Effect> {
+    let Some(Overlay::Form(form)) = model.overlays.last() else { return Vec::new() };
     let command = command(model, form);
     let Some(Overlay::Form(form)) = model.overlays.last_mut() else { return Vec::new() };
-    (form.is_sent, form.problem) = (command.is_ok(), command.as_ref().err().map(ToString::to_string));
-    command.into_iter().map(|command| Effect::Send(command, Purpose::Form)).collect()
+    form.problem = command.as_ref().err().map(ToString::to_string);
+    let Ok(command) = command else { return Vec::new() };
+    if let Some(reading) = starting::read_issue(form, command.clone()) {
+        return vec![reading];
+    }
+    form.is_sent = true;
+    let exported = if let FormKind::Export(run) = form.kind { model.runs.get(&run) } else { None };
+    vec![Effect::Send(command, exported.map_or(Purpose::Form, |run| Purpose::Export(export_file(form, run).into())))]
 }
 
 fn command(model: &Model, form: &Form) -> Result<Command> {
@@ -164,6 +210,8 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
                     .unwrap_or_default(),
                 goal: read_goal(form)?,
                 model: form.optional(FieldName::Model),
+                plan_first: form.value(FieldName::Plan) == "yes",
+                host: form.host(),
                 ..Assignment::default()
             };
             assignment.check()?;
@@ -179,6 +227,7 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
             let unprotect = model.runs.get(&run).map(|run| run.assignment.goal.unprotect.clone()).unwrap_or_default();
             Command::Steer { run, order: Order::SetGoal(Box::new(Goal { unprotect, ..read_goal(form)? })) }
         }
+        FormKind::Export(run) => Command::Export { run, format: export_format(form), mask: true },
         FormKind::Always(request) => {
             let rules = form
                 .optional(FieldName::Rules)

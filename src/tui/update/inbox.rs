@@ -72,6 +72,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         shown.and_then(|id| model.request(id)).map(|(run, request)| (run.id, request.id, request.detail.clone()));
     let options =
         if let Some((.., RequestDetail::Question(question))) = &found { question.options.as_slice() } else { &[] };
+    let is_plan = shown.and_then(|id| model.request(id)?.1.plan()).is_some();
     let Some(card) = card(model) else { return Vec::new() };
     let is_armed = !card.guard.is_up(now);
     let numbered = typed(key)
@@ -110,6 +111,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         Some(Intent::ScrollLeft) => model.card_diff.column = model.card_diff.column.saturating_sub(20),
         Some(intent) if intent.rows(page).is_some() => card.scroll.move_by(intent.rows(page).unwrap_or(0)),
         // Somebody who is typing has not noticed the card, so its keys stay off until it is shown again.
+        Some(Intent::EditText) if !is_armed || !is_plan => card.guard = Guard::Tripped,
         None if numbered.is_none() && typed(key).is_some() => card.guard = Guard::Tripped,
         _ => {
             let Some((run, id, detail)) = &found else { return Vec::new() };
@@ -139,6 +141,8 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                 (Some(Intent::Approve), _) if !is_question => {
                     return decide(model, *id, Decision::Approve, Purpose::Order);
                 }
+                (Some(Intent::EditText), _) if is_plan => writing::open(model, Writing::Plan(*id)),
+                (Some(Intent::ApproveAlways | Intent::ApproveIdentical), _) if is_plan => {}
                 (Some(Intent::ApproveIdentical), _) if !is_question => return approve_identical(model, *id),
                 (Some(Intent::ApproveAlways), _) => match detail {
                     RequestDetail::Approval(approval) if !approval.proposed_rules.is_empty() => {

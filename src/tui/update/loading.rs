@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Effect, Purpose};
+use super::{Effect, Purpose, history, playback, survey};
 use crate::protocol::{Command, Order};
-use crate::run::{Extent, RequestDetail, ReviewFile, RunId, State, StepNumber, Timestamp};
+use crate::run::{Extent, RequestDetail, ReviewFile, RunId, StepNumber, Timestamp};
 use crate::tui::diff::{Job, Slot};
 use crate::tui::model::{FeedPane, Focus, Model, Subject, Tab, Tail, View};
 use crate::tui::overlay::{Guard, Overlay};
@@ -16,15 +16,15 @@ const MARGIN: u64 = 100;
 const STEPS_KEPT: (usize, usize) = (1000, 4000);
 const STEPS_PER_TAIL: u64 = 60;
 const TAILS_AT_ONCE: usize = 2;
-const COLLISION_INTERVAL: u64 = 2000;
 const SPINNER_INTERVAL: u64 = 100;
 
 pub fn wanted(model: &mut Model) -> Vec<Effect> {
     if !model.is_connected {
         return Vec::new();
     }
-    let effects = [steps(model), step_diff(model), changes(model), card_diff(model), preview(model), collisions(model)];
-    effects.into_iter().flatten().chain(tails(model)).collect()
+    let effects =
+        [steps(model), step_diff(model), changes(model), card_diff(model), preview(model), history::wanted_hits(model)];
+    effects.into_iter().flatten().chain(tails(model)).chain(survey::wanted(model)).collect()
 }
 
 /// When the screen next changes by the clock alone.
@@ -33,20 +33,17 @@ pub fn next_wake(model: &Model) -> Option<Timestamp> {
         Overlay::Inbox(card) => Some(card.guard),
         Overlay::Confirm(confirm) => Some(confirm.guard),
         Overlay::Timeline(timeline) => Some(timeline.guard),
+        Overlay::Landing(guard) => Some(*guard),
         _ => None,
     });
     let has_clock =
         !model.is_connected || model.runs.values().any(|run| run.phase.is_active() || !run.requests.is_empty());
-    let collisions = model
-        .collisions_asked
-        .filter(|_| model.is_connected && has_open_changes(model))
-        .map(|asked| asked + COLLISION_INTERVAL);
     let guards = guards
         .filter_map(|guard| if let Guard::Until(end) = guard { Some(end) } else { None })
         .filter(|&end| end > model.now);
     let spinner = model.errand.map(|_| model.now + SPINNER_INTERVAL);
     // On the second, so that a stream of other messages cannot put it off.
-    guards.chain(has_clock.then_some((model.now / 1000 + 1) * 1000)).chain(collisions).chain(spinner).min()
+    guards.chain(has_clock.then_some((model.now / 1000 + 1) * 1000)).chain(playback::due(model)).chain(spinner).min()
 }
 
 /// Drops the steps that are furthest from where the user is.
@@ -211,19 +208,4 @@ fn preview(model: &mut Model) -> Option<Effect> {
     timeline.asked = Some(timeline.target);
     let order = Order::RollBack { to: timeline.target, dry_run: true, note: None };
     Some(Effect::Send(Command::Steer { run: model.selected?, order }, Purpose::Preview(timeline.target)))
-}
-
-fn has_open_changes(model: &Model) -> bool {
-    !model.collisions.is_empty()
-        || model
-            .runs
-            .values()
-            .any(|run| run.unaccepted().files > 0 && !matches!(run.phase, State::Accepted | State::Discarded))
-}
-
-/// The user's own edits make no event, so this is asked again every so often.
-fn collisions(model: &mut Model) -> Option<Effect> {
-    let is_due = has_open_changes(model) && model.collisions_asked? + COLLISION_INTERVAL <= model.now;
-    model.collisions_asked.take_if(|_| is_due)?;
-    Some(Effect::Send(Command::Collisions { project: model.project.clone() }, Purpose::Collisions))
 }

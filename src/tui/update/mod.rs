@@ -1,18 +1,26 @@
 //! Changes the model and says what else must be done. No I/O happens here.
 
+mod awaited;
 mod commands;
 mod dashboard;
 mod dialogs;
 mod forms;
+mod history;
 mod inbox;
+mod landing;
 mod loading;
 mod mouse;
 mod navigation;
+mod outputs;
+mod playback;
 mod replies;
 mod review;
 mod search;
+mod starting;
+mod survey;
 mod writing;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers, MouseEvent};
@@ -26,10 +34,12 @@ use super::model::{Model, Scroll, Subject};
 use super::notification::Notification;
 use super::overlay::{Overlay, Writing};
 use super::prose::Snippet;
+use super::viewer::Viewed;
 use super::visit::Visit;
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply};
 use crate::run::{Record, RunId, StepNumber};
+use crate::trajectory::Export;
 
 pub use loading::next_wake;
 
@@ -68,6 +78,9 @@ pub enum Effect {
     },
     /// Has the user's own editor change this text.
     Compose(String),
+    /// Hands it to the system's viewer.
+    View(Viewed),
+    Save(PathBuf, Export),
     Suspend,
     Redraw,
     Copy(String),
@@ -86,7 +99,18 @@ pub enum Purpose {
     Watch,
     Agents,
     ProjectFile,
-    Collisions,
+    Proposal,
+    Survey,
+    /// Fills the dialog that awaits this serial, if it is still open.
+    Dialog(u64, awaited::Content),
+    Hits(u64),
+    Land,
+    Install,
+    /// The issue that this start is about.
+    Issue(Box<Command>),
+    Export(PathBuf),
+    /// If it fails, the text is kept.
+    Workflow(RunId, String),
     Steps {
         serial: u64,
         last: StepNumber,
@@ -104,6 +128,8 @@ pub enum Purpose {
         resume: bool,
     },
     Order,
+    /// An order whose success would not show otherwise.
+    Announced(String),
     /// Nobody needs to hear of it.
     Quiet,
 }
@@ -113,25 +139,33 @@ fn steer(run: RunId, order: Order) -> Effect {
 }
 
 /// Agents may have been installed, and the project's settings changed, since these were last asked for.
-fn refresh_setup(model: &Model) -> [Effect; 2] {
+fn refresh_setup(model: &Model) -> [Effect; 3] {
     let project = || model.project.clone();
     [
         Effect::Send(Command::Agents { project: project() }, Purpose::Agents),
         Effect::Send(Command::ProjectFile { project: project() }, Purpose::ProjectFile),
+        Effect::Send(Command::Propose { project: project() }, Purpose::Proposal),
     ]
 }
 
 pub fn update(model: &mut Model, message: Message) -> Vec<Effect> {
     let mut effects = Vec::new();
     match message {
-        Message::Key(key) => effects = press(model, key),
+        Message::Key(key) => {
+            survey::renew_if_old(model);
+            effects = press(model, key)
+        }
         Message::Mouse(event) => effects = mouse::point(model, event),
         Message::LineBreak if dialogs::editor(model).is_some() => effects = paste(model, "\n"),
-        Message::LineBreak | Message::Tick => {}
+        Message::LineBreak => {}
+        Message::Tick => playback::advance(model),
         Message::Paste(text) => effects = paste(model, &text),
         Message::Composed(text) => dialogs::editor(model).into_iter().for_each(|editor| editor.replace(&text)),
         Message::Resized(screen) => model.screen = screen,
-        Message::Looking(is_watched) => model.is_watched = is_watched,
+        Message::Looking(is_watched) => {
+            model.is_watched = is_watched;
+            model.survey.is_due |= is_watched;
+        }
         Message::Records(records) => effects.extend(replies::fold(model, &records)),
         Message::Replied(purpose, reply) => effects = replies::receive(model, purpose, reply),
         Message::LaidOut { slot, serial, document } => review::show(model.pane(slot), serial, document),
@@ -145,6 +179,7 @@ pub fn update(model: &mut Model, message: Message) -> Vec<Effect> {
         }
         Message::Disconnected => model.is_connected = false,
     }
+    playback::end_if_left(model);
     effects.extend(loading::wanted(model));
     effects
 }
@@ -203,6 +238,9 @@ fn paste(model: &mut Model, text: &str) -> Vec<Effect> {
     let mut effects = Vec::new();
     (model.completion, model.pending_keys) = (None, Vec::new());
     model.overlays.pop_if(|overlay| matches!(overlay, Overlay::Help(_)));
+    if let [.., Overlay::Form(_), Overlay::Confirm(_)] = model.overlays[..] {
+        model.overlays.pop();
+    }
     if dialogs::editor(model).is_none() {
         match (inbox::writing(model), model.selected) {
             (Some(purpose), _) => writing::open(model, purpose),

@@ -45,7 +45,7 @@ fn wheel(model: &mut Model, region: Option<Region>, direction: isize) -> Vec<Eff
     match (model.overlays.last_mut(), region) {
         (Some(Overlay::Inbox(card)), _) => card.scroll.move_by(direction * ROWS_PER_NOTCH),
         (Some(Overlay::Help(scroll)), _) => scroll.move_by(direction * ROWS_PER_NOTCH),
-        (Some(Overlay::Menu(_) | Overlay::Timeline(_) | Overlay::Confirm(_)), _) => {
+        (Some(Overlay::Menu(_) | Overlay::Timeline(_) | Overlay::Confirm(_) | Overlay::Landing(_)), _) => {
             return perform(model, if direction < 0 { Intent::Up } else { Intent::Down });
         }
         // What a message is about can be scrolled while it is being written, but the run must stay the same.
@@ -105,6 +105,9 @@ fn click_item(model: &mut Model, index: usize) -> Vec<Effect> {
         Some(Overlay::Inbox(card)) if card.option == index => return perform(model, Intent::Submit),
         Some(Overlay::Inbox(card)) => card.option = index,
         Some(Overlay::Form(form)) => form.focused = index.min(form.fields.len() - 1),
+        Some(Overlay::Landing(_)) => {
+            model.landing.iter_mut().for_each(|landing| landing.cursor = index.min(landing.candidates.len() - 1))
+        }
         Some(Overlay::Timeline(timeline)) => timeline.target = index as u64,
         _ => {}
     }

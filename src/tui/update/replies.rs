@@ -1,10 +1,11 @@
 //! Takes in what the supervisor sends. Nothing here moves the focus, or a selection that exists.
 
-use super::{Effect, Purpose, forms, loading, navigation, writing};
+use super::{Effect, Purpose, awaited, forms, history, landing, loading, navigation, starting, survey, writing};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply};
 use crate::run::{Event, Feed, FeedEntry, Record, Run, State};
 use crate::text::count;
+use crate::tui::intent::Intent;
 use crate::tui::model::{FeedPane, Model};
 use crate::tui::notification::Notification;
 use crate::tui::overlay::Overlay;
@@ -50,6 +51,7 @@ pub fn fold(model: &mut Model, records: &[Record]) -> Option<Effect> {
         let run = model.runs.entry(*id).or_insert_with(|| Run::new(*id));
         notification = notification.or_else(|| news(run, event));
         run.apply(*at, event);
+        model.survey.is_due |= survey::is_outdated_by(event);
         let feed = &mut model.feed;
         let is_past_window = feed.lacks_end && event.step() > feed.last();
         if *model.selected.get_or_insert(*id) == *id && feed.is_loaded && !is_past_window {
@@ -80,6 +82,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
                 model.selected.filter(|id| model.runs.contains_key(id)).or(model.listed().first().map(|run| run.id));
             model.feed = FeedPane { cursor: model.feed.cursor, ..model.fresh_feed() };
             model.tails.clear();
+            model.survey.is_due = true;
             return super::refresh_setup(model).into();
         }
         (Purpose::Agents, Ok(Reply::Agents(agents))) => {
@@ -90,9 +93,21 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             warnings.first().into_iter().for_each(|warning| model.warn(warning));
             model.untrusted = text.filter(|_| awaits_trust)
         }
-        (Purpose::Collisions, reply) => {
-            model.collisions_asked = Some(model.now);
-            model.collisions = if let Ok(Reply::Collisions(collisions)) = reply { collisions } else { Vec::new() };
+        (Purpose::Proposal, Ok(Reply::Proposal(proposal))) => model.proposal = proposal,
+        (Purpose::Survey, reply) => survey::receive(model, reply),
+        (Purpose::Dialog(serial, content), reply) => return awaited::receive(model, serial, content, reply),
+        (Purpose::Hits(serial), reply) => history::receive_hits(model, serial, reply),
+        (Purpose::Land, reply) => landing::finish(model, reply),
+        (Purpose::Install, reply) => return starting::finish_install(model, &reply),
+        (Purpose::Issue(start), reply) => return starting::finish_issue(model, *start, reply).into_iter().collect(),
+        (Purpose::Export(path), Ok(Reply::Exported(export))) => return vec![Effect::Save(path, export)],
+        (Purpose::Workflow(run, _), Ok(Reply::SkillFile { path, .. })) => {
+            model.workflow_drafts.remove(&run);
+            model.tell(format!("Later tasks that match get this workflow. It is kept in {}", path.display()));
+        }
+        (Purpose::Workflow(run, text), Err(problem)) => {
+            model.workflow_drafts.insert(run, text);
+            model.warn(format!("{problem} Your text is kept: press {} to go on.", model.key_of(Intent::Workflow)));
         }
         (Purpose::Steps { serial, last }, Ok(Reply::Records(records))) if model.feed.awaited == Some(serial) => {
             let (mut page, last_step) = (page(&records), model.run().map_or(0, |run| run.last_step));
@@ -131,7 +146,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
                 (timeline.asked, timeline.preview) = (None, Some((step, report)));
             }
         }
-        (Purpose::Form, reply) => return finish_form(model, reply),
+        (Purpose::Form | Purpose::Export(_), reply) => return finish_form(model, reply),
         (Purpose::Words(run, words), Err(problem)) => {
             writing::keep_draft(model, run, &words);
             model.warn(format!("{problem} Your words are kept as the run's draft message."));
@@ -139,9 +154,16 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
         (Purpose::Editing { run, visit, resume }, Ok(_)) => {
             return vec![Effect::HandOver { visit, then: Command::Steer { run, order: Order::EndEditing { resume } } }];
         }
-        (Purpose::Quiet, _) => {}
+        (Purpose::Quiet | Purpose::Proposal, _) => {}
         (_, Err(problem)) => model.warn(problem),
-        (_, Ok(Reply::Outcome(outcome))) => model.tell(outcome.summary),
+        (Purpose::Announced(text), _) => model.tell(text),
+        (_, Ok(Reply::Outcome(outcome))) => {
+            model.survey.is_due = true;
+            model.tell(outcome.summary);
+        }
+        (_, Ok(Reply::Outgoing(sent))) => {
+            sent.pull_request.iter().for_each(|open| model.tell(format!("Pushed to {}", open.url)))
+        }
         (_, Ok(Reply::RolledBack(report))) => {
             model.tell(format!("Rolled back {}. The run is paused.", count(report.changes.len(), "file")))
         }
@@ -168,6 +190,7 @@ fn finish_form(model: &mut Model, reply: Result<Reply>) -> Vec<Effect> {
                     return navigation::reveal(model, run.id);
                 }
                 Reply::Outcome(outcome) => model.tell(outcome.summary),
+                Reply::Text(text) => model.tell(text),
                 Reply::Allowed(rules) => {
                     model.tell(format!("Approved. From now on this goes ahead: {}.", rules.join(", ")));
                     if was_waiting {

@@ -1,6 +1,6 @@
 //! The message editor: drafts, history, completion and sending.
 
-use super::{Effect, Purpose, commands, dialogs, inbox};
+use super::{Effect, Purpose, commands, dialogs, inbox, outputs};
 use crate::protocol::{Command, Order};
 use crate::run::{Decision, RunId};
 use crate::text::{count, visible};
@@ -15,6 +15,11 @@ pub fn open(model: &mut Model, writing: Writing) {
     let text = match &writing {
         Writing::Message(runs) => runs.first().and_then(|run| model.drafts.remove(run)).unwrap_or_default(),
         Writing::Comment(_, comment) => comment.text.clone(),
+        Writing::Plan(request) => {
+            let draft = model.plan_drafts.remove(request);
+            draft.or_else(|| Some(model.request(*request)?.1.plan()?.to_owned())).unwrap_or_default()
+        }
+        Writing::Workflow(run) => model.workflow_drafts.remove(run).unwrap_or_default(),
         Writing::Reason(request) | Writing::Answer(request) => model.request_drafts.remove(request).unwrap_or_default(),
     };
     model.files = None;
@@ -50,11 +55,12 @@ pub fn act(model: &mut Model, intent: Intent) -> Option<Vec<Effect>> {
         return Some(Vec::new());
     }
     match (model.overlays.last_mut()?, intent) {
-        (Overlay::Form(form), _) if form.is_sent => return None,
+        (Overlay::Form(form), _) if form.is_busy() => return None,
         (Overlay::Writing(..) | Overlay::Form(_), Intent::ExternalEditor) => {
             return Some(vec![Effect::Compose(dialogs::editor(model)?.text())]);
         }
         (Overlay::Writing(..) | Overlay::Form(_), Intent::QuickReply) => commands::open_quick_replies(model),
+        (Overlay::Writing(Writing::Plan(_) | Writing::Workflow(_), _), _) => return None,
         (Overlay::Writing(_, editor), Intent::Up | Intent::Down) => {
             if !editor.move_row(intent == Intent::Down) {
                 recall(editor, &model.history, intent == Intent::Down);
@@ -79,7 +85,9 @@ fn subject(model: &Model) -> Option<Option<RunId>> {
     match model.overlays.last()? {
         Overlay::Writing(Writing::Message(runs), _) => Some(runs.first().copied()),
         Overlay::Writing(Writing::Comment(run, _), _) => Some(Some(*run)),
-        Overlay::Writing(Writing::Answer(id) | Writing::Reason(id), _) => Some(Some(model.request(*id)?.0.id)),
+        Overlay::Writing(Writing::Answer(id) | Writing::Reason(id) | Writing::Plan(id), _) => {
+            Some(Some(model.request(*id)?.0.id))
+        }
         Overlay::Form(form) => match (form.kind, form.fields[form.focused].name) {
             (FormKind::Fork(run, _), FieldName::Instruction) => Some(Some(run)),
             (_, FieldName::Task) => Some(None),
@@ -129,10 +137,20 @@ pub fn receive_files(model: &mut Model, run: Option<RunId>, mut files: Vec<Strin
 pub fn finish(model: &mut Model, writing: Writing, text: String, submit: Option<Intent>) -> Vec<Effect> {
     let mut effects = Vec::new();
     let is_empty = text.trim().is_empty();
-    let sent = (submit.is_some() && !is_empty && !matches!(writing, Writing::Comment(..))).then(|| text.clone());
+    let sent = (submit.is_some()
+        && !is_empty
+        && matches!(writing, Writing::Message(_) | Writing::Reason(_) | Writing::Answer(_)))
+    .then(|| text.clone());
     match writing {
         _ if is_empty => {}
         Writing::Comment(run, comment) => model.comments.entry(run).or_default().push(Comment { text, ..comment }),
+        Writing::Workflow(run) if submit.is_some() => effects.push(outputs::approve_workflow(run, text)),
+        Writing::Workflow(run) => _ = model.workflow_drafts.insert(run, text),
+        Writing::Plan(request) if submit.is_none() => {
+            if model.request(request).is_some_and(|(_, asked)| asked.plan() != Some(&text)) {
+                model.plan_drafts.insert(request, text);
+            }
+        }
         Writing::Message(runs) if submit.is_some() => {
             if runs.len() > 1 {
                 model.tell(format!("Sending it to {}.", count(runs.len(), "run")));
@@ -141,7 +159,7 @@ pub fn finish(model: &mut Model, writing: Writing, text: String, submit: Option<
             effects.extend(runs.into_iter().map(|run| say(run, text.clone(), submit == Some(Intent::SubmitNow))));
         }
         Writing::Message(runs) => runs.first().into_iter().for_each(|&run| keep_draft(model, run, &text)),
-        Writing::Reason(request) | Writing::Answer(request) => {
+        Writing::Reason(request) | Writing::Answer(request) | Writing::Plan(request) => {
             let decision = match writing {
                 Writing::Reason(_) => Decision::Deny { reason: Some(text.clone()) },
                 _ => Decision::Answer { text: text.clone() },

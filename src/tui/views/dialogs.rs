@@ -7,7 +7,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Text, row, split_bottom, split_left, split_right, split_top, unpadded};
 use super::hints::Hints;
-use super::{form, help, inbox, step, writing};
+use super::{form, help, inbox, landing, step, writing};
 use crate::run::{Step, StepKind, StepStatus};
 use crate::text::count;
 use crate::tui::appearance::Role;
@@ -18,7 +18,16 @@ use crate::tui::overlay::{Confirm, Guard, Menu, Overlay, Timeline};
 /// Gives the top overlay's hints, if there is one.
 pub fn draw(canvas: &mut Canvas<'_>) -> Option<Hints> {
     let mut hints = None;
+    // A form's confirmation is a step of it, and takes its place.
+    let hidden = match canvas.model.overlays.as_slice() {
+        [.., form @ Overlay::Form(_), Overlay::Confirm(_)] => Some(form),
+        _ => None,
+    };
     for overlay in &canvas.model.overlays {
+        if hidden.is_some_and(|hidden| std::ptr::eq(hidden, overlay)) {
+            canvas.recede();
+            continue;
+        }
         // Only the top one can be clicked. An editor or a confirmation leaves what it is about in plain sight.
         let is_beside = matches!(overlay, Overlay::Writing(..) | Overlay::Search(..) | Overlay::Confirm(_));
         canvas.picture.targets.retain(|(_, target)| is_beside && matches!(target, Target::Region(_)));
@@ -35,12 +44,18 @@ pub fn draw(canvas: &mut Canvas<'_>) -> Option<Hints> {
             Overlay::Timeline(timeline) => draw_timeline(canvas, timeline),
             Overlay::Menu(menu) => draw_menu(canvas, menu),
             Overlay::Confirm(confirm) => draw_confirm(canvas, confirm),
+            Overlay::Landing(guard) => landing::draw(canvas, *guard),
+            Overlay::Awaited { title, .. } => {
+                let area = canvas.dialog(title, 72, 3);
+                canvas.line(row(area, 1), vec![canvas.span("One moment…", Role::Muted)]);
+                Hints::new(&[(Back, "close")])
+            }
         });
     }
     hints
 }
 
-fn guarded_hints(canvas: &Canvas<'_>, guard: Guard, hints: &[(Intent, &str)]) -> Hints {
+pub fn guarded_hints(canvas: &Canvas<'_>, guard: Guard, hints: &[(Intent, &str)]) -> Hints {
     if guard == Guard::Tripped {
         Hints::tripped(&[(Back, "close")])
     } else {
@@ -53,7 +68,10 @@ fn draw_confirm(canvas: &mut Canvas<'_>, confirm: &Confirm) -> Hints {
     rows.insert(0, Text::new());
     let (area, foot) = split_bottom(canvas.dialog(&confirm.title, 72, rows.len() + 2), 1);
     canvas.scrolled(area, rows, &confirm.scroll);
-    let hints = guarded_hints(canvas, confirm.guard, &[(Submit, "yes"), (Back, "no")]);
+    let others = confirm.alternatives.iter().map(|other| (other.intent, other.label));
+    let answers: Vec<_> =
+        [(Submit, confirm.labels.0)].into_iter().chain(others).chain([(Back, confirm.labels.1)]).collect();
+    let hints = guarded_hints(canvas, confirm.guard, &answers);
     hints.draw(canvas, foot, false);
     hints
 }
@@ -120,12 +138,30 @@ fn draw_timeline(canvas: &mut Canvas<'_>, timeline: &Timeline) -> Hints {
 
 fn draw_menu(canvas: &mut Canvas<'_>, menu: &Menu) -> Hints {
     let widths = menu.items.iter().map(|item| item.label.width() + item.detail.width() + 6);
-    let columns = widths.chain(menu.header.iter().map(|header| header.width() + 2)).max().unwrap_or(0).clamp(56, 200);
+    let columns = widths
+        .chain(menu.header.iter().chain(&menu.footer).map(|line| line.width() + 3))
+        .max()
+        .unwrap_or(0)
+        .clamp(56, 200);
     let has_header = usize::from(menu.header.is_some());
-    let area = canvas.dialog(menu.title, columns as u16, menu.items.len().clamp(1, 16) + 2 + has_header);
+    // A search keeps its size as its hits change.
+    let (columns, rows) = if menu.search.is_some() { (120, 16) } else { (columns, menu.items.len().clamp(1, 16)) };
+    let footer = menu.footer.len() + usize::from(!menu.footer.is_empty());
+    let area = canvas.dialog(menu.title, columns as u16, rows + 2 + has_header + footer);
+    let (area, foot) = split_bottom(area, footer.min(usize::from(area.height) / 2));
+    let (rule, foot) = split_top(unpadded(foot), 1);
+    canvas.divider(rule, "Totals");
+    let roles = std::iter::once(Role::Muted).chain(std::iter::repeat(Role::Text));
+    let totals: Vec<_> =
+        menu.footer.iter().zip(roles).map(|(line, role)| vec![canvas.span(format!("  {line}"), role)]).collect();
+    canvas.lines(foot, totals);
     let (filter, area) = split_top(area, 1);
     let (prompt, input) = split_left(filter, 2);
-    let tally = vec![canvas.span(format!("{}/{}", menu.matches.len(), menu.items.len()), Role::Muted)];
+    let tally = match &menu.search {
+        Some(search) => format!("{}{}", menu.items.len(), if search.has_more { "+" } else { "" }),
+        None => format!("{}/{}", menu.matches.len(), menu.items.len()),
+    };
+    let tally = vec![canvas.span(tally, Role::Muted)];
     let (input, end) = split_right(input, 10);
     canvas.line(prompt, vec![canvas.span("›", Role::Accent)]);
     canvas.editor(input, &menu.filter, "type to search", true);
@@ -135,7 +171,14 @@ fn draw_menu(canvas: &mut Canvas<'_>, menu: &Menu) -> Hints {
     let (header, area) = split_top(area, has_header);
     canvas.line(header, menu.header.iter().map(|header| canvas.span(format!("  {header}"), Role::Muted)).collect());
     if menu.matches.is_empty() {
-        canvas.line(row(area, 0), vec![canvas.span("  Nothing matches.", Role::Muted)]);
+        let text = match &menu.search {
+            _ if menu.is_searching() => "  Searching…",
+            Some(search) if search.asked.is_empty() => {
+                "  Words of a task, a message, a command or its output. Quote a phrase."
+            }
+            _ => "  Nothing matches.",
+        };
+        canvas.line(row(area, 0), vec![canvas.span(text, Role::Muted)]);
     }
     let first = (menu.cursor + 1).saturating_sub(area.height.into());
     for (index, found) in menu.matches.iter().enumerate().skip(first).take(area.height.into()) {

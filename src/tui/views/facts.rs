@@ -4,41 +4,97 @@ use ratatui::text::Span;
 
 use super::canvas::{Canvas, Text};
 use super::runs::sign;
+use crate::process::clock_time;
 use crate::run::{Confinement, Run, State};
+use crate::skills::why_no_workflow;
 use crate::text::age;
 use crate::tui::appearance::Role;
+use crate::tui::intent::Intent;
+use crate::tui::model::Group;
 
 /// From this share of its context on, an agent is about to forget things.
 const CROWDED_PERCENT: u64 = 80;
 
+/// What says more than the run's state does.
+pub fn condition(run: &Run) -> Option<&'static str> {
+    [
+        (run.outage().is_some(), "link down"),
+        (run.throttle.is_some(), "usage limit"),
+        (run.is_planning && run.state() == State::Working, "planning"),
+        (run.is_followed(), "following"),
+        (run.state() == State::Ready && run.answer().is_some(), "answered"),
+    ]
+    .into_iter()
+    .find_map(|(holds, word)| holds.then_some(word))
+}
+
+pub fn lag(canvas: &Canvas<'_>, run: &Run) -> Option<String> {
+    let lag = canvas.model.survey.lag(run.id).filter(|_| !Group::is_over(run) && run.answer().is_none())?;
+    Some(lag.label(run.progress().verified.is_some()))
+}
+
+/// What must be read whole, and so stands under the feed.
+pub fn notes(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
+    let (key, origin) = (|intent| canvas.model.key_of(intent), run.origin.as_ref());
+    let host = run.assignment.host.as_deref().unwrap_or("its host");
+    let notes = [
+        run.outage()
+            .map(|why| (format!("The link to {host} is down, so this may be out of date. {why}"), Role::Failure)),
+        run.github.trouble.as_ref().map(|problem| (format!("GitHub: {problem}"), Role::Failure)),
+        lag(canvas, run)
+            .filter(|_| !run.state().is_active())
+            .map(|lag| (format!("{lag}. Press {} to sync.", key(Intent::Sync)), Role::Attention)),
+        run.preview
+            .as_ref()
+            .map(|address| (format!("Preview at {address} · {} opens it", key(Intent::OpenPreview)), Role::Accent)),
+        origin
+            .and_then(|origin| origin.outcome.as_ref())
+            .map(|outcome| (format!("Its file says: {outcome}"), Role::Muted)),
+        why_no_workflow(run).is_none().then(|| {
+            (format!("It was verified. Press {} to keep it as a workflow.", key(Intent::Workflow)), Role::Success)
+        }),
+    ];
+    notes.into_iter().flatten().flat_map(|(text, role)| canvas.wrapped(&text, role, columns)).collect()
+}
+
 /// The time is that spent at work; waiting for the user does not count.
 pub fn title(canvas: &Canvas<'_>, run: &Run) -> Text {
     let time = match (run.state(), run.worked_by(canvas.model.now)) {
+        _ if run.outage().is_some() => String::new(),
         (State::Working, worked) => format!(" {}", age(worked)),
         (_, ..1000) => String::new(),
         (_, worked) => format!(" after {}", age(worked)),
     };
     vec![
         canvas.span(run.name(), Role::Strong),
-        canvas.span(format!(" · {} · ", run.assignment.agent), Role::Muted),
-        canvas.span(run.state().to_string(), sign(run).1),
+        canvas.span(format!(" · {} · ", run.agent_label()), Role::Muted),
+        canvas.span(condition(run).map_or_else(|| run.state().to_string(), str::to_owned), sign(run).1),
         canvas.span(time, Role::Muted),
     ]
 }
 
 /// The most important first, since the last ones give way in a narrow panel.
 pub fn of(canvas: &Canvas<'_>, run: &Run) -> Vec<Span<'static>> {
-    let (usage, is_exposed) = (run.usage, run.confinement == Confinement::Unavailable);
+    let is_own = run.origin.is_none();
+    let (usage, is_exposed) = (run.usage, is_own && run.confinement == Confinement::Unavailable);
     let context =
         usage.context_used.zip(usage.context_size).and_then(|(used, size)| used.saturating_mul(100).checked_div(size));
     let facts = [
         is_exposed.then(|| (run.confinement.label().to_owned(), Role::Failure)),
+        run.throttle.as_ref().map(|throttle| match throttle.resets {
+            Some(resets) => (format!("resets at {}", clock_time(resets)), Role::Attention),
+            None => (format!("tries again at {}", clock_time(throttle.retry)), Role::Attention),
+        }),
+        (!is_own).then(|| ("read-only".to_owned(), Role::Muted)),
+        run.github.pull_request.as_ref().map(|open| (format!("PR {}", open.label()), Role::Accent)),
+        lag(canvas, run).map(|_| ("behind".to_owned(), Role::Attention)),
         usage.cost.map(|cost| (format!("${cost:.2}"), Role::Muted)),
         context.map(|percent| {
             (format!("{percent}% context"), if percent >= CROWDED_PERCENT { Role::Attention } else { Role::Muted })
         }),
+        run.conversation.credential.clone().map(|credential| (credential, Role::Muted)),
         usage.tokens.map(|tokens| (format!("{} tokens", rounded(tokens)), Role::Muted)),
-        (!is_exposed).then(|| (run.confinement.label().to_owned(), Role::Muted)),
+        (is_own && !is_exposed).then(|| (run.confinement.label().to_owned(), Role::Muted)),
         run.conversation.model.clone().map(|model| (model, Role::Muted)),
     ];
     facts.into_iter().flatten().map(|(text, role)| canvas.span(text, role)).collect()

@@ -9,6 +9,7 @@ use super::step;
 use crate::run::{FeedEntry, Run, RunId, State, Step, StepKind, StepStatus};
 use crate::text::{count, duration};
 use crate::tui::appearance::Role;
+use crate::tui::intent::Intent;
 use crate::tui::model::{Divider, Focus, Model, Target};
 
 /// From this width on, the step stands beside the feed.
@@ -27,6 +28,8 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let banner = banner(canvas, run, padded(list).width);
     // A short feed leaves the rest of its half to the detail.
     let needed = (model.feed.steps.entries.len() + banner.len() + 1).max(8).min(usize::from(area.height).div_ceil(2));
+    // An answer is what the run was for, so it gets most of the room.
+    let needed = if model.answer().is_some() { banner.len() + model.feed.steps.entries.len().min(3) } else { needed };
     let rows = model.feed_share.map_or(needed, |share| part(area.height, share));
     let (list, below) = split_top(list, if shown.is_some() && !is_beside { rows } else { usize::MAX });
     let (list, foot) = split_bottom(list, banner.len().min(usize::from(list.height) * 2 / 3));
@@ -54,13 +57,20 @@ fn banner(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
         .map(|(_, entry)| &entry.step)
         .take_while(|step| step.at < feed.opened)
         .collect();
+    if canvas.model.playback.is_some() {
+        return rows;
+    }
     if feed.seen > 0 && unseen.len() > 1 {
         rows.push(vec![canvas.span(format!("Since you last looked: {}", digest(&unseen)), Role::Muted)]);
     }
     rows.extend(run.problem.iter().flat_map(|problem| canvas.wrapped(&problem.to_string(), Role::Failure, columns)));
-    rows.extend(run.activity.iter().map(|activity| vec![canvas.span(format!("{activity}…"), Role::Working)]));
+    let role = if run.throttle.is_some() { Role::Attention } else { Role::Working };
+    rows.extend(run.activity.iter().flat_map(|activity| canvas.wrapped(&format!("{activity}…"), role, columns)));
     rows.extend(super::plain::call_to_answer(canvas, run, columns));
-    if run.state() == State::Ready {
+    if run.state() == State::Ready && run.answer().is_some() {
+        let text = format!("It changed no file. Press {} to archive it.", canvas.model.key_of(Intent::Archive));
+        rows.extend(canvas.wrapped(&text, Role::Success, columns));
+    } else if run.state() == State::Ready {
         let changes = format!("{} {}", count(run.unaccepted().files, "file"), run.unaccepted());
         let verified =
             run.progress().verified.and(run.progress().label()).unwrap_or_else(|| "no checks set".to_owned());
@@ -69,6 +79,7 @@ fn banner(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
             canvas.span(format!("Ready: {changes} · {verified} · {}{cost}", duration(run.worked)), Role::Success),
         ]);
     }
+    rows.extend(super::facts::notes(canvas, run, columns));
     rows
 }
 
@@ -101,7 +112,8 @@ fn window(model: &Model, run: RunId, height: usize) -> Vec<Cow<'_, Step>> {
     let is_match = |entry: &&FeedEntry| model.pane_query.matches_step(entry);
     let entries = &feed.steps.entries;
     let before: Vec<_> = entries.range(..cursor).rev().map(|(_, entry)| entry).filter(is_match).take(height).collect();
-    let after: Vec<_> = entries.range(cursor..).map(|(_, entry)| entry).filter(is_match).take(height).collect();
+    let ahead = if model.playback.is_some() { 1 } else { height };
+    let after: Vec<_> = entries.range(cursor..).map(|(_, entry)| entry).filter(is_match).take(ahead).collect();
     let kept = before.iter().take_while(|entry| entry.step.number >= feed.top.get()).count();
     let above = rows_above(kept, before.len(), after.len(), height);
     before[..above].iter().rev().chain(&after).take(height).map(|entry| step::summarised(entry)).collect()

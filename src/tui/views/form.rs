@@ -11,11 +11,16 @@ use crate::tui::overlay::{Field, FieldName, Form, FormKind, Input};
 
 fn remark(canvas: &Canvas<'_>, form: &Form) -> (String, Role) {
     let agent = canvas.model.agents.iter().find(|agent| agent.name == form.value(FieldName::Agent));
+    let is_lacking = agent.is_some_and(|agent| agent.missing.is_some()) && canvas.model.runs_here(form);
     let focused = form.fields[form.focused].name;
     match (&form.problem, agent) {
+        _ if let Some(preparing) = &form.preparing => (preparing.clone(), Role::Working),
         _ if form.is_sent => ("Working on it…".to_owned(), Role::Working),
         (Some(problem), _) => (crate::text::capitalized(problem), Role::Failure),
-        (_, Some(agent)) if agent.missing.is_some() => (
+        (_, Some(agent)) if is_lacking && agent.package.is_some() => {
+            (format!("{} is not installed. Foredeck offers to install it when you start.", agent.name), Role::Attention)
+        }
+        (_, Some(agent)) if is_lacking => (
             format!("{} is not installed. {}", agent.name, agent.missing.as_deref().unwrap_or_default()),
             Role::Attention,
         ),
@@ -34,6 +39,7 @@ pub fn draw(canvas: &mut Canvas<'_>, form: &Form) -> Hints {
         FormKind::Fork(run, None) => (format!("Fork {} from its current files", name(run)), "fork"),
         FormKind::Fork(run, Some(step)) => (format!("Fork {} from step {step}", name(run)), "fork"),
         FormKind::Goal(run) => (format!("The goal of {}", name(run)), "save"),
+        FormKind::Export(run) => (format!("Export {}", name(run)), "export"),
         FormKind::Always(request) => (format!("Approve {request} always"), "approve"),
         FormKind::Branch(run) => (format!("Accept {} as a commit", name(run)), "commit"),
     };
@@ -88,6 +94,7 @@ fn placeholder(name: FieldName) -> &'static str {
         FieldName::Count => "how many items to find",
         FieldName::Verify => "the command that judges an item",
         FieldName::Protect => "files that must not change",
+        FieldName::File => "named after the run",
         FieldName::Name => "chosen for you",
         _ => "",
     }

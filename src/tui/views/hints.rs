@@ -4,6 +4,7 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, split_bottom, split_left, split_right, width};
 use crate::run::{Run, State};
+use crate::skills::why_no_workflow;
 use crate::text::age;
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent::{self, *};
@@ -104,8 +105,23 @@ fn for_run(model: &Model, run: &Run) -> Vec<(Intent, &'static str)> {
     let message = (Message, if model.marked.is_empty() { "message" } else { "message marked" });
     let (diff, roll_back) = ((ShowChanges, "diff"), (RollBack, "roll back"));
     match run.state() {
+        State::Imported => {
+            let stop = run.is_followed().then_some((Pause, "stop following"));
+            stop.into_iter().chain([(Play, "play"), diff, (Export, "export")]).collect()
+        }
+        State::Ready if run.answer().is_some() => vec![(Archive, "archive"), message, (Copy, "copy")],
         State::Ready if model.is_plain => vec![(Accept, "accept"), message, (Discard, "discard")],
+        State::Ready
+            if model.runs.values().filter(|run| run.state() == State::Ready && run.unaccepted().files > 0).count()
+                > 1 =>
+        {
+            vec![(Accept, "accept"), diff, message, (Land, "land all")]
+        }
         State::Ready => vec![(Accept, "accept"), diff, message],
+        State::Accepted if why_no_workflow(run).is_none() => {
+            vec![(Workflow, "workflow"), message, (UndoAccept, "undo accept")]
+        }
+        State::Accepted if run.acceptances.is_empty() => vec![message, (Discard, "discard")],
         State::Accepted => vec![message, (UndoAccept, "undo accept"), (Discard, "discard")],
         State::Discarded => Vec::new(),
         State::Waiting if model.is_plain => vec![message],
@@ -132,6 +148,7 @@ fn for_review(model: &Model, run: &Run) -> Vec<(Intent, &'static str)> {
         (Search, "search"),
         (SideBySide, "split"),
         (EditFile, "edit"),
+        (ViewFile, "view"),
         (MoreContext, "context"),
         (SinceViewed, "only new"),
     ];
@@ -145,12 +162,17 @@ pub fn for_dashboard(model: &Model) -> Hints {
     let (follow, filter, next) = ((Bottom, "follow"), (Search, "filter"), (NextWaiting, "next"));
     let (first, last) = match (model.view, model.focus, model.tab) {
         _ if model.is_reviewing() => (for_review(model, run), Vec::new()),
+        _ if let Some(playback) = model.playback => {
+            let hold = (Play, if playback.since.is_some() { "hold" } else { "play" });
+            (vec![hold, (Faster, "faster"), (Slower, "slower"), (Bottom, "stop")], vec![(Open, "details")])
+        }
         (View::Wall, ..) => ([&[(Open, "open")], &own[..]].concat(), vec![next, filter, (Mark, "mark")]),
         (View::Merged, ..) if model.merged.cursor.is_some() => (vec![(Open, "open"), follow, filter], own),
         (View::Merged, ..) => (vec![(Up, "scroll"), filter], vec![(Wall, "wall")]),
-        (_, Focus::Step, _) => {
-            (vec![(Down, "scroll"), (Copy, "copy"), (RollBack, "roll back")], vec![(Fork, "fork"), (Search, "search")])
-        }
+        (_, Focus::Step, _) => (
+            vec![(Down, "scroll"), (Copy, "copy"), (RollBack, "roll back")],
+            vec![(Fork, "fork"), (Search, "search"), (ViewFile, "view file")],
+        ),
         (_, Focus::Tab, Tab::Feed) if model.feed.cursor.is_some() => (vec![(Open, "details"), follow, filter], own),
         (_, Focus::Tab, Tab::Feed) => (vec![(Up, "steps"), (NextTab, "next tab"), filter], own),
         (_, Focus::Tab, Tab::Goal) => {
@@ -163,6 +185,12 @@ pub fn for_dashboard(model: &Model) -> Hints {
     let is_filtered = model.pane_query.is_set() || (model.run_query.is_set() && model.focus == Focus::Runs);
     let is_inside = model.view != View::Runs || model.focus != Focus::Runs;
     let back = (is_filtered || is_inside).then_some((Back, if is_filtered { "clear" } else { "back" }));
-    let all: Vec<_> = inbox.filter(|_| !model.is_reviewing()).into_iter().chain(first).chain(last).collect();
+    let all: Vec<_> = inbox
+        .filter(|_| !model.is_reviewing())
+        .into_iter()
+        .chain(first)
+        .chain(last)
+        .filter(|(intent, _)| model.allows(*intent))
+        .collect();
     Hints::new(&all).pin(&[back.unwrap_or((Quit, "quit")), (Help, "help")])
 }

@@ -13,6 +13,7 @@ use crate::tui::appearance::Role;
 use crate::tui::intent::Intent::{self, *};
 use crate::tui::model::{Model, Target};
 use crate::tui::overlay::{Card, Guard, Overlay};
+use crate::tui::prose::Format;
 
 const COLUMNS: u16 = 96;
 /// The queue stands beside the card on a screen that has room for both.
@@ -45,7 +46,7 @@ pub fn draw(canvas: &mut Canvas<'_>, card: &Card) -> Hints {
     let pane = (has_diff && !model.is_plain).then_some(&model.card_diff);
     let needed = 2 + rows.len() + pane.map_or(0, |pane| pane.length().max(1));
     let recalled = recall(canvas, run, request, columns);
-    let title = format!("Inbox {} of {} · {} · {}", place + 1, requests.len(), run.name(), run.assignment.agent);
+    let title = format!("Inbox {} of {} · {} · {}", place + 1, requests.len(), run.name(), run.agent_label());
     let queued = if beside > 0 { (requests.len() * 2).min(20) } else { 0 };
     let inner = canvas.dialog(&title, columns + beside, (needed + 1 + recalled.len()).max(queued));
     let (queue, area) = split_left(inner, beside.into());
@@ -55,8 +56,8 @@ pub fn draw(canvas: &mut Canvas<'_>, card: &Card) -> Hints {
     let spare = usize::from(area.height).saturating_sub(needed).max(usize::from(area.height) / 5);
     let (area, context) = split_bottom(area, if spare > 1 { spare.min(recalled.len() + 1) } else { 0 });
     let (heading, content) = split_top(area, 2);
-    let kind =
-        canvas.span(format!("{} {} {}", request.mark(), capitalized(request.kind()), request.id), Role::Attention);
+    let kind = if request.plan().is_some() { "plan" } else { request.kind() };
+    let kind = canvas.span(format!("{} {} {}", request.mark(), capitalized(kind), request.id), Role::Attention);
     let waited = format!("step {} · waiting {}", request.step, age(model.now.saturating_sub(request.at)));
     canvas.ends(row(heading, 0), vec![kind], vec![canvas.span(waited, Role::Muted)]);
     let offset = diff::draw_below_text(canvas, unpadded(content), &[&rows], pane, &card.scroll);
@@ -83,6 +84,9 @@ pub fn draw(canvas: &mut Canvas<'_>, card: &Card) -> Hints {
 
 fn decisions(model: &Model, request: &Request) -> Hints {
     match &request.detail {
+        _ if request.plan().is_some() => {
+            Hints::new(&[(Approve, "approve"), (EditText, "edit"), (DenyWithReason, "send back")])
+        }
         RequestDetail::Approval(approval) => {
             let identical = identical_requests(request, model.runs.values()).len();
             let all = format!("all {} identical", identical + 1);
@@ -127,7 +131,8 @@ fn draw_queue(canvas: &mut Canvas<'_>, area: Rect, requests: &[(&Run, &Request)]
 /// What the agent last did and said, oldest first; at the least, its task.
 fn recall(canvas: &Canvas<'_>, run: &Run, request: &Request, columns: u16) -> Vec<Text> {
     let mut rows = vec![vec![canvas.span(format!("Task: {}", one_line(&run.assignment.task, 200)), Role::Muted)]];
-    let Some(tail) = canvas.model.tails.get(&run.id) else { return rows };
+    // Before a plan, the agent's last words are that plan.
+    let Some(tail) = canvas.model.tails.get(&run.id).filter(|_| request.plan().is_none()) else { return rows };
     let earlier = tail.steps.entries.range(..request.step).rev().map(|(_, entry)| entry);
     let said =
         earlier.clone().find(|entry| entry.step.speaker == Some(Speaker::Agent) && !entry.text.trim().is_empty());
@@ -153,6 +158,7 @@ fn body(canvas: &Canvas<'_>, request: &Request, card: &Card, columns: u16) -> (V
     let mut places = Vec::new();
     let paragraph = |text: &str, role| canvas.wrapped(text, role, columns);
     let parts = match &request.detail {
+        _ if let Some(plan) = request.plan() => vec![canvas.prose(plan, Format::Markdown, columns).to_vec()],
         RequestDetail::Approval(approval) => vec![
             [
                 paragraph(&request.summary, Role::Strong),

@@ -12,6 +12,7 @@ mod goal;
 mod help;
 mod hints;
 mod inbox;
+mod landing;
 mod merged;
 mod plain;
 mod review;
@@ -73,6 +74,9 @@ fn draw_header(canvas: &mut Canvas<'_>) {
     let modes = [
         (model.view == View::Wall).then(|| wall::heading(model)),
         (model.view == View::Runs && model.is_plain).then(|| "plain view".to_owned()),
+        model.playback.map(|playback| {
+            format!("{} ×{}", if playback.since.is_some() { "playing" } else { "held" }, playback.speed)
+        }),
         (!model.marked.is_empty()).then(|| format!("{} marked", model.marked.len())),
     ];
     let names = [canvas.span("foredeck", Role::Accent), canvas.span(project_name(model), Role::Strong)];
@@ -91,9 +95,16 @@ fn draw_header(canvas: &mut Canvas<'_>) {
         let label = if runs == 1 && group == Group::NeedsYou { "needs you" } else { label };
         parts.extend((runs > 0).then(|| canvas.span(format!("{runs} {label}"), role)));
     }
-    let cost = model.runs.values().filter_map(|run| run.usage.cost).reduce(|total, cost| total + cost);
+    let behind = model.runs.values().filter(|run| !Group::is_over(run) && model.survey.lag(run.id).is_some()).count();
+    parts.extend((behind > 0).then(|| canvas.span(format!("{behind} behind"), Role::Muted)));
+    let cost = model
+        .runs
+        .values()
+        .filter(|run| run.origin.is_none())
+        .filter_map(|run| run.usage.cost)
+        .reduce(|total, cost| total + cost);
     parts.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));
-    let total: Progress = model.runs.values().filter(|run| Group::of(run) != Group::Done).map(Run::progress).sum();
+    let total: Progress = model.runs.values().filter(|run| !Group::is_over(run)).map(Run::progress).sum();
     parts.extend(
         total.verified.map(|verified| canvas.span(format!("{verified}/{} verified", total.target), Role::Muted)),
     );
@@ -150,6 +161,9 @@ fn draw_tabs(canvas: &mut Canvas<'_>, mut area: Rect, run: &Run) {
     let newer = model.feed.cursor.filter(|_| model.tab == Tab::Feed).map(|cursor| run.last_step.saturating_sub(cursor));
     let remark = match newer {
         _ if model.pane_query.is_set() => vec![canvas.span(format!("/{}", model.pane_query.text), Role::Attention)],
+        Some(_) if model.playback.is_some() => {
+            vec![canvas.span(format!("{}/{}", model.feed.cursor.unwrap_or(0), run.last_step), Role::Working)]
+        }
         Some(newer @ 1..) => vec![canvas.span(format!("↓ {newer} newer"), Role::Muted)],
         _ if model.tab == Tab::Goal => return,
         _ => runs::counter(canvas, run.progress(), usize::from(area.width).saturating_sub(2), 16),

@@ -14,6 +14,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let mut top = canvas.wrapped(&one_line(&run.assignment.task, usize::from(columns) * 2), Role::Strong, columns);
     top.extend(counter(canvas, run, columns));
     let mut next = next_move(canvas, run, columns);
+    next.extend(super::facts::notes(canvas, run, columns));
     let is_roomy = area.height > 24;
     if is_roomy {
         top.insert(0, Text::new());
@@ -68,6 +69,7 @@ fn counter(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
 pub fn call_to_answer(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     let Some(request) = run.requests.first() else { return Vec::new() };
     let verb = match request.detail {
+        _ if request.plan().is_some() => "read its plan",
         RequestDetail::Approval(_) => "approve or deny",
         RequestDetail::Question(_) => "answer",
         RequestDetail::Alert { .. } => "see why it is held",
@@ -90,8 +92,17 @@ fn next_move(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
             format!("{}\nPress {} to try again.", capitalized(&problem.to_string()), key(Intent::Pause)),
             Role::Failure,
         ),
+        (State::Imported, _) => ("It was imported, so it can only be read.".to_owned(), Role::Muted),
+        (State::Queued, _) if run.throttle.is_some() => (format!("{}.", run.now()), Role::Attention),
+        (State::Accepted, _) if run.acceptances.is_empty() => ("It is archived.".to_owned(), Role::Muted),
         (State::Ready, _) if files == 0 => {
-            (format!("It has finished and changed nothing. Press {message} to ask for more."), Role::Success)
+            let archive = key(Intent::Archive);
+            (
+                format!(
+                    "It has finished and changed nothing. Press {message} to ask for more, or {archive} to archive it."
+                ),
+                Role::Success,
+            )
         }
         (State::Ready, _) => {
             let (changed, accept) = (count(files, "file"), key(Intent::Accept));

@@ -11,7 +11,7 @@ use crate::tui::model::Target;
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let (model, pane) = (canvas.model, &canvas.model.changes);
-    let collisions = model.collisions.iter().filter(|collision| collision.run == run.id).take(3);
+    let collisions = model.survey.collisions.iter().filter(|collision| collision.run == run.id).take(3);
     let mut banner: Vec<_> = collisions
         .map(|collision| {
             vec![canvas.span(

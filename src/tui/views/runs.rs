@@ -3,6 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, row, split_right, width};
+use super::facts;
 use crate::run::{ChangeSize, Collision, Progress, Run, RunId, State};
 use crate::text::{age, one_line};
 use crate::tui::appearance::Role;
@@ -10,7 +11,9 @@ use crate::tui::model::{Focus, Group, Model, Region, Target};
 
 pub fn sign(run: &Run) -> (char, Role) {
     match (run.requests.first(), run.state()) {
+        _ if run.outage().is_some() => ('⊘', Role::Failure),
         (Some(request), _) => (request.mark(), Role::Attention),
+        _ if run.throttle.is_some() => ('‖', Role::Attention),
         (_, State::Failed | State::Interrupted) => ('✗', Role::Failure),
         (_, State::Paused) => ('‖', if run.problem.is_some() { Role::Failure } else { Role::Muted }),
         (_, State::Ready) => ('✓', Role::Success),
@@ -61,10 +64,12 @@ pub fn counter(canvas: &Canvas<'_>, progress: Progress, columns: usize, most_cel
 fn standing(canvas: &Canvas<'_>, run: &Run, columns: usize) -> Text {
     let counter = counter(canvas, run.progress(), columns, 8);
     match run.requests.first() {
+        _ if let Some(condition) = facts::condition(run) => vec![canvas.span(condition, sign(run).1)],
         Some(request) => vec![canvas.span(age(canvas.model.now.saturating_sub(request.at)), Role::Attention)],
+        _ if let Some(open) = &run.github.pull_request => vec![canvas.span(open.label(), Role::Muted)],
         _ if !counter.is_empty() => counter,
         _ if run.unaccepted().files > 0 && !canvas.model.is_plain => change_size(canvas, run.unaccepted()),
-        _ => vec![canvas.span(&run.assignment.agent, Role::Muted)],
+        _ => vec![canvas.span(run.agent_label(), Role::Muted)],
     }
 }
 
@@ -88,16 +93,17 @@ impl ListRow<'_> {
 /// With many runs, only those that need the user keep their second line.
 fn list_rows(model: &Model, height: usize) -> Vec<ListRow<'_>> {
     let (runs, mut rows) = (model.listed(), Vec::new());
-    let open = runs.iter().filter(|run| Group::of(run) != Group::Done).count();
+    let open = runs.iter().filter(|run| !Group::is_over(run)).count();
     for members in runs.chunk_by(|one, other| Group::of(one) == Group::of(other)) {
         let group = Group::of(members[0]);
         rows.extend((!rows.is_empty() && open + runs.len() + 8 <= height).then_some(ListRow::Gap));
         rows.push(ListRow::Heading(group, members.len()));
         for &run in members {
             rows.push(ListRow::Name(run));
-            let has_remark = group == Group::NeedsYou || (group != Group::Done && open * 3 <= height * 2);
+            let has_remark = group == Group::NeedsYou || (!Group::is_over(run) && open * 3 <= height * 2);
             rows.extend(has_remark.then_some(ListRow::Remark(run)));
-            let collision = model.collisions.iter().find(|collision| collision.run == run.id && collision.same_lines);
+            let collision =
+                model.survey.collisions.iter().find(|collision| collision.run == run.id && collision.same_lines);
             rows.extend(collision.map(|collision| ListRow::Collision(run, collision)));
         }
     }
@@ -159,6 +165,7 @@ fn draw_row(canvas: &mut Canvas<'_>, area: Rect, list_row: &ListRow<'_>) {
             left.extend(model.marked.contains(&run.id).then(|| canvas.span("■ ", Role::User)));
             left.push(canvas.span(run.name(), if Group::of(run) == Group::Done { Role::Muted } else { Role::Strong }));
             left.extend(model.drafts.contains_key(&run.id).then(|| canvas.span(" ✎", Role::User)));
+            left.extend(facts::lag(canvas, run).map(|_| canvas.span(" behind", Role::Attention)));
             right = standing(canvas, run, usize::from(area.width).saturating_sub(width(&left) + 1));
         }
         ListRow::Remark(run) => {

@@ -148,7 +148,8 @@ pub fn draw_detail(canvas: &mut Canvas<'_>, area: Rect, FeedEntry { step, text }
     canvas.target(area, Target::Region(Region::Detail));
     let (heading, mut body) = split_top(area, 1);
     let about = if step.files.is_empty() { String::new() } else { format!(" · {}", name_some(&step.files, 1)) };
-    canvas.divider(heading, &format!("Step {}{about}", step.number));
+    let is_answer = model.run().and_then(Run::answer) == Some(step.number);
+    canvas.divider(heading, &if is_answer { "Answer".to_owned() } else { format!("Step {}{about}", step.number) });
     let (columns, is_open, query) = (padded(body).width, model.focus == Focus::Step, &model.pane_query);
     let shows_diff = step.change.is_some() && !model.shows_raw;
     let mut head = if is_open && step.speaker.is_none() { introduction(canvas, step, columns) } else { Vec::new() };

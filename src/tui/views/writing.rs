@@ -20,6 +20,11 @@ pub fn draw(canvas: &mut Canvas<'_>, writing: &Writing, editor: &Editor) -> Hint
             let names: Vec<_> = runs.iter().filter_map(|run| model.runs.get(run)).map(|run| run.name()).collect();
             (format!("Message to {}", name_some(&names, 3)), "send", "keep draft")
         }
+        Writing::Reason(id) if model.request(*id).is_some_and(|(_, request)| request.plan().is_some()) => {
+            ("What should change in the plan?".to_owned(), "send back", "cancel")
+        }
+        Writing::Plan(_) => ("Edit the plan".to_owned(), "approve as edited", "close"),
+        Writing::Workflow(_) => ("Edit the workflow".to_owned(), "approve", "close"),
         Writing::Reason(id) => (format!("Deny {id}: why, or what instead?"), "deny", "cancel"),
         Writing::Answer(id) => (format!("Your answer to {id}"), "answer", "cancel"),
         Writing::Comment(_, comment) => {
@@ -28,10 +33,11 @@ pub fn draw(canvas: &mut Canvas<'_>, writing: &Writing, editor: &Editor) -> Hint
         }
     };
     let is_message = matches!(writing, Writing::Message(_));
-    let (body, most) = (canvas.body(), usize::from(canvas.body().height / 2).max(3));
+    let (body, is_document) = (canvas.body(), matches!(writing, Writing::Plan(_) | Writing::Workflow(_)));
+    let most = usize::from(if is_document { body.height.saturating_sub(2) } else { body.height / 2 }).max(3);
     let columns = usize::from(body.width).saturating_sub(4).max(1);
     let rows: usize = editor.0.lines().iter().take(most).map(|line| line.width() / columns + 1).sum();
-    let area = split_bottom(body, rows.clamp(3, most) + 2).1;
+    let area = split_bottom(body, if is_document { most } else { rows.clamp(3, most) } + 2).1;
     canvas.clear(area);
     let inner = padded(canvas.panel(area, vec![canvas.span(title, Role::Accent)], true));
     let placeholder =
@@ -42,6 +48,7 @@ pub fn draw(canvas: &mut Canvas<'_>, writing: &Writing, editor: &Editor) -> Hint
         return Hints::new(&[(NextField, "complete"), (Down, "next"), (Back, "dismiss")]);
     }
     let more = [(NewLine, "new line"), (QuickReply, "quick reply"), (ExternalEditor, "$EDITOR"), (Back, leave)];
+    let more = more.into_iter().filter(|(intent, _)| !is_document || *intent != QuickReply);
     let hints = [(Submit, verb)].into_iter().chain(is_message.then_some((SubmitNow, "interrupt"))).chain(more);
     Hints::new(&hints.collect::<Vec<_>>())
 }

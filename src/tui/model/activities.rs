@@ -1,0 +1,48 @@
+//! What goes on over time, whichever dialog is open.
+
+use crate::run::{Collision, Lag, Passage, RunId, Timestamp};
+
+/// How the runs stand to the checkout. Finding out walks the checkout, so no clock ever asks for it.
+#[derive(Default)]
+pub struct Survey {
+    pub collisions: Vec<Collision>,
+    pub lags: Vec<Lag>,
+    pub is_due: bool,
+    pub replies_awaited: usize,
+    pub answered: Timestamp,
+}
+
+impl Survey {
+    pub fn lag(&self, run: RunId) -> Option<&Lag> {
+        self.lags.iter().find(|lag| lag.run == run)
+    }
+}
+
+/// The accept queue.
+pub struct Landing {
+    pub candidates: Vec<Candidate>,
+    pub cursor: usize,
+    pub stage: Stage,
+}
+
+pub struct Candidate {
+    pub run: RunId,
+    pub is_left_out: bool,
+    /// How many accepts it had before, so that its landing shows while the queue goes on.
+    pub accepts: usize,
+}
+
+pub enum Stage {
+    Choosing,
+    UnderWay,
+    Over(Vec<Passage>),
+}
+
+/// The feed's cursor, moving by itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Playback {
+    pub run: RunId,
+    pub speed: f64,
+    /// When the cursor came to its step. Absent while the playback is held.
+    pub since: Option<Timestamp>,
+}

@@ -1,0 +1,55 @@
+//! Dialogs whose contents come from the supervisor. The key opens them, so the reply takes no focus.
+
+use super::{Effect, Purpose, history, landing, navigation, outputs, starting};
+use crate::problem::Result;
+use crate::protocol::{Command, Reply};
+use crate::run::RunId;
+use crate::text::name_some;
+use crate::tui::model::Model;
+use crate::tui::overlay::Overlay;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Content {
+    Proposal,
+    Landing,
+    PullRequest(RunId),
+    Workflow(RunId),
+    Logs,
+    Import,
+    History,
+}
+
+pub fn ask(model: &mut Model, title: &str, command: Command, content: Content) -> Vec<Effect> {
+    let serial = model.next_serial();
+    model.overlays.push(Overlay::Awaited { title: title.to_owned(), serial });
+    vec![Effect::Send(command, Purpose::Dialog(serial, content))]
+}
+
+pub fn receive(model: &mut Model, serial: u64, content: Content, reply: Result<Reply>) -> Vec<Effect> {
+    let is_own = |overlay: &Overlay| matches!(overlay, Overlay::Awaited { serial: own, .. } if *own == serial);
+    // Under another overlay it is given up, since that one has the keys.
+    let is_wanted = model.overlays.last().is_some_and(is_own);
+    model.overlays.retain(|overlay| !is_own(overlay));
+    match (content, reply) {
+        (_, Err(problem)) => model.warn(problem),
+        (_, Ok(Reply::Imported { runs, notes })) => {
+            let names: Vec<_> = runs.iter().map(|run| run.name()).collect();
+            model.tell([vec![format!("Imported {}.", name_some(&names, 3))], notes].concat().join("\n"));
+            return runs.last().filter(|_| is_wanted).map(|run| navigation::reveal(model, run.id)).unwrap_or_default();
+        }
+        _ if !is_wanted => {}
+        (_, Ok(Reply::Proposal(proposal))) => {
+            model.proposal = proposal;
+            starting::propose(model);
+        }
+        (_, Ok(Reply::Passages(passages))) => landing::offer(model, &passages),
+        (Content::PullRequest(run), Ok(Reply::Outgoing(outgoing))) => {
+            outputs::offer_pull_request(model, run, &outgoing)
+        }
+        (Content::Workflow(run), Ok(Reply::SkillFile { text, .. })) => outputs::offer_workflow(model, run, text),
+        (_, Ok(Reply::RecentLogs(logs))) => history::offer_logs(model, logs),
+        (_, Ok(Reply::History(runs))) => history::show(model, &runs),
+        _ => {}
+    }
+    Vec::new()
+}

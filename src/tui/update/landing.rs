@@ -1,0 +1,102 @@
+//! The accept queue: choosing its runs and their order, and hearing how it went.
+
+use crossterm::event::KeyEvent;
+
+use super::awaited::{self, Content};
+use super::{Effect, Purpose, typed};
+use crate::problem::Result;
+use crate::protocol::{Command, Reply};
+use crate::run::{Fate, Passage};
+use crate::text::count;
+use crate::tui::intent::Intent;
+use crate::tui::model::{Candidate, Landing, Model, Stage};
+use crate::tui::overlay::{Guard, Overlay};
+
+/// A queue that is under way, or whose end has not been seen, is shown again.
+pub fn open(model: &mut Model) -> Vec<Effect> {
+    if model.landing.is_some() {
+        model.overlays.push(Overlay::Landing(Guard::from(model.now)));
+        return Vec::new();
+    }
+    let suggestion = Command::Land { project: model.project.clone(), runs: Vec::new(), dry_run: true };
+    awaited::ask(model, "Accept queue", suggestion, Content::Landing)
+}
+
+pub fn offer(model: &mut Model, passages: &[Passage]) {
+    let candidate = |passage: &Passage| {
+        let run = model.runs.values().rfind(|run| run.name() == passage.name)?;
+        Some(Candidate { run: run.id, is_left_out: false, accepts: run.acceptances.len() })
+    };
+    let candidates: Vec<_> = passages.iter().filter_map(candidate).collect();
+    if candidates.is_empty() {
+        return model.tell("No run is ready with changes to land.");
+    }
+    model.landing = Some(Landing { candidates, cursor: 0, stage: Stage::Choosing });
+    open(model);
+}
+
+pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
+    let rows = intent.and_then(|intent| intent.rows(model.page()));
+    let (Some(Overlay::Landing(guard)), Some(landing)) = (model.overlays.last_mut(), &mut model.landing) else {
+        model.overlays.pop();
+        return Vec::new();
+    };
+    let (cursor, last) = (landing.cursor, landing.candidates.len() - 1);
+    match intent {
+        Some(Intent::Back) => {
+            model.overlays.pop();
+            model.landing.take_if(|landing| !matches!(landing.stage, Stage::UnderWay));
+        }
+        _ if rows.is_some() => landing.cursor = cursor.saturating_add_signed(rows.unwrap_or(0)).min(last),
+        _ if !matches!(landing.stage, Stage::Choosing) => {}
+        Some(Intent::LeaveOut) => landing.candidates[cursor].is_left_out ^= true,
+        Some(Intent::LandEarlier | Intent::LandLater) => {
+            landing.cursor =
+                if intent == Some(Intent::LandLater) { last.min(cursor + 1) } else { cursor.saturating_sub(1) };
+            landing.candidates.swap(cursor, landing.cursor);
+        }
+        // To the supervisor, no runs would stand for all of them.
+        Some(Intent::Submit) if landing.candidates.iter().all(|candidate| candidate.is_left_out) => {
+            model.warn("Every run is left out, so there is nothing to land.")
+        }
+        Some(Intent::Submit) if !guard.is_up(model.now) => {
+            landing.candidates.retain(|candidate| !candidate.is_left_out);
+            (landing.stage, landing.cursor) = (Stage::UnderWay, 0);
+            let runs = landing.candidates.iter().map(|candidate| candidate.run).collect();
+            return vec![Effect::Send(
+                Command::Land { project: model.project.clone(), runs, dry_run: false },
+                Purpose::Land,
+            )];
+        }
+        _ if typed(key).is_some() => *guard = Guard::Tripped,
+        _ => {}
+    }
+    Vec::new()
+}
+
+pub fn finish(model: &mut Model, reply: Result<Reply>) {
+    model.survey.is_due = true;
+    let is_shown = model.overlays.iter().any(|overlay| matches!(overlay, Overlay::Landing(_)));
+    let Ok(Reply::Passages(passages)) = reply else {
+        model.landing = None;
+        model.overlays.retain(|overlay| !matches!(overlay, Overlay::Landing(_)));
+        return reply.err().into_iter().for_each(|problem| model.warn(problem));
+    };
+    let held = passages.iter().position(|passage| passage.fate == Fate::Held);
+    match held {
+        _ if is_shown => {}
+        Some(held) => model.warn(format!(
+            "Landed {}, and {} was held. Press {} to see why.",
+            count(held, "run"),
+            passages[held].name,
+            model.key_of(Intent::Land)
+        )),
+        None => {
+            model.landing = None;
+            model.tell(format!("Landed {}.", count(passages.len(), "run")));
+        }
+    }
+    if let Some(landing) = &mut model.landing {
+        (landing.cursor, landing.stage) = (held.unwrap_or(0).min(landing.candidates.len() - 1), Stage::Over(passages));
+    }
+}

@@ -1,0 +1,46 @@
+//! Asking how the runs stand to the checkout. The user's own edits make no event, so their keys stand in for one.
+
+use super::{Effect, Purpose};
+use crate::problem::Result;
+use crate::protocol::{Command, Reply};
+use crate::run::{Event, State};
+use crate::tui::model::{Group, Model};
+
+const FRESH_MILLISECONDS: u64 = 10_000;
+
+pub fn renew_if_old(model: &mut Model) {
+    let survey = &mut model.survey;
+    survey.is_due |= survey.replies_awaited == 0 && survey.answered + FRESH_MILLISECONDS < model.now;
+}
+
+pub fn is_outdated_by(event: &Event) -> bool {
+    matches!(
+        event,
+        Event::Accepted(_) | Event::AcceptUndone { .. } | Event::Entered { state: State::Ready | State::Discarded, .. }
+    )
+}
+
+pub fn wanted(model: &mut Model) -> Vec<Effect> {
+    let survey = &mut model.survey;
+    if survey.replies_awaited > 0 || !std::mem::take(&mut survey.is_due) {
+        return Vec::new();
+    }
+    if model.runs.values().all(|run| run.head.is_none() || Group::is_over(run)) {
+        (survey.lags, survey.collisions) = (Vec::new(), Vec::new());
+        return Vec::new();
+    }
+    let questions =
+        [Command::Collisions { project: model.project.clone() }, Command::Lags { project: model.project.clone() }];
+    survey.replies_awaited = questions.len();
+    questions.map(|question| Effect::Send(question, Purpose::Survey)).into()
+}
+
+pub fn receive(model: &mut Model, reply: Result<Reply>) {
+    let survey = &mut model.survey;
+    (survey.replies_awaited, survey.answered) = (survey.replies_awaited.saturating_sub(1), model.now);
+    match reply {
+        Ok(Reply::Collisions(collisions)) => survey.collisions = collisions,
+        Ok(Reply::Lags(lags)) => survey.lags = lags,
+        _ => {}
+    }
+}

@@ -1,0 +1,105 @@
+//! The accept queue: its order, its progress, and each run's fate.
+
+use super::canvas::{Canvas, row, split_bottom, split_right, split_top, unpadded};
+use super::dialogs::guarded_hints;
+use super::hints::Hints;
+use crate::run::{Fate, Run};
+use crate::text::{capitalized, count, one_line};
+use crate::tui::appearance::Role;
+use crate::tui::intent::Intent::*;
+use crate::tui::model::{Candidate, Landing, Model, Scroll, Stage, Target};
+use crate::tui::overlay::Guard;
+
+const COLUMNS: u16 = 84;
+const DETAIL_ROWS: usize = 5;
+
+fn has_landed(model: &Model, candidate: &Candidate) -> bool {
+    model.runs.get(&candidate.run).is_some_and(|run| run.acceptances.len() > candidate.accepts)
+}
+
+/// A mark, and what there is to say.
+fn standing(model: &Model, landing: &Landing, index: usize, run: &Run) -> (char, Role, String) {
+    let candidate = &landing.candidates[index];
+    match &landing.stage {
+        Stage::Choosing if candidate.is_left_out => ('○', Role::Muted, "Left out".to_owned()),
+        Stage::Choosing => {
+            let size = format!("{} {}", count(run.unaccepted().files, "file"), run.unaccepted());
+            let verdict =
+                run.progress().verified.and(run.progress().label()).unwrap_or_else(|| "no checks set".to_owned());
+            let lag = model.survey.lag(run.id).map(|lag| lag.label(false));
+            let collisions = model.survey.collisions.iter().filter(|own| own.run == run.id).map(|own| own.label());
+            (
+                '●',
+                Role::Accent,
+                [size, verdict].into_iter().chain(lag).chain(collisions).collect::<Vec<_>>().join(" · "),
+            )
+        }
+        Stage::UnderWay if has_landed(model, candidate) => ('✓', Role::Success, "Landed".to_owned()),
+        Stage::UnderWay if landing.candidates[..index].iter().all(|earlier| has_landed(model, earlier)) => {
+            ('●', Role::Working, format!("{}…", run.activity.as_deref().unwrap_or("Syncing and verifying")))
+        }
+        Stage::UnderWay => ('·', Role::Muted, "Waits for its turn".to_owned()),
+        Stage::Over(passages) => passages.get(index).map_or(('·', Role::Muted, String::new()), |passage| {
+            let role = match passage.fate {
+                Fate::Landed => Role::Success,
+                Fate::Held => Role::Failure,
+                Fate::Untried => Role::Muted,
+            };
+            (passage.fate.mark(), role, capitalized(&passage.summary))
+        }),
+    }
+}
+
+pub fn draw(canvas: &mut Canvas<'_>, guard: Guard) -> Hints {
+    let model = canvas.model;
+    let Some(landing) = &model.landing else { return Hints::new(&[(Back, "close")]) };
+    let length = landing.candidates.len();
+    let heading = match &landing.stage {
+        Stage::Choosing => "Each is synced, verified and accepted in turn. A failure stops the queue.".to_owned(),
+        Stage::UnderWay => "Landing. It goes on if you close this.".to_owned(),
+        Stage::Over(passages) => {
+            format!("Landed {} of {length}.", passages.iter().filter(|passage| passage.fate == Fate::Landed).count())
+        }
+    };
+    let (top, rest) = split_top(canvas.dialog("Accept queue", COLUMNS, length + 3 + DETAIL_ROWS), 2);
+    canvas.line(row(top, 0), vec![canvas.span(heading, Role::Text)]);
+    let (list, detail) = split_bottom(rest, DETAIL_ROWS + 1);
+    let (rule, detail) = split_top(detail, 1);
+    let first = (landing.cursor + 1).saturating_sub(list.height.into());
+    let runs =
+        landing.candidates.iter().enumerate().filter_map(|(index, own)| Some((index, model.runs.get(&own.run)?)));
+    let widest = runs.clone().map(|(_, run)| run.name().chars().count()).max().unwrap_or(0).min(28);
+    for (index, run) in runs.skip(first).take(list.height.into()) {
+        let (line, is_chosen) = (unpadded(row(list, index - first)), index == landing.cursor);
+        let (mark, role, words) = standing(model, landing, index, run);
+        canvas.fill(line, if is_chosen { Role::Selected } else { Role::Text });
+        canvas.target(line, Target::Item(index));
+        let text = vec![
+            canvas.span(if is_chosen { "▌" } else { " " }, Role::Accent),
+            canvas.span(format!("{mark} "), role),
+            canvas.span(format!("{:widest$}  ", run.name()), if role == Role::Muted { role } else { Role::Strong }),
+            canvas.span(one_line(&words, 200), Role::Muted),
+        ];
+        canvas.line(split_right(line, 1).0, text);
+        if is_chosen {
+            canvas.divider(unpadded(rule), run.name());
+            let about = if matches!(landing.stage, Stage::Over(_)) {
+                String::new()
+            } else {
+                one_line(&run.assignment.task, 150)
+            };
+            canvas.scrolled(
+                detail,
+                canvas.wrapped(&format!("{words}\n{about}"), Role::Text, detail.width),
+                &Scroll::default(),
+            );
+        }
+    }
+    if !matches!(landing.stage, Stage::Choosing) {
+        return Hints::new(&[(Down, "next"), (Back, "close")]);
+    }
+    let toggle = if landing.candidates[landing.cursor].is_left_out { "take in" } else { "leave out" };
+    let hints =
+        [(Submit, "land"), (LeaveOut, toggle), (LandEarlier, "earlier"), (LandLater, "later"), (Back, "cancel")];
+    guarded_hints(canvas, guard, &hints)
+}
