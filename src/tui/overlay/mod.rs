@@ -16,6 +16,7 @@ pub use menu::*;
 /// Keys meant for whatever was on the screen before must not decide what has just appeared.
 const GUARD_MILLISECONDS: u64 = 400;
 
+#[allow(clippy::large_enum_variant, reason = "only a few are open at once")]
 pub enum Overlay {
     Help(Scroll),
     Inbox(Card),
