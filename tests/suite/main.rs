@@ -13,6 +13,7 @@ mod checkpoints;
 mod cleanup;
 mod dashboard;
 mod dashboard_terminal;
+mod dashboard_work;
 mod demo;
 mod github;
 mod github_watcher;
