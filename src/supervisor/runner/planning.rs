@@ -53,7 +53,8 @@ impl Runner {
         let plan = self.stated_plan().await?;
         self.undo_early_changes().await?;
         self.goals.round = None;
-        let summary = one_line(&format!("Has a plan: {plan}"), 200);
+        let body = plan.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" ");
+        let summary = one_line(&format!("Has a plan: {body}"), 200);
         let step = self.add_step(Step::new(StepKind::Decision, StepStatus::Ok, "Brought its plan to you"));
         self.recorder.add_text(step, &plan);
         let reason = "the run may change nothing until you approve its plan".to_owned();

@@ -23,7 +23,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 /// A script, and the step that shows it.
 pub struct Chore {
     pub script: Script,
-    step: StepNumber,
+    pub step: StepNumber,
     began: Instant,
     command: String,
     /// The first output goes to the step as it comes, and the last when the script ends.

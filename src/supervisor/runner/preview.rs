@@ -6,8 +6,8 @@ use super::Runner;
 use crate::config::PROJECT_FILE;
 use crate::problem::{Problem, Result};
 use crate::process::{Script, ScriptEvent};
-use crate::run::{Event, StepStatus};
-use crate::text::printable;
+use crate::run::{Event, StepNumber, StepStatus};
+use crate::text::{one_line, printable};
 
 const LONGEST_PREVIEW: Duration = Duration::from_secs(7 * 86_400);
 
@@ -39,9 +39,15 @@ impl Runner {
         let (mut launcher, port) = (self.chore_launcher()?, *self.run().id.ports().start());
         launcher.environment.set("PORT", port.to_string());
         let chore = self.begin_chore(Script::start(launcher, commands, LONGEST_PREVIEW), "Serving a preview");
+        self.show_address(chore.step, format!("http://localhost:{port}/"));
         self.preview = Some((chore, false));
-        self.recorder.record(Event::Previewed(Some(format!("http://localhost:{port}/"))));
         Ok(())
+    }
+
+    fn show_address(&mut self, step: StepNumber, address: String) {
+        self.recorder
+            .change_step(step, |step| step.summary = one_line(&format!("Serving a preview at {address}"), 160));
+        self.recorder.record(Event::Previewed(Some(address)));
     }
 
     pub(super) async fn hear_preview(&mut self, event: ScriptEvent) {
@@ -50,7 +56,7 @@ impl Runner {
             && let Some(address) = local_address(line).filter(|_| !has_told_address)
         {
             has_told_address = true;
-            self.recorder.record(Event::Previewed(Some(address)));
+            self.show_address(chore.step, address);
         }
         match self.follow_chore(&mut chore, event) {
             None => return self.preview = Some((chore, has_told_address)),
