@@ -30,5 +30,6 @@ mod policy;
 mod preparation;
 mod redirect;
 mod skills;
+mod stored;
 mod support;
 mod toolchains;
