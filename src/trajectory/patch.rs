@@ -8,6 +8,7 @@ use crate::run::{ChangeSize, EffectKind, Event, FileChange, FileVersion, ImportE
 pub const POSITION_UNKNOWN: &str = "position unknown";
 /// Stands for each line of a file that a patch does not show.
 const UNKNOWN_LINE: &str = "⋯\n";
+/// For all of a patch's files together, or a few bytes of headers could fill the memory.
 const MOST_UNKNOWN_LINES: usize = 200_000;
 
 pub struct PatchedFile<'a> {
@@ -138,10 +139,12 @@ pub fn imported_patch<'a>(events: impl IntoIterator<Item = &'a Event>, number: S
 
 /// Both sides of each file as far as the patch shows them, with every line at its own number.
 pub fn review_of(patch: &str) -> Vec<ReviewFile> {
+    let mut unknown_left = MOST_UNKNOWN_LINES;
     let review = |file: PatchedFile<'_>| {
         let (mut old, mut new, mut old_lines) = (String::new(), String::new(), 0);
         for hunk in &file.hunks {
-            let gap = hunk.old_start.min(MOST_UNKNOWN_LINES).saturating_sub(old_lines + 1);
+            let gap = hunk.old_start.saturating_sub(old_lines + 1).min(unknown_left);
+            unknown_left -= gap;
             old_lines += gap + hunk.lines.iter().filter(|line| line.0 != '+').count();
             for (side, other_sign) in [(&mut old, '+'), (&mut new, '-')] {
                 side.push_str(&UNKNOWN_LINE.repeat(gap));
@@ -176,5 +179,28 @@ mod tests {
         );
         assert_eq!((files[0].hunks[0].old.clone(), files[1].change.before.is_none()), (40..41, true));
         assert_eq!(size_of(patch), ChangeSize { files: 2, added: 2, removed: 1 });
+    }
+
+    #[test]
+    fn far_hunks_in_many_files_do_not_fill_the_memory() {
+        let patch = "--- a/x\n+++ b/x\n@@ -4000000000 +4000000000 @@\n-a\n+b\n".repeat(50);
+        let reviews = review_of(&patch);
+        assert_eq!(reviews.len(), 50);
+        assert!(serde_json::to_vec(&reviews).unwrap().len() < 4 << 20);
+    }
+
+    #[test]
+    fn a_mutated_patch_never_counts_more_than_it_holds() {
+        let samples = [
+            "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n@@ -2,2 +2,2 @@ def f():\n x\n-y\n+z\n@@ -9 +9,0 @@\n-w\n\\ No newline at end of file\n",
+            "diff --git \"a/\\303\\251\" \"b/\\303\\251\"\r\nnew file mode 100644\r\nBinary files differ\r\n",
+            "--- old\t2020\n+++ /dev/null\n@@ -1 +0,0 @@\n-gone\n",
+        ];
+        crate::fuzz::survives(samples, |input| {
+            let patch = tidy(&String::from_utf8_lossy(input));
+            let size = size_of(&patch);
+            assert!(size.added + size.removed <= patch.lines().filter(|line| line.starts_with(['+', '-'])).count());
+            assert!(size.files <= review_of(&patch).len());
+        });
     }
 }

@@ -7,8 +7,11 @@ use toml::de::{DeTable, DeValue};
 
 use super::fields::Fields;
 use super::table;
+use crate::limits::{describe_json_error, describe_toml_error, read_whole};
 use crate::problem::{FileContext, Problem, Result};
 
+/// Each entry is checked with the supervisor before the first starts.
+const MOST_ENTRIES: usize = 10_000;
 const TOML_EXAMPLE: &str = "Write each entry as a [[tasks]] table with a line such as task = \"Fix the parser\".";
 const JSON_EXAMPLE: &str = "Write one object a line, such as {\"task\": \"Fix the parser\"}.";
 
@@ -20,14 +23,17 @@ pub struct Row {
 }
 
 pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
-    let mut bytes = Vec::new();
-    match path == Path::new("-") {
-        true => drop(std::io::Read::read_to_end(&mut std::io::stdin(), &mut bytes).at("read", path)?),
-        false => bytes = std::fs::read(path).at("read", path)?,
-    }
+    let bytes = match path == Path::new("-") {
+        true => read_whole(std::io::stdin(), "stdin".as_ref())?,
+        false => read_whole(std::fs::File::open(path).at("read", path)?, path)?,
+    };
+    rows_of(&bytes, path, fields)
+}
+
+fn rows_of(bytes: &[u8], path: &Path, fields: &Fields) -> Result<Vec<Row>> {
     // Excel's plain "CSV" on Western systems.
-    let legacy = || crate::text::decode(encoding_rs::WINDOWS_1252.decode(&bytes).0.as_bytes());
-    let text = crate::text::decode(&bytes).or_else(legacy).filter(|text| !text.contains('\0')).ok_or_else(|| {
+    let legacy = || crate::text::decode(encoding_rs::WINDOWS_1252.decode(bytes).0.as_bytes());
+    let text = crate::text::decode(bytes).or_else(legacy).filter(|text| !text.contains('\0')).ok_or_else(|| {
         Problem::usage(
             format!("{} is not a text file", path.display()),
             "From a spreadsheet, save it as \"CSV UTF-8\".",
@@ -43,8 +49,13 @@ pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
         _ => table::read(text, fields),
     };
     let empty = || Problem::usage("it has no entries", "Give each a `task`; docs/batches.md has examples.");
-    rows.and_then(|rows| if rows.is_empty() { Err(empty()) } else { Ok(rows) })
+    rows.and_then(|rows| if rows.is_empty() { Err(empty()) } else { check_number(rows.len()).map(|()| rows) })
         .map_err(|problem| problem.during(&path.display().to_string()))
+}
+
+fn check_number(entries: usize) -> Result<()> {
+    let cause = || format!("it has more than the limit of {MOST_ENTRIES} entries");
+    if entries > MOST_ENTRIES { Err(Problem::usage(cause(), "Split it into several files.")) } else { Ok(()) }
 }
 
 /// Without the Markdown fence of a list that was pasted from a chat. Lines keep their numbers.
@@ -78,6 +89,7 @@ fn from_json(text: &str) -> Vec<Row> {
         let (place, mut length) = (format!("line {line}"), trimmed.find('\n').unwrap_or(trimmed.len()));
         match values.next() {
             None => return rows,
+            Some(_) if rows.len() > MOST_ENTRIES => return rows,
             Some(_) if trimmed.starts_with('#') || trimmed.starts_with("//") => {}
             Some(Ok(value)) => {
                 length = values.byte_offset();
@@ -90,7 +102,7 @@ fn from_json(text: &str) -> Vec<Row> {
                 }
             }
             Some(Err(error)) => {
-                let said = error.to_string();
+                let said = describe_json_error(&error);
                 let cause = format!("this is not JSON: {}", said.split(" at line").next().unwrap_or_default());
                 // What follows the start of a value that spans lines would only give more errors.
                 if trimmed[..length].trim().len() == 1 {
@@ -110,7 +122,7 @@ fn from_json(text: &str) -> Vec<Row> {
 fn from_toml(text: &str, fields: &Fields) -> Result<Vec<Row>> {
     let unreadable = |error: toml::de::Error| {
         let line = line_at(text, error.span().map_or(0, |span| span.start));
-        Problem::usage(format!("line {line}: {}", error.message().trim()), "Correct that line.")
+        Problem::usage(format!("line {line}: {}", describe_toml_error(&error)), "Correct that line.")
     };
     let spans = DeTable::parse(text).map_err(unreadable)?.into_inner();
     let document: Map<String, Value> = toml::from_str(text).map_err(unreadable)?;
@@ -150,6 +162,7 @@ fn from_toml(text: &str, fields: &Fields) -> Result<Vec<Row>> {
     for (key, _) in &defaults {
         fields.find(key).map_err(|problem| problem.during("in the defaults"))?;
     }
+    check_number(entries.len())?;
     entries.sort_by_key(|(offset, _)| *offset);
     let row = |(index, (offset, value))| {
         let mut row = entry(format!("entry {} (line {})", index + 1, line_at(text, offset)), value, TOML_EXAMPLE);
@@ -161,4 +174,31 @@ fn from_toml(text: &str, fields: &Fields) -> Result<Vec<Row>> {
         row
     };
     Ok(entries.into_iter().enumerate().map(row).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mutated_file_gives_rows_or_is_refused() {
+        let samples = [
+            "agent = 'codex'\n[defaults]\nmax_steps = 40\n[[tasks]]\ntask = \"Fix it\"\ncheck = ['a', 'b']\n[named]\ntask = 'More'\n",
+            "{\"task\": \"Fix it\", \"attempts\": 2, \"check\": [\"a\"]}\n{\"task\": \"More\", \"max-cost\": 1.5, \"plan\": true}\n",
+            "```\n[{\"task\": \"Fix it\"}, \"More\"]\n```",
+            "Tasks\ntask,max steps,check,plan\r\n\"Fix \"\"it\"\", now\",40,\"a\nb\",yes\n\n# Remark\nMore,1,,\nTotal,41\n",
+            "\u{feff}task;max cost\nPrüfen;1,50\n",
+        ];
+        let fields = Fields::of_run();
+        assert!(samples.iter().all(|sample| rows_of(sample.as_bytes(), "tasks".as_ref(), &fields).is_ok()));
+        crate::fuzz::survives(samples, move |input| {
+            let explained = crate::fuzz::assert_explained;
+            for name in ["tasks", "tasks.toml", "tasks.jsonl", "tasks.csv"] {
+                for row in rows_of(input, name.as_ref(), &fields).inspect_err(explained).unwrap_or_default() {
+                    let flags = row.values.and_then(|values| fields.flags(&values));
+                    flags.and_then(|flags| fields.parse(&flags, "".as_ref())).err().iter().for_each(explained);
+                }
+            }
+        });
+    }
 }

@@ -233,6 +233,7 @@ impl Importer {
             let total = count(damaged.len(), "unreadable record");
             notes.push(format!("skipped {total}, not valid JSON, at line {}", name_some(damaged, 5)));
         }
+        notes.extend(self.depth_fault());
         if let strays @ 1.. = self.strays + self.builder.strays {
             notes.push(format!("skipped {} whose call is not in the file", count(strays, "result")));
         }
@@ -244,6 +245,10 @@ impl Importer {
         notes
     }
 
+    fn depth_fault(&self) -> Option<String> {
+        self.records.too_deep.map(|line| format!("the record at line {line} is {}", crate::limits::json_too_deep()))
+    }
+
     fn name(&self) -> std::path::Display<'_> {
         self.source.path.display()
     }
@@ -251,6 +256,7 @@ impl Importer {
     fn unsupported(&self) -> Problem {
         let fault = match (self.records.damaged.first(), self.records.cut_off) {
             _ if !self.unknown.is_empty() => "is JSON, but in no format that can be imported".to_owned(),
+            _ if let Some(fault) = self.depth_fault() => format!("cannot be imported: {fault}"),
             (Some(line), _) => format!("cannot be imported: what begins at line {line} is not a valid JSON object"),
             (_, Some(line)) => format!("is cut off in its first record, at line {line}"),
             _ => "holds no records".to_owned(),

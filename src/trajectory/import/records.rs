@@ -14,13 +14,23 @@ pub struct Records {
     line: usize,
     /// The first line of each record that is not JSON.
     pub damaged: Vec<usize>,
+    /// The first of those whose fault is its depth.
+    pub too_deep: Option<usize>,
     /// The first line of a record that the file ends in.
     pub cut_off: Option<usize>,
 }
 
 impl Records {
     pub fn new() -> Self {
-        Self { decoder: UTF_8.new_decoder(), text: String::new(), start: 0, line: 1, damaged: vec![], cut_off: None }
+        Self {
+            decoder: UTF_8.new_decoder(),
+            text: String::new(),
+            start: 0,
+            line: 1,
+            damaged: vec![],
+            too_deep: None,
+            cut_off: None,
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -58,7 +68,9 @@ impl Records {
             if !has_ended && (is_unfinished || line_end.is_none()) {
                 return None;
             }
-            if error.is_some_and(|error| self.mend(error.line())) {
+            if error.as_ref().is_some_and(crate::limits::is_about_depth) {
+                self.too_deep.get_or_insert(self.line);
+            } else if error.is_some_and(|error| self.mend(error.line())) {
                 continue;
             }
             let rest = &self.text[self.start..];
