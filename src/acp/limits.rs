@@ -75,4 +75,21 @@ mod tests {
         }
         assert!(!is_limit("status 429: insufficient_quota") && !is_limit("line 429 exceeds the context limit"));
     }
+
+    #[test]
+    fn a_mutated_message_never_gives_a_time_in_the_past() {
+        let samples = [
+            "You've hit your usage limit. Try again in 2 hours, 5 minutes and 1.5 seconds.",
+            "5-hour limit reached · resets 3:30pm (Europe/Oslo)",
+            "status 429: Your quota will reset after 1h2m3s.",
+        ];
+        crate::fuzz::survives(samples, |input| {
+            let (said, now) = (String::from_utf8_lossy(input), 1_774_745_000_000);
+            let clock = jiff::Timestamp::from_millisecond(now).unwrap().to_zoned_datetime(jiff::tz::TimeZone::UTC);
+            is_limit(&said);
+            if let Some(reset) = reset_time(&said, &clock) {
+                assert!(reset >= now as u64 && !crate::process::clock_time(reset).is_empty());
+            }
+        });
+    }
 }

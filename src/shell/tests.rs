@@ -178,7 +178,7 @@ fn a_cd_is_certain_only_after_and() {
 
 #[test]
 fn no_random_input_panics_or_hangs() {
-    let rounds = std::env::var("FOREDECK_ROUNDS").map_or(8000, |rounds| rounds.parse().unwrap());
+    let rounds = 400 * std::env::var("FOREDECK_SEEDS").map_or(20, |seeds| seeds.parse().unwrap());
     let mut random = fastrand::Rng::with_seed(1);
     // Here-documents inside expansions are where the tokenizer is weakest.
     let dense = [
@@ -189,6 +189,16 @@ fn no_random_input_panics_or_hangs() {
         0 => random_text(&mut random),
         _ => (0..random.usize(1..12)).map(|_| random.choice(dense).unwrap()).collect(),
     }));
+}
+
+#[test]
+fn mutated_commands_are_taken_apart_or_not_understood() {
+    let lines = include_str!("../policy/verdicts.txt").lines().filter(|line| !line.starts_with('#'));
+    crate::fuzz::survives_on_stack(PARSER_STACK, lines.filter_map(|line| Some(line.split_once(' ')?.1)), |input| {
+        let script = walk::walk(&String::from_utf8_lossy(input));
+        assert!(script.parts.iter().all(|part| part.piped_from.is_none_or(|source| source < script.parts.len())));
+        script.parts.iter().for_each(|part| drop(part.build()));
+    });
 }
 
 #[test]

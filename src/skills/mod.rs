@@ -171,4 +171,26 @@ mod tests {
                 .is_err_and(|it| it.cause.contains("bad.md"))
         );
     }
+
+    #[test]
+    fn a_mutated_skill_is_read_or_refused_by_name() {
+        let samples = [
+            "---\nname: Deploy\ndescription: >\n  How to ship\ntriggers:\n  - git\n  - pull request\nmin_triggers: 2\n---\nRebase.\n",
+            "---\npaths: ['db/**/*.{sql,ddl}', \"[a-z]?.py\"]\n---\nNever drop a column.",
+            "---\r\nkeywords: a, b\r\ninputs: [{name: x}]\r\n---\r\nSteps",
+        ];
+        crate::fuzz::survives(samples, |input| {
+            let text = String::from_utf8_lossy(input);
+            match Skill::parse("deploy", "deploy.md", &text, input.len() % 2 == 0) {
+                Ok(skill) => {
+                    assert_eq!(
+                        skill.called_by_text(&text).is_some() && skill.occasion() == "always",
+                        matches!(skill.trigger, Trigger::Always)
+                    );
+                    assert!(skill.for_prompt().contains(&skill.name));
+                }
+                Err(problem) => assert!(problem.cause.contains("deploy.md"), "{problem}"),
+            }
+        });
+    }
 }

@@ -185,4 +185,25 @@ mod tests {
             assert!(read(output).is_none(), "{output}");
         }
     }
+
+    #[test]
+    fn mutated_output_is_read_or_passed_over() {
+        let folder = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/src/goal/reports/samples")).unwrap();
+        let mut names: Vec<_> = folder.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        crate::fuzz::survives(names.iter().map(|name| sample(name)), |input| {
+            let output = crate::text::printable(&String::from_utf8_lossy(input));
+            if let Some(report) = read(&output) {
+                let named = [Passed, Failed, Skipped].map(|status| report.total(status) - report.unnamed(status));
+                assert_eq!(named.iter().sum::<usize>(), report.named.len());
+            }
+        });
+    }
+
+    #[test]
+    fn a_deeply_nested_report_overflows_nothing() {
+        let (opening, closing) = ("<a>".repeat(100_000), "</a>".repeat(100_000));
+        let report = read(&format!("<testsuite>{opening}<testcase name='deep'/>{closing}</testsuite>")).unwrap();
+        assert_eq!(report.total(Passed), 1);
+    }
 }

@@ -8,13 +8,14 @@ fn lines(records: &Value) -> String {
     records.as_array().unwrap().iter().map(|record| format!("{record}\n")).collect()
 }
 
-/// Imports one run that leaves no notes, and checks its feed.
+/// Imports one run that leaves no notes, and checks its feed. Each file is also a sample to mutate.
 #[track_caller]
 fn check(text: &str, feed: &[&str]) -> Imported {
     let (mut runs, notes) = import(text);
     assert_eq!((runs.len(), notes), (1, vec![]));
     assert_eq!(runs[0].lines(), feed);
     runs[0].assert_stable(text);
+    super::fuzz::survives_mutation(text);
     runs.remove(0)
 }
 

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod formats;
+mod fuzz;
 
 use std::path::Path;
 
@@ -18,12 +19,16 @@ struct Imported {
 }
 
 fn import_file(path: &Path) -> (Vec<Imported>, Vec<String>) {
-    let mut importer = Importer::open(path, false).unwrap();
+    try_import_file(path).unwrap()
+}
+
+fn try_import_file(path: &Path) -> crate::problem::Result<(Vec<Imported>, Vec<String>)> {
+    let mut importer = Importer::open(path, false)?;
     let mut updates = Vec::new();
-    while importer.advance().unwrap() {
+    while importer.advance()? {
         updates.extend(importer.take(false));
     }
-    importer.finish().unwrap();
+    importer.finish()?;
     let mut runs = Vec::new();
     for update in updates.into_iter().chain(importer.take(true)) {
         runs.resize_with(update.index + 1, Imported::default);
@@ -31,7 +36,7 @@ fn import_file(path: &Path) -> (Vec<Imported>, Vec<String>) {
         update.events.iter().for_each(|event| imported.run.apply(1, event));
         imported.events.extend(update.events);
     }
-    (runs, importer.notes())
+    Ok((runs, importer.notes()))
 }
 
 fn import(bytes: impl AsRef<[u8]>) -> (Vec<Imported>, Vec<String>) {
@@ -62,6 +67,13 @@ impl Imported {
         self.feed().entries.into_values().filter(|entry| entry.step.is_call).map(|entry| entry.step.command).collect()
     }
 
+    fn report(&self) -> Report {
+        let mut report = Report::new(self.run.clone(), 1);
+        report.steps = self.feed().entries.into_iter().map(|(step, entry)| (entry, self.patch(step))).collect();
+        report.patch = self.patch(0);
+        report
+    }
+
     fn findings(&self) -> usize {
         self.feed().entries.values().filter(|entry| entry.step.kind == StepKind::Decision).count()
     }
@@ -79,16 +91,13 @@ impl Imported {
     #[track_caller]
     fn assert_stable(&self, text: &str) {
         let write = |layout: fn(&Value) -> String| records(text).iter().map(layout).collect::<String>();
-        let mut report = Report::new(self.run.clone(), 1);
-        report.steps = self.feed().entries.into_iter().map(|(step, entry)| (entry, self.patch(step))).collect();
-        report.patch = self.patch(0);
         for (what, variant) in [
             ("BOM", format!("\u{feff}{text}")),
             ("CRLF", text.replace('\n', "\r\n")),
             ("blank lines", format!("\n{}", text.replace('\n', "\n \n"))),
             ("compact", write(|record| format!("{record}\n"))),
             ("indented", write(|record| format!("{record:#}\n").replace("\n  ", "\n\t"))),
-            ("ATIF", report.export(ExportFormat::Atif, false).document),
+            ("ATIF", self.report().export(ExportFormat::Atif, false).document),
         ] {
             let (runs, _) = import(variant);
             assert_eq!(runs.len(), 1, "{what}");
