@@ -142,7 +142,10 @@ def make(move):
     elif "notify" in move:
         send(method=move["notify"], params=move["params"])
     elif "print" in move:
-        write(move["print"])
+        write(move["print"] * move.get("times", 1))
+    elif "flood" in move:
+        while not Path(move["flood"]).exists() and not cancelled.is_set():
+            update("agent_message_chunk", content={"type": "text", "text": "More and more. " * 20})
     elif "exit" in move:
         print(move.get("stderr", ""), file=sys.stderr, flush=True)
         os._exit(move["exit"])

@@ -3,6 +3,7 @@
 pub mod editor;
 pub mod github;
 pub mod model;
+pub mod socket;
 pub mod terminal;
 
 use std::collections::BTreeMap;
