@@ -18,6 +18,8 @@ use super::table::{Process, Table};
 
 /// How long a process gets to save its state before it is killed.
 const GRACE: Duration = Duration::from_millis(1500);
+/// Holds the id of the process that starts a keeper.
+pub(super) const PARENT_VARIABLE: &str = "FOREDECK_KEEPER_PARENT";
 
 /// With `writable` paths, nothing starts unless the sandbox holds.
 pub async fn keep(program: &OsString, arguments: &[OsString], writable: &[PathBuf]) -> ExitCode {
@@ -39,8 +41,12 @@ async fn watch(program: &OsString, arguments: &[OsString]) -> io::Result<u8> {
     let mut told_to_stop = signal(SignalKind::terminate())?;
     let supervisor = getppid();
     let inherits_orphans = inherit_orphans();
+    // Its death is signalled only from here on, and it may have died before it could record this keeper.
+    if std::env::var(PARENT_VARIABLE).is_ok_and(|parent| parent != Pid::as_raw(getppid()).to_string()) {
+        return Ok(143);
+    }
     // `reap` waits for it, along with the orphans.
-    let child = Pid::from_child(&Command::new(program).args(arguments).spawn()?);
+    let child = Pid::from_child(&Command::new(program).args(arguments).env_remove(PARENT_VARIABLE).spawn()?);
     let mut seen = HashSet::new();
     let code = loop {
         tokio::select! {

@@ -46,6 +46,7 @@ impl Launcher {
             .current_dir(&self.folder)
             .env_clear()
             .envs(&self.environment.0)
+            .env(super::keeper::PARENT_VARIABLE, std::process::id().to_string())
             .stdin(input)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())

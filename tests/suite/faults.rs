@@ -164,6 +164,27 @@ fn a_file_that_a_crash_left_half_restored_is_no_work_of_the_agents() {
 }
 
 #[test]
+fn a_sync_whose_files_were_written_before_a_crash_is_verified_when_it_is_repeated() {
+    let world = World::new();
+    world.start("a", json!([[{"edit": "notes.txt", "text": "new\n"}]]), &["--check", "grep -q new notes.txt"]);
+    world.settles("a", "ready");
+    [world.project.clone(), world.workspace("a")].iter().for_each(|top| write(&top.join("mine.txt"), "mine\n"));
+    world.ok(&["sync", "a"]);
+    world.settles("a", "ready");
+    world.ok(&["accept", "a"]);
+}
+
+#[test]
+fn a_keeper_whose_supervisor_is_already_dead_starts_nothing() {
+    let world = World::new();
+    for (parent, starts) in [(u32::MAX, false), (std::process::id(), true)] {
+        let mut keeper = world.command(&["keeper", "--", "touch", "started"]);
+        assert_eq!(keeper.env("FOREDECK_KEEPER_PARENT", parent.to_string()).status().unwrap().success(), starts);
+        assert_eq!(world.project.join("started").exists(), starts);
+    }
+}
+
+#[test]
 fn an_approval_shows_as_work_as_soon_as_it_is_given() {
     let world = World::new();
     world.start("a", json!([[{"run": "python3 -c 'import time; time.sleep(600)'"}]]), &[]);

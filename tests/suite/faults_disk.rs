@@ -114,7 +114,8 @@ fn an_accept_that_does_not_fit_leaves_the_checkout_as_it_was() {
     world.project = disk.join("shop");
     world.finish("a", json!([{"run": "echo new > notes.txt; rm src/tax.py; head -c 2000000 /dev/urandom > z.bin"}]));
     let before = files(&world.project);
-    for room in [0, 1 << 20] {
+    // Files are written side by side, so which of them gets the last free block varies.
+    for room in [0, 1 << 20].repeat(4) {
         fill(&disk.join("filler"), room);
         assert_contains(world.fails(1, &["accept", "a"]), "Free some disk space");
         assert!(files(&world.project) == before, "{:?}", files(&world.project).keys());

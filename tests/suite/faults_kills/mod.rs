@@ -180,14 +180,20 @@ fn nothing_is_lost_repeated_or_left_over_wherever_the_supervisor_is_killed() {
     let live_on = || {
         while aim.kills() < wanted {
             let seed = seeds.fetch_add(1, Ordering::Relaxed);
-            eprintln!("seed {seed}");
+            eprintln!("seed {seed}, after {} kills", aim.kills());
             live(seed, &aim);
         }
     };
-    std::thread::scope(|scope| (0..2).for_each(|_| drop(scope.spawn(live_on))));
+    let workers = (wanted / 50).clamp(2, 8);
+    // The counts are worth having even if a life fails.
+    let failures = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(live_on)).collect();
+        workers.into_iter().filter_map(|worker| worker.join().err()).count()
+    });
     for (operation, score) in aim.scores() {
         let (during, half, after) = (score.during, score.half_written, score.just_after);
         eprintln!("{operation:?}: {during} kills during it ({half} half way through its files), {after} just after");
         assert!(during > 0 || during + after < 20, "no kill fell in {operation:?}");
     }
+    assert_eq!(failures, 0);
 }
