@@ -21,7 +21,9 @@ impl Socket {
         let mut socket = Self::connect(world)?;
         let variables = world.environment().into_iter();
         let environment: Map<_, _> = variables.map(|(name, value)| (name.into(), json!(value.to_str()))).collect();
-        socket.ok(&json!({"hello": {"version": 1, "environment": environment}}));
+        socket.send(&json!({"hello": {"version": 1, "environment": environment}}));
+        // A child that a dead supervisor had just forked holds its socket open for a moment.
+        socket.reply()?.unwrap();
         Some(socket)
     }
 
@@ -48,7 +50,7 @@ impl Socket {
 
     pub fn call(&mut self, command: &Value) -> Result<Value, String> {
         self.send(command);
-        self.reply().expect("a reply")
+        self.reply().unwrap_or_else(|| panic!("no reply to {command:.200}"))
     }
 
     #[track_caller]
