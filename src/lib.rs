@@ -7,8 +7,11 @@ mod cli;
 mod config;
 mod demo;
 mod forge;
+#[cfg(test)]
+mod fuzz;
 mod goal;
 mod journal;
+mod limits;
 mod lines;
 mod narrate;
 mod policy;

@@ -12,6 +12,7 @@ use tokio::sync::mpsc::Sender;
 use tokio::time::{Duration, Instant, timeout_at};
 
 use super::AgentEvent;
+use crate::limits::{is_json_too_deep, json_too_deep};
 use crate::problem::Problem;
 use crate::text::{one_line, printable};
 
@@ -73,6 +74,7 @@ impl Reader {
             };
             let noise = match line {
                 Some(line) if line.trim().is_empty() => continue,
+                Some(line) if is_json_too_deep(&line) => format!("a line that is {}", json_too_deep()),
                 Some(line) if line.trim_start().starts_with('{') && serde_json::from_str::<Envelope>(&line).is_ok() => {
                     self.has_spoken = true;
                     return Some(line);

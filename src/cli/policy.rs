@@ -1,7 +1,5 @@
 //! `explain` and `trust`.
 
-use std::io::Read;
-
 use serde_json::json;
 
 use super::output;
@@ -20,8 +18,7 @@ pub fn explain(folders: &Folders, command: Option<String>, mode: ApprovalMode, a
     let command = match command.filter(|command| command != "-") {
         Some(command) => command,
         None => {
-            let mut bytes = Vec::new();
-            std::io::stdin().read_to_end(&mut bytes).map_err(Problem::internal)?;
+            let bytes = crate::limits::read_whole(std::io::stdin(), "stdin".as_ref())?;
             String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
         }
     };

@@ -1,13 +1,13 @@
 //! `relay`: this machine's supervisor on stdio, for a client that arrives through ssh or the like.
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 use crate::config::Folders;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::Environment;
-use crate::protocol::connect_or_start;
+use crate::protocol::{LONGEST_FIRST_FRAME, connect_or_start};
 
 pub async fn relay(folders: &Folders) -> Result<()> {
     // Held, so that the supervisor cannot leave before the second connection is made.
@@ -16,7 +16,7 @@ pub async fn relay(folders: &Folders) -> Result<()> {
     let (mut replies, mut commands) = UnixStream::connect(&socket).await.at("connect to", &socket)?.into_split();
     let inward = async {
         let (mut input, mut first) = (BufReader::new(tokio::io::stdin()), Vec::new());
-        input.read_until(b'\n', &mut first).await?;
+        (&mut input).take(LONGEST_FIRST_FRAME as u64).read_until(b'\n', &mut first).await?;
         // Runs here get this machine's environment and keys, whatever the greeting brings.
         if let Ok(mut greeting) = serde_json::from_slice::<Value>(&first)
             && let Some(hello) = greeting.pointer_mut("/command/hello").and_then(Value::as_object_mut)

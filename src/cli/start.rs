@@ -1,6 +1,5 @@
 //! `foredeck run`.
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,6 +7,7 @@ use super::arguments::RunArguments;
 use super::session::Session;
 use super::{follow, json, output, policy, project};
 use crate::config::{Folders, Settings};
+use crate::limits::{LONGEST_TEXT, read_within, text_too_long};
 use crate::problem::{FileContext, Problem, Result};
 use crate::protocol::{Command, Reply, expect_reply};
 use crate::run::{Assignment, Budget, Goal};
@@ -85,8 +85,8 @@ pub fn with_images(mut text: String, images: &[PathBuf]) -> Result<String> {
 }
 
 fn read_task() -> Result<String> {
-    let mut bytes = Vec::new();
-    let text = std::io::stdin().read_to_end(&mut bytes).ok().and_then(|_| crate::text::decode(&bytes));
+    let bytes = read_within(std::io::stdin(), LONGEST_TEXT).at("read", "stdin".as_ref())?;
+    let text = crate::text::decode(&bytes.ok_or_else(|| text_too_long("the task"))?);
     text.map(|text| text.trim_end().to_owned())
         .ok_or_else(|| Problem::usage("the task on stdin is not text", "Give it as UTF-8."))
 }

@@ -22,9 +22,9 @@ impl TomlFile {
 
     /// Nothing if the file does not exist.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let bytes = match fs::read(path) {
+        let bytes = match fs::File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            result => result.at("read", path)?,
+            file => crate::limits::read_whole(file.at("read", path)?, path)?,
         };
         let name = path.display().to_string();
         match crate::text::decode(&bytes) {
@@ -39,7 +39,8 @@ impl TomlFile {
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
-            self.problem(error.span().map_or(0, |span| span.start), error.message().trim(), "Correct that line.")
+            let cause = crate::limits::describe_toml_error(&error);
+            self.problem(error.span().map_or(0, |span| span.start), &cause, "Correct that line.")
         })
     }
 

@@ -64,7 +64,8 @@ impl Client {
     }
 
     async fn read(&mut self) -> Result<Frame> {
-        serde_json::from_slice(&self.reader.next().await.ok_or_else(Self::disconnected)?).map_err(|error| {
+        let line = self.reader.next().await.ok_or_else(|| self.reader.refusal().unwrap_or_else(Self::disconnected))?;
+        serde_json::from_slice(&line).map_err(|error| {
             Problem::new(
                 format!("the supervisor's reply cannot be read: {error}"),
                 "Run `foredeck shutdown`, then try again.",

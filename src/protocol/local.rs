@@ -76,6 +76,13 @@ fn start(folders: &Folders) -> Result<(Child, u64)> {
 fn failure_to_start(folders: &Folders, logged: u64) -> Problem {
     let log = fs::read(folders.log()).unwrap_or_default();
     let said = String::from_utf8_lossy(log.get(logged as usize..).unwrap_or_default());
+    if said.trim().is_empty() {
+        let cause = format!("the supervisor could not start, nor write why to {}", folders.log().display());
+        return Problem::new(
+            cause,
+            "Check the free space there. `foredeck supervisor --foreground` prints the reason.",
+        );
+    }
     let (cause, remedy) = said.trim().trim_start_matches("error: ").rsplit_once('\n').unwrap_or((&said, "Try again."));
     Problem::new(format!("the supervisor could not start: {cause}"), remedy)
 }

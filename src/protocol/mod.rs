@@ -6,10 +6,11 @@ mod github;
 mod guest;
 mod local;
 mod messages;
+mod texts;
 
 pub use client::Client;
 pub(crate) use client::expect_reply;
-pub use frames::{FrameReader, write_frame};
+pub use frames::{FrameReader, LONGEST_FIRST_FRAME, write_frame};
 pub use github::GithubCommand;
 pub use guest::GuestCommand;
 pub use local::{connect, connect_or_start};

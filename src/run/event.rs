@@ -153,6 +153,7 @@ impl Assignment {
         if self.task.trim().is_empty() {
             return Err(Problem::usage("the task is empty", "Say what the agent should do."));
         }
+        crate::limits::check_text("the task", &self.task)?;
         self.goal.check()
     }
 }

@@ -62,6 +62,9 @@ pub async fn serve(hub: Arc<Hub>, stream: UnixStream, _occupation: Occupation) {
             return;
         }
     }
+    if let Some(problem) = reader.refusal() {
+        let _ = connection.write(&Frame::Reply { id: 0, result: Err(problem) }).await;
+    }
     // A script may close its end as soon as it has asked.
     connection.replies = mpsc::unbounded_channel().0;
     while let Some(frame) = finished.recv().await
@@ -104,6 +107,7 @@ impl Connection {
             Ok(Envelope { id, command }) => (id, self.dispatch(id, command).await.transpose()),
             Err(error) => {
                 let id = serde_json::from_slice::<serde_json::Value>(line).ok().and_then(|value| value["id"].as_u64());
+                let error = crate::limits::describe_json_error(&error);
                 (id.unwrap_or(0), Some(Err(mismatch(&format!("the supervisor cannot read that command ({error})")))))
             }
         };
@@ -157,6 +161,7 @@ impl Connection {
             },
             command => (None, command),
         };
+        command.check_length()?;
         if command.decides_or_steers() {
             self.refuse_agents().await?;
         }

@@ -80,6 +80,12 @@ impl Landing<'_> {
                 reversals.push(Difference { before: current, ..written.reversed() });
             }
         }
-        write::apply(self.checkout, &reversals, Blobs { store: self.store, unsaved_in: self.checkout }, Flush::EachFile)
+        // On a full disk: what frees space goes first, then what needs it for a moment, one file at a time.
+        let is_file = |node: Option<Node>| node.is_some_and(|node| !node.is_folder());
+        let (removals, rest): (Vec<_>, Vec<_>) = reversals.into_iter().partition(|it| it.after.is_none());
+        let (swaps, rest): (Vec<_>, Vec<_>) = rest.into_iter().partition(|it| is_file(it.before) && is_file(it.after));
+        let blobs = Blobs { store: self.store, unsaved_in: self.checkout };
+        let mut rounds = [&removals[..]].into_iter().chain(swaps.chunks(1)).chain([&rest[..]]);
+        rounds.try_for_each(|round| write::apply(self.checkout, round, blobs, Flush::EachFile))
     }
 }

@@ -225,6 +225,11 @@ impl Walk<'_> {
         if matches!(&self.rules.place, Place::Checkout { state, .. } if ignored || state == position.full) {
             return Ok(None);
         }
+        // Left by a crash in a rollback or a sync, and no work of the agent's.
+        let is_leftover = matches!(self.rules.place, Place::Workspace) && super::write::is_temporary(position.full);
+        if is_leftover && position.base.is_none() && fs::remove_file(position.full).is_ok() {
+            return Ok(None);
+        }
         let too_large = metadata.size() > self.rules.limits.ignored_bytes;
         let node = if position.full.ends_with(".git") || (ignored && (metadata.is_dir() || too_large)) {
             Some(Node::Omitted)

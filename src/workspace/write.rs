@@ -59,6 +59,12 @@ pub fn temporary_path(path: &Path) -> PathBuf {
     path.with_file_name(format!(".foredeck-{:?}.tmp", hash(path.as_os_str().as_bytes())))
 }
 
+pub fn is_temporary(path: &Path) -> bool {
+    let name = path.file_name().and_then(OsStr::to_str);
+    let digits = name.and_then(|name| name.strip_prefix(".foredeck-")?.strip_suffix(".tmp"));
+    digits.is_some_and(|digits| digits.len() == 8 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
+
 /// The differences must list a folder before what it holds. A folder is removed only if empty.
 pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, flush: Flush) -> Result<()> {
     apply_watched(top, differences, blobs, flush, &Effort::default())

@@ -14,6 +14,11 @@ mod cleanup;
 mod dashboard;
 mod dashboard_terminal;
 mod demo;
+mod faults;
+#[cfg(target_os = "linux")]
+mod faults_disk;
+#[cfg(target_os = "linux")]
+mod faults_kills;
 mod github;
 mod github_watcher;
 mod goals;
@@ -23,6 +28,7 @@ mod hosts;
 mod inbox;
 mod landing;
 mod lifecycle;
+mod limits;
 mod oversight;
 mod planning;
 mod policy;

@@ -167,11 +167,7 @@ fn the_sandbox_confines_writes_or_the_run_says_that_it_has_none() {
     let world = World::new();
     let [outside, cache] = ["home/outside.txt", "home/cache/entry"].map(|path| world.root.join(path));
     // The scripted agent keeps its own place and log, as real ones keep their state.
-    ["a.log", "a.turn"]
-        .map(|name| world.root.join(name))
-        .iter()
-        .zip(["", "0"])
-        .for_each(|(path, text)| write(path, text));
+    ["a.log", "a.turn"].iter().for_each(|name| write(&world.root.join(name), ""));
     world.configure(&format!(
         "[sandbox]\nwritable = {}",
         json!(["~/cache/", world.root.join("a.log"), world.root.join("a.turn")])

@@ -95,6 +95,9 @@ impl Wire {
 
     /// Why the command ended.
     pub async fn ending(&mut self) -> Problem {
+        if let Some(problem) = self.reader.refusal() {
+            return problem;
+        }
         let patience = Duration::from_secs(1);
         let status = tokio::time::timeout(patience, self.child.wait()).await.ok().and_then(Result::ok);
         let said = tokio::time::timeout(patience, &mut self.errors).await.ok().and_then(Result::ok).unwrap_or_default();

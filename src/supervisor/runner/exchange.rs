@@ -212,6 +212,9 @@ impl Runner {
                 "The user's newer changes were merged into your files: {}.",
                 name_some(&changed, 40)
             ));
+        } else if !self.run().is_goal_met() {
+            // A sync that a crash cut short may have written them all already.
+            self.report_change("The user's newer changes were merged into your files.".to_owned());
         }
         if !conflicts.is_empty() {
             let line = |conflict: &crate::workspace::Conflict| match conflict.marked {

@@ -26,6 +26,7 @@ mod protection;
 mod pull_request;
 mod questions;
 mod recorder;
+mod redelivery;
 mod rollback;
 mod submissions;
 mod teaching;

@@ -177,6 +177,7 @@ impl Runner {
             return Ok(());
         }
         self.withdraw_requests();
+        self.requeue_unanswered().await?;
         let profile = Profile::find(&self.run().assignment.agent, &self.settings);
         if profile.is_ok_and(|profile| profile.has(Quirk::ReloadRepeatsStep)) {
             self.forget_session();

@@ -2,6 +2,8 @@
 
 pub mod ascii;
 mod colour;
+#[cfg(test)]
+mod fuzz;
 pub mod keymap;
 #[cfg(test)]
 mod tests;
