@@ -15,6 +15,11 @@ mod dashboard;
 mod dashboard_terminal;
 mod dashboard_work;
 mod demo;
+mod faults;
+#[cfg(target_os = "linux")]
+mod faults_disk;
+#[cfg(target_os = "linux")]
+mod faults_kills;
 mod github;
 mod github_watcher;
 mod goals;
@@ -24,6 +29,7 @@ mod hosts;
 mod inbox;
 mod landing;
 mod lifecycle;
+mod limits;
 mod oversight;
 mod planning;
 mod policy;
