@@ -38,7 +38,7 @@ impl Landing<'_> {
     pub fn write(&self, receipt: &Receipt, blobs: Blobs<'_>) -> Result<ObjectId> {
         let (writes, receipt) = (&receipt.writes, self.store.put_json(receipt)?);
         let overwritten = writes.iter().filter_map(|write| write.before?.blob());
-        overwritten.chain([receipt]).try_for_each(|id| self.store.make_durable(id))?;
+        self.store.make_durable(overwritten.chain([receipt]))?;
         File::create(&self.marker)
             .and_then(|mut marker| marker.write_all(receipt.to_string().as_bytes()).and_then(|()| marker.sync_all()))
             .at("write", &self.marker)?;

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::changes::changed_files;
 use super::merge::merge_text;
-use super::scan::open_file;
+use super::status::open_file;
 use super::store::{Store, hash};
 use super::tree::{Difference, Node};
 use crate::run::{Collision, Run};

@@ -1,102 +1,110 @@
 //! What decides how a scan treats a path: ignore rules, and the paths that are known to matter.
 
-use std::collections::HashMap;
 use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::git::Git;
+use super::status::{Stamp, Status};
 use super::store::Store;
-use super::tree::{Node, Tree};
+use super::tree::{Entry, Node, Tree};
 use crate::problem::Result;
 use crate::run::ObjectId;
 
-/// What the file system says about a file. While this is unchanged, so is the file.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Stamp {
-    size: u64,
-    inode: u64,
-    modified: (i64, i64),
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    /// Nothing for a file that changed too recently to trust: a second write within the same
-    /// tick of the file system's clock would leave the stamp as it is.
-    pub fn settled(metadata: &fs::Metadata, scan_began: SystemTime) -> Option<Self> {
-        let changed = (metadata.ctime(), metadata.ctime_nsec());
-        let tick = if changed.1 == 0 { Duration::from_secs(2) } else { Duration::from_millis(50) };
-        let when = SystemTime::UNIX_EPOCH + Duration::new(changed.0.max(0) as u64, changed.1 as u32);
-        (when + tick < scan_began).then_some(Self {
-            size: metadata.size(),
-            inode: metadata.ino(),
-            modified: (metadata.mtime(), metadata.mtime_nsec()),
-            changed,
-        })
-    }
-}
+/// How many folders deep a scan goes.
+pub const DEEPEST: usize = 200;
 
 /// Paths that no ignore rule hides: those that git tracks, and those of the base. Without the
 /// second, a file that an agent newly ignores would look deleted, and accept would delete it.
-#[derive(Default)]
+#[derive(Default, PartialEq, Eq)]
 pub struct Known {
     /// Saved whatever its size.
     pub always_saved: bool,
-    pub children: HashMap<Vec<u8>, Known>,
+    /// In order of name.
+    children: Box<[(Box<[u8]>, Known)]>,
 }
 
 impl Known {
+    pub fn child(&self, name: &[u8]) -> Option<&Self> {
+        self.children.binary_search_by(|(other, _)| (**other).cmp(name)).ok().map(|index| &self.children[index].1)
+    }
+
     pub fn of_tree(store: &Store, id: ObjectId) -> Result<Self> {
-        let mut known = Self::default();
-        for (name, entry) in Tree::load(store, Some(id))?.0.into_iter().filter(|(_, entry)| !entry.ignored) {
-            let child = match entry.node {
-                Node::Folder { id, .. } => Self::of_tree(store, id)?,
-                node => Self { always_saved: node.is_covered(), ..Self::default() },
-            };
-            known.children.insert(name, child);
-        }
-        Ok(known)
+        let child = |(name, entry): (Vec<u8>, Entry)| match entry.node {
+            Node::Folder { id, .. } => Ok((name.into(), Self::of_tree(store, id)?)),
+            node => Ok((name.into(), Self { always_saved: node.is_covered(), ..Self::default() })),
+        };
+        let entries = Tree::load(store, Some(id))?.0.into_iter().filter(|(_, entry)| !entry.ignored);
+        Ok(Self { always_saved: false, children: entries.map(child).collect::<Result<_>>()? })
     }
 
     fn of_listing(listing: &[u8]) -> Self {
-        let mut known = Self::default();
-        for path in listing.split(|&byte| byte == 0).filter(|path| !path.is_empty()) {
-            let names = path.split(|&byte| byte == b'/');
-            names.fold(&mut known, |node, name| node.children.entry(name.to_vec()).or_default()).always_saved = true;
-        }
-        known
+        Self::of_paths(listing.split(|&byte| byte == 0).filter(|path| !path.is_empty()), 0)
+    }
+
+    /// An empty path is the folder or file itself.
+    fn of_paths<'a>(paths: impl Iterator<Item = &'a [u8]>, depth: usize) -> Self {
+        let split = |path: &'a [u8]| match path.iter().position(|&byte| byte == b'/') {
+            Some(slash) => (&path[..slash], &path[slash + 1..]),
+            None => (path, &[][..]),
+        };
+        let mut paths: Vec<_> = paths.map(split).collect();
+        paths.sort_by_key(|(name, _)| *name);
+        let always_saved = paths.first().is_some_and(|(name, _)| name.is_empty());
+        let groups = paths.chunk_by(|one, other| one.0 == other.0).filter(|group| !group[0].0.is_empty());
+        let child = |group: &[(&'a [u8], &'a [u8])]| {
+            let below: Vec<_> = group.iter().map(|(_, rest)| *rest).collect();
+            (group[0].0.into(), Self::of_paths(below.into_iter(), depth + 1))
+        };
+        Self { always_saved, children: groups.filter(|_| depth <= DEEPEST).map(child).collect() }
     }
 }
 
 /// The files that one repository tracks, listed again when its index changes.
 pub struct Index {
+    /// The inode of `.git`, and the stamp too if that is a file which points elsewhere.
+    pointer: (u64, Option<Stamp>),
     path: PathBuf,
     pub excludes: PathBuf,
     stamp: Option<Stamp>,
-    pub tracked: Arc<Known>,
+    pub tracked: Known,
 }
 
 impl Index {
-    /// Nothing if git does not take the folder for a repository.
-    pub fn open(git: &Git, top: &Path) -> Option<Self> {
-        let (path, excludes) = (git.own_path(top, "index").ok()?, git.own_path(top, "info/exclude").ok()?);
-        Some(Self { path, excludes, stamp: None, tracked: Arc::default() })
+    /// `pointer` is the folder's `.git`. Leaves no index if git does not take the folder for a repository.
+    /// Says whether anything has changed.
+    pub fn refresh(
+        index: &mut Option<Box<Self>>,
+        pointer: Option<Status>,
+        git: &Git,
+        top: &Path,
+        scan_began: SystemTime,
+    ) -> bool {
+        let pointer = pointer.map(|status| (status.identity.1, (!status.is_folder()).then_some(status.stamp)));
+        let mut has_changed = false;
+        if pointer != index.as_ref().map(|index| index.pointer) {
+            let opened = pointer.and_then(|pointer| {
+                let [path, excludes] = git.own_paths(top, ["index", "info/exclude"]).ok()?;
+                Some(Box::new(Self { pointer, path, excludes, stamp: None, tracked: Known::default() }))
+            });
+            has_changed = opened.is_some() || index.is_some();
+            *index = opened;
+        }
+        index.as_mut().is_some_and(|index| index.list(git, top, scan_began)) || has_changed
     }
 
-    pub fn refresh(&mut self, git: &Git, top: &Path, scan_began: SystemTime) {
-        let Ok(metadata) = self.path.metadata() else { return };
-        let stamp = Stamp::settled(&metadata, scan_began);
-        // If an agent has broken the index, the last listing and the base still say what matters.
-        if (stamp.is_none() || stamp != self.stamp)
-            && let Ok(listing) = git.run(top, &["ls-files", "-z"])
-        {
-            (self.stamp, self.tracked) = (stamp, Arc::new(Known::of_listing(&listing)));
+    fn list(&mut self, git: &Git, top: &Path, scan_began: SystemTime) -> bool {
+        let Ok(stamp) = rustix::fs::stat(&self.path).map(|found| Status::from(found).stamp) else { return false };
+        if self.stamp == Some(stamp) {
+            return false;
         }
+        // If an agent has broken the index, the last listing and the base still say what matters.
+        let Ok(listing) = git.run(top, &["ls-files", "-z"]) else { return false };
+        self.stamp = stamp.settled(scan_began);
+        std::mem::replace(&mut self.tracked, Known::of_listing(&listing)) != self.tracked
     }
 }
 
@@ -107,20 +115,21 @@ pub struct IgnoreFiles {
 }
 
 impl IgnoreFiles {
-    /// Later files win over earlier ones.
-    pub fn refresh(previous: Option<Self>, folder: &Path, files: &[PathBuf]) -> Option<Self> {
+    /// Later files win over earlier ones. Says whether their text has changed.
+    pub fn refresh(compiled: &mut Option<Box<Self>>, folder: &Path, files: &[PathBuf]) -> bool {
         let texts = files.iter().filter(|path| path.is_file()).filter_map(|path| fs::read(path).ok());
         let without_mark = |text: Vec<u8>| text.strip_prefix(b"\xef\xbb\xbf").map(<[u8]>::to_vec).unwrap_or(text);
         let text = texts.map(without_mark).collect::<Vec<_>>().join(&b'\n');
-        if text.is_empty() || previous.as_ref().is_some_and(|previous| previous.text == text) {
-            return previous.filter(|_| !text.is_empty());
+        if text == compiled.as_ref().map_or(&[][..], |compiled| &compiled.text) {
+            return false;
         }
         let mut builder = GitignoreBuilder::new(folder);
         for line in String::from_utf8_lossy(&text).lines() {
             // Git skips a pattern that it cannot read, too.
             let _ = builder.add_line(None, line);
         }
-        Some(Self { matcher: builder.build().ok()?, text })
+        *compiled = builder.build().ok().map(|matcher| Box::new(Self { matcher, text }));
+        true
     }
 }
 

@@ -4,19 +4,22 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::coverage::Known;
+use super::memory::Findings;
 use super::repository::{self, GitHead};
-use super::scan::{Findings, Place, ScanRules, Scanner};
+use super::scan::Scanner;
 use super::select::graft;
 use super::tree::{Difference, Node, Scope, compare};
+use super::walk::{Place, ScanRules};
 use super::write::{self, Blobs, Flush};
-use super::{Base, Checkpoint, Effort, Git, Workspace};
+use super::{Base, Checkpoint, Effort, Git, Workspace, resting};
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::{CheckpointId, FilePath, Head, ObjectId};
 
 impl Workspace {
-    fn make_empty(&self) -> Result<()> {
+    fn make_empty(&mut self) -> Result<()> {
+        self.scanner = Scanner::default();
         // No agent has run here since, so whatever is here is from an attempt that failed.
         if self.top.exists() {
             fs::remove_dir_all(&self.top).at("remove", &self.top)?;
@@ -30,6 +33,7 @@ impl Workspace {
     pub fn create_from(&mut self, checkpoint: CheckpointId, source: &Path) -> Result<(Head, Vec<FilePath>)> {
         let Checkpoint { tree, mut base, head, left_out } = self.load(checkpoint)?;
         self.make_empty()?;
+        let generation = self.store.generation();
         let mut files = compare(&self.store, None, Some(tree), Scope::Everything)?;
         files.retain(|file| file.after != Some(Node::Omitted));
         let (saved, large): (Vec<_>, Vec<_>) =
@@ -37,7 +41,8 @@ impl Workspace {
         let copy = |files: &[Difference], unsaved_in| {
             write::apply(&self.top, files, Blobs { store: &self.store, unsaved_in }, Flush::Never)
         };
-        copy(&saved, source)?;
+        let written =
+            write::fill(&self.top, &saved, Blobs { store: &self.store, unsaved_in: source }, &Effort::default())?;
         let mut lost = large;
         lost.retain(|file| {
             [source, &self.checkout].into_iter().all(|folder| copy(std::slice::from_ref(file), folder).is_err())
@@ -58,6 +63,7 @@ impl Workspace {
         let _ = head.restore(&self.git, &self.top);
         repository::refresh_index(&self.git, &self.top)?;
         self.copy_ignored(&self.copy)?;
+        self.scanner = Scanner::knowing(written, generation);
         Ok((self.checkpoint_on(base)?, lost.into_iter().map(|file| file.path).collect()))
     }
 
@@ -70,39 +76,44 @@ impl Workspace {
         }
         self.copy_ignored(&self.copy)?;
         effort.begin_pass("checked");
-        let (tree, findings) = self.scan(None, effort)?;
+        let (tree, findings) = self.scan(None, effort, Duration::ZERO)?;
         let head = GitHead::read(&self.top);
         let base = Base { tree, commit: head.commit.clone() };
         self.save(&Checkpoint { tree, base, head, left_out: findings.left_out })
     }
 
     pub(super) fn scan_checkout(&self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, Findings)> {
-        let base = base.map(|base| Known::of_tree(&self.store, base)).transpose()?;
         let place =
             Place::Checkout { global_excludes: self.git.global_excludes(&self.checkout), state: self.state.clone() };
-        let rules =
-            ScanRules { store: &self.store, git: &self.git, limits: self.limits, base: base.as_ref(), place, effort };
-        Scanner::default().scan(&self.checkout, &rules)
+        let (store, git, limits) = (&*self.store, &self.git, self.limits);
+        let rules = ScanRules { store, git, limits, base, place, effort, full_scan_after: Duration::ZERO };
+        resting::scan(&self.checkout, &rules)
     }
 
-    fn copy_checkout(&self, effort: &Effort) -> Result<()> {
+    fn copy_checkout(&mut self, effort: &Effort) -> Result<()> {
         effort.begin_pass("read");
+        let generation = self.store.generation();
         let (tree, findings) = self.scan_checkout(None, effort)?;
-        let mut files = compare(&self.store, None, Some(tree), Scope::Everything)?;
-        files.retain(|file| file.after != Some(Node::Omitted));
-        effort.begin_pass("written");
-        write::apply_watched(
-            &self.top,
-            &files,
-            Blobs { store: &self.store, unsaved_in: &self.checkout },
-            Flush::Never,
-            effort,
-        )?;
         let forbidden = self.user_folders()?;
-        for path in findings.repositories.iter().map(|path| path.as_path()).chain([Path::new("")]) {
-            repository::copy(&self.git, &below(&self.checkout, path), &below(&self.top, path), &forbidden)?;
+        let copy_repository = |path: &Path| {
+            repository::copy(&self.git, &below(&self.checkout, path), &below(&self.top, path), &forbidden)
+        };
+        effort.begin_pass("written");
+        let (written, copied) = std::thread::scope(|scope| {
+            let copying = scope.spawn(|| copy_repository(Path::new("")));
+            let written = compare(&self.store, None, Some(tree), Scope::Everything).and_then(|mut files| {
+                files.retain(|file| file.after != Some(Node::Omitted));
+                write::fill(&self.top, &files, Blobs { store: &self.store, unsaved_in: &self.checkout }, effort)
+            });
+            (written, copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let written = written.and_then(|written| copied.map(|()| written))?;
+        for path in findings.repositories.iter().map(|path| path.as_path()) {
+            copy_repository(path)?;
             repository::refresh_index(&self.git, &below(&self.top, path))?;
         }
+        repository::refresh_index(&self.git, &self.top)?;
+        self.scanner = Scanner::knowing(written, generation);
         Ok(())
     }
 

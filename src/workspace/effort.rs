@@ -32,8 +32,13 @@ impl Effort {
         self.files.store(0, Relaxed);
     }
 
-    pub(super) fn count_file(&self) -> Result<()> {
-        self.files.fetch_add(1, Relaxed);
+    pub(super) fn count_files(&self, count: usize) -> Result<()> {
+        self.files.fetch_add(count, Relaxed);
+        self.check()
+    }
+
+    /// Fails once the work has been stopped.
+    pub(super) fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(Problem::new("it was stopped", "Resume the run to start again.")) } else { Ok(()) }
     }
 }

@@ -60,6 +60,19 @@ impl Git {
         Ok(top.join(path_from(self.run(top, &["rev-parse", "--git-path", name])?)))
     }
 
+    /// The same for several files, with one start of git.
+    pub fn own_paths<const COUNT: usize>(&self, top: &Path, names: [&str; COUNT]) -> Result<[PathBuf; COUNT]> {
+        let options = names.iter().flat_map(|name| ["--git-path", name]);
+        let output = self.run(top, &std::iter::once("rev-parse").chain(options).collect::<Vec<_>>())?;
+        let lines = output.split_inclusive(|&byte| byte == b'\n');
+        let mut paths: Vec<_> = lines.map(|line| top.join(path_from(line.to_vec()))).collect();
+        if paths.len() != COUNT {
+            // A folder has a newline in its name.
+            paths = names.iter().map(|name| self.own_path(top, name)).collect::<Result<_>>()?;
+        }
+        paths.try_into().map_err(|_| Problem::internal("git gave too few paths"))
+    }
+
     pub fn hooks_folder(&self, top: &Path) -> Result<PathBuf> {
         Ok(top.join(path_from(finish(self.with_hooks(top).args(["rev-parse", "--git-path", "hooks"]), "rev-parse")?)))
     }

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::path::Path;
+use std::time::Duration;
 
 use super::changes::changed_files;
-use super::scan::{Place, ScanRules, Scanner};
+use super::scan::Scanner;
+use super::walk::{Place, ScanRules};
 use super::{Checkpoint, Effort, Git, Store};
 use crate::config::Limits;
 use crate::problem::Result;
@@ -19,7 +21,15 @@ impl LagFinder {
     pub fn find(&mut self, store: &Store, git: &Git, limits: Limits, state: &Path, runs: &[Run]) -> Result<Vec<Lag>> {
         let Some(checkout) = runs.first().map(|run| &run.assignment.project) else { return Ok(Vec::new()) };
         let place = Place::Checkout { global_excludes: git.global_excludes(checkout), state: state.to_owned() };
-        let rules = ScanRules { store, git, limits, base: None, place, effort: &Effort::default() };
+        let rules = ScanRules {
+            store,
+            git,
+            limits,
+            base: None,
+            place,
+            effort: &Effort::default(),
+            full_scan_after: Duration::ZERO,
+        };
         let (tree, _) = self.0.scan(checkout, &rules)?;
         let measure = |head: Head| {
             let files = changed_files(store, head.base, tree).map_or(0, |files| files.len());

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use similar::TextMerge;
 
-use super::scan::{mode_of, open_file};
+use super::status::{mode_of, open_file};
 use super::store::Store;
 use super::tree::{Difference, Node, Tree};
 use crate::lines::is_binary;

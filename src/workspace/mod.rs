@@ -16,23 +16,30 @@ mod history;
 mod ignored;
 mod lag;
 mod locate;
+mod memory;
 mod merge;
 mod patch;
 #[cfg(test)]
 mod properties;
 mod remote;
 mod repository;
+mod resting;
 mod restore;
 mod review;
 mod scan;
 mod select;
 mod shipping;
+mod status;
 mod store;
+mod threads;
 mod tree;
+mod walk;
+mod watch;
 mod write;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -52,15 +59,16 @@ pub use store::Store;
 
 use crate::config::Limits;
 use crate::problem::{Problem, Result};
-use crate::run::{ChangeSize, CheckpointId, FileEffect, FilePath, Head, ObjectId, RollbackReport};
+use crate::run::{CheckpointId, FileEffect, FilePath, Head, ObjectId, RollbackReport};
 use changes::{LineCounter, changed_files};
-use coverage::Known;
+use memory::Findings;
 use repository::GitHead;
 use restore::Restoration;
-use scan::{Findings, Place, ScanRules, Scanner};
+use scan::Scanner;
 use tree::{Difference, Scope};
+use walk::{Place, ScanRules};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Checkpoint {
     tree: ObjectId,
     base: Base,
@@ -69,7 +77,7 @@ struct Checkpoint {
 }
 
 /// The files that the checkout is known to have had. A run's changes are what differs from them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Base {
     tree: ObjectId,
     commit: Option<String>,
@@ -85,15 +93,16 @@ pub struct Workspace {
     /// Patterns of the checkout's ignored files that a new workspace gets.
     pub copy: Vec<String>,
     scanner: Scanner,
-    base_paths: Option<(ObjectId, Known)>,
+    /// The checkpoint that was saved last, and the store's generation then.
+    newest: Option<(Checkpoint, Head, u64)>,
     counter: LineCounter,
 }
 
 impl Workspace {
     /// `top` must lie two levels below a folder that is the run's own. Nothing in `state` is ever copied.
     pub fn new(top: PathBuf, checkout: PathBuf, state: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
-        let (scanner, counter) = (Scanner::default(), LineCounter::default());
-        Self { top, checkout, state, store, git, limits, copy: Vec::new(), scanner, base_paths: None, counter }
+        let (scanner, counter) = (resting::take(&top), LineCounter::default());
+        Self { top, checkout, state, store, git, limits, copy: Vec::new(), scanner, newest: None, counter }
     }
 
     fn load(&self, id: CheckpointId) -> Result<Checkpoint> {
@@ -101,17 +110,23 @@ impl Workspace {
     }
 
     fn save(&mut self, checkpoint: &Checkpoint) -> Result<Head> {
-        let files = changed_files(&self.store, checkpoint.base.tree, checkpoint.tree)?;
-        let unaccepted = ChangeSize::of(&self.counter.effects(&self.store, &files));
-        Ok(Head {
+        let generation = self.store.generation();
+        let head = Head {
+            unaccepted: self.counter.size(&self.store, checkpoint.base.tree, checkpoint.tree)?,
             checkpoint: self.store.put_json(checkpoint)?,
             files: checkpoint.tree,
             base: checkpoint.base.tree,
-            unaccepted,
-        })
+        };
+        self.newest = Some((checkpoint.clone(), head, generation));
+        Ok(head)
     }
 
-    fn scan(&mut self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, Findings)> {
+    fn scan(
+        &mut self,
+        base: Option<ObjectId>,
+        effort: &Effort,
+        full_scan_after: Duration,
+    ) -> Result<(ObjectId, Findings)> {
         if !self.top.is_dir() {
             let cause = format!("the workspace {} is gone", self.top.display());
             return Err(Problem::new(
@@ -119,33 +134,48 @@ impl Workspace {
                 "Create that folder again and roll back to a step, or discard the run with --force.",
             ));
         }
-        if base != self.base_paths.as_ref().map(|(id, _)| *id) {
-            self.base_paths = base.map(|id| Known::of_tree(&self.store, id).map(|known| (id, known))).transpose()?;
-        }
-        let base = self.base_paths.as_ref().map(|(_, known)| known);
-        let rules = ScanRules {
-            store: &self.store,
-            git: &self.git,
-            limits: self.limits,
-            base,
-            place: Place::Workspace,
-            effort,
-        };
+        let (store, git, limits) = (&*self.store, &self.git, self.limits);
+        let rules = ScanRules { store, git, limits, base, place: Place::Workspace, effort, full_scan_after };
         self.scanner.scan(&self.top, &rules)
     }
 
-    fn checkpoint_on(&mut self, base: Base) -> Result<Head> {
-        let (tree, findings) = self.scan(Some(base.tree), &Effort::default())?;
-        self.save(&Checkpoint { tree, base, head: GitHead::read(&self.top), left_out: findings.left_out })
+    fn observe(&mut self, base: Base, full_scan_after: Duration) -> Result<Checkpoint> {
+        let (tree, findings) = self.scan(Some(base.tree), &Effort::default(), full_scan_after)?;
+        Ok(Checkpoint { tree, base, head: GitHead::read(&self.top), left_out: findings.left_out })
     }
 
-    /// Saves the files as they are now, and says what changed since the previous checkpoint.
+    fn checkpoint_on(&mut self, base: Base) -> Result<Head> {
+        let checkpoint = self.observe(base, Duration::ZERO)?;
+        self.save(&checkpoint)
+    }
+
+    /// Saves the files as they are now, by a full scan, and says what changed since the previous checkpoint.
     pub fn checkpoint(&mut self, previous: Head) -> Result<(Head, Vec<FileEffect>)> {
-        // Should the newest checkpoint be damaged, the journal still knows its base.
-        let fallback = |_| Base { tree: previous.base, commit: self.git.commit(&self.checkout, "HEAD") };
-        let base = self.load(previous.checkpoint).map_or_else(fallback, |checkpoint| checkpoint.base);
-        let head = self.checkpoint_on(base)?;
+        let head = self.checkpoint_on(self.base_of(previous))?;
         Ok((head, self.effects(previous.files, head.files)))
+    }
+
+    /// The same, but looks only where the watcher points, unless the last full scan is older than `full_scan_after`.
+    pub fn quick_checkpoint(&mut self, previous: Head, full_scan_after: Duration) -> Result<(Head, Vec<FileEffect>)> {
+        let generation = self.store.generation();
+        let newest = self.newest.as_ref().filter(|(_, _, then)| *then == generation);
+        let base = match newest {
+            _ if self.scanner.is_due_for_full_scan(full_scan_after) => return self.checkpoint(previous),
+            Some((newest, head, _)) if *head == previous => newest.base.clone(),
+            _ => self.base_of(previous),
+        };
+        let checkpoint = self.observe(base, full_scan_after)?;
+        let head = match &self.newest {
+            Some((newest, head, then)) if *newest == checkpoint && *then == self.store.generation() => *head,
+            _ => self.save(&checkpoint)?,
+        };
+        Ok((head, self.effects(previous.files, head.files)))
+    }
+
+    fn base_of(&self, head: Head) -> Base {
+        // Should the checkpoint be damaged, the journal still knows its base.
+        let fallback = |_| Base { tree: head.base, commit: self.git.commit(&self.checkout, "HEAD") };
+        self.load(head.checkpoint).map_or_else(fallback, |checkpoint| checkpoint.base)
     }
 
     /// Empty if the older tree is damaged.
@@ -184,7 +214,9 @@ impl Workspace {
         restoration.carry_out(&self.store, &self.top)?;
         report.kept_branches = target.head.restore(&self.git, &self.top)?;
         let tree = self.base_after_rollback(now, &target, &restoration.skipped, undone)?;
-        let head = self.checkpoint_on(Base { tree, ..target.base })?;
+        // `now` comes from a full scan, and the watcher sees all that was written since.
+        let restored = self.observe(Base { tree, ..target.base }, Duration::MAX)?;
+        let head = self.save(&restored)?;
         // Paths that the old ignore rules bring into view were never in the plan, and stay.
         let remaining = Restoration::plan(&self.store, head.files, target.tree, Scope::Everything)?;
         let planned: std::collections::BTreeSet<_> =
@@ -205,6 +237,12 @@ impl Workspace {
     pub fn set_aside(&mut self, now: Head, clean: Head) -> Result<Head> {
         Restoration::plan(&self.store, now.files, clean.files, Scope::Offered)?.carry_out(&self.store, &self.top)?;
         self.checkpoint_on(self.load(clean.checkpoint)?.base)
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        resting::leave(&self.top, std::mem::take(&mut self.scanner));
     }
 }
 

@@ -4,15 +4,17 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{FileExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use fastrand::Rng;
 
 use super::{Effort, Git, History, Span, Store, Workspace};
 use crate::config::Limits;
 use crate::process::Environment;
+use crate::run::Head;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Thing {
@@ -135,9 +137,10 @@ fn random_operations_and_rollbacks_always_match_the_model() {
                 (0..random.usize(1..6)).for_each(|_| mutate(&mut random, &workspace.top, &mut model));
                 if step % 10 == 0 {
                     // Long enough for the scan to start trusting its cache.
-                    std::thread::sleep(std::time::Duration::from_millis(60));
+                    std::thread::sleep(Duration::from_millis(60));
                 }
-                head = workspace.checkpoint(head).unwrap().0;
+                let full_scan_after = [Duration::ZERO, Duration::MAX][seed as usize % 2];
+                head = workspace.quick_checkpoint(head, full_scan_after).unwrap().0;
             }
             assert_eq!(on_disk(&workspace.top), model, "seed {seed}, step {step}");
             history.push((head.checkpoint, model.clone()));
@@ -154,6 +157,104 @@ fn random_operations_and_rollbacks_always_match_the_model() {
         workspace.undo_accept(landed.head, landed.receipt).unwrap();
         assert_eq!(on_disk(&workspace.checkout), original, "seed {seed}, undo");
     }
+}
+
+/// Takes a checkpoint on the watcher's word, and compares it with one by a scanner that remembers nothing.
+#[track_caller]
+fn assert_watcher_is_exact(workspace: &mut Workspace, previous: Head, what: &str) -> Head {
+    let quick = workspace.quick_checkpoint(previous, Duration::MAX).unwrap().0;
+    let watching = (std::mem::take(&mut workspace.scanner), std::mem::take(&mut workspace.counter));
+    let full = workspace.checkpoint(previous).unwrap().0;
+    assert_eq!(quick, full, "{what}: {:?}", workspace.effects(quick.files, full.files));
+    (workspace.scanner, workspace.counter) = watching;
+    quick
+}
+
+#[test]
+fn the_watcher_agrees_with_a_fresh_scan_through_moves_links_and_changing_rules() {
+    for seed in seeds() {
+        let (mut random, (_folder, mut workspace)) = (Rng::with_seed(seed), scratch());
+        workspace.limits = Limits { untracked_bytes: 12, ignored_bytes: 6 };
+        let (mut head, top) = (workspace.create(None, &Effort::default()).unwrap(), workspace.top.clone());
+        let outside = top.with_file_name("outside");
+        for step in 0..40 {
+            for _ in 0..random.usize(1..5) {
+                let mut path =
+                    || (0..random.usize(1..4)).fold(top.clone(), |path, _| path.join(["a", "b"][random.usize(..2)]));
+                let (one, other) = (path(), path());
+                let rule = ["", "a", "b/", "/a/b", "*\n!a"][random.usize(..5)];
+                let git = |folder: &Path, arguments: &[&str]| workspace.git.run(folder, arguments).map(|_| ()).ok();
+                // Many of these fail, as when a path is missing; the rest are what matters.
+                let _ = match random.u8(..20) {
+                    0..4 => fs::create_dir_all(&one).ok(),
+                    4..9 => fs::write(&one, "x".repeat(random.usize(..20))).ok(),
+                    9 | 10 => fs::rename(&one, &other).ok(),
+                    11 => fs::rename(&one, &outside).or_else(|_| fs::rename(&outside, &one)).ok(),
+                    12 => fs::remove_dir_all(&one)
+                        .and_then(|()| fs::create_dir(&one))
+                        .or_else(|_| fs::remove_file(&one))
+                        .ok(),
+                    13 => fs::hard_link(&one, one.with_file_name("link"))
+                        .and_then(|()| fs::write(one.with_file_name("link"), rule))
+                        .ok(),
+                    14 => fs::write(one.with_file_name(".gitignore"), rule).ok(),
+                    15 => fs::write(top.join(".git/info/exclude"), rule).ok(),
+                    16 => git(&top, &["add", "--force", "--", &one.to_string_lossy()]),
+                    17 => git(&top, &["read-tree", "--empty"]),
+                    18 if step > 30 => git(&one, &["init", "--quiet", "--template="]),
+                    _ => fs::remove_file(one.with_file_name(".gitignore")).ok(),
+                };
+            }
+            if step % 10 == 5 {
+                std::thread::sleep(Duration::from_millis(60));
+            }
+            head = assert_watcher_is_exact(&mut workspace, head, &format!("seed {seed}, step {step}"));
+        }
+    }
+}
+
+#[test]
+fn the_watcher_survives_a_flood_a_replaced_top_and_a_link_from_outside() {
+    let (_folder, mut workspace) = scratch();
+    let (mut head, top) = (workspace.create(None, &Effort::default()).unwrap(), workspace.top.clone());
+    let (file, outside) = (top.join("quiet/file"), top.with_file_name("outside"));
+    let mut check = |what: &str| {
+        // Settled, so that only an event or a new stamp can have the file read again.
+        std::thread::sleep(Duration::from_millis(60));
+        let before = head;
+        head = assert_watcher_is_exact(&mut workspace, head, what);
+        assert_ne!(head.files, before.files, "{what}");
+    };
+    fs::create_dir(top.join("quiet")).unwrap();
+    fs::write(&file, "first").unwrap();
+    check("a new folder");
+
+    // Two files in turn, since the kernel merges an event with the one before it.
+    let noisy = ["one", "two"].map(|name| File::create(top.join(name)).unwrap());
+    (0..40_000).for_each(|turn| noisy[turn % 2].write_all_at(b"x", 0).unwrap());
+    fs::write(&file, "lost in the overflow").unwrap();
+    check("an overflow");
+
+    fs::rename(top.parent().unwrap(), top.parent().unwrap().with_file_name("moved")).unwrap();
+    fs::create_dir_all(top.join("quiet")).unwrap();
+    fs::write(&outside, "linked").unwrap();
+    check("another top");
+    fs::hard_link(&outside, &file).unwrap();
+    check("a link");
+    fs::write(&outside, "written from outside").unwrap();
+    check("a write through the link");
+}
+
+#[test]
+fn a_full_scan_finds_what_the_watcher_cannot_see() {
+    let (_folder, mut workspace) = scratch();
+    fs::write(workspace.checkout.join("file"), "first").unwrap();
+    let start = workspace.create(None, &Effort::default()).unwrap();
+    let head = workspace.checkpoint(start).unwrap().0;
+    let outside = workspace.top.with_file_name("outside");
+    fs::hard_link(workspace.top.join("file"), &outside).unwrap();
+    fs::write(&outside, "second").unwrap();
+    assert_eq!(workspace.quick_checkpoint(head, Duration::ZERO).unwrap().1.len(), 1);
 }
 
 #[test]

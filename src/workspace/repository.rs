@@ -34,7 +34,7 @@ const CARRIED_SETTINGS: &[&str] = &[
     "submodule.",
     "user.",
 ];
-const COPIED_FILES: &[&str] = &["HEAD", "index", "shallow", "info/attributes", "info/sparse-checkout"];
+const COPIED_FILES: [&str; 5] = ["HEAD", "index", "shallow", "info/attributes", "info/sparse-checkout"];
 const LINKED_FOLDERS: &[&str] = &["lfs/objects", "git-crypt"];
 
 /// Gives `target` a repository of its own with the history, index and settings of `source`.
@@ -46,13 +46,14 @@ pub fn copy(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> R
     let private = target.join(".git");
     fs::create_dir_all(private.join("info")).at("create", &private)?;
 
-    link_objects(&git.own_path(source, "objects")?, &private.join("objects"), 0)?;
+    let [objects, local_excludes] = git.own_paths(source, ["objects", "info/exclude"])?;
+    link_objects(&objects, &private.join("objects"), 0)?;
     let common = source.join(git.line(source, &["rev-parse", "--git-common-dir"])?);
     LINKED_FOLDERS.iter().try_for_each(|name| link_folder(&common.join(name), &private.join(name)))?;
     let shared_index = git.line(source, &["rev-parse", "--shared-index-path"]).unwrap_or_default();
     let shared_index = Path::new(&shared_index).file_name().and_then(OsStr::to_str);
-    for name in COPIED_FILES.iter().copied().chain(shared_index) {
-        let from = git.own_path(source, name)?;
+    let shared_index = shared_index.map(|name| git.own_path(source, name).map(|from| (name, from))).transpose()?;
+    for (name, from) in COPIED_FILES.into_iter().zip(git.own_paths(source, COPIED_FILES)?).chain(shared_index) {
         if from.is_file() {
             fs::copy(&from, private.join(name)).at("copy", &from)?;
         }
@@ -65,7 +66,7 @@ pub fn copy(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> R
     let listing = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"];
     write("packed-refs", &git.run(source, &listing)?)?;
     // The global file is folded in, so that a scan does not depend on anybody's HOME.
-    let excludes = [git.global_excludes(source), Some(git.own_path(source, "info/exclude")?)];
+    let excludes = [git.global_excludes(source), Some(local_excludes)];
     let excludes: Vec<_> = excludes.into_iter().flatten().filter_map(|path| fs::read(path).ok()).collect();
     write("info/exclude", &excludes.join(&b'\n'))?;
     copy_settings(git, source, &private.join("config"), forbidden)

@@ -5,7 +5,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::scan::mode_of;
+use super::status::mode_of;
 use super::store::Store;
 use super::tree::{Difference, Node, Scope, compare};
 use super::write::{self, Blobs, Flush};
@@ -50,11 +50,10 @@ impl Restoration {
     }
 
     pub fn carry_out(&self, store: &Store, top: &Path) -> Result<()> {
-        for difference in &self.differences {
-            // Find damage before anything is touched, and keep what is about to be overwritten.
-            difference.after.and_then(Node::blob).map(|id| store.check(id)).transpose()?;
-            difference.before.and_then(Node::blob).map(|id| store.make_durable(id)).transpose()?;
-        }
+        // Find damage before anything is touched, and keep what is about to be overwritten.
+        let mut needed = self.differences.iter().filter_map(|difference| difference.after?.blob());
+        needed.try_for_each(|id| store.check(id))?;
+        store.make_durable(self.differences.iter().filter_map(|difference| difference.before?.blob()))?;
         let locked = self.unlock_folders(top)?;
         let written = write::apply(top, &self.differences, Blobs { store, unsaved_in: top }, Flush::Never);
         let set_by_plan: BTreeSet<_> = self.differences.iter().map(|difference| &difference.path).collect();

@@ -1,8 +1,9 @@
 //! A content-addressed store: one zstd file per object, named by the BLAKE3 hash of its content.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -15,8 +16,14 @@ use crate::problem::{FileContext, Problem, Result};
 use crate::run::ObjectId;
 
 const COMPRESSION_LEVEL: i32 = 1;
+const FLUSHES_AT_ONCE: usize = 16;
 /// Larger files are streamed instead of being read into memory.
 const IN_MEMORY: u64 = 8 << 20;
+/// Objects up to this size are unpacked in one piece, which spares setting up a stream.
+const SMALL: usize = 128 << 10;
+
+/// No two stores share a generation.
+static NEXT_GENERATION: AtomicU64 = AtomicU64::new(1);
 
 pub struct Store {
     root: PathBuf,
@@ -47,9 +54,29 @@ pub fn copy_hashing(mut from: impl Read, to: &mut impl Write) -> io::Result<(Obj
     }
 }
 
+/// Writes an object's content, and gives its hash.
+fn unpack(file: File, target: &mut impl Write) -> io::Result<ObjectId> {
+    let mut start = Vec::with_capacity(8 << 10);
+    (&file).take(SMALL as u64).read_to_end(&mut start)?;
+    let size = zstd::zstd_safe::get_frame_content_size(&start).ok().flatten();
+    if let Some(size) = size.filter(|&size| size <= SMALL as u64 && start.len() < SMALL) {
+        let bytes = zstd::bulk::decompress(&start, size as usize)?;
+        return target.write_all(&bytes).map(|()| hash(&bytes));
+    }
+    copy_hashing(zstd::Decoder::new(start.as_slice().chain(file))?, target).map(|(id, _)| id)
+}
+
 impl Store {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, sound: Mutex::default(), generation: AtomicU64::new(0) }
+        Self {
+            root,
+            sound: Mutex::default(),
+            generation: AtomicU64::new(NEXT_GENERATION.fetch_add(1, Ordering::Relaxed)),
+        }
+    }
+
+    fn begin_generation(&self) {
+        self.generation.store(NEXT_GENERATION.fetch_add(1, Ordering::Relaxed), Ordering::Relaxed);
     }
 
     fn sound(&self) -> MutexGuard<'_, HashSet<ObjectId>> {
@@ -74,12 +101,14 @@ impl Store {
     /// `write` compresses the content into the file and says what it was.
     fn add(&self, write: impl FnOnce(&mut File) -> io::Result<(ObjectId, u64)>) -> Result<(ObjectId, u64)> {
         let attempt = || {
-            fs::create_dir_all(&self.root)?;
-            let mut temporary = NamedTempFile::new_in(&self.root)?;
+            let create = || NamedTempFile::new_in(&self.root);
+            let mut temporary = create().or_else(|_| fs::create_dir_all(&self.root).and_then(|()| create()))?;
             let (id, size) = write(temporary.as_file_mut())?;
             let path = self.path(id);
-            fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
-            temporary.persist(path)?;
+            if let Err(failed) = temporary.persist(&path) {
+                fs::create_dir_all(path.parent().unwrap_or(&self.root))?;
+                failed.file.persist(&path)?;
+            }
             self.sound().insert(id);
             io::Result::Ok((id, size))
         };
@@ -98,10 +127,11 @@ impl Store {
     }
 
     /// Saves an open file of about this size; `path` names it in errors.
-    pub fn put_file(&self, mut file: File, size: u64, path: &Path) -> Result<(ObjectId, u64)> {
+    pub fn put_file(&self, file: File, size: u64, path: &Path) -> Result<(ObjectId, u64)> {
         if size <= IN_MEMORY {
-            let mut bytes = Vec::with_capacity(size as usize);
-            file.read_to_end(&mut bytes).at("read", path)?;
+            let mut bytes = Vec::with_capacity(size as usize + 1);
+            // A bare `File` would ask the system for its size again.
+            file.take(u64::MAX).read_to_end(&mut bytes).at("read", path)?;
             return Ok((self.put(&bytes)?, bytes.len() as u64));
         }
         self.add(|target| {
@@ -114,9 +144,9 @@ impl Store {
 
     /// Writes an object's content to `target`, which `name` names in errors.
     pub fn copy_to(&self, id: ObjectId, target: &mut impl Write, name: &Path) -> Result<()> {
-        let copied = File::open(self.path(id)).and_then(zstd::Decoder::new).and_then(|from| copy_hashing(from, target));
+        let copied = File::open(self.path(id)).and_then(|file| unpack(file, target));
         match copied {
-            Ok((found, _)) if found == id => {
+            Ok(found) if found == id => {
                 self.sound().insert(id);
                 Ok(())
             }
@@ -125,7 +155,7 @@ impl Store {
             }
             _ => {
                 if self.sound().remove(&id) {
-                    self.generation.fetch_add(1, Ordering::Relaxed);
+                    self.begin_generation();
                 }
                 Err(self.damage(id))
             }
@@ -156,7 +186,7 @@ impl Store {
         let size = unwanted.iter().filter_map(|path| path.metadata().ok()).map(|metadata| metadata.len()).sum();
         if !dry_run {
             self.sound().clear();
-            self.generation.fetch_add(1, Ordering::Relaxed);
+            self.begin_generation();
             unwanted.iter().try_for_each(|path| fs::remove_file(path).at("remove", path))?;
         }
         Ok(size)
@@ -189,11 +219,26 @@ impl Store {
         serde_json::from_slice(&self.get(id)?).map_err(Problem::internal)
     }
 
-    /// Makes an object survive a power cut. Called before its only other copy is overwritten.
-    pub fn make_durable(&self, id: ObjectId) -> Result<()> {
-        let path = self.path(id);
-        path.ancestors()
-            .take(2)
-            .try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).at("flush", path))
+    /// Makes objects survive a power cut. Called before their only other copies are overwritten.
+    pub fn make_durable(&self, ids: impl Iterator<Item = ObjectId>) -> Result<()> {
+        let files: BTreeSet<_> = ids.map(|id| self.path(id)).collect();
+        let folders: BTreeSet<_> = files.iter().filter_map(|path| path.parent()).collect();
+        flush(&files.iter().map(PathBuf::as_path).collect::<Vec<_>>())?;
+        flush(&Vec::from_iter(folders))
     }
+}
+
+/// From several threads, since flushes that wait together share one write of the file system's journal.
+fn flush(paths: &[&Path]) -> Result<()> {
+    let flush_each = |paths: &[&Path]| {
+        paths.iter().try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).at("flush", path))
+    };
+    std::thread::scope(|scope| {
+        let mut shares = paths.chunks(paths.len().div_ceil(FLUSHES_AT_ONCE).max(1));
+        let own = shares.next().unwrap_or_default();
+        let spawn = |share| std::thread::Builder::new().spawn_scoped(scope, move || flush_each(share));
+        let threads = shares.map(spawn).collect::<io::Result<Vec<_>>>().map_err(Problem::internal)?;
+        flush_each(own)?;
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
+    })
 }

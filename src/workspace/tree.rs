@@ -73,23 +73,28 @@ pub struct Tree(pub BTreeMap<Vec<u8>, Entry>);
 /// A tag, an ignored flag, the mode, the size and the hash follow each zero-ended name.
 const ENTRY_LENGTH: usize = 1 + 1 + 4 + 8 + 32;
 
+/// Stores a tree, given its entries in order of name.
+pub fn save_entries<'a>(store: &Store, entries: impl Iterator<Item = (&'a [u8], &'a Entry)>) -> Result<ObjectId> {
+    let mut bytes = Vec::with_capacity(entries.size_hint().1.unwrap_or(0) * (ENTRY_LENGTH + 16));
+    for (name, entry) in entries {
+        let (tag, mode, size, id) = match entry.node {
+            Node::File { mode, id, size, saved } => (if saved { b'f' } else { b'u' }, mode, size, id.0),
+            Node::Link { id } => (b'l', 0, 0, id.0),
+            Node::Folder { mode, id } => (b'd', mode, 0, id.0),
+            Node::Omitted => (b'o', 0, 0, [0; 32]),
+        };
+        bytes.extend_from_slice(name);
+        bytes.extend([0, tag, entry.ignored.into()]);
+        bytes.extend(mode.to_le_bytes());
+        bytes.extend(size.to_le_bytes());
+        bytes.extend(id);
+    }
+    store.put(&bytes)
+}
+
 impl Tree {
     pub fn save(&self, store: &Store) -> Result<ObjectId> {
-        let mut bytes = Vec::with_capacity(self.0.len() * (ENTRY_LENGTH + 16));
-        for (name, entry) in &self.0 {
-            let (tag, mode, size, id) = match entry.node {
-                Node::File { mode, id, size, saved } => (if saved { b'f' } else { b'u' }, mode, size, id.0),
-                Node::Link { id } => (b'l', 0, 0, id.0),
-                Node::Folder { mode, id } => (b'd', mode, 0, id.0),
-                Node::Omitted => (b'o', 0, 0, [0; 32]),
-            };
-            bytes.extend_from_slice(name);
-            bytes.extend([0, tag, entry.ignored.into()]);
-            bytes.extend(mode.to_le_bytes());
-            bytes.extend(size.to_le_bytes());
-            bytes.extend(id);
-        }
-        store.put(&bytes)
+        save_entries(store, self.0.iter().map(|(name, entry)| (&name[..], entry)))
     }
 
     /// No id stands for an empty folder.
@@ -169,21 +174,48 @@ pub fn compare(
     Ok(differences)
 }
 
+/// A folder before and after. No id stands for an empty one.
+pub type TreePair = (Option<ObjectId>, Option<ObjectId>);
+
 fn compare_below(
     store: &Store,
     folder: &FilePath,
-    ids: (Option<ObjectId>, Option<ObjectId>),
+    ids: TreePair,
     scope: Scope,
     differences: &mut Vec<Difference>,
+) -> Result<()> {
+    compare_folder(store, folder, ids, scope, |found| match found {
+        Found::Difference(difference) => {
+            differences.push(difference);
+            Ok(())
+        }
+        Found::Folder(path, ids) => compare_below(store, &path, ids, scope, differences),
+    })
+}
+
+pub enum Found {
+    Difference(Difference),
+    /// What this folder holds differs.
+    Folder(FilePath, TreePair),
+}
+
+/// Compares only the names directly in a folder.
+pub fn compare_folder(
+    store: &Store,
+    folder: &FilePath,
+    ids: TreePair,
+    scope: Scope,
+    mut report: impl FnMut(Found) -> Result<()>,
 ) -> Result<()> {
     if ids.0 == ids.1 {
         return Ok(());
     }
     let (old, new) = (Tree::load(store, ids.0)?, Tree::load(store, ids.1)?);
-    for name in old.0.keys().chain(new.0.keys()).collect::<BTreeSet<_>>() {
+    let unequal = old.0.iter().filter(|(name, entry)| new.0.get(*name) != Some(entry)).map(|(name, _)| name);
+    for name in unequal.chain(new.0.keys().filter(|name| !old.0.contains_key(*name))).collect::<BTreeSet<_>>() {
         let (old, new) = (old.0.get(name), new.0.get(name));
         let omitted = [old, new].into_iter().flatten().any(|entry| entry.node == Node::Omitted);
-        if old == new || (omitted && scope == Scope::Offered) {
+        if omitted && scope == Scope::Offered {
             continue;
         }
         let node = |entry: Option<&Entry>| {
@@ -197,10 +229,11 @@ fn compare_below(
             _ => !Node::same(before, after),
         };
         if differs {
-            differences.push(Difference { path: path.clone(), before, after });
+            report(Found::Difference(Difference { path: path.clone(), before, after }))?;
         }
-        if !omitted {
-            compare_below(store, &path, (before.and_then(Node::tree), after.and_then(Node::tree)), scope, differences)?;
+        let below = (before.and_then(Node::tree), after.and_then(Node::tree));
+        if !omitted && below.0 != below.1 {
+            report(Found::Folder(path, below))?;
         }
     }
     Ok(())

@@ -4,14 +4,16 @@ use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
 use super::effort::Effort;
-use super::scan::open_file;
+use super::status::{Stamp, Status, Written, open_file};
 use super::store::{Store, copy_hashing, hash};
+use super::threads::in_parallel;
 use super::tree::{Difference, Node};
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::FilePath;
@@ -61,18 +63,7 @@ pub fn temporary_path(path: &Path) -> PathBuf {
 
 /// The differences must list a folder before what it holds. A folder is removed only if empty.
 pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, flush: Flush) -> Result<()> {
-    apply_watched(top, differences, blobs, flush, &Effort::default())
-}
-
-pub fn apply_watched(
-    top: &Path,
-    differences: &[Difference],
-    blobs: Blobs<'_>,
-    flush: Flush,
-    effort: &Effort,
-) -> Result<()> {
     let full = |difference: &Difference| top.join(difference.path.as_path());
-    let is_folder = |node: Option<Node>| node.is_some_and(Node::is_folder);
     for difference in differences.iter().rev() {
         let path = full(difference);
         let removed = match (difference.before, difference.after) {
@@ -88,33 +79,82 @@ pub fn apply_watched(
             removed => removed.at("remove", &path)?,
         }
     }
-    for difference in
-        differences.iter().filter(|difference| is_folder(difference.after) && !is_folder(difference.before))
-    {
-        fs::create_dir(full(difference)).at("create", &full(difference))?;
-    }
-    differences.par_iter().try_for_each(|difference| match difference.after {
-        Some(node) if node.blob().is_some() => {
-            effort.count_file().and_then(|()| replace(&full(difference), &difference.path, node, blobs, flush))
-        }
+    make_folders(top, differences)?;
+    let write = |difference: &Difference| match difference.after {
+        Some(node) if node.blob().is_some() => replace(&full(difference), &difference.path, node, blobs, flush),
         _ => Ok(()),
-    })?;
-    // Last, because a read-only folder takes no files.
+    };
+    match differences {
+        [only] => write(only)?,
+        _ => in_parallel(|| differences.par_iter().try_for_each(write))?,
+    }
+    set_folder_modes(top, differences)
+}
+
+/// Creates these paths in a folder that nothing else uses yet, so each file can be written under its own name.
+pub fn fill(top: &Path, files: &[Difference], blobs: Blobs<'_>, effort: &Effort) -> Result<Written> {
+    // Git reads a file again at every `status` while it is not a second older than the index.
+    let modified = SystemTime::now() - Duration::from_secs(2);
+    make_folders(top, files)?;
+    let write = |file: &Difference| {
+        let (full, Some(node)) = (top.join(file.path.as_path()), file.after.filter(|node| node.blob().is_some()))
+        else {
+            return Ok(None);
+        };
+        effort.count_files(1)?;
+        Ok(create(&full, &file.path, node, blobs, modified)?.map(|stamp| (stamp, node)))
+    };
+    let written = in_parallel(|| files.par_iter().filter_map(|file| write(file).transpose()).collect())?;
+    set_folder_modes(top, files).map(|()| written)
+}
+
+fn is_folder(node: Option<Node>) -> bool {
+    node.is_some_and(Node::is_folder)
+}
+
+fn make_folders(top: &Path, differences: &[Difference]) -> Result<()> {
+    let new = differences.iter().filter(|difference| is_folder(difference.after) && !is_folder(difference.before));
+    new.map(|difference| top.join(difference.path.as_path()))
+        .try_for_each(|full| fs::create_dir(&full).at("create", &full))
+}
+
+/// Comes last, because a read-only folder takes no files.
+fn set_folder_modes(top: &Path, differences: &[Difference]) -> Result<()> {
     for difference in differences.iter().rev() {
         if let Some(Node::Folder { mode, .. }) = difference.after {
-            fs::set_permissions(full(difference), Permissions::from_mode(mode))
-                .at("set the mode of", &full(difference))?;
+            let full = top.join(difference.path.as_path());
+            fs::set_permissions(&full, Permissions::from_mode(mode)).at("set the mode of", &full)?;
         }
     }
     Ok(())
+}
+
+/// Gives the stamp of a file that is now exactly this node.
+fn create(full: &Path, path: &FilePath, node: Node, blobs: Blobs<'_>, modified: SystemTime) -> Result<Option<Stamp>> {
+    let Node::File { mode, .. } = node else { return replace(full, path, node, blobs, Flush::Never).map(|()| None) };
+    let mut file = match create_private(full) {
+        // The file system takes two names for one, as where it ignores case.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+            return replace(full, path, node, blobs, Flush::Never).map(|()| None);
+        }
+        created => created.at("write", full)?,
+    };
+    blobs.copy_to(path, node, &mut file)?;
+    finish_file(&file, mode, Flush::Never).at("write", full)?;
+    // Only git's speed depends on this.
+    let _ = file.set_modified(modified);
+    Ok(rustix::fs::fstat(&file).ok().map(Status::from).filter(|status| status.mode == mode).map(|status| status.stamp))
+}
+
+fn create_private(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(0o600).open(path)
 }
 
 fn replace(full: &Path, path: &FilePath, node: Node, blobs: Blobs<'_>, flush: Flush) -> Result<()> {
     let temporary = temporary_path(full);
     let _ = fs::remove_file(&temporary);
     let written = match node {
-        Node::File { mode, .. } => File::create_new(&temporary).at("write", full).and_then(|mut file| {
-            file.set_permissions(Permissions::from_mode(0o600)).at("write", full)?;
+        Node::File { mode, .. } => create_private(&temporary).at("write", full).and_then(|mut file| {
             blobs.copy_to(path, node, &mut file)?;
             finish_file(&file, mode, flush).at("write", full)
         }),

@@ -8,11 +8,15 @@ use super::Runner;
 use super::actions::ActionStep;
 use crate::narrate;
 use crate::problem::{Problem, Result};
-use crate::run::{ActionKind, ChangeSize, Event, FileEffect, Head, Step, StepChange, StepKind, StepNumber, StepStatus};
+use crate::run::{
+    ActionKind, ChangeSize, Event, FileEffect, Head, Permission, Step, StepChange, StepKind, StepNumber, StepStatus,
+};
 
 /// An agent that does not ask may already be writing again, so a checkpoint waits for a lull.
 const LULL: Duration = Duration::from_millis(15);
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// Commands that do not ask can come by the thousand, so they get a full scan only this often.
+const FULL_SCAN_INTERVAL: Duration = Duration::from_secs(2);
 const FILES_NAMED: usize = 200;
 
 #[derive(Clone, Copy)]
@@ -52,9 +56,31 @@ impl Runner {
         self.run().head.ok_or_else(problem)
     }
 
+    /// A full scan, which does not rely on the file watcher.
     pub(super) async fn scan(&mut self) -> Result<Scan> {
+        self.scan_within(Duration::ZERO).await
+    }
+
+    /// How old the last full scan may be for the checkpoint of the steps that have just ended. An agent's file
+    /// tools write in ways that the watcher sees; any other program may use a hard link or a memory mapping.
+    fn full_scan_after(&self) -> Duration {
+        let ran_program = |action: &ActionStep| {
+            action.has_ended()
+                && action.may_write()
+                && matches!(action.action.kind, ActionKind::Command | ActionKind::Other)
+        };
+        let programs =
+            self.recorder.open_steps().filter(|step| self.actions.get(&step.number).is_some_and(ran_program));
+        let patience = programs.map(|step| match step.permission {
+            Some(Permission::User | Permission::Policy { .. }) => Duration::ZERO,
+            _ => FULL_SCAN_INTERVAL,
+        });
+        patience.min().unwrap_or(Duration::MAX)
+    }
+
+    async fn scan_within(&mut self, full_scan_after: Duration) -> Result<Scan> {
         let before = self.head()?;
-        let scanned = self.in_workspace(move |workspace| workspace.checkpoint(before)).await;
+        let scanned = self.in_workspace(move |workspace| workspace.quick_checkpoint(before, full_scan_after)).await;
         let (head, effects) = scanned.map_err(|problem| problem.during("a checkpoint failed"))?;
         Ok(Scan { before, head, effects })
     }
@@ -85,7 +111,7 @@ impl Runner {
             can_wait && (runner.is_writing() || runner.link.as_ref().is_some_and(|link| !link.agent.events.is_empty()))
         };
         if !is_busy(self) {
-            let scan = self.scan().await?;
+            let scan = self.scan_within(self.full_scan_after()).await?;
             if !is_busy(self) {
                 self.assign(&scan);
                 return Ok(());
@@ -95,10 +121,19 @@ impl Runner {
         Ok(())
     }
 
-    /// Takes a checkpoint now. A run with no workspace has nothing to save.
+    /// Takes a checkpoint now, by a full scan. A run with no workspace has nothing to save.
     pub(super) async fn save(&mut self) -> Result<()> {
+        self.save_within(Duration::ZERO).await
+    }
+
+    /// Takes the checkpoint of the steps that have ended, in the middle of a turn.
+    pub(super) async fn save_steps(&mut self) -> Result<()> {
+        self.save_within(self.full_scan_after()).await
+    }
+
+    async fn save_within(&mut self, full_scan_after: Duration) -> Result<()> {
         if self.run().head.is_some() && !self.run().is_shelved && !self.is_on_host() {
-            let scan = self.scan().await?;
+            let scan = self.scan_within(full_scan_after).await?;
             self.assign(&scan);
         }
         Ok(())
