@@ -396,3 +396,41 @@ fn copying_a_huge_project_shows_progress_and_can_be_stopped() {
     assert!(world.heard("a").is_empty());
     assert_contains(world.fails(1, &["rollback", "big", "--to", "0"]), "no workspace yet");
 }
+
+/// A write in each step, then at once a request. `FOREDECK_WRITES` sets how many.
+#[test]
+fn write_then_ask_a_thousand_times_misses_no_change() {
+    let writes: usize = std::env::var("FOREDECK_WRITES").map_or(1000, |count| count.parse().unwrap());
+    let world = World::new();
+    // Mostly the same size in the same few files, which no stamp tells apart; now and then a new folder.
+    let path = |number: usize| match number % 10 {
+        0 => format!("new/{number}/deep/file.txt"),
+        1..6 => "notes.txt".to_owned(),
+        other => format!("src/{other}.txt"),
+    };
+    let edit = |number: usize| json!({"edit": path(number), "text": format!("write {number:06}\n")});
+    world.start("a", json!([(0..writes).map(edit).collect::<Value>()]), &["--approve", "all"]);
+    assert_eq!(world.ok(&["wait", "a", "--timeout", "900"]).trim(), "ready");
+
+    let steps = world.log("a");
+    assert_eq!(steps.len(), writes);
+    for (number, step) in steps.iter().enumerate() {
+        assert_eq!((&step["files"], &step["changes"]["files"]), (&json!([path(number)]), &json!(1)), "{step}");
+        assert_contains(
+            world.ok(&["diff", "a", "--step", &(number + 1).to_string()]),
+            &format!("+write {number:06}\n"),
+        );
+    }
+}
+
+#[test]
+fn a_command_that_writes_through_a_link_or_a_mapping_carries_its_own_diff() {
+    let world = World::new();
+    let mapper = "import mmap, time; file = open('src/tax.py', 'r+b'); kept = mmap.mmap(file.fileno(), 0); \
+                  kept[0] = 68; open('../written', 'w'); time.sleep(600)";
+    let mapped = format!("python3 -c \"{mapper}\" > /dev/null 2>&1 & until test -e ../written; do sleep 0.05; done");
+    let steps = ["sleep 0.1", "ln notes.txt ../outside && echo more >> ../outside && rm ../outside", &mapped, "true"];
+    world.finish("a", commands(&steps));
+    let changed: Vec<_> = world.log("a").iter().map(|step| step["files"].clone()).collect();
+    assert_eq!(changed, [json!([]), json!(["notes.txt"]), json!(["src/tax.py"]), json!([])]);
+}
