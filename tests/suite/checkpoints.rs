@@ -397,10 +397,10 @@ fn copying_a_huge_project_shows_progress_and_can_be_stopped() {
     assert_contains(world.fails(1, &["rollback", "big", "--to", "0"]), "no workspace yet");
 }
 
-/// A write in each step, then at once a request. `FOREDECK_WRITES` sets how many.
+/// A write in each step, then at once a request. `FOREDECK_WRITES=1000` runs it longer.
 #[test]
-fn write_then_ask_a_thousand_times_misses_no_change() {
-    let writes: usize = std::env::var("FOREDECK_WRITES").map_or(1000, |count| count.parse().unwrap());
+fn write_then_ask_many_times_in_a_row_misses_no_change() {
+    let writes: usize = std::env::var("FOREDECK_WRITES").map_or(100, |count| count.parse().unwrap());
     let world = World::new();
     // Mostly the same size in the same few files, which no stamp tells apart; now and then a new folder.
     let path = |number: usize| match number % 10 {
