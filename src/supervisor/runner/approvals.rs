@@ -63,7 +63,7 @@ impl Runner {
             steps.push(step);
         }
         // The agent is blocked, so this checkpoint holds exactly what came before. It may also reveal a loop.
-        self.save().await?;
+        self.save_steps().await?;
         if !self.run().phase.is_active() || self.is_being_redirected() || self.must_intervene() {
             steps.iter().for_each(|&step| self.set_course(step, Course::Refused));
             self.redirect();
