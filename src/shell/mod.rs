@@ -21,6 +21,7 @@ pub use wrappers::{Spelling, program_name};
 
 /// The parser recurses, and its callers' stacks are small. Only the pages in use are ever mapped.
 const PARSER_STACK: usize = 64 << 20;
+const LONGEST_FLAT: usize = 100;
 
 #[derive(Debug, Default)]
 pub struct Script {
@@ -70,6 +71,10 @@ impl Script {
 }
 
 pub fn parse(command: &str) -> Script {
+    // Most commands are too short and too flat to need a deep stack, and a thread costs more than reading one.
+    if command.len() <= LONGEST_FLAT && !command.contains(['$', '`', '(', '{', '[']) {
+        return std::panic::catch_unwind(|| walk::walk(command)).unwrap_or_default();
+    }
     // Its own thread also turns a panic inside the parser into a command that is not understood.
     std::thread::scope(|scope| {
         let parser = std::thread::Builder::new().stack_size(PARSER_STACK).spawn_scoped(scope, || walk::walk(command));
