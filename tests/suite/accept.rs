@@ -229,9 +229,11 @@ fn collisions_tell_the_same_lines_from_the_same_file() {
     };
     assert_eq!(json!(collisions("a")), json!([["near", true], [null, false], ["far", false]]));
     assert_eq!(collisions("far")[0], json!([null, true]));
-    let terminal = crate::support::terminal::Terminal::open(&world, &[]);
+    let mut terminal = crate::support::terminal::Terminal::open(&world, &[]);
     terminal.sees("⇄ your checkout changes the same");
     write(&world.project.join("long.txt"), numbered(&[]));
+    // The user comes back from their editor.
+    terminal.send("\x1b[O\x1b[I");
     terminal.loses("⇄ your checkout");
 }
 
