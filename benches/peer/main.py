@@ -135,7 +135,7 @@ def measure_start(ours: Path, peer: Path, _: int) -> None:
         stage.command("list")
         empty = first_screens(stage)
         row("First screen", empty, first_screens(other), "ms", 2)
-        other.order("respawn-pane", "-k", "cat")
+        other.replace_window("cat")
         while stage.command("list", "--json") == "[]\n" or stage.journal_events() < 1_000_000:
             name = stage.start_run()
             stage.command("say", name, "flood 300000 0")

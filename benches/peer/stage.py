@@ -85,9 +85,13 @@ class Stage:
         while (left := deadline - time.monotonic()) > 0:
             self.line(left)
 
+    def replace_window(self, *command: str) -> None:
+        self.order("new-window", *command)
+        self.order("kill-window", "-a")
+
     def open(self, arguments: list[str], holds: Callable[[str], bool]) -> float:
         """Gives the time from its launch until the screen holds."""
-        self.order("respawn-pane", "-k", "sh", "-c", 'read go; exec "$@"', "sh", str(self.program), *arguments)
+        self.replace_window("sh", "-c", 'read go; exec "$@"', "sh", str(self.program), *arguments)
         self.rest(0.3)
         return self.time_key("Enter", holds)
 
