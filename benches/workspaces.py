@@ -4,7 +4,11 @@
     cargo build --release && benches/workspaces.py [--files 2000 20000 200000]
 
 Each project is one packed commit of text files of about 1 KB, twenty to a folder. Git works in a copy of it with
-a warm index. The two take turns, and the page cache is warm. This script plays the agent and the client.
+a warm index. The two take turns. This script plays the agent and the client.
+
+Some virtual machines drop cached pages that have lain idle for a minute, which a large project's rounds outlast. So
+before a new workspace and after a restart, each side's sources are read once, untimed. The last two columns show
+what still came from the disk.
 
 Checkpoint   From the agent's report that a step has ended, followed at once by a permission request, to the
              answer. So it includes the protocol, the policy and the counting of changed lines. After an edit the
@@ -56,6 +60,7 @@ PAUSE = 0.06
 class Timings:
     wall: list[float] = field(default_factory=list)
     cpu: list[float] = field(default_factory=list)
+    disk_megabytes: list[float] = field(default_factory=list)
 
 
 @dataclass
@@ -71,11 +76,17 @@ class Row:
         )
         target = "" if self.target is None else f"{self.target:g}, {'met' if ours / git <= self.target else 'missed'}"
         cells = [f"{files:,}", self.name, str(len(self.ours.wall)), f"{ours:,.1f}", f"{git:,.1f}", f"{ours / git:.2f}"]
-        return "| " + " | ".join([*cells, target, f"{our_cpu:,.1f}", f"{git_cpu:,.1f}"]) + " |"
+        disk = (f"{statistics.median(side.disk_megabytes):.0f}" for side in (self.ours, self.git))
+        return "| " + " | ".join([*cells, target, f"{our_cpu:,.1f}", f"{git_cpu:,.1f}", *disk]) + " |"
 
 
 def path_of(number: int) -> str:
     return f"package{number // 400}/module{number // 20 % 20}/file{number % 20}.py"
+
+
+def megabytes_read_from_disk() -> float:
+    counters = dict(line.split() for line in Path("/proc/vmstat").read_text().splitlines())
+    return int(counters["pgpgin"]) / 1000
 
 
 def append_line(top: Path, number: int) -> None:
@@ -173,10 +184,11 @@ class Bench:
             return self.cpu_seconds() + (self.supervisor_seconds() if is_ours else 0)
 
         time.sleep(PAUSE)
-        cpu_before, began = cpu(), time.perf_counter()
+        read_before, cpu_before, began = megabytes_read_from_disk(), cpu(), time.perf_counter()
         yield
         timings.wall.append(time.perf_counter() - began)
         timings.cpu.append(cpu() - cpu_before)
+        timings.disk_megabytes.append(megabytes_read_from_disk() - read_before)
 
     def make_projects(self) -> None:
         lines = [f"value_{self.random.getrandbits(24):x} = compute({number}, limit)\n" for number in range(5000)]
@@ -200,8 +212,11 @@ class Bench:
         tables = (f"[agents.{name}]\ncommand = {json.dumps(command)}\n" for name, command in agents.items())
         (self.home / "config.toml").write_text("".join(tables))
 
-    def settle_disk(self) -> None:
+    def settle_disk(self, *sources: Path) -> None:
+        """Ends all writing, and brings the sources into the page cache."""
         self.run(self.root, "sync", "--file-system", ".")
+        # Tar reads nothing if it writes to /dev/null itself.
+        self.run(self.root, "sh", "-c", 'tar -cPf - /dev/null "$@" | cat > /dev/null', "sh", *sources)
 
     @contextmanager
     def connected(self) -> Iterator[Client]:
@@ -219,12 +234,12 @@ class Bench:
             self.run(self.project, self.binary, "shutdown")
 
     def new_workspace(self, client: Client, row: Row, agent: str) -> Json:
-        self.settle_disk()
+        self.settle_disk(self.project, *self.home.glob("state/stores"))
         with self.timed(row.ours, is_ours=True):
             run: Json = client.call("start", project=str(self.project), task="Measure", agent=agent, approve="all")["run"]
             status = self.run(Path(run["assignment"]["workspace"]), "git", "status", "--porcelain")
         assert not status, status
-        self.settle_disk()
+        self.settle_disk(self.copy / ".git")
         worktree = self.root / f"worktree{run['id']}"
         with self.timed(row.git, is_ours=False):
             self.run(self.copy, "git", "worktree", "add", "--quiet", "--detach", worktree)
@@ -276,9 +291,10 @@ class Bench:
             self.run(self.copy, "git", "read-tree", "--reset", "-u", tree)
 
     def measure(self) -> list[Row]:
-        rounds, workspaces = (21, 5) if self.files < 10_000 else (21, 3) if self.files < 100_000 else (7, 1)
+        rounds, workspaces = (21, 5) if self.files < 10_000 else (21, 3) if self.files < 100_000 else (7, 3)
         first, second = Row("First workspace, with `git status`", None), Row("Second workspace, with `git status`", 2)
-        rollback, cold = Row("Rollback", 2), Row("Rollback, first after a restart", None)
+        rollback, cold = Row("Rollback", 2), Row("Rollback, first after a restart", 2)
+        later = Row("Second workspace, first after a restart", 2)
         self.make_projects()
         with self.connected() as client, socket.socket(socket.AF_UNIX) as listener:
             listener.bind(str(self.root / "agent.sock"))
@@ -299,15 +315,18 @@ class Bench:
             for _ in range(rounds):
                 self.change_files(client, run)
                 self.roll_back(client, rollback, run["id"], *target)
-            self.change_files(client, run)
 
             for _ in range(workspaces):
                 other = self.new_workspace(client, second, "silent")
                 client.call("steer", run=other["id"], order="pause")
-        with self.connected() as client:
-            self.settle_disk()
-            self.roll_back(client, cold, run["id"], *target)
-        return [*rows, rollback, cold, first, second]
+        for _ in range(workspaces):
+            with self.connected() as client:
+                self.change_files(client, run)
+            with self.connected() as client:
+                self.settle_disk(self.home / "state/stores", workspace.parent.parent, self.copy)
+                self.roll_back(client, cold, run["id"], *target)
+                self.new_workspace(client, later, "silent")
+        return [*rows, rollback, cold, first, second, later]
 
 
 def main() -> None:
@@ -319,8 +338,9 @@ def main() -> None:
         parser.error(f"{arguments.binary} is missing; run `cargo build --release` first")
     if min(arguments.files) < FILES_ROLLED_BACK:
         parser.error(f"a project needs at least {FILES_ROLLED_BACK} files")
-    print("| Files | Median of | Rounds | Foredeck, ms | Git, ms | Ratio | Target | Foredeck, CPU ms | Git, CPU ms |")
-    print("| ---: | --- | ---: | ---: | ---: | ---: | --- | ---: | ---: |")
+    costs = "Foredeck, CPU ms | Git, CPU ms | Foredeck, MB from disk | Git, MB from disk"
+    print(f"| Files | Median of | Rounds | Foredeck, ms | Git, ms | Ratio | Target | {costs} |")
+    print("| ---: | --- | ---: | ---: | ---: | ---: | --- | ---: | ---: | ---: | ---: |")
     for files in arguments.files:
         with tempfile.TemporaryDirectory(prefix="foredeck-bench-") as scratch:
             for row in Bench(arguments.binary.resolve(), Path(scratch).resolve(), files).measure():

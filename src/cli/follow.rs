@@ -104,7 +104,7 @@ async fn print_steps(
 ) -> Result<()> {
     let Watched { session, run, playback } = watched;
     let records = expect_reply!(session.client.call(Command::Steps { run: run.id, first, last }).await?, Reply::Records(records) => records)?;
-    for entry in Feed::of(records.iter().map(|record| &record.event)).entries.values().filter(|entry| wanted(entry)) {
+    for entry in Feed::of_records(&records).entries.values().filter(|entry| wanted(entry)) {
         let step = &entry.step;
         if let Some((speed, last)) = playback
             && let Some(previous) = last.replace(step.clone())

@@ -100,7 +100,7 @@ pub async fn publish(session: &mut Session, name: &str, wishes: PullRequestWishe
     let show = if asks || session.json { output::note } else { output::line };
     show(&preview.lines().join("\n"));
     let is_up_to_date = preview.commits.is_empty() && preview.pull_request.is_some();
-    if asks && !is_up_to_date && !is_agreed() {
+    if asks && !is_up_to_date && !output::confirm("Push?") {
         return Err(Problem::new("nothing was pushed", "Answer y, or pass --yes, to go ahead."));
     }
     let sent = outgoing(session, name, PullRequestWishes { previewed: Some(preview.files), ..wishes }, false).await?;
@@ -112,12 +112,6 @@ pub async fn publish(session: &mut Session, name: &str, wishes: PullRequestWishe
     };
     session.print(&described(&sent), &format!("{verb} {url}"));
     Ok(())
-}
-
-fn is_agreed() -> bool {
-    eprint!("Push? [y/N] ");
-    let mut answer = String::new();
-    std::io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 pub async fn watch(session: &mut Session, arguments: WatchArguments) -> Result<()> {

@@ -26,7 +26,7 @@ async fn answer(session: &mut Session, run: &Run) -> Result<Option<String>> {
     let Some(step) = run.answer() else { return Ok(None) };
     let reply = session.client.call(Command::Steps { run: run.id, first: step, last: step }).await?;
     let records = expect_reply!(reply, Reply::Records(records) => records)?;
-    Ok(Feed::of(records.iter().map(|record| &record.event)).entries.remove(&step).map(|entry| entry.text))
+    Ok(Feed::of_records(&records).entries.remove(&step).map(|entry| entry.text))
 }
 
 pub async fn list(session: &mut Session, all: bool) -> Result<()> {
@@ -68,7 +68,9 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     let reply = session.client.call(Command::Collisions { project: run.assignment.project.clone() }).await?;
     let mut collisions = expect_reply!(reply, Reply::Collisions(collisions) => collisions)?;
     collisions.retain(|collision| collision.run == run.id);
-    let (lag, answer) = (lags(session).await?.into_iter().find(|lag| lag.run == run.id), answer(session, &run).await?);
+    let is_over = matches!(run.state(), State::Accepted | State::Discarded | State::Imported);
+    let lag = if is_over { None } else { lags(session).await?.into_iter().find(|lag| lag.run == run.id) };
+    let answer = answer(session, &run).await?;
     if session.json {
         let mut value = with_lag(&run, lag.as_ref());
         value["answer"] = answer.into();

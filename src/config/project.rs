@@ -87,13 +87,7 @@ fn decide(folders: &Folders, project: &Path, change: impl FnOnce(&mut Decisions)
     let (path, mut decisions) = (folders.project_decisions(project), decisions(folders, project)?);
     change(&mut decisions);
     let text = toml::to_string_pretty(&decisions).map_err(Problem::internal)?;
-    let folder = path.parent().unwrap_or(&folders.config);
-    let mut file =
-        fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder)).at("write in", folder)?;
-    write!(file, "# What you decided for {project:?}.\n{text}")
-        .and_then(|()| file.as_file().sync_all())
-        .at("write", &path)?;
-    file.persist(&path).map(drop).at("write", &path)
+    crate::file::replace_durably(&path, format!("# What you decided for {project:?}.\n{text}").as_bytes())
 }
 
 fn add_new(known: &mut Vec<String>, rules: &[String]) {

@@ -46,7 +46,7 @@ pub struct Database {
 
 /// Encoded by the caller, so that the journal's thread only writes.
 pub struct Batch {
-    run: RunId,
+    pub run: RunId,
     project: String,
     name: String,
     folded: String,
@@ -181,9 +181,13 @@ impl Database {
         Ok(self.folded("id = ?", [id.0])?.pop())
     }
 
-    pub fn names(&self, project: &Path) -> Result<Vec<(String, RunId)>> {
-        let mut query = self.connection.prepare_cached("SELECT name, id FROM runs WHERE project = ?")?;
-        let rows = query.query_map([project.to_string_lossy()], |row| Ok((row.get(0)?, RunId(row.get(1)?))))?;
+    pub fn named(&self, project: &Path, name: &str) -> Result<Option<Run>> {
+        Ok(self.folded("project = ? AND name = ?", params![project.to_string_lossy(), name])?.pop())
+    }
+
+    pub fn names(&self, project: &Path) -> Result<Vec<String>> {
+        let mut query = self.connection.prepare_cached("SELECT name FROM runs WHERE project = ?")?;
+        let rows = query.query_map([project.to_string_lossy()], |row| row.get(0))?;
         Ok(rows.collect::<rusqlite::Result<_>>()?)
     }
 

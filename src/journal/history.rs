@@ -11,7 +11,7 @@ impl Journal {
     /// The latest form of each step, without its text.
     pub async fn step_forms(&self, run: RunId) -> Result<Vec<Step>> {
         let records = self.ask(move |database| database.step_forms(run)).await?;
-        Ok(Feed::of(records.iter().map(|record| &record.event)).entries.into_values().map(|entry| entry.step).collect())
+        Ok(Feed::of_records(&records).entries.into_values().map(|entry| entry.step).collect())
     }
 
     /// The records of all of a run's steps, a page at a time. A page holds whole steps.

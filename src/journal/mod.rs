@@ -4,6 +4,7 @@
 
 mod database;
 mod history;
+mod marks;
 
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -12,9 +13,12 @@ use std::sync::mpsc;
 use tokio::sync::{oneshot, watch};
 
 use crate::problem::{Problem, Result};
-use crate::run::{CheckpointId, Event, Feed, Record, RequestId, Run, RunId, Sequence, Step, StepNumber, Timestamp};
+use crate::run::{
+    CheckpointId, Event, Feed, FeedEntry, Record, RequestId, Run, RunId, Sequence, Step, StepNumber, Timestamp,
+};
 pub use database::EncodedRecord;
 use database::{Batch, Database};
+use marks::Marks;
 
 /// Whether a write must survive a power cut before it is acknowledged. All survive a crash.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,7 +35,7 @@ enum Job {
 type Append = (Batch, oneshot::Sender<Result<()>>);
 
 /// Batches that wait together share one transaction.
-fn work(mut database: Database, queue: &mpsc::Receiver<Job>, newest: &watch::Sender<Sequence>) {
+fn work(mut database: Database, marks: &Marks, queue: &mpsc::Receiver<Job>, newest: &watch::Sender<Sequence>) {
     while let Ok(first) = queue.recv() {
         let (mut appends, mut others) = (Vec::new(), Vec::new());
         for job in std::iter::once(first).chain(queue.try_iter()) {
@@ -40,7 +44,12 @@ fn work(mut database: Database, queue: &mpsc::Receiver<Job>, newest: &watch::Sen
                 Job::Other(job) => others.push(job),
             }
         }
-        let mut write = |batches: &[&Batch]| database.append(batches).map(|sequence| _ = newest.send_replace(sequence));
+        let mut write = |batches: &[&Batch]| {
+            let sequence = database.append(batches)?;
+            newest.send_replace(sequence);
+            batches.iter().for_each(|batch| marks.set(batch.run, sequence));
+            Ok(())
+        };
         let batches: Vec<_> = appends.iter().map(|(batch, _)| batch).collect();
         let are_written = batches.len() > 1 && write(&batches).is_ok();
         // One at a time otherwise, so that one run's failure is not another's.
@@ -58,13 +67,15 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub fn open(path: &Path) -> Result<Self> {
+    /// Also gives the runs whose last records have been lost since it was last open.
+    pub fn open(path: &Path) -> Result<(Self, Vec<RunId>)> {
         let database = Database::open(path)?;
         let newest = watch::Sender::new(database.newest()?);
+        let (marks, lost) = Marks::open(path, *newest.borrow());
         let (jobs, queue) = mpsc::channel::<Job>();
         let announced = newest.clone();
-        std::thread::spawn(move || work(database, &queue, &announced));
-        Ok(Self { jobs, newest })
+        std::thread::spawn(move || work(database, &marks, &queue, &announced));
+        Ok((Self { jobs, newest }, lost))
     }
 
     async fn ask<T: Send + 'static>(&self, job: impl FnOnce(&mut Database) -> Result<T> + Send + 'static) -> Result<T> {
@@ -97,7 +108,12 @@ impl Journal {
         self.ask(move |database| database.run(id)).await
     }
 
-    pub async fn names(&self, project: &Path) -> Result<Vec<(String, RunId)>> {
+    pub async fn named(&self, project: &Path, name: &str) -> Result<Option<Run>> {
+        let (project, name) = (project.to_owned(), name.to_owned());
+        self.ask(move |database| database.named(&project, &name)).await
+    }
+
+    pub async fn names(&self, project: &Path) -> Result<Vec<String>> {
         let project = project.to_owned();
         self.ask(move |database| database.names(&project)).await
     }
@@ -115,6 +131,15 @@ impl Journal {
         until: Option<Sequence>,
     ) -> Result<Vec<Record>> {
         self.ask(move |database| database.steps(run, steps, until)).await
+    }
+
+    /// The latest form of these steps, with their text.
+    pub async fn feed(&self, run: RunId, steps: RangeInclusive<StepNumber>) -> Result<Feed> {
+        Ok(Feed::of_records(&self.steps(run, steps, None).await?))
+    }
+
+    pub async fn entry(&self, run: RunId, step: StepNumber) -> Result<Option<FeedEntry>> {
+        Ok(self.feed(run, step..=step).await?.entries.remove(&step))
     }
 
     /// The latest form of each of the newest steps that carry a diff, oldest first.

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -66,7 +67,7 @@ impl Table {
         self.0.get(&process.id).is_some_and(|row| row.started == process.started)
     }
 
-    pub fn descends_from(&self, id: u32, ancestor: u32) -> bool {
+    fn descends_from(&self, id: u32, ancestor: u32) -> bool {
         let parent = |id: &u32| self.0.get(id).map(|row| row.parent);
         // The bound guards against a cycle from ids that were reused while the table was read.
         std::iter::successors(parent(&id), parent).take(self.0.len()).any(|id| id == ancestor)
@@ -75,6 +76,29 @@ impl Table {
     pub fn descendants(&self, ancestor: u32) -> Vec<Process> {
         self.0.keys().filter(|&&id| self.descends_from(id, ancestor)).filter_map(|&id| self.find(id)).collect()
     }
+}
+
+/// On Linux it reads only the process's own line of parents.
+pub fn descends_from(id: u32, ancestor: u32) -> bool {
+    if !cfg!(target_os = "linux") {
+        return Table::read().descends_from(id, ancestor);
+    }
+    let mut line = Table(HashMap::new());
+    let mut next = id;
+    while let Some(row) = row_from_proc(next).filter(|_| !line.0.contains_key(&next)) {
+        let parent = row.parent;
+        line.0.insert(std::mem::replace(&mut next, parent), row);
+    }
+    line.descends_from(id, ancestor)
+}
+
+/// Differs after each start of the machine.
+pub fn boot() -> Option<&'static str> {
+    static BOOT: LazyLock<Option<String>> = LazyLock::new(|| match cfg!(target_os = "linux") {
+        true => fs::read_to_string("/proc/sys/kernel/random/boot_id").ok(),
+        false => Table::read().find(1).map(|first| first.started),
+    });
+    BOOT.as_deref()
 }
 
 /// The id of `ps`, which lists itself, and what it printed.
@@ -107,6 +131,7 @@ mod tests {
             let table = read();
             let process = table.find(child.id()).unwrap();
             assert!(table.descendants(std::process::id()).contains(&process));
+            assert!(descends_from(child.id(), std::process::id()) && !descends_from(std::process::id(), child.id()));
             assert!(!table.is_alive(&Process { started: "earlier".into(), ..process.clone() }));
             process.signal(Signal::KILL);
             child.wait().unwrap();

@@ -95,7 +95,7 @@ mod tests {
                 if let Some(Frame::Records(records)) = decode(&line) {
                     let mut run = Run::default();
                     records.iter().for_each(|record| run.apply(record.at, &record.event));
-                    Feed::of(records.iter().map(|record| &record.event));
+                    Feed::of_records(&records);
                 }
             }
         });

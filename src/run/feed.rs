@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Event, Step, StepNumber};
+use super::{Event, Record, Step, StepNumber};
 
 #[derive(Clone, Debug, Default)]
 pub struct Feed {
@@ -21,6 +21,10 @@ impl Feed {
         let mut feed = Self::default();
         events.into_iter().for_each(|event| feed.apply(event));
         feed
+    }
+
+    pub fn of_records(records: &[Record]) -> Self {
+        Self::of(records.iter().map(|record| &record.event))
     }
 
     pub fn apply(&mut self, event: &Event) {

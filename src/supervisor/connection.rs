@@ -14,9 +14,9 @@ use tokio::sync::mpsc;
 use super::hub::{Hub, Occupation};
 use super::once::Claim;
 use super::runner::Job;
-use super::{hosts, queries};
+use super::{Caller, hosts, queries};
 use crate::problem::{Problem, Result};
-use crate::process::table::Table;
+use crate::process::table::descends_from;
 use crate::process::{Environment, blocking};
 use crate::protocol::{Command, Envelope, Frame, FrameReader, Reply, VERSION, write_frame};
 use crate::run::{RunId, Sequence};
@@ -27,7 +27,7 @@ struct Connection {
     hub: Arc<Hub>,
     writer: OwnedWriteHalf,
     replies: mpsc::UnboundedSender<Frame>,
-    peer: Option<u32>,
+    caller: Caller,
     environment: Option<Environment>,
     watch: Option<Watch>,
 }
@@ -47,7 +47,12 @@ pub async fn serve(hub: Arc<Hub>, stream: UnixStream, _occupation: Occupation) {
     let (replies, mut finished) = mpsc::unbounded_channel();
     let mut newest = hub.journal.newest();
     let peer = peer.pid().and_then(|pid| u32::try_from(pid).ok());
-    let mut connection = Connection { hub, writer, replies, peer, environment: None, watch: None };
+    let Ok(is_agent) = blocking(move || Ok(peer.is_some_and(|peer| descends_from(peer, std::process::id())))).await
+    else {
+        return;
+    };
+    let caller = if is_agent { Caller::Agent } else { Caller::User };
+    let mut connection = Connection { hub, writer, replies, caller, environment: None, watch: None };
     loop {
         let sent = connection.watch.as_ref().map(|watch| watch.sent);
         let behind = async { newest.wait_for(|&newest| Some(newest) > sent).await.is_ok() };
@@ -127,7 +132,7 @@ impl Connection {
     }
 
     async fn shut_down(&mut self, id: u64) -> Result<()> {
-        if let Err(problem) = self.refuse_agents().await {
+        if let Err(problem) = self.refuse_agents() {
             return self.write(&Frame::Reply { id, result: Err(problem) }).await;
         }
         self.hub.stop_runs().await;
@@ -136,10 +141,8 @@ impl Connection {
         written
     }
 
-    /// Every agent and check descends from this process.
-    async fn refuse_agents(&self) -> Result<()> {
-        let Some(peer) = self.peer else { return Ok(()) };
-        if blocking(move || Ok(Table::read().descends_from(peer, std::process::id()))).await? {
+    fn refuse_agents(&self) -> Result<()> {
+        if self.caller == Caller::Agent {
             return Err(Problem::new("an agent cannot decide or steer runs", "Ask the user, with the ask_user tool."));
         }
         Ok(())
@@ -153,7 +156,8 @@ impl Connection {
                     "the running supervisor speaks protocol {VERSION}, and this client {version}"
                 )));
             }
-            self.environment = Some(environment);
+            // Git runs outside the sandbox, so an agent must not choose the PATH that it is found on.
+            self.environment = Some(if self.caller == Caller::User { environment } else { Environment::current() });
             return Ok(Some(Reply::Done));
         }
         let environment = self
@@ -172,11 +176,12 @@ impl Connection {
         };
         command.check_length()?;
         if command.decides_or_steers() {
-            self.refuse_agents().await?;
+            self.refuse_agents()?;
         }
         let hub = Arc::clone(&self.hub);
-        // Not for the MCP bridge, whose environment is an agent's.
-        if matches!(command, Command::Locate { .. } | Command::List { .. } | Command::Decide { .. }) {
+        if self.caller == Caller::User
+            && matches!(command, Command::Locate { .. } | Command::List { .. } | Command::Decide { .. })
+        {
             hub.hosts.resume(&hub, &environment).await;
         }
         match command {
@@ -192,7 +197,7 @@ impl Connection {
                 let git = crate::workspace::Git::new(&environment);
                 let project = blocking(move || git.find_project(&folder)).await?;
                 // Every client begins with this, so it is where a project's polling gets a token again.
-                if hub.github.pollers.awaits_token(&project) && self.refuse_agents().await.is_ok() {
+                if hub.github.pollers.awaits_token(&project) && self.caller == Caller::User {
                     tokio::spawn(super::github::resume(hub, project.clone(), environment));
                 }
                 return Ok(Some(Reply::Project(project)));
@@ -212,7 +217,7 @@ impl Connection {
             Command::Steer { run, order } => {
                 self.reply_later(id, claim, hub.submit(run, Job::Order(order), Some(environment)))
             }
-            command => self.reply_later(id, claim, queries::answer(hub, command, environment)),
+            command => self.reply_later(id, claim, queries::answer(hub, command, environment, self.caller)),
         }
         Ok(None)
     }

@@ -18,11 +18,11 @@ pub async fn export(
     run: RunId,
     format: ExportFormat,
     mask: bool,
-    environment: Environment,
+    environment: Option<Environment>,
 ) -> Result<Reply> {
     let mut run = hub.run(run).await?;
     if run.phase != State::Discarded {
-        run = expect_reply!(hub.submit(run.id, Job::Look, Some(environment)).await?, Reply::Run(run) => *run)?;
+        run = expect_reply!(hub.submit(run.id, Job::Look, environment).await?, Reply::Run(run) => *run)?;
     }
     let mut report = Report::new(run.clone(), now());
     for page in hub.journal.pages(&run).filter(|_| format != ExportFormat::Swebench) {

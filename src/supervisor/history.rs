@@ -47,7 +47,7 @@ pub async fn search(hub: &Hub, project: Option<&Path>, words: &[String], limit: 
         let task = &run.assignment.task;
         hits.extend(excerpt(&words, &[task, run.name()]).map(|excerpt| hit(0, task, excerpt)));
         for page in hub.journal.pages(run) {
-            let feed = Feed::of(page.await?.iter().map(|record| &record.event));
+            let feed = Feed::of_records(&page.await?);
             for FeedEntry { step, text } in feed.entries.values() {
                 let fields = [step.command.as_deref().unwrap_or_default(), text, &step.summary, &step.files.join(" ")];
                 hits.extend(excerpt(&words, &fields).map(|excerpt| hit(step.number, &step.summary, excerpt)));

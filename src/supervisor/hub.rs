@@ -15,7 +15,7 @@ use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::protocol::{Client, Reply};
 use crate::run::{RequestId, Run, RunId};
-use crate::workspace::{Effort, LagFinder, Store};
+use crate::workspace::{Effort, Store};
 
 pub struct Hub {
     pub folders: Folders,
@@ -42,7 +42,8 @@ pub struct Hub {
 /// What the runs of one project share.
 pub struct Project {
     pub store: Arc<Store>,
-    pub lag_finder: Arc<tokio::sync::Mutex<LagFinder>>,
+    /// Held while the checkout is compared with the runs, so that clients share one memory of it.
+    pub comparing: tokio::sync::Mutex<()>,
     /// Held by the accept queue.
     pub landing: tokio::sync::Mutex<()>,
 }
@@ -118,7 +119,7 @@ impl Hub {
 
     pub fn project(&self, project: &Path) -> Arc<Project> {
         let store = || Arc::new(Store::new(self.folders.store(project)));
-        let open = || Arc::new(Project { store: store(), lag_finder: Arc::default(), landing: <_>::default() });
+        let open = || Arc::new(Project { store: store(), comparing: <_>::default(), landing: <_>::default() });
         Arc::clone(lock(&self.projects).entry(project.to_owned()).or_insert_with(open))
     }
 
@@ -183,6 +184,19 @@ impl Hub {
             runners.inboxes.remove(&run);
         }
         inputs.is_empty()
+    }
+
+    /// A mirror fetches its lost records again, and a run that was lost whole has no feed to be told in.
+    pub async fn report_losses(self: &Arc<Self>, runs: &[RunId]) -> Result<()> {
+        for &id in runs {
+            eprintln!("the journal has lost the last records of the run in {}", self.folders.run(id.0).display());
+            if self.journal.run(id).await?.is_some_and(|run| run.origin.is_none() && run.assignment.host.is_none())
+                && let Err(problem) = self.submit(id, Job::ReportLoss, None).await
+            {
+                eprintln!("reporting that: {problem}");
+            }
+        }
+        Ok(())
     }
 
     /// Puts right what the last supervisor left unfinished. Nothing is launched: no client has

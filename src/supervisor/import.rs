@@ -30,7 +30,7 @@ struct Import {
 /// Replies once all that the file holds so far is in the journal.
 pub async fn import(hub: Arc<Hub>, project: PathBuf, file: PathBuf, name: String, follow: bool) -> Result<Reply> {
     let mut import = Import { hub, project, file: file.clone(), name, runs: Vec::new() };
-    names::choose(&import.name, "", &import.taken_names().await?)?;
+    names::choose(&import.name, "", &import.hub.journal.names(&import.project).await?)?;
     let importer = blocking(move || Importer::open(&file, follow)).await?;
     let importer = match import.read(importer, follow).await {
         Ok(importer) => importer,
@@ -120,13 +120,9 @@ impl Import {
         Ok(())
     }
 
-    async fn taken_names(&self) -> Result<Vec<String>> {
-        Ok(self.hub.journal.names(&self.project).await?.into_iter().map(|(name, _)| name).collect())
-    }
-
     async fn create(&mut self, update: Update) -> Result<()> {
         let _naming = self.hub.naming.lock().await;
-        let taken = self.taken_names().await?;
+        let taken = self.hub.journal.names(&self.project).await?;
         let instance = update.instance.as_deref().filter(|instance| instance.contains('-'));
         let stem = match instance.and_then(|instance| names::choose(instance, "", &[]).ok()) {
             _ if !self.name.is_empty() => self.name.clone(),

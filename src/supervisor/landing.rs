@@ -10,7 +10,7 @@ use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Order, Reply};
 use crate::run::{Destination, Fate, Lag, Passage, Run, RunId, State, landing_order};
-use crate::workspace::{Git, find_collisions};
+use crate::workspace::{Git, find_collisions, find_lags};
 
 pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> Result<Vec<Lag>> {
     let mut runs = hub.journal.runs(Some(project)).await?.0;
@@ -21,9 +21,9 @@ pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> R
     });
     let (shared, git) = (hub.project(project), Git::new(environment));
     let _storing = Arc::clone(&hub.sweeping).read_owned().await;
-    let mut finder = Arc::clone(&shared.lag_finder).lock_owned().await;
+    let (_alone, store) = (shared.comparing.lock().await, Arc::clone(&shared.store));
     let limits = Settings::load(&hub.folders).unwrap_or_default().checkpoints;
-    blocking(move || finder.find(&shared.store, &git, limits, &hub.folders.state, &runs)).await
+    blocking(move || find_lags(&store, &git, limits, &hub.folders.state, &runs)).await
 }
 
 /// On a host, a run that fails its checks goes back to its agent, and the queue waits for that.

@@ -36,6 +36,13 @@ use hub::Hub;
 /// How long it stays with no client and no run at work.
 const LINGER: Duration = Duration::from_secs(30);
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Caller {
+    User,
+    /// Also a check, or anything else that descends from the supervisor.
+    Agent,
+}
+
 /// Returns at once if another supervisor holds the lock. One in the `foreground` never leaves for being idle.
 pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
     if !foreground {
@@ -57,9 +64,10 @@ pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
     let _ = lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id()));
     let mut terminated = signal(SignalKind::terminate()).map_err(Problem::internal)?;
     let mut interrupted = signal(SignalKind::interrupt()).map_err(Problem::internal)?;
-    let journal = Journal::open(&folders.journal())?;
+    let (journal, lost) = Journal::open(&folders.journal())?;
     crate::process::end_leftovers(&folders.process_records());
     let hub = Hub::new(folders.clone(), journal).await?;
+    hub.report_losses(&lost).await?;
     hub.recover().await?;
     github::recover(&hub).await?;
 

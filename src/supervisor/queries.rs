@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::Caller;
 use super::hub::Hub;
 use super::runner::Job;
 use super::runner::Opening;
@@ -12,15 +13,17 @@ use crate::config::{ProjectSettings, Proposal, Settings, suggestion};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{AgentOffer, Command, Reply, expect_reply};
-use crate::run::{Assignment, Bytes, Extent, Feed, RequestId, Run, RunId, State, Step, StepKind, StepNumber};
+use crate::run::{Assignment, Bytes, Extent, RequestId, Run, RunId, State, Step, StepKind, StepNumber};
 use crate::trajectory::{recent_logs, review_of};
 use crate::workspace::{Git, History, Span, find_collisions};
 
 /// How far back hunks are traced to the steps that made them.
 const STEPS_TRACED: usize = 1000;
 
-pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -> Result<Reply> {
-    if let Some(reply) = super::hosts::forward(&hub, &command, &environment).await? {
+pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment, caller: Caller) -> Result<Reply> {
+    // Runs and links keep the environment that they are handed, so an agent that only looks hands them none.
+    let lent = (caller == Caller::User).then(|| environment.clone());
+    if let Some(reply) = super::hosts::forward(&hub, &command, lent.as_ref()).await? {
         return Ok(reply);
     }
     match command {
@@ -94,7 +97,7 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
         Command::RecentLogs { project } => {
             blocking(move || Ok(Reply::RecentLogs(recent_logs(&project, |name| environment.get(name))))).await
         }
-        Command::Export { run, format, mask } => export::export(hub, run, format, mask, environment).await,
+        Command::Export { run, format, mask } => export::export(hub, run, format, mask, lent).await,
         Command::Search { project, words, limit } => {
             let (hits, has_more) = super::history::search(&hub, project.as_deref(), &words, limit).await?;
             Ok(Reply::Hits { hits, has_more })
@@ -106,7 +109,7 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment) -
             }
             let run = match step {
                 Some(_) => hub.run(run).await?,
-                None => expect_reply!(hub.submit(run, Job::Look, Some(environment)).await?, Reply::Run(run) => *run)?,
+                None => expect_reply!(hub.submit(run, Job::Look, lent).await?, Reply::Run(run) => *run)?,
             };
             let span = span(&hub, &run, step).await?;
             let patch = blocking(move || span.map(|span| history(&hub, &run).patch(span)).transpose()).await?;
@@ -158,11 +161,11 @@ fn history(hub: &Hub, run: &Run) -> History {
 }
 
 async fn find(hub: &Hub, project: &Path, name: &str) -> Result<Run> {
-    let names = hub.journal.names(project).await?;
-    if let Some((_, id)) = names.iter().find(|(known, _)| known == name) {
-        return hub.run(*id).await;
+    if let Some(run) = hub.journal.named(project, name).await? {
+        return Ok(run);
     }
-    let known: Vec<_> = names.iter().map(|(name, _)| name.as_str()).collect();
+    let names = hub.journal.names(project).await?;
+    let known: Vec<_> = names.iter().map(String::as_str).collect();
     let hint = Some(suggestion(name, &known)).filter(|hint| hint.starts_with("Did")).map(|hint| hint + " ");
     let remedy = format!("{}`foredeck list` shows this project's runs.", hint.unwrap_or_default());
     Err(Problem::new(format!("there is no run named `{name}` in {}", project.display()), remedy))
@@ -173,9 +176,7 @@ pub async fn step(hub: &Hub, run: &Run, number: StepNumber) -> Result<Step> {
     if number == 0 {
         return Ok(Step { checkpoint: run.start, ..Step::default() });
     }
-    let records = hub.journal.steps(run.id, number..=number, None).await?;
-    let entry = Feed::of(records.iter().map(|record| &record.event)).entries.remove(&number);
-    entry.map(|entry| entry.step).ok_or_else(|| {
+    hub.journal.entry(run.id, number).await?.map(|entry| entry.step).ok_or_else(|| {
         let remedy = format!("Its steps are 0 to {}; `foredeck log {}` lists them.", run.last_step, run.name());
         Problem::new(format!("{} has no step {number}", run.name()), remedy)
     })

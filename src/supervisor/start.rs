@@ -11,7 +11,7 @@ use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking, now};
 use crate::protocol::{Reply, expect_reply};
-use crate::run::{Assignment, Event, Feed, Fork, Run, RunId, StepNumber};
+use crate::run::{Assignment, Event, Fork, Run, RunId, StepNumber};
 use crate::workspace::{Git, measure, unknown_revision};
 
 const MOST_ATTEMPTS: usize = 20;
@@ -86,7 +86,7 @@ pub async fn start(
     if let Some(run) = naming.started(&hub.journal, &assignment).await? {
         return Ok(Reply::AlreadyStarted(Box::new(run)));
     }
-    let taken: Vec<_> = hub.journal.names(&assignment.project).await?.into_iter().map(|(name, _)| name).collect();
+    let taken = hub.journal.names(&assignment.project).await?;
     assignment.name = match &assignment.fork {
         Some(fork) if assignment.name.is_empty() => names::numbered(&format!("{}-fork", fork.name), &taken),
         _ => names::choose(&assignment.name, assignment.subject(), &taken)?,
@@ -124,10 +124,8 @@ pub async fn attempt(
     check_attempts(attempts)?;
     // A stem is taken if any run is numbered after it.
     let names = hub.journal.names(&assignment.project).await?;
-    let stems = names
-        .iter()
-        .filter_map(|(name, _)| name.rsplit_once('-'))
-        .filter(|(_, number)| number.parse::<usize>().is_ok());
+    let stems =
+        names.iter().filter_map(|name| name.rsplit_once('-')).filter(|(_, number)| number.parse::<usize>().is_ok());
     let stems: Vec<_> = stems.map(|(stem, _)| stem.to_owned()).collect();
     let begun = hub.naming.lock().await.started(&hub.journal, &assignment).await?;
     let stem = match begun.and_then(|run| run.assignment.attempts) {
@@ -162,8 +160,7 @@ pub async fn plan_fork(
         None => run.head.map(|head| head.checkpoint),
     };
     let checkpoint = checkpoint.ok_or_else(|| queries::no_checkpoint(step))?;
-    let records = hub.journal.steps(run.id, step.saturating_sub(400)..=step, None).await?;
-    let note = history_note(&run, step, &Feed::of(records.iter().map(|record| &record.event)));
+    let note = history_note(&run, step, &hub.journal.feed(run.id, step.saturating_sub(400)..=step).await?);
     let events = seed_ledger(&hub.journal, &run, step).await?.into_iter().chain(note).collect();
     let fork = Fork { run: run.id, name: run.name().to_owned(), step, checkpoint };
     Ok((

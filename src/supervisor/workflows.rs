@@ -1,27 +1,19 @@
 //! Workflow memory: the draft that a good run gives, and the skill that the user makes of it.
 
 use std::fs;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::hub::Hub;
-use crate::problem::{FileContext, Result};
+use crate::file::replace_durably;
+use crate::problem::Result;
 use crate::protocol::Reply;
-use crate::run::{Feed, Run, RunId};
+use crate::run::{Run, RunId};
 use crate::skills::{Skill, draft_workflow, why_no_workflow};
 
 const STEPS_READ: u64 = 2000;
 
 fn file(hub: &Hub, run: &Run, folder: &str) -> PathBuf {
     hub.folders.project(&run.assignment.project).join(folder).join(format!("{}.md", run.name()))
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut file =
-        fs::create_dir_all(folder).and_then(|()| tempfile::NamedTempFile::new_in(folder)).at("write in", folder)?;
-    file.write_all(text.as_bytes()).at("write", path)?;
-    file.persist(path).map(drop).at("write", path)
 }
 
 async fn admitted(hub: &Hub, id: RunId) -> Result<Run> {
@@ -37,17 +29,17 @@ pub async fn draft(hub: &Hub, id: RunId) -> Result<Reply> {
             return Ok(Reply::SkillFile { path, text });
         }
     }
-    let records = hub.journal.steps(id, run.last_step.saturating_sub(STEPS_READ)..=run.last_step, None).await?;
-    let text = draft_workflow(&run, &Feed::of(records.iter().map(|record| &record.event)));
+    let text =
+        draft_workflow(&run, &hub.journal.feed(id, run.last_step.saturating_sub(STEPS_READ)..=run.last_step).await?);
     let path = file(hub, &run, "drafts");
-    write(&path, &text).map(|()| Reply::SkillFile { path, text })
+    replace_durably(&path, text.as_bytes()).map(|()| Reply::SkillFile { path, text })
 }
 
 pub async fn approve(hub: &Hub, id: RunId, text: String) -> Result<Reply> {
     let run = admitted(hub, id).await?;
     let (draft, path) = (file(hub, &run, "drafts"), file(hub, &run, "skills"));
     Skill::parse(run.name(), &draft.to_string_lossy(), &text, false)?;
-    write(&path, &text)?;
+    replace_durably(&path, text.as_bytes())?;
     let _ = fs::remove_file(draft);
     Ok(Reply::SkillFile { path, text })
 }

@@ -1,13 +1,12 @@
 //! Drafts and sent messages, kept from one dashboard to the next.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::Folders;
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{Problem, Result};
 use crate::run::RunId;
 
 const MESSAGES_KEPT: usize = 200;
@@ -58,9 +57,6 @@ impl Memory {
         stored.drafts.retain(|run, _| drafts.contains_key(run) || !before.contains_key(run));
         stored.drafts.extend(drafts.into_iter().filter(|(run, text)| before.get(run) != Some(text)));
         sent.inspect(|text| add_to_history(&mut stored.history, text));
-        let path = self.path();
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder).at("write", &path)?;
-        file.write_all(&serde_json::to_vec(&stored).map_err(Problem::internal)?).at("write", &path)?;
-        file.persist(&path).at("write", &path).map(drop)
+        crate::file::replace(&self.path(), &serde_json::to_vec(&stored).map_err(Problem::internal)?)
     }
 }

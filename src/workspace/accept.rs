@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::merge::inspect;
+use super::restore::keep_overwritten;
 use super::store::Store;
 use super::tree::{Difference, Node};
 use super::write::{self, Blobs, Flush};
@@ -37,8 +38,8 @@ impl Landing<'_> {
     /// Gives the receipt. Call [`Self::settle`] once the journal has it.
     pub fn write(&self, receipt: &Receipt, blobs: Blobs<'_>) -> Result<ObjectId> {
         let (writes, receipt) = (&receipt.writes, self.store.put_json(receipt)?);
-        let overwritten = writes.iter().filter_map(|write| write.before?.blob());
-        self.store.make_durable(overwritten.chain([receipt]))?;
+        keep_overwritten(self.store, self.checkout, writes)?;
+        self.store.make_durable([receipt].into_iter())?;
         File::create(&self.marker)
             .and_then(|mut marker| marker.write_all(receipt.to_string().as_bytes()).and_then(|()| marker.sync_all()))
             .at("write", &self.marker)?;

@@ -10,6 +10,7 @@ use super::memory::Findings;
 use super::repository::{self, GitHead};
 use super::scan::Scanner;
 use super::select::graft;
+use super::status::Written;
 use super::tree::{Difference, Node, Scope, compare};
 use super::walk::{Place, ScanRules};
 use super::write::{self, Blobs, Flush};
@@ -71,7 +72,10 @@ impl Workspace {
     pub fn create(&mut self, from: Option<&str>, effort: &Effort) -> Result<Head> {
         self.make_empty()?;
         match from {
-            Some(revision) => self.copy_revision(revision)?,
+            Some(revision) => {
+                self.copy_revision(revision)?;
+                self.scanner = Scanner::knowing(Written::new(), self.store.generation());
+            }
             None => self.copy_checkout(effort)?,
         }
         self.copy_ignored(&self.copy)?;

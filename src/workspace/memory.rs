@@ -123,6 +123,17 @@ impl Folder {
         }
     }
 
+    /// Adds the files and links in and below it whose stamp vouches for their content.
+    pub fn gather_stamps(&self, stamps: &mut Vec<(Stamp, Entry)>) {
+        for child in &self.children {
+            match &child.seen {
+                Seen::Content(stamp) => stamps.extend(child.entry.map(|entry| (*stamp, entry))),
+                Seen::Folder(folder) => folder.gather_stamps(stamps),
+                Seen::Nothing => {}
+            }
+        }
+    }
+
     /// How many paths are remembered in and below it.
     pub fn size(&self) -> usize {
         self.children.len() + self.children.iter().filter_map(Child::folder).map(Self::size).sum::<usize>()

@@ -5,6 +5,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use super::merge::inspect;
 use super::status::mode_of;
 use super::store::Store;
 use super::tree::{Difference, Node, Scope, compare};
@@ -16,6 +17,18 @@ pub struct Restoration {
     pub differences: Vec<Difference>,
     /// Paths that differ but stay as they are, because one side of them was not saved.
     pub skipped: Vec<FilePath>,
+}
+
+/// Makes sure that the store has what these differences are about to overwrite, whole and on the disk.
+pub fn keep_overwritten(store: &Store, top: &Path, differences: &[Difference]) -> Result<()> {
+    let overwritten =
+        || differences.iter().filter_map(|difference| Some((difference.before?.blob()?, &difference.path)));
+    for (id, path) in overwritten().filter(|&(id, _)| store.check(id).is_err()) {
+        // Damaged since it was saved, but the file itself is still there.
+        inspect(store, &top.join(path.as_path()))?;
+        store.check(id)?;
+    }
+    store.make_durable(overwritten().map(|(id, _)| id))
 }
 
 impl Restoration {
@@ -53,7 +66,7 @@ impl Restoration {
         // Find damage before anything is touched, and keep what is about to be overwritten.
         let mut needed = self.differences.iter().filter_map(|difference| difference.after?.blob());
         needed.try_for_each(|id| store.check(id))?;
-        store.make_durable(self.differences.iter().filter_map(|difference| difference.before?.blob()))?;
+        keep_overwritten(store, top, &self.differences)?;
         let locked = self.unlock_folders(top)?;
         let written = write::apply(top, &self.differences, Blobs { store, unsaved_in: top }, Flush::Never);
         let set_by_plan: BTreeSet<_> = self.differences.iter().map(|difference| &difference.path).collect();

@@ -1,10 +1,11 @@
 //! Saves a folder as a tree of raw bytes, modes and links, doing again only what the last scan cannot vouch for.
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::coverage::Known;
 use super::memory::{Findings, Folder};
+use super::stamps::Stamps;
 use super::status::Written;
 use super::walk::{Place, Reach, ScanRules, Walk};
 use super::watch::Listener;
@@ -20,7 +21,20 @@ pub struct Scanner {
     /// Those of the last scan. Absent if it failed, which leaves the memory half updated.
     terms: Option<Terms>,
     last_full_scan: Option<Instant>,
-    written: Written,
+    start: Start,
+}
+
+/// What the first scan builds on.
+enum Start {
+    Record { made: SystemTime },
+    Written(Written),
+    Over,
+}
+
+impl Default for Start {
+    fn default() -> Self {
+        Self::Record { made: SystemTime::now() }
+    }
 }
 
 /// Besides the files, all that a scan's result depends on.
@@ -35,7 +49,7 @@ struct Terms {
 impl Scanner {
     /// The first scan need not read these files.
     pub fn knowing(written: Written, store_generation: u64) -> Self {
-        Self { written, store_generation, ..Self::default() }
+        Self { start: Start::Written(written), store_generation, ..Self::default() }
     }
 
     /// How many paths it remembers.
@@ -48,16 +62,24 @@ impl Scanner {
     }
 
     pub fn scan(&mut self, top: &Path, rules: &ScanRules<'_>) -> Result<(ObjectId, Findings)> {
-        if self.store_generation != rules.store.generation() {
-            *self = Self::knowing(Written::new(), rules.store.generation());
+        let (start, store_generation) = (std::mem::replace(&mut self.start, Start::Over), rules.store.generation());
+        let record = rules.place.record(top, rules.store);
+        let (stamps, quiet_until) = match start {
+            Start::Record { made } => (Stamps::read(&record), Some(made)),
+            Start::Written(written) if self.store_generation == store_generation => {
+                (written.into(), Some(SystemTime::now()))
+            }
+            _ => (Stamps::default(), None),
+        };
+        if self.store_generation != store_generation {
+            *self = Self { store_generation, start: Start::Over, ..Self::default() };
         }
         if rules.base != self.base.as_ref().map(|(id, _)| *id) {
             self.base = rules.base.map(|id| Known::of_tree(rules.store, id).map(|known| (id, known))).transpose()?;
         }
         let limits = [rules.limits.untracked_bytes, rules.limits.ignored_bytes];
         let terms = Terms { top: top.to_owned(), limits, base: rules.base, place: rules.place.clone() };
-        let (earlier, written) = (self.terms.take(), std::mem::take(&mut self.written));
-        let mut reach = match earlier {
+        let mut reach = match self.terms.take() {
             None => Reach::Rewatch,
             Some(earlier) if earlier != terms => Reach::Reclassify,
             _ if self.is_due_for_full_scan(rules.full_scan_after) => Reach::Everything,
@@ -65,7 +87,7 @@ impl Scanner {
         };
         let tree = loop {
             let changed = self.listener.take();
-            let walk = Walk::new(top, rules, &self.listener, &written);
+            let walk = Walk::new(top, rules, &self.listener, &stamps);
             let tree = walk.top(reach, &changed, self.base.as_ref().map(|(_, known)| known), &mut self.memory)?;
             if reach != Reach::Changed {
                 self.last_full_scan = Some(Instant::now());
@@ -77,6 +99,14 @@ impl Scanner {
             break tree;
         };
         self.terms = Some(terms);
+        if let Some(quiet_until) = quiet_until {
+            let mut seen = Vec::new();
+            self.memory.gather_stamps(&mut seen);
+            // No agent outlives its scanner. One that has started since may have a file mapped into memory, and
+            // write to it again without changing its stamp.
+            seen.retain(|(stamp, _)| stamp.changed() < quiet_until);
+            stamps.update(&record, &seen);
+        }
         Ok((tree, self.memory.findings()))
     }
 }

@@ -71,12 +71,27 @@ impl From<Stat> for Status {
 }
 
 impl Stamp {
+    pub const LENGTH: usize = 32;
+
+    pub fn encode(self) -> [[u8; 8]; 4] {
+        [self.size, self.inode, self.modified as u64, self.changed as u64].map(u64::to_le_bytes)
+    }
+
+    pub fn decode(bytes: &[u8; Self::LENGTH]) -> Self {
+        let [size, inode, modified, changed] =
+            std::array::from_fn(|index| u64::from_le_bytes(bytes.as_chunks().0[index]));
+        Self { size, inode, modified: modified as i64, changed: changed as i64 }
+    }
+
+    pub fn changed(self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(self.changed.max(0) as u64)
+    }
+
     /// Nothing for a file that changed too recently to trust: a second write within the same
     /// tick of the file system's clock would leave the stamp as it is.
     pub fn settled(self, scan_began: SystemTime) -> Option<Self> {
         let tick = if self.changed % NANOSECONDS == 0 { Duration::from_secs(2) } else { Duration::from_millis(50) };
-        let when = SystemTime::UNIX_EPOCH + Duration::from_nanos(self.changed.max(0) as u64);
-        (when + tick < scan_began).then_some(self)
+        (self.changed() + tick < scan_began).then_some(self)
     }
 }
 

@@ -7,11 +7,13 @@ use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
+use super::status::Status;
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::ObjectId;
 
@@ -27,7 +29,7 @@ static NEXT_GENERATION: AtomicU64 = AtomicU64::new(1);
 
 pub struct Store {
     root: PathBuf,
-    /// Objects that this process wrote or read back whole. Any other is checked before it is
+    /// Objects that this process wrote, read back whole, or found untouched. Any other is checked before it is
     /// relied on, so one that a power cut emptied is written again.
     sound: Mutex<HashSet<ObjectId>>,
     generation: AtomicU64,
@@ -91,6 +93,24 @@ impl Store {
     pub fn holds(&self, id: ObjectId) -> bool {
         let known = self.sound().contains(&id);
         known || self.check(id).is_ok()
+    }
+
+    /// Whether nothing has touched an object since a time at which it was whole.
+    pub fn has_kept(&self, id: ObjectId, since: SystemTime) -> bool {
+        let stamp = rustix::fs::stat(self.path(id)).map(|found| Status::from(found).stamp);
+        let is_kept = stamp.is_ok_and(|stamp| stamp.size > 0 && stamp.changed() < since);
+        let mut sound = self.sound();
+        if is_kept {
+            sound.insert(id);
+        } else {
+            sound.remove(&id);
+        }
+        is_kept
+    }
+
+    /// Holds the stamps of the checkout's files.
+    pub fn checkout_record(&self) -> PathBuf {
+        self.root.join("stamps")
     }
 
     /// Reads the object back, to be sure that it is whole.

@@ -67,27 +67,50 @@ pub struct Entry {
     pub ignored: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Tree(pub BTreeMap<Vec<u8>, Entry>);
+impl Entry {
+    /// A tag, an ignored flag, the mode, the size and the hash.
+    pub const LENGTH: usize = 1 + 1 + 4 + 8 + 32;
 
-/// A tag, an ignored flag, the mode, the size and the hash follow each zero-ended name.
-const ENTRY_LENGTH: usize = 1 + 1 + 4 + 8 + 32;
-
-/// Stores a tree, given its entries in order of name.
-pub fn save_entries<'a>(store: &Store, entries: impl Iterator<Item = (&'a [u8], &'a Entry)>) -> Result<ObjectId> {
-    let mut bytes = Vec::with_capacity(entries.size_hint().1.unwrap_or(0) * (ENTRY_LENGTH + 16));
-    for (name, entry) in entries {
-        let (tag, mode, size, id) = match entry.node {
+    pub fn encode(&self, bytes: &mut Vec<u8>) {
+        let (tag, mode, size, id) = match self.node {
             Node::File { mode, id, size, saved } => (if saved { b'f' } else { b'u' }, mode, size, id.0),
             Node::Link { id } => (b'l', 0, 0, id.0),
             Node::Folder { mode, id } => (b'd', mode, 0, id.0),
             Node::Omitted => (b'o', 0, 0, [0; 32]),
         };
-        bytes.extend_from_slice(name);
-        bytes.extend([0, tag, entry.ignored.into()]);
+        bytes.extend([tag, self.ignored.into()]);
         bytes.extend(mode.to_le_bytes());
         bytes.extend(size.to_le_bytes());
         bytes.extend(id);
+    }
+
+    /// Also gives the bytes that follow it.
+    pub fn decode(bytes: &[u8]) -> Option<(Self, &[u8])> {
+        let (&[tag, ignored], rest) = bytes.split_first_chunk()?;
+        let (&mode, rest) = rest.split_first_chunk()?;
+        let (&size, rest) = rest.split_first_chunk()?;
+        let (&id, rest) = rest.split_first_chunk()?;
+        let (mode, size, id) = (u32::from_le_bytes(mode), u64::from_le_bytes(size), ObjectId(id));
+        let node = match tag {
+            b'f' | b'u' => Node::File { mode, id, size, saved: tag == b'f' },
+            b'l' => Node::Link { id },
+            b'd' => Node::Folder { mode, id },
+            _ => Node::Omitted,
+        };
+        Some((Self { node, ignored: ignored != 0 }, rest))
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tree(pub BTreeMap<Vec<u8>, Entry>);
+
+/// Stores a tree, given its entries in order of name. Each follows its zero-ended name.
+pub fn save_entries<'a>(store: &Store, entries: impl Iterator<Item = (&'a [u8], &'a Entry)>) -> Result<ObjectId> {
+    let mut bytes = Vec::with_capacity(entries.size_hint().1.unwrap_or(0) * (Entry::LENGTH + 16));
+    for (name, entry) in entries {
+        bytes.extend_from_slice(name);
+        bytes.push(0);
+        entry.encode(&mut bytes);
     }
     store.put(&bytes)
 }
@@ -107,18 +130,8 @@ impl Tree {
         let mut tree = Self::default();
         while !bytes.is_empty() {
             let (name, rest) = bytes.split_at(bytes.iter().position(|&byte| byte == 0)?);
-            let (&[_, tag, ignored], rest) = rest.split_first_chunk()?;
-            let (&mode, rest) = rest.split_first_chunk()?;
-            let (&size, rest) = rest.split_first_chunk()?;
-            let (&id, rest) = rest.split_first_chunk()?;
-            let (mode, size, id) = (u32::from_le_bytes(mode), u64::from_le_bytes(size), ObjectId(id));
-            let node = match tag {
-                b'f' | b'u' => Node::File { mode, id, size, saved: tag == b'f' },
-                b'l' => Node::Link { id },
-                b'd' => Node::Folder { mode, id },
-                _ => Node::Omitted,
-            };
-            tree.0.insert(name.to_vec(), Entry { node, ignored: ignored != 0 });
+            let (entry, rest) = Entry::decode(&rest[1..])?;
+            tree.0.insert(name.to_vec(), entry);
             bytes = rest;
         }
         Some(tree)

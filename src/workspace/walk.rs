@@ -16,7 +16,8 @@ use super::coverage::{DEEPEST, IgnoreFiles, IgnoreRules, Index, Known};
 use super::effort::Effort;
 use super::git::Git;
 use super::memory::{Child, Folder, Seen};
-use super::status::{Status, Written, open_file};
+use super::stamps::Stamps;
+use super::status::{Status, open_file};
 use super::store::{Store, copy_hashing};
 use super::threads::in_parallel;
 use super::tree::{Entry, Node};
@@ -49,6 +50,16 @@ pub enum Place {
         state: PathBuf,
     },
     Workspace,
+}
+
+impl Place {
+    /// Where the stamps of its files are kept for the next supervisor.
+    pub fn record(&self, top: &Path, store: &Store) -> PathBuf {
+        match self {
+            Self::Checkout { .. } => store.checkout_record(),
+            Self::Workspace => super::run_folder(top).join("stamps"),
+        }
+    }
 }
 
 /// How much is done again, in and below a folder. Each includes the ones before it.
@@ -92,7 +103,7 @@ pub struct Walk<'a> {
     top: &'a Path,
     rules: &'a ScanRules<'a>,
     listener: &'a Listener,
-    written: &'a Written,
+    stamps: &'a Stamps,
     began: SystemTime,
     /// The top's device, if its events and its folders' stamps can be relied on.
     local_device: Option<u64>,
@@ -112,10 +123,10 @@ fn unreadable(error: io::Error, path: &Path) -> Result<Option<Node>> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(top: &'a Path, rules: &'a ScanRules<'a>, listener: &'a Listener, written: &'a Written) -> Self {
+    pub fn new(top: &'a Path, rules: &'a ScanRules<'a>, listener: &'a Listener, stamps: &'a Stamps) -> Self {
         let local_device = rustix::fs::stat(top).ok().filter(|_| is_local(top)).map(|it| Status::from(it).identity.0);
         let (began, has_met_new_link) = (SystemTime::now(), AtomicBool::new(false));
-        Self { top, rules, listener, written, began, local_device, has_met_new_link }
+        Self { top, rules, listener, stamps, began, local_device, has_met_new_link }
     }
 
     pub fn top(&self, reach: Reach, changed: &Changed, base: Option<&Known>, memory: &mut Folder) -> Result<ObjectId> {
@@ -319,7 +330,7 @@ impl<'a> Walk<'a> {
         } else {
             // An event outranks the stamp, which a write through a memory mapping may leave as it is.
             let is_same = matches!(remembered, Seen::Content(known) if known == status.stamp) && !position.is_named();
-            let known = before.filter(|_| is_same).or_else(|| self.written.get(&status.stamp).copied());
+            let known = before.filter(|_| is_same).or_else(|| self.stamps.node(status.stamp, self.rules.store));
             let node = self.content(position, status, known)?;
             let stamp = status.stamp.settled(self.began).filter(|_| node.and_then(Node::blob).is_some());
             *seen = stamp.map_or(Seen::Nothing, Seen::Content);

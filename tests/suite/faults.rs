@@ -140,8 +140,9 @@ fn of_clients_that_decide_one_request_at_once_exactly_one_wins() {
 }
 
 #[test]
-fn a_journal_cut_in_its_last_record_keeps_every_whole_one() {
+fn a_journal_cut_in_its_last_record_keeps_every_whole_one_and_reports_the_loss() {
     let world = World::new();
+    world.finish("unharmed", json!([{"say": "Done."}]));
     world.finish("a", json!([{"edit": "notes.txt", "text": "kept\n"}]));
     world.ok(&["pause", "a"]);
     world.kill_supervisor();
@@ -149,6 +150,10 @@ fn a_journal_cut_in_its_last_record_keeps_every_whole_one() {
     let bytes = fs::read(&newest).unwrap();
     write(&newest, &bytes[..bytes.len() - 100]);
     assert_eq!(world.show("a")["state"], "ready");
+    let reports = || ["a", "unharmed"].map(|run| world.ok(&["log", run]).matches("The journal was damaged").count());
+    assert_eq!(reports(), [1, 0]);
+    world.kill_supervisor();
+    assert_eq!(reports(), [1, 0], "a crash that loses nothing reports nothing");
     world.ok(&["accept", "a"]);
     assert_eq!(read(&world.project.join("notes.txt")), "kept\n");
 }

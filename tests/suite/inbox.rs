@@ -111,6 +111,19 @@ fn an_agent_cannot_approve_itself() {
 }
 
 #[test]
+fn the_supervisor_runs_nothing_from_the_path_of_an_agent_that_asks_it() {
+    let world = World::new();
+    world.finish("other", json!([{"edit": "notes.txt", "text": "the other run's\n"}]));
+    let (own, trace) = (world.root.join("own"), world.root.join("trace"));
+    world.program("planted", &format!("echo ran > {}; exit 1", trace.display()));
+    world.shell(&format!("mkdir {0} && mv ../bin/planted {0}/git", own.display()));
+    let look = format!("cd {} && PATH={}:$PATH foredeck diff other", world.project.display(), own.display());
+    world.finish("rogue", json!([{"run": look}]));
+    assert_contains(world.log("rogue")[0]["text"].as_str().unwrap(), "+the other run's");
+    assert!(!trace.exists());
+}
+
+#[test]
 fn an_answer_that_comes_after_the_turn_has_ended_arrives_as_a_message() {
     let world = World::new();
     let ask = json!({"tool": "ask_user", "background": true, "arguments": {"question": "Which delimiter?"}});

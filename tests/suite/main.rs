@@ -35,6 +35,7 @@ mod planning;
 mod policy;
 mod preparation;
 mod redirect;
+mod restarts;
 mod skills;
 mod stored;
 mod support;

@@ -1,7 +1,6 @@
 //! The watcher: a run for each mention of the trigger word by an allowed user.
 
 use std::collections::BTreeMap;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -56,9 +55,7 @@ fn change(hub: &Hub, edit: impl FnOnce(&mut BTreeMap<PathBuf, Watcher>)) -> Resu
     let (path, mut watchers) = (file(hub), all(hub)?);
     edit(&mut watchers);
     let bytes = serde_json::to_vec(&watchers).map_err(Problem::internal)?;
-    let mut written = tempfile::NamedTempFile::new_in(&hub.folders.state).at("write", &path)?;
-    written.write_all(&bytes).and_then(|()| written.as_file().sync_all()).at("write", &path)?;
-    written.persist(&path).map(drop).at("write", &path)
+    crate::file::replace_durably(&path, &bytes)
 }
 
 /// A watcher that is on already takes the new order, and misses nothing in between.

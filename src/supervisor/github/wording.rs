@@ -7,7 +7,7 @@ use regex::Regex;
 use super::Access;
 use crate::forge::Post;
 use crate::problem::Result;
-use crate::run::{Feed, ItemState, Run, Section, Speaker};
+use crate::run::{ItemState, Run, Section, Speaker};
 use crate::text::{count, cut_middle, one_line, printable};
 
 /// Begins the last line of all that Foredeck posts. It tells those posts from the token's own user's.
@@ -93,7 +93,7 @@ fn code(text: &str) -> String {
 /// The agent's last words, and what Foredeck itself has verified.
 pub(super) async fn report(access: &Access, run: &Run) -> Result<String> {
     let steps = run.last_step.saturating_sub(STEPS_SEARCHED)..=run.last_step;
-    let feed = Feed::of(access.hub.journal.steps(run.id, steps, None).await?.iter().map(|record| &record.event));
+    let feed = access.hub.journal.feed(run.id, steps).await?;
     let mut said = feed.entries.values().filter(|entry| entry.step.speaker == Some(Speaker::Agent));
     let last = said.rfind(|entry| !run.is_rolled_back(entry.step.number) && !entry.text.trim().is_empty());
     let summary = last.map(|entry| {

@@ -152,8 +152,7 @@ impl Mirrors {
     async fn translate(&self, run: &Run, event: Event) -> Result<Option<Event>> {
         Ok(match event {
             Event::Created(assignment) => {
-                let taken: Vec<_> =
-                    self.hub.journal.names(&self.project).await?.into_iter().map(|(name, _)| name).collect();
+                let taken = self.hub.journal.names(&self.project).await?;
                 let fork =
                     assignment.fork.clone().and_then(|fork| Some(Fork { run: self.local(fork.run)?.id, ..fork }));
                 let (name, project, host) =

@@ -91,10 +91,6 @@ impl Link {
     }
 }
 
-async fn taken_names(hub: &Hub, project: &Path) -> Result<Vec<String>> {
-    Ok(hub.journal.names(project).await?.into_iter().map(|(name, _)| name).collect())
-}
-
 /// The host chooses the agent if none is named, and runs it with its own settings and keys.
 pub async fn start(hub: &Arc<Hub>, host: &str, mut assignment: Assignment, environment: &Environment) -> Result<Reply> {
     let link = hub.hosts.link(hub, host, &assignment.project, Some(environment));
@@ -102,7 +98,7 @@ pub async fn start(hub: &Arc<Hub>, host: &str, mut assignment: Assignment, envir
     if let Some(run) = hub.naming.lock().await.started(&hub.journal, &assignment).await? {
         return Ok(Reply::AlreadyStarted(Box::new(run)));
     }
-    assignment.name = names::choose(&assignment.name, assignment.subject(), &taken_names(hub, &link.project).await?)?;
+    assignment.name = names::choose(&assignment.name, assignment.subject(), &hub.journal.names(&link.project).await?)?;
     let (git, project, from) = (Git::new(environment), link.project.clone(), assignment.from.take());
     let resolve = move |revision: String| git.commit(&project, &revision).ok_or_else(|| unknown_revision(&revision));
     let from = blocking(move || from.map(resolve).transpose()).await?;
@@ -118,7 +114,7 @@ pub async fn start(hub: &Arc<Hub>, host: &str, mut assignment: Assignment, envir
 }
 
 /// Has the host answer a question about one of its runs. Gives nothing if the command is about none.
-pub async fn forward(hub: &Arc<Hub>, command: &Command, environment: &Environment) -> Result<Option<Reply>> {
+pub async fn forward(hub: &Arc<Hub>, command: &Command, environment: Option<&Environment>) -> Result<Option<Reply>> {
     let mut command = command.clone();
     let id: &mut RunId = match &mut command {
         Command::Review { run, .. }
@@ -129,10 +125,10 @@ pub async fn forward(hub: &Arc<Hub>, command: &Command, environment: &Environmen
         _ => return Ok(None),
     };
     let run = hub.run(*id).await?;
-    let Some(link) = hub.hosts.link_of(hub, &run, Some(environment)) else { return Ok(None) };
+    let Some(link) = hub.hosts.link_of(hub, &run, environment) else { return Ok(None) };
     *id = link.locate(&run).await?.run;
     let Command::Fork { name, .. } = &mut command else { return link.ask(command).await.map(Some) };
-    let taken = taken_names(hub, &link.project).await?;
+    let taken = hub.journal.names(&link.project).await?;
     *name = if name.is_empty() {
         names::numbered(&format!("{}-fork", run.name()), &taken)
     } else {

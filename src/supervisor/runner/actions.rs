@@ -5,9 +5,7 @@ use tokio::time::Instant;
 use super::Runner;
 use crate::acp::{CallStatus, ToolCall};
 use crate::narrate::{self, Outcome, Stage};
-use crate::run::{
-    Action, ActionKind, Conversation, Event, FileEffect, Permission, Speaker, Step, StepKind, StepNumber, StepStatus,
-};
+use crate::run::{Action, ActionKind, FileEffect, Permission, Speaker, Step, StepKind, StepNumber, StepStatus};
 use crate::text::one_line;
 use crate::watchdog::Observation;
 
@@ -74,7 +72,7 @@ impl Runner {
         };
         turn.unanswered.clear();
         if !self.run().conversation.briefed {
-            self.recorder.record(Event::Connected(Conversation { briefed: true, ..self.run().conversation.clone() }));
+            self.change_conversation(|conversation| conversation.briefed = true);
         }
     }
 

@@ -10,8 +10,7 @@ use crate::goal::{Examination, Habit, Next, guidance, next_items, submitted_in_w
 use crate::journal::Durability;
 use crate::problem::Result;
 use crate::run::{
-    Event, Feed, Goal, GoalChange, ItemState, ObjectId, RequestDetail, Speaker, State, Step, StepKind, StepNumber,
-    StepStatus,
+    Event, Goal, GoalChange, ItemState, ObjectId, RequestDetail, Speaker, State, Step, StepKind, StepNumber, StepStatus,
 };
 use crate::text::one_line;
 
@@ -188,8 +187,7 @@ impl Runner {
         let Some(searched) = self.goals.round.as_ref().map(|round| round.searched) else { return Ok(()) };
         self.recorder.flush(Durability::Streamed).await?;
         let first = searched.max(last.saturating_sub(STEPS_SEARCHED)) + 1;
-        let records = self.hub.journal.steps(self.run().id, first..=last, None).await?;
-        let feed = Feed::of(records.iter().map(|record| &record.event));
+        let feed = self.hub.journal.feed(self.run().id, first..=last).await?;
         if let Some(round) = &mut self.goals.round {
             round.searched = last;
             round.has_acted |= feed.entries.values().any(|entry| entry.step.permission.is_some());

@@ -110,7 +110,7 @@ mod tests {
     #[tokio::test]
     async fn a_fork_gets_the_ledger_as_of_its_step_and_the_tests_of_the_start() {
         let folder = tempfile::tempdir().unwrap();
-        let journal = Journal::open(&folder.path().join("journal")).unwrap();
+        let (journal, _) = Journal::open(&folder.path().join("journal")).unwrap();
         let goal =
             Goal { count: Some(5), verify: Some("verify".into()), tests: Some("test".into()), ..Goal::default() };
         let tests = Roster { command: "test".into(), failing: vec!["adds".into()], ..Roster::default() };

@@ -7,7 +7,7 @@ use crate::acp::{Message, TurnEnd};
 use crate::goal::guidance;
 use crate::journal::Durability;
 use crate::problem::Result;
-use crate::run::{Delivery, Event, Feed, Note, State, StepNumber, StepStatus};
+use crate::run::{Delivery, Event, Note, State, StepNumber, StepStatus};
 
 /// How much of the feed a fresh conversation is told about.
 const DIGEST_STEPS: u64 = 400;
@@ -92,8 +92,11 @@ impl Runner {
         } else {
             self.recorder.flush(Durability::Streamed).await?;
             let last = self.run().last_step;
-            let records = self.hub.journal.steps(self.run().id, last.saturating_sub(DIGEST_STEPS)..=last, None).await?;
-            prompts::briefing(self.run(), &Feed::of(records.iter().map(|record| &record.event)), &said)
+            prompts::briefing(
+                self.run(),
+                &self.hub.journal.feed(self.run().id, last.saturating_sub(DIGEST_STEPS)..=last).await?,
+                &said,
+            )
         };
         self.mark_delivered(notes.len());
         self.begin_round();

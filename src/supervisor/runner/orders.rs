@@ -168,6 +168,13 @@ impl Runner {
         if was_active { self.save().await } else { Ok(()) }
     }
 
+    pub(super) fn report_loss(&mut self) {
+        let summary = "The journal was damaged, and lost what happened just before this step";
+        let step = self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
+        let advice = "The workspace's files are untouched. Your last command or decision may need repeating.";
+        self.recorder.add_text(step, advice);
+    }
+
     /// After a crash: takes back a half-written accept, and closes what was under way.
     pub(super) async fn recover(&mut self) -> Result<()> {
         self.settle_accept().await?;

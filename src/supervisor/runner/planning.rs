@@ -3,9 +3,7 @@
 use super::{Runner, prompts};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
-use crate::run::{
-    Approval, Decision, Event, Feed, Permission, Request, RequestDetail, State, Step, StepKind, StepStatus,
-};
+use crate::run::{Approval, Decision, Event, Permission, Request, RequestDetail, State, Step, StepKind, StepStatus};
 use crate::text::{cut_middle, name_some, one_line};
 
 const LONGEST_PLAN: usize = 32_000;
@@ -15,8 +13,7 @@ impl Runner {
     async fn stated_plan(&mut self) -> Result<String> {
         self.recorder.flush(Durability::Streamed).await?;
         let step = self.run().last_words.unwrap_or(0);
-        let records = self.hub.journal.steps(self.run().id, step..=step, None).await?;
-        let said = Feed::of(records.iter().map(|record| &record.event)).entries.remove(&step).unwrap_or_default().text;
+        let said = self.hub.journal.entry(self.run().id, step).await?.unwrap_or_default().text;
         let is_list_needed = said.lines().count() < self.run().plan.len().max(2);
         let listed = (1..)
             .zip(&self.run().plan)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::journal::{Durability, Journal};
 use crate::problem::Result;
 use crate::process::now;
-use crate::run::{Event, Feed, Run, Step, StepNumber, StepStatus, Timestamp};
+use crate::run::{Event, Run, Step, StepNumber, StepStatus, Timestamp};
 use crate::supervisor::hosts::Link;
 use crate::supervisor::hub::Hub;
 
@@ -27,8 +27,7 @@ impl Recorder {
         let queued = run.outbox.iter().filter_map(|note| note.step);
         let mut open = BTreeMap::new();
         for number in run.unsaved.iter().chain(run.running.keys()).copied().chain(queued) {
-            let records = journal.steps(run.id, number..=number, None).await?;
-            let feed = Feed::of(records.iter().map(|record| &record.event));
+            let feed = journal.feed(run.id, number..=number).await?;
             open.extend(feed.entries.into_iter().map(|(number, entry)| (number, entry.step)));
         }
         Ok(Self { run, journal, pending: Vec::new(), pending_steps: HashMap::new(), open, host: None })

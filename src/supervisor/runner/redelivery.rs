@@ -2,7 +2,7 @@
 
 use super::Runner;
 use crate::problem::Result;
-use crate::run::{Delivery, Event, Feed, FeedEntry, Speaker};
+use crate::run::{Delivery, Event, FeedEntry, Speaker};
 
 const STEPS_SEARCHED: u64 = 200;
 
@@ -10,8 +10,14 @@ impl Runner {
     /// A message counts as delivered once it is sent, but only what the agent does next shows that it arrived.
     pub(super) async fn requeue_unanswered(&mut self) -> Result<()> {
         let last = self.run().last_step;
-        let records = self.hub.journal.steps(self.run().id, last.saturating_sub(STEPS_SEARCHED)..=last, None).await?;
-        let newest_first = Feed::of(records.iter().map(|record| &record.event)).entries.into_values().rev();
+        let newest_first = self
+            .hub
+            .journal
+            .feed(self.run().id, last.saturating_sub(STEPS_SEARCHED)..=last)
+            .await?
+            .entries
+            .into_values()
+            .rev();
         let is_agents = |entry: &FeedEntry| entry.step.is_call || entry.step.speaker == Some(Speaker::Agent);
         let is_lost = |entry: &FeedEntry| {
             entry.step.delivery == Some(Delivery::Delivered)

@@ -4,8 +4,7 @@ use super::{Runner, prompts};
 use crate::journal::Durability;
 use crate::problem::Result;
 use crate::run::{
-    Conversation, Delivery, Event, Feed, Note, Rewind, Rollback, RollbackReport, Run, State, Step, StepKind,
-    StepNumber, StepStatus,
+    Delivery, Event, Feed, Note, Rewind, Rollback, RollbackReport, Run, State, Step, StepKind, StepNumber, StepStatus,
 };
 use crate::supervisor::queries;
 use crate::text::{count, cut_middle, one_line};
@@ -37,8 +36,14 @@ impl Runner {
 
     /// The steps after this one that did something which no checkpoint holds.
     async fn outside_effects(&mut self, after: StepNumber) -> Result<Vec<String>> {
-        let records = self.hub.journal.steps(self.run().id, after + 1..=self.run().last_step, None).await?;
-        let steps = Feed::of(records.iter().map(|record| &record.event)).entries.into_values().map(|entry| entry.step);
+        let steps = self
+            .hub
+            .journal
+            .feed(self.run().id, after + 1..=self.run().last_step)
+            .await?
+            .entries
+            .into_values()
+            .map(|entry| entry.step);
         let stays = |step: &Step| {
             step.irreversible
                 && step.status != StepStatus::Denied
@@ -49,7 +54,7 @@ impl Runner {
 
     /// Has an agent that can do so forget what was rolled back. What the user said after its last call is said again.
     async fn rewind_conversation(&mut self) -> Result<()> {
-        let conversation = self.run().conversation.clone();
+        let conversation = &self.run().conversation;
         if !conversation.can_rewind || !conversation.briefed {
             return Ok(());
         }
@@ -57,8 +62,7 @@ impl Runner {
         let (mut after, mut said, mut last) = (None, Vec::new(), self.run().last_step);
         while after.is_none() && last > 0 {
             let first = last.saturating_sub(STEPS_PER_PAGE) + 1;
-            let records = self.hub.journal.steps(self.run().id, first..=last, None).await?;
-            let entries = Feed::of(records.iter().map(|record| &record.event)).entries.into_values().rev();
+            let entries = self.hub.journal.feed(self.run().id, first..=last).await?.entries.into_values().rev();
             for entry in entries.filter(|entry| !self.run().is_rolled_back(entry.step.number)) {
                 if after.is_none() && entry.step.delivery == Some(Delivery::Delivered) {
                     said.insert(0, format!("The user said earlier: {}", entry.text));
@@ -67,7 +71,7 @@ impl Runner {
             }
             last = first - 1;
         }
-        self.recorder.record(Event::Connected(Conversation { rewind: Some(Rewind { after }), ..conversation }));
+        self.change_conversation(|conversation| conversation.rewind = Some(Rewind { after }));
         said.into_iter().for_each(|text| self.queue(text, None));
         Ok(())
     }

@@ -71,7 +71,7 @@ pub fn fold(model: &mut Model, records: &[Record]) -> Option<Effect> {
 }
 
 fn page(records: &[Record]) -> Feed {
-    Feed::of(records.iter().map(|record| &record.event))
+    Feed::of_records(records)
 }
 
 pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec<Effect> {

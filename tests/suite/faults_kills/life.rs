@@ -164,6 +164,7 @@ impl<'a> Life<'a> {
         if !self.promised.is_empty() {
             let log = self.socket.ok(&json!({"steps": {"run": 1, "first": 1, "last": 10_000}})).to_string();
             self.promised.iter().for_each(|text| assert!(log.contains(text), "{text:?} was acknowledged and is lost"));
+            assert!(!log.contains("The journal was damaged"), "a crash was taken for a loss");
         }
     }
 

@@ -25,6 +25,12 @@ pub struct Terminal {
     modes: String,
 }
 
+/// Where a synchronised frame begins that has not ended. Half of one could show a new card over the last one's hints.
+fn unfinished_frame(bytes: &[u8]) -> Option<usize> {
+    let last = |mark: &[u8]| bytes.windows(mark.len()).rposition(|window| window == mark);
+    last(b"\x1b[?2026h").filter(|&begin| Some(begin) > last(b"\x1b[?2026l"))
+}
+
 impl Terminal {
     pub fn open(world: &World, arguments: &[&str]) -> Self {
         Self::launch(world, &[&[BINARY], arguments].concat(), &[])
@@ -56,11 +62,14 @@ impl Terminal {
         let received = Arc::<Mutex<Vec<u8>>>::default();
         let (mut reader, screen, bytes) = (pair.master.try_clone_reader().unwrap(), parser.clone(), received.clone());
         std::thread::spawn(move || {
-            let mut buffer = [0; 16384];
+            let (mut buffer, mut held) = ([0; 16384], Vec::new());
             while let Ok(length @ 1..) = reader.read(&mut buffer) {
                 bytes.lock().unwrap().extend(&buffer[..length]);
-                screen.lock().unwrap().process(&buffer[..length]);
+                held.extend(&buffer[..length]);
+                let shown = unfinished_frame(&held).unwrap_or(held.len());
+                screen.lock().unwrap().process(held.drain(..shown).as_slice());
             }
+            screen.lock().unwrap().process(&held);
         });
         Self { parser, received, writer: pair.master.take_writer().unwrap(), child, master: pair.master, modes }
     }

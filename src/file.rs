@@ -1,0 +1,26 @@
+//! Replacing one of Foredeck's own files, so that a crash or a full disk never leaves half of it.
+
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+use crate::problem::{FileContext, Result};
+
+pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
+    beside(path, bytes)?.persist(path).map(drop).at("write", path)
+}
+
+/// The same for what must also survive a power cut.
+pub fn replace_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    let file = beside(path, bytes)?;
+    file.as_file().sync_all().at("write", path)?;
+    file.persist(path).map(drop).at("write", path)
+}
+
+fn beside(path: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
+    let folder = path.parent().unwrap_or(path);
+    let mut file = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder)).at("write in", folder)?;
+    file.write_all(bytes).at("write", path).map(|()| file)
+}
