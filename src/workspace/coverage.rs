@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rayon::prelude::*;
 
 use super::git::Git;
 use super::status::{Stamp, Status};
@@ -37,8 +38,8 @@ impl Known {
             Node::Folder { id, .. } => Ok((name.into(), Self::of_tree(store, id)?)),
             node => Ok((name.into(), Self { always_saved: node.is_covered(), ..Self::default() })),
         };
-        let entries = Tree::load(store, Some(id))?.0.into_iter().filter(|(_, entry)| !entry.ignored);
-        Ok(Self { always_saved: false, children: entries.map(child).collect::<Result<_>>()? })
+        let entries = Tree::load(store, Some(id))?.0.into_par_iter().filter(|(_, entry)| !entry.ignored);
+        Ok(Self { always_saved: false, children: entries.map(child).collect::<Result<Vec<_>>>()?.into() })
     }
 
     fn of_listing(listing: &[u8]) -> Self {

@@ -26,7 +26,8 @@ impl Git {
     }
 
     fn with_hooks(&self, folder: &Path) -> Command {
-        let mut command = Command::new("git");
+        // Given a bare name and a PATH of its own, the library would fork the whole supervisor.
+        let mut command = Command::new(self.environment.find_program("git", folder).unwrap_or_else(|| "git".into()));
         command
             .current_dir(folder)
             .env_clear()

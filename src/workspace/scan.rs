@@ -1,12 +1,14 @@
 //! Saves a folder as a tree of raw bytes, modes and links, doing again only what the last scan cannot vouch for.
 
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use super::coverage::Known;
+use super::coverage::{Index, Known};
 use super::memory::{Findings, Folder};
 use super::stamps::Stamps;
-use super::status::Written;
+use super::status::{Status, Written};
+use super::threads::in_parallel;
 use super::walk::{Place, Reach, ScanRules, Walk};
 use super::watch::Listener;
 use crate::problem::Result;
@@ -46,6 +48,10 @@ struct Terms {
     place: Place,
 }
 
+fn load_base(rules: &ScanRules<'_>) -> Result<Option<(ObjectId, Known)>> {
+    rules.base.map(|id| in_parallel(|| Ok((id, Known::of_tree(rules.store, id)?)))).transpose()
+}
+
 impl Scanner {
     /// The first scan need not read these files.
     pub fn knowing(written: Written, store_generation: u64) -> Self {
@@ -61,21 +67,30 @@ impl Scanner {
         self.last_full_scan.is_none_or(|last| last.elapsed() >= after)
     }
 
+    /// Reads the record, and meanwhile the index and the base, which the walk would have to wait for in turn.
+    fn recall(&mut self, top: &Path, record: &Path, rules: &ScanRules<'_>) -> Result<Stamps> {
+        let pointer = Status::within(rustix::fs::CWD, top.join(".git").as_os_str().as_bytes()).ok();
+        let index = || Index::refresh(&mut self.memory.index, pointer, rules.git, top, SystemTime::now());
+        let rest = || rayon::join(|| Stamps::read(record, rules.store), || load_base(rules));
+        let (_, (stamps, base)) = in_parallel(|| Ok(rayon::join(index, rest)))?;
+        self.base = base?;
+        Ok(stamps)
+    }
+
     pub fn scan(&mut self, top: &Path, rules: &ScanRules<'_>) -> Result<(ObjectId, Findings)> {
         let (start, store_generation) = (std::mem::replace(&mut self.start, Start::Over), rules.store.generation());
-        let record = rules.place.record(top, rules.store);
-        let (stamps, quiet_until) = match start {
-            Start::Record { made } => (Stamps::read(&record), Some(made)),
-            Start::Written(written) if self.store_generation == store_generation => {
-                (written.into(), Some(SystemTime::now()))
-            }
-            _ => (Stamps::default(), None),
-        };
-        if self.store_generation != store_generation {
+        let is_same_store = self.store_generation == store_generation;
+        if !is_same_store {
             *self = Self { store_generation, start: Start::Over, ..Self::default() };
         }
+        let record = rules.place.record(top, rules.store);
+        let (stamps, quiet_until) = match start {
+            Start::Record { made } => (self.recall(top, &record, rules)?, Some(made)),
+            Start::Written(written) if is_same_store => (written.into(), Some(SystemTime::now())),
+            _ => (Stamps::default(), None),
+        };
         if rules.base != self.base.as_ref().map(|(id, _)| *id) {
-            self.base = rules.base.map(|id| Known::of_tree(rules.store, id).map(|known| (id, known))).transpose()?;
+            self.base = load_base(rules)?;
         }
         let limits = [rules.limits.untracked_bytes, rules.limits.ignored_bytes];
         let terms = Terms { top: top.to_owned(), limits, base: rules.base, place: rules.place.clone() };

@@ -4,7 +4,7 @@
 //! machine last started, since a power cut may have emptied files and objects without touching their stamps.
 
 use std::collections::HashMap;
-use std::fs;
+use std::fs::{self, File};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
@@ -21,8 +21,8 @@ const TOLERANCE: usize = 16;
 #[derive(Default)]
 pub struct Stamps {
     nodes: HashMap<Stamp, Node>,
-    /// Absent for files that were just written from the store.
-    recorded: Option<SystemTime>,
+    /// When they were recorded, and the store's root. Absent for files that were just written from the store.
+    recorded: Option<(SystemTime, File)>,
     recalled: AtomicUsize,
 }
 
@@ -38,11 +38,11 @@ fn heading() -> Option<Vec<u8>> {
 
 impl Stamps {
     /// Empty if there is no record to rely on.
-    pub fn read(record: &Path) -> Self {
-        fs::read(record).ok().and_then(|bytes| Self::decode(&bytes)).unwrap_or_default()
+    pub fn read(record: &Path, store: &Store) -> Self {
+        fs::read(record).ok().and_then(|bytes| Self::decode(&bytes, store.open_root()?)).unwrap_or_default()
     }
 
-    fn decode(bytes: &[u8]) -> Option<Self> {
+    fn decode(bytes: &[u8], root: File) -> Option<Self> {
         let (bytes, _) = bytes.split_last_chunk().filter(|(content, sum)| hash(content).0 == **sum)?;
         let (&time, mut bytes) = bytes.strip_prefix(&*heading()?)?.split_first_chunk()?;
         let mut nodes = HashMap::with_capacity(bytes.len() / (Stamp::LENGTH + Entry::LENGTH));
@@ -51,15 +51,15 @@ impl Stamps {
             nodes.insert(Stamp::decode(stamp), entry.node);
             bytes = rest;
         }
-        let recorded = Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(u64::from_le_bytes(time)));
+        let recorded = Some((SystemTime::UNIX_EPOCH + Duration::from_nanos(u64::from_le_bytes(time)), root));
         Some(Self { nodes, recorded, ..Self::default() })
     }
 
     /// What the file with this stamp holds. Nothing if its saved copy may have come to harm since the record.
     pub fn node(&self, stamp: Stamp, store: &Store) -> Option<Node> {
         let node = *self.nodes.get(&stamp)?;
-        if let Some(recorded) = self.recorded {
-            if node.is_covered() && !store.has_kept(node.blob()?, recorded) {
+        if let Some((recorded, root)) = &self.recorded {
+            if node.is_covered() && !store.has_kept(root, node.blob()?, *recorded) {
                 return None;
             }
             self.recalled.fetch_add(1, Relaxed);

@@ -56,6 +56,12 @@ pub fn copy_hashing(mut from: impl Read, to: &mut impl Write) -> io::Result<(Obj
     }
 }
 
+/// Its path below the store's root.
+fn name_of(id: ObjectId) -> String {
+    let digits = blake3::Hash::from_bytes(id.0).to_hex();
+    [&digits[..2], "/", &digits[2..]].concat()
+}
+
 /// Writes an object's content, and gives its hash.
 fn unpack(file: File, target: &mut impl Write) -> io::Result<ObjectId> {
     let mut start = Vec::with_capacity(8 << 10);
@@ -86,8 +92,7 @@ impl Store {
     }
 
     fn path(&self, id: ObjectId) -> PathBuf {
-        let name = id.to_string();
-        self.root.join(&name[..2]).join(&name[2..])
+        self.root.join(name_of(id))
     }
 
     pub fn holds(&self, id: ObjectId) -> bool {
@@ -95,10 +100,15 @@ impl Store {
         known || self.check(id).is_ok()
     }
 
+    /// For asking about many objects, without the path to the store being followed each time.
+    pub fn open_root(&self) -> Option<File> {
+        File::open(&self.root).ok()
+    }
+
     /// Whether nothing has touched an object since a time at which it was whole.
-    pub fn has_kept(&self, id: ObjectId, since: SystemTime) -> bool {
-        let stamp = rustix::fs::stat(self.path(id)).map(|found| Status::from(found).stamp);
-        let is_kept = stamp.is_ok_and(|stamp| stamp.size > 0 && stamp.changed() < since);
+    pub fn has_kept(&self, root: &File, id: ObjectId, since: SystemTime) -> bool {
+        let status = Status::within(root, name_of(id).as_bytes());
+        let is_kept = status.is_ok_and(|Status { stamp, .. }| stamp.size > 0 && stamp.changed() < since);
         let mut sound = self.sound();
         if is_kept {
             sound.insert(id);
