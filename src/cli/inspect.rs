@@ -100,6 +100,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
         field("Workspace", &run.assignment.workspace.display().to_string());
         field("Sandbox", run.confinement.label());
     }
+    run.caveats.iter().for_each(|caveat| field("Caveat", caveat));
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     super::github::fields(&run).iter().for_each(|(label, value)| field(label, value));
     run.progress().label().inspect(|label| field("Progress", label));

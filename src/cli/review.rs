@@ -4,6 +4,7 @@ use std::io::IsTerminal;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Component, Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
@@ -75,11 +76,17 @@ pub struct ForkArguments {
 }
 
 pub async fn diff(session: &mut Session, name: &str, step: Option<StepNumber>) -> Result<()> {
-    let run = session.find(name).await?.id;
-    let reply = session.client.call(Command::Patch { run, step }).await?;
+    let run = session.find(name).await?;
+    let reply = session.client.call(Command::Patch { run: run.id, step }).await?;
     let (patch, left_out) = expect_reply!(reply, Reply::Patch { patch, left_out } => (patch, left_out))?;
     if session.json {
-        output::json(&json!({"patch": patch, "left_out": left_out}));
+        let exact = str::from_utf8(&patch.0).is_err().then(|| BASE64_STANDARD.encode(&patch.0));
+        let left_out: Vec<_> = left_out.iter().map(ToString::to_string).collect();
+        output::json(&json!({"patch": String::from_utf8_lossy(&patch.0), "patch_base64": exact, "left_out": left_out}));
+    } else if patch.0.is_empty() && step.is_none() && !run.acceptances.is_empty() {
+        output::note(&format!(
+            "Nothing is left to accept. `foredeck export {name} --format markdown` shows what it changed."
+        ));
     } else if std::io::stdout().is_terminal() {
         output::raw(crate::text::visible(&patch.to_string()).as_bytes());
     } else {
@@ -122,10 +129,17 @@ fn in_project(run: &Run, path: &Path) -> Result<FilePath> {
             full.push(component);
         }
     }
-    let inside = full.strip_prefix(&run.assignment.workspace).or(full.strip_prefix(&run.assignment.project));
+    // The way to the project may lead through a link.
+    let is_top = |folder: &&Path| {
+        [&run.assignment.workspace, &run.assignment.project]
+            .into_iter()
+            .any(|top| folder == top || folder.canonicalize().is_ok_and(|real| real == *top))
+    };
+    let inside = full.ancestors().filter(is_top).last().and_then(|top| full.strip_prefix(top).ok());
+    let inside = full.strip_prefix(&run.assignment.workspace).ok().or(inside);
     let outside =
-        |_| Problem::new(format!("{} is outside the project", path.display()), "Name a file that the run changed.");
-    Ok(Bytes(inside.map_err(outside)?.to_owned().into_os_string().into_vec()))
+        || Problem::new(format!("{} is outside the project", path.display()), "Name a file that the run changed.");
+    Ok(Bytes(inside.ok_or_else(outside)?.to_owned().into_os_string().into_vec()))
 }
 
 async fn picks(session: &mut Session, selection: &Selection) -> Result<Vec<Pick>> {

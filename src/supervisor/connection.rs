@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use futures::future::OptionFuture;
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedWriteHalf;
@@ -45,7 +46,7 @@ pub async fn serve(hub: Arc<Hub>, stream: UnixStream, _occupation: Occupation) {
     let (reader, writer) = stream.into_split();
     let mut reader = FrameReader::new(reader);
     let (replies, mut finished) = mpsc::unbounded_channel();
-    let mut newest = hub.journal.newest();
+    let (mut newest, mut farewell) = (hub.journal.newest(), Some(hub.farewell.subscribe()));
     let peer = peer.pid().and_then(|pid| u32::try_from(pid).ok());
     let Ok(is_agent) = blocking(move || Ok(peer.is_some_and(|peer| descends_from(peer, std::process::id())))).await
     else {
@@ -63,11 +64,15 @@ pub async fn serve(hub: Arc<Hub>, stream: UnixStream, _occupation: Occupation) {
             },
             Some(frame) = finished.recv() => connection.reply_after_records(&frame).await,
             true = behind, if sent.is_some() => connection.send_records().await,
+            Some(_) = OptionFuture::from(farewell.as_mut().map(|farewell| farewell.changed())) => {
+                connection.catch_up().await.inspect(|()| farewell = None)
+            }
         };
         if outcome.is_err() {
             return;
         }
     }
+    drop(farewell);
     if let Some(problem) = reader.refusal() {
         let _ = connection.write(&Frame::Reply { id: 0, result: Err(problem) }).await;
     }
@@ -85,11 +90,16 @@ impl Connection {
 
     /// A watcher sees what a command did before it sees the command's reply.
     async fn reply_after_records(&mut self, frame: &Frame) -> Result<()> {
+        self.catch_up().await?;
+        self.write(frame).await
+    }
+
+    async fn catch_up(&mut self) -> Result<()> {
         let newest = *self.hub.journal.newest().borrow();
         while self.watch.as_ref().is_some_and(|watch| watch.sent < newest) {
             self.send_records().await?;
         }
-        self.write(frame).await
+        Ok(())
     }
 
     async fn send_records(&mut self) -> Result<()> {
@@ -195,7 +205,7 @@ impl Connection {
             }
             Command::Locate { folder } => {
                 let git = crate::workspace::Git::new(&environment);
-                let project = blocking(move || git.find_project(&folder)).await?;
+                let project = hub.project_behind(blocking(move || git.find_project(&folder)).await?).await;
                 // Every client begins with this, so it is where a project's polling gets a token again.
                 if hub.github.pollers.awaits_token(&project) && self.caller == Caller::User {
                     tokio::spawn(super::github::resume(hub, project.clone(), environment));

@@ -24,6 +24,8 @@ pub struct Hub {
     /// How many clients and working runs keep the supervisor alive.
     pub busy: watch::Sender<usize>,
     pub told_to_exit: Notify,
+    /// Has every watcher sent the last records. Each drops its receiver when it has.
+    pub farewell: watch::Sender<()>,
     /// Held while a new run's name is chosen and recorded.
     pub naming: tokio::sync::Mutex<super::tickets::Tickets>,
     pub github: super::github::Github,
@@ -79,6 +81,7 @@ impl Hub {
             executable: std::env::current_exe().map_err(Problem::internal)?,
             busy: watch::Sender::new(0),
             told_to_exit: Notify::new(),
+            farewell: watch::Sender::new(()),
             naming: tokio::sync::Mutex::default(),
             github: super::github::Github::default(),
             sweeping: Arc::default(),
@@ -111,6 +114,14 @@ impl Hub {
             Some(_) => self.folders.run(run.id.0).join("workspace/absent"),
             None => run.assignment.workspace.clone(),
         }
+    }
+
+    /// The project of the run whose workspace this is, or else the folder itself.
+    pub async fn project_behind(&self, top: PathBuf) -> PathBuf {
+        let id = top.ancestors().nth(2).and_then(|folder| folder.file_name()?.to_str()?.parse().ok());
+        let Some(id) = id else { return top };
+        let run = self.journal.run(RunId(id)).await.ok().flatten().filter(|run| self.own_workspace(run) == top);
+        run.map_or(top, |run| run.assignment.project)
     }
 
     pub fn new_request_id(&self) -> RequestId {

@@ -33,6 +33,8 @@ use crate::journal::Journal;
 use crate::problem::{FileContext, Problem, Result};
 use hub::Hub;
 
+/// How long an exit waits for a watcher that does not read.
+const FAREWELL: Duration = Duration::from_secs(1);
 /// How long it stays with no client and no run at work.
 const LINGER: Duration = Duration::from_secs(30);
 
@@ -93,5 +95,7 @@ pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
     drop(listener);
     let _ = fs::remove_file(&socket);
     hub.stop_runs().await;
+    hub.farewell.send_replace(());
+    let _ = tokio::time::timeout(FAREWELL, hub.farewell.closed()).await;
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::fs::{self, Permissions};
+use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::accept::Receipt;
 use super::scan::Scanner;
@@ -23,24 +24,43 @@ pub fn disk_use(folder: &Path) -> u64 {
     fs::read_dir(folder).into_iter().flatten().flatten().map(size).sum()
 }
 
+/// What Foredeck puts in a run's folder besides the workspace, apart from names that begin with `.tmp`.
+const OWN_NAMES: [&str; 4] = ["accepting", "agent", "stamps", "tmp"];
+
 impl Workspace {
     /// Deletes the workspace. Its checkpoints stay in the store.
-    pub fn remove(&mut self) -> Result<()> {
-        let own = run_folder(&self.top);
+    /// Gives what the user or the agent has put beside it, which stays too.
+    pub fn remove(&mut self) -> Result<Vec<PathBuf>> {
         self.scanner = Scanner::default();
-        let removed = fs::remove_dir_all(own).or_else(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => Ok(()),
-            std::io::ErrorKind::PermissionDenied => {
-                // Module caches, Go's for one, are full of read-only folders.
-                unlock(own);
-                fs::remove_dir_all(own)
-            }
-            _ => Err(error),
-        });
-        removed
-            .at("remove", own)
-            .map_err(|problem| Problem::new(problem.cause, "Stop whatever still uses that folder, then try again."))
+        let run = run_folder(&self.top);
+        let holder = self.top.parent().unwrap_or(run);
+        let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_own = |path: &PathBuf| {
+            let name = path.strip_prefix(run).unwrap_or(path).to_string_lossy();
+            *path == self.top || OWN_NAMES.contains(&&*name) || name.starts_with(".tmp")
+        };
+        let (own, others): (Vec<_>, _) = list(holder).chain(list(run).filter(|path| path != holder)).partition(is_own);
+        own.iter()
+            .try_for_each(|path| remove_path(path).at("remove", path))
+            .map_err(|problem| Problem::new(problem.cause, "Stop whatever still uses that folder, then try again."))?;
+        // Only if they are empty.
+        let _ = [holder, run].map(fs::remove_dir);
+        Ok(others)
     }
+}
+
+fn remove_path(path: &Path) -> io::Result<()> {
+    if !path.symlink_metadata()?.is_dir() {
+        return fs::remove_file(path);
+    }
+    fs::remove_dir_all(path).or_else(|error| match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            // Module caches, Go's for one, are full of read-only folders.
+            unlock(path);
+            fs::remove_dir_all(path)
+        }
+        _ => Err(error),
+    })
 }
 
 fn unlock(folder: &Path) {

@@ -128,6 +128,18 @@ impl Workspace {
         self.git.run(&self.top, &["checkout", "--quiet", "--force", "--detach", &commit]).map(drop)
     }
 
+    /// Those that the checkout has not initialised, and all after a start from a commit.
+    pub fn empty_submodules(&self) -> Vec<String> {
+        if !self.top.join(".gitmodules").is_file() {
+            return Vec::new();
+        }
+        let listing = ["config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"];
+        let listing = self.git.line(&self.top, &listing).unwrap_or_default();
+        let paths = listing.split('\0').filter_map(|setting| Some(setting.split_once('\n')?.1));
+        let is_empty = |path: &&str| fs::read_dir(self.top.join(path)).is_ok_and(|mut names| names.next().is_none());
+        paths.filter(is_empty).map(str::to_owned).collect()
+    }
+
     /// The checkout, and the repository behind it if it is a linked worktree.
     pub(super) fn user_folders(&self) -> Result<Vec<PathBuf>> {
         let common = self.checkout.join(self.git.line(&self.checkout, &["rev-parse", "--git-common-dir"])?);

@@ -24,6 +24,21 @@ pub struct Landed {
     pub effects: Vec<FileEffect>,
 }
 
+/// What only a workspace has.
+#[derive(Default)]
+pub struct Unaccepted {
+    pub files: Vec<String>,
+    /// Its side branches and its stash.
+    pub refs: Vec<String>,
+}
+
+impl Unaccepted {
+    pub fn names(&self) -> Vec<String> {
+        let refs = self.refs.iter().map(|name| format!("commits in the workspace's `{name}`"));
+        self.files.iter().cloned().chain(refs).collect()
+    }
+}
+
 impl Workspace {
     fn landing(&self) -> Landing<'_> {
         Landing { store: &self.store, checkout: &self.checkout, marker: accept_marker(&self.top) }
@@ -236,7 +251,7 @@ impl Workspace {
 
     /// What would be lost with the workspace: changes that the checkout lacks, judged by content,
     /// and commits or stashes that are neither in these files nor in the user's repository.
-    pub fn unaccepted(&self, now: Head, commit: Option<&str>) -> Result<Vec<String>> {
+    pub fn unaccepted(&self, now: Head, commit: Option<&str>) -> Result<Unaccepted> {
         // The commit that holds these files counts only while a ref of the user's still reaches it.
         let is_reached = |commit| {
             self.git
@@ -257,6 +272,6 @@ impl Workspace {
                 && !users.contains(commit)
                 && self.git.commit(&self.checkout, commit).is_none()
         });
-        Ok(files.chain(aside.map(|(_, name)| format!("commits in the workspace's `{name}`"))).collect())
+        Ok(Unaccepted { files: files.collect(), refs: aside.map(|(_, name)| name.to_owned()).collect() })
     }
 }

@@ -49,7 +49,7 @@ pub use cleanup::{disk_use, objects_of, sweep};
 pub use collisions::find_collisions;
 pub use create::{measure, unknown_revision};
 pub use effort::Effort;
-pub use exchange::{Landed, SIDE_COPY};
+pub use exchange::{Landed, SIDE_COPY, Unaccepted};
 pub use git::Git;
 pub use history::{History, Span};
 pub use lag::find_lags;

@@ -86,6 +86,10 @@ fn submodules_and_nested_repositories_are_populated_private_and_covered() {
     assert_eq!(world.log("b")[0]["files"], json!(["notes.txt", "sub/inner.txt"]));
     assert_eq!(roll_back(&world, "b", 0)["not_covered"], json!(["sub/.git", "vendor/.git"]));
     assert!(!world.workspace("b").join("sub/inner.txt").exists());
+
+    assert_eq!(world.show("b")["caveats"], json!([]));
+    world.start("c", json!([]), &["--from", "HEAD"]);
+    assert_eq!(world.show("c")["caveats"], json!(["Submodules are empty here: vendor"]));
 }
 
 #[test]
@@ -247,6 +251,16 @@ fn the_diff_is_a_patch_that_git_applies() {
 
 fn size_of(folder: &Path) -> usize {
     all_files(folder).values().map(|(_, content)| content.len()).sum()
+}
+
+#[test]
+fn a_patch_that_is_not_utf8_is_still_text_in_json() {
+    let world = World::new();
+    world.finish("a", commands(&[r"printf 'caf\351\n' > latin.txt"]));
+    let diff = world.json(&["diff", "a"]);
+    assert_contains(diff["patch"].as_str().unwrap(), "+caf\u{fffd}");
+    let exact = base64::Engine::decode(&base64::prelude::BASE64_STANDARD, diff["patch_base64"].as_str().unwrap());
+    assert_eq!(exact.unwrap(), world.command(&["diff", "a"]).output().unwrap().stdout);
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! Discard and gc never remove unaccepted work, or anything that is not ours.
 
+use std::process::Stdio;
+
 use serde_json::json;
 
 use crate::checkpoints::commands;
 use crate::support::terminal::Terminal;
-use crate::support::{World, assert_contains, read, write};
+use crate::support::{World, assert_contains, files, read, write};
 
 #[test]
 fn discard_refuses_to_lose_commits_branches_and_stashes() {
@@ -74,7 +76,7 @@ fn a_removal_that_fails_is_reported_and_not_forced() {
     let mut job = std::process::Command::new(world.root.join("bin/python3"))
         .args(["-c", script])
         .current_dir(&workspace)
-        .stderr(std::process::Stdio::null())
+        .stderr(Stdio::null())
         .spawn()
         .unwrap();
     crate::support::eventually("the job", || workspace.join("build/3000").exists().then_some(()));
@@ -84,4 +86,55 @@ fn a_removal_that_fails_is_reported_and_not_forced() {
     assert_eq!(output.status.success(), !workspace.exists());
     assert_eq!(output.status.success(), world.show("a")["state"] == "discarded");
     assert!(output.status.success() || String::from_utf8_lossy(&output.stderr).contains("Stop whatever still uses"));
+}
+
+#[test]
+fn a_workspace_that_was_half_removed_is_not_taken_for_deletions() {
+    let world = World::new();
+    world.finish("a", commands(&["echo work > new.txt"]));
+    let (workspace, mut expected) = (world.workspace("a"), files(&world.project));
+    // So many that the supervisor can be killed among them.
+    (0..20_000).for_each(|number| write(&workspace.join(format!("build/{}/{number}", number / 100)), ""));
+    let mut discard = world.command(&["discard", "a", "--force"]).stderr(Stdio::null()).spawn().unwrap();
+    let left = || std::fs::read_dir(workspace.join("build")).map_or(0, Iterator::count);
+    while left() == 200 {}
+    world.kill_supervisor();
+    discard.wait().unwrap();
+    if world.show("a")["state"] == "discarded" {
+        return eprintln!("the removal won the race");
+    }
+    let _ = std::fs::remove_file(workspace.join("notes.txt"));
+    world.ok(&["land"]);
+    expected.extend(files(&world.project).into_iter().filter(|(path, _)| path.ends_with("new.txt")));
+    assert_eq!((read(&world.project.join("new.txt")), files(&world.project)), ("work\n".to_owned(), expected));
+}
+
+#[test]
+fn what_lies_beside_a_workspace_is_left_and_named() {
+    let world = World::new();
+    for (name, command) in [("dropped", &["discard", "dropped", "--force"][..]), ("freed", &["gc"])] {
+        world.finish(name, commands(&["mkdir ../feature ../../mine; echo work | tee ../feature/a ../../mine/b"]));
+        let workspace = world.workspace(name);
+        world.ok(command);
+        assert!(!workspace.exists());
+        for path in [workspace.with_file_name("feature/a"), workspace.parent().unwrap().with_file_name("mine/b")] {
+            assert_eq!(read(&path), "work\n");
+            assert_contains(world.ok(&["log", name]), path.parent().unwrap().to_str().unwrap());
+        }
+    }
+    world.finish("tidy", commands(&["true"]));
+    world.ok(&["discard", "tidy"]);
+    assert!(!world.workspace("tidy").ancestors().nth(2).unwrap().exists());
+}
+
+#[test]
+fn the_remedy_for_a_side_branch_keeps_its_commits() {
+    let world = World::new();
+    world.finish(
+        "a",
+        commands(&["git checkout -qb side; echo x > notes.txt; git commit -qam work; git checkout -q main"]),
+    );
+    world.shell(world.fails(1, &["discard", "a"]).split('`').find(|part| part.starts_with("git fetch")).unwrap());
+    world.ok(&["discard", "a"]);
+    assert_eq!(world.shell("git show a-side:notes.txt"), "x\n");
 }

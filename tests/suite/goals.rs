@@ -170,6 +170,7 @@ fn a_glob_protects_new_files_too_and_the_user_can_make_an_exception() {
     start(&world, json!([[edit("src/extra.py", "")]]), &["--protect", "src"]);
     world.settles("a", "waiting");
     assert_contains(world.request("a")["remedy"].as_str().unwrap(), "foredeck goal a --unprotect src/extra.py");
+    assert_contains(world.fails(1, &["accept", "a"]), "changed a protected file: src/extra.py");
     world.ok(&["goal", "a", "--unprotect", "src/extra.py"]);
     world.ok(&["resume", "a"]);
     world.settles("a", "ready");

@@ -132,6 +132,27 @@ fn shutdown_pauses_runs_and_ends_their_processes() {
 }
 
 #[test]
+fn those_who_wait_hear_that_a_shutdown_paused_the_run() {
+    let world = World::new();
+    world.start("a", json!([[{"run": "sleep 600"}]]), &["--approve", "all"]);
+    let mut follower = world.command(&["log", "a", "--follow"]).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    let mut lines = std::io::BufRead::lines(std::io::BufReader::new(follower.stdout.take().unwrap()));
+    lines.next().unwrap().unwrap();
+    world.ok(&["shutdown"]);
+    lines.for_each(drop);
+    assert!(follower.wait().unwrap().success());
+}
+
+#[test]
+fn a_workspace_stands_for_its_project() {
+    let world = World::new();
+    world.finish("a", json!([{"edit": "src/new.py", "text": "1\n"}, {"edit": "other.txt", "text": "2\n"}]));
+    world.shell_in(&world.workspace("a").join("src"), "foredeck accept a new.py");
+    world.shell("ln -s shop ../link; foredeck accept a ../link/other.txt");
+    assert_eq!(world.shell("cat src/new.py other.txt"), "1\n2\n");
+}
+
+#[test]
 fn an_idle_agent_is_ended_and_reloaded_with_the_chosen_model() {
     let world = World::new();
     world.configure("idle_seconds = 0");

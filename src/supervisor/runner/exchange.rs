@@ -24,9 +24,13 @@ impl Runner {
     pub(super) async fn require_stopped(&mut self) -> Result<()> {
         let name = self.run().name();
         if self.run().phase.is_active() {
+            let (cause, wait) = match self.run().state() {
+                State::Waiting => ("is still working, and waits for you", "See `foredeck inbox`"),
+                _ => ("is still working", "Wait for it"),
+            };
             return Err(Problem::new(
-                format!("{name} is still working"),
-                format!("Wait for it, or run `foredeck pause {name}` first."),
+                format!("{name} {cause}"),
+                format!("{wait}, or run `foredeck pause {name}` first."),
             ));
         }
         self.head()?;
@@ -56,6 +60,14 @@ impl Runner {
             return Err(Problem::new(
                 cause,
                 format!("`foredeck resume {run}` lets it be verified or carry on; --force accepts it as it is."),
+            ));
+        }
+        let changed = if force { Vec::new() } else { self.protected_changes(self.head()?).await? };
+        if !changed.is_empty() {
+            let run = self.run().name();
+            return Err(Problem::new(
+                format!("{run} has changed a protected file: {}", crate::text::name_some(&changed, 5)),
+                format!("Reject that change, or allow it with `foredeck goal {run} --unprotect GLOB`."),
             ));
         }
         Ok(())

@@ -104,10 +104,7 @@ impl Runner {
             Job::Record { after, events } => self.adopt_events(after, events).await.map(|()| Reply::Done),
             Job::Look => self.look().await,
             Job::Recover => self.recover().await.map(|()| Reply::Done),
-            Job::ReportLoss => {
-                self.report_loss();
-                Ok(Reply::Done)
-            }
+            Job::ReportLoss => self.report_loss().await.map(|()| Reply::Done),
             Job::Stop => self.stop().await.map(|()| Reply::Done),
         };
         Some((reply, result))

@@ -81,7 +81,8 @@ impl Runner {
     }
 
     /// Says at the start what a run asked for and will not get.
-    fn note_limits(&mut self) -> Result<()> {
+    async fn note_limits(&mut self) -> Result<()> {
+        let empty = self.in_workspace(|workspace| Ok(workspace.empty_submodules())).await?;
         let assignment = self.run().assignment.clone();
         let confinement = if assignment.sandbox { sandbox::probe() } else { Confinement::None };
         let profile = Profile::find(&assignment.agent, &self.settings)?;
@@ -92,6 +93,7 @@ impl Runner {
         let caveats = [
             (confinement == Confinement::Unavailable).then_some(no_sandbox),
             (assignment.budget.cost.is_some() && !reports_cost).then_some(no_cost),
+            (!empty.is_empty()).then(|| format!("Submodules are empty here: {}", crate::text::name_some(&empty, 3))),
         ];
         let caveats: Vec<_> = caveats.into_iter().flatten().collect();
         for caveat in &caveats {
@@ -128,7 +130,7 @@ impl Runner {
         if !self.run().unsaved.is_empty() {
             self.save().await?;
         }
-        self.note_limits()
+        self.note_limits().await
     }
 
     pub(super) async fn launch(&mut self) -> Result<()> {

@@ -117,7 +117,7 @@ impl Runner {
             return Ok(false);
         }
         self.catch_up(link, true).await?;
-        Ok(self.run().phase == State::Accepted && self.unaccepted_work().await?.is_empty())
+        Ok(self.run().phase == State::Accepted && self.unaccepted_work().await?.names().is_empty())
     }
 
     async fn act_here(&mut self, link: &Arc<Link>, job: Job) -> Result<Reply> {

@@ -168,11 +168,17 @@ impl Runner {
         if was_active { self.save().await } else { Ok(()) }
     }
 
-    pub(super) fn report_loss(&mut self) {
+    pub(super) async fn report_loss(&mut self) -> Result<()> {
         let summary = "The journal was damaged, and lost what happened just before this step";
         let step = self.add_step(Step::new(StepKind::Other, StepStatus::Failed, summary));
         let advice = "The workspace's files are untouched. Your last command or decision may need repeating.";
         self.recorder.add_text(step, advice);
+        // A run that was at work is put right by its recovery.
+        if self.run().phase.is_active() || !self.has_files() {
+            return Ok(());
+        }
+        self.adopt_open_steps();
+        self.save().await
     }
 
     /// After a crash: takes back a half-written accept, and closes what was under way.

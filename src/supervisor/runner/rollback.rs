@@ -104,10 +104,13 @@ impl Runner {
                 Ok(done) => done,
                 Err(problem) => {
                     let problem = problem.during(&format!("the rollback to step {to} failed"));
-                    let step =
-                        self.add_step(Step::new(StepKind::Rollback, StepStatus::Failed, one_line(&problem.cause, 160)));
+                    let failure = Step::new(StepKind::Rollback, StepStatus::Failed, one_line(&problem.cause, 160));
+                    // It carries the diff of whatever was restored before the failure.
+                    let step = match self.scan().await {
+                        Ok(scan) => self.record_change(scan.head, failure).await?.0,
+                        Err(_) => self.add_step(failure),
+                    };
                     self.recorder.add_text(step, &problem.to_string());
-                    self.save().await?;
                     return Err(problem);
                 }
             };

@@ -6,6 +6,7 @@ use crate::problem::{Problem, Result};
 use crate::protocol::Reply;
 use crate::run::{Event, FilePath, Head, Run, State, Step, StepKind, StepStatus};
 use crate::text::name_some;
+use crate::workspace::Unaccepted;
 
 impl Runner {
     pub(super) fn has_files(&self) -> bool {
@@ -33,9 +34,9 @@ impl Runner {
     }
 
     /// What only this run has. If its workspace is gone, the newest checkpoint still holds that.
-    pub(super) async fn unaccepted_work(&mut self) -> Result<Vec<String>> {
+    pub(super) async fn unaccepted_work(&mut self) -> Result<Unaccepted> {
         if self.run().head.is_none() {
-            return Ok(Vec::new());
+            return Ok(Unaccepted::default());
         }
         let head = self.present_head().await?;
         let commit = self.run().commit_of(head.files).map(str::to_owned);
@@ -44,13 +45,18 @@ impl Runner {
 
     async fn refuse_to_lose_work(&mut self) -> Result<()> {
         let (pending, name) = (self.unaccepted_work().await?, self.run().name());
-        if pending.is_empty() {
-            return Ok(());
-        }
-        let cause = format!("{name} has unaccepted changes: {}", name_some(&pending, 5));
+        let keep = match (pending.files.is_empty(), pending.refs.first()) {
+            (false, _) => format!("foredeck accept {name}"),
+            (true, Some(reference)) => {
+                let workspace = self.run().assignment.workspace.to_string_lossy();
+                let words = ["git", "fetch", &workspace, &format!("{reference}:refs/heads/{name}-{reference}")];
+                shlex::try_join(words).unwrap_or_default()
+            }
+            (true, None) => return Ok(()),
+        };
         Err(Problem::new(
-            cause,
-            format!("Keep them with `foredeck accept {name}`, or lose them with `foredeck discard {name} --force`."),
+            format!("{name} has unaccepted changes: {}", name_some(&pending.names(), 5)),
+            format!("Keep them with `{keep}`, or lose them with `foredeck discard {name} --force`."),
         ))
     }
 
@@ -71,9 +77,24 @@ impl Runner {
         }
         self.settle_accept().await?;
         self.wind_up().await;
-        self.in_workspace(|workspace| workspace.remove()).await?;
+        self.remove_workspace().await?;
         self.add_step(Step::new(StepKind::Decision, StepStatus::Ok, "You discarded the run"));
         self.enter(State::Discarded, None);
+        Ok(())
+    }
+
+    async fn remove_workspace(&mut self) -> Result<()> {
+        // Recorded first: a workspace that is half deleted must never be taken for the agent's work.
+        if self.run().head.is_some() {
+            self.recorder.record(Event::Shelved(true));
+            self.recorder.flush(Durability::Synced).await?;
+        }
+        let others = self.in_workspace(|workspace| workspace.remove()).await?;
+        if !others.is_empty() {
+            let others: Vec<_> = others.iter().map(|path| path.display()).collect();
+            let summary = format!("Left what lay beside the workspace: {}", name_some(&others, 3));
+            self.add_step(Step::new(StepKind::Other, StepStatus::Ok, summary));
+        }
         Ok(())
     }
 
@@ -100,7 +121,7 @@ impl Runner {
         if !matches!(self.run().state(), State::Accepted | State::Ready) {
             return Ok(Some(format!("it is {}", self.run().state())));
         }
-        let (mut pending, head) = (self.unaccepted_work().await?, self.head()?);
+        let (mut pending, head) = (self.unaccepted_work().await?.names(), self.head()?);
         if pending.is_empty() {
             pending = self.in_workspace(move |workspace| workspace.unsaved_changes(head)).await?;
         }
@@ -111,10 +132,7 @@ impl Runner {
             self.settle_accept().await?;
             self.save_for_fork().await?;
             self.wind_up().await;
-            // Recorded first: a workspace that is half deleted must never be taken for the agent's work.
-            self.recorder.record(Event::Shelved(true));
-            self.recorder.flush(Durability::Synced).await?;
-            self.in_workspace(|workspace| workspace.remove()).await?;
+            self.remove_workspace().await?;
         }
         Ok(None)
     }
