@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::session::Session;
 use super::{json, output};
 use crate::problem::{Problem, Result};
-use crate::protocol::{Command, Frame, Reply, expect_reply};
+use crate::protocol::{Client, Command, Frame, Reply, expect_reply};
 use crate::run::{Event, Feed, FeedEntry, Record, Run, State, Step, StepNumber, StepStatus, playback_pause};
 
 const STEPS_PER_PAGE: u64 = 1000;
@@ -28,6 +28,11 @@ impl<'a> Watched<'a> {
         let run =
             runs.into_iter().find(|run| run.id == found.id).ok_or_else(|| Problem::internal("the run vanished"))?;
         Ok(Self { session, run, playback: None })
+    }
+
+    async fn feed(&mut self, first: StepNumber, last: StepNumber) -> Result<Feed> {
+        let reply = self.session.client.call(Command::Steps { run: self.run.id, first, last }).await?;
+        expect_reply!(reply, Reply::Records(records) => Feed::of_records(&records))
     }
 
     async fn next_records(&mut self) -> Result<Vec<Record>> {
@@ -69,7 +74,8 @@ pub async fn log(session: &mut Session, name: &str, follow: bool, speed: Option<
     watched.playback = speed.map(|speed| (speed, None));
     let last = watched.run.last_step;
     for first in (1..=last).step_by(STEPS_PER_PAGE as usize) {
-        print_steps(&mut watched, first, last.min(first + STEPS_PER_PAGE - 1), |_| true).await?;
+        let feed = watched.feed(first, last.min(first + STEPS_PER_PAGE - 1)).await?;
+        print_steps(&mut watched, &feed, |_| true).await;
     }
     while follow
         && (watched.run.state().is_active() || watched.run.state() == State::Waiting || watched.run.is_followed())
@@ -86,7 +92,12 @@ pub async fn log(session: &mut Session, name: &str, follow: bool, speed: Option<
         if let Some((&first, &last)) = changed.first().zip(changed.last()) {
             // A message is printed whole, when it has ended, rather than once for each word.
             let is_due = |entry: &FeedEntry| changed.contains(&entry.step.number) && !is_streaming(entry);
-            print_steps(&mut watched, first, last, is_due).await?;
+            let feed = match watched.feed(first, last).await {
+                // A supervisor that exits sends the last records, but answers no more questions about them.
+                Err(problem) if problem == Client::disconnected() => Feed::of_records(&records),
+                feed => feed?,
+            };
+            print_steps(&mut watched, &feed, is_due).await;
         }
     }
     Ok(())
@@ -96,15 +107,9 @@ fn is_streaming(entry: &FeedEntry) -> bool {
     entry.step.speaker == Some(crate::run::Speaker::Agent) && entry.step.status == StepStatus::Running
 }
 
-async fn print_steps(
-    watched: &mut Watched<'_>,
-    first: StepNumber,
-    last: StepNumber,
-    wanted: impl Fn(&FeedEntry) -> bool,
-) -> Result<()> {
+async fn print_steps(watched: &mut Watched<'_>, feed: &Feed, wanted: impl Fn(&FeedEntry) -> bool) {
     let Watched { session, run, playback } = watched;
-    let records = expect_reply!(session.client.call(Command::Steps { run: run.id, first, last }).await?, Reply::Records(records) => records)?;
-    for entry in Feed::of_records(&records).entries.values().filter(|entry| wanted(entry)) {
+    for entry in feed.entries.values().filter(|entry| wanted(entry)) {
         let step = &entry.step;
         if let Some((speed, last)) = playback
             && let Some(previous) = last.replace(step.clone())
@@ -116,10 +121,9 @@ async fn print_steps(
             remarks.push(rule.clone());
         }
         remarks.extend(step.change.map(|change| change.size.to_string()));
-        remarks.extend(run.is_rolled_back(step.number).then(|| "rolled back".to_owned()));
+        remarks.extend(run.is_taken_back(step).then(|| "rolled back".to_owned()));
         let remarks = if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join(", ")) };
         session
             .print(&json::step(run, entry), &format!("{:>4} {} {}{remarks}", step.number, step.mark(), step.summary));
     }
-    Ok(())
 }

@@ -54,7 +54,7 @@ pub fn step(run: &Run, FeedEntry { step, text }: &FeedEntry) -> Value {
         "command": step.command,
         "files": step.files,
         "checkpoint": step.checkpoint,
-        "rolled_back": run.is_rolled_back(step.number),
+        "rolled_back": run.is_taken_back(step),
         "at": step.at,
         "text": text,
         "speaker": step.speaker,

@@ -20,8 +20,10 @@ pub async fn collect(session: &mut Session, dry_run: bool) -> Result<()> {
         .runs
         .iter()
         .map(|run| {
-            let fate =
-                run.kept_because.as_ref().map_or(format!("workspace {removed}"), |reason| format!("kept: {reason}"));
+            let fate = run
+                .kept_because
+                .as_ref()
+                .map_or(format!("workspace {removed}"), |reason| format!("kept: {}", reason.replace('\n', "\\n")));
             vec![run.name.clone(), size(run.bytes), fate]
         })
         .collect();

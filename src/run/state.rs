@@ -284,6 +284,11 @@ impl Run {
             .unwrap_or(&self.latest)
     }
 
+    /// As the user is told: an accept stays in the checkout whatever happens to the workspace.
+    pub fn is_taken_back(&self, step: &Step) -> bool {
+        self.is_rolled_back(step.number) && !(step.kind == StepKind::Decision && step.irreversible)
+    }
+
     /// Whether a step's work is absent from the current files. Rolling back to a step that was
     /// itself rolled back brings it and its history back.
     pub fn is_rolled_back(&self, step: StepNumber) -> bool {

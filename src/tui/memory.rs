@@ -1,7 +1,7 @@
 //! Drafts and sent messages, kept from one dashboard to the next.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,8 @@ pub type Drafts = BTreeMap<RunId, String>;
 #[serde(default)]
 pub struct Remembered {
     pub drafts: Drafts,
+    /// Of a run that was never started, by project.
+    pub tasks: BTreeMap<PathBuf, String>,
     /// Oldest first.
     pub history: Vec<String>,
 }
@@ -57,6 +59,17 @@ impl Memory {
         stored.drafts.retain(|run, _| drafts.contains_key(run) || !before.contains_key(run));
         stored.drafts.extend(drafts.into_iter().filter(|(run, text)| before.get(run) != Some(text)));
         sent.inspect(|text| add_to_history(&mut stored.history, text));
-        crate::file::replace(&self.path(), &serde_json::to_vec(&stored).map_err(Problem::internal)?)
+        self.write(&stored)
+    }
+
+    pub fn save_task(&self, project: &Path, task: &str) -> Result<()> {
+        let mut stored = self.read();
+        stored.tasks.insert(project.to_owned(), task.to_owned());
+        stored.tasks.retain(|_, task| !task.is_empty());
+        self.write(&stored)
+    }
+
+    fn write(&self, stored: &Remembered) -> Result<()> {
+        crate::file::replace(&self.path(), &serde_json::to_vec(stored).map_err(Problem::internal)?)
     }
 }

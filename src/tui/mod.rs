@@ -83,7 +83,8 @@ pub async fn open(folders: Folders, selected: Option<String>) -> Result<()> {
     // Before the first key, so that it finds the runs there.
     let runs = client.call(Command::Watch { project: Some(project), after: None }).await?;
     let (memory, remembered) = Memory::open(&folders);
-    (model.drafts, model.history) = (remembered.drafts, remembered.history);
+    let task = remembered.tasks.get(&model.project).cloned().unwrap_or_default();
+    (model.drafts, model.history, model.task_draft) = (remembered.drafts, remembered.history, task.clone());
     Appearance::watch(folders.clone(), move |appearance| {
         drop(restyled.send(Message::Restyled(appearance.map(Box::new))))
     });
@@ -94,8 +95,16 @@ pub async fn open(folders: Folders, selected: Option<String>) -> Result<()> {
         Dashboard { folders, model, memory, client, awaited, messages, worker, terminal: None, is_done: false };
     let outcome = dashboard.run(runs, background).await;
     // However it ends, what was being typed is kept.
-    let saved = dashboard.memory.save(dashboard.model.unsent_messages(), None);
-    outcome.and(saved)
+    let Dashboard { model, memory, is_done, .. } = &mut dashboard;
+    if !*is_done {
+        update::salvage(model);
+    }
+    let saved = memory.save(model.unsent_messages(), None);
+    outcome.and(saved).and(if model.task_draft == task {
+        Ok(())
+    } else {
+        memory.save_task(&model.project, &model.task_draft)
+    })
 }
 
 impl Dashboard {

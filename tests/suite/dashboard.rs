@@ -143,6 +143,33 @@ fn a_card_that_is_decided_elsewhere_is_not_replaced_under_the_users_hand() {
 }
 
 #[test]
+fn a_confirmation_covers_only_the_files_that_it_was_opened_for() {
+    let world = World::new();
+    let turns: Vec<_> = (0..3).map(|turn| json!([{"edit": format!("{turn}.txt"), "text": "new\n"}])).collect();
+    world.start("a", turns.into(), &[]);
+    world.settles("a", "ready");
+    let mut terminal = Terminal::open(&world, &[]);
+    for (key, title, size) in [("a", "Accept a?", "+2"), ("D", "Discard a?", "+3")] {
+        terminal.press(key, title);
+        world.ok(&["say", "a", "more"]);
+        world.settles("a", "ready");
+        terminal.sees(size);
+        terminal.decide("enter yes", ENTER);
+        terminal.sees("changed since you were asked");
+        assert_eq!(world.show("a")["state"], "ready");
+    }
+    terminal.press("a", "3 files");
+    terminal.decide("enter yes", ENTER);
+    terminal.sees("Accepted 3 files");
+    world.ok(&["rollback", "a", "--to", "0"]);
+    let log = world.log("a");
+    let is_marked = |start: &str| {
+        &log.iter().find(|step| step["summary"].as_str().unwrap().starts_with(start)).unwrap()["rolled_back"]
+    };
+    assert_eq!([is_marked("You: more"), is_marked("Accepted")], [true, false]);
+}
+
+#[test]
 fn escape_sequences_never_reach_the_terminal_and_cards_show_them() {
     let world = World::new();
     let hostile = "\u{1b}]52;c;aGk=\u{7}\u{202e}";

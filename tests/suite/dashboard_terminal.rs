@@ -42,6 +42,25 @@ fn a_hangup_restores_the_terminal_and_keeps_the_draft_and_the_history() {
 }
 
 #[test]
+fn a_signal_keeps_unsent_comments_and_a_half_typed_task() {
+    let world = World::new();
+    world.finish("a", json!([{"edit": "new.txt", "text": "first line\n"}]));
+    let mut terminal = Terminal::open(&world, &[]);
+    terminal.press("d", "first line");
+    terminal.press("cwhy this file", "why this file");
+    terminal.send(ENTER);
+    terminal.loses("Comment on");
+    terminal.press("nHalf a task", "Half a task");
+    world.shell(&format!("kill -TERM {}", terminal.pid()));
+    terminal.ends();
+
+    let mut terminal = Terminal::open(&world, &[]);
+    terminal.press("m", "why this file");
+    terminal.escape("Message to");
+    terminal.press("n", "Half a task");
+}
+
+#[test]
 fn the_terminal_is_lent_to_the_editor_and_to_the_shell() {
     let world = with_listener();
     let gate = world.gate("saved");

@@ -75,7 +75,7 @@ fn step(report: &Report, FeedEntry { step, text }: &FeedEntry, patch: &str) -> V
             // Checkpoints mean nothing outside this machine's store.
             "step": Step { checkpoint: None, change: None, ..step.clone() },
             "decision": decision(step),
-            "rolled_back": report.run.is_rolled_back(step.number).then_some(true),
+            "rolled_back": report.run.is_taken_back(step).then_some(true),
             "rolled_back_to": rollback.map(|rollback| rollback.to),
             "patch": Some(patch).filter(|patch| !patch.is_empty()),
         }},

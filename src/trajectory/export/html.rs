@@ -116,7 +116,7 @@ fn step(report: &Report, FeedEntry { step, text }: &FeedEntry, patch: &str, budg
     let row = format!(
         "<span class=number>{number}</span><b>{mark}</b><span class=what>{title}</span><small>{remarks}</small>"
     );
-    let undone = if report.run.is_rolled_back(number) { " undone" } else { "" };
+    let undone = if report.run.is_taken_back(step) { " undone" } else { "" };
     let attributes = format!("id=step-{number} class=\"step {}{undone}\"", tone(step));
     let open =
         if step.change.is_some_and(|change| change.size.added + change.size.removed <= 30) { " open" } else { "" };

@@ -132,7 +132,7 @@ impl Report {
             files,
             step.change.map(|change| change.size.to_string()),
             step.milliseconds.filter(|milliseconds| *milliseconds >= 1000).map(duration),
-            self.run.is_rolled_back(step.number).then(|| "rolled back".to_owned()),
+            self.run.is_taken_back(step).then(|| "rolled back".to_owned()),
         ];
         remarks.into_iter().flatten().collect()
     }

@@ -184,7 +184,24 @@ impl Keymap {
     }
 }
 
+/// What to write instead of a key that terminals report as another.
+fn real_name(word: &str) -> Option<&'static str> {
+    let word = word.to_lowercase();
+    let shifted = word.rsplit_once("shift-").map(|(_, rest)| rest.chars().collect::<Vec<_>>());
+    match &*word {
+        "ctrl-i" => Some("\"tab\""),
+        "ctrl-m" => Some("\"enter\""),
+        "ctrl-[" => Some("\"esc\""),
+        _ => matches!(shifted.as_deref(), Some([key]) if !key.is_alphabetic())
+            .then_some("the character that it types, such as \"!\""),
+    }
+}
+
 fn read_keys(file: &TomlFile, written: &Spanned<String>) -> Result<Vec<Key>> {
+    if let Some((word, real)) = written.get_ref().split_whitespace().find_map(|word| Some((word, real_name(word)?))) {
+        let cause = format!("terminals report `{word}` as another key");
+        return Err(file.problem(written.span().start, &cause, &format!("Write {real}.")));
+    }
     let keys: Option<Vec<_>> = written.get_ref().split_whitespace().map(Key::parse).collect();
     keys.filter(|keys| !keys.is_empty()).ok_or_else(|| {
         let remedy =

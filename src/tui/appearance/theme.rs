@@ -41,20 +41,28 @@ pub struct Theme {
 #[serde(default, deny_unknown_fields)]
 pub struct ThemeFile {
     pub inherits: Option<Spanned<String>>,
-    palette: BTreeMap<String, Spanned<String>>,
+    palette: BTreeMap<String, Spanned<Written>>,
     styles: BTreeMap<Spanned<String>, StyleEntry>,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table such as { fg = \"red\", bold = true }")]
 struct StyleEntry {
-    fg: Option<Spanned<String>>,
-    bg: Option<Spanned<String>>,
+    fg: Option<Spanned<Written>>,
+    bg: Option<Spanned<Written>>,
     bold: bool,
     dim: bool,
     italic: bool,
     underlined: bool,
     reversed: bool,
+}
+
+/// A colour as a file has it.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a colour is a name, \"#rrggbb\" or a number")]
+enum Written {
+    Name(String),
+    Number(i64),
 }
 
 impl StyleEntry {
@@ -70,15 +78,19 @@ impl StyleEntry {
     }
 }
 
-fn colour(file: &TomlFile, name: &Spanned<String>, palette: &BTreeMap<&str, Color>) -> Result<Color> {
-    let literal = || Some(name.get_ref()).filter(|name| name.is_ascii())?.parse().ok();
-    palette.get(name.get_ref().as_str()).copied().or_else(literal).ok_or_else(|| {
+fn colour(file: &TomlFile, written: &Spanned<Written>, palette: &BTreeMap<&str, Color>) -> Result<Color> {
+    let name = match written.get_ref() {
+        Written::Name(name) => name.clone(),
+        Written::Number(number) => number.to_string(),
+    };
+    let literal = || Some(&name).filter(|name| name.is_ascii())?.parse().ok();
+    palette.get(name.as_str()).copied().or_else(literal).ok_or_else(|| {
         let known: Vec<_> = palette.keys().copied().collect();
-        let remedy = match known.is_empty() || name.get_ref().starts_with('#') {
+        let remedy = match known.is_empty() || !name.starts_with(char::is_alphabetic) {
             true => "Use \"#rrggbb\", an ANSI name such as \"red\", or 0 to 255.".to_owned(),
-            false => suggestion(name.get_ref(), &known),
+            false => suggestion(&name, &known),
         };
-        file.problem(name.span().start, &format!("`{name}` is not a colour"), &remedy)
+        file.problem(written.span().start, &format!("`{name}` is not a colour"), &remedy)
     })
 }
 

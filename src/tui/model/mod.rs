@@ -101,6 +101,8 @@ pub struct Model {
     pub plan_drafts: HashMap<RequestId, String>,
     pub workflow_drafts: HashMap<RunId, String>,
     pub note_draft: String,
+    /// What an earlier dashboard had in the form for a new run when it was ended.
+    pub task_draft: String,
     pub form_drafts: Vec<Form>,
     pub comments: HashMap<RunId, Vec<Comment>>,
 
@@ -205,6 +207,10 @@ impl Model {
     pub fn list_columns(&self) -> u16 {
         let usual = (self.screen.width.min(200) * 35 / 100).clamp(32, 52);
         self.list_width.unwrap_or(usual).min(self.screen.width.saturating_sub(NARROWEST_RUN)).max(NARROWEST_LIST)
+    }
+
+    pub fn files_of(&self, run: RunId) -> Option<crate::run::ObjectId> {
+        Some(self.runs.get(&run)?.head?.files)
     }
 
     /// The drafts, with the message that is being written.

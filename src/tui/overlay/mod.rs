@@ -8,7 +8,7 @@ use super::intent::Intent;
 use super::model::{Comment, Scroll};
 use crate::problem::Result;
 use crate::protocol::Command;
-use crate::run::{RequestId, RollbackReport, RunId, StepNumber, Timestamp};
+use crate::run::{ObjectId, RequestId, RollbackReport, RunId, StepNumber, Timestamp};
 pub use editor::{Completion, Editor};
 pub use form::*;
 pub use menu::*;
@@ -105,6 +105,8 @@ pub struct Confirm {
     pub lines: Vec<String>,
     /// Without one, confirming quits.
     pub command: Option<Command>,
+    /// The run and its files when this was opened, if confirming is safe only for those.
+    pub shown: Option<(RunId, Option<ObjectId>)>,
     /// What confirming and what leaving are called.
     pub labels: (&'static str, &'static str),
     pub alternatives: Vec<Alternative>,
@@ -123,7 +125,7 @@ pub struct Alternative {
 impl Confirm {
     pub fn new(title: String, lines: Vec<String>, command: Option<Command>, now: Timestamp) -> Self {
         let (scroll, guard) = (Scroll::default(), Guard::from(now));
-        Self { title, lines, command, labels: ("yes", "no"), alternatives: Vec::new(), scroll, guard }
+        Self { title, lines, command, shown: None, labels: ("yes", "no"), alternatives: Vec::new(), scroll, guard }
     }
 
     pub fn offers(&self, intent: Option<Intent>) -> bool {

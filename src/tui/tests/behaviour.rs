@@ -184,3 +184,17 @@ fn something_slow_shows_its_progress() {
     bench.model.errand = Some(crate::tui::model::Errand { label: "Accepting", since: bench.model.now });
     bench.lacks("Accepting").press("j j j").shows("Accepting… 3s");
 }
+
+#[test]
+fn a_message_on_an_alert_brings_the_next_card() {
+    let mut bench = Bench::empty(80, 24);
+    for run in 1..=2 {
+        let Event::Opened(mut alert) = sample::approval(run, 1, "git push") else { unreachable!() };
+        alert.detail = crate::run::RequestDetail::Alert { remedy: format!("Remedy {run}.") };
+        sample::created(&format!("run-{run}"), "Loop").into_iter().for_each(|event| bench.happen(run, event));
+        bench.happen(run, Event::Opened(alert));
+    }
+    bench.press("i").shows("Remedy 1.").press("m").type_in("try less").press("enter");
+    bench.happen(1, Event::Closed { request: RequestId(1), decision: None });
+    bench.lacks("decided elsewhere").shows("Remedy 2.");
+}

@@ -145,7 +145,8 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
                 count(run.unaccepted().files, "file"),
                 run.unaccepted()
             );
-            let lines = std::iter::once("Its workspace is deleted.".to_owned()).chain(force.then_some(loss)).collect();
+            let end = if run.phase.is_active() { "It is stopped, and its workspace" } else { "Its workspace" };
+            let lines = std::iter::once(format!("{end} is deleted.")).chain(force.then_some(loss)).collect();
             confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force })));
         }
         Intent::EditGoal => forms::open_goal(model, run),
@@ -171,8 +172,15 @@ pub fn visit(run: &Run, file: Option<(std::path::PathBuf, usize)>) -> Effect {
 }
 
 pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Option<(RunId, Order)>) {
+    // A hunk names the contents that it was shown with, and the supervisor checks those.
+    let takes_what_is_there = |order: &Order| match order {
+        Order::Accept { picks, .. } => picks.iter().all(|pick| pick.lines.is_none()),
+        order => matches!(order, Order::Discard { force: true }),
+    };
+    let shown =
+        order.as_ref().filter(|(_, order)| takes_what_is_there(order)).map(|&(run, _)| (run, model.files_of(run)));
     let command = order.map(|(run, order)| Command::Steer { run, order });
-    model.overlays.push(Overlay::Confirm(Confirm::new(title, lines, command, model.now)));
+    model.overlays.push(Overlay::Confirm(Confirm { shown, ..Confirm::new(title, lines, command, model.now) }));
 }
 
 fn open_timeline(model: &mut Model, target: StepNumber) {

@@ -1,6 +1,6 @@
 //! Keys in editors, confirmations, menus and the timeline.
 
-use crossterm::event::KeyEvent;
+use crossterm::event::{KeyCode, KeyEvent};
 
 use super::{Effect, Purpose, commands, forms, landing, outputs, search, starting, typed, writing};
 use crate::config::PROJECT_FILE;
@@ -75,6 +75,8 @@ fn press_overlay(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Ve
         (Overlay::Timeline(timeline), _) if is_submit && !timeline.guard.is_up(now) => return close(model, intent),
         (Overlay::Timeline(timeline), _) if intent == Some(Intent::NextField) => timeline.is_writing = true,
         (Overlay::Timeline(timeline), _) if timeline.is_writing && !is_submit => timeline.note.press(intent, key),
+        (Overlay::Timeline(timeline), _) if key.code == KeyCode::Home => timeline.target = 0,
+        (Overlay::Timeline(timeline), _) if key.code == KeyCode::End => timeline.target = last_step,
         (Overlay::Timeline(timeline), _) if typed(key).is_some() => timeline.guard = Guard::Tripped,
         (Overlay::Menu(menu), _)
             if is_submit && menu.search.is_some() && (menu.is_searching() || menu.items.is_empty()) => {}
@@ -133,6 +135,10 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
 }
 
 fn carry_out(model: &mut Model, confirm: Confirm, intent: Intent) -> Vec<Effect> {
+    if confirm.shown.is_some_and(|(run, files)| model.files_of(run) != files) && !confirm.offers(Some(intent)) {
+        model.warn("The run's files have changed since you were asked, so nothing was done. Look again.".to_owned());
+        return Vec::new();
+    }
     let command = match (confirm.alternatives.into_iter().find(|other| other.intent == intent), confirm.command) {
         (None, command) => command,
         (Some(alternative), _) if alternative.command.is_some() => alternative.command,

@@ -39,8 +39,9 @@ pub fn offer_agents(model: &mut Model) {
 }
 
 pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
+    let task = std::mem::take(&mut model.task_draft);
     let fields = vec![
-        Field::text(FieldName::Task, ""),
+        Field::text(FieldName::Task, &task),
         agent_field(model, ""),
         Field::text(FieldName::Model, ""),
         Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), ApprovalMode::default().name()),
@@ -54,7 +55,7 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
         Some(Field::text(FieldName::Name, "")),
     ];
     let fields = fields.into_iter().chain(goal_fields(&Goal::default())).chain(rest.into_iter().flatten()).collect();
-    open(model, Form::new(FormKind::NewRun, fields))
+    open(model, Form { is_edited: !task.is_empty(), ..Form::new(FormKind::NewRun, fields) })
 }
 
 fn goal_fields(goal: &Goal) -> [Field; 6] {

@@ -4,7 +4,7 @@ use crossterm::event::KeyEvent;
 
 use super::{Effect, Purpose, commands, dashboard, dialogs, navigation, typed, writing};
 use crate::protocol::Command;
-use crate::run::{Decision, RequestDetail, RequestId, identical_requests};
+use crate::run::{Decision, RequestDetail, RequestId, RunId, identical_requests};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Model, Scroll, Tab};
 use crate::tui::overlay::{Card, Guard, Overlay, Writing};
@@ -47,6 +47,16 @@ pub fn move_on(model: &mut Model, decided: &[RequestId]) {
     match (next, card(model)) {
         (Some(_), Some(card)) => *card = Card::new(next, now),
         _ => model.overlays.retain(|overlay| !matches!(overlay, Overlay::Inbox(_))),
+    }
+}
+
+/// A message closes its run's alert, so that card has been dealt with.
+pub fn pass_alert_of(model: &mut Model, runs: &[RunId]) {
+    let Some((run, request)) = card(model).and_then(|card| card.request).and_then(|id| model.request(id)) else {
+        return;
+    };
+    if runs.contains(&run.id) && matches!(request.detail, RequestDetail::Alert { .. }) {
+        move_on(model, &[request.id]);
     }
 }
 

@@ -15,6 +15,7 @@ mod outputs;
 mod playback;
 mod replies;
 mod review;
+mod salvage;
 mod search;
 mod starting;
 mod survey;
@@ -42,6 +43,7 @@ use crate::run::{Record, RunId, StepNumber};
 use crate::trajectory::Export;
 
 pub use loading::next_wake;
+pub use salvage::salvage;
 
 pub enum Message {
     Key(KeyEvent),

@@ -127,7 +127,7 @@ fn act_on_row(model: &mut Model, run: &Run, intent: Intent) -> Option<Effect> {
     None
 }
 
-fn compose(comments: &[Comment]) -> String {
+pub fn compose(comments: &[Comment]) -> String {
     let part = |comment: &Comment| match (comment.new_line, comment.old_line) {
         (Some(line), _) => format!("\n\n{}:{line}\n> {}\n{}", comment.path, comment.quote, comment.text),
         (None, Some(line)) => {

@@ -156,6 +156,7 @@ pub fn finish(model: &mut Model, writing: Writing, text: String, submit: Option<
                 model.tell(format!("Sending it to {}.", count(runs.len(), "run")));
             }
             model.marked.retain(|run| !runs.contains(run));
+            inbox::pass_alert_of(model, &runs);
             effects.extend(runs.into_iter().map(|run| say(run, text.clone(), submit == Some(Intent::SubmitNow))));
         }
         Writing::Message(runs) => runs.first().into_iter().for_each(|&run| keep_draft(model, run, &text)),

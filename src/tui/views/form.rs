@@ -15,7 +15,15 @@ fn remark(canvas: &Canvas<'_>, form: &Form) -> (String, Role) {
     let focused = form.fields[form.focused].name;
     match (&form.problem, agent) {
         _ if let Some(preparing) = &form.preparing => (preparing.clone(), Role::Working),
-        _ if form.is_sent => ("Working on it…".to_owned(), Role::Working),
+        _ if form.is_sent => {
+            let task = form.optional(FieldName::Task);
+            let mut runs = canvas.model.runs.values().filter(|run| run.head.is_none() && run.phase.is_active());
+            let copying = runs.find(|run| task.as_deref().map(str::trim) == Some(run.assignment.task.trim()));
+            let progress = copying.and_then(|run| run.activity.as_ref()).map(|activity| {
+                format!("{activity}. {} leaves it running.", canvas.model.key_of(crate::tui::intent::Intent::Back))
+            });
+            (progress.unwrap_or_else(|| "Working on it…".to_owned()), Role::Working)
+        }
         (Some(problem), _) => (crate::text::capitalized(problem), Role::Failure),
         (_, Some(agent)) if is_lacking && agent.package.is_some() => {
             (format!("{} is not installed. Foredeck offers to install it when you start.", agent.name), Role::Attention)

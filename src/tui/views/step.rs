@@ -66,7 +66,7 @@ pub fn folded<'a>(
 
 /// Its mark and sentence, and what stands at the right.
 pub fn line(canvas: &Canvas<'_>, run: &Run, step: &Step) -> (Text, Text) {
-    let is_rolled_back = run.is_rolled_back(step.number);
+    let is_rolled_back = run.is_taken_back(step);
     let (mark_role, text_role) = match (step.speaker, step.status) {
         _ if is_rolled_back => (Role::Muted, Role::Muted),
         (Some(Speaker::User), _) => (Role::User, Role::User),
