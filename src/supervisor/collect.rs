@@ -9,14 +9,14 @@ use crate::problem::Result;
 use crate::process::{Environment, blocking};
 use crate::protocol::{Collection, DiskUse, Reply};
 use crate::run::{Acceptance, State};
-use crate::workspace::{disk_use, sweep};
+use crate::workspace::{disk_use, removal_path, sweep};
 
 /// Only folders that the journal records are looked at.
 pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment: &Environment) -> Result<Collection> {
     let mut runs = Vec::new();
     for run in hub.journal.runs(Some(project)).await?.0.iter().filter(|run| run.phase != State::Discarded) {
         // A removal that failed is tried again.
-        let is_freed = run.is_shelved && !run.assignment.workspace.exists();
+        let is_freed = run.is_shelved && !removal_path(&run.assignment.workspace).exists();
         if is_freed || run.origin.is_some() || run.mirror.is_some() {
             continue;
         }

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::merge::inspect;
-use super::restore::keep_overwritten;
+use super::restore::{keep_overwritten, reversals};
 use super::store::Store;
 use super::tree::{Difference, Node};
 use super::write::{self, Blobs, Flush};
@@ -64,23 +63,8 @@ impl Landing<'_> {
         fs::remove_file(&self.marker).at("remove", &self.marker)
     }
 
-    /// Only paths that hold what the accept wrote are touched; anything else is the user's.
     fn take_back(&self, writes: &[Difference]) -> Result<()> {
-        let mut reversals = Vec::new();
-        for written in writes {
-            let full = self.checkout.join(written.path.as_path());
-            let behind_link = written.path.parents().any(|parent| self.checkout.join(parent.as_path()).is_symlink());
-            if !behind_link {
-                let _ = fs::remove_file(write::temporary_path(&full));
-            }
-            let current = if behind_link { None } else { inspect(self.store, &full)? };
-            // A change of type removes first and creates later, so the crash may lie between.
-            let changes_type = written.before.map(Node::is_folder) != written.after.map(Node::is_folder);
-            let was_written = Node::same(current, written.after) || (changes_type && current.is_none());
-            if was_written && !Node::same(current, written.before) {
-                reversals.push(Difference { before: current, ..written.reversed() });
-            }
-        }
+        let reversals = reversals(self.store, self.checkout, writes)?;
         // On a full disk: what frees space goes first, then what needs it for a moment, one file at a time.
         let is_file = |node: Option<Node>| node.is_some_and(|node| !node.is_folder());
         let (removals, rest): (Vec<_>, Vec<_>) = reversals.into_iter().partition(|it| it.after.is_none());

@@ -25,32 +25,63 @@ pub fn disk_use(folder: &Path) -> u64 {
 }
 
 /// What Foredeck puts in a run's folder besides the workspace, apart from names that begin with `.tmp`.
-const OWN_NAMES: [&str; 4] = ["accepting", "agent", "stamps", "tmp"];
+const OWN_NAMES: [&str; 5] = ["accepting", "agent", "rewriting", "stamps", "tmp"];
 
 impl Workspace {
     /// Deletes the workspace. Its checkpoints stay in the store.
     /// Gives what the user or the agent has put beside it, which stays too.
     pub fn remove(&mut self) -> Result<Vec<PathBuf>> {
         self.scanner = Scanner::default();
+        if self.top.exists() {
+            let doomed = removal_path(&self.top);
+            remove_path(&doomed)
+                .and_then(|()| fs::rename(&self.top, &doomed))
+                .map_err(|error| in_use(error, &self.top))?;
+        }
+        self.remove_rest()
+    }
+
+    /// Moves away whatever has come to lie where the workspace was, and says where to.
+    pub fn vacate(&self) -> Result<Option<PathBuf>> {
+        if !self.top.exists() || fs::remove_dir(&self.top).is_ok() {
+            return Ok(None);
+        }
+        let place = self.top.with_added_extension(format!("found-{}", crate::process::now()));
+        fs::rename(&self.top, &place).at("move", &self.top).map(|()| Some(place))
+    }
+
+    /// Deletes Foredeck's other files of the run, and what a removal that failed has left. Gives what stays.
+    pub fn remove_rest(&self) -> Result<Vec<PathBuf>> {
         let run = run_folder(&self.top);
         let holder = self.top.parent().unwrap_or(run);
         let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let is_own = |path: &PathBuf| {
             let name = path.strip_prefix(run).unwrap_or(path).to_string_lossy();
-            *path == self.top || OWN_NAMES.contains(&&*name) || name.starts_with(".tmp")
+            OWN_NAMES.contains(&&*name) || name.starts_with(".tmp")
         };
         let (own, others): (Vec<_>, _) = list(holder).chain(list(run).filter(|path| path != holder)).partition(is_own);
-        own.iter()
-            .try_for_each(|path| remove_path(path).at("remove", path))
-            .map_err(|problem| Problem::new(problem.cause, "Stop whatever still uses that folder, then try again."))?;
+        own.iter().try_for_each(|path| remove_path(path).map_err(|error| in_use(error, path)))?;
         // Only if they are empty.
         let _ = [holder, run].map(fs::remove_dir);
         Ok(others)
     }
 }
 
+/// A workspace is deleted under this name, so that nothing at its own is ever a leftover.
+pub fn removal_path(top: &Path) -> PathBuf {
+    run_folder(top).join(".tmp-removed")
+}
+
+fn in_use(error: io::Error, path: &Path) -> Problem {
+    Problem::new(
+        format!("cannot remove {}: {error}", path.display()),
+        "Stop whatever still uses that folder, then try again.",
+    )
+}
+
 fn remove_path(path: &Path) -> io::Result<()> {
-    if !path.symlink_metadata()?.is_dir() {
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+    if !metadata.is_dir() {
         return fs::remove_file(path);
     }
     fs::remove_dir_all(path).or_else(|error| match error.kind() {

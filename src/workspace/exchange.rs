@@ -1,7 +1,5 @@
 //! Moving changes between a workspace and the checkout: accept, undo, reject and sync.
 
-use std::path::Path;
-
 use super::accept::{Landing, Receipt};
 use super::changes::changed_files;
 use super::merge::{self, Conflict, Merge, RUN_MARKER};
@@ -22,21 +20,6 @@ pub struct Landed {
     /// The same files on their new base.
     pub head: Head,
     pub effects: Vec<FileEffect>,
-}
-
-/// What only a workspace has.
-#[derive(Default)]
-pub struct Unaccepted {
-    pub files: Vec<String>,
-    /// Its side branches and its stash.
-    pub refs: Vec<String>,
-}
-
-impl Unaccepted {
-    pub fn names(&self) -> Vec<String> {
-        let refs = self.refs.iter().map(|name| format!("commits in the workspace's `{name}`"));
-        self.files.iter().cloned().chain(refs).collect()
-    }
 }
 
 impl Workspace {
@@ -213,6 +196,10 @@ impl Workspace {
 
     /// Merges the checkout's newer changes into the workspace, and makes the checkout the base.
     pub fn sync(&mut self, now: Head) -> Result<(Head, Vec<Conflict>)> {
+        self.rewrite(now, |workspace| workspace.merge_checkout(now))
+    }
+
+    fn merge_checkout(&mut self, now: Head) -> Result<(Head, Vec<Conflict>)> {
         self.require_checkout()?;
         let (tree, _) = self.scan_checkout(Some(now.base), &Effort::default())?;
         let changes = compare(&self.store, Some(now.base), Some(tree), Scope::Offered)?;
@@ -224,9 +211,15 @@ impl Workspace {
                 None => copies.extend(self.side_copy(&changes, &conflict.path)?),
             }
         }
-        let blobs = Blobs { store: &self.store, unsaved_in: &self.checkout };
+        let (store, checkout) = (std::sync::Arc::clone(&self.store), self.checkout.clone());
+        let blobs = Blobs { store: &store, unsaved_in: &checkout };
+        self.announce_writes(now, &writes)?;
         write::apply(&self.top, &writes, blobs, Flush::Never)?;
-        write::apply(&self.top, &Merge::plan(&self.store, &copies, &self.top)?.writes, blobs, Flush::Never)?;
+        let copies = Merge::plan(&self.store, &copies, &self.top)?.writes;
+        if !copies.is_empty() {
+            self.announce_writes(now, &[&writes[..], &copies].concat())?;
+            write::apply(&self.top, &copies, blobs, Flush::Never)?;
+        }
         let head = self.checkpoint_on(Base { tree, commit: self.git.commit(&self.checkout, "HEAD") })?;
         Ok((head, conflicts))
     }
@@ -247,31 +240,5 @@ impl Workspace {
             .filter(|byte| **byte == b'/')
             .for_each(|byte| *byte = b'-');
         Ok(Some(Difference { path: Bytes([&name, SIDE_COPY.as_bytes()].concat()), before: None, after }))
-    }
-
-    /// What would be lost with the workspace: changes that the checkout lacks, judged by content,
-    /// and commits or stashes that are neither in these files nor in the user's repository.
-    pub fn unaccepted(&self, now: Head, commit: Option<&str>) -> Result<Unaccepted> {
-        // The commit that holds these files counts only while a ref of the user's still reaches it.
-        let is_reached = |commit| {
-            self.git
-                .run(&self.checkout, &["for-each-ref", "--count=1", "--contains", commit])
-                .is_ok_and(|refs| !refs.is_empty())
-        };
-        let in_branch = commit.is_some_and(is_reached);
-        let changes = if in_branch { Vec::new() } else { changed_files(&self.store, now.base, now.files)? };
-        let merge = Merge::plan(&self.store, &changes, &self.checkout)?;
-        let writes = merge.writes.iter().filter_map(Difference::of_files).map(|write| write.path);
-        let files =
-            writes.chain(merge.conflicts.into_iter().map(|conflict| conflict.path)).map(|path| path.to_string());
-        let listing = ["for-each-ref", "--format=%(objectname) %(refname:short)", "refs/heads", "refs/stash"];
-        let list = |top: &Path, more: &[&str]| self.git.line(top, &[&listing, more].concat()).unwrap_or_default();
-        let (aside, users) = (list(&self.top, &["--no-merged", "HEAD"]), list(&self.checkout, &[]));
-        let aside = aside.lines().filter_map(|line| line.split_once(' ')).filter(|(commit, name)| {
-            !name.starts_with("rolled-back/")
-                && !users.contains(commit)
-                && self.git.commit(&self.checkout, commit).is_none()
-        });
-        Ok(Unaccepted { files: files.collect(), refs: aside.map(|(_, name)| name.to_owned()).collect() })
     }
 }

@@ -26,6 +26,7 @@ mod repository;
 mod resting;
 mod restore;
 mod review;
+mod rewrite;
 mod scan;
 mod select;
 mod shipping;
@@ -34,6 +35,7 @@ mod status;
 mod store;
 mod threads;
 mod tree;
+mod unaccepted;
 mod walk;
 mod watch;
 mod write;
@@ -45,18 +47,20 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use branch::{BranchRequest, Draft};
-pub use cleanup::{disk_use, objects_of, sweep};
+pub use cleanup::{disk_use, objects_of, removal_path, sweep};
 pub use collisions::find_collisions;
 pub use create::{measure, unknown_revision};
 pub use effort::Effort;
-pub use exchange::{Landed, SIDE_COPY, Unaccepted};
+pub use exchange::{Landed, SIDE_COPY};
 pub use git::Git;
 pub use history::{History, Span};
 pub use lag::find_lags;
 pub use locate::Locator;
 pub use merge::Conflict;
 pub use remote::Remotes;
+pub use rewrite::rewrite_marker;
 pub use store::Store;
+pub use unaccepted::Unaccepted;
 
 use crate::config::Limits;
 use crate::problem::{Problem, Result};
@@ -65,6 +69,7 @@ use changes::{LineCounter, changed_files};
 use memory::Findings;
 use repository::GitHead;
 use restore::Restoration;
+use rewrite::Rewriting;
 use scan::Scanner;
 use tree::{Difference, Scope};
 use walk::{Place, ScanRules};
@@ -97,13 +102,26 @@ pub struct Workspace {
     /// The checkpoint that was saved last, and the store's generation then.
     newest: Option<(Checkpoint, Head, u64)>,
     counter: LineCounter,
+    rewriting: Rewriting,
 }
 
 impl Workspace {
     /// `top` must lie two levels below a folder that is the run's own. Nothing in `state` is ever copied.
     pub fn new(top: PathBuf, checkout: PathBuf, state: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
         let (scanner, counter) = (resting::take(&top), LineCounter::default());
-        Self { top, checkout, state, store, git, limits, copy: Vec::new(), scanner, newest: None, counter }
+        Self {
+            top,
+            checkout,
+            state,
+            store,
+            git,
+            limits,
+            copy: Vec::new(),
+            scanner,
+            newest: None,
+            counter,
+            rewriting: Rewriting::Unknown,
+        }
     }
 
     fn load(&self, id: CheckpointId) -> Result<Checkpoint> {
@@ -152,12 +170,14 @@ impl Workspace {
 
     /// Saves the files as they are now, by a full scan, and says what changed since the previous checkpoint.
     pub fn checkpoint(&mut self, previous: Head) -> Result<(Head, Vec<FileEffect>)> {
+        self.settle_rewrite(previous)?;
         let head = self.checkpoint_on(self.base_of(previous))?;
         Ok((head, self.effects(previous.files, head.files)))
     }
 
     /// The same, but looks only where the watcher points, unless the last full scan is older than `full_scan_after`.
     pub fn quick_checkpoint(&mut self, previous: Head, full_scan_after: Duration) -> Result<(Head, Vec<FileEffect>)> {
+        self.settle_rewrite(previous)?;
         let generation = self.store.generation();
         let newest = self.newest.as_ref().filter(|(_, _, then)| *then == generation);
         let base = match newest {
@@ -210,10 +230,19 @@ impl Workspace {
         target: CheckpointId,
         undone: &[ObjectId],
     ) -> Result<(Head, RollbackReport)> {
+        self.rewrite(now, |workspace| workspace.restore(now, target, undone))
+    }
+
+    fn restore(&mut self, now: Head, target: CheckpointId, undone: &[ObjectId]) -> Result<(Head, RollbackReport)> {
         let target = self.load(target)?;
         let (restoration, mut report) = self.plan_rollback(now, &target)?;
+        self.announce_writes(now, &restoration.differences)?;
         restoration.carry_out(&self.store, &self.top)?;
-        report.kept_branches = target.head.restore(&self.git, &self.top)?;
+        // The commit may have gone with a freed workspace, or git may be locked. The files are what matters.
+        match target.head.restore(&self.git, &self.top) {
+            Ok(kept) => report.kept_branches = kept,
+            Err(_) => report.not_covered.push(FilePath::default().child(b".git")),
+        }
         let tree = self.base_after_rollback(now, &target, &restoration.skipped, undone)?;
         // `now` comes from a full scan, and the watcher sees all that was written since.
         let restored = self.observe(Base { tree, ..target.base }, Duration::MAX)?;

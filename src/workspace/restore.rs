@@ -31,6 +31,26 @@ pub fn keep_overwritten(store: &Store, top: &Path, differences: &[Difference]) -
     store.make_durable(overwritten().map(|(id, _)| id))
 }
 
+/// Takes back writes that were cut short. Only paths that hold what was written are touched; the rest is the user's.
+pub fn reversals(store: &Store, top: &Path, writes: &[Difference]) -> Result<Vec<Difference>> {
+    let mut reversals = Vec::new();
+    for written in writes {
+        let full = top.join(written.path.as_path());
+        let behind_link = written.path.parents().any(|parent| top.join(parent.as_path()).is_symlink());
+        if !behind_link {
+            let _ = fs::remove_file(write::temporary_path(&full));
+        }
+        let current = if behind_link { None } else { inspect(store, &full)? };
+        // A change of type removes first and creates later, so the crash may lie between.
+        let changes_type = written.before.map(Node::is_folder) != written.after.map(Node::is_folder);
+        let was_written = Node::same(current, written.after) || (changes_type && current.is_none());
+        if was_written && !Node::same(current, written.before) {
+            reversals.push(Difference { before: current, ..written.reversed() });
+        }
+    }
+    Ok(reversals)
+}
+
 impl Restoration {
     /// A path is changed only if what it holds now is saved, and what it held then is known.
     pub fn plan(store: &Store, now: ObjectId, target: ObjectId, scope: Scope) -> Result<Self> {

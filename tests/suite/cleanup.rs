@@ -15,7 +15,7 @@ fn discard_refuses_to_lose_commits_branches_and_stashes() {
     for (name, work, named) in [
         ("commit", "echo x > notes.txt; git commit -qam work", "notes.txt"),
         ("branch", "git checkout -qb side; echo x > notes.txt; git commit -qam work; git checkout -q main", "`side`"),
-        ("stash", "echo x > notes.txt; git stash -q", "`stash`"),
+        ("stash", "echo x > notes.txt; git stash -q", "`stash@{0}`"),
     ] {
         world.finish(name, commands(&[work]));
         assert_contains(world.fails(1, &["discard", name]), named);
@@ -83,7 +83,7 @@ fn a_removal_that_fails_is_reported_and_not_forced() {
     let output = world.command(&["discard", "a"]).output().unwrap();
     job.kill().and_then(|()| job.wait()).unwrap();
     // Whichever wins the race, the report must be true.
-    assert_eq!(output.status.success(), !workspace.exists());
+    assert_eq!(output.status.success(), !workspace.ancestors().nth(2).unwrap().exists());
     assert_eq!(output.status.success(), world.show("a")["state"] == "discarded");
     assert!(output.status.success() || String::from_utf8_lossy(&output.stderr).contains("Stop whatever still uses"));
 }
@@ -96,14 +96,12 @@ fn a_workspace_that_was_half_removed_is_not_taken_for_deletions() {
     // So many that the supervisor can be killed among them.
     (0..20_000).for_each(|number| write(&workspace.join(format!("build/{}/{number}", number / 100)), ""));
     let mut discard = world.command(&["discard", "a", "--force"]).stderr(Stdio::null()).spawn().unwrap();
-    let left = || std::fs::read_dir(workspace.join("build")).map_or(0, Iterator::count);
-    while left() == 200 {}
+    while workspace.exists() && discard.try_wait().unwrap().is_none() {}
     world.kill_supervisor();
     discard.wait().unwrap();
     if world.show("a")["state"] == "discarded" {
         return eprintln!("the removal won the race");
     }
-    let _ = std::fs::remove_file(workspace.join("notes.txt"));
     world.ok(&["land"]);
     expected.extend(files(&world.project).into_iter().filter(|(path, _)| path.ends_with("new.txt")));
     assert_eq!((read(&world.project.join("new.txt")), files(&world.project)), ("work\n".to_owned(), expected));
@@ -128,13 +126,35 @@ fn what_lies_beside_a_workspace_is_left_and_named() {
 }
 
 #[test]
-fn the_remedy_for_a_side_branch_keeps_its_commits() {
+fn following_the_remedy_keeps_every_branch_and_stash_also_of_a_submodule() {
     let world = World::new();
-    world.finish(
-        "a",
-        commands(&["git checkout -qb side; echo x > notes.txt; git commit -qam work; git checkout -q main"]),
+    world.shell(
+        "git init -q ../library; cd ../library; echo v1 > lib.txt; git add -A; git -c user.name=T -c user.email=t@t commit -qm v1
+         cd ../shop; git -c protocol.file.allow=always submodule add -q ../library vendor; git commit -qm vendor",
     );
-    world.shell(world.fails(1, &["discard", "a"]).split('`').find(|part| part.starts_with("git fetch")).unwrap());
+    let side = "git checkout -qb side; echo side > notes.txt; git commit -qam work; git checkout -q main";
+    let stashes = "for text in older newer; do echo $text > notes.txt; git stash -q; done";
+    let nested = "cd vendor; echo nested > lib.txt; git -c user.name=T -c user.email=t@t stash -q";
+    world.finish("a", commands(&[side, stashes, nested]));
+    for _ in 0..4 {
+        assert_contains(world.ok(&["gc"]), "kept: not accepted: commits in");
+        world.shell(world.fails(1, &["discard", "a"]).split('`').find(|part| part.starts_with("git -C")).unwrap());
+    }
     world.ok(&["discard", "a"]);
-    assert_eq!(world.shell("git show a-side:notes.txt"), "x\n");
+    let kept =
+        "for name in side stash-0 stash-1; do git show a-$name:notes.txt; done; git -C vendor show a-stash-0:lib.txt";
+    assert_eq!(world.shell(kept), "side\nnewer\nolder\nnested\n");
+}
+
+#[test]
+fn what_is_written_where_a_freed_workspace_was_is_kept() {
+    let world = World::new();
+    world.finish("a", commands(&["echo work > new.txt"]));
+    world.shell("foredeck accept a; foredeck gc");
+    write(&world.workspace("a").join("late.txt"), "mine");
+    world.shell("foredeck gc; foredeck accept a --undo");
+    let log = world.ok(&["log", "a"]);
+    let place = log.split_once("freed workspace to ").unwrap().1.lines().next().unwrap();
+    assert_eq!(read(&std::path::Path::new(place).join("late.txt")), "mine");
+    assert_eq!(read(&world.workspace("a").join("new.txt")), "work\n");
 }

@@ -169,7 +169,7 @@ fn a_file_that_a_crash_left_half_restored_is_no_work_of_the_agents() {
 }
 
 #[test]
-fn a_sync_whose_files_were_written_before_a_crash_is_verified_when_it_is_repeated() {
+fn a_sync_that_finds_its_files_already_there_is_still_verified() {
     let world = World::new();
     world.start("a", json!([[{"edit": "notes.txt", "text": "new\n"}]]), &["--check", "grep -q new notes.txt"]);
     world.settles("a", "ready");

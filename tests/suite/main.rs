@@ -36,6 +36,7 @@ mod policy;
 mod preparation;
 mod redirect;
 mod restarts;
+mod rewrites;
 mod skills;
 mod stored;
 mod support;

@@ -43,6 +43,12 @@ impl Runner {
         self.in_workspace(move |workspace| workspace.settle_accept(receipt)).await
     }
 
+    /// Makes a rollback or a sync final.
+    pub(super) async fn conclude_rewrite(&mut self) -> Result<()> {
+        self.recorder.flush(Durability::Synced).await?;
+        self.in_workspace(|workspace| workspace.conclude_rewrite()).await
+    }
+
     /// Adds the step for a decision, and makes what it wrote to the checkout final.
     async fn conclude_decision(&mut self, summary: String, changes: Vec<FileEffect>) -> Result<Outcome> {
         let files = changes.iter().take(200).map(|effect| effect.path.to_string()).collect();
@@ -205,10 +211,11 @@ impl Runner {
             return Ok(nothing_newer);
         }
         self.take_over_files().await?;
+        self.recorder.flush(Durability::Synced).await?;
         let now = self.head()?;
         let (head, conflicts) = self.in_workspace(move |workspace| workspace.sync(now)).await?;
         if head == now {
-            return Ok(nothing_newer);
+            return self.conclude_rewrite().await.map(|()| nothing_newer);
         }
         let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
         let summary = match paths.is_empty() {
@@ -225,7 +232,7 @@ impl Runner {
                 name_some(&changed, 40)
             ));
         } else if !self.run().is_goal_met() {
-            // A sync that a crash cut short may have written them all already.
+            // The workspace may have held the same changes already.
             self.report_change("The user's newer changes were merged into your files.".to_owned());
         }
         if !conflicts.is_empty() {
@@ -240,6 +247,7 @@ impl Runner {
             self.queue(format!("Resolve these conflicts, keeping the intent of both sides. Leave no markers and no {SIDE_COPY} files.{lines}"), None);
             self.wake();
         }
+        self.conclude_rewrite().await?;
         Ok(Outcome { summary, changes, conflicts: paths })
     }
 

@@ -50,7 +50,7 @@ use crate::goal::Controller;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::run::{Event, RequestId, Run, RunId, State, StepNumber};
-use crate::workspace::{Effort, Git, Workspace, accept_marker};
+use crate::workspace::{Effort, Git, Workspace, accept_marker, rewrite_marker};
 use actions::ActionStep;
 use agent::Link;
 use approvals::Asker;
@@ -171,7 +171,11 @@ impl Runner {
         match &run.origin {
             Some(origin) => origin.following,
             None if run.assignment.host.is_some() => false,
-            None => run.phase.is_active() || run.preview.is_some() || accept_marker(&run.assignment.workspace).exists(),
+            None => {
+                let is_marked =
+                    [accept_marker, rewrite_marker].iter().any(|marker| marker(&run.assignment.workspace).exists());
+                run.phase.is_active() || run.preview.is_some() || is_marked
+            }
         }
     }
 

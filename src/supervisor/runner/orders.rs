@@ -181,13 +181,14 @@ impl Runner {
         self.save().await
     }
 
-    /// After a crash: takes back a half-written accept, and closes what was under way.
+    /// After a crash: takes back a half-written accept, rollback or sync, and closes what was under way.
     pub(super) async fn recover(&mut self) -> Result<()> {
         self.settle_accept().await?;
         self.stop_preview().await;
         if !self.run().phase.is_active() {
             self.adopt_open_steps();
-            return Ok(());
+            let was_rewriting = crate::workspace::rewrite_marker(&self.hub.own_workspace(self.run())).exists();
+            return if was_rewriting { self.save().await } else { Ok(()) };
         }
         self.withdraw_requests();
         self.requeue_unanswered().await?;

@@ -105,12 +105,9 @@ impl Runner {
                 Err(problem) => {
                     let problem = problem.during(&format!("the rollback to step {to} failed"));
                     let failure = Step::new(StepKind::Rollback, StepStatus::Failed, one_line(&problem.cause, 160));
-                    // It carries the diff of whatever was restored before the failure.
-                    let step = match self.scan().await {
-                        Ok(scan) => self.record_change(scan.head, failure).await?.0,
-                        Err(_) => self.add_step(failure),
-                    };
+                    let step = self.add_step(failure);
                     self.recorder.add_text(step, &problem.to_string());
+                    self.save().await?;
                     return Err(problem);
                 }
             };
@@ -129,6 +126,7 @@ impl Runner {
         if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
             self.post(note);
         }
+        self.conclude_rewrite().await?;
         Ok(report)
     }
 }

@@ -6,7 +6,7 @@ use crate::problem::{Problem, Result};
 use crate::protocol::Reply;
 use crate::run::{Event, FilePath, Head, Run, State, Step, StepKind, StepStatus};
 use crate::text::name_some;
-use crate::workspace::Unaccepted;
+use crate::workspace::{Unaccepted, Workspace};
 
 impl Runner {
     pub(super) fn has_files(&self) -> bool {
@@ -45,11 +45,14 @@ impl Runner {
 
     async fn refuse_to_lose_work(&mut self) -> Result<()> {
         let (pending, name) = (self.unaccepted_work().await?, self.run().name());
-        let keep = match (pending.files.is_empty(), pending.refs.first()) {
+        let keep = match (pending.files.is_empty(), pending.asides.first()) {
             (false, _) => format!("foredeck accept {name}"),
-            (true, Some(reference)) => {
-                let workspace = self.run().assignment.workspace.to_string_lossy();
-                let words = ["git", "fetch", &workspace, &format!("{reference}:refs/heads/{name}-{reference}")];
+            (true, Some(aside)) => {
+                let assignment = &self.run().assignment;
+                let [to, from] = [&assignment.project, &assignment.workspace]
+                    .map(|top| top.join(&aside.repository).display().to_string());
+                let branch = format!("{name}-{}", aside.name.replace("@{", "-").replace('}', ""));
+                let words = ["git", "-C", &to, "fetch", &from, &format!("{}:refs/heads/{branch}", aside.commit)];
                 shlex::try_join(words).unwrap_or_default()
             }
             (true, None) => return Ok(()),
@@ -85,11 +88,15 @@ impl Runner {
 
     async fn remove_workspace(&mut self) -> Result<()> {
         // Recorded first: a workspace that is half deleted must never be taken for the agent's work.
+        let was_freed = self.run().is_shelved;
         if self.run().head.is_some() {
             self.recorder.record(Event::Shelved(true));
             self.recorder.flush(Durability::Synced).await?;
         }
-        let others = self.in_workspace(|workspace| workspace.remove()).await?;
+        // What stands in the place of a freed workspace is in no checkpoint.
+        let others = self
+            .in_workspace(move |workspace| if was_freed { workspace.remove_rest() } else { workspace.remove() })
+            .await?;
         if !others.is_empty() {
             let others: Vec<_> = others.iter().map(|path| path.display()).collect();
             let summary = format!("Left what lay beside the workspace: {}", name_some(&others, 3));
@@ -152,10 +159,18 @@ impl Runner {
         if self.run().is_shelved && !self.is_on_host() {
             let (head, checkout) = (self.head()?, self.run().assignment.project.clone());
             self.note_files_to_copy();
-            let created = self.in_workspace(move |workspace| workspace.create_from(head.checkpoint, &checkout)).await?;
+            if let Some(place) = self.in_workspace(|workspace| workspace.vacate()).await? {
+                let summary = format!("Moved what lay in the place of the freed workspace to {}", place.display());
+                self.add_step(Step::new(StepKind::Other, StepStatus::Ok, summary));
+            }
+            let create = move |workspace: &mut Workspace| {
+                workspace.create_from(head.checkpoint, &checkout).inspect_err(|_| drop(workspace.remove()))
+            };
+            let created = self.in_workspace(create).await?;
             self.outdate_preparation();
             self.adopt_workspace(created);
             self.recorder.record(Event::Shelved(false));
+            self.recorder.flush(Durability::Synced).await?;
         }
         Ok(())
     }
