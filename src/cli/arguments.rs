@@ -84,6 +84,7 @@ pub enum Command {
     /// Redirect a run at its next step, or wake one that has stopped
     Say {
         run: String,
+        /// `-` reads it from stdin
         text: String,
         /// Interrupt the current step
         #[arg(long)]

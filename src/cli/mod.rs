@@ -109,6 +109,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Deny { id, reason } => decide::decide(session, &id, Decision::Deny { reason }).await?,
         Command::Answer { id, text } => decide::decide(session, &id, Decision::Answer { text }).await?,
         Command::Say { run, text, now, image } => {
+            let text = if text == "-" { start::read_input("the message")? } else { text };
             decide::steer(session, &run, Order::Say { text: start::with_images(text, &image)?, now }).await?
         }
         Command::Init { yes, claude_rules } => project::init(session, yes, claude_rules).await?,

@@ -18,7 +18,9 @@ pub async fn relay(folders: &Folders) -> Result<()> {
         let (mut input, mut first) = (BufReader::new(tokio::io::stdin()), Vec::new());
         (&mut input).take(LONGEST_FIRST_FRAME as u64).read_until(b'\n', &mut first).await?;
         // Runs here get this machine's environment and keys, whatever the greeting brings.
-        if let Ok(mut greeting) = serde_json::from_slice::<Value>(&first)
+        // One that the limit has cut is passed on as it is, to be refused.
+        if first.len() < LONGEST_FIRST_FRAME
+            && let Ok(mut greeting) = serde_json::from_slice::<Value>(&first)
             && let Some(hello) = greeting.pointer_mut("/command/hello").and_then(Value::as_object_mut)
         {
             hello.insert("environment".to_owned(), json!(Environment::current()));

@@ -14,7 +14,11 @@ use crate::run::{Assignment, Budget, Goal};
 
 /// What the flags say, for `batch` and `watch` too. The project and the issue are left to the caller.
 pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
-    let task = if arguments.task.as_deref() == Some("-") { read_task()? } else { arguments.task.unwrap_or_default() };
+    let task = if arguments.task.as_deref() == Some("-") {
+        read_input("the task")?
+    } else {
+        arguments.task.unwrap_or_default()
+    };
     Ok(Assignment {
         task: if task.trim().is_empty() { task } else { with_images(task, &arguments.image)? },
         name: arguments.name.unwrap_or_default(),
@@ -84,9 +88,9 @@ pub fn with_images(mut text: String, images: &[PathBuf]) -> Result<String> {
     Ok(text)
 }
 
-fn read_task() -> Result<String> {
+pub fn read_input(what: &str) -> Result<String> {
     let bytes = read_within(std::io::stdin(), LONGEST_TEXT).at("read", "stdin".as_ref())?;
-    let text = crate::text::decode(&bytes.ok_or_else(|| text_too_long("the task"))?);
+    let text = crate::text::decode(&bytes.ok_or_else(|| text_too_long(what))?);
     text.map(|text| text.trim_end().to_owned())
-        .ok_or_else(|| Problem::usage("the task on stdin is not text", "Give it as UTF-8."))
+        .ok_or_else(|| Problem::usage(format!("{what} on stdin is not text"), "Give it as UTF-8."))
 }

@@ -90,9 +90,13 @@ impl Folders {
         self.state.join("processes")
     }
 
+    pub fn runs(&self) -> PathBuf {
+        self.state.join("runs")
+    }
+
     /// Holds a run's workspace and what else belongs to it alone.
     pub fn run(&self, id: u64) -> PathBuf {
-        self.state.join("runs").join(id.to_string())
+        self.runs().join(id.to_string())
     }
 
     /// Holds the checkpoints of all of a project's runs.

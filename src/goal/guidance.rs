@@ -47,7 +47,9 @@ pub fn terms(run: &Run, mode: ControllerMode) -> String {
         ));
     }
     if !goal.protect.is_empty() {
-        lines.push(format!("Do not change these protected files: {}.", name_some(&goal.protect, 20)));
+        let exceptions = (!goal.unprotect.is_empty()).then(|| format!(", except {}", name_some(&goal.unprotect, 20)));
+        let (names, exceptions) = (name_some(&goal.protect, 20), exceptions.unwrap_or_default());
+        lines.push(format!("Do not change these protected files: {names}{exceptions}."));
     }
     if !goal.is_empty() {
         lines.push("Do not change the scripts that judge your work.".to_owned());

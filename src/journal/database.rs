@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, params};
 
 use super::Durability;
 use crate::problem::{Problem, Result};
@@ -34,7 +34,12 @@ const SCHEMA: &str = "
 
 impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
-        let remedy = "Check the free space and permissions of Foredeck's state folder, then try again.";
+        let remedy = match error.sqlite_error_code() {
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
+                "Move journal.sqlite* out of Foredeck's state folder to start afresh. The workspaces stay in `runs` there."
+            }
+            _ => "Check the free space and permissions of Foredeck's state folder, then try again.",
+        };
         Problem::new(format!("the journal cannot be used: {error}"), remedy)
     }
 }

@@ -47,6 +47,8 @@ async fn watch(program: &OsString, arguments: &[OsString]) -> io::Result<u8> {
     }
     // `reap` waits for it, along with the orphans.
     let child = Pid::from_child(&Command::new(program).args(arguments).env_remove(PARENT_VARIABLE).spawn()?);
+    // So that the reader notices when the program closes its output.
+    let _ = std::fs::File::options().write(true).open("/dev/null").map(rustix::stdio::dup2_stdout);
     let mut seen = HashSet::new();
     let code = loop {
         tokio::select! {

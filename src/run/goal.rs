@@ -126,6 +126,15 @@ impl Goal {
         }
         globs(&self.protect).and(globs(&self.unprotect)).map(drop)
     }
+
+    /// A leading slash stands for the top of the project, so a full path would protect nothing.
+    pub fn within(mut self, project: &std::path::Path) -> Self {
+        let top = format!("{}/", project.display());
+        for pattern in self.protect.iter_mut().chain(&mut self.unprotect) {
+            *pattern = pattern.strip_prefix(&top).map_or_else(|| pattern.clone(), |rest| format!("/{rest}"));
+        }
+        self
+    }
 }
 
 const VERIFY_EXAMPLE: &str = "Give a command that judges one item, such as --verify 'mypy \"$FOREDECK_ITEM\"'.";

@@ -65,8 +65,9 @@ impl Library {
         };
         let source = path.display().to_string();
         let text = (size <= LARGEST_FILE).then(|| crate::text::decode(&fs::read(path).ok()?)).flatten();
-        let unreadable =
-            || Problem::new(format!("{source} is not readable text of at most 1 MiB"), "Save it as UTF-8.");
+        let unreadable = || {
+            Problem::new(format!("{source} is not readable text of at most 1 MiB"), "Shorten it, or save it as UTF-8.")
+        };
         self.add(text.ok_or_else(unreadable).and_then(|text| Skill::parse(name, &source, &text, is_on_request)));
     }
 

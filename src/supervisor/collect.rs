@@ -8,10 +8,26 @@ use super::runner::Job;
 use crate::problem::Result;
 use crate::process::{Environment, blocking};
 use crate::protocol::{Collection, DiskUse, Reply};
-use crate::run::{Acceptance, State};
+use crate::run::{Acceptance, RunId, State};
 use crate::workspace::{disk_use, removal_path, sweep};
 
-/// Only folders that the journal records are looked at.
+/// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
+async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(hub.folders.runs()).into_iter().flatten().flatten() {
+        let id = entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok());
+        if let Some(id) = id
+            && hub.journal.run(RunId(id.into())).await?.is_none()
+        {
+            let (name, kept_because) =
+                (entry.path().display().to_string(), Some("the journal does not know it".to_owned()));
+            found.push(DiskUse { name, kept_because, bytes: blocking(move || Ok(disk_use(&entry.path()))).await? });
+        }
+    }
+    Ok(found)
+}
+
+/// Only folders that the journal records are removed.
 pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment: &Environment) -> Result<Collection> {
     let mut runs = Vec::new();
     for run in hub.journal.runs(Some(project)).await?.0.iter().filter(|run| run.phase != State::Discarded) {
@@ -29,6 +45,8 @@ pub async fn collect(hub: &Arc<Hub>, project: &Path, dry_run: bool, environment:
         };
         runs.push(DiskUse { name: run.name().to_owned(), bytes, kept_because });
     }
+
+    runs.extend(forgotten(hub).await?);
 
     let _alone = hub.sweeping.write().await;
     let (mut checkpoints, mut receipts) = (Vec::new(), Vec::new());

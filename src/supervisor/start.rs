@@ -48,6 +48,7 @@ async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environme
     if assignment.fork.is_none() {
         assignment.goal = assignment.goal.or(defaults.goal).validated()?;
     }
+    assignment.goal = assignment.goal.within(&assignment.project);
     assignment.sandbox |= settings.sandbox.enabled;
     Ok(assignment)
 }

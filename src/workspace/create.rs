@@ -70,6 +70,15 @@ impl Workspace {
 
     /// Copies the checkout as it is, or the revision `from`, and takes checkpoint 0.
     pub fn create(&mut self, from: Option<&str>, effort: &Effort) -> Result<Head> {
+        let generation = self.store.generation();
+        // Objects that were relied on have turned out damaged. The checkout still has them all.
+        self.copy_anew(from, effort).or_else(|problem| match self.store.generation() == generation {
+            true => Err(problem),
+            false => self.copy_anew(from, effort),
+        })
+    }
+
+    fn copy_anew(&mut self, from: Option<&str>, effort: &Effort) -> Result<Head> {
         self.make_empty()?;
         match from {
             Some(revision) => {

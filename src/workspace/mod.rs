@@ -147,11 +147,7 @@ impl Workspace {
         full_scan_after: Duration,
     ) -> Result<(ObjectId, Findings)> {
         if !self.top.is_dir() {
-            let cause = format!("the workspace {} is gone", self.top.display());
-            return Err(Problem::new(
-                cause,
-                "Create that folder again and roll back to a step, or discard the run with --force.",
-            ));
+            return Err(self.gone());
         }
         let (store, git, limits) = (&*self.store, &self.git, self.limits);
         let rules = ScanRules { store, git, limits, base, place: Place::Workspace, effort, full_scan_after };
@@ -160,7 +156,30 @@ impl Workspace {
 
     fn observe(&mut self, base: Base, full_scan_after: Duration) -> Result<Checkpoint> {
         let (tree, findings) = self.scan(Some(base.tree), &Effort::default(), full_scan_after)?;
+        if !self.top.join(".git").exists() && self.has_nothing_of(base.tree, tree)? {
+            return Err(self.gone());
+        }
         Ok(Checkpoint { tree, base, head: GitHead::read(&self.top), left_out: findings.left_out })
+    }
+
+    /// A deleted workspace may be there again as a bare folder, and accepting that would delete the whole project.
+    fn has_nothing_of(&self, base: ObjectId, tree: ObjectId) -> Result<bool> {
+        let files_lost = |tree| -> Result<usize> {
+            Ok(changed_files(&self.store, base, tree)?.iter().filter(|file| file.before.is_some()).count())
+        };
+        let all = files_lost(tree::Tree::default().save(&self.store)?)?;
+        Ok(all > 0 && files_lost(tree)? == all)
+    }
+
+    fn gone(&self) -> Problem {
+        Problem::new(
+            format!("the workspace {} is gone", self.top.display()),
+            "Roll back to a step, which makes it again, or discard the run with --force.",
+        )
+    }
+
+    pub fn is_gone(&mut self, head: Head) -> bool {
+        !self.top.join(".git").exists() && self.checkpoint(head).is_err_and(|problem| problem == self.gone())
     }
 
     fn checkpoint_on(&mut self, base: Base) -> Result<Head> {

@@ -184,7 +184,10 @@ impl Store {
                 Err(error).at("copy a saved file to", name)
             }
             _ => {
-                if self.sound().remove(&id) {
+                // What struck one that was whole may have struck others.
+                let mut sound = self.sound();
+                if sound.contains(&id) {
+                    sound.clear();
                     self.begin_generation();
                 }
                 Err(self.damage(id))
@@ -195,7 +198,7 @@ impl Store {
     pub fn damage(&self, id: ObjectId) -> Problem {
         Problem::new(
             format!("that checkpoint is damaged: {} is missing or altered", self.path(id).display()),
-            "Choose another step. Checkpoints that do not need this object are unharmed.",
+            "Choose another step. The workspace, and checkpoints that do not need this object, are unharmed.",
         )
     }
 

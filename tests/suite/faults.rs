@@ -35,7 +35,7 @@ fn a_deleted_workspace_is_never_taken_for_work_and_can_be_brought_back() {
     world.open_gate("deleted");
     eventually("the run to stop", || world.show("busy")["error"].as_object().map(drop));
     assert_contains(world.show("busy")["error"].to_string(), "workspace");
-    assert_contains(world.fails(1, &["accept", "idle"]), "is gone\nCreate that folder again and roll back");
+    assert_contains(world.fails(1, &["accept", "idle"]), "is gone\nRoll back to a step");
     assert_eq!(files(&world.project), checkout);
     assert_contains(world.fails(1, &["discard", "idle"]), "notes.txt");
     for run in ["idle", "busy"] {
@@ -46,10 +46,50 @@ fn a_deleted_workspace_is_never_taken_for_work_and_can_be_brought_back() {
         assert_eq!(files(&world.workspace(&fork)), work);
     }
     world.ok(&["discard", "busy", "--force"]);
-    fs::create_dir(world.workspace("idle")).unwrap();
+    // As an editor that was open there would.
+    write(&world.workspace("idle").join("notes.txt"), "saved late");
+    assert_contains(world.fails(1, &["accept", "idle"]), "is gone");
     world.ok(&["rollback", "idle", "--to", "1"]);
+    assert!(world.workspace("idle").join(".git").is_dir());
+    assert_contains(world.ok(&["log", "idle"]), "Moved what lay in the place");
     assert_eq!(files(&world.workspace("idle")), work);
     assert_others_work(&world);
+}
+
+#[test]
+fn a_deleted_store_does_not_stop_new_runs() {
+    let world = World::new();
+    for name in ["first", "second"] {
+        // Only files that are older than this are remembered.
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        world.finish(name, json!([{"edit": "notes.txt", "text": "new\n"}]));
+        fs::remove_dir_all(world.root.join("foredeck/state/stores")).unwrap();
+    }
+    assert_contains(world.fails(1, &["accept", "first"]), "damaged");
+    assert_eq!(read(&world.workspace("first").join("notes.txt")), "new\n");
+}
+
+#[test]
+fn a_ruined_journal_is_named_and_its_workspaces_are_kept() {
+    let world = World::new();
+    world.finish("a", json!([{"edit": "notes.txt", "text": "new\n"}]));
+    let (workspace, state) = (world.workspace("a"), world.root.join("foredeck/state"));
+    world.ok(&["shutdown"]);
+    let _ = fs::remove_file(state.join("journal.sqlite-wal"));
+    write(&state.join("journal.sqlite"), "garbage ".repeat(1000));
+    assert_contains(world.fails(1, &["list"]), "Move journal.sqlite");
+    fs::remove_file(state.join("journal.sqlite")).unwrap();
+    assert_contains(world.ok(&["gc"]), "the journal does not know it");
+    assert_eq!(read(&workspace.join("notes.txt")), "new\n");
+}
+
+#[test]
+fn an_agent_that_closes_its_output_and_lives_on_fails_its_run() {
+    let world = World::new();
+    world.configure("[agents.mute]\ncommand = ['sh', '-c', 'exec sleep 600 >&-']");
+    world.ok(&["run", "task", "--agent", "mute", "--name", "a"]);
+    world.settles("a", "failed");
+    assert_contains(world.show("a")["error"].to_string(), "closed its output");
 }
 
 #[test]

@@ -167,7 +167,7 @@ fn a_changed_script_stops_verification_until_it_is_put_back() {
 #[test]
 fn a_glob_protects_new_files_too_and_the_user_can_make_an_exception() {
     let world = World::new();
-    start(&world, json!([[edit("src/extra.py", "")]]), &["--protect", "src"]);
+    start(&world, json!([[edit("src/extra.py", "")]]), &["--protect", world.project.join("src").to_str().unwrap()]);
     world.settles("a", "waiting");
     assert_contains(world.request("a")["remedy"].as_str().unwrap(), "foredeck goal a --unprotect src/extra.py");
     assert_contains(world.fails(1, &["accept", "a"]), "changed a protected file: src/extra.py");

@@ -14,6 +14,7 @@ fn endless_input_is_refused_at_its_limit() {
     for (arguments, limit) in [
         (&["run", "-", "--agent", "a"][..], "the task is longer than the limit of 4 MiB"),
         (&["run", "task", "--agent", "a", "--items", "-", "--verify", "true"], "16 MiB"),
+        (&["say", "a", "-"], "the message is longer than the limit of 4 MiB"),
         (&["batch", "-"], "limit of 16 MiB"),
         (&["batch", "/dev/zero"], "limit of 16 MiB"),
         (&["explain"], "limit of 16 MiB"),

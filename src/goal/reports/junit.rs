@@ -24,7 +24,7 @@ pub struct ReportFiles {
 impl ReportFiles {
     pub fn find(top: PathBuf) -> Self {
         let mut walk = WalkBuilder::new(&top);
-        walk.standard_filters(false).max_depth(Some(DEEPEST));
+        walk.standard_filters(false).max_depth(Some(DEEPEST + 1));
         walk.filter_entry(|entry| entry.depth() == 0 || !NOT_SEARCHED.iter().any(|name| entry.file_name() == *name));
         let candidates = walk.build().flatten().filter(|entry| entry.path().extension().is_some_and(|it| it == "xml"));
         let modified = candidates.filter_map(|entry| {

@@ -301,14 +301,14 @@ impl Runner {
         let name = self.run().name();
         let remedy = format!(
             "Install what it needs, or change the command with `foredeck goal {name}`; then resume. \
-             Tests are read from cargo test, pytest, go test, Jest, Vitest, TAP and JUnit XML."
+             Tests are read from cargo test, pytest, go test, Jest, Vitest, TAP and JUnit XML (up to 64 MiB, 8 folders deep)."
         );
         self.raise_goal_alert(step, one_line(&summary, 300), remedy);
     }
 
     /// A run that was ready is verified against the new goal; one that is paused stays so.
     pub(super) async fn set_goal(&mut self, goal: Goal) -> Result<()> {
-        let goal = goal.validated()?;
+        let goal = goal.within(&self.run().assignment.project).validated()?;
         if goal == self.run().assignment.goal {
             return Ok(());
         }

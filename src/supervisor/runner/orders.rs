@@ -13,6 +13,9 @@ const MODEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 impl Runner {
     pub(super) async fn obey(&mut self, order: Order) -> Result<Reply> {
         self.refuse_if_discarded()?;
+        if matches!(order, Order::RollBack { .. } | Order::Resume | Order::Say { .. }) {
+            self.shelve_if_gone().await?;
+        }
         if !matches!(
             order,
             Order::Discard { .. }

@@ -37,7 +37,7 @@ impl Runner {
         let step = self.add_step(Step::new(StepKind::Verify, StepStatus::Failed, summary.clone()));
         self.recorder.add_text(step, &cut_middle(&diff, DIFF_IN_FEED));
         let remedy = format!(
-            "Roll back, or resume to have the agent undo it. To allow it: foredeck goal {} --unprotect {}\n{}",
+            "Roll back, or resume to have the agent undo it. To allow it, run this and then resume: foredeck goal {} --unprotect {}\n{}",
             self.run().name(),
             shlex::try_quote(&globset::escape(&first)).unwrap_or_default(),
             cut_middle(diff.trim_end(), DIFF_IN_ALERT),

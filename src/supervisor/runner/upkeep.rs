@@ -154,6 +154,21 @@ impl Runner {
         }
     }
 
+    /// Has a workspace that somebody deleted made again, like one that was freed.
+    pub(super) async fn shelve_if_gone(&mut self) -> Result<()> {
+        let run = self.run();
+        if let Some(head) = run.head.filter(|_| !run.phase.is_active() && !run.is_shelved)
+            && self.in_workspace(move |workspace| Ok(workspace.is_gone(head))).await?
+        {
+            // It still works in the deleted folder.
+            self.end_agent().await;
+            self.recorder.record(Event::Shelved(true));
+            let summary = "The workspace was gone, and is made again from the newest checkpoint";
+            self.add_step(Step::new(StepKind::Other, StepStatus::Ok, summary));
+        }
+        Ok(())
+    }
+
     /// Makes a shelved workspace again, from its newest checkpoint.
     pub(super) async fn unshelve(&mut self) -> Result<()> {
         if self.run().is_shelved && !self.is_on_host() {
