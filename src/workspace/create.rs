@@ -65,7 +65,12 @@ impl Workspace {
         repository::refresh_index(&self.git, &self.top)?;
         self.copy_ignored(&self.copy)?;
         self.scanner = Scanner::knowing(written, generation);
-        Ok((self.checkpoint_on(base)?, lost.into_iter().map(|file| file.path).collect()))
+        let mut made = self.checkpoint_on(base.clone())?;
+        // What the set-up wrote was ignored only in the repository of the earlier workspace.
+        if self.ignore_as_in(tree, made.files)? {
+            made = self.checkpoint_on(base)?;
+        }
+        Ok((made, lost.into_iter().map(|file| file.path).collect()))
     }
 
     /// Copies the checkout as it is, or the revision `from`, and takes checkpoint 0.

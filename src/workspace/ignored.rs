@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Workspace;
+use super::tree::{Scope, compare};
 use crate::problem::{FileContext, Problem, Result};
+use crate::run::ObjectId;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
@@ -84,9 +86,23 @@ impl Workspace {
     pub fn ignore_new(&self, earlier: &BTreeSet<PathBuf>) -> Result<Vec<String>> {
         let new: Vec<_> =
             self.untracked()?.difference(earlier).filter_map(|path| path.to_str().map(str::to_owned)).collect();
+        self.exclude(&new).map(|()| new)
+    }
+
+    /// Has a new workspace ignore what the checkpoint that it was made from ignored. Says whether that was needed.
+    pub(super) fn ignore_as_in(&self, original: ObjectId, made: ObjectId) -> Result<bool> {
+        let mut appeared = compare(&self.store, Some(original), Some(made), Scope::Offered)?;
+        appeared.retain(|difference| difference.before.is_none());
+        // A folder comes before what it holds, and stands for it.
+        appeared.dedup_by(|inner, outer| inner.path.as_path().starts_with(outer.path.as_path()));
+        let paths: Vec<_> = appeared.iter().filter_map(|it| it.path.as_path().to_str().map(str::to_owned)).collect();
+        self.exclude(&paths).map(|()| !paths.is_empty())
+    }
+
+    fn exclude(&self, paths: &[String]) -> Result<()> {
         let escape =
             |character: char| if "\\*?[ ".contains(character) { format!("\\{character}") } else { character.into() };
-        let lines = new.iter().filter(|path| !path.contains('\n'));
+        let lines = paths.iter().filter(|path| !path.contains('\n'));
         let lines: String = lines.map(|path| format!("\n/{}", path.chars().map(escape).collect::<String>())).collect();
         if !lines.is_empty() {
             let path = self.git.own_path(&self.top, "info/exclude")?;
@@ -98,6 +114,6 @@ impl Workspace {
                 .and_then(|mut file| writeln!(file, "{lines}"))
                 .at("write", &path)?;
         }
-        Ok(new)
+        Ok(())
     }
 }

@@ -164,11 +164,10 @@ impl Workspace {
 
     /// A deleted workspace may be there again as a bare folder, and accepting that would delete the whole project.
     fn has_nothing_of(&self, base: ObjectId, tree: ObjectId) -> Result<bool> {
-        let files_lost = |tree| -> Result<usize> {
-            Ok(changed_files(&self.store, base, tree)?.iter().filter(|file| file.before.is_some()).count())
-        };
-        let all = files_lost(tree::Tree::default().save(&self.store)?)?;
-        Ok(all > 0 && files_lost(tree)? == all)
+        let mut changed = changed_files(&self.store, base, tree)?;
+        changed.retain(|file| file.before.is_some());
+        let all = changed_files(&self.store, base, tree::Tree::default().save(&self.store)?)?.len();
+        Ok(changed.len() == all && changed.iter().any(|file| file.after.is_none()))
     }
 
     fn gone(&self) -> Problem {
@@ -284,8 +283,15 @@ impl Workspace {
 
     /// Takes back what was written since `clean`, apart from ignored files such as caches.
     pub fn set_aside(&mut self, now: Head, clean: Head) -> Result<Head> {
-        Restoration::plan(&self.store, now.files, clean.files, Scope::Offered)?.carry_out(&self.store, &self.top)?;
-        self.checkpoint_on(self.load(clean.checkpoint)?.base)
+        let (base, mut files) = (self.load(clean.checkpoint)?.base, now.files);
+        // These come first, since they decide which of the other files are left alone.
+        let rules = Restoration::plan(&self.store, files, clean.files, Scope::Offered)?.of_ignore_files();
+        if !rules.differences.is_empty() {
+            rules.carry_out(&self.store, &self.top)?;
+            files = self.observe(base.clone(), Duration::ZERO)?.tree;
+        }
+        Restoration::plan(&self.store, files, clean.files, Scope::Offered)?.carry_out(&self.store, &self.top)?;
+        self.checkpoint_on(base)
     }
 }
 

@@ -82,6 +82,18 @@ impl Restoration {
         Ok(Self { differences, skipped: skipped.into_iter().chain(displaced).collect() })
     }
 
+    /// Only the `.gitignore` files, and the folders that they need.
+    pub fn of_ignore_files(mut self) -> Self {
+        let is_rules = |difference: &Difference| {
+            difference.path.as_path().ends_with(".gitignore") && difference.of_files().as_ref() == Some(difference)
+        };
+        let needed: BTreeSet<_> =
+            self.differences.iter().filter(|it| is_rules(it)).flat_map(|it| it.path.parents()).collect();
+        self.differences
+            .retain(|it| is_rules(it) || (needed.contains(&it.path) && it.after.is_some_and(Node::is_folder)));
+        self
+    }
+
     pub fn carry_out(&self, store: &Store, top: &Path) -> Result<()> {
         // Find damage before anything is touched, and keep what is about to be overwritten.
         let mut needed = self.differences.iter().filter_map(|difference| difference.after?.blob());

@@ -75,6 +75,20 @@ fn a_conflict_stops_the_queue_and_leaves_the_checkout_alone() {
 }
 
 #[test]
+fn the_baseline_goes_by_the_runs_ignore_rules_when_it_tidies_up() {
+    let world = World::new();
+    let tests = "test -f mine.txt || touch base.log; echo 1..1; echo ok 1 - one";
+    let moves =
+        json!([[{"edit": ".gitignore", "text": ".env\n"}, {"edit": "mine.txt", "text": "x"}, {"run": "rm base.log"}]]);
+    world.start("a", moves, &["--tests", tests, "--approve", "all"]);
+    world.settles("a", "ready");
+    world.shell_in(&world.workspace("a"), "echo secret > .env");
+    world.shell("touch theirs.txt; foredeck land a");
+    assert_eq!(read(&world.workspace("a").join(".env")), "secret\n");
+    assert_eq!(["mine.txt", "base.log", ".env"].map(|name| world.project.join(name).exists()), [true, false, false]);
+}
+
+#[test]
 fn sync_moves_the_baseline_to_a_colleagues_tests_but_does_not_forgive_the_agents_deletions() {
     let world = project();
     verified(&world, "run", json!([[{"edit": "mine.txt", "text": "x"}]]));

@@ -58,6 +58,21 @@ fn the_set_up_runs_before_the_agent_and_again_on_other_files_and_never_reaches_a
 }
 
 #[test]
+fn neither_the_teardown_nor_an_earlier_set_up_reaches_a_later_accept() {
+    let world = World::new();
+    world.project_settings("setup = 'mkdir made; touch stray made/a'\nteardown = 'touch torn; rm -f src/tax.py'");
+    world.finish("a", json!([{"edit": "notes.txt", "text": "new\n"}]));
+    world.ok(&["accept", "a"]);
+    let accepted = crate::support::files(&world.project);
+    for detour in ["true", "foredeck gc"] {
+        world.shell(&format!("{detour}; foredeck accept a --undo; foredeck accept a"));
+        assert_eq!(crate::support::files(&world.project), accepted, "{detour}");
+    }
+    assert_contains(world.ok(&["log", "a"]), "The teardown wrote");
+    assert!(world.workspace("a").join("stray").exists());
+}
+
+#[test]
 fn a_failed_set_up_holds_the_agent_once_and_a_slow_one_shows_progress_and_can_be_paused() {
     let world = World::new();
     world.project_settings("setup = ['echo no such package >&2; exit 7', 'touch never']");

@@ -174,7 +174,7 @@ impl Runner {
             None => {
                 let is_marked =
                     [accept_marker, rewrite_marker].iter().any(|marker| marker(&run.assignment.workspace).exists());
-                run.phase.is_active() || run.preview.is_some() || is_marked
+                run.phase.is_active() || run.preview.is_some() || run.verifying.is_some() || is_marked
             }
         }
     }

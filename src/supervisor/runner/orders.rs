@@ -189,6 +189,9 @@ impl Runner {
         self.settle_accept().await?;
         self.stop_preview().await;
         if !self.run().phase.is_active() {
+            if let Some(clean) = self.run().verifying.filter(|_| self.has_files()) {
+                self.set_aside_output(clean, Some("The teardown")).await?;
+            }
             self.adopt_open_steps();
             let was_rewriting = crate::workspace::rewrite_marker(&self.hub.own_workspace(self.run())).exists();
             return if was_rewriting { self.save().await } else { Ok(()) };

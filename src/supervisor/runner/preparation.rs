@@ -191,6 +191,10 @@ impl Runner {
         let commands = self.project_settings().map(|settings| settings.teardown).unwrap_or_default();
         let is_due = !commands.is_empty() && self.has_files() && self.run().preparation != Preparation::TornDown;
         let Some(launcher) = is_due.then(|| self.chore_launcher().ok()).flatten() else { return };
+        // It runs even if the files cannot be saved, since what it ends lies outside them.
+        let clean = self.save().await.and_then(|()| self.head()).ok();
+        self.recorder.record(Event::Verifying(clean));
+        let _ = self.recorder.flush(Durability::Streamed).await;
         let mut chore =
             self.begin_chore(Script::start(launcher, commands, TEARDOWN_PATIENCE), "Tearing down the workspace");
         let outcome = loop {
@@ -204,5 +208,12 @@ impl Runner {
             Err(failure) => self.end_chore(chore, StepStatus::Failed, &format!("The teardown failed: {failure}")).await,
         };
         self.recorder.record(Event::Prepared(Preparation::TornDown));
+        if let Some(clean) = clean
+            && let Err(problem) = self.set_aside_output(clean, Some("The teardown")).await
+        {
+            let summary = format!("What the teardown wrote was not set aside: {}", problem.cause);
+            self.add_step(Step::new(StepKind::Other, StepStatus::Failed, one_line(&summary, 200)));
+            self.recorder.record(Event::Verifying(None));
+        }
     }
 }
