@@ -121,9 +121,13 @@ def measure_floods(ours: Path, peer: Path, repeats: int, order: str, name: str, 
 
 def measure_events(ours: Path, peer: Path, repeats: int) -> None:
     own = measure_floods(ours, peer, repeats, "flood 10000 0", "10,000 events", has_targets=True)
-    with closing(Foredeck(ours)) as stage:
-        stage.begin()
-        row("Memory after 100,000 events, against ours after 10,000", flood(stage, "flood 100000 0")["megabytes"], own["megabytes"], "MB", 1.25)
+    samples = []
+    for _ in range(repeats):
+        with closing(Foredeck(ours)) as stage:
+            stage.begin()
+            samples.append(flood(stage, "flood 100000 0")["megabytes"])
+    row("Memory after 100,000 events, against ours after 10,000", statistics.median(samples), own["megabytes"], "MB", 1.25)
+    row("The highest of those", max(samples), own["megabytes"], "MB")
 
 
 def measure_edits(ours: Path, peer: Path, repeats: int) -> None:

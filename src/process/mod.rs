@@ -31,6 +31,13 @@ pub fn random_id() -> crate::problem::Result<crate::run::ObjectId> {
     getrandom::fill(&mut bytes).map(|()| crate::run::ObjectId(bytes)).map_err(crate::problem::Problem::internal)
 }
 
+/// Glibc keeps what a burst of events has freed, several MB for each thread, unless it is asked to give it back.
+pub fn release_freed_memory() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: it takes no pointer, and locks each heap that it trims.
+    tokio::task::spawn_blocking(|| unsafe { libc::malloc_trim(0) });
+}
+
 /// Runs work that blocks, such as a scan or a git command, away from the async threads.
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> crate::problem::Result<T> + Send + 'static,

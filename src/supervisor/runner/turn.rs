@@ -76,6 +76,9 @@ impl Runner {
         if is_busy != self.occupation.is_some() {
             self.occupation = is_busy.then(|| self.hub.occupy());
             self.last_busy = Instant::now();
+            if !is_busy {
+                crate::process::release_freed_memory();
+            }
         }
         !is_busy && self.link.is_none() && !self.recorder.has_pending() && self.last_busy.elapsed() >= REST
     }
