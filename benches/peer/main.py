@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import sqlite3
 import statistics
@@ -176,6 +177,13 @@ def measure_idle(ours: Path, peer: Path, _: int) -> None:
         row("CPU in 30 idle seconds", (stage.cpu_seconds() - before[0]) * 1000, (other.cpu_seconds() - before[1]) * 1000, "ms", 1)
 
 
+def forget(program: Path) -> None:
+    """Drops it from the page cache. How a file got there decides how much of it is mapped, and so counted."""
+    with program.open("rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 PARTS = {"events": measure_events, "edits": measure_edits, "start": measure_start, "keys": measure_keys, "idle": measure_idle}
 
 if __name__ == "__main__":
@@ -185,6 +193,8 @@ if __name__ == "__main__":
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
+    forget(arguments.foredeck)
+    forget(arguments.peer)
     print("| Measure | Foredeck | Compared with | Ratio | Target |\n| --- | --- | --- | --- | --- |")
     for part in arguments.only:
         PARTS[part](arguments.foredeck.resolve(), arguments.peer.resolve(), arguments.repeats)
