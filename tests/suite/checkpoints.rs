@@ -11,6 +11,14 @@ pub fn commands(commands: &[&str]) -> Value {
     commands.iter().map(|command| json!({"run": command})).collect()
 }
 
+/// At `vendor`, holding `lib.txt`.
+pub fn add_submodule(world: &World) {
+    world.shell(
+        "git init -q ../library; cd ../library; echo v1 > lib.txt; git add -A; git -c user.name=T -c user.email=t@t commit -qm v1
+         cd ../shop; git -c protocol.file.allow=always submodule add -q ../library vendor; git commit -qm vendor",
+    );
+}
+
 fn roll_back(world: &World, run: &str, step: usize) -> Value {
     world.json(&["rollback", run, "--to", &step.to_string()])
 }
@@ -69,10 +77,7 @@ fn line_endings_and_filters_never_change_a_byte() {
 #[test]
 fn submodules_and_nested_repositories_are_populated_private_and_covered() {
     let world = World::new();
-    world.shell(
-        "git init -q ../library; cd ../library; echo v1 > lib.txt; git add -A; git -c user.name=T -c user.email=t@t commit -qm v1
-         cd ../shop; git -c protocol.file.allow=always submodule add -q ../library vendor; git commit -qm vendor",
-    );
+    add_submodule(&world);
     let before = all_files(&world.project);
     assert_exact(
         &world,

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::checkpoints::commands;
+use crate::checkpoints::{add_submodule, commands};
 use crate::support::terminal::Terminal;
 use crate::support::{World, assert_contains, files, read, write};
 
@@ -128,10 +128,7 @@ fn what_lies_beside_a_workspace_is_left_and_named() {
 #[test]
 fn following_the_remedy_keeps_every_branch_and_stash_also_of_a_submodule() {
     let world = World::new();
-    world.shell(
-        "git init -q ../library; cd ../library; echo v1 > lib.txt; git add -A; git -c user.name=T -c user.email=t@t commit -qm v1
-         cd ../shop; git -c protocol.file.allow=always submodule add -q ../library vendor; git commit -qm vendor",
-    );
+    add_submodule(&world);
     let side = "git checkout -qb side; echo side > notes.txt; git commit -qam work; git checkout -q main";
     let stashes = "for text in older newer; do echo $text > notes.txt; git stash -q; done";
     let nested = "cd vendor; echo nested > lib.txt; git -c user.name=T -c user.email=t@t stash -q";
