@@ -8,7 +8,7 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Client, Command, Frame, Reply, expect_reply};
-use crate::run::{Event, Feed, FeedEntry, Record, Run, State, Step, StepNumber, StepStatus, playback_pause};
+use crate::run::{Event, Feed, FeedEntry, Record, Run, State, Step, StepStatus, playback_pause};
 
 const STEPS_PER_PAGE: u64 = 1000;
 
@@ -28,11 +28,6 @@ impl<'a> Watched<'a> {
         let run =
             runs.into_iter().find(|run| run.id == found.id).ok_or_else(|| Problem::internal("the run vanished"))?;
         Ok(Self { session, run, playback: None })
-    }
-
-    async fn feed(&mut self, first: StepNumber, last: StepNumber) -> Result<Feed> {
-        let reply = self.session.client.call(Command::Steps { run: self.run.id, first, last }).await?;
-        expect_reply!(reply, Reply::Records(records) => Feed::of_records(&records))
     }
 
     async fn next_records(&mut self) -> Result<Vec<Record>> {
@@ -74,7 +69,7 @@ pub async fn log(session: &mut Session, name: &str, follow: bool, speed: Option<
     watched.playback = speed.map(|speed| (speed, None));
     let last = watched.run.last_step;
     for first in (1..=last).step_by(STEPS_PER_PAGE as usize) {
-        let feed = watched.feed(first, last.min(first + STEPS_PER_PAGE - 1)).await?;
+        let feed = watched.session.feed(watched.run.id, first, last.min(first + STEPS_PER_PAGE - 1)).await?;
         print_steps(&mut watched, &feed, |_| true).await;
     }
     while follow
@@ -92,7 +87,7 @@ pub async fn log(session: &mut Session, name: &str, follow: bool, speed: Option<
         if let Some((&first, &last)) = changed.first().zip(changed.last()) {
             // A message is printed whole, when it has ended, rather than once for each word.
             let is_due = |entry: &FeedEntry| changed.contains(&entry.step.number) && !is_streaming(entry);
-            let feed = match watched.feed(first, last).await {
+            let feed = match watched.session.feed(watched.run.id, first, last).await {
                 // A supervisor that exits sends the last records, but answers no more questions about them.
                 Err(problem) if problem == Client::disconnected() => Feed::of_records(&records),
                 feed => feed?,

@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{Approval, Feed, Lag, PlanStatus, Request, RequestDetail, Run, State};
+use crate::run::{Approval, Lag, PlanStatus, Request, RequestDetail, Run, State};
 use crate::text::{count, one_line};
 
 /// A checkout that cannot be read is no reason not to show the runs.
@@ -24,9 +24,7 @@ fn with_lag(run: &Run, lag: Option<&Lag>) -> Value {
 
 async fn answer(session: &mut Session, run: &Run) -> Result<Option<String>> {
     let Some(step) = run.answer() else { return Ok(None) };
-    let reply = session.client.call(Command::Steps { run: run.id, first: step, last: step }).await?;
-    let records = expect_reply!(reply, Reply::Records(records) => records)?;
-    Ok(Feed::of_records(&records).entries.remove(&step).map(|entry| entry.text))
+    Ok(session.feed(run.id, step, step).await?.entries.remove(&step).map(|entry| entry.text))
 }
 
 pub async fn list(session: &mut Session, all: bool) -> Result<()> {

@@ -30,7 +30,7 @@ pub fn run(run: &Run) -> Value {
         "forked_from": assignment.fork.as_ref().map(|fork| json!({"run": fork.name, "step": fork.step})),
         "confinement": run.confinement,
         "caveats": run.caveats,
-    "budget": assignment.budget,
+        "budget": assignment.budget,
         "issue": assignment.issue.as_ref().map(|issue| &issue.url),
         "pull_request": super::github::pull_request(run),
         "created": run.created,

@@ -8,7 +8,7 @@ use super::output;
 use crate::config::{Folders, Settings};
 use crate::problem::{Problem, Result};
 use crate::protocol::{self, Client, Command, Order, Reply, expect_reply};
-use crate::run::Run;
+use crate::run::{Feed, Run, RunId, StepNumber};
 
 pub struct Session {
     pub client: Client,
@@ -35,6 +35,11 @@ impl Session {
     pub async fn find(&mut self, name: &str) -> Result<Run> {
         let project = self.project().await?;
         expect_reply!(self.client.call(Command::Find { project, name: name.to_owned() }).await?, Reply::Run(run) => *run)
+    }
+
+    pub async fn feed(&mut self, run: RunId, first: StepNumber, last: StepNumber) -> Result<Feed> {
+        let reply = self.client.call(Command::Steps { run, first, last }).await?;
+        expect_reply!(reply, Reply::Records(records) => Feed::of_records(&records))
     }
 
     pub async fn steer(&mut self, name: &str, order: Order) -> Result<Reply> {

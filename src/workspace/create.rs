@@ -52,9 +52,7 @@ impl Workspace {
         base.tree = graft(&self.store, base.tree, &lost.iter().map(Difference::reversed).collect::<Vec<_>>())?;
 
         let forbidden = [self.user_folders()?, vec![source.to_owned()]].concat();
-        let nested =
-            left_out.iter().filter(|path| path.as_path().ends_with(".git")).filter_map(|path| path.as_path().parent());
-        for path in nested.chain([Path::new("")]) {
+        for path in nested_repositories(&left_out).chain([Path::new("")]) {
             let origins = [source, &self.checkout].map(|top| below(top, path));
             if let Some(origin) = origins.iter().find(|origin| origin.join(".git").exists()) {
                 repository::copy(&self.git, origin, &below(&self.top, path), &forbidden)?;
@@ -163,8 +161,13 @@ impl Workspace {
     }
 }
 
+/// The folders whose `.git` a checkpoint has left out.
+pub(super) fn nested_repositories(left_out: &[FilePath]) -> impl Iterator<Item = &Path> {
+    left_out.iter().map(|path| path.as_path()).filter(|path| path.ends_with(".git")).filter_map(Path::parent)
+}
+
 /// Without the trailing slash that joining an empty path leaves.
-fn below(top: &Path, path: &Path) -> PathBuf {
+pub(super) fn below(top: &Path, path: &Path) -> PathBuf {
     top.join(path).components().collect()
 }
 

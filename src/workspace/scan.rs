@@ -83,9 +83,9 @@ impl Scanner {
         if !is_same_store {
             *self = Self { store_generation, start: Start::Over, ..Self::default() };
         }
-        let record = rules.place.record(top, rules.store);
+        let record = || rules.place.record(top, rules.store);
         let (stamps, quiet_until) = match start {
-            Start::Record { made } => (self.recall(top, &record, rules)?, Some(made)),
+            Start::Record { made } => (self.recall(top, &record(), rules)?, Some(made)),
             Start::Written(written) if is_same_store => (written.into(), Some(SystemTime::now())),
             _ => (Stamps::default(), None),
         };
@@ -120,7 +120,7 @@ impl Scanner {
             // No agent outlives its scanner. One that has started since may have a file mapped into memory, and
             // write to it again without changing its stamp.
             seen.retain(|(stamp, _)| stamp.changed() < quiet_until);
-            stamps.update(&record, &seen);
+            stamps.update(&record(), &seen);
         }
         Ok((tree, self.memory.findings()))
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::Workspace;
 use super::changes::changed_files;
+use super::create::{below, nested_repositories};
 use super::merge::Merge;
 use super::tree::Difference;
 use crate::problem::Result;
@@ -50,14 +51,12 @@ impl Workspace {
         let files =
             writes.chain(merge.conflicts.into_iter().map(|conflict| conflict.path)).map(|path| path.to_string());
         let left_out = self.load(now.checkpoint).map(|checkpoint| checkpoint.left_out).unwrap_or_default();
-        let nested = left_out.iter().map(|path| path.as_path()).filter(|path| path.ends_with(".git"));
-        let repositories = std::iter::once(Path::new("")).chain(nested.filter_map(Path::parent));
+        let repositories = std::iter::once(Path::new("")).chain(nested_repositories(&left_out));
         Ok(Unaccepted { files: files.collect(), asides: repositories.flat_map(|path| self.asides(path)).collect() })
     }
 
     fn asides(&self, repository: &Path) -> Vec<Aside> {
-        let [own, users]: [PathBuf; 2] =
-            [&self.top, &self.checkout].map(|top| top.join(repository).components().collect());
+        let [own, users] = [&self.top, &self.checkout].map(|top| below(top, repository));
         let list = |top: &Path, arguments: &[&str]| self.git.line(top, arguments).unwrap_or_default();
         let branches = ["for-each-ref", "--format=%(objectname) %(refname:short)", "refs/heads"];
         let listed = [

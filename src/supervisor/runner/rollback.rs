@@ -104,8 +104,8 @@ impl Runner {
                 Ok(done) => done,
                 Err(problem) => {
                     let problem = problem.during(&format!("the rollback to step {to} failed"));
-                    let failure = Step::new(StepKind::Rollback, StepStatus::Failed, one_line(&problem.cause, 160));
-                    let step = self.add_step(failure);
+                    let step =
+                        self.add_step(Step::new(StepKind::Rollback, StepStatus::Failed, one_line(&problem.cause, 160)));
                     self.recorder.add_text(step, &problem.to_string());
                     self.save().await?;
                     return Err(problem);
