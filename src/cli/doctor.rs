@@ -11,6 +11,7 @@ use serde_json::json;
 use super::output;
 use crate::acp::{Profile, version_of};
 use crate::config::{Folders, PROJECT_FILE, ProjectSettings, Settings};
+use crate::journal;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, sandbox};
 use crate::run::Confinement;
@@ -136,12 +137,10 @@ fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Fin
         }
         Err(problem) => findings.push(amiss("settings", Status::Error, problem.clone())),
     }
-    findings.push(
-        folders
-            .clone()
-            .create()
-            .map_or_else(|it| amiss("state", Status::Error, it), |it| fine("state", it.state.display().to_string())),
-    );
+    findings.push(match folders.clone().create().and_then(|folders| journal::examine(&folders.journal())) {
+        Ok(()) => fine("state", folders.state.display().to_string()),
+        Err(problem) => amiss("state", Status::Error, problem),
+    });
     findings.push(project(folders, here, environment));
     let settings = settings.unwrap_or_default();
     for name in Profile::names(&settings) {

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, params};
+use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
 
 use super::Durability;
 use crate::problem::{Problem, Result};
@@ -32,12 +32,13 @@ const SCHEMA: &str = "
     CREATE INDEX events_by_request ON events (request) WHERE request IS NOT NULL;
 ";
 
+const START_AFRESH: &str =
+    "Move journal.sqlite* out of Foredeck's state folder to start afresh. The workspaces stay in `runs` there.";
+
 impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
         let remedy = match error.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => {
-                "Move journal.sqlite* out of Foredeck's state folder to start afresh. The workspaces stay in `runs` there."
-            }
+            Some(ErrorCode::NotADatabase | ErrorCode::DatabaseCorrupt) => START_AFRESH,
             _ => "Check the free space and permissions of Foredeck's state folder, then try again.",
         };
         Problem::new(format!("the journal cannot be used: {error}"), remedy)
@@ -114,17 +115,36 @@ fn decode<T: serde::de::DeserializeOwned>(text: &str) -> Result<T> {
     })
 }
 
+/// Gives the format version too, which is 0 for a new journal.
+fn connect(path: &Path, flags: OpenFlags) -> Result<(Connection, u32)> {
+    let opening = |error: rusqlite::Error| Problem::from(error).during(&path.display().to_string());
+    let connection = Connection::open_with_flags(path, flags).map_err(opening)?;
+    let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(opening)?;
+    if version > FORMAT_VERSION {
+        return Err(Problem::new(
+            format!("{} has format {version}; this Foredeck reads up to {FORMAT_VERSION}", path.display()),
+            "Upgrade Foredeck. Nothing was changed.",
+        ));
+    }
+    Ok((connection, version))
+}
+
+/// Reads a whole journal, if there is one, and changes nothing. A supervisor may be using it.
+pub fn examine(path: &Path) -> Result<()> {
+    if !path.exists() {
+        return Ok(());
+    }
+    let (connection, _) = connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+    let verdict: String = connection.pragma_query_value(None, "quick_check", |row| row.get(0))?;
+    match verdict.as_str() {
+        "ok" => Ok(()),
+        _ => Err(Problem::new(format!("{} is damaged", path.display()), START_AFRESH)),
+    }
+}
+
 impl Database {
     pub fn open(path: &Path) -> Result<Self> {
-        let opening = |error: rusqlite::Error| Problem::from(error).during(&path.display().to_string());
-        let connection = Connection::open(path).map_err(opening)?;
-        let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0)).map_err(opening)?;
-        if version > FORMAT_VERSION {
-            return Err(Problem::new(
-                format!("{} has format {version}; this Foredeck reads up to {FORMAT_VERSION}", path.display()),
-                "Upgrade Foredeck. Nothing was changed.",
-            ));
-        }
+        let (connection, version) = connect(path, OpenFlags::default())?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
         if version == 0 {
             connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?;

@@ -16,8 +16,8 @@ use crate::problem::{Problem, Result};
 use crate::run::{
     CheckpointId, Event, Feed, FeedEntry, Record, RequestId, Run, RunId, Sequence, Step, StepNumber, Timestamp,
 };
-pub use database::EncodedRecord;
 use database::{Batch, Database};
+pub use database::{EncodedRecord, examine};
 use marks::Marks;
 
 /// Whether a write must survive a power cut before it is acknowledged. All survive a crash.

@@ -100,6 +100,20 @@ fn a_state_from_a_newer_version_is_refused_and_left_untouched() {
     let before = stored();
     assert_contains(world.fails(1, &["list"]), "has format 99");
     assert!(stored() == before);
+    assert_contains(world.shell("! foredeck doctor"), "has format 99");
+}
+
+#[test]
+fn doctor_finds_damage_in_the_middle_of_the_journal() {
+    let (world, _) = unpack(1);
+    world.ok(&["doctor"]);
+    let journal = world.root.join("foredeck/state/journal.sqlite");
+    rusqlite::Connection::open(&journal).unwrap().pragma_update(None, "journal_mode", "DELETE").unwrap();
+    let mut bytes = fs::read(&journal).unwrap();
+    let last_page = bytes.len() - 4096;
+    bytes[last_page..].fill(0);
+    write(&journal, bytes);
+    assert_contains(world.shell("! foredeck doctor"), "to start afresh");
 }
 
 #[test]
