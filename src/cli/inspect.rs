@@ -35,6 +35,7 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
         output::json(&runs.iter().map(|run| with_lag(run, lag_of(run))).collect());
     } else if runs.is_empty() {
         output::note("No runs yet. Start one with `foredeck run TASK`.");
+        session.warn_of_moved_projects(|_| true).await;
     } else {
         let row = |run: &Run| {
             let changes = Some(run.unaccepted()).filter(|size| size.files > 0).map(|size| size.to_string());

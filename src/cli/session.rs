@@ -8,7 +8,9 @@ use super::output;
 use crate::config::{Folders, Settings};
 use crate::problem::{Problem, Result};
 use crate::protocol::{self, Client, Command, Order, Reply, expect_reply};
-use crate::run::{Feed, Run, RunId, StepNumber};
+use crate::run::{Feed, Run, RunId, State, StepNumber};
+
+const MOST_WARNINGS: usize = 5;
 
 pub struct Session {
     pub client: Client,
@@ -34,7 +36,23 @@ impl Session {
 
     pub async fn find(&mut self, name: &str) -> Result<Run> {
         let project = self.project().await?;
-        expect_reply!(self.client.call(Command::Find { project, name: name.to_owned() }).await?, Reply::Run(run) => *run)
+        let found = self.client.call(Command::Find { project, name: name.to_owned() }).await;
+        if found.is_err() {
+            self.warn_of_moved_projects(|run| run.name() == name).await;
+        }
+        expect_reply!(found?, Reply::Run(run) => *run)
+    }
+
+    /// Runs belong to a path, so moving a project seems to lose them. For when some were expected and not found.
+    pub async fn warn_of_moved_projects(&mut self, is_sought: impl Fn(&Run) -> bool) {
+        let mut runs = self.runs(true).await.unwrap_or_default();
+        runs.retain(|run| is_sought(run) && run.phase != State::Discarded && run.unaccepted().files > 0);
+        for Run { assignment, .. } in runs.iter().filter(|run| !run.assignment.project.exists()).take(MOST_WARNINGS) {
+            let (project, workspace) = (assignment.project.display(), assignment.workspace.display());
+            let cause = format!("{} has unaccepted changes for {project}, which is gone", assignment.name);
+            let remedy = format!("If you moved the project, move it back to accept them. They are in {workspace}.");
+            output::complain("warning", &Problem::new(cause, remedy));
+        }
     }
 
     pub async fn feed(&mut self, run: RunId, first: StepNumber, last: StepNumber) -> Result<Feed> {

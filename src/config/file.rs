@@ -68,9 +68,14 @@ impl TomlFile {
     }
 }
 
+/// The known word that this one may be a slip for.
+pub fn close_word<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
+    similar::get_close_matches(word, known, 1, 0.7).first().copied()
+}
+
 /// "Did you mean `x`?" when a known word is close, else the known words.
 pub fn suggestion(word: &str, known: &[&str]) -> String {
-    match similar::get_close_matches(word, known, 1, 0.7).first() {
+    match close_word(word, known) {
         Some(close) => format!("Did you mean `{close}`?"),
         None => format!("Choose from: {}.", known.join(", ")),
     }

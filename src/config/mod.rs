@@ -13,7 +13,7 @@ mod proposal;
 mod settings;
 
 pub use dashboard::{ColourSetting, DashboardSettings, DesktopSetting};
-pub use file::{TomlFile, suggestion};
+pub use file::{TomlFile, close_word, suggestion};
 pub use folders::Folders;
 pub use github::GithubSettings;
 pub use goals::{ControllerMode, GoalSettings};

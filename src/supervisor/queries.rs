@@ -9,7 +9,7 @@ use super::runner::Job;
 use super::runner::Opening;
 use super::{collect, export, import, imported, landing, start, workflows};
 use crate::acp::Profile;
-use crate::config::{ProjectSettings, Proposal, Settings, suggestion};
+use crate::config::{ProjectSettings, Proposal, Settings, close_word};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{AgentOffer, Command, Reply, expect_reply};
@@ -166,7 +166,7 @@ async fn find(hub: &Hub, project: &Path, name: &str) -> Result<Run> {
     }
     let names = hub.journal.names(project).await?;
     let known: Vec<_> = names.iter().map(String::as_str).collect();
-    let hint = Some(suggestion(name, &known)).filter(|hint| hint.starts_with("Did")).map(|hint| hint + " ");
+    let hint = close_word(name, &known).map(|close| format!("Did you mean `{close}`? "));
     let remedy = format!("{}`foredeck list` shows this project's runs.", hint.unwrap_or_default());
     Err(Problem::new(format!("there is no run named `{name}` in {}", project.display()), remedy))
 }

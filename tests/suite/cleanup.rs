@@ -155,3 +155,16 @@ fn what_is_written_where_a_freed_workspace_was_is_kept() {
     assert_eq!(read(&std::path::Path::new(place).join("late.txt")), "mine");
     assert_eq!(read(&world.workspace("a").join("new.txt")), "work\n");
 }
+
+#[test]
+fn the_runs_of_a_moved_project_are_pointed_out_and_work_once_it_is_back() {
+    let world = World::new();
+    world.start("left", json!([[{"edit": "a.txt", "text": "kept"}]]), &[]);
+    world.settles("left", "ready");
+    let script = "mv shop moved; cd moved; foredeck list 2>&1; ! foredeck accept left 2>&1; cd ..; mv moved shop";
+    let said = world.shell_in(&world.root, script);
+    assert_eq!(said.matches("left has unaccepted changes for").count(), 2, "{said}");
+    assert!(!world.fails(1, &["show", "absent"]).contains("is gone"));
+    world.ok(&["accept", "left"]);
+    assert_eq!(read(&world.project.join("a.txt")), "kept");
+}

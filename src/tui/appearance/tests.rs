@@ -95,6 +95,7 @@ fn a_bad_file_gives_its_place_and_a_suggestion() {
     for (name, text, cause, remedy) in [
         (theme, "[styles]\nacent = {}", "default.toml:2:1: `acent` is not a style", "`accent`?"),
         (theme, "[styles]\naccent = { fg = \"purpel\" }", "default.toml:2:17: `purpel` is not", "`purple`?"),
+        (theme, "[palette]\nbackgorund = \"red\"", "default.toml:2:1: no style uses `backgorund`", "`background`?"),
         (theme, "[palette]\nblue = \"#12345é\"", "default.toml:2:8", "#rrggbb"),
         (theme, "[styles]\naccent = { fg = 196, bg = 256 }", "default.toml:2:27: `256` is not", "0 to 255"),
         (theme, "[styles]\naccent = \"red\"", "a table such as", "line"),

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::colour::Depth;
-use crate::config::{TomlFile, suggestion};
+use crate::config::{TomlFile, close_word, suggestion};
 use crate::problem::Result;
 
 macro_rules! roles {
@@ -41,7 +41,7 @@ pub struct Theme {
 #[serde(default, deny_unknown_fields)]
 pub struct ThemeFile {
     pub inherits: Option<Spanned<String>>,
-    palette: BTreeMap<String, Spanned<Written>>,
+    palette: BTreeMap<Spanned<String>, Spanned<Written>>,
     styles: BTreeMap<Spanned<String>, StyleEntry>,
 }
 
@@ -94,13 +94,35 @@ fn colour(file: &TomlFile, written: &Spanned<Written>, palette: &BTreeMap<&str, 
     })
 }
 
+/// A spare colour is fine. One that no style uses and that is nearly a known name was meant to replace that one.
+fn refuse_misspelt_palette(layers: &[(TomlFile, ThemeFile)]) -> Result<()> {
+    let entries = layers.iter().flat_map(|(_, layer)| layer.styles.values());
+    let used: Vec<_> = entries
+        .flat_map(|entry| [&entry.fg, &entry.bg])
+        .filter_map(|written| match written.as_ref()?.get_ref() {
+            Written::Name(name) => Some(name.as_str()),
+            Written::Number(_) => None,
+        })
+        .collect();
+    for (file, layer) in layers {
+        let replaceable: Vec<_> = used.iter().copied().filter(|name| !layer.palette.contains_key(*name)).collect();
+        for name in layer.palette.keys().filter(|name| !used.contains(&name.get_ref().as_str())) {
+            if let Some(meant) = close_word(name.get_ref(), &replaceable) {
+                let remedy = format!("Did you mean `{meant}`? If not, use it or remove it.");
+                return Err(file.problem(name.span().start, &format!("no style uses `{name}`"), &remedy));
+            }
+        }
+    }
+    Ok(())
+}
+
 impl Theme {
     /// Later files win, and their palette also recolours the styles of earlier ones.
     pub fn from_layers(layers: &[(TomlFile, ThemeFile)]) -> Result<Self> {
         let mut palette = BTreeMap::new();
         for (file, layer) in layers {
             for (name, value) in &layer.palette {
-                palette.insert(name.as_str(), colour(file, value, &BTreeMap::new())?);
+                palette.insert(name.get_ref().as_str(), colour(file, value, &BTreeMap::new())?);
             }
         }
         let mut styles = vec![Style::new(); ROLE_NAMES.len()];
@@ -116,6 +138,7 @@ impl Theme {
                     Style { fg: fg.transpose()?, bg: bg.transpose()?, ..Style::new().add_modifier(entry.modifiers()) };
             }
         }
+        refuse_misspelt_palette(layers)?;
         Ok(Self { styles, depth: Depth::Full })
     }
 
