@@ -1,6 +1,6 @@
 //! Ignored files that a workspace needs: those copied from the checkout, and those that its set-up makes.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::Write;
@@ -10,13 +10,14 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::Workspace;
-use super::tree::{Scope, compare};
+use super::changes::changed_files;
+use super::create::below;
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::ObjectId;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 
-fn paths(listing: &[u8]) -> impl Iterator<Item = &Path> {
+pub(super) fn paths(listing: &[u8]) -> impl Iterator<Item = &Path> {
     listing.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(|path| Path::new(OsStr::from_bytes(path)))
 }
 
@@ -76,43 +77,30 @@ impl Workspace {
         }
     }
 
-    /// What git neither tracks nor ignores. A folder stands for all in it.
-    pub fn untracked(&self) -> Result<BTreeSet<PathBuf>> {
-        let listing = ["ls-files", "-z", "--others", "--exclude-standard", "--directory", "--no-empty-directory"];
-        Ok(paths(&self.git.run(&self.top, &listing)?).map(Path::to_owned).collect())
-    }
-
-    /// Has this workspace ignore what appeared since `earlier`, so that it stays but never reaches accept.
-    pub fn ignore_new(&self, earlier: &BTreeSet<PathBuf>) -> Result<Vec<String>> {
-        let new: Vec<_> =
-            self.untracked()?.difference(earlier).filter_map(|path| path.to_str().map(str::to_owned)).collect();
-        self.exclude(&new).map(|()| new)
-    }
-
     /// Has a new workspace ignore what the checkpoint that it was made from ignored. Says whether that was needed.
     pub(super) fn ignore_as_in(&self, original: ObjectId, made: ObjectId) -> Result<bool> {
-        let mut appeared = compare(&self.store, Some(original), Some(made), Scope::Offered)?;
-        appeared.retain(|difference| difference.before.is_none());
-        // A folder comes before what it holds, and stands for it.
-        appeared.dedup_by(|inner, outer| inner.path.as_path().starts_with(outer.path.as_path()));
-        let paths: Vec<_> = appeared.iter().filter_map(|it| it.path.as_path().to_str().map(str::to_owned)).collect();
+        let appeared = changed_files(&self.store, original, made)?.into_iter().filter(|file| file.before.is_none());
+        let paths: Vec<_> = appeared.map(|file| file.path.as_path().to_owned()).collect();
         self.exclude(&paths).map(|()| !paths.is_empty())
     }
 
-    fn exclude(&self, paths: &[String]) -> Result<()> {
+    /// Each path is ignored by the innermost repository that holds it.
+    pub(super) fn exclude(&self, paths: &[PathBuf]) -> Result<()> {
         let escape =
             |character: char| if "\\*?[ ".contains(character) { format!("\\{character}") } else { character.into() };
-        let lines = paths.iter().filter(|path| !path.contains('\n'));
-        let lines: String = lines.map(|path| format!("\n/{}", path.chars().map(escape).collect::<String>())).collect();
-        if !lines.is_empty() {
-            let path = self.git.own_path(&self.top, "info/exclude")?;
+        let mut rules: BTreeMap<PathBuf, String> = BTreeMap::new();
+        for path in paths {
+            let holds_repository = |folder: &&Path| self.top.join(folder).join(".git").exists();
+            let repository = path.ancestors().skip(1).find(holds_repository).unwrap_or(Path::new(""));
+            let inside = path.strip_prefix(repository).ok().and_then(Path::to_str).filter(|it| !it.contains('\n'));
+            let rule = inside.map(|inside| format!("\n/{}", inside.chars().map(escape).collect::<String>()));
+            rules.entry(below(&self.top, repository)).or_default().extend(rule);
+        }
+        for (repository, lines) in rules {
+            let path = self.git.own_path(&repository, "info/exclude")?;
             path.parent().map(fs::create_dir_all).transpose().at("create the folder of", &path)?;
-            fs::File::options()
-                .create(true)
-                .append(true)
-                .open(&path)
-                .and_then(|mut file| writeln!(file, "{lines}"))
-                .at("write", &path)?;
+            let file = fs::File::options().create(true).append(true).open(&path);
+            file.and_then(|mut file| writeln!(file, "{lines}")).at("write", &path)?;
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ mod lag;
 mod locate;
 mod memory;
 mod merge;
+mod output;
 mod patch;
 #[cfg(test)]
 mod properties;
@@ -57,6 +58,7 @@ pub use history::{History, Span};
 pub use lag::find_lags;
 pub use locate::Locator;
 pub use merge::Conflict;
+pub use output::Writer;
 pub use remote::Remotes;
 pub use rewrite::rewrite_marker;
 pub use store::Store;
@@ -166,14 +168,22 @@ impl Workspace {
     fn has_nothing_of(&self, base: ObjectId, tree: ObjectId) -> Result<bool> {
         let mut changed = changed_files(&self.store, base, tree)?;
         changed.retain(|file| file.before.is_some());
-        let all = changed_files(&self.store, base, tree::Tree::default().save(&self.store)?)?.len();
-        Ok(changed.len() == all && changed.iter().any(|file| file.after.is_none()))
+        Ok(changed.len() == self.count_files(base)? && changed.iter().any(|file| file.after.is_none()))
+    }
+
+    fn count_files(&self, tree: ObjectId) -> Result<usize> {
+        Ok(changed_files(&self.store, tree, tree::Tree::default().save(&self.store)?)?.len())
+    }
+
+    /// Whether this many deletions since `before` look more like a clean-up of the disk than like an edit.
+    pub fn looks_emptied(&self, before: Head, deleted: usize) -> Result<bool> {
+        Ok(deleted > 1 && (!self.top.join(".git").exists() || deleted * 2 > self.count_files(before.files)?))
     }
 
     fn gone(&self) -> Problem {
         Problem::new(
             format!("the workspace {} is gone", self.top.display()),
-            "Roll back to a step, which makes it again, or discard the run with --force.",
+            "Resume the run or roll it back, which makes it again from a checkpoint; or discard it with --force.",
         )
     }
 
@@ -274,24 +284,6 @@ impl Workspace {
             return Err(Problem::new(cause, "Stop whatever is writing to the workspace, then roll back again."));
         }
         Ok((head, report))
-    }
-
-    /// Takes the run's changes out of the files for the moment. [`Self::set_aside`] brings them back.
-    pub fn show_base(&mut self, now: Head) -> Result<()> {
-        Restoration::plan(&self.store, now.files, now.base, Scope::Offered)?.carry_out(&self.store, &self.top)
-    }
-
-    /// Takes back what was written since `clean`, apart from ignored files such as caches.
-    pub fn set_aside(&mut self, now: Head, clean: Head) -> Result<Head> {
-        let (base, mut files) = (self.load(clean.checkpoint)?.base, now.files);
-        // These come first, since they decide which of the other files are left alone.
-        let rules = Restoration::plan(&self.store, files, clean.files, Scope::Offered)?.of_ignore_files();
-        if !rules.differences.is_empty() {
-            rules.carry_out(&self.store, &self.top)?;
-            files = self.observe(base.clone(), Duration::ZERO)?.tree;
-        }
-        Restoration::plan(&self.store, files, clean.files, Scope::Offered)?.carry_out(&self.store, &self.top)?;
-        self.checkpoint_on(base)
     }
 }
 

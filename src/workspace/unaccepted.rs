@@ -16,7 +16,7 @@ pub struct Unaccepted {
     pub asides: Vec<Aside>,
 }
 
-/// A side branch or a stash entry.
+/// A side branch, a tag or a stash entry.
 pub struct Aside {
     /// From the top of the project; empty for its own repository.
     pub repository: PathBuf,
@@ -58,15 +58,16 @@ impl Workspace {
     fn asides(&self, repository: &Path) -> Vec<Aside> {
         let [own, users] = [&self.top, &self.checkout].map(|top| below(top, repository));
         let list = |top: &Path, arguments: &[&str]| self.git.line(top, arguments).unwrap_or_default();
-        let branches = ["for-each-ref", "--format=%(objectname) %(refname:short)", "refs/heads"];
+        let format = "--format=%(if)%(*objectname)%(then)%(*objectname)%(else)%(objectname)%(end) %(refname:short)";
+        let references = ["for-each-ref", format, "refs/heads", "refs/tags"];
         let listed = [
-            list(&own, &[&branches[..], &["--no-merged", "HEAD"]].concat()),
+            list(&own, &[&references[..], &["--no-merged", "HEAD"]].concat()),
             list(&own, &["stash", "list", "--format=%H %gd"]),
         ];
-        let users_branches = list(&users, &branches);
+        let users_references = list(&users, &references);
         let is_only_here = |(commit, name): &(&str, &str)| {
             !name.starts_with("rolled-back/")
-                && !users_branches.contains(commit)
+                && !users_references.contains(commit)
                 && self.git.commit(&users, commit).is_none()
         };
         let found =

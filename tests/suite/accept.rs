@@ -325,3 +325,32 @@ fn what_a_check_wrote_before_a_crash_is_not_accepted_and_a_stale_run_is_verified
     world.ok(&["accept", "a"]);
     assert_eq!(world.shell("git status --short"), "?? n.txt\n");
 }
+
+#[test]
+fn a_workspace_that_was_emptied_after_its_run_stopped_is_not_accepted_unasked() {
+    let world = World::new();
+    let before = files(&world.project);
+    for (name, damage, command) in [("a", "rm -r *", "land"), ("b", "rm -rf .git src new.txt", "accept")] {
+        world.finish(name, json!([{"edit": "new.txt", "text": "work\n"}]));
+        world.shell_in(&world.workspace(name), damage);
+        let said = world.shell(&format!("! foredeck {command} {name} 2>&1"));
+        assert_contains(&said, "files were deleted in the workspace");
+        assert_eq!(files(&world.project), before);
+        world.shell(said.split('`').find(|part| part.starts_with("foredeck rollback")).unwrap());
+        assert_eq!(world.show(name)["changes"], json!({"files": 1, "added": 1, "removed": 0}));
+    }
+    world.shell_in(&world.workspace("a"), "rm -r *");
+    world.fails(1, &["accept", "a"]);
+    world.ok(&["accept", "a"]);
+    assert!(!world.project.join("notes.txt").exists());
+}
+
+#[test]
+fn resume_makes_a_ready_runs_deleted_workspace_again() {
+    let world = World::new();
+    world.finish("a", json!([{"edit": "new.txt", "text": "work\n"}]));
+    std::fs::remove_dir_all(world.workspace("a")).unwrap();
+    assert_contains(world.fails(1, &["accept", "a"]), "Resume the run");
+    world.shell("foredeck resume a; foredeck accept a");
+    assert_eq!(read(&world.project.join("new.txt")), "work\n");
+}

@@ -11,10 +11,11 @@ use crate::support::{World, assert_contains, files, read, write};
 #[test]
 fn discard_refuses_to_lose_commits_branches_and_stashes() {
     let world = World::new();
-    world.shell("git branch users-own $(git commit-tree -m aside HEAD^{tree})");
+    world.shell("git branch users-own $(git commit-tree -m aside HEAD^{tree}); git tag -am own v0 users-own");
     for (name, work, named) in [
         ("commit", "echo x > notes.txt; git commit -qam work", "notes.txt"),
         ("branch", "git checkout -qb side; echo x > notes.txt; git commit -qam work; git checkout -q main", "`side`"),
+        ("tag", "echo x > notes.txt; git commit -qam work; git tag -am v1 v1; git reset -q --hard HEAD^", "`v1`"),
         ("stash", "echo x > notes.txt; git stash -q", "`stash@{0}`"),
     ] {
         world.finish(name, commands(&[work]));

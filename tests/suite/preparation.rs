@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::checkpoints::{add_submodule, commands};
 use crate::support::{World, assert_contains, eventually, is_alive, read, write};
 
 #[test]
@@ -147,4 +148,62 @@ fn a_token_in_a_remotes_address_does_not_reach_the_workspace() {
         world.shell_in(&world.workspace("run"), "git remote get-url origin"),
         "https://example.com/shop@2.git\n"
     );
+}
+
+#[test]
+fn what_the_agent_adds_to_a_folder_of_the_set_up_is_its_work() {
+    let world = World::new();
+    world.project_settings(
+        "setup = 'mkdir -p out empty node_modules many; touch out/made node_modules/a; cd many; seq 1001 | xargs touch'",
+    );
+    world.finish("a", commands(&["echo 1 > out/first; echo 2 > empty/second; touch node_modules/cache many/cache"]));
+    // A workspace that is made again must ignore no more than the first did.
+    world.ok(&["fork", "a", "--at", "1", "--name", "fork"]);
+    world.settles("fork", "ready");
+    write(&world.workspace("fork").join("out/third"), "3\n");
+    world.shell("foredeck accept a; foredeck accept fork out/third");
+    let new = world.shell("git ls-files --others");
+    assert_eq!(new, ".foredeck.toml\nempty/second\nout/first\nout/third\n");
+}
+
+#[test]
+fn the_set_up_may_build_in_a_submodule_and_in_an_uncommitted_folder() {
+    let world = World::new();
+    add_submodule(&world);
+    write(&world.project.join("draft/a.c"), "int a;\n");
+    world.project_settings("setup = 'touch vendor/lib.o draft/a.o'");
+    world.finish("a", commands(&["cat vendor/lib.o draft/a.o && touch built"]));
+    assert_eq!(world.json(&["accept", "a"])["summary"], "Accepted built into your checkout");
+}
+
+#[test]
+fn files_too_large_to_save_do_not_reach_accept_from_the_checks_either() {
+    let world = World::new();
+    world.configure("[checkpoints]\nuntracked_bytes = 100\nignored_bytes = 100");
+    world.shell("seq 100 > users.db");
+    let check = "seq 200 > test.db; echo row >> users.db";
+    world.start("a", json!([[{"edit": "notes.txt", "text": "new\n"}]]), &["--check", check]);
+    world.settles("a", "ready");
+    assert_eq!(world.json(&["accept", "a"])["summary"], "Accepted notes.txt into your checkout");
+
+    world.start("b", json!([commands(&["seq 300 > users.db"])]), &["--approve", "all", "--check", check]);
+    world.settles("b", "ready");
+    assert_contains(world.ok(&["log", "b"]), "Could not be put back, and now among the run's changes: users.db");
+}
+
+#[test]
+fn edits_made_after_a_crash_in_the_set_up_are_not_blamed_on_it_and_can_be_had_back() {
+    let world = World::new();
+    world.project_settings("setup = 'echo $$ > pid.log; sleep 60'");
+    world.start("a", json!([[]]), &[]);
+    let workspace = world.workspace("a");
+    eventually("the set-up", || world.ok(&["log", "a"]).contains("Setting up").then_some(()));
+    world.kill_supervisor();
+    write(&workspace.join("mine.txt"), "mine");
+    world.settles("a", "interrupted");
+    let log = world.log("a");
+    assert_eq!(log[0]["summary"], "Setting up the workspace: cut off");
+    assert_contains(log[1]["summary"].as_str().unwrap(), "roll back to this step if it was yours: mine.txt");
+    world.ok(&["rollback", "a", "--to", "2"]);
+    assert_eq!(read(&workspace.join("mine.txt")), "mine");
 }

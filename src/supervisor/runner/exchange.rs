@@ -35,7 +35,7 @@ impl Runner {
         }
         self.head()?;
         self.settle_accept().await?;
-        self.save().await
+        self.save_unless_emptied().await
     }
 
     pub(super) async fn settle_accept(&mut self) -> Result<()> {

@@ -59,7 +59,7 @@ impl Runner {
                 }
             }
             self.unshelve().await?;
-            self.save().await?;
+            self.save_unless_emptied().await?;
             let head = self.head()?;
             if self.in_workspace(move |workspace| workspace.is_behind_checkout(head)).await? {
                 *syncs += 1;

@@ -18,6 +18,7 @@ mod ledger;
 mod messages;
 mod mirrored;
 mod orders;
+mod output;
 mod oversight;
 mod payment;
 mod planning;

@@ -13,9 +13,8 @@ const MODEL_PATIENCE: std::time::Duration = std::time::Duration::from_secs(10);
 impl Runner {
     pub(super) async fn obey(&mut self, order: Order) -> Result<Reply> {
         self.refuse_if_discarded()?;
-        if matches!(order, Order::RollBack { .. } | Order::Resume | Order::Say { .. }) {
-            self.shelve_if_gone().await?;
-        }
+        let was_gone = matches!(order, Order::RollBack { .. } | Order::Resume | Order::Say { .. })
+            && self.shelve_if_gone().await?;
         if !matches!(
             order,
             Order::Discard { .. }
@@ -31,6 +30,8 @@ impl Runner {
             Order::Say { text, now } => self.say(text, now).await?,
             Order::SetGoal(goal) => self.set_goal(*goal).await?,
             Order::Pause => self.pause().await?,
+            // Making the workspace again was all that there was to do.
+            Order::Resume if was_gone && self.has_nothing_to_resume() => {}
             Order::Resume => self.resume()?,
             Order::ChooseModel { model } => self.choose_model(&model).await?,
             Order::RollBack { to, dry_run: true, .. } => return self.preview_rollback(to).await.map(Reply::RolledBack),
@@ -95,6 +96,11 @@ impl Runner {
         }
     }
 
+    fn has_nothing_to_resume(&self) -> bool {
+        let run = self.run();
+        run.phase == State::Accepted || (run.phase == State::Ready && run.is_goal_met())
+    }
+
     pub(super) fn resume(&mut self) -> Result<()> {
         if let Some(id) = self.run().requests.iter().find(|request| request.plan().is_some()).map(|request| request.id)
         {
@@ -102,15 +108,15 @@ impl Runner {
             return Err(Problem::new(format!("{} waits for you to approve its plan", self.run().name()), remedy));
         }
         match self.run().phase {
-            // Its files have changed since its verdict, so it is verified again.
-            State::Ready if !self.run().is_goal_met() => {}
-            State::Ready | State::Accepted => {
+            _ if self.has_nothing_to_resume() => {
                 let (name, state) = (self.run().name(), self.run().phase);
                 return Err(Problem::new(
                     format!("{name} is {state}, so there is nothing to resume"),
                     format!("Give it more to do with `foredeck say {name} TEXT`."),
                 ));
             }
+            // Its files have changed since its verdict, so it is verified again.
+            State::Ready => {}
             phase
                 if !phase.is_active()
                     && self.run().outbox.iter().all(|note| note.step.is_none() && note.text != prompts::CONTINUE) =>
@@ -189,9 +195,7 @@ impl Runner {
         self.settle_accept().await?;
         self.stop_preview().await;
         if !self.run().phase.is_active() {
-            if let Some(clean) = self.run().verifying.filter(|_| self.has_files()) {
-                self.set_aside_output(clean, Some("The teardown")).await?;
-            }
+            self.recover_from_script().await?;
             self.adopt_open_steps();
             let was_rewriting = crate::workspace::rewrite_marker(&self.hub.own_workspace(self.run())).exists();
             return if was_rewriting { self.save().await } else { Ok(()) };
@@ -202,9 +206,7 @@ impl Runner {
         if profile.is_ok_and(|profile| profile.has(Quirk::ReloadRepeatsStep)) {
             self.forget_session();
         }
-        if let Some(clean) = self.run().verifying {
-            self.set_aside_output(clean, Some("The checks")).await?;
-        }
+        self.recover_from_script().await?;
         self.adopt_open_steps();
         let problem = Problem::new(
             "the supervisor stopped while this run was working",

@@ -1,7 +1,5 @@
 //! The project's `setup` and `teardown` commands, in a run's workspace.
 
-use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -13,7 +11,10 @@ use crate::problem::{Problem, Result};
 use crate::process::{Script, ScriptEvent};
 use crate::run::{Event, Head, Note, Preparation, State, Step, StepKind, StepNumber, StepStatus};
 use crate::text::{cut_middle, name_some, one_line, printable};
+use crate::workspace::Writer;
 
+const SETTING_UP: &str = "Setting up the workspace";
+const TEARING_DOWN: &str = "Tearing down the workspace";
 const SETUP_PATIENCE: Duration = Duration::from_secs(3600);
 /// An accept or a discard waits for it.
 const TEARDOWN_PATIENCE: Duration = Duration::from_secs(120);
@@ -34,7 +35,7 @@ pub struct Chore {
 pub struct Preparing {
     pub chore: Chore,
     clean: Head,
-    untracked: BTreeSet<PathBuf>,
+
     reported: Instant,
 }
 
@@ -113,12 +114,12 @@ impl Runner {
             return Ok(false);
         }
         self.save().await?;
-        let (clean, untracked) = (self.head()?, self.in_workspace(|workspace| workspace.untracked()).await?);
+        let clean = self.head()?;
         self.recorder.record(Event::Verifying(Some(clean)));
         self.recorder.flush(Durability::Streamed).await?;
         let script = Script::start(self.chore_launcher()?, commands, SETUP_PATIENCE);
-        let chore = self.begin_chore(script, "Setting up the workspace");
-        self.preparing = Some(Preparing { chore, clean, untracked, reported: Instant::now() });
+        let chore = self.begin_chore(script, SETTING_UP);
+        self.preparing = Some(Preparing { chore, clean, reported: Instant::now() });
         Ok(true)
     }
 
@@ -175,15 +176,28 @@ impl Runner {
 
     /// What it wrote is no work of the run's: new files stay but are ignored, and changed ones are put back.
     async fn close_preparation(&mut self, preparing: Preparing, status: StepStatus, summary: &str) -> Result<String> {
-        let Preparing { chore, clean, untracked, .. } = preparing;
+        let Preparing { chore, clean, .. } = preparing;
         let step = chore.step;
         let output = self.end_chore(chore, status, summary).await;
         self.recorder.record(Event::Activity(None));
-        let ignored = self.in_workspace(move |workspace| workspace.ignore_new(&untracked)).await?;
+        let ignored = self.in_workspace(move |workspace| workspace.ignore_new(clean)).await?;
         if !ignored.is_empty() {
+            let ignored: Vec<_> = ignored.iter().map(|path| path.display()).collect();
             self.recorder.add_text(step, &format!("\nNow ignored in this workspace: {}", name_some(&ignored, 20)));
         }
-        self.set_aside_output(clean, Some("The set-up")).await.map(|_| output)
+        self.set_aside_output(clean, Writer::SetUp).await.map(|_| output)
+    }
+
+    /// After a crash: ends the step of a set-up or teardown, and sets aside what it or the checks wrote.
+    pub(super) async fn recover_from_script(&mut self) -> Result<()> {
+        let Some(clean) = self.run().verifying.filter(|_| self.has_files()) else { return Ok(()) };
+        let is_chore = |step: &&Step| [SETTING_UP, TEARING_DOWN].contains(&&*step.summary);
+        for number in self.recorder.open_steps().filter(is_chore).map(|step| step.number).collect::<Vec<_>>() {
+            self.recorder.change_step(number, |step| {
+                (step.status, step.summary) = (StepStatus::Failed, format!("{}: cut off", step.summary))
+            });
+        }
+        self.set_aside_output(clean, Writer::Unknown).await.map(drop)
     }
 
     /// A failure is shown, and holds up nothing.
@@ -195,8 +209,7 @@ impl Runner {
         let clean = self.save().await.and_then(|()| self.head()).ok();
         self.recorder.record(Event::Verifying(clean));
         let _ = self.recorder.flush(Durability::Streamed).await;
-        let mut chore =
-            self.begin_chore(Script::start(launcher, commands, TEARDOWN_PATIENCE), "Tearing down the workspace");
+        let mut chore = self.begin_chore(Script::start(launcher, commands, TEARDOWN_PATIENCE), TEARING_DOWN);
         let outcome = loop {
             let event = chore.script.next().await;
             if let Some(outcome) = self.follow_chore(&mut chore, event) {
@@ -209,7 +222,7 @@ impl Runner {
         };
         self.recorder.record(Event::Prepared(Preparation::TornDown));
         if let Some(clean) = clean
-            && let Err(problem) = self.set_aside_output(clean, Some("The teardown")).await
+            && let Err(problem) = self.set_aside_output(clean, Writer::Teardown).await
         {
             let summary = format!("What the teardown wrote was not set aside: {}", problem.cause);
             self.add_step(Step::new(StepKind::Other, StepStatus::Failed, one_line(&summary, 200)));

@@ -4,7 +4,7 @@ use super::Runner;
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::protocol::Reply;
-use crate::run::{Event, FilePath, Head, Run, State, Step, StepKind, StepStatus};
+use crate::run::{EffectKind, Event, FilePath, Head, Run, State, Step, StepKind, StepStatus};
 use crate::text::name_some;
 use crate::workspace::{Unaccepted, Workspace};
 
@@ -154,8 +154,8 @@ impl Runner {
         }
     }
 
-    /// Has a workspace that somebody deleted made again, like one that was freed.
-    pub(super) async fn shelve_if_gone(&mut self) -> Result<()> {
+    /// Has a workspace that somebody deleted made again, like one that was freed. Says whether it was gone.
+    pub(super) async fn shelve_if_gone(&mut self) -> Result<bool> {
         let run = self.run();
         if let Some(head) = run.head.filter(|_| !run.phase.is_active() && !run.is_shelved)
             && self.in_workspace(move |workspace| Ok(workspace.is_gone(head))).await?
@@ -165,8 +165,30 @@ impl Runner {
             self.recorder.record(Event::Shelved(true));
             let summary = "The workspace was gone, and is made again from the newest checkpoint";
             self.add_step(Step::new(StepKind::Other, StepStatus::Ok, summary));
+            return Ok(true);
         }
-        Ok(())
+        Ok(false)
+    }
+
+    /// Takes a checkpoint of a stopped run before an accept. Refuses once if somebody has emptied its workspace,
+    /// since nobody has seen those deletions in the feed.
+    pub(super) async fn save_unless_emptied(&mut self) -> Result<()> {
+        let (before, last_step) = (self.head()?, self.run().last_step);
+        self.save().await?;
+        let now = self.head()?;
+        let emptied = move |workspace: &mut Workspace| {
+            let effects = workspace.effects(before.files, now.files);
+            let deleted = effects.iter().filter(|effect| effect.kind == EffectKind::Deleted).count();
+            Ok(workspace.looks_emptied(before, deleted)?.then_some(deleted))
+        };
+        let Some(deleted) = self.in_workspace(emptied).await? else { return Ok(()) };
+        let name = self.run().name();
+        Err(Problem::new(
+            format!("nothing was written, because {deleted} files were deleted in the workspace after {name} stopped"),
+            format!(
+                "`foredeck rollback {name} --to {last_step}` brings them back. To delete them in your checkout too, repeat this."
+            ),
+        ))
     }
 
     /// Makes a shelved workspace again, from its newest checkpoint.

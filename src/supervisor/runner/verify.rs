@@ -12,8 +12,8 @@ use crate::acp::{AgentEvent, CallStatus};
 use crate::goal::{Examination, Findings, Verifier};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
-use crate::run::{ActionKind, Event, GoalChange, Head, ObjectId, Step, StepKind, StepStatus};
-use crate::text::{name_some, one_line};
+use crate::run::{ActionKind, Event, GoalChange, Head, ObjectId};
+use crate::workspace::Writer;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Occasion {
@@ -99,7 +99,7 @@ impl Runner {
             verifier.launcher.environment.set("PYTHONDONTWRITEBYTECODE", "1");
             self.recorder.flush(Durability::Synced).await?;
             if let Err(problem) = self.in_workspace(move |workspace| workspace.show_base(clean)).await {
-                return self.set_aside_output(clean, None).await.and(Err(problem));
+                return self.set_aside_output(clean, Writer::Recount).await.and(Err(problem));
             }
         }
         let task = tokio::spawn(examination.carry_out(verifier));
@@ -191,33 +191,9 @@ impl Runner {
         began: Instant,
     ) -> Result<Examined> {
         let milliseconds = began.elapsed().as_millis() as u64;
-        let files = self.set_aside_output(clean, (occasion != Occasion::NewBase).then_some("The checks")).await?.files;
+        let writer = if occasion == Occasion::NewBase { Writer::Recount } else { Writer::Checks };
+        let files = self.set_aside_output(clean, writer).await?.files;
         let findings = findings.ok_or_else(|| Problem::internal("the checks ended without a result"))?;
         Ok(Examined { findings, before: clean.files, files, milliseconds })
-    }
-
-    /// What `writer` wrote must not reach accept. It gets a step, so that it is not lost either.
-    pub(super) async fn set_aside_output(&mut self, clean: Head, writer: Option<&str>) -> Result<Head> {
-        let (mut head, effects) = self.in_workspace(move |workspace| workspace.checkpoint(clean)).await?;
-        if let Some(writer) = writer.filter(|_| !effects.is_empty()) {
-            let paths: Vec<_> = effects.iter().map(|effect| &effect.path).collect();
-            let summary = one_line(&format!("{writer} wrote {}; set aside", name_some(&paths, 2)), 160);
-            let step = self.add_step(Step {
-                checkpoint: Some(head.checkpoint),
-                ..Step::new(StepKind::Other, StepStatus::Ok, summary)
-            });
-            self.recorder.add_text(
-                step,
-                "These files are back as the agent left them. Roll back to this step to see what was written.",
-            );
-        }
-        if head != clean {
-            head = self.in_workspace(move |workspace| workspace.set_aside(head, clean)).await?;
-            if self.run().head == Some(clean) {
-                self.recorder.record(Event::Checkpoint(head));
-            }
-        }
-        self.recorder.record(Event::Verifying(None));
-        Ok(head)
     }
 }
