@@ -12,6 +12,7 @@ mod forge;
 mod fuzz;
 mod goal;
 mod journal;
+mod json;
 mod limits;
 mod lines;
 mod narrate;

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use agent_client_protocol::Lines;
 use futures::{Sink, Stream};
 use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::Sender;
@@ -17,6 +18,8 @@ use crate::problem::Problem;
 use crate::text::{one_line, printable};
 
 const LONGEST_LINE: u64 = 32 << 20;
+/// How much of a line that is dropped is looked at.
+const KEPT_START: usize = 1000;
 /// A banner is soon followed by a message. A program that is no agent would keep the run starting for minutes.
 const PATIENCE_AFTER_NOISE: Duration = Duration::from_secs(20);
 const KEPT_ERROR_BYTES: usize = 4096;
@@ -72,35 +75,72 @@ impl Reader {
                     }
                 },
             };
-            let noise = match line {
-                Some(line) if line.trim().is_empty() => continue,
-                Some(line) if is_json_too_deep(&line) => format!("a line that is {}", json_too_deep()),
-                Some(line) if line.trim_start().starts_with('{') && serde_json::from_str::<Envelope>(&line).is_ok() => {
-                    self.has_spoken = true;
-                    return Some(line);
-                }
-                Some(line) => one_line(&printable(&line[..line.floor_char_boundary(1000)]), 120),
-                None => format!("a line longer than {} MiB", LONGEST_LINE >> 20),
+            let (noise, start) = match line {
+                Line::Whole(line) if line.trim().is_empty() => continue,
+                Line::Whole(line) if is_json_too_deep(&line) => (format!("a line that is {}", json_too_deep()), line),
+                Line::Whole(line) => match into_message(line) {
+                    Ok(message) => {
+                        self.has_spoken = true;
+                        return Some(message);
+                    }
+                    Err(line) => (one_line(&printable(&line[..line.floor_char_boundary(KEPT_START)]), 120), line),
+                },
+                Line::Cut(start) => (format!("a line longer than {} MiB", LONGEST_LINE >> 20), start),
             };
+            let stand_in = stand_in(&start[..start.floor_char_boundary(KEPT_START)], &noise);
             self.first_noise.get_or_insert_with(|| (noise.clone(), Instant::now() + PATIENCE_AFTER_NOISE));
             self.events.send(AgentEvent::Noise(noise)).await.ok()?;
+            if stand_in.is_some() {
+                return stand_in;
+            }
         }
     }
 }
 
-/// Nothing at the end of the stream; an inner nothing for a line that was too long to keep.
-async fn next_line(reader: &mut BufReader<ChildStdout>) -> Option<Option<String>> {
-    let mut fits = true;
+/// Gives the line back if it is none.
+fn into_message(line: String) -> Result<String, String> {
+    let is_message = |line: &str| serde_json::from_str::<Envelope>(line).is_ok();
+    if !line.trim_start().starts_with('{') {
+        return Err(line);
+    }
+    // Passing over a string, as the envelope does, finds no fault in its escapes.
+    if !line.contains("\\ud") && !line.contains("\\uD") && is_message(&line) {
+        return Ok(line);
+    }
+    Some(crate::json::mended(&line).into_owned()).filter(|mended| is_message(mended)).ok_or(line)
+}
+
+/// For a request or a reply that is dropped: a message that gets it an error, so that neither side waits for ever.
+fn stand_in(start: &str, reason: &str) -> Option<String> {
+    let body = ["\"params\"", "\"result\"", "\"error\""].iter().filter_map(|key| start.find(key)).min()?;
+    let head: Value = serde_json::from_str(&format!("{}\"body\":0}}", &start[..body])).ok()?;
+    let id = head.get("jsonrpc").and(head.get("id"))?;
+    let message = match start[body..].starts_with("\"params") {
+        true => json!({"jsonrpc": "2.0", "id": id, "method": "_foredeck/dropped", "params": {}}),
+        false => json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32603, "message": format!("it sent {reason}")}}),
+    };
+    Some(message.to_string())
+}
+
+enum Line {
+    Whole(String),
+    /// The start of one that was too long to keep.
+    Cut(String),
+}
+
+/// Nothing at the end of the stream.
+async fn next_line(reader: &mut BufReader<ChildStdout>) -> Option<Line> {
+    let mut start = None;
     loop {
         let mut line = Vec::new();
         let length = (&mut *reader).take(LONGEST_LINE).read_until(b'\n', &mut line).await.ok()?;
-        if length == 0 && fits {
+        if length == 0 && start.is_none() {
             return None;
         }
         if line.ends_with(b"\n") || (length as u64) < LONGEST_LINE {
-            return Some(fits.then(|| String::from_utf8_lossy(&line).into_owned()));
+            return Some(start.map_or_else(|| Line::Whole(String::from_utf8_lossy(&line).into_owned()), Line::Cut));
         }
-        fits = false;
+        start.get_or_insert_with(|| String::from_utf8_lossy(&line[..KEPT_START]).into_owned());
     }
 }
 

@@ -68,11 +68,12 @@ pub async fn log(session: &mut Session, name: &str, follow: bool, speed: Option<
     let mut watched = Watched::open(session, name).await?;
     watched.playback = speed.map(|speed| (speed, None));
     let last = watched.run.last_step;
-    for first in (1..=last).step_by(STEPS_PER_PAGE as usize) {
+    for first in (1..=last).step_by(STEPS_PER_PAGE as usize).take_while(|_| !output::has_reader_left()) {
         let feed = watched.session.feed(watched.run.id, first, last.min(first + STEPS_PER_PAGE - 1)).await?;
         print_steps(&mut watched, &feed, |_| true).await;
     }
     while follow
+        && !output::has_reader_left()
         && (watched.run.state().is_active() || watched.run.state() == State::Waiting || watched.run.is_followed())
     {
         let before = watched.run.clone();
@@ -104,7 +105,7 @@ fn is_streaming(entry: &FeedEntry) -> bool {
 
 async fn print_steps(watched: &mut Watched<'_>, feed: &Feed, wanted: impl Fn(&FeedEntry) -> bool) {
     let Watched { session, run, playback } = watched;
-    for entry in feed.entries.values().filter(|entry| wanted(entry)) {
+    for entry in feed.entries.values().filter(|entry| wanted(entry)).take_while(|_| !output::has_reader_left()) {
         let step = &entry.step;
         if let Some((speed, last)) = playback
             && let Some(previous) = last.replace(step.clone())

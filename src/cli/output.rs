@@ -1,18 +1,26 @@
 //! Printing. What agents and files say is made harmless on the way out.
 
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::Value;
 
 use crate::problem::Problem;
 use crate::text::visible;
 
-/// A reader that has left, as `head` does, is no error.
+static HAS_READER_LEFT: AtomicBool = AtomicBool::new(false);
+
+/// For commands that do nothing but print.
+pub fn has_reader_left() -> bool {
+    HAS_READER_LEFT.load(Relaxed)
+}
+
+/// A reader that has left, as `head` does, is no error. The command still finishes, and exits as it would have.
 pub fn raw(bytes: &[u8]) {
     let mut stdout = io::stdout().lock();
     if let Err(error) = stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         if error.kind() == io::ErrorKind::BrokenPipe {
-            std::process::exit(0);
+            return HAS_READER_LEFT.store(true, Relaxed);
         }
         note(&format!("error: cannot write the output: {error}"));
         std::process::exit(1);

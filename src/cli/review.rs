@@ -114,9 +114,13 @@ pub async fn roll_back(
         true => format!("Rolling {name} back to step {to} would change {files}."),
         false => format!("Rolled {name} back to step {to}, changing {files}. It is paused."),
     };
-    let text = report.lines().iter().fold(headline, |text, line| format!("{text}\n  {line}"));
-    session.print(&json!(report), &text);
+    session.print(&json!(report), &with_rows(headline, report.lines()));
     Ok(())
+}
+
+/// A file's name may hold a line break, which must not pass for another row.
+fn with_rows(headline: String, rows: impl IntoIterator<Item = String>) -> String {
+    rows.into_iter().fold(headline, |text, row| text + "\n  " + &row.replace('\n', "\\n"))
 }
 
 /// A path as git takes it: from the current folder. Links are not followed, and it need not exist.
@@ -168,9 +172,9 @@ async fn picks(session: &mut Session, selection: &Selection) -> Result<Vec<Pick>
 pub async fn exchange(session: &mut Session, name: &str, order: Order) -> Result<()> {
     let outcome = expect_reply!(session.steer(name, order).await?, Reply::Outcome(outcome) => outcome)?;
     let changes =
-        outcome.changes.iter().map(|change| format!("\n  {}  +{} −{}", change.path, change.added, change.removed));
-    let conflicts = outcome.conflicts.iter().map(|path| format!("\n  conflict: {path}"));
-    session.print(&json!(outcome), &format!("{}.{}", outcome.summary, changes.chain(conflicts).collect::<String>()));
+        outcome.changes.iter().map(|change| format!("{}  +{} −{}", change.path, change.added, change.removed));
+    let conflicts = outcome.conflicts.iter().map(|path| format!("conflict: {path}"));
+    session.print(&json!(outcome), &with_rows(format!("{}.", outcome.summary), changes.chain(conflicts)));
     Ok(())
 }
 

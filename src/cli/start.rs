@@ -25,7 +25,7 @@ pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
         agent: arguments.agent.unwrap_or_default(),
         approve: arguments.approve,
         goal: arguments.goal.read(Goal::default())?,
-        model: arguments.model,
+        model: arguments.model.filter(|model| !model.is_empty()),
         from: arguments.from,
         budget: Budget { steps: arguments.max_steps, minutes: arguments.max_minutes, cost: arguments.max_cost },
         plan_first: arguments.plan,

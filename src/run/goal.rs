@@ -208,7 +208,12 @@ impl GoalForm {
 }
 
 pub fn read_count(text: &str) -> Result<usize> {
-    let wrong = |_| Problem::usage(format!("`{text}` is not a count"), "Give a whole number in digits, such as 100.");
+    let wrong = |_| {
+        Problem::usage(
+            format!("`{text}` is not a count"),
+            format!("Give a whole number in digits, such as 100, up to {}.", u32::MAX),
+        )
+    };
     text.trim().parse::<u32>().map(|count| count as usize).map_err(wrong)
 }
 

@@ -9,7 +9,7 @@ const FILLER: &[&str] = &["a", "an", "and", "can", "for", "in", "it", "of", "on"
 pub fn choose(given: &str, task: &str, taken: &[String]) -> Result<String> {
     let is_free = |name: &String| !taken.contains(name);
     if given.is_empty() {
-        return Ok(numbered(&from_task(task), taken));
+        return Ok(from_task(task, taken));
     }
     let is_plain = given.chars().all(|character| character.is_alphanumeric() || "-_.".contains(character));
     if !is_plain || given.starts_with(['-', '.']) || given.chars().count() > LONGEST {
@@ -23,19 +23,22 @@ pub fn choose(given: &str, task: &str, taken: &[String]) -> Result<String> {
 
 /// The stem, or the stem with the first number that makes it free.
 pub fn numbered(stem: &str, taken: &[String]) -> String {
-    let mut names = std::iter::once(stem.to_owned()).chain((2..).map(|number| format!("{stem}-{number}")));
-    names.find(|name| !taken.contains(name)).unwrap_or_default()
+    if taken.iter().any(|name| name == stem) { numbered_from(2, stem, taken) } else { stem.to_owned() }
 }
 
-fn from_task(task: &str) -> String {
+fn numbered_from(first: usize, stem: &str, taken: &[String]) -> String {
+    (first..).map(|number| format!("{stem}-{number}")).find(|name| !taken.contains(name)).unwrap_or_default()
+}
+
+fn from_task(task: &str, taken: &[String]) -> String {
     let words = task.split(|character: char| !character.is_alphanumeric()).map(str::to_lowercase);
     let words: Vec<_> = words.filter(|word| !word.is_empty() && !FILLER.contains(&word.as_str())).take(3).collect();
     let name: String = words.join("-").chars().take(28).collect();
     // A one-word name could be one of Foredeck's commands, and `foredeck NAME` would run that.
     match words.len() {
-        0 => "run-1".to_owned(),
-        1 => name + "-1",
-        _ => name.trim_end_matches('-').to_owned(),
+        0 => numbered_from(1, "run", taken),
+        1 => numbered_from(1, &name, taken),
+        _ => numbered(name.trim_end_matches('-'), taken),
     }
 }
 
@@ -49,6 +52,7 @@ mod tests {
         assert_eq!(choose("", "Please fix the date parser in api/", &[]).unwrap(), "fix-date-parser");
         assert_eq!(choose("", "Fix the date parser", &taken).unwrap(), "fix-date-parser-2");
         assert_eq!(choose("", "???", &[]).unwrap(), "run-1");
+        assert_eq!(choose("", "Refactor", &["refactor-1".to_owned()]).unwrap(), "refactor-2");
         assert!(choose("fix-date-parser", "x", &taken).is_err());
         assert!(choose("../x", "x", &[]).unwrap_err().usage);
     }

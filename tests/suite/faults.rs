@@ -35,7 +35,7 @@ fn a_deleted_workspace_is_never_taken_for_work_and_can_be_brought_back() {
     world.open_gate("deleted");
     eventually("the run to stop", || world.show("busy")["error"].as_object().map(drop));
     assert_contains(world.show("busy")["error"].to_string(), "workspace");
-    assert_contains(world.fails(1, &["accept", "idle"]), "is gone\nRoll back to a step");
+    assert_contains(world.fails(1, &["accept", "idle"]), "is gone\nResume the run");
     assert_eq!(files(&world.project), checkout);
     assert_contains(world.fails(1, &["discard", "idle"]), "notes.txt");
     for run in ["idle", "busy"] {

@@ -195,3 +195,18 @@ fn the_supervisor_exits_by_itself_once_nothing_is_at_work() {
     eventually("both to exit", || (!is_alive(&supervisor) && !is_alive(&agent)).then_some(()));
     assert_eq!(world.show("a")["state"], "ready");
 }
+
+#[test]
+fn a_reader_that_has_left_changes_no_exit_status_and_ends_a_followed_log() {
+    let world = World::new();
+    let status = |arguments: &[&str]| {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        world.command(arguments).stdout(writer).output().unwrap().status.code()
+    };
+    world.agent("crash", json!([[{"exit": 9}]]));
+    assert_eq!(status(&["run", "Fail", "--agent", "crash", "--wait"]), Some(1));
+    world.start("asks", json!([[{"run": "git push"}]]), &[]);
+    assert_eq!(status(&["wait", "asks"]), Some(3));
+    assert_eq!(status(&["log", "asks", "--follow"]), Some(0));
+}

@@ -30,6 +30,7 @@ mod inbox;
 mod landing;
 mod lifecycle;
 mod limits;
+mod odd_agents;
 mod oversight;
 mod planning;
 mod policy;

@@ -259,6 +259,9 @@ impl Runner {
             match self.actions.get(&number).map(|tracked| &tracked.course) {
                 Some(Course::AwaitingApproval) => self.set_course(number, Course::Refused),
                 Some(Course::Announced | Course::Running) => {
+                    if !was_cut_off {
+                        self.recorder.add_text(number, "The agent ended its turn without reporting a result.");
+                    }
                     self.set_course(
                         number,
                         Course::Ended {

@@ -17,6 +17,8 @@ use crate::run::{Conversation, Event, State, Step, StepKind, StepStatus, Usage};
 const HALT_PATIENCE: Duration = Duration::from_secs(3);
 const CANCEL_PATIENCE: Duration = Duration::from_secs(60);
 const NOISE_REPORTS: usize = 3;
+/// One may be our cancel of the turn before, arriving late.
+const MOST_DROPPED_PROMPTS: usize = 3;
 
 /// A live agent, and where the conversation with it stands.
 pub struct Link {
@@ -34,6 +36,8 @@ pub struct Link {
     /// The run's cost that this process's own count leaves out.
     earlier_cost: Option<f64>,
     noise: usize,
+    /// How many prompts in a row it has cancelled unasked and unanswered. Each is sent again.
+    dropped_prompts: usize,
 }
 
 #[derive(Default)]
@@ -59,6 +63,7 @@ impl Link {
             residents: HashSet::new(),
             earlier_cost: None,
             noise: 0,
+            dropped_prompts: 0,
         }
     }
 
@@ -139,6 +144,7 @@ impl Runner {
             AgentEvent::Permission(proposals, reply) => self.ask_permission(proposals, reply).await?,
             AgentEvent::Questions(form, reply) => self.ask_form(form, reply),
             AgentEvent::TurnEnded(end) => {
+                let end = self.fail_if_always_dropped(end);
                 self.end_turn(&end);
                 match end {
                     // A fresh process picks up a new login or key.
@@ -156,6 +162,19 @@ impl Runner {
             event => self.observe(event),
         }
         Ok(())
+    }
+
+    fn fail_if_always_dropped(&mut self, end: TurnEnd) -> TurnEnd {
+        let is_briefed = self.run().conversation.briefed;
+        let Some(link) = &mut self.link else { return end };
+        let is_dropped = |turn: &Turn| turn.cancelled.is_none() && (!is_briefed || !turn.unanswered.is_empty());
+        let is_dropped = end == TurnEnd::Cancelled && link.turn.as_ref().is_some_and(is_dropped);
+        link.dropped_prompts = if is_dropped { link.dropped_prompts + 1 } else { 0 };
+        if link.dropped_prompts < MOST_DROPPED_PROMPTS {
+            return end;
+        }
+        let cause = format!("the agent cancelled {MOST_DROPPED_PROMPTS} prompts in a row without answering");
+        TurnEnd::Failed(Problem::new(cause, "Check that it works by itself, then resume the run."))
     }
 
     /// An agent that exits then has lost nothing, and is started again when there is more to say.

@@ -15,6 +15,8 @@ use crate::run::{
     Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, RuleScope, State, StepNumber, StepStatus,
 };
 
+const NO_ONCE: &str = "the agent offers no way to allow this just once";
+
 /// Who waits for a request's outcome. Dropping one tells the agent that the request is withdrawn.
 pub enum Asker {
     Permission {
@@ -57,6 +59,14 @@ impl Runner {
             self.calls.retain(|id, step| {
                 *id != proposal.call.id || self.actions.get(step).is_some_and(|action| !action.has_ended())
             });
+            // Another request under an id whose first is still open gets its own step, and so its own decision.
+            let is_asking = |step: &StepNumber| {
+                self.actions.get(step).is_some_and(|it| matches!(it.course, Course::AwaitingApproval))
+            };
+            if let Some(first) = self.calls.get(&proposal.call.id).copied().filter(is_asking) {
+                self.calls.remove(&proposal.call.id);
+                self.calls.insert(format!("{} in step {first}", proposal.call.id), first);
+            }
             let Some(step) = self.track(proposal.call.clone()) else { continue };
             self.actions.entry(step).and_modify(|tracked| tracked.action.clone_from(&proposal.call.action));
             self.set_course(step, Course::AwaitingApproval);
@@ -97,7 +107,7 @@ impl Runner {
         };
         let approval = Approval {
             plan: None,
-            reason: ruling.reason,
+            reason: if reply.can_allow() { ruling.reason } else { NO_ONCE.to_owned() },
             undoable: ruling.undoable,
             proposed_rules: ruling.proposed_rules,
             command: joined(|proposal| proposal.call.action.command.clone()),
@@ -145,6 +155,7 @@ impl Runner {
         mut rules: Vec<String>,
         scope: RuleScope,
     ) -> Result<Vec<String>> {
+        self.require_allowable(id)?;
         rules = rules.iter().map(|rule| rule.trim().to_owned()).filter(|rule| !rule.is_empty()).collect();
         if let Some(RequestDetail::Approval(approval)) = self.run().request(id).map(|request| &request.detail) {
             rules = if rules.is_empty() { approval.proposed_rules.clone() } else { rules };
@@ -194,15 +205,19 @@ impl Runner {
         }
     }
 
+    fn require_allowable(&self, id: RequestId) -> Result<()> {
+        match self.askers.get(&id) {
+            Some(Asker::Permission { reply, .. }) if !reply.can_allow() => {
+                Err(Problem::new(NO_ONCE, "Deny it: allowing it always would end your say in later calls."))
+            }
+            _ => Ok(()),
+        }
+    }
+
     async fn decide_approval(&mut self, request: &Request, decision: Decision) -> Result<()> {
         let is_approved = decision == Decision::Approve;
-        if is_approved
-            && matches!(self.askers.get(&request.id), Some(Asker::Permission { reply, .. }) if !reply.can_allow())
-        {
-            return Err(Problem::new(
-                "the agent offers no way to allow this just once",
-                "Deny it: allowing it always would end your say in later calls.",
-            ));
+        if is_approved {
+            self.require_allowable(request.id)?;
         }
         let Some(Asker::Permission { steps, reply }) = self.askers.remove(&request.id) else {
             return Err(Problem::internal("nothing waits for that approval"));

@@ -1,9 +1,7 @@
 //! Cuts a file into JSON objects as it is read, whether they stand one a line, indented, or in an array.
 
-use std::sync::LazyLock;
-
 use encoding_rs::{Decoder, UTF_8};
-use regex::{Captures, Regex};
+
 use serde_json::{Deserializer, Value};
 
 pub struct Records {
@@ -97,20 +95,12 @@ impl Records {
         rest.find(&format!("\n{indent}{{")).unwrap_or(rest.len())
     }
 
-    /// JavaScript writes half of a surrogate pair where it cuts a string, and Python writes NaN. JSON has neither.
+    /// Says whether that changed the line.
     fn mend(&mut self, line: usize) -> bool {
-        static FAULTS: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*"|NaN|-?Infinity"#).expect("a valid pattern"));
-        static ESCAPES: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"(?i)\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)").expect("a valid pattern"));
         let mut lines = self.text[self.start..].split_inclusive('\n');
         let start = self.start + lines.by_ref().take(line.saturating_sub(1)).map(str::len).sum::<usize>();
         let faulty = lines.next().unwrap_or_default();
-        let escape = |found: &Captures<'_>| if found.get(1).is_some() { r"\ufffd" } else { &found[0] }.to_owned();
-        let mended = FAULTS.replace_all(faulty, |found: &Captures<'_>| match found[0].starts_with('"') {
-            true => ESCAPES.replace_all(&found[0], escape).into_owned(),
-            false => "null".to_owned(),
-        });
+        let mended = crate::json::mended(faulty);
         let (range, mended) =
             (start..start + faulty.len(), Some(mended.into_owned()).filter(|mended| mended != faulty));
         mended.map(|mended| self.text.replace_range(range, &mended)).is_some()

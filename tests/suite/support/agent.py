@@ -133,7 +133,10 @@ def make(move):
     elif "tool" in move:
         use_tool(move)
     elif "request" in move:
-        request(move["request"])
+        params = {**move.get("params", {}), "padding": "x" * move.get("padding", 0)}
+        asking = threading.Thread(target=request, args=(move["request"],), kwargs=params)
+        asking.start()
+        asking.join(0 if move.get("background") else None)
     elif "await" in move:
         while not Path(move["await"]).exists() and not cancelled.is_set():
             time.sleep(0.01)
@@ -159,6 +162,8 @@ def take_turn(number):
     for move in script["turns"][turn] if turn < len(script["turns"]) else []:
         if "error" in move:
             return send(id=number, error=move["error"])
+        if "stop" in move:
+            return send(id=number, result={"stopReason": move["stop"]})
         if cancelled.is_set() or make(move) == "stop":
             break
     in_turn.clear()
