@@ -63,7 +63,8 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
 }
 
 pub async fn show(session: &mut Session, name: &str) -> Result<()> {
-    let run = session.find(name).await?;
+    let run = session.find(name).await?.id;
+    let run = expect_reply!(session.client.call(Command::Look { run }).await?, Reply::Run(run) => *run)?;
     let reply = session.client.call(Command::Collisions { project: run.assignment.project.clone() }).await?;
     let mut collisions = expect_reply!(reply, Reply::Collisions(collisions) => collisions)?;
     collisions.retain(|collision| collision.run == run.id);

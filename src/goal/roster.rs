@@ -83,8 +83,12 @@ pub fn judge(command: &str, roster: Option<&Roster>, report: Option<&Report>, ex
         Some("no test ran".to_owned())
     } else if report.unnamed(Status::Failed) > 0 {
         Some(format!("{} failed", count(report.total(Status::Failed), "test")))
+    } else if unexplained > 0 {
+        Some(format!("{} of the start gone or skipped", count(unexplained, "test")))
     } else {
-        (unexplained > 0).then(|| format!("{} of the start gone or skipped", count(unexplained, "test")))
+        // A later stage may have failed, such as a second build or a coverage threshold.
+        let has_failed = result.failures.is_empty() && execution.passed() == Some(false);
+        has_failed.then(|| format!("no test failed, yet the command did ({})", execution.describe()))
     };
     result
 }
@@ -101,7 +105,7 @@ mod tests {
         for output in outputs {
             roster = read(output).and_then(|report| enroll("t", roster.as_ref(), &report, true)).or(roster);
         }
-        let execution = Execution { outcome: Outcome::Exited(1), output: String::new() };
+        let execution = Execution { outcome: Outcome::Exited(0), output: String::new() };
         judge("t", roster.as_ref(), read(outputs[outputs.len() - 1]).as_ref(), &execution)
     }
 
@@ -118,6 +122,16 @@ mod tests {
         assert_eq!(tally(&after(&[start, "1..2\nok 1 - a\nok 2 - b # SKIP"])), (1, 2, false));
         assert_eq!(tally(&after(&[start, "1..3\nok 1 - a\nok 2 - b\nnot ok 3 - new"])), (2, 2, false));
         assert_eq!(after(&[start, "1..2\nnot ok 1 - a\nok 2 - b"]).failures[0].state, ItemState::Regressed);
+    }
+
+    #[test]
+    fn a_command_that_fails_after_its_tests_have_passed_is_not_met() {
+        let report = read("1..1\nok 1 - a").unwrap();
+        let roster = enroll("t", None, &report, true);
+        let execution = Execution { outcome: Outcome::Exited(2), output: String::new() };
+        let result = judge("t", roster.as_ref(), Some(&report), &execution);
+        assert_eq!(tally(&result), (1, 1, false));
+        assert!(result.obstacle.unwrap().contains("exit code 2"));
     }
 
     #[test]

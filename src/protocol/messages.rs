@@ -79,6 +79,10 @@ pub enum Command {
         project: PathBuf,
         name: String,
     },
+    /// The run with its files as they are this moment, if it is ready and has a verdict that an edit would make stale.
+    Look {
+        run: RunId,
+    },
     /// Replies with the runs and then sends every later record. With `after`, it sends the records
     /// after that one instead, for a client that has the runs already.
     Watch {

@@ -19,6 +19,7 @@ use crate::workspace::{Git, History, Span, find_collisions};
 
 /// How far back hunks are traced to the steps that made them.
 const STEPS_TRACED: usize = 1000;
+const LOOK_PATIENCE: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment, caller: Caller) -> Result<Reply> {
     // Runs and links keep the environment that they are handed, so an agent that only looks hands them none.
@@ -41,6 +42,7 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment, c
             Ok(Reply::Runs { runs, sequence })
         }
         Command::Find { project, name } => Ok(Reply::Run(Box::new(find(&hub, &project, &name).await?))),
+        Command::Look { run } => look(&hub, run).await,
         Command::Review { run, extent } => review(hub, run, extent).await,
         Command::Files { project, run } => {
             let top = match run {
@@ -131,6 +133,19 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment, c
         }
         _ => Err(Problem::internal("that command belongs to the connection")),
     }
+}
+
+/// Gives the journal's run if the files cannot be had, or the run's task is busy.
+async fn look(hub: &Arc<Hub>, id: RunId) -> Result<Reply> {
+    let run = hub.run(id).await?;
+    if run.phase == State::Ready
+        && !run.assignment.goal.is_empty()
+        && run.mirror.is_none()
+        && let Ok(Ok(reply)) = tokio::time::timeout(LOOK_PATIENCE, hub.submit(id, Job::Look, None)).await
+    {
+        return Ok(reply);
+    }
+    Ok(Reply::Run(Box::new(run)))
 }
 
 async fn review(hub: Arc<Hub>, run: RunId, extent: Extent) -> Result<Reply> {

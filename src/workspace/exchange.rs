@@ -1,5 +1,7 @@
 //! Moving changes between a workspace and the checkout: accept, undo, reject and sync.
 
+use std::collections::BTreeMap;
+
 use super::accept::{Landing, Receipt};
 use super::changes::changed_files;
 use super::merge::{self, Conflict, Merge, RUN_MARKER};
@@ -202,7 +204,8 @@ impl Workspace {
     fn merge_checkout(&mut self, now: Head) -> Result<(Head, Vec<Conflict>)> {
         self.require_checkout()?;
         let (tree, _) = self.scan_checkout(Some(now.base), &Effort::default())?;
-        let changes = compare(&self.store, Some(now.base), Some(tree), Scope::Offered)?;
+        let mut changes = compare(&self.store, Some(now.base), Some(tree), Scope::Offered)?;
+        self.give_way_where_ignored(now, &mut changes)?;
         let Merge { mut writes, conflicts } = Merge::plan(&self.store, &changes, &self.top)?;
         let mut copies = Vec::new();
         for conflict in &conflicts {
@@ -222,6 +225,23 @@ impl Workspace {
         }
         let head = self.checkpoint_on(Base { tree, commit: self.git.commit(&self.checkout, "HEAD") })?;
         Ok((head, conflicts))
+    }
+
+    /// As in git, a new file of the user's replaces an ignored one, such as a lockfile that the set-up made.
+    fn give_way_where_ignored(&self, now: Head, changes: &mut [Difference]) -> Result<()> {
+        let new_files = |scope| {
+            compare(&self.store, Some(now.base), Some(now.files), scope).map(|differences| {
+                let new = differences.into_iter().filter(|it| it.before.is_none());
+                new.filter_map(|it| Some((it.path, it.after.filter(|node| node.is_covered() && !node.is_folder())?)))
+                    .collect::<BTreeMap<_, _>>()
+            })
+        };
+        let (all, offered) = (new_files(Scope::Everything)?, new_files(Scope::Offered)?);
+        for change in changes.iter_mut().filter(|change| change.before.is_none() && !offered.contains_key(&change.path))
+        {
+            change.before = all.get(&change.path).copied();
+        }
+        Ok(())
     }
 
     /// The checkout's version of a file, under a name of its own beside the run's.

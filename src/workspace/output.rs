@@ -1,6 +1,5 @@
 //! Keeping what set-up, checks and teardown write out of a run's changes.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,10 +14,10 @@ use super::write::{self, Blobs, Flush};
 use crate::problem::Result;
 use crate::run::{Head, ObjectId};
 
-/// A new folder is ignored whole if it has one of these names or more files than this. In any other, the files are
-/// ignored one by one, so that what the agent adds to it is still its work.
-const INSTALLATIONS: [&str; 2] = ["node_modules", ".venv"];
-const MOST_IGNORED_SINGLY: usize = 1000;
+/// A new folder is ignored whole if it has one of these names, or would take more rules than this. In any other, the
+/// files are ignored one by one, so that what the agent adds to it is still its work.
+const INSTALLATIONS: [&str; 4] = ["node_modules", ".venv", "venv", "target"];
+const MOST_RULES: usize = 1000;
 
 /// Who has had the workspace since its files were clean.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,15 +31,20 @@ pub enum Writer {
     Unknown,
 }
 
-/// The outermost part of the path that is not known.
-fn new_part(known: &Known, path: &Path) -> Option<PathBuf> {
-    let (mut known, mut part) = (known, PathBuf::new());
-    for name in path {
-        part.push(name);
-        let Some(child) = known.child(name.as_encoded_bytes()) else { return Some(part) };
-        known = child;
+/// The paths that cover those of these sorted files that are not `known`. All lie in or at `path`.
+fn cover(path: &Path, known: Option<&Known>, files: &[PathBuf]) -> Vec<PathBuf> {
+    let whole = || known.is_none().then(|| path.to_owned()).into_iter().collect();
+    if files[0] == path || (known.is_none() && INSTALLATIONS.iter().any(|name| path.ends_with(name))) {
+        return whole();
     }
-    None
+    let depth = path.iter().count();
+    let within = |files: &[PathBuf]| {
+        let name = files[0].iter().nth(depth).unwrap_or_default();
+        cover(&path.join(name), known.and_then(|known| known.child(name.as_encoded_bytes())), files)
+    };
+    let groups = files.chunk_by(|one, other| one.iter().nth(depth) == other.iter().nth(depth));
+    let paths: Vec<_> = groups.flat_map(within).collect();
+    if known.is_none() && paths.len() > MOST_RULES { whole() } else { paths }
 }
 
 impl Workspace {
@@ -48,24 +52,16 @@ impl Workspace {
     /// accept. They are found through git, since a scan would save all of an installation.
     pub fn ignore_new(&self, clean: Head) -> Result<Vec<PathBuf>> {
         let (known, left_out) = (Known::of_tree(&self.store, clean.files)?, self.load(clean.checkpoint)?.left_out);
-        let mut groups: BTreeMap<PathBuf, Vec<PathBuf>> = BTreeMap::new();
         let repositories: Vec<_> = nested_repositories(&left_out).chain([Path::new("")]).collect();
+        let mut files = Vec::new();
         for repository in &repositories {
             let listing = ["ls-files", "-z", "--others", "--exclude-standard"];
             // The set-up may have removed a nested repository.
             let listing = self.git.run(&below(&self.top, repository), &listing).unwrap_or_default();
-            for path in
-                paths(&listing).map(|path| repository.join(path)).filter(|path| !repositories.contains(&&**path))
-            {
-                let Some(part) = new_part(&known, &path) else { continue };
-                groups.entry(part).or_default().push(path);
-            }
+            files.extend(paths(&listing).map(|path| repository.join(path)).filter(|it| !repositories.contains(&&**it)));
         }
-        let mut new = Vec::new();
-        for (part, files) in groups {
-            let is_whole = files.len() > MOST_IGNORED_SINGLY || INSTALLATIONS.iter().any(|name| part.ends_with(name));
-            new.extend(if is_whole { vec![part] } else { files });
-        }
+        files.sort();
+        let new = if files.is_empty() { files } else { cover(Path::new(""), Some(&known), &files) };
         self.exclude(&new).map(|()| new)
     }
 

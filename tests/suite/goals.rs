@@ -224,3 +224,36 @@ fn a_goal_that_makes_no_sense_is_refused_before_anything_starts() {
     }
     assert_eq!(world.json(&["list"]), json!([]));
 }
+
+#[test]
+fn an_edit_by_hand_shows_as_stale_and_resume_verifies_again() {
+    let world = World::new();
+    world.start("a", json!([[{"edit": "done", "text": "1"}]]), &["--check", "test -f done"]);
+    world.settles("a", "ready");
+    assert_eq!(world.show("a")["progress"]["stale"], false);
+    write(&world.workspace("a").join("done"), "2");
+    assert_eq!(world.show("a")["progress"]["stale"], true);
+    world.ok(&["resume", "a"]);
+    world.settles("a", "ready");
+    assert_eq!(world.show("a")["progress"]["stale"], false);
+}
+
+#[test]
+fn an_edit_made_while_the_tests_are_counted_again_is_kept_in_a_step() {
+    let world = World::new();
+    let (began, gate) = (world.gate("began"), world.gate("go-on"));
+    let wait = format!("touch {}; until test -e {}; do sleep 0.02; done", began.display(), gate.display());
+    let tests = format!("if test -e theirs && ! test -e work; then {wait}; fi; printf '1..1\\nok 1 - a\\n'");
+    world.start("a", json!([[{"edit": "work", "text": "1"}]]), &["--tests", &tests]);
+    world.settles("a", "ready");
+    write(&world.project.join("theirs"), "2");
+    world.ok(&["sync", "a"]);
+    eventually("the count", || began.exists().then_some(()));
+    write(&world.workspace("a").join("mine"), "3");
+    world.open_gate("go-on");
+    world.settles("a", "ready");
+    let log = world.log("a");
+    let step = log.iter().find(|step| step["summary"] == "The checks wrote mine; set aside").unwrap();
+    world.ok(&["rollback", "a", "--to", &step["step"].to_string()]);
+    assert_eq!(read(&world.workspace("a").join("mine")), "3");
+}

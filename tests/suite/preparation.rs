@@ -154,9 +154,10 @@ fn a_token_in_a_remotes_address_does_not_reach_the_workspace() {
 fn what_the_agent_adds_to_a_folder_of_the_set_up_is_its_work() {
     let world = World::new();
     world.project_settings(
-        "setup = 'mkdir -p out empty node_modules many; touch out/made node_modules/a; cd many; seq 1001 | xargs touch'",
+        "setup = 'mkdir -p out/many empty node_modules; touch out/made node_modules/a; cd out/many; seq 1001 | xargs touch'",
     );
-    world.finish("a", commands(&["echo 1 > out/first; echo 2 > empty/second; touch node_modules/cache many/cache"]));
+    world
+        .finish("a", commands(&["echo 1 > out/first; echo 2 > empty/second; touch node_modules/cache out/many/cache"]));
     // A workspace that is made again must ignore no more than the first did.
     world.ok(&["fork", "a", "--at", "1", "--name", "fork"]);
     world.settles("fork", "ready");
@@ -206,4 +207,15 @@ fn edits_made_after_a_crash_in_the_set_up_are_not_blamed_on_it_and_can_be_had_ba
     assert_contains(log[1]["summary"].as_str().unwrap(), "roll back to this step if it was yours: mine.txt");
     world.ok(&["rollback", "a", "--to", "2"]);
     assert_eq!(read(&workspace.join("mine.txt")), "mine");
+}
+
+#[test]
+fn a_sync_replaces_a_file_of_the_set_up_with_the_users_own() {
+    let world = World::new();
+    world.project_settings("setup = 'test -e lock || echo made > lock'");
+    world.finish("a", json!([{"edit": "notes.txt", "text": "new\n"}]));
+    write(&world.project.join("lock"), "the user's\n");
+    assert_eq!(world.json(&["sync", "a"])["conflicts"], json!([]));
+    assert_eq!(read(&world.workspace("a").join("lock")), "the user's\n");
+    assert_eq!(world.json(&["accept", "a"])["summary"], "Accepted notes.txt into your checkout");
 }

@@ -30,9 +30,16 @@ impl Runner {
             Order::Say { text, now } => self.say(text, now).await?,
             Order::SetGoal(goal) => self.set_goal(*goal).await?,
             Order::Pause => self.pause().await?,
-            // Making the workspace again was all that there was to do.
-            Order::Resume if was_gone && self.has_nothing_to_resume() => {}
-            Order::Resume => self.resume()?,
+            Order::Resume => {
+                // An edit by hand makes the verdict stale.
+                if self.run().phase == State::Ready {
+                    self.save().await?;
+                }
+                // Making the workspace again may have been all that there was to do.
+                if !(was_gone && self.has_nothing_to_resume()) {
+                    self.resume()?;
+                }
+            }
             Order::ChooseModel { model } => self.choose_model(&model).await?,
             Order::RollBack { to, dry_run: true, .. } => return self.preview_rollback(to).await.map(Reply::RolledBack),
             Order::RollBack { to, note, .. } => return self.roll_back(to, note).await.map(Reply::RolledBack),

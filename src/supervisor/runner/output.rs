@@ -1,5 +1,7 @@
 //! What set-up, checks and teardown write must not reach accept. It gets a step, so that it is not lost either.
 
+use std::collections::BTreeSet;
+
 use super::Runner;
 use crate::problem::Result;
 use crate::run::{Event, FileEffect, Head, Step, StepKind, StepStatus};
@@ -10,22 +12,28 @@ fn named(effects: &[FileEffect]) -> String {
     name_some(&effects.iter().map(|effect| &effect.path).collect::<Vec<_>>(), 2)
 }
 
-fn summary(writer: Writer, files: &str) -> Option<String> {
+fn summary(writer: Writer, files: &str) -> String {
     match writer {
-        Writer::SetUp => Some(format!("The set-up wrote {files}; set aside")),
-        Writer::Checks => Some(format!("The checks wrote {files}; set aside")),
-        Writer::Teardown => Some(format!("The teardown wrote {files}; set aside")),
+        Writer::SetUp => format!("The set-up wrote {files}; set aside"),
+        Writer::Checks | Writer::Recount => format!("The checks wrote {files}; set aside"),
+        Writer::Teardown => format!("The teardown wrote {files}; set aside"),
         Writer::Unknown => {
-            Some(format!("Set aside what a cut-off script left; roll back to this step if it was yours: {files}"))
+            format!("Set aside what a cut-off script left; roll back to this step if it was yours: {files}")
         }
-        Writer::Recount => None,
     }
 }
 
 impl Runner {
     pub(super) async fn set_aside_output(&mut self, clean: Head, writer: Writer) -> Result<Head> {
-        let (mut head, effects) = self.in_workspace(move |workspace| workspace.checkpoint(clean)).await?;
-        if let Some(summary) = summary(writer, &named(&effects)).filter(|_| !effects.is_empty()) {
+        let (mut head, mut effects) = self.in_workspace(move |workspace| workspace.checkpoint(clean)).await?;
+        if writer == Writer::Recount {
+            // Files that are as in the base differ only because the run's changes were taken out.
+            let written = self.in_workspace(move |workspace| Ok(workspace.effects(clean.base, head.files))).await?;
+            let written: BTreeSet<_> = written.into_iter().map(|effect| effect.path).collect();
+            effects.retain(|effect| written.contains(&effect.path));
+        }
+        if !effects.is_empty() {
+            let summary = summary(writer, &named(&effects));
             let step = self.add_step(Step {
                 checkpoint: Some(head.checkpoint),
                 ..Step::new(StepKind::Other, StepStatus::Ok, one_line(&summary, 160))
