@@ -13,7 +13,8 @@ static LIMIT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 /// Waiting does not refill an empty account.
-static UNPAID: LazyLock<Regex> = LazyLock::new(|| pattern(r"insufficient.quota|credit balance|out of credits"));
+static UNPAID: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"insufficient.quota|credit balance|out of credits|no credit left"));
 static WAIT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?:again|retry|resets?)[a-z]*[ -](?:in|after):? ((?:[0-9.]+ ?[a-z]*[, ]*(?:and )?)+)"));
 static AMOUNT: LazyLock<Regex> = LazyLock::new(|| pattern(r"([0-9]+(?:\.[0-9]+)?) ?([a-z]*)"));
@@ -73,6 +74,7 @@ mod tests {
             assert!(is_limit(said), "{said}");
             assert_eq!(reset_time(said, &now), seconds.map(|seconds| seconds * 1000), "{said}");
         }
+        assert!(!is_limit("the model's account has no credit left (HTTP 429: check your plan)"));
         assert!(!is_limit("status 429: insufficient_quota") && !is_limit("line 429 exceeds the context limit"));
     }
 

@@ -16,6 +16,8 @@ use trace::Trace;
 const MEMORY: usize = 20;
 /// Messages in a row with no action between them.
 const IDLE_MESSAGES: usize = 3;
+/// Calls in a row that only repeat the plan or ask for progress. They have no step, so the user would see nothing.
+const IDLE_BOOKKEEPING: usize = 20;
 const SILENCE_MILLISECONDS: u64 = 10 * 60 * 1000;
 
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +26,8 @@ pub enum Observation<'a> {
     Action { action: &'a Action, failed: bool, output: &'a str, changed_files: bool },
     /// The agent began a tool call. Its result may be observed much later, once its files are saved.
     Call,
+    /// It set its plan, asked for its progress or submitted items.
+    Bookkeeping { is_news: bool },
     /// A whole message, not a streamed piece of one.
     AgentMessage,
     /// The user spoke, or let a held run continue. The watchdog's own nudges are not this.
@@ -36,6 +40,7 @@ pub enum Pattern {
     RepeatedError,
     Alternation,
     TalkWithoutWork,
+    IdleBookkeeping,
     FailedEdits,
     Silence,
 }
@@ -61,6 +66,7 @@ pub struct Watchdog {
     /// The newest last.
     traces: Vec<Trace>,
     idle_messages: usize,
+    idle_bookkeeping: usize,
     /// The loops that have had their nudge, each by its pattern and what it repeats.
     nudged: HashSet<(Pattern, u64)>,
     /// What has been reported of the present silence, and how long it had lasted by then.
@@ -79,6 +85,19 @@ impl Watchdog {
                 self.idle_messages = 0;
                 None
             }
+            Observation::Bookkeeping { is_news } => {
+                self.idle_bookkeeping = if is_news { 0 } else { self.idle_bookkeeping + 1 };
+                let times = self.idle_bookkeeping;
+                (times == IDLE_BOOKKEEPING || times >= 2 * IDLE_BOOKKEEPING).then(|| Finding {
+                    pattern: Pattern::IdleBookkeeping,
+                    summary: format!(
+                        "Repeated its plan, a progress check or a submission {times} times without working"
+                    ),
+                    advice: "Planning, checking and submitting again changes nothing. Take the next concrete step now."
+                        .to_owned(),
+                    response: if times == IDLE_BOOKKEEPING { Response::Nudge } else { Response::Hold },
+                })
+            }
             Observation::AgentMessage => {
                 self.idle_messages += 1;
                 (self.idle_messages >= IDLE_MESSAGES).then(|| Finding {
@@ -92,7 +111,7 @@ impl Watchdog {
                 })
             }
             Observation::Action { action, failed, output, changed_files } => {
-                self.idle_messages = 0;
+                (self.idle_messages, self.idle_bookkeeping) = (0, 0);
                 if self.traces.len() == MEMORY {
                     self.traces.remove(0);
                 }

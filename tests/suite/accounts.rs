@@ -102,3 +102,14 @@ fn doctor_says_what_is_missing_and_installs_an_adapter_only_after_asking() {
     world.configure("max_running = ");
     world.fails(1, &["doctor"]);
 }
+
+#[test]
+fn a_notifier_that_hangs_is_ended_with_what_it_started() {
+    let world = World::new();
+    let noted = world.root.join("pid");
+    world.configure(&format!("notify_command = 'sleep 600 & echo $! > {}; wait'", noted.display()));
+    world.finish("run", json!([{"say": "Done."}]));
+    let pid = eventually("the notifier", || std::fs::read_to_string(&noted).ok().filter(|pid| pid.ends_with('\n')));
+    world.ok(&["shutdown"]);
+    eventually("its child to end", || (!crate::support::is_alive(&pid)).then_some(()));
+}

@@ -209,3 +209,25 @@ fn a_spent_budget_hands_over_the_diff() {
         assert_eq!(server.received().len(), 2);
     }
 }
+
+#[test]
+fn a_model_that_only_repeats_its_plan_or_asks_for_progress_is_held() {
+    for repeated in [call("plan", json!({"steps": ["Think"]})), call("progress", json!({}))] {
+        let world = World::new();
+        let server = Server::for_world(&world, "openai", "");
+        server.script(vec![repeated; 500]);
+        world.ok(&["run", "Work", "--agent", "builtin", "--name", "a"]);
+        assert_contains(world.request("a")["summary"].to_string(), "times without working");
+        assert_contains(world.ok(&["log", "a"]), "Nudged the agent");
+        assert!(server.received().len() < 100);
+    }
+}
+
+#[test]
+fn calls_that_are_announced_but_missing_do_not_pass_for_a_final_answer() {
+    let world = World::new();
+    let server = Server::for_world(&world, "openai", "");
+    server.script([json!({"text": "I will write it.", "stop": "tool_calls"}), json!({"text": "Done."})]);
+    world.ok(&["run", "Work", "--agent", "builtin", "--name", "a", "--wait"]);
+    assert_eq!(server.received().len(), 2);
+}

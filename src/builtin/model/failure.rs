@@ -47,6 +47,12 @@ impl Failure {
         Self::new(Fault::Passing, "the model's reply was cut short", remedy)
     }
 
+    pub fn unreadable_calls() -> Self {
+        let remedy =
+            "Each streamed call needs an `index`. Update the server, or name its own `provider` under [model].";
+        Self::new(Fault::Passing, "the model's server announced tool calls, but sent none that could be read", remedy)
+    }
+
     pub fn silence(patience: Duration) -> Self {
         let cause = format!("the model's server timed out: it sent nothing for {} seconds", patience.as_secs());
         Self::new(Fault::Passing, cause, "If the model is that slow, raise `timeout_seconds` under [model].")

@@ -57,6 +57,7 @@ impl Remote {
             {
                 ChatStreamEvent::Chunk(chunk) => hear(&chunk.content, false),
                 ChatStreamEvent::ReasoningChunk(chunk) => hear(&chunk.content, true),
+                ChatStreamEvent::End(end) if has_lost_calls(&end) => return Err(Failure::unreadable_calls()),
                 ChatStreamEvent::End(end) if self.is_whole(&end) => return Ok(self.completion(&model.name, end)),
                 ChatStreamEvent::End(_) => return Err(Failure::cut_short()),
                 _ => {}
@@ -178,6 +179,12 @@ impl Remote {
         };
         Completion { reply, stop, tokens: end.captured_usage.and_then(tokens) }
     }
+}
+
+/// The library drops a streamed call that has no `index`, and the words beside it would pass for a final answer.
+fn has_lost_calls(end: &StreamEnd) -> bool {
+    matches!(end.captured_stop_reason, Some(StopReason::ToolCall(_)))
+        && end.captured_tool_calls().is_none_or(|calls| calls.is_empty())
 }
 
 /// Thoughts are signed, and so are of use only to the model that had them.

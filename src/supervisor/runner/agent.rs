@@ -12,6 +12,7 @@ use crate::acp::{Agent, AgentEvent, Profile, Quirk, SessionFacts, TurnEnd};
 use crate::problem::{Problem, Result};
 use crate::process::table::{Process, Table};
 use crate::run::{Conversation, Event, State, Step, StepKind, StepStatus, Usage};
+use crate::watchdog::Observation;
 
 /// How long a cancel may take when the user waits for it, and when a message does.
 const HALT_PATIENCE: Duration = Duration::from_secs(3);
@@ -188,7 +189,13 @@ impl Runner {
             AgentEvent::Ready(facts) => self.connect(facts),
             AgentEvent::Text(text) => self.hear_text(&text),
             AgentEvent::Call(call) => drop(self.track(call)),
-            AgentEvent::Plan(plan) if plan != self.run().plan => self.recorder.record(Event::Planned(plan)),
+            AgentEvent::Plan(plan) => {
+                let is_news = plan != self.run().plan;
+                self.oversight.observe(Observation::Bookkeeping { is_news });
+                if is_news {
+                    self.recorder.record(Event::Planned(plan));
+                }
+            }
             AgentEvent::Usage(usage) => self.count_usage(usage),
             AgentEvent::Tokens(tokens) => {
                 let usage = self.run().usage;

@@ -14,6 +14,7 @@ use crate::problem::{Problem, Result};
 use crate::protocol::{Reply, ToolUse};
 use crate::run::{Choice, Decision, Event, Question, Request, RequestDetail, Step, StepKind, StepStatus};
 use crate::text::one_line;
+use crate::watchdog::Observation;
 
 /// opencode drops an MCP call after about 60 seconds.
 const TOOL_PATIENCE: Duration = Duration::from_secs(45);
@@ -44,10 +45,13 @@ impl Runner {
             _ if self.link.as_ref().is_none_or(|link| link.token != token) => {
                 Err(Problem::new("this tool server belongs to an agent that has been stopped", "Do not call it again."))
             }
-            ToolUse::Progress if self.mode() == ControllerMode::Tracking => {
-                Ok(Reply::Text(prompts::progress(self.run())))
+            ToolUse::Progress => {
+                self.oversight.observe(Observation::Bookkeeping { is_news: false });
+                Ok(Reply::Text(match self.mode() {
+                    ControllerMode::Tracking => prompts::progress(self.run()),
+                    mode => guidance::report(self.run(), mode),
+                }))
             }
-            ToolUse::Progress => Ok(Reply::Text(guidance::report(self.run(), self.mode()))),
             ToolUse::Submit { items } => return self.submit(&items, reply),
             ToolUse::AskUser { question, .. } if question.trim().is_empty() => {
                 Err(Problem::usage("the question is empty", "Give `question` as text."))

@@ -13,6 +13,7 @@ use crate::problem::{Problem, Result};
 use crate::protocol::Reply;
 use crate::run::{GoalChange, StepStatus};
 use crate::text::count;
+use crate::watchdog::Observation;
 
 /// Stopping the verifiers and tidying up must also fit into the 45 seconds that a tool call may take.
 const LONGEST_WAIT_SECONDS: u64 = 35;
@@ -47,7 +48,9 @@ impl Runner {
             Problem::new("the user has stopped the run", "Submit these items again when you are told to go on.")
         } else {
             self.note_answer();
+            let claimed = self.run().progress().claimed;
             let submission = self.take_in(items);
+            self.oversight.observe(Observation::Bookkeeping { is_news: self.run().progress().claimed != claimed });
             let patience = Duration::from_secs(self.settings.goals.submit_seconds.min(LONGEST_WAIT_SECONDS));
             self.goals.callers.push(Caller { submission, reply, deadline: Instant::now() + patience });
             return None;
