@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use rustix::process::{Signal, kill_current_process_group};
+use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 
 use super::model::Errand;
 use super::terminal::{Screen, unusable};
@@ -99,7 +100,10 @@ impl Dashboard {
         self.terminal = None;
         // The dashboard may never get it back.
         let _ = self.memory.save(self.model.unsent_messages(), None);
+        let modes = tcgetattr(std::io::stdin());
         let outcome = work.await;
+        // A program that dies leaves its own modes, which would then be taken for the user's.
+        let _ = modes.and_then(|modes| tcsetattr(std::io::stdin(), OptionalActions::Now, &modes));
         self.take_terminal().map(|()| outcome)
     }
 

@@ -146,3 +146,20 @@ fn completions_and_the_manual_page_cover_the_public_commands() {
         assert_contains(&page, part);
     }
 }
+
+#[test]
+fn an_editor_that_dies_in_raw_mode_does_not_leave_the_shell_raw() {
+    let world = World::new();
+    world.finish("a", json!([{"say": "Done."}]));
+    let died = world.gate("died");
+    world.program("editor", &format!("python3 -c 'import tty; tty.setraw(0)'; touch {}; kill -9 $$", died.display()));
+    let mut terminal = Terminal::launch(&world, &[crate::support::BINARY], &[("EDITOR", "editor")]);
+    terminal.sees("Done.");
+    terminal.press("m", "Message");
+    terminal.send("\x07");
+    crate::support::eventually("the editor", || died.exists().then_some(()));
+    terminal.sees("Message");
+    terminal.escape("Message to");
+    terminal.send("q");
+    terminal.ends();
+}

@@ -30,6 +30,8 @@ pub struct Candidate {
     pub is_left_out: bool,
     /// How many accepts it had before, so that its landing shows while the queue goes on.
     pub accepts: usize,
+    /// Its files when the queue was opened.
+    pub files: Option<crate::run::ObjectId>,
 }
 
 pub enum Stage {

@@ -94,6 +94,8 @@ pub struct Timeline {
     pub target: StepNumber,
     /// The step whose preview is awaited.
     pub asked: Option<StepNumber>,
+    /// The run's files when a preview was last asked for.
+    pub files: Option<ObjectId>,
     pub preview: Option<(StepNumber, Result<RollbackReport>)>,
     pub note: Editor,
     pub is_writing: bool,

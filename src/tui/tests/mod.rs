@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod random;
+mod review;
 mod sample;
 mod screens;
 mod work;
@@ -41,6 +42,8 @@ struct Bench {
     lags: Vec<crate::run::Lag>,
     /// Stands in every reply that holds other people's text.
     words: String,
+    /// What a rollback would change.
+    undone: crate::run::FileEffect,
     effects: Vec<Effect>,
 }
 
@@ -53,6 +56,7 @@ impl Bench {
             files: sample::files("orders/tax.py", "total"),
             lags: Vec::new(),
             words: "Round the totals".to_owned(),
+            undone: sample::effect(),
             effects: Vec::new(),
         };
         bench.send(Message::Resized(Rect::new(0, 0, columns, rows)));
@@ -107,7 +111,7 @@ impl Bench {
             Command::Collisions { .. } => Reply::Collisions(Vec::new()),
             Command::Lags { .. } => Reply::Lags(self.lags.clone()),
             Command::Steer { order: Order::RollBack { dry_run: true, .. }, .. } => {
-                Reply::RolledBack(RollbackReport { changes: vec![sample::effect()], ..RollbackReport::default() })
+                Reply::RolledBack(RollbackReport { changes: vec![self.undone.clone()], ..RollbackReport::default() })
             }
             command => return sample::reply(command, &self.model, &self.words),
         })

@@ -81,6 +81,9 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             Some(step) => open_timeline(model, step),
             None => model.tell("This run's checks have not passed at any step."),
         },
+        Intent::Accept | Intent::UndoAccept | Intent::Sync | Intent::Discard if run.phase == State::Discarded => {
+            model.tell(format!("{name} was discarded."))
+        }
         Intent::Accept | Intent::Archive if run.state().is_active() => model.warn(format!(
             "{name} is still at work. Wait for it, or press {} to pause it.",
             model.key_of(Intent::Pause)
@@ -174,7 +177,7 @@ pub fn visit(run: &Run, file: Option<(std::path::PathBuf, usize)>) -> Effect {
 pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Option<(RunId, Order)>) {
     // A hunk names the contents that it was shown with, and the supervisor checks those.
     let takes_what_is_there = |order: &Order| match order {
-        Order::Accept { picks, .. } => picks.iter().all(|pick| pick.lines.is_none()),
+        Order::Accept { picks, .. } | Order::Reject { picks } => picks.iter().all(|pick| pick.lines.is_none()),
         order => matches!(order, Order::Discard { force: true }),
     };
     let shown =
@@ -187,6 +190,7 @@ fn open_timeline(model: &mut Model, target: StepNumber) {
     model.overlays.push(Overlay::Timeline(Timeline {
         target,
         asked: None,
+        files: None,
         preview: None,
         note: Editor::new(&std::mem::take(&mut model.note_draft)),
         is_writing: false,

@@ -25,7 +25,12 @@ pub fn open(model: &mut Model) -> Vec<Effect> {
 pub fn offer(model: &mut Model, passages: &[Passage]) {
     let candidate = |passage: &Passage| {
         let run = model.runs.values().rfind(|run| run.name() == passage.name)?;
-        Some(Candidate { run: run.id, is_left_out: false, accepts: run.acceptances.len() })
+        Some(Candidate {
+            run: run.id,
+            is_left_out: false,
+            accepts: run.acceptances.len(),
+            files: model.files_of(run.id),
+        })
     };
     let candidates: Vec<_> = passages.iter().filter_map(candidate).collect();
     if candidates.is_empty() {
@@ -37,6 +42,8 @@ pub fn offer(model: &mut Model, passages: &[Passage]) {
 
 pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Effect> {
     let rows = intent.and_then(|intent| intent.rows(model.page()));
+    let mut chosen = model.landing.iter().flat_map(|landing| &landing.candidates).filter(|it| !it.is_left_out);
+    let has_changed = chosen.any(|candidate| model.files_of(candidate.run) != candidate.files);
     let (Some(Overlay::Landing(guard)), Some(landing)) = (model.overlays.last_mut(), &mut model.landing) else {
         model.overlays.pop();
         return Vec::new();
@@ -58,6 +65,11 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         // To the supervisor, no runs would stand for all of them.
         Some(Intent::Submit) if landing.candidates.iter().all(|candidate| candidate.is_left_out) => {
             model.warn("Every run is left out, so there is nothing to land.")
+        }
+        Some(Intent::Submit) if has_changed => {
+            model.overlays.pop();
+            model.landing = None;
+            model.warn("A run's files have changed since the queue was opened, so nothing landed. Look again.")
         }
         Some(Intent::Submit) if !guard.is_up(model.now) => {
             landing.candidates.retain(|candidate| !candidate.is_left_out);

@@ -201,11 +201,13 @@ fn card_diff(model: &mut Model) -> Option<Effect> {
 }
 
 fn preview(model: &mut Model) -> Option<Effect> {
+    let files = model.files_of(model.selected?);
     let Some(Overlay::Timeline(timeline)) = model.overlays.last_mut() else { return None };
-    if timeline.asked.is_some() || timeline.preview.as_ref().is_some_and(|(step, _)| *step == timeline.target) {
+    let is_shown = timeline.preview.as_ref().is_some_and(|(step, _)| *step == timeline.target);
+    if timeline.asked.is_some() || (is_shown && timeline.files == files) {
         return None;
     }
-    timeline.asked = Some(timeline.target);
+    (timeline.asked, timeline.files) = (Some(timeline.target), files);
     let order = Order::RollBack { to: timeline.target, dry_run: true, note: None };
     Some(Effect::Send(Command::Steer { run: model.selected?, order }, Purpose::Preview(timeline.target)))
 }

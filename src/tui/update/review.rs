@@ -5,13 +5,21 @@ use std::sync::Arc;
 use super::dashboard::{confirm, unmet_goal, visit};
 use super::{Effect, loading, steer, writing};
 use crate::protocol::Order;
-use crate::run::{Destination, HUNK_CONTEXT, Run};
+use crate::run::{Destination, HUNK_CONTEXT, Hunk, ReviewFile, Run};
 use crate::tui::diff::{Document, Row, RowContent, Slot};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Comment, DiffPane, Model};
 use crate::tui::overlay::Writing;
 
 const COLUMNS_PER_KEY: usize = 20;
+
+/// Its number among the `later` hunks. An accept moves the lines of the base, and an edit those of the run's file.
+fn same_hunk(file: &ReviewFile, hunk: usize, later: &ReviewFile) -> Option<usize> {
+    let has_same_base = file.change.before == later.change.before;
+    let place = |hunk: &Hunk| if has_same_base { hunk.old.clone() } else { hunk.new.clone() };
+    let wanted = place(file.hunks.get(hunk)?);
+    later.hunks.iter().map(place).position(|lines| lines.start <= wanted.end && wanted.start <= lines.end)
+}
 
 /// Keeps the cursor on the line that it was on, as far as that still exists.
 pub fn show(pane: &mut DiffPane, serial: u64, document: Arc<Document>) {
@@ -21,12 +29,13 @@ pub fn show(pane: &mut DiffPane, serial: u64, document: Arc<Document>) {
     let same_place = pane.row().and_then(|(old, file)| {
         let index = document.files.iter().position(|new| new.change.path == file.change.path)?;
         let mut rows = document.rows.iter().enumerate().filter(|(_, row)| row.file == index);
+        let hunk = old.hunk.map(|hunk| same_hunk(file, hunk, &document.files[index]).unwrap_or(hunk));
+        let in_hunk = rows.clone().filter(|(_, row)| row.hunk == hunk);
         let numbers = |row: &Row| row.line().map(|line| (line.old, line.new));
-        let exact = rows.clone().find(|(_, row)| row.hunk == old.hunk && numbers(row) == numbers(old));
-        exact
-            .or_else(|| rows.clone().find(|(_, row)| row.hunk == old.hunk))
-            .or_else(|| rows.next())
-            .map(|(position, _)| position)
+        let has_same_text = |row: &Row| row.line().map(|line| &line.text) == old.line().map(|line| &line.text);
+        let exact = in_hunk.clone().find(|(_, row)| numbers(row) == numbers(old));
+        let moved = || in_hunk.clone().find(|(_, row)| has_same_text(row));
+        exact.or_else(moved).or_else(|| in_hunk.clone().next()).or_else(|| rows.next()).map(|(position, _)| position)
     });
     pane.cursor = same_place.unwrap_or(pane.cursor).min(document.rows.len().saturating_sub(1));
     pane.document = Some(document);
@@ -85,16 +94,24 @@ fn act_on_row(model: &mut Model, run: &Run, intent: Intent) -> Option<Effect> {
             let hunk = is_hunk.then(|| row.hunk.unwrap_or(0));
             let (what, picks) =
                 (hunk.map_or(path.to_string(), |hunk| format!("hunk {} of {path}", hunk + 1)), file.picks(hunk));
+            let more = match intent {
+                _ if model.only_since_viewed => Some("This includes the hidden changes, which you have viewed."),
+                Intent::AcceptHunk | Intent::RejectHunk if file.renamed_from.is_some() => {
+                    Some("A renamed file goes whole: the rename and every hunk.")
+                }
+                _ => None,
+            };
+            let more = more.map(str::to_owned);
             if matches!(intent, Intent::AcceptHunk | Intent::AcceptFile) {
                 let lines = std::iter::once("It is merged into your checkout. You can undo this.".to_owned())
+                    .chain(more)
                     .chain(unmet_goal(run))
                     .collect();
                 let order = Order::Accept { picks, destination: Destination::Checkout, force: !run.is_goal_met() };
                 confirm(model, format!("Accept {what}?"), lines, Some((run.id, order)));
             } else {
-                let lines = vec![
-                    "It is reverted in the workspace, and the agent is told. A rollback brings it back.".to_owned(),
-                ];
+                let effect = "It is reverted in the workspace, and the agent is told. A rollback brings it back.";
+                let lines = std::iter::once(effect.to_owned()).chain(more).collect();
                 confirm(model, format!("Reject {what}?"), lines, Some((run.id, Order::Reject { picks })));
             }
         }
