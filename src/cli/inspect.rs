@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{Approval, Lag, PlanStatus, Request, RequestDetail, Run, State};
+use crate::run::{Approval, Lag, PlanStatus, Request, RequestDetail, Run, Section, State};
 use crate::text::{count, one_line};
 
 /// A checkout that cannot be read is no reason not to show the runs.
@@ -104,8 +104,14 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     super::github::fields(&run).iter().for_each(|(label, value)| field(label, value));
     run.progress().label().inspect(|label| field("Progress", label));
-    for row in run.goal_rows().iter().filter(|row| row.section == crate::run::Section::Checks) {
-        field("Check", &format!("{} ({})", row.text, row.reason.as_deref().unwrap_or(row.state.name())));
+    for row in run.goal_rows() {
+        let label = match row.section {
+            Section::Checks => "Check",
+            Section::Tests if run.assignment.goal.tests.as_deref() == Some(row.text) => "Tests",
+            _ => continue,
+        };
+        let state = if row.stale { "stale" } else { row.reason.as_deref().unwrap_or(row.state.name()) };
+        field(label, &format!("{} ({state})", row.text));
     }
     for entry in &run.plan {
         field("Plan", &format!("[{}] {}", if entry.status == PlanStatus::Completed { 'x' } else { ' ' }, entry.text));

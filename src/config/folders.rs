@@ -90,6 +90,10 @@ impl Folders {
         self.state.join("processes")
     }
 
+    pub fn replies(&self) -> PathBuf {
+        self.state.join("replies")
+    }
+
     pub fn runs(&self) -> PathBuf {
         self.state.join("runs")
     }

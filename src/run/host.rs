@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{ObjectId, RunId, Sequence};
+use super::{FilePath, ObjectId, RunId, Sequence};
 
 /// Where the real run is, of which this one is a mirror.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,4 +30,8 @@ pub struct Parcel {
     /// Where a shallow clone's history ends.
     pub shallow: Option<String>,
     pub object_format: String,
+    /// The user's ignore rules that lie outside the project's files.
+    pub excludes: String,
+    /// Tracked although ignore rules match them. Some may not be committed yet.
+    pub forced: Vec<FilePath>,
 }

@@ -79,6 +79,11 @@ impl Standing {
         self.texts(goal).iter().enumerate().map(move |(place, text)| Entry { place, text, mark: mark(place) })
     }
 
+    /// How many items the agent has submitted.
+    pub fn claimed(&self) -> usize {
+        self.marks().iter().filter(|mark| mark.is_claimed).count()
+    }
+
     pub fn marks(&self) -> &[Mark] {
         &self.marks.0
     }

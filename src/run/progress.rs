@@ -154,11 +154,11 @@ impl Run {
     pub fn progress(&self) -> Progress {
         let tallies = self.tallies();
         let planned = self.plan.iter().filter(|entry| entry.status == PlanStatus::Completed).count();
-        let submitted = self.ledger.standing.marks().iter().filter(|mark| mark.is_claimed).count();
+
         let target = tallies.iter().map(|tally| tally.target.max(1)).sum();
         Progress {
             verified: (!tallies.is_empty()).then(|| tallies.iter().map(|tally| tally.verified).sum()),
-            claimed: planned.max(submitted),
+            claimed: planned.max(self.ledger.standing.claimed()),
             target: if tallies.is_empty() { self.plan.len() } else { target },
             stale: !tallies.is_empty() && self.is_stale(),
             duplicates: self.ledger.duplicates,

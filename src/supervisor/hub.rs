@@ -75,7 +75,7 @@ impl Hub {
         Ok(Arc::new(Self {
             identity: folders.identity()?,
             hosts: <_>::default(),
-            replies: <_>::default(),
+            replies: super::once::Replies::open(folders.replies()),
             folders,
             journal,
             executable: std::env::current_exe().map_err(Problem::internal)?,

@@ -26,7 +26,9 @@ pub enum Observation<'a> {
     Action { action: &'a Action, failed: bool, output: &'a str, changed_files: bool },
     /// The agent began a tool call. Its result may be observed much later, once its files are saved.
     Call,
-    /// It set its plan, asked for its progress or submitted items.
+    /// It set its plan. `size` counts the entries, and the completed ones again.
+    Plan { size: usize },
+    /// It asked for its progress or submitted items.
     Bookkeeping { is_news: bool },
     /// A whole message, not a streamed piece of one.
     AgentMessage,
@@ -67,6 +69,8 @@ pub struct Watchdog {
     traces: Vec<Trace>,
     idle_messages: usize,
     idle_bookkeeping: usize,
+    /// Since the last action.
+    largest_plan: usize,
     /// The loops that have had their nudge, each by its pattern and what it repeats.
     nudged: HashSet<(Pattern, u64)>,
     /// What has been reported of the present silence, and how long it had lasted by then.
@@ -84,6 +88,11 @@ impl Watchdog {
             Observation::Call => {
                 self.idle_messages = 0;
                 None
+            }
+            Observation::Plan { size } => {
+                let is_news = size > self.largest_plan;
+                self.largest_plan = self.largest_plan.max(size);
+                self.observe(Observation::Bookkeeping { is_news })
             }
             Observation::Bookkeeping { is_news } => {
                 self.idle_bookkeeping = if is_news { 0 } else { self.idle_bookkeeping + 1 };
@@ -111,7 +120,7 @@ impl Watchdog {
                 })
             }
             Observation::Action { action, failed, output, changed_files } => {
-                (self.idle_messages, self.idle_bookkeeping) = (0, 0);
+                (self.idle_messages, self.idle_bookkeeping, self.largest_plan) = (0, 0, 0);
                 if self.traces.len() == MEMORY {
                     self.traces.remove(0);
                 }

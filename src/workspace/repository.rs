@@ -65,11 +65,14 @@ pub fn copy(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> R
     }
     let listing = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"];
     write("packed-refs", &git.run(source, &listing)?)?;
-    // The global file is folded in, so that a scan does not depend on anybody's HOME.
-    let excludes = [git.global_excludes(source), Some(local_excludes)];
-    let excludes: Vec<_> = excludes.into_iter().flatten().filter_map(|path| fs::read(path).ok()).collect();
-    write("info/exclude", &excludes.join(&b'\n'))?;
+    write("info/exclude", &excludes(git, source, local_excludes))?;
     copy_settings(git, source, &private.join("config"), forbidden)
+}
+
+/// The repository's own file with the global one folded in, so that a scan does not depend on anybody's HOME.
+pub fn excludes(git: &Git, top: &Path, own: PathBuf) -> Vec<u8> {
+    let files = [git.global_excludes(top), Some(own)].into_iter().flatten();
+    files.filter_map(|path| fs::read(path).ok()).collect::<Vec<_>>().join(&b'\n')
 }
 
 /// Gives the user's repository the LFS objects that a new commit refers to.

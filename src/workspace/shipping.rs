@@ -5,12 +5,12 @@ use std::io::{Read, Seek, Write};
 
 use super::cleanup::objects_of;
 use super::git::finish;
-use super::repository::refresh_index;
+use super::repository::{excludes, refresh_index};
 use super::restore::Restoration;
 use super::tree::Scope;
 use super::{Effort, Workspace};
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{ObjectId, Parcel};
+use crate::run::{Bytes, FilePath, ObjectId, Parcel};
 use crate::text::name_some;
 
 const PACK_PIECE: u64 = 1 << 20;
@@ -26,9 +26,8 @@ impl Workspace {
     pub fn ship(&mut self, known: Option<&str>, also: Option<&str>) -> Result<(Parcel, Vec<ObjectId>)> {
         self.limits.untracked_bytes = LARGEST_FILE;
         let (tree, findings) = self.scan_checkout(None, &Effort::default())?;
-        let large = |path: &&crate::run::FilePath| {
-            self.checkout.join(path.as_path()).metadata().is_ok_and(|it| it.len() > LARGEST_FILE)
-        };
+        let large =
+            |path: &&FilePath| self.checkout.join(path.as_path()).metadata().is_ok_and(|it| it.len() > LARGEST_FILE);
         let large: Vec<_> = findings.left_out.iter().filter(large).collect();
         if !large.is_empty() {
             let cause = format!("files above 256 MiB are not sent to a host: {}", name_some(&large, 3));
@@ -60,7 +59,15 @@ impl Workspace {
             }
         }
         let objects = [objects_of(&self.store, &[], &[], &[tree])?.into_iter().collect(), pack.clone()].concat();
+        let forced = git.run(checkout, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])?;
         let parcel = Parcel {
+            excludes: String::from_utf8_lossy(&excludes(git, checkout, git.own_path(checkout, "info/exclude")?))
+                .into_owned(),
+            forced: forced
+                .split(|&byte| byte == 0)
+                .filter(|path| !path.is_empty())
+                .map(|path| Bytes(path.to_vec()))
+                .collect(),
             tree,
             commit,
             branch: git.line(checkout, &["symbolic-ref", "--quiet", "HEAD"]).ok(),
@@ -76,6 +83,9 @@ impl Workspace {
         self.limits.untracked_bytes = LARGEST_FILE;
         let (git, checkout) = (&self.git, &self.checkout);
         git.run(checkout, &["init", "--quiet", &format!("--object-format={}", parcel.object_format)])?;
+        // The user's ignore rules hold, and not those of the account here.
+        git.run(checkout, &["config", "core.excludesFile", "/dev/null"])?;
+        crate::file::replace(&checkout.join(".git/info/exclude"), parcel.excludes.as_bytes())?;
         if let Some(shallow) = &parcel.shallow {
             fs::write(checkout.join(".git/shallow"), shallow).at("write in", checkout)?;
         }
@@ -86,6 +96,13 @@ impl Workspace {
             finish(git.command(checkout).args(["index-pack", "--stdin"]).stdin(packed), "index-pack")?;
         }
         if let Some(branch) = &parcel.branch {
+            // An earlier `fix` would be in the way of `fix/parser`, and the other way round.
+            let is_below =
+                |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'));
+            let earlier = git.line(checkout, &["for-each-ref", "--format=%(refname)", "refs/heads"])?;
+            for name in earlier.lines().filter(|name| is_below(name, branch) || is_below(branch, name)) {
+                git.run(checkout, &["update-ref", "-d", name])?;
+            }
             git.run(checkout, &["symbolic-ref", "--", "HEAD", branch])?;
         }
         if let Some(commit) = &parcel.commit {
@@ -98,6 +115,27 @@ impl Workspace {
             let (present, _) = self.scan_checkout(Some(parcel.tree), &Effort::default())?;
             Restoration::plan(&self.store, present, parcel.tree, Scope::Offered)?.carry_out(&self.store, checkout)?;
         }
+        self.track(&parcel.forced)?;
         refresh_index(git, checkout)
+    }
+
+    fn track(&self, paths: &[FilePath]) -> Result<()> {
+        let is_there =
+            |path: &&FilePath| self.checkout.join(path.as_path()).symlink_metadata().is_ok_and(|it| !it.is_dir());
+        let listing: Vec<_> = paths.iter().filter(is_there).map(|path| path.0.as_slice()).collect();
+        if listing.is_empty() {
+            return Ok(());
+        }
+        let mut input = self.scratch_file()?;
+        input.write_all(&listing.join(&0)).and_then(|()| input.rewind()).at("write in", &self.state)?;
+        let add = [
+            "--literal-pathspecs",
+            "add",
+            "--force",
+            "--intent-to-add",
+            "--pathspec-from-file=-",
+            "--pathspec-file-nul",
+        ];
+        finish(self.git.command(&self.checkout).args(add).stdin(input), "add").map(drop)
     }
 }

@@ -183,3 +183,19 @@ fn an_agent_that_can_be_steered_hears_of_its_habit_in_the_middle_of_a_turn() {
     let steering = eventually("a nudge", || world.calls("a", "_session/steering").pop());
     assert_contains(steering.to_string(), "reading without changing any file");
 }
+
+#[test]
+fn submitting_one_by_one_is_no_loop_while_items_pass_but_flipping_a_plan_is() {
+    let world = World::new();
+    let items: Vec<_> = (0..45).map(|item| item.to_string()).collect();
+    let submit = |items: &[String]| json!({"tool": "submit", "arguments": {"items": items}});
+    let moves: Vec<_> =
+        [submit(&items), json!({"edit": "fixed", "text": ""})].into_iter().chain(items.chunks(1).map(submit)).collect();
+    world.start("a", json!({"turns": [moves], "steering": true}), &["--count", "45", "--verify", "test -e fixed"]);
+    world.settles("a", "ready");
+    assert!(!world.ok(&["log", "a"]).contains("Nudged"));
+
+    let flips = ["pending", "completed"].repeat(15).into_iter().map(|status| json!({"plan": [["Think", status]]}));
+    world.start("b", json!([flips.chain([json!({"await": world.gate("never")})]).collect::<Value>()]), &[]);
+    crate::support::eventually("a nudge", || world.ok(&["log", "b"]).contains("Nudged").then_some(()));
+}

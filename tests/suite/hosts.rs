@@ -6,6 +6,7 @@ use std::process::{Child, Command};
 
 use serde_json::{Value, json};
 
+use crate::support::socket::Socket;
 use crate::support::{World, assert_contains, eventually, files, read, write};
 
 struct Pair {
@@ -246,4 +247,35 @@ fn a_supervisor_in_the_foreground_stays_and_a_script_can_talk_to_it() {
     assert_eq!(world.supervisor_pid(), server.0.id().to_string());
     world.shell(&format!("kill {}", server.0.id()));
     assert!(server.0.wait().unwrap().success());
+}
+
+#[test]
+fn a_host_goes_by_the_users_ignore_rules_and_follows_any_branch() {
+    let pair = Pair::piped();
+    write(&pair.there.root.join("home/.config/git/ignore"), "*.md\n");
+    write(&pair.here.root.join("home/.config/git/ignore"), "*.pyc\n");
+    pair.here.shell("echo cache > .git/info/exclude; echo draft > draft.md; echo old > kept.log; git add -f kept.log");
+    pair.here.shell("git checkout -qb fix");
+    let work = "cp draft.md notes.md; echo new >> kept.log; touch cache a.pyc";
+    pair.start("far", json!([[{"run": work}]]), &["--approve", "all"]);
+    pair.here.settles("far", "ready");
+    for branch in ["fix/parser", "fix"] {
+        pair.here.shell(&format!("git branch -m {branch}; foredeck sync far"));
+    }
+    pair.here.ok(&["accept", "far"]);
+    assert_eq!(pair.here.shell("git ls-files --others; cat kept.log"), "draft.md\nnotes.md\nold\nnew\n");
+}
+
+#[test]
+fn a_command_under_a_key_is_not_carried_out_again_after_a_restart() {
+    let world = World::new();
+    world.finish("a", json!([{"say": "Done."}]));
+    let say = json!({"steer": {"run": 1, "order": {"say": {"text": "Only once", "now": false}}}});
+    let once = json!({"once": {"key": "7".repeat(64), "command": say}});
+    let first = Socket::greet(&world).unwrap().ok(&once);
+    world.settles("a", "ready");
+    world.kill_supervisor();
+    world.ok(&["list"]);
+    assert_eq!(Socket::greet(&world).unwrap().ok(&once), first);
+    assert_eq!(world.ok(&["log", "a"]).matches("Only once").count(), 1);
 }

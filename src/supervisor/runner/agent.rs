@@ -11,7 +11,7 @@ use super::{EVENTS_PER_BATCH, Runner};
 use crate::acp::{Agent, AgentEvent, Profile, Quirk, SessionFacts, TurnEnd};
 use crate::problem::{Problem, Result};
 use crate::process::table::{Process, Table};
-use crate::run::{Conversation, Event, State, Step, StepKind, StepStatus, Usage};
+use crate::run::{Conversation, Event, PlanStatus, State, Step, StepKind, StepStatus, Usage};
 use crate::watchdog::Observation;
 
 /// How long a cancel may take when the user waits for it, and when a message does.
@@ -190,9 +190,9 @@ impl Runner {
             AgentEvent::Text(text) => self.hear_text(&text),
             AgentEvent::Call(call) => drop(self.track(call)),
             AgentEvent::Plan(plan) => {
-                let is_news = plan != self.run().plan;
-                self.oversight.observe(Observation::Bookkeeping { is_news });
-                if is_news {
+                let completed = plan.iter().filter(|entry| entry.status == PlanStatus::Completed).count();
+                self.oversight.observe(Observation::Plan { size: plan.len() + completed });
+                if plan != self.run().plan {
                     self.recorder.record(Event::Planned(plan));
                 }
             }

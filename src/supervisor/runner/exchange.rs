@@ -65,7 +65,9 @@ impl Runner {
             let cause = format!("{run} has not met its goal: {}", self.run().progress().label().unwrap_or_default());
             return Err(Problem::new(
                 cause,
-                format!("`foredeck resume {run}` lets it be verified or carry on; --force accepts it as it is."),
+                format!(
+                    "`foredeck goal {run}` says why. `foredeck resume {run}` lets it be verified or carry on; --force accepts it as it is."
+                ),
             ));
         }
         let changed = if force { Vec::new() } else { self.protected_changes(self.head()?).await? };

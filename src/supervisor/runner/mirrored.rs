@@ -1,6 +1,7 @@
 //! The task of a run that is on a host. Orders go there. What needs the user's checkout is done here, by the
 //! same code as for any run, and its events are recorded there.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::mpsc;
@@ -15,6 +16,7 @@ use crate::protocol::{Command, GuestCommand, Order, Reply};
 use crate::run::{Event, RequestId, RuleScope, State, StepNumber};
 use crate::supervisor::hosts::Link;
 use crate::text::name_some;
+use crate::workspace::accept_marker;
 
 impl Runner {
     pub(super) async fn serve_mirror(&mut self, inputs: &mut mpsc::UnboundedReceiver<Input>) {
@@ -143,22 +145,28 @@ impl Runner {
         self.refuse_unsaved(&order).await?;
         let result = self.obey(order).await;
         // The host's journal says whether the checkout keeps what was written. Without a link, the next connection asks.
-        if result.is_err() && self.catch_up(link, false).await.is_ok() {
+        let Err(mut problem) = result else { return result };
+        if self.catch_up(link, false).await.is_ok() {
             self.settle_accept().await?;
+        } else if accept_marker(&self.hub.own_workspace(self.run())).exists() {
+            problem.remedy = "Your checkout has been written, but do not commit or edit those files yet. When the link is back, they are put back unless the host has recorded this.".to_owned();
         }
-        result
+        Err(problem)
     }
 
     async fn refuse_unsaved(&mut self, order: &Order) -> Result<()> {
-        let head = self.head()?;
-        let unsaved = self.in_workspace(move |workspace| workspace.unsaved_changes(head)).await?;
-        if unsaved.is_empty() || !matches!(order, Order::Accept { picks, .. } if picks.is_empty()) {
+        let (head, Order::Accept { picks, .. }) = (self.head()?, order) else { return Ok(()) };
+        let mut unsaved = self.in_workspace(move |workspace| workspace.unsaved_changes(head)).await?;
+        unsaved.retain(|path| {
+            picks.is_empty() || picks.iter().any(|pick| Path::new(path).starts_with(pick.path.as_path()))
+        });
+        if unsaved.is_empty() {
             return Ok(());
         }
         let cause = format!("too large for checkpoints, and so to come from the host: {}", name_some(&unsaved, 3));
         Err(Problem::new(
             cause,
-            "Raise `untracked_bytes` under [checkpoints] on the host, or accept the other files by name.",
+            "Raise `untracked_bytes` under [checkpoints] on the host and run `foredeck shutdown` there, or accept the other files by name.",
         ))
     }
 

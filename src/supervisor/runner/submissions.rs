@@ -48,9 +48,10 @@ impl Runner {
             Problem::new("the user has stopped the run", "Submit these items again when you are told to go on.")
         } else {
             self.note_answer();
-            let claimed = self.run().progress().claimed;
+            let claimed = self.run().ledger.standing.claimed();
             let submission = self.take_in(items);
-            self.oversight.observe(Observation::Bookkeeping { is_news: self.run().progress().claimed != claimed });
+            self.oversight
+                .observe(Observation::Bookkeeping { is_news: self.run().ledger.standing.claimed() > claimed });
             let patience = Duration::from_secs(self.settings.goals.submit_seconds.min(LONGEST_WAIT_SECONDS));
             self.goals.callers.push(Caller { submission, reply, deadline: Instant::now() + patience });
             return None;
@@ -131,6 +132,9 @@ impl Runner {
         let verdict = self.verdict(examined, &[]).await?;
         let (passed, failed) = verdict.items.as_ref().map_or((0, 0), |items| (items.passed.len(), items.failed.len()));
         self.record_goal(GoalChange::Judged(verdict));
+        if passed > 0 {
+            self.oversight.observe(Observation::Bookkeeping { is_news: true });
+        }
         if let Some(fault) = examined.findings.fault() {
             self.report_fault(examined, &fault).await;
             return Ok(());
