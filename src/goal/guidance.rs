@@ -19,7 +19,15 @@ pub const PENDING: &str = "pending: the verdict is not in yet, and will arrive a
 
 /// "2 of 3 checks pass, 37 of 100 items verified".
 pub fn tally(run: &Run) -> String {
-    run.tallies().iter().map(Tally::sentence).collect::<Vec<_>>().join(", ")
+    let are_tests_unmet = run.ledger.standing.tests.as_ref().is_some_and(|tests| !tests.is_met());
+    let sentence = |tally: &Tally| match tally.section {
+        // The count alone would read as a success.
+        Section::Tests if are_tests_unmet && tally.target > 0 && tally.verified == tally.target => {
+            format!("{}, but their run fails", tally.sentence())
+        }
+        _ => tally.sentence(),
+    };
+    run.tallies().iter().map(sentence).collect::<Vec<_>>().join(", ")
 }
 
 /// The goal in words, for a new conversation or after the user has changed it.

@@ -22,7 +22,7 @@ pub enum GuestCommand {
     /// The objects that a checkpoint consists of.
     Contents { guest: PathBuf, checkpoint: CheckpointId },
     /// Brings the copy up to date, with the user's rules and the text of the settings that they trust.
-    Update { guest: PathBuf, parcel: Parcel, rules: Rules, trusted: Option<String> },
+    Update { guest: PathBuf, parcel: Box<Parcel>, rules: Rules, trusted: Option<String> },
     /// Takes a checkpoint, after all that the run was asked before.
     Save { run: RunId },
     /// Adds what was done on the user's machine, such as an accept, unless the run has gone past that step.

@@ -257,3 +257,13 @@ fn an_edit_made_while_the_tests_are_counted_again_is_kept_in_a_step() {
     world.ok(&["rollback", "a", "--to", &step["step"].to_string()]);
     assert_eq!(read(&world.workspace("a").join("mine")), "3");
 }
+
+#[test]
+fn tests_that_pass_in_a_command_that_fails_are_sent_back_with_that_reason() {
+    let world = World::new();
+    let turns = json!([[{"edit": "broken", "text": ""}], [{"run": "rm broken"}]]);
+    start(&world, turns, &["--tests", "printf '1..1\\nok 1 - a\\n'; test ! -e broken"]);
+    world.settles("a", "ready");
+    assert_contains(world.ok(&["log", "a"]), "1 of 1 tests pass, but their run fails");
+    assert_contains(&world.prompts("a")[1], "exit code 1");
+}

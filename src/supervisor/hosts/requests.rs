@@ -64,7 +64,13 @@ impl Link {
         let (parcel, objects) = blocking(move || checkout.ship(known.as_deref(), also.as_deref())).await?;
         self.push(hub, &guest, &objects).await?;
         let (rules, trusted) = (settings.rules.with(own.rules), own.text.filter(|_| !own.awaits_trust));
-        self.order(Command::Guest(GuestCommand::Update { guest: guest.clone(), parcel, rules, trusted })).await?;
+        self.order(Command::Guest(GuestCommand::Update {
+            guest: guest.clone(),
+            parcel: Box::new(parcel),
+            rules,
+            trusted,
+        }))
+        .await?;
         Ok(guest)
     }
 
