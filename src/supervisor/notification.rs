@@ -6,6 +6,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
+use tokio::time::sleep;
 
 use super::hub::Hub;
 use crate::config::Settings;
@@ -76,13 +77,21 @@ pub fn announce(hub: &Hub, run: &Run, told: &Announced, environment: &Environmen
         let event =
             json!({"event": kind, "run": name, "project": project, "state": state, "summary": summary, "id": request});
         let (command, environment, occupation) = (command.clone(), environment.clone(), hub.occupy());
+        // An exiting supervisor waits a moment for this to be dropped.
+        let mut farewell = hub.farewell.subscribe();
         tokio::spawn(async move {
-            match tokio::time::timeout(PATIENCE, deliver(&command, &environment, &event)).await {
-                Ok(Ok(())) => {}
-                Ok(Err(error)) => eprintln!("notify_command failed: {error}"),
-                Err(_) => eprintln!("notify_command was ended after {} s", PATIENCE.as_secs()),
+            let exit = async {
+                let _ = farewell.changed().await;
+                sleep(super::FAREWELL / 2).await
+            };
+            tokio::select! {
+                delivered = deliver(&command, &environment, &event) => {
+                    delivered.unwrap_or_else(|error| eprintln!("notify_command failed: {error}"))
+                }
+                () = sleep(PATIENCE) => eprintln!("notify_command was ended after {} s", PATIENCE.as_secs()),
+                () = exit => eprintln!("notify_command was ended with the supervisor"),
             }
-            drop(occupation);
+            drop((occupation, farewell));
         });
     }
 }
