@@ -56,8 +56,9 @@ impl Workspace {
         let mut files = Vec::new();
         for repository in &repositories {
             let listing = ["ls-files", "-z", "--others", "--exclude-standard"];
+            let listing = self.git.run(&below(&self.top, repository), &listing);
             // The set-up may have removed a nested repository.
-            let listing = self.git.run(&below(&self.top, repository), &listing).unwrap_or_default();
+            let listing = if repository.as_os_str().is_empty() { listing? } else { listing.unwrap_or_default() };
             files.extend(paths(&listing).map(|path| repository.join(path)).filter(|it| !repositories.contains(&&**it)));
         }
         files.sort();
