@@ -1,6 +1,7 @@
 //! Starting other programs, and making sure that all they start ends with them.
 
 mod environment;
+mod group;
 pub mod keeper;
 mod kept;
 pub mod sandbox;
@@ -8,6 +9,7 @@ mod script;
 pub mod table;
 
 pub use environment::{Environment, WITHHELD};
+pub use group::Group;
 pub use kept::{Kept, Launcher, describe_exit, end_leftovers};
 pub use script::{Script, ScriptEvent};
 

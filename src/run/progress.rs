@@ -154,7 +154,6 @@ impl Run {
     pub fn progress(&self) -> Progress {
         let tallies = self.tallies();
         let planned = self.plan.iter().filter(|entry| entry.status == PlanStatus::Completed).count();
-
         let target = tallies.iter().map(|tally| tally.target.max(1)).sum();
         Progress {
             verified: (!tallies.is_empty()).then(|| tallies.iter().map(|tally| tally.verified).sum()),

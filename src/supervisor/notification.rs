@@ -3,14 +3,13 @@
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::time::sleep;
 
 use super::hub::Hub;
 use crate::config::Settings;
-use crate::process::Environment;
+use crate::process::{Environment, Group};
 use crate::run::{RequestId, Run, State};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -28,15 +27,6 @@ impl Announced {
     }
 }
 
-/// Ends a command that is given up on, with all that it started.
-struct Group(Option<Pid>);
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        let _ = self.0.map(|group| kill_process_group(group, Signal::KILL));
-    }
-}
-
 async fn deliver(command: &str, environment: &Environment, event: &Value) -> std::io::Result<()> {
     let mut child = tokio::process::Command::new("/bin/sh")
         .args(["-c", command])
@@ -47,14 +37,14 @@ async fn deliver(command: &str, environment: &Environment, event: &Value) -> std
         .stdout(Stdio::null())
         .process_group(0)
         .spawn()?;
-    let mut group = Group(child.id().and_then(|id| Pid::from_raw(id as i32)));
+    let group = Group::led_by(&child);
     if let Some(mut input) = child.stdin.take() {
         // A command need not read it.
         let _ = input.write_all(format!("{event}\n").as_bytes()).await;
     }
     let status = child.wait().await?;
     // What it has left in the background, such as a sound, may finish.
-    group.0 = None;
+    group.into_iter().for_each(Group::release);
     if status.success() { Ok(()) } else { Err(std::io::Error::other(status.to_string())) }
 }
 

@@ -5,6 +5,7 @@ use std::io::{Read, Seek, Write};
 
 use super::cleanup::objects_of;
 use super::git::finish;
+use super::ignored::paths;
 use super::repository::{excludes, refresh_index};
 use super::restore::Restoration;
 use super::tree::Scope;
@@ -63,11 +64,7 @@ impl Workspace {
         let parcel = Parcel {
             excludes: String::from_utf8_lossy(&excludes(git, checkout, git.own_path(checkout, "info/exclude")?))
                 .into_owned(),
-            forced: forced
-                .split(|&byte| byte == 0)
-                .filter(|path| !path.is_empty())
-                .map(|path| Bytes(path.to_vec()))
-                .collect(),
+            forced: paths(&forced).map(|path| Bytes(path.as_os_str().as_encoded_bytes().to_vec())).collect(),
             tree,
             commit,
             branch: git.line(checkout, &["symbolic-ref", "--quiet", "HEAD"]).ok(),

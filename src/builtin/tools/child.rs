@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::process::Stdio;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
@@ -13,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use super::gate::Gate;
 use super::{done, failed};
 use crate::builtin::conversation::Observation;
-use crate::process::table::Table;
+use crate::process::Group;
 use crate::text::printable;
 
 const USUAL_SECONDS: f64 = 300.0;
@@ -29,27 +28,6 @@ pub fn time_limit(seconds: Option<f64>) -> Duration {
     Duration::from_secs_f64(seconds.filter(|seconds| *seconds > 0.0).unwrap_or(USUAL_SECONDS).min(MOST_SECONDS))
 }
 
-/// A process group. Dropping it ends its members, and those of the leader's descendants that have left it.
-pub struct Group(Pid);
-
-impl Group {
-    pub fn is_alive(&self) -> bool {
-        test_kill_process_group(self.0).is_ok()
-    }
-}
-
-impl Drop for Group {
-    fn drop(&mut self) {
-        if self.is_alive() {
-            // Stopped first, so that nothing forks between the listing and the end.
-            let _ = kill_process_group(self.0, Signal::STOP);
-            let descendants = Table::read().descendants(self.0.as_raw_nonzero().get().unsigned_abs());
-            descendants.iter().for_each(|process| process.signal(Signal::KILL));
-            let _ = kill_process_group(self.0, Signal::KILL);
-        }
-    }
-}
-
 /// The group comes first, so that it is dropped while its leader still has children to list.
 pub struct Running {
     pub group: Group,
@@ -63,11 +41,8 @@ impl Running {
     pub fn start(command: &mut Command) -> std::io::Result<Self> {
         let piped = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = piped.process_group(0).spawn()?;
-        let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        match (leader, child.stdin.take(), child.stdout.take(), child.stderr.take()) {
-            (Some(leader), Some(input), Some(output), Some(errors)) => {
-                Ok(Self { group: Group(leader), child, input, output, errors })
-            }
+        match (Group::led_by(&child), child.stdin.take(), child.stdout.take(), child.stderr.take()) {
+            (Some(group), Some(input), Some(output), Some(errors)) => Ok(Self { group, child, input, output, errors }),
             _ => Err(std::io::Error::other("it has no pipes")),
         }
     }

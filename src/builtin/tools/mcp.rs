@@ -9,11 +9,12 @@ use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
-use super::child::{Group, Output, Running};
+use super::child::{Output, Running};
 use super::gate::{Card, Gate};
 use super::{Outcome, Place, done, failed};
 use crate::builtin::model::ToolDescription;
 use crate::config::McpServerSettings;
+use crate::process::Group;
 use crate::text::{cut_middle, one_line};
 
 /// `npx` may have to download a server first.

@@ -12,9 +12,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
-use super::child::{Group, Output, Running, exit_code, report, time_limit};
+use super::child::{Output, Running, exit_code, report, time_limit};
 use super::gate::{Card, Gate};
 use super::{Outcome, Place, failed};
+use crate::process::Group;
 
 /// Prints commands that set the variables and functions again, without those that bash keeps itself.
 const SAVE_BASH: &str = r#"IFS=$'\n'; for __name in $(compgen -v); do case $__name in

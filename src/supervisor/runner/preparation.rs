@@ -35,7 +35,6 @@ pub struct Chore {
 pub struct Preparing {
     pub chore: Chore,
     clean: Head,
-
     reported: Instant,
 }
 

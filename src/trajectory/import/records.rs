@@ -1,7 +1,6 @@
 //! Cuts a file into JSON objects as it is read, whether they stand one a line, indented, or in an array.
 
 use encoding_rs::{Decoder, UTF_8};
-
 use serde_json::{Deserializer, Value};
 
 pub struct Records {
