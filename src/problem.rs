@@ -8,28 +8,80 @@ use serde::{Deserialize, Serialize};
 pub type Result<T, E = Problem> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "ProblemOnWire", into = "ProblemOnWire")]
 pub struct Problem {
     pub cause: String,
     pub remedy: String,
+    pub kind: ProblemKind,
+}
+
+/// What code may act on. The cause and the remedy are only for people to read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ProblemKind {
     /// The command was wrong as typed, so it exits 2 instead of 1.
+    Usage,
+    /// The connection to the supervisor ended.
+    Disconnected,
+    HostUnreachable,
+    /// An agent's program was not found.
+    NotInstalled,
+    WorkspaceGone,
+    /// A stored object is missing or altered.
+    Damaged,
+    /// A file changed between being read and being replaced.
+    ChangedMeanwhile,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// Clients of the first release know no kinds, and read `usage` instead.
+#[derive(Serialize, Deserialize)]
+struct ProblemOnWire {
+    cause: String,
+    remedy: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub usage: bool,
+    usage: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    kind: Option<ProblemKind>,
+}
+
+impl From<ProblemOnWire> for Problem {
+    fn from(ProblemOnWire { cause, remedy, usage, kind }: ProblemOnWire) -> Self {
+        Self { cause, remedy, kind: if usage { ProblemKind::Usage } else { kind.unwrap_or_default() } }
+    }
+}
+
+impl From<Problem> for ProblemOnWire {
+    fn from(Problem { cause, remedy, kind }: Problem) -> Self {
+        let usage = kind == ProblemKind::Usage;
+        Self { cause, remedy, usage, kind: Some(kind).filter(|&kind| kind != ProblemKind::Other) }
+    }
 }
 
 impl Problem {
     pub fn new(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { cause: cause.into(), remedy: remedy.into(), usage: false }
+        Self { cause: cause.into(), remedy: remedy.into(), kind: ProblemKind::Other }
     }
 
     pub fn usage(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { usage: true, ..Self::new(cause, remedy) }
+        Self::new(cause, remedy).of_kind(ProblemKind::Usage)
+    }
+
+    pub fn of_kind(self, kind: ProblemKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub fn is(&self, kind: ProblemKind) -> bool {
+        self.kind == kind
     }
 
     /// A fault of ours rather than of the user's input.
     pub fn internal(cause: impl fmt::Display) -> Self {
         Self::new(
             format!("Foredeck failed internally: {cause}"),
-            "Try again. If it keeps happening, report it with supervisor.log from Foredeck's state folder.",
+            "Try again. If it keeps happening, report it with the output of `foredeck doctor --report`.",
         )
     }
 

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use serde_json::{Map, Value};
 
 use super::actions::ActionReader;
+use super::call_result::{CallResult, OUTPUT_LIMIT};
 use super::housekeeping::is_housekeeping;
 use super::json::text_at;
-use super::outcome::{OUTPUT_LIMIT, Outcome};
 use super::profile::{Profile, Quirk};
 use crate::run::{Action, FileChange};
 
@@ -173,9 +173,9 @@ impl Calls {
             Some("failed" | "cancelled") => CallStatus::Failed,
             _ => CallStatus::Pending,
         };
-        let Outcome { output, exit_code } = match status.has_ended() {
-            true => Outcome::read(&self.profile, fields, &merged.streamed_output),
-            false => Outcome::default(),
+        let CallResult { output, exit_code } = match status.has_ended() {
+            true => CallResult::read(&self.profile, fields, &merged.streamed_output),
+            false => CallResult::default(),
         };
         ToolCall {
             id: id.to_owned(),

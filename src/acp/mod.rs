@@ -5,6 +5,7 @@
 
 mod actions;
 mod adapters;
+mod call_result;
 mod calls;
 mod codex;
 mod driver;
@@ -13,7 +14,6 @@ mod incoming;
 mod json;
 mod limits;
 mod message;
-mod outcome;
 mod plan;
 mod profile;
 mod questions;
@@ -26,6 +26,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
+use tracing::Instrument;
 
 pub use adapters::version_of;
 pub use calls::{CallStatus, Proposal, ToolCall};
@@ -117,7 +118,12 @@ impl Agent {
         let translator =
             Arc::new(Mutex::new(incoming::Translator::new(setup.profile.clone(), setup.workspace.clone())));
         let driver = Driver { setup: Arc::new(setup), events: event_sender, orders: orders.clone(), translator };
-        Ok(Self { events, keeper: process.id(), orders, driver: tokio::spawn(driver.run(process, order_receiver)) })
+        Ok(Self {
+            events,
+            keeper: process.id(),
+            orders,
+            driver: tokio::spawn(driver.run(process, order_receiver).in_current_span()),
+        })
     }
 
     fn order(&self, order: Order) {

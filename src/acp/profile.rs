@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::{ModelSettings, Settings, TomlFile, suggestion};
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::Environment;
 
 /// Presets in the order in which one is chosen when the user names none.
@@ -148,8 +148,8 @@ impl Profile {
         }
         let own = || Some(self.own_copy(adapters)?.join("node_modules/.bin").join(program)).filter(|it| it.is_file());
         environment.find_program(program, checkout).or_else(own).ok_or_else(|| {
-            let remedy = self.how_to_install().trim_end_matches('.').to_owned() + ", then resume the run.";
-            Problem::new(format!("{} is not installed: `{program}` was not found", self.title), remedy)
+            Problem::new(format!("{} is not installed: `{program}` was not found", self.title), self.how_to_install())
+                .of_kind(ProblemKind::NotInstalled)
         })
     }
 

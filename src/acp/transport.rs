@@ -39,6 +39,7 @@ pub fn lines(
 ) -> Lines<impl Sink<String, Error = io::Error> + Send + 'static, impl Stream<Item = io::Result<String>> + Send + 'static>
 {
     let outgoing = futures::sink::unfold(input, |mut input, line: String| async move {
+        tracing::trace!("to the agent: {}", without_secrets(&line));
         // An agent that has closed its input is about to exit; what it last said must still be read.
         let _ = input.write_all((line + "\n").as_bytes()).await;
         Ok::<_, io::Error>(input)
@@ -48,6 +49,15 @@ pub fn lines(
     let incoming =
         futures::stream::unfold(reader, |mut reader| async { Some((Ok(reader.next_message().await?), reader)) });
     Lines::new(Box::pin(outgoing), Box::pin(incoming))
+}
+
+/// The start of a session names the MCP bridge's token and the environments of tool servers.
+fn without_secrets(line: &str) -> String {
+    let mut message: Value = serde_json::from_str(line).unwrap_or_default();
+    if let Some(servers) = message.pointer_mut("/params/mcpServers") {
+        *servers = "[left out]".into();
+    }
+    message.to_string()
 }
 
 struct Reader {
@@ -80,6 +90,7 @@ impl Reader {
                 Line::Whole(line) if is_json_too_deep(&line) => (format!("a line that is {}", json_too_deep()), line),
                 Line::Whole(line) => match into_message(line) {
                     Ok(message) => {
+                        tracing::trace!("from the agent: {}", message.trim_end());
                         self.has_spoken = true;
                         return Some(message);
                     }

@@ -22,7 +22,7 @@ use super::session::{Session, Steering, read_prompt};
 use super::tools::{Place, Tools};
 use super::{briefing, turn};
 use crate::config::{Folders, Settings};
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking};
 
 const INVALID_PARAMETERS: i32 = -32602;
@@ -109,8 +109,8 @@ fn standard_streams() -> Lines<impl Sink<String, Error = io::Error>, impl Stream
 fn respond(responder: Responder, result: Result<Value>) -> Result<(), Error> {
     match result {
         Ok(response) => responder.respond(response),
-        Err(Problem { cause, remedy, usage }) => responder.respond_with_error(Error::new(
-            if usage { INVALID_PARAMETERS } else { FAILED },
+        Err(Problem { cause, remedy, kind }) => responder.respond_with_error(Error::new(
+            if kind == ProblemKind::Usage { INVALID_PARAMETERS } else { FAILED },
             format!("{cause}. {remedy}"),
         )),
     }

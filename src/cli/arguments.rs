@@ -3,10 +3,10 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 
 use super::review::{AcceptArguments, ForkArguments, Selection};
+use super::run_flags::{RunArguments, approval_mode, positive};
 use crate::run::{ApprovalMode, StepNumber};
 
 /// Supervise several coding agents at once. With no command, opens the dashboard.
@@ -243,76 +243,6 @@ pub enum Command {
     },
     #[command(hide = true)]
     Mcp { socket: PathBuf, token: String },
-}
-
-#[derive(Args, Clone)]
-pub struct RunArguments {
-    /// What the agent should do; `-` reads it from stdin
-    #[arg(required_unless_present = "issue")]
-    pub task: Option<String>,
-    /// Take the task from a GitHub issue or pull request: its address, owner/name#7, or just its number
-    #[arg(long, value_name = "URL")]
-    pub issue: Option<String>,
-    /// A preset (claude, codex, gemini, opencode, qwen, openhands, builtin) or an agent from config.toml
-    #[arg(long)]
-    pub agent: Option<String>,
-    /// The run's name; by default it is made from the task
-    #[arg(long)]
-    pub name: Option<String>,
-    /// What goes ahead unasked: only reads, also edits that can be undone, or everything
-    #[arg(long, value_name = "MODE", default_value = "edits", value_parser = approval_mode())]
-    pub approve: ApprovalMode,
-    /// Start from this commit instead of your current files
-    #[arg(long, value_name = "REF")]
-    pub from: Option<String>,
-    /// One of the models that the agent offers
-    #[arg(long)]
-    pub model: Option<String>,
-    /// Run it on this machine from [hosts] in config.toml
-    #[arg(long, value_name = "NAME")]
-    pub host: Option<String>,
-    /// Refuse changes until you have approved the agent's plan
-    #[arg(long)]
-    pub plan: bool,
-    /// Attach an image, if the agent takes them. Repeatable
-    #[arg(long, value_name = "FILE")]
-    pub image: Vec<PathBuf>,
-    /// Hold the run with an alert before it makes more tool calls than this
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    pub max_steps: Option<u64>,
-    /// Hold the run after this much work; waiting for you does not count
-    #[arg(long, value_name = "N", value_parser = positive)]
-    pub max_minutes: Option<f64>,
-    /// Hold the run at this cost, if its agent reports one
-    #[arg(long, value_name = "USD", value_parser = positive)]
-    pub max_cost: Option<f64>,
-    /// Start this many runs of the task, to compare; prints one name a line
-    #[arg(long, value_name = "N")]
-    pub attempts: Option<usize>,
-    /// Let it write only to its workspace, a temporary folder and the listed caches (Linux)
-    #[arg(long)]
-    pub sandbox: bool,
-    /// Go ahead even if the git repository is your whole home folder
-    #[arg(long)]
-    pub whole_home: bool,
-    /// Wait for the run, as `foredeck wait` does
-    #[arg(long)]
-    pub wait: bool,
-    #[command(flatten)]
-    pub goal: super::goal::GoalArguments,
-}
-
-fn approval_mode() -> impl TypedValueParser<Value = ApprovalMode> {
-    PossibleValuesParser::new(ApprovalMode::ALL.map(ApprovalMode::name))
-        .map(|name| ApprovalMode::ALL.into_iter().find(|mode| mode.name() == name).unwrap_or_default())
-}
-
-fn positive(text: &str) -> Result<f64, &'static str> {
-    text.trim_start_matches('$')
-        .parse()
-        .ok()
-        .filter(|number: &f64| number.is_finite() && *number > 0.0)
-        .ok_or("give a number above 0")
 }
 
 fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {

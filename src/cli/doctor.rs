@@ -9,12 +9,14 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::output;
+use super::report::Report;
 use crate::acp::{Profile, version_of};
 use crate::config::{Folders, PROJECT_FILE, ProjectSettings, Settings};
 use crate::journal;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, sandbox};
 use crate::run::Confinement;
+use crate::trajectory::mask_secrets;
 use crate::workspace::Git;
 
 const KEYS: &[&str] =
@@ -31,6 +33,9 @@ pub struct DoctorArguments {
     /// Install without asking
     #[arg(long, short, requires = "fix")]
     yes: bool,
+    /// Also print what a bug report needs, with secrets masked
+    #[arg(long, conflicts_with = "fix")]
+    report: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -57,12 +62,7 @@ fn fine(name: &str, detail: impl Into<String>) -> Finding {
 }
 
 fn amiss(name: &str, status: Status, problem: Problem) -> Finding {
-    Finding {
-        name: name.to_owned(),
-        status,
-        detail: problem.cause,
-        remedy: Some(problem.remedy.replace(", then resume the run", "")),
-    }
+    Finding { name: name.to_owned(), status, detail: problem.cause, remedy: Some(problem.remedy) }
 }
 
 fn locate(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Result<PathBuf> {
@@ -198,10 +198,15 @@ fn fix(folders: &Folders, arguments: &DoctorArguments, here: &Path, environment:
 pub fn doctor(folders: &Folders, arguments: &DoctorArguments, as_json: bool) -> Result<ExitCode> {
     let (here, environment) = (std::env::current_dir().map_err(Problem::internal)?, Environment::current());
     let is_fixed = !arguments.fix || fix(folders, arguments, &here, &environment)?;
-    let findings = examine(folders, &here, &environment);
+    let mut findings = examine(folders, &here, &environment);
+    if arguments.report {
+        // An error in the settings quotes its line.
+        findings.iter_mut().for_each(|finding| finding.detail = mask_secrets(std::mem::take(&mut finding.detail)));
+    }
     let is_well = is_fixed && findings.iter().all(|finding| finding.status != Status::Error);
+    let report = arguments.report.then(|| Report::gather(folders, &environment));
     if as_json {
-        output::json(&json!({"ok": is_well, "findings": findings}));
+        output::json(&json!({"ok": is_well, "findings": findings, "report": report}));
     }
     for Finding { name, status, detail, remedy } in findings.iter().filter(|_| !as_json) {
         let mark = match status {
@@ -212,6 +217,12 @@ pub fn doctor(folders: &Folders, arguments: &DoctorArguments, as_json: bool) -> 
         };
         output::line(&format!("{mark} {name:<10} {detail}"));
         remedy.iter().for_each(|remedy| output::line(&format!("{:13}{remedy}", "")));
+    }
+    if let Some(report) = report.filter(|_| !as_json) {
+        output::line(&report.text());
+        output::note(
+            "Secrets are masked by their shape and name. The log names paths and commands, so read it before you share it.",
+        );
     }
     Ok(ExitCode::from(u8::from(!is_well)))
 }

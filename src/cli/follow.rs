@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use super::session::Session;
 use super::{json, output};
-use crate::problem::{Problem, Result};
-use crate::protocol::{Client, Command, Frame, Reply, expect_reply};
+use crate::problem::{Problem, ProblemKind, Result};
+use crate::protocol::{Command, Frame, Reply, expect_reply};
 use crate::run::{Event, Feed, FeedEntry, Record, Run, State, Step, StepStatus, playback_pause};
 
 const STEPS_PER_PAGE: u64 = 1000;
@@ -90,7 +90,7 @@ pub async fn log(session: &mut Session, name: &str, follow: bool, speed: Option<
             let is_due = |entry: &FeedEntry| changed.contains(&entry.step.number) && !is_streaming(entry);
             let feed = match watched.session.feed(watched.run.id, first, last).await {
                 // A supervisor that exits sends the last records, but answers no more questions about them.
-                Err(problem) if problem == Client::disconnected() => Feed::of_records(&records),
+                Err(problem) if problem.is(ProblemKind::Disconnected) => Feed::of_records(&records),
                 feed => feed?,
             };
             print_steps(&mut watched, &feed, is_due).await;

@@ -6,9 +6,9 @@ use clap::Args;
 use clap::builder::Resettable;
 use serde_json::{Value, json};
 
-use super::arguments::RunArguments;
+use super::run_flags::{self, RunArguments};
 use super::session::Session;
-use super::{output, policy, start};
+use super::{output, policy};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, GithubCommand, Reply, expect_reply};
 use crate::run::{Assignment, Outgoing, PullRequestWishes, Run, WatchOrder, WatchStatus};
@@ -121,7 +121,7 @@ pub async fn watch(session: &mut Session, arguments: WatchArguments) -> Result<(
         WatchArguments { status: true, .. } => GithubCommand::ShowWatcher { project },
         WatchArguments { trigger, pr, run, .. } => {
             policy::warn_if_untrusted(session).await?;
-            let assignment = Assignment { project, ..start::assignment(run)? };
+            let assignment = Assignment { project, ..run_flags::assignment(run)? };
             GithubCommand::StartWatching(Box::new(WatchOrder { trigger, opens_pull_requests: pr, assignment }))
         }
     };
@@ -142,15 +142,6 @@ pub async fn watch(session: &mut Session, arguments: WatchArguments) -> Result<(
     );
     trouble.inspect(|problem| output::complain("warning", problem));
     Ok(())
-}
-
-/// For a run's JSON.
-pub fn pull_request(run: &Run) -> Value {
-    let Some(pull_request) = &run.github.pull_request else { return Value::Null };
-    let mut value = json!(pull_request);
-    value["branch"] = json!(run.github.shipment.as_ref().map(|shipment| &shipment.route.branch));
-    value["error"] = json!(run.github.trouble);
-    value
 }
 
 /// "accepted (#12 merged)".

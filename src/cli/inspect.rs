@@ -1,7 +1,6 @@
 //! `list`, `show`, `inbox` and `model`.
 
 use serde_json::{Value, json};
-use similar::TextDiff;
 
 use super::session::Session;
 use super::{json, output};
@@ -193,7 +192,7 @@ fn card(request: &Request) -> String {
             let command = approval.command.as_ref().map(|command| format!("$ {command}"));
             let folder = approval.folder.as_ref().map(|folder| format!("in {folder}"));
             let reason = Some(approval.why());
-            [command, folder, proposed_diff(approval), approval.arguments.clone(), reason, approval.always()]
+            [command, folder, json::proposed_diff(approval), approval.arguments.clone(), reason, approval.always()]
                 .into_iter()
                 .flatten()
                 .collect()
@@ -209,14 +208,4 @@ fn card(request: &Request) -> String {
         RequestDetail::Alert { remedy } => vec![remedy.clone()],
     };
     lines.join("\n")
-}
-
-/// For reading only: an agent may describe an edit by a snippet, so line numbers can be off.
-pub fn proposed_diff(approval: &Approval) -> Option<String> {
-    let diffs = approval.changes.iter().filter_map(|change| {
-        let ((before, after), path) = (change.texts()?, change.path.to_string());
-        let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(before, after);
-        Some(diff.unified_diff().missing_newline_hint(false).header(&path, &path).to_string())
-    });
-    Some(diffs.collect::<String>().trim_end_matches('\n').to_owned()).filter(|diff| !diff.is_empty())
 }

@@ -1,8 +1,9 @@
 //! What `--json` prints. Scripts rely on these fields: add to them, but never rename or drop one.
 
 use serde_json::{Value, json};
+use similar::TextDiff;
 
-use crate::run::{FeedEntry, Request, RequestDetail, Run};
+use crate::run::{Approval, FeedEntry, Request, RequestDetail, Run};
 
 pub fn run(run: &Run) -> Value {
     let assignment = &run.assignment;
@@ -32,7 +33,7 @@ pub fn run(run: &Run) -> Value {
         "caveats": run.caveats,
         "budget": assignment.budget,
         "issue": assignment.issue.as_ref().map(|issue| &issue.url),
-        "pull_request": super::github::pull_request(run),
+        "pull_request": pull_request(run),
         "created": run.created,
         "credential": run.conversation.credential,
         "limit": run.throttle,
@@ -86,7 +87,7 @@ pub fn request(run: &Run, request: &Request) -> Value {
             "plan": approval.plan,
             "folder": approval.folder,
             "arguments": approval.arguments,
-            "diff": super::inspect::proposed_diff(approval),
+            "diff": proposed_diff(approval),
         }),
         RequestDetail::Question(question) => json!({
             "question": question.question,
@@ -99,4 +100,22 @@ pub fn request(run: &Run, request: &Request) -> Value {
         value[key] = field.clone();
     }
     value
+}
+
+fn pull_request(run: &Run) -> Value {
+    let Some(pull_request) = &run.github.pull_request else { return Value::Null };
+    let mut value = json!(pull_request);
+    value["branch"] = json!(run.github.shipment.as_ref().map(|shipment| &shipment.route.branch));
+    value["error"] = json!(run.github.trouble);
+    value
+}
+
+/// For reading only: an agent may describe an edit by a snippet, so line numbers can be off.
+pub fn proposed_diff(approval: &Approval) -> Option<String> {
+    let diffs = approval.changes.iter().filter_map(|change| {
+        let ((before, after), path) = (change.texts()?, change.path.to_string());
+        let diff = TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(before, after);
+        Some(diff.unified_diff().missing_newline_hint(false).header(&path, &path).to_string())
+    });
+    Some(diffs.collect::<String>().trim_end_matches('\n').to_owned()).filter(|diff| !diff.is_empty())
 }

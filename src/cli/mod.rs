@@ -20,7 +20,9 @@ mod output;
 mod policy;
 mod project;
 mod relay;
+mod report;
 mod review;
+mod run_flags;
 mod session;
 mod skills;
 mod start;
@@ -31,7 +33,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::config::Folders;
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::protocol::Order;
 use crate::run::Decision;
 use arguments::{Arguments, Command};
@@ -51,7 +53,7 @@ pub fn main() -> ExitCode {
     });
     outcome.unwrap_or_else(|problem| {
         output::complain("error", &problem);
-        ExitCode::from(if problem.usage { 2 } else { 1 })
+        ExitCode::from(if problem.is(ProblemKind::Usage) { 2 } else { 1 })
     })
 }
 
@@ -109,8 +111,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Deny { id, reason } => decide::decide(session, &id, Decision::Deny { reason }).await?,
         Command::Answer { id, text } => decide::decide(session, &id, Decision::Answer { text }).await?,
         Command::Say { run, text, now, image } => {
-            let text = if text == "-" { start::read_input("the message")? } else { text };
-            decide::steer(session, &run, Order::Say { text: start::with_images(text, &image)?, now }).await?
+            let text = if text == "-" { run_flags::read_input("the message")? } else { text };
+            decide::steer(session, &run, Order::Say { text: run_flags::with_images(text, &image)?, now }).await?
         }
         Command::Init { yes, claude_rules } => project::init(session, yes, claude_rules).await?,
         Command::Land { runs, dry_run } => return land::land(session, runs, dry_run).await,

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::output;
 use super::session::Session;
 use crate::config::{Folders, PROJECT_FILE, ProjectSettings, Settings};
-use crate::narrate::{self, Outcome, Stage};
+use crate::narrate::{self, ActionEnd, Stage};
 use crate::policy::{Policy, Verdict};
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
@@ -37,7 +37,7 @@ pub fn explain(folders: &Folders, command: Option<String>, mode: ApprovalMode, a
         .filter(|folder| !folder.is_empty());
     let action = Action { kind: ActionKind::Command, command: Some(command), folder, ..Action::default() };
     let ruling = Policy { mode, rules: &rules, locate: &|path| locator.locate(path) }.judge(&action);
-    let summary = narrate::sentence(&action, Stage::Ended(Outcome::default()));
+    let summary = narrate::sentence(&action, Stage::Ended(ActionEnd::default()));
     let (verdict, because) = match ruling.verdict {
         Verdict::Allow => ("allow", "Allowed"),
         Verdict::Ask => ("ask", "Asks"),

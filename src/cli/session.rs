@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::output;
 use crate::config::{Folders, Settings};
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::protocol::{self, Client, Command, Order, Reply, expect_reply};
 use crate::run::{Feed, Run, RunId, State, StepNumber};
 
@@ -79,7 +79,7 @@ pub async fn shut_down(folders: &Folders, json: bool) -> Result<()> {
             .call(Command::Shutdown)
             .await
             .map(drop)
-            .or_else(|problem: Problem| if problem == Client::disconnected() { Ok(()) } else { Err(problem) })?;
+            .or_else(|problem: Problem| if problem.is(ProblemKind::Disconnected) { Ok(()) } else { Err(problem) })?;
         // The connection ends when the process does.
         while client.receive().await.is_ok() {}
     }

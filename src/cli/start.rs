@@ -1,40 +1,13 @@
 //! `foredeck run`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::arguments::RunArguments;
+use super::run_flags::{RunArguments, assignment};
 use super::session::Session;
 use super::{follow, json, output, policy, project};
 use crate::config::{Folders, Settings};
-use crate::limits::{LONGEST_TEXT, read_within, text_too_long};
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{Assignment, Budget, Goal};
-
-/// What the flags say, for `batch` and `watch` too. The project and the issue are left to the caller.
-pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
-    let task = if arguments.task.as_deref() == Some("-") {
-        read_input("the task")?
-    } else {
-        arguments.task.unwrap_or_default()
-    };
-    Ok(Assignment {
-        task: if task.trim().is_empty() { task } else { with_images(task, &arguments.image)? },
-        name: arguments.name.unwrap_or_default(),
-        agent: arguments.agent.unwrap_or_default(),
-        approve: arguments.approve,
-        goal: arguments.goal.read(Goal::default())?,
-        model: arguments.model.filter(|model| !model.is_empty()),
-        from: arguments.from,
-        budget: Budget { steps: arguments.max_steps, minutes: arguments.max_minutes, cost: arguments.max_cost },
-        plan_first: arguments.plan,
-        host: arguments.host,
-        sandbox: arguments.sandbox,
-        whole_home: arguments.whole_home,
-        ..Assignment::default()
-    })
-}
 
 pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> Result<ExitCode> {
     let mut assignment = assignment(arguments.clone())?;
@@ -78,19 +51,4 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
     problem.inspect(|problem| output::complain("error", problem)).inspect(|_| codes.push(1));
     // Of several attempts, one that is ready is enough; else one that waits says the most.
     Ok(ExitCode::from([0, 3, 1].into_iter().find(|code| codes.contains(code)).unwrap_or(0)))
-}
-
-/// The supervisor attaches the images that a message names.
-pub fn with_images(mut text: String, images: &[PathBuf]) -> Result<String> {
-    for image in images {
-        text += &format!("\n@\"{}\"", image.canonicalize().at("find", image)?.display());
-    }
-    Ok(text)
-}
-
-pub fn read_input(what: &str) -> Result<String> {
-    let bytes = read_within(std::io::stdin(), LONGEST_TEXT).at("read", "stdin".as_ref())?;
-    let text = crate::text::decode(&bytes.ok_or_else(|| text_too_long(what))?);
-    text.map(|text| text.trim_end().to_owned())
-        .ok_or_else(|| Problem::usage(format!("{what} on stdin is not text"), "Give it as UTF-8."))
 }

@@ -136,7 +136,7 @@ mod tests {
         assert!(read(&enterprise, "https://git.example/a/b/issues/1").is_ok());
         assert!(read(&enterprise, "https://github.com/a/b/issues/1").is_err());
         assert!(read(&public, "https://github.com@other.example/a/b/issues/1").is_err());
-        assert!(read(&public, "https://github.com/a/b").unwrap_err().usage);
+        assert!(read(&public, "https://github.com/a/b").unwrap_err().is(crate::problem::ProblemKind::Usage));
         assert!(read(&public, "../b#1").is_err());
         assert_eq!(enterprise.endpoint("user").unwrap().as_str(), "https://git.example/api/v3/user");
     }

@@ -96,7 +96,7 @@ pub fn judge(command: &str, roster: Option<&Roster>, report: Option<&Report>, ex
 #[cfg(test)]
 mod tests {
     use super::super::reports::read;
-    use super::super::verifier::Outcome;
+    use super::super::verifier::Exit;
     use super::*;
 
     /// Judges the last output against the roster that all of them make.
@@ -105,7 +105,7 @@ mod tests {
         for output in outputs {
             roster = read(output).and_then(|report| enroll("t", roster.as_ref(), &report, true)).or(roster);
         }
-        let execution = Execution { outcome: Outcome::Exited(0), output: String::new() };
+        let execution = Execution { outcome: Exit::Exited(0), output: String::new() };
         judge("t", roster.as_ref(), read(outputs[outputs.len() - 1]).as_ref(), &execution)
     }
 
@@ -128,7 +128,7 @@ mod tests {
     fn a_command_that_fails_after_its_tests_have_passed_is_not_met() {
         let report = read("1..1\nok 1 - a").unwrap();
         let roster = enroll("t", None, &report, true);
-        let execution = Execution { outcome: Outcome::Exited(2), output: String::new() };
+        let execution = Execution { outcome: Exit::Exited(2), output: String::new() };
         let result = judge("t", roster.as_ref(), Some(&report), &execution);
         assert_eq!(tally(&result), (1, 1, false));
         assert!(result.obstacle.unwrap().contains("exit code 2"));

@@ -31,7 +31,7 @@ const LOOP: &str = r#"while IFS= read -r foredeck_ending && IFS= read -r foredec
 done 2>&1"#;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Outcome {
+pub enum Exit {
     Exited(u8),
     TimedOut(Duration),
     /// It took its shell down with it.
@@ -41,7 +41,7 @@ pub enum Outcome {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Execution {
-    pub outcome: Outcome,
+    pub outcome: Exit,
     /// Output and errors together, in their order.
     pub output: String,
 }
@@ -50,31 +50,31 @@ impl Execution {
     /// Absent if the verifier could not run, which says nothing about the work.
     pub fn passed(&self) -> Option<bool> {
         match self.outcome {
-            Outcome::Exited(126 | 127) | Outcome::NotStarted(_) => None,
-            _ => Some(self.outcome == Outcome::Exited(0)),
+            Exit::Exited(126 | 127) | Exit::NotStarted(_) => None,
+            _ => Some(self.outcome == Exit::Exited(0)),
         }
     }
 
     /// Whether it ran to its own end.
     pub fn has_exited(&self) -> bool {
-        matches!(self.outcome, Outcome::Exited(..126))
+        matches!(self.outcome, Exit::Exited(..126))
     }
 
     pub fn describe(&self) -> String {
         match &self.outcome {
-            Outcome::Exited(0) => "passed".to_owned(),
-            Outcome::Exited(code @ (126 | 127)) => format!("cannot run, exit code {code}: {}", self.last_words()),
-            Outcome::Exited(code) => format!("exit code {code}"),
-            Outcome::TimedOut(patience) => format!("timed out after {} s", patience.as_secs()),
-            Outcome::Killed => "killed".to_owned(),
-            Outcome::NotStarted(cause) => format!("cannot run: {cause}"),
+            Exit::Exited(0) => "passed".to_owned(),
+            Exit::Exited(code @ (126 | 127)) => format!("cannot run, exit code {code}: {}", self.last_words()),
+            Exit::Exited(code) => format!("exit code {code}"),
+            Exit::TimedOut(patience) => format!("timed out after {} s", patience.as_secs()),
+            Exit::Killed => "killed".to_owned(),
+            Exit::NotStarted(cause) => format!("cannot run: {cause}"),
         }
     }
 
     /// Why an item failed, in the verifier's own words where it has any.
     pub fn reason(&self) -> String {
         match (&self.outcome, self.last_words()) {
-            (Outcome::Exited(_), words) if !words.is_empty() => words,
+            (Exit::Exited(_), words) if !words.is_empty() => words,
             _ => self.describe(),
         }
     }
@@ -157,16 +157,16 @@ impl Verifier {
         let running = match shell.take().map_or_else(|| Shell::start(&self.launcher, command, item.is_some()), Ok) {
             Ok(running) => shell.insert(running),
             Err(problem) => {
-                return Some(Execution { outcome: Outcome::NotStarted(problem.cause), output: String::new() });
+                return Some(Execution { outcome: Exit::NotStarted(problem.cause), output: String::new() });
             }
         };
         let mut output = Capture { bytes: Vec::new(), limit: output_limit, left_out: 0 };
         let outcome = tokio::select! {
-            code = running.judge(item.unwrap_or_default(), &mut output) => Some(code.map_or(Outcome::Killed, Outcome::Exited)),
-            () = sleep(self.patience) => Some(Outcome::TimedOut(self.patience)),
+            code = running.judge(item.unwrap_or_default(), &mut output) => Some(code.map_or(Exit::Killed, Exit::Exited)),
+            () = sleep(self.patience) => Some(Exit::TimedOut(self.patience)),
             _ = stop.changed() => None,
         };
-        if !matches!(outcome, Some(Outcome::Exited(_))) {
+        if !matches!(outcome, Some(Exit::Exited(_))) {
             Shell::end(shell).await;
         }
         Some(Execution { outcome: outcome?, output: output.into_text() })

@@ -31,11 +31,11 @@ pub enum Stage<'a> {
     Running,
     /// It never ran: it was denied, or the agent was stopped first.
     Refused,
-    Ended(Outcome<'a>),
+    Ended(ActionEnd<'a>),
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Outcome<'a> {
+pub struct ActionEnd<'a> {
     pub failed: bool,
     /// It was cut off before it finished.
     pub stopped: bool,
@@ -150,7 +150,7 @@ fn draft(action: &Action) -> Draft {
     Draft { clauses: vec![Clause::new(deed)], ..Draft::default() }
 }
 
-fn conclude(draft: &mut Draft, action: &Action, outcome: Outcome<'_>) {
+fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
     let builds =
         |deed: &Deed| deed.role >= Role::Tests && matches!(deed.verb, "run" | "build" | "compile" | "check" | "lint");
     let failed = outcome.failed

@@ -6,11 +6,11 @@ fn shell(command: &str) -> Action {
 }
 
 fn said(command: &str) -> String {
-    sentence(&shell(command), Stage::Ended(Outcome::default()))
+    sentence(&shell(command), Stage::Ended(ActionEnd::default()))
 }
 
 fn after(command: &str, exit_code: i64, output: &str) -> String {
-    let outcome = Outcome { failed: exit_code != 0, exit_code: Some(exit_code), output, ..Outcome::default() };
+    let outcome = ActionEnd { failed: exit_code != 0, exit_code: Some(exit_code), output, ..ActionEnd::default() };
     sentence(&shell(command), Stage::Ended(outcome))
 }
 
@@ -41,10 +41,10 @@ fn each_stage_has_its_tense() {
     assert_eq!(at(Stage::Proposed), "Wants to copy a to b and push to origin/main");
     assert_eq!(at(Stage::Running), "Copying a to b and pushing to origin/main");
     assert_eq!(at(Stage::Refused), "Did not copy a to b or push to origin/main");
-    assert_eq!(at(Stage::Ended(Outcome::default())), "Copied a to b and pushed to origin/main");
+    assert_eq!(at(Stage::Ended(ActionEnd::default())), "Copied a to b and pushed to origin/main");
     assert_eq!(after("rm a", 1, ""), "Tried to delete a: exit 1");
     assert_eq!(
-        sentence(&shell("make"), Stage::Ended(Outcome { stopped: true, ..Outcome::default() })),
+        sentence(&shell("make"), Stage::Ended(ActionEnd { stopped: true, ..ActionEnd::default() })),
         "Ran make: stopped"
     );
 }
@@ -102,7 +102,7 @@ fn a_search_says_what_it_found() {
 #[test]
 fn effects_on_disk_are_told_once() {
     let ended = |action: &Action, effects: &[FileEffect], function| {
-        sentence(action, Stage::Ended(Outcome { effects, function, ..Outcome::default() }))
+        sentence(action, Stage::Ended(ActionEnd { effects, function, ..ActionEnd::default() }))
     };
     let changed = [effect("src/tax.py", EffectKind::Changed)];
     assert_eq!(ended(&tool(ActionKind::Edit, "src/tax.py"), &changed, Some("total")), "Edited src/tax.py in total()");
@@ -136,7 +136,7 @@ fn cutting_never_hides_an_effect() {
             "{summary}"
         );
     }
-    let outcome = Outcome { effects: &[effect("a", EffectKind::Deleted)], ..Outcome::default() };
+    let outcome = ActionEnd { effects: &[effect("a", EffectKind::Deleted)], ..ActionEnd::default() };
     assert!(
         sentence(&shell(&format!("frobnicate {long}")), Stage::Ended(outcome)).ends_with("(not understood). Deleted a")
     );
@@ -153,7 +153,7 @@ fn any_input_gives_one_short_harmless_line() {
 
 #[test]
 fn other_tools_have_sentences_too() {
-    let ended = |action: Action| (sentence(&action, Stage::Ended(Outcome::default())), is_understood(&action));
+    let ended = |action: Action| (sentence(&action, Stage::Ended(ActionEnd::default())), is_understood(&action));
     let query = |text: &str, action| Action { query: Some(text.to_owned()), ..action };
     assert_eq!(
         ended(Action { lines: Some((3, 9)), ..tool(ActionKind::Read, "a.py") }),
@@ -222,7 +222,7 @@ fn most_real_commands_are_understood() {
     let mut commands: Vec<_> = lines.lines().map(command).collect();
     let mut understood = 0;
     for command in &commands {
-        for stage in [Stage::Proposed, Stage::Running, Stage::Refused, Stage::Ended(Outcome::default())] {
+        for stage in [Stage::Proposed, Stage::Running, Stage::Refused, Stage::Ended(ActionEnd::default())] {
             assert!(sentence(&shell(command), stage).chars().count() <= LONGEST, "{command}");
         }
         match is_understood(&shell(command)) {

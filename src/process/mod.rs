@@ -44,5 +44,6 @@ pub fn release_freed_memory() {
 pub async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> crate::problem::Result<T> + Send + 'static,
 ) -> crate::problem::Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(crate::problem::Problem::internal)?
+    let span = tracing::Span::current();
+    tokio::task::spawn_blocking(move || span.in_scope(work)).await.map_err(crate::problem::Problem::internal)?
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::{Command, Envelope, Frame, FrameReader, Reply, VERSION, write_frame};
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::run::Record;
 
@@ -39,6 +39,7 @@ impl Client {
 
     pub fn disconnected() -> Problem {
         Problem::new("the supervisor closed the connection", "Try again: it starts by itself, and has kept every run.")
+            .of_kind(ProblemKind::Disconnected)
     }
 
     pub async fn greet(&mut self, environment: Environment) -> Result<()> {

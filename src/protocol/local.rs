@@ -9,12 +9,13 @@ use tokio::net::UnixStream;
 
 use super::Client;
 use crate::config::Folders;
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::Environment;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// All that the supervisor inherits. Keys come with each client, not from whoever was first.
-const INHERITED: &[&str] = &["HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "RUST_BACKTRACE"];
+const INHERITED: &[&str] =
+    &["HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "RUST_BACKTRACE", "FOREDECK_LOG"];
 
 /// Nothing if no supervisor of this user's listens there.
 pub async fn connect(socket: &Path) -> Option<Client> {
@@ -31,7 +32,7 @@ pub async fn connect_or_start(folders: &Folders) -> Result<Client> {
         if let Some(mut client) = connect(&socket).await {
             match client.greet(Environment::current()).await {
                 // It was on its way out.
-                Err(problem) if problem == Client::disconnected() => {}
+                Err(problem) if problem.is(ProblemKind::Disconnected) => {}
                 result => {
                     // Waited for, so that it does not linger as a zombie when it ends before us.
                     started.map(|(mut child, _)| std::thread::spawn(move || child.wait()));
@@ -76,6 +77,8 @@ fn start(folders: &Folders) -> Result<(Child, u64)> {
 fn failure_to_start(folders: &Folders, logged: u64) -> Problem {
     let log = fs::read(folders.log()).unwrap_or_default();
     let said = String::from_utf8_lossy(log.get(logged as usize..).unwrap_or_default());
+    // Lines of the log come first, and then the error as any command prints it.
+    let said = said.rsplit_once("\nerror: ").map_or(&*said, |(_, error)| error);
     if said.trim().is_empty() {
         let cause = format!("the supervisor could not start, nor write why to {}", folders.log().display());
         return Problem::new(
@@ -83,6 +86,6 @@ fn failure_to_start(folders: &Folders, logged: u64) -> Problem {
             "Check the free space there. `foredeck supervisor --foreground` prints the reason.",
         );
     }
-    let (cause, remedy) = said.trim().trim_start_matches("error: ").rsplit_once('\n').unwrap_or((&said, "Try again."));
+    let (cause, remedy) = said.trim().trim_start_matches("error: ").rsplit_once('\n').unwrap_or((said, "Try again."));
     Problem::new(format!("the supervisor could not start: {cause}"), remedy)
 }

@@ -9,8 +9,9 @@ use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::run::{
-    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, ModelChoice,
-    Outcome, Passage, Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
+    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, LandResult,
+    ModelChoice, Outcome, Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence,
+    StepNumber,
 };
 use crate::trajectory::{Export, ExportFormat, RecentLog};
 
@@ -122,7 +123,8 @@ pub enum Command {
     Propose {
         project: PathBuf,
     },
-    /// Saves and trusts `text` as the project's settings, and adds `rules` to the user's own. Neither declines.
+    /// Saves and trusts `text` as the project's settings, and adds `rules` to the user's own. Leave out both fields to
+    /// decline the proposal.
     SettleProposal {
         project: PathBuf,
         text: Option<String>,
@@ -305,7 +307,8 @@ pub enum Reply {
     Objects(Vec<crate::run::ObjectId>),
     Contents(Vec<String>),
     Lags(Vec<Lag>),
-    Passages(Vec<Passage>),
+    #[serde(rename = "passages")]
+    LandResults(Vec<LandResult>),
     Proposal(Proposal),
     SkillFile {
         path: PathBuf,
@@ -368,26 +371,50 @@ pub struct DiskUse {
 }
 
 impl Command {
-    /// Whether an agent's own processes are refused this.
+    /// A client started by an agent can read runs, but cannot approve or steer them.
+    /// Every command is listed, so that a new one cannot be allowed by oversight.
     pub fn decides_or_steers(&self) -> bool {
-        matches!(
-            self,
+        match self {
+            Self::Once { command, .. } => command.decides_or_steers(),
             Self::Shutdown
-                | Self::ApproveAlways { .. }
-                | Self::Trust { .. }
-                | Self::Land { .. }
-                | Self::Guest(_)
-                | Self::SettleProposal { .. }
-                | Self::Install { .. }
-                | Self::ApproveWorkflow { .. }
-                | Self::Attempt { .. }
-                | Self::Github(_)
-                | Self::Fork { .. }
-                | Self::Import { .. }
-                | Self::Collect { .. }
-                | Self::Start(_)
-                | Self::Decide { .. }
-                | Self::Steer { .. }
-        )
+            | Self::Guest(_)
+            | Self::Start(_)
+            | Self::Attempt { .. }
+            | Self::Github(_)
+            | Self::Land { .. }
+            | Self::SettleProposal { .. }
+            | Self::Install { .. }
+            | Self::ApproveWorkflow { .. }
+            | Self::Collect { .. }
+            | Self::Fork { .. }
+            | Self::Decide { .. }
+            | Self::Steer { .. }
+            | Self::ApproveAlways { .. }
+            | Self::Trust { .. }
+            | Self::Import { .. } => true,
+            Self::Hello { .. }
+            | Self::Ping
+            | Self::Locate { .. }
+            | Self::Agents { .. }
+            | Self::Rehearse { .. }
+            | Self::List { .. }
+            | Self::Find { .. }
+            | Self::Look { .. }
+            | Self::Watch { .. }
+            | Self::Steps { .. }
+            | Self::Review { .. }
+            | Self::Files { .. }
+            | Self::Collisions { .. }
+            | Self::Lags { .. }
+            | Self::Propose { .. }
+            | Self::Workflow { .. }
+            | Self::Patch { .. }
+            | Self::ProjectFile { .. }
+            | Self::RecentLogs { .. }
+            | Self::Export { .. }
+            | Self::Search { .. }
+            | Self::History { .. }
+            | Self::Tool { .. } => false,
+        }
     }
 }

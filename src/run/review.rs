@@ -37,16 +37,16 @@ pub struct ReviewFile {
 pub struct Hunk {
     pub old: Range<usize>,
     pub new: Range<usize>,
-    pub authors: Vec<Author>,
+    pub authors: Vec<Attribution>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Author {
+pub struct Attribution {
     pub step: StepNumber,
     pub permission: Option<Permission>,
 }
 
-impl Author {
+impl Attribution {
     pub fn label(&self) -> String {
         let by = match &self.permission {
             Some(Permission::User) => ", approved by you",
@@ -183,22 +183,23 @@ pub fn landing_order<'a>(runs: &'a [Run], collisions: &[Collision]) -> Vec<&'a R
 
 /// What the accept queue did with one run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Passage {
+pub struct LandResult {
     pub name: String,
-    pub fate: Fate,
+    #[serde(rename = "fate")]
+    pub status: LandStatus,
     pub summary: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fate {
+pub enum LandStatus {
     Landed,
     Held,
     /// The queue stopped before it.
     Untried,
 }
 
-impl Fate {
+impl LandStatus {
     pub fn mark(self) -> char {
         match self {
             Self::Landed => '✓',

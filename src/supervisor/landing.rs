@@ -9,7 +9,7 @@ use crate::config::Settings;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Order, Reply};
-use crate::run::{Destination, Fate, Lag, Passage, Run, RunId, State, landing_order};
+use crate::run::{Destination, Lag, LandResult, LandStatus, Run, RunId, State, landing_order};
 use crate::workspace::{Git, find_collisions, find_lags};
 
 pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> Result<Vec<Lag>> {
@@ -57,7 +57,7 @@ pub async fn land(
     chosen: Vec<RunId>,
     dry_run: bool,
     environment: &Environment,
-) -> Result<Vec<Passage>> {
+) -> Result<Vec<LandResult>> {
     let shared = hub.project(project);
     // A second queue waits, or each would verify against a checkout that the other is about to change.
     let _alone = if dry_run { None } else { Some(shared.landing.lock().await) };
@@ -75,18 +75,18 @@ pub async fn land(
         })
         .await?;
     }
-    let mut passages: Vec<Passage> = Vec::new();
+    let mut results: Vec<LandResult> = Vec::new();
     for (id, name) in queue {
-        let (fate, summary) = match passages.iter().find(|passage| passage.fate == Fate::Held) {
-            _ if dry_run => (Fate::Untried, "Would be synced, verified and accepted".to_owned()),
-            Some(held) => (Fate::Untried, format!("Not tried, because {} was held", held.name)),
+        let (status, summary) = match results.iter().find(|result| result.status == LandStatus::Held) {
+            _ if dry_run => (LandStatus::Untried, "Would be synced, verified and accepted".to_owned()),
+            Some(held) => (LandStatus::Untried, format!("Not tried, because {} was held", held.name)),
             None => match land_one(hub, id, environment).await {
-                Ok(Reply::Outcome(outcome)) => (Fate::Landed, outcome.summary),
-                Ok(_) => (Fate::Landed, "It had been accepted already".to_owned()),
-                Err(problem) => (Fate::Held, problem.to_string()),
+                Ok(Reply::Outcome(outcome)) => (LandStatus::Landed, outcome.summary),
+                Ok(_) => (LandStatus::Landed, "It had been accepted already".to_owned()),
+                Err(problem) => (LandStatus::Held, problem.to_string()),
             },
         };
-        passages.push(Passage { name, fate, summary });
+        results.push(LandResult { name, status, summary });
     }
-    Ok(passages)
+    Ok(results)
 }

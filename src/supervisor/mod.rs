@@ -10,6 +10,7 @@ mod hub;
 mod import;
 mod imported;
 mod landing;
+mod log;
 mod names;
 mod notification;
 mod once;
@@ -64,6 +65,7 @@ pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
     }
     // For people and scripts that need to find this process. A full disk is no reason not to start.
     let _ = lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id()));
+    log::start(&folders.log(), !foreground)?;
     let mut terminated = signal(SignalKind::terminate()).map_err(Problem::internal)?;
     let mut interrupted = signal(SignalKind::interrupt()).map_err(Problem::internal)?;
     let (journal, lost) = Journal::open(&folders.journal())?;

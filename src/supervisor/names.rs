@@ -54,6 +54,6 @@ mod tests {
         assert_eq!(choose("", "???", &[]).unwrap(), "run-1");
         assert_eq!(choose("", "Refactor", &["refactor-1".to_owned()]).unwrap(), "refactor-2");
         assert!(choose("fix-date-parser", "x", &taken).is_err());
-        assert!(choose("../x", "x", &[]).unwrap_err().usage);
+        assert!(choose("../x", "x", &[]).unwrap_err().is(crate::problem::ProblemKind::Usage));
     }
 }

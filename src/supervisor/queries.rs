@@ -63,7 +63,7 @@ pub async fn answer(hub: Arc<Hub>, command: Command, environment: Environment, c
         }
         Command::Lags { project } => landing::lags(hub, &project, &environment).await.map(Reply::Lags),
         Command::Land { project, runs, dry_run } => {
-            landing::land(&hub, &project, runs, dry_run, &environment).await.map(Reply::Passages)
+            landing::land(&hub, &project, runs, dry_run, &environment).await.map(Reply::LandResults)
         }
         Command::Propose { project } => {
             let present = ProjectSettings::load(&hub.folders, &project)?;
@@ -223,7 +223,7 @@ pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Res
         let known = runs.iter().rev().find(|run| run.assignment.agent == name && !run.conversation.models.is_empty());
         AgentOffer {
             name: name.to_owned(),
-            missing: missing.map(|problem| problem.remedy.replace(", then resume the run", "")),
+            missing: missing.map(|problem| problem.remedy),
             package,
             models: known.map(|run| run.conversation.models.clone()).unwrap_or_default(),
         }

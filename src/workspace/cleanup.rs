@@ -11,7 +11,7 @@ use super::scan::Scanner;
 use super::store::Store;
 use super::tree::{Node, Tree};
 use super::{Checkpoint, Workspace, run_folder};
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::run::{CheckpointId, ObjectId};
 
 /// The bytes that deleting a folder would free. Hard-linked files, such as the project's git objects, free none.
@@ -119,7 +119,7 @@ pub fn objects_of(
     // What lies below a damaged object cannot be reached, so it need not be kept.
     for checkpoint in checkpoints
         .iter()
-        .filter_map(|&id| needed.unless_damaged(id, store.get_json::<Checkpoint>(id)).transpose())
+        .filter_map(|&id| unless_damaged(store.get_json::<Checkpoint>(id)).transpose())
         .collect::<Vec<_>>()
     {
         let checkpoint = checkpoint?;
@@ -127,7 +127,7 @@ pub fn objects_of(
         needed.add_tree(checkpoint.base.tree)?;
     }
     for &id in receipts {
-        let Some(receipt) = needed.unless_damaged(id, store.get_json::<Receipt>(id))? else { continue };
+        let Some(receipt) = unless_damaged(store.get_json::<Receipt>(id))? else { continue };
         let nodes = receipt.writes.iter().chain(&receipt.accepted).flat_map(|change| [change.before, change.after]);
         needed.objects.extend(nodes.flatten().filter_map(Node::blob));
     }
@@ -143,19 +143,19 @@ struct Needed<'a> {
 }
 
 impl Needed<'_> {
-    /// Any other failure to read, such as a lack of file descriptors, must stop the sweep.
-    fn unless_damaged<T>(&self, id: ObjectId, read: Result<T>) -> Result<Option<T>> {
-        read.map(Some).or_else(|problem| if problem == self.store.damage(id) { Ok(None) } else { Err(problem) })
-    }
-
     fn add_tree(&mut self, id: ObjectId) -> Result<()> {
         if !self.trees.insert(id) {
             return Ok(());
         }
-        for entry in self.unless_damaged(id, Tree::load(self.store, Some(id)))?.unwrap_or_default().0.values() {
+        for entry in unless_damaged(Tree::load(self.store, Some(id)))?.unwrap_or_default().0.values() {
             self.objects.extend(entry.node.blob());
             entry.node.tree().map(|id| self.add_tree(id)).transpose()?;
         }
         Ok(())
     }
+}
+
+/// Any other failure to read, such as a lack of file descriptors, must stop the sweep.
+fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
+    read.map(Some).or_else(|problem| if problem.is(ProblemKind::Damaged) { Ok(None) } else { Err(problem) })
 }

@@ -93,6 +93,16 @@ impl Git {
         configured.map(|path| top.join(path_from(path))).or_else(standard)
     }
 
+    /// False where git fails for a reason of its own, such as a repository that belongs to another user.
+    fn is_outside_checkouts(&self, folder: &Path) -> bool {
+        match finish(self.command(folder).args(["rev-parse", "--is-inside-work-tree"]), "rev-parse") {
+            Ok(answer) => answer.trim_ascii() == b"false",
+            Err(_) => {
+                !folder.ancestors().any(|above| above.join(".git").exists()) && self.run(folder, &["version"]).is_ok()
+            }
+        }
+    }
+
     /// The top of the checkout that holds this folder.
     pub fn find_project(&self, folder: &Path) -> Result<PathBuf> {
         match finish(self.command(folder).args(["rev-parse", "--show-toplevel"]), "rev-parse") {
@@ -104,12 +114,10 @@ impl Git {
                 }
                 Ok(top.canonicalize().unwrap_or(top))
             }
-            Err(problem) if problem.cause.contains("not a git repository") || problem.cause.contains("work tree") => {
-                Err(Problem::new(
-                    format!("{} is not inside a git repository", folder.display()),
-                    "Change to your project's folder, or run `git init` here.",
-                ))
-            }
+            Err(_) if self.is_outside_checkouts(folder) => Err(Problem::new(
+                format!("{} is not inside a git repository", folder.display()),
+                "Change to your project's folder, or run `git init` here.",
+            )),
             Err(problem) => Err(problem),
         }
     }

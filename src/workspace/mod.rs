@@ -65,7 +65,7 @@ pub use store::Store;
 pub use unaccepted::Unaccepted;
 
 use crate::config::Limits;
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{CheckpointId, FileEffect, FilePath, Head, ObjectId, RollbackReport};
 use changes::{LineCounter, changed_files};
 use memory::Findings;
@@ -185,10 +185,12 @@ impl Workspace {
             format!("the workspace {} is gone", self.top.display()),
             "Resume the run or roll it back, which makes it again from a checkpoint; or discard it with --force.",
         )
+        .of_kind(ProblemKind::WorkspaceGone)
     }
 
     pub fn is_gone(&mut self, head: Head) -> bool {
-        !self.top.join(".git").exists() && self.checkpoint(head).is_err_and(|problem| problem == self.gone())
+        !self.top.join(".git").exists()
+            && self.checkpoint(head).is_err_and(|problem| problem.is(ProblemKind::WorkspaceGone))
     }
 
     fn checkpoint_on(&mut self, base: Base) -> Result<Head> {

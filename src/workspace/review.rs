@@ -10,7 +10,7 @@ use super::history::{History, Span};
 use super::tree::{Difference, Node, lookup};
 use crate::lines::{self, Comparison};
 use crate::problem::Result;
-use crate::run::{Author, CheckpointId, FileChange, FilePath, ReviewFile, Step};
+use crate::run::{Attribution, CheckpointId, FileChange, FilePath, ReviewFile, Step};
 
 /// Beyond this many candidate pairs, only files with equal content are taken for renames.
 const MOST_RENAME_PAIRS: usize = 2500;
@@ -44,13 +44,13 @@ impl History {
     }
 
     /// A step whose checkpoint is damaged is left out.
-    fn edits_by_file(&self, steps: &[Step]) -> HashMap<FilePath, Vec<(Author, Difference)>> {
+    fn edits_by_file(&self, steps: &[Step]) -> HashMap<FilePath, Vec<(Attribution, Difference)>> {
         let mut edits: HashMap<_, Vec<_>> = HashMap::new();
         let tree = |id| self.store.get_json::<Checkpoint>(id).ok().map(|checkpoint| checkpoint.tree);
         for step in steps {
             let files = || changed_files(&self.store, tree(step.change?.before)?, tree(step.checkpoint?)?).ok();
             for file in files().unwrap_or_default() {
-                let author = Author { step: step.number, permission: step.permission.clone() };
+                let author = Attribution { step: step.number, permission: step.permission.clone() };
                 edits.entry(file.path.clone()).or_default().push((author, file));
             }
         }
@@ -58,7 +58,7 @@ impl History {
     }
 
     /// Added lines are followed through each edit. A removed line is credited to the last edit that removed its text.
-    fn attribute(&self, file: &mut ReviewFile, edits: &[(Author, Difference)]) {
+    fn attribute(&self, file: &mut ReviewFile, edits: &[(Attribution, Difference)]) {
         let Some(((before, after), (_, first))) = file.change.texts().zip(edits.first()) else { return };
         if let [(author, _)] = edits {
             return file.hunks.iter_mut().for_each(|hunk| hunk.authors = vec![author.clone()]);

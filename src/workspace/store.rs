@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use super::status::Status;
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::run::ObjectId;
 
 const COMPRESSION_LEVEL: i32 = 1;
@@ -195,11 +195,12 @@ impl Store {
         }
     }
 
-    pub fn damage(&self, id: ObjectId) -> Problem {
+    fn damage(&self, id: ObjectId) -> Problem {
         Problem::new(
             format!("that checkpoint is damaged: {} is missing or altered", self.path(id).display()),
             "Choose another step. The workspace, and checkpoints that do not need this object, are unharmed.",
         )
+        .of_kind(ProblemKind::Damaged)
     }
 
     /// Changes whenever objects may have gone, so that whoever remembers some can forget them.

@@ -9,7 +9,7 @@ use super::gate::{Card, Gate};
 use super::guard::{Guard, Revision};
 use super::text_file::{self, TextFile};
 use super::view::{framed, missing, numbered, window};
-use super::{Outcome, Place, Seen, done, failed};
+use super::{Place, Seen, ToolResult, done, failed};
 use crate::builtin::conversation::Observation;
 use crate::text::{count, name_some};
 
@@ -108,7 +108,7 @@ struct Draft {
 }
 
 impl Editor<'_> {
-    pub async fn edit(&mut self, path: &str, change: &Change, gate: &mut Gate) -> Outcome {
+    pub async fn edit(&mut self, path: &str, change: &Change, gate: &mut Gate) -> ToolResult {
         let path = self.place.resolve(path);
         let name = self.place.name(&path);
         let verb = if matches!(change, Change::Whole { .. }) { "Write" } else { "Edit" };

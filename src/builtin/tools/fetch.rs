@@ -8,7 +8,7 @@ use reqwest::{Response, Url};
 use serde_json::json;
 
 use super::gate::{Card, Gate};
-use super::{Outcome, done, failed};
+use super::{ToolResult, done, failed};
 use crate::builtin::conversation::Observation;
 use crate::builtin::web;
 use crate::text::{one_line, printable, size};
@@ -43,7 +43,7 @@ fn web_address(parsed: Option<Url>, given: &str) -> Result<Url, Observation> {
 }
 
 impl Fetcher {
-    pub async fn fetch(&mut self, address: &str, asked: Option<usize>, gate: &mut Gate) -> Outcome {
+    pub async fn fetch(&mut self, address: &str, asked: Option<usize>, gate: &mut Gate) -> ToolResult {
         let url = web_address(Url::parse(address.trim()).ok(), address)?;
         gate.ask(card(&url)).await?;
         let known = self.last.take().filter(|document| document.asked == url);

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::child::{Output, Running};
 use super::gate::{Card, Gate};
-use super::{Outcome, Place, done, failed};
+use super::{Place, ToolResult, done, failed};
 use crate::builtin::model::ToolDescription;
 use crate::config::McpServerSettings;
 use crate::process::Group;
@@ -101,7 +101,7 @@ impl Servers {
         self.tools.contains_key(tool)
     }
 
-    pub async fn call(&self, tool: &str, arguments: Map<String, Value>, gate: &mut Gate) -> Outcome {
+    pub async fn call(&self, tool: &str, arguments: Map<String, Value>, gate: &mut Gate) -> ToolResult {
         let (server, tool) = self.tools.get(tool).ok_or_else(|| failed("There is no such tool."))?;
         let Server { name, service, .. } = &self.servers[*server];
         // The arguments are nested, so that a client does not take a `path` or `command` among them for one of ours.

@@ -34,7 +34,7 @@ use edit::Change;
 /// The hash of each file as the model last saw it.
 pub type Seen = HashMap<PathBuf, String>;
 /// The model is told either; the second only leaves early.
-type Outcome = Result<Observation, Observation>;
+type ToolResult = Result<Observation, Observation>;
 
 fn done(text: impl Into<String>) -> Observation {
     Observation::new(Ending::Done, text)
@@ -109,7 +109,7 @@ impl Tools {
         outcome.unwrap_or_else(|observation| observation)
     }
 
-    async fn edit(&mut self, path: &str, change: Change, gate: &mut Gate) -> Outcome {
+    async fn edit(&mut self, path: &str, change: Change, gate: &mut Gate) -> ToolResult {
         edit::Editor { place: &self.place, seen: &self.seen, guard: &mut self.guard }.edit(path, &change, gate).await
     }
 }

@@ -5,7 +5,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::child::{Output, Running, exit_code, report, time_limit};
 use super::gate::{Card, Gate};
-use super::{Outcome, Place, failed};
+use super::{Place, ToolResult, failed};
 
 #[derive(Default)]
 pub struct Python {
@@ -14,7 +14,7 @@ pub struct Python {
 }
 
 impl Python {
-    pub async fn run(&mut self, place: &Place, code: &str, seconds: Option<f64>, gate: &mut Gate) -> Outcome {
+    pub async fn run(&mut self, place: &Place, code: &str, seconds: Option<f64>, gate: &mut Gate) -> ToolResult {
         gate.ask(Card::new("execute", "Run Python code", json!({"command": as_command(code)}))).await?;
         let is_replaced = self.has_started && self.interpreter.is_none();
         // Taken, so that a cancel ends it.

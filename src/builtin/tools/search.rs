@@ -10,7 +10,7 @@ use serde_json::json;
 use super::gate::{Card, Gate};
 use super::text_file::TextFile;
 use super::view::{missing, shortened};
-use super::{Outcome, Place, done, failed};
+use super::{Place, ToolResult, done, failed};
 use crate::builtin::walk::files;
 use crate::process::blocking;
 use crate::text::count;
@@ -71,7 +71,7 @@ impl Searches {
         path: Option<String>,
         asked: Option<usize>,
         gate: &mut Gate,
-    ) -> Outcome {
+    ) -> ToolResult {
         let top = place.resolve(path.as_deref().unwrap_or("."));
         let card = Card::new("search", &format!("Search for {pattern}"), json!({"pattern": pattern, "page": asked}));
         place.ask_to_read(&top, if top == place.folder { card } else { card.about(&top) }, gate).await?;
@@ -123,7 +123,7 @@ impl Matches {
     }
 }
 
-pub async fn find_file(place: &Place, pattern: String, gate: &mut Gate) -> Outcome {
+pub async fn find_file(place: &Place, pattern: String, gate: &mut Gate) -> ToolResult {
     let card = Card::new("search", &format!("Find the file {pattern}"), json!({"pattern": pattern}));
     place.ask_to_read(&place.folder, card, gate).await?;
     let place = place.clone();

@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::child::{Output, Running, exit_code, report, time_limit};
 use super::gate::{Card, Gate};
-use super::{Outcome, Place, failed};
+use super::{Place, ToolResult, failed};
 use crate::process::Group;
 
 /// Prints commands that set the variables and functions again, without those that bash keeps itself.
@@ -47,7 +47,7 @@ impl Shell {
         Self { program, folder: place.folder.clone(), state: None, background: Vec::new() }
     }
 
-    pub async fn run(&mut self, place: &Place, command: &str, seconds: Option<f64>, gate: &mut Gate) -> Outcome {
+    pub async fn run(&mut self, place: &Place, command: &str, seconds: Option<f64>, gate: &mut Gate) -> ToolResult {
         if !self.folder.is_dir() {
             let gone = std::mem::replace(&mut self.folder, place.folder.clone());
             return Err(failed(format!(

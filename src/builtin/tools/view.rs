@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::gate::{Card, Gate};
 use super::text_file::TextFile;
-use super::{Outcome, Place, done, failed};
+use super::{Place, ToolResult, done, failed};
 use crate::builtin::conversation::Observation;
 use crate::text::{count, name_some};
 
@@ -19,7 +19,7 @@ const OVERLAP: usize = 2;
 const LONGEST_LINE: usize = 500;
 const MOST_NAMES: usize = 200;
 
-pub async fn view(place: &Place, path: &str, line: Option<usize>, gate: &mut Gate) -> Outcome {
+pub async fn view(place: &Place, path: &str, line: Option<usize>, gate: &mut Gate) -> ToolResult {
     let path = place.resolve(path);
     let name = place.name(&path);
     let read = || TextFile::read(&path);
@@ -47,7 +47,7 @@ pub fn missing(name: &str) -> Observation {
     failed(format!("{name} does not exist. `find_file` finds a file by its name."))
 }
 
-fn list(folder: &Path, name: &str) -> Outcome {
+fn list(folder: &Path, name: &str) -> ToolResult {
     let entries = folder.read_dir().map_err(|error| failed(format!("{name} cannot be read: {error}.")))?.flatten();
     let label = |entry: std::fs::DirEntry| {
         format!("{}{}", entry.file_name().to_string_lossy(), if entry.path().is_dir() { "/" } else { "" })

@@ -6,8 +6,8 @@ use std::path::Path;
 use super::fields::{Fields, Flags};
 use super::source;
 use crate::cli::session::Session;
-use crate::cli::{github, output, start};
-use crate::problem::{Problem, Result};
+use crate::cli::{github, output, run_flags};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::protocol::Command;
 use crate::run::{Assignment, Run, Ticket, TicketKind};
 use crate::text::count;
@@ -64,7 +64,7 @@ impl Checked {
                 let ticket =
                     Ticket { kind: TicketKind::Batch, key: key(&flags, &row.place, &mut seen)?, place: place.clone() };
                 let (attempts, issue) = (arguments.attempts, arguments.issue.clone());
-                let assignment = Assignment { ticket: Some(ticket.clone()), ..start::assignment(arguments)? };
+                let assignment = Assignment { ticket: Some(ticket.clone()), ..run_flags::assignment(arguments)? };
                 Ok(Entry { place: row.place.clone(), flags, assignment, attempts, ticket, issue })
             });
             match entry {
@@ -92,12 +92,13 @@ impl Checked {
             return Ok(self.entries);
         }
         problems.sort_by_key(|(position, _)| *position);
-        let usage = problems.iter().all(|(_, problem)| problem.usage);
+        let is_usage = problems.iter().all(|(_, problem)| problem.is(ProblemKind::Usage));
+        let kind = if is_usage { ProblemKind::Usage } else { ProblemKind::Other };
         let cause = format!("{file} has {}, so nothing was started", count(problems.len(), "error"));
         for (_, problem) in problems.into_iter().take(MOST_ERRORS_SHOWN) {
             output::note(&format!("{file}, {}", problem.to_string().replace('\n', "\n  ")));
         }
-        Err(Problem { usage, ..Problem::new(cause, "Correct the file, then run the batch again.") })
+        Err(Problem::new(cause, "Correct the file, then run the batch again.").of_kind(kind))
     }
 }
 

@@ -7,10 +7,17 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, Args, FromArgMatches, ValueHint};
 use serde_json::Value;
 
-use crate::cli::arguments::RunArguments;
+use crate::cli::run_flags::RunArguments;
 use crate::config::suggestion;
 use crate::problem::{Problem, Result};
 use crate::text::one_line;
+
+pub struct Row {
+    /// "row 3", "line 12".
+    pub place: String,
+    /// Or why they cannot be read.
+    pub values: Result<Vec<(String, Value)>>,
+}
 
 /// For people only.
 const REMARKS: &[&str] = &["note", "notes", "comment", "comments", "id"];

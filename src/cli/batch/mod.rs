@@ -16,8 +16,8 @@ use serde_json::{Value, json};
 use super::session::Session;
 use super::{json, output, policy};
 use crate::config::{Folders, Settings};
-use crate::problem::{Problem, Result};
-use crate::protocol::{Client, Command, Order, Reply, expect_reply};
+use crate::problem::{Problem, ProblemKind, Result};
+use crate::protocol::{Command, Order, Reply, expect_reply};
 use crate::run::{Run, RunId, State};
 use crate::text::{count, one_line};
 use entries::{Checked, Entry, Started};
@@ -63,7 +63,7 @@ pub async fn run(folders: &Folders, arguments: BatchArguments, as_json: bool) ->
             if arguments.wait { progress::follow(&mut session, &runs, limit).await } else { Ok(runs) }
         };
         match outcome.await {
-            Err(problem) if problem == Client::disconnected() && reconnections < MOST_RECONNECTIONS => {
+            Err(problem) if problem.is(ProblemKind::Disconnected) && reconnections < MOST_RECONNECTIONS => {
                 session = reconnect(folders, session).await?;
                 reconnections += 1;
             }
@@ -129,7 +129,7 @@ impl Batch {
                     let order = Command::Steer { run: run.id, order: Order::Resume };
                     match session.client.call(order).await {
                         Ok(Reply::Run(resumed)) => run = *resumed,
-                        Err(problem) if problem == Client::disconnected() => return Err(problem),
+                        Err(problem) if problem.is(ProblemKind::Disconnected) => return Err(problem),
                         // Another batch may have resumed it first.
                         _ => run = session.find(run.name()).await?,
                     }
@@ -196,7 +196,7 @@ async fn start(session: &mut Session, entry: &Entry, earlier: &mut HashSet<RunId
             Ok(vec![*run])
         }
         Ok(reply) => expect_reply!(reply, Reply::Run(run) => vec![*run]),
-        Err(problem) if problem == Client::disconnected() => Err(problem),
+        Err(problem) if problem.is(ProblemKind::Disconnected) => Err(problem),
         Err(problem) => Err(problem.during(&format!("the batch stopped at {}", entry.place))),
     }
 }

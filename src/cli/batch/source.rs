@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
-use super::fields::Fields;
+use super::fields::{Fields, Row};
 use super::table;
 use crate::limits::{describe_json_error, describe_toml_error, read_whole};
 use crate::problem::{FileContext, Problem, Result};
@@ -14,13 +14,6 @@ use crate::problem::{FileContext, Problem, Result};
 const MOST_ENTRIES: usize = 10_000;
 const TOML_EXAMPLE: &str = "Write each entry as a [[tasks]] table with a line such as task = \"Fix the parser\".";
 const JSON_EXAMPLE: &str = "Write one object a line, such as {\"task\": \"Fix the parser\"}.";
-
-pub struct Row {
-    /// "row 3", "line 12".
-    pub place: String,
-    /// Or why they cannot be read.
-    pub values: Result<Vec<(String, Value)>>,
-}
 
 pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
     let bytes = match path == Path::new("-") {

@@ -3,8 +3,7 @@
 use csv::StringRecord;
 use serde_json::Value;
 
-use super::fields::Fields;
-use super::source::Row;
+use super::fields::{Fields, Row};
 use crate::problem::{Problem, Result};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use super::command_of;
 use super::mirrors::Mirrors;
 use super::wire::Wire;
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::protocol::{Command, Frame, GuestCommand, Reply, VERSION, expect_reply};
 use crate::run::{Mirror, ObjectId, Run, RunId};
@@ -44,13 +44,13 @@ pub struct Link {
 }
 
 struct Call {
-    errand: Errand,
+    kind: CallKind,
     reply: oneshot::Sender<Result<Reply>>,
     was_sent: bool,
     waiting_since: Instant,
 }
 
-enum Errand {
+enum CallKind {
     Send(Box<Command>),
     /// Discards a mirror without its host.
     Forget(RunId),
@@ -98,17 +98,17 @@ impl Link {
         Command::Guest(GuestCommand::Open { key: self.key, name })
     }
 
-    async fn errand(&self, errand: Errand) -> Result<Reply> {
+    async fn call(&self, kind: CallKind) -> Result<Reply> {
         let (reply, result) = oneshot::channel();
         self.calls
-            .send(Call { errand, reply, was_sent: false, waiting_since: Instant::now() })
+            .send(Call { kind, reply, was_sent: false, waiting_since: Instant::now() })
             .map_err(Problem::internal)?;
         result.await.map_err(Problem::internal)?
     }
 
     /// For what can be done twice. Whatever a call did is in the mirrors when it returns.
     pub async fn ask(&self, command: Command) -> Result<Reply> {
-        self.errand(Errand::Send(Box::new(command))).await
+        self.call(CallKind::Send(Box::new(command))).await
     }
 
     pub async fn order(&self, command: Command) -> Result<Reply> {
@@ -124,16 +124,8 @@ impl Link {
     }
 
     pub async fn forget(&self, run: RunId) -> Result<Reply> {
-        self.errand(Errand::Forget(run)).await
+        self.call(CallKind::Forget(run)).await
     }
-
-    pub fn is_unreachable(&self, problem: &Problem) -> bool {
-        problem.cause.starts_with(&outage(&self.host, ""))
-    }
-}
-
-fn outage(host: &str, cause: &str) -> String {
-    format!("the link to {host} is down: {cause}")
 }
 
 struct Connector {
@@ -153,7 +145,9 @@ impl Connector {
         loop {
             let was_up = self.last_up;
             let Err(problem) = self.connect().await;
-            let problem = Problem::new(outage(&self.link.host, &problem.cause), problem.remedy);
+            let problem = problem
+                .during(&format!("the link to {} is down", self.link.host))
+                .of_kind(ProblemKind::HostUnreachable);
             self.waiting.extend(self.sent.drain().map(|(_, call)| Call { waiting_since: Instant::now(), ..call }));
             if let Err(problem) = self.mirrors.note_outage(Some(crate::text::capitalized(&problem.cause))).await {
                 eprintln!("noting an outage: {problem}");
@@ -181,18 +175,18 @@ impl Connector {
         }
         let was_just_up = self.last_up.is_some_and(|up| up.elapsed() < CALL_PATIENCE * 4);
         for call in std::mem::take(&mut self.waiting) {
-            let fate = if call.was_sent {
+            let advice = if call.was_sent {
                 "Once it is back, `foredeck log` shows whether this took effect."
             } else {
                 "Nothing was sent."
             };
-            let result = match call.errand {
-                Errand::Forget(run) => self.mirrors.forget(run).await,
+            let result = match call.kind {
+                CallKind::Forget(run) => self.mirrors.forget(run).await,
                 _ if was_just_up && call.waiting_since.elapsed() < CALL_PATIENCE => {
                     self.waiting.push(call);
                     continue;
                 }
-                _ => Err(Problem::new(&problem.cause, format!("{fate} {}", problem.remedy))),
+                _ => Err(Problem { remedy: format!("{advice} {}", problem.remedy), ..problem.clone() }),
             };
             let _ = call.reply.send(result);
         }
@@ -221,14 +215,14 @@ impl Connector {
                 self.occupation = self.occupation.is_none().then(|| self.hub.occupy());
             }
             for call in std::mem::take(&mut self.waiting) {
-                match &call.errand {
-                    Errand::Send(command) => {
+                match &call.kind {
+                    CallKind::Send(command) => {
                         drop(self.sent.insert(wire.send((**command).clone()), Call { was_sent: true, ..call }))
                     }
-                    Errand::Forget(run) => drop(call.reply.send(self.mirrors.forget(*run).await)),
+                    CallKind::Forget(run) => drop(call.reply.send(self.mirrors.forget(*run).await)),
                 }
             }
-            let is_transfer = |call: &Call| matches!(&call.errand, Errand::Send(command) if matches!(**command, Command::Guest(GuestCommand::Put { .. } | GuestCommand::Get { .. })));
+            let is_transfer = |call: &Call| matches!(&call.kind, CallKind::Send(command) if matches!(**command, Command::Guest(GuestCommand::Put { .. } | GuestCommand::Get { .. })));
             let silence = if self.sent.values().any(is_transfer) { SILENCE_IN_TRANSFER } else { SILENCE };
             tokio::select! {
                 biased;

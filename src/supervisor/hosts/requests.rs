@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Link, pack, unpack};
 use crate::config::{ProjectSettings, Settings};
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Command, GuestCommand, Reply, expect_reply};
 use crate::run::{Assignment, CheckpointId, Event, ObjectId, Run, RunId, StepNumber};
@@ -112,9 +112,9 @@ pub async fn start(hub: &Arc<Hub>, host: &str, mut assignment: Assignment, envir
     let started = link.order(Command::Start(Box::new(Assignment { project, from, host: None, ..assignment }))).await;
     link.mirror_in(
         hub,
-        started.map_err(
-            |problem| if link.is_unreachable(&problem) { problem } else { problem.during(&format!("on {host}")) },
-        )?,
+        started.map_err(|problem| {
+            if problem.is(ProblemKind::HostUnreachable) { problem } else { problem.during(&format!("on {host}")) }
+        })?,
     )
     .await
 }

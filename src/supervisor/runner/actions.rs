@@ -4,7 +4,7 @@ use tokio::time::Instant;
 
 use super::Runner;
 use crate::acp::{CallStatus, ToolCall};
-use crate::narrate::{self, Outcome, Stage};
+use crate::narrate::{self, ActionEnd, Stage};
 use crate::run::{Action, ActionKind, FileEffect, Permission, Speaker, Step, StepKind, StepNumber, StepStatus};
 use crate::text::one_line;
 use crate::watchdog::Observation;
@@ -48,7 +48,7 @@ impl ActionStep {
             Course::Announced | Course::Running => Stage::Running,
             Course::Refused => Stage::Refused,
             &Course::Ended { failed, stopped, exit_code, ref output } => {
-                Stage::Ended(Outcome { failed, stopped, exit_code, output, effects, function })
+                Stage::Ended(ActionEnd { failed, stopped, exit_code, output, effects, function })
             }
         };
         narrate::sentence(&self.action, stage)

@@ -9,6 +9,8 @@ mod secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use secrets::mask_secrets;
+
 use crate::run::{FeedEntry, Interventions, Permission, Run, Speaker, Step, StepKind, StepStatus, Timestamp};
 use crate::text::{count, duration, name_some};
 

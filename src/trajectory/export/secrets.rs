@@ -66,6 +66,12 @@ pub fn mask(report: &mut Report) -> usize {
     secrets.len()
 }
 
+pub fn mask_secrets(mut text: String) -> String {
+    let mut secrets = BTreeSet::new();
+    mask_recognised(&mut text, &mut secrets);
+    secrets.iter().filter(|secret| secret.len() >= DISTINCTIVE).fold(text, |text, secret| text.replace(secret, MASK))
+}
+
 fn mask_recognised(text: &mut String, secrets: &mut BTreeSet<String>) {
     static KEY_LINE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"[A-Za-z0-9/][A-Za-z0-9+/=]{15,}|[A-Za-z0-9/][A-Za-z0-9+/]*=+").expect("a valid pattern")

@@ -6,7 +6,7 @@ use super::super::patch;
 use super::Update;
 use super::entry::{Call, Ending, Entry, Fact};
 use super::files::Files;
-use crate::narrate::{self, Outcome, Stage};
+use crate::narrate::{self, ActionEnd, Stage};
 use crate::run::{
     ChangeSize, Conversation, Event, FileEffect, ImportEvent, ObjectId, Origin, Permission, Rollback, Speaker, Step,
     StepChange, StepKind, StepNumber, StepStatus, Timestamp, Usage,
@@ -173,7 +173,7 @@ impl Builder {
         }
         let effects = effects_of(&patch, &step.files);
         if call.label.is_none() {
-            let outcome = Outcome { failed, stopped, exit_code, output: &output, effects: &effects, function: None };
+            let outcome = ActionEnd { failed, stopped, exit_code, output: &output, effects: &effects, function: None };
             step.summary =
                 narrate::sentence(&call.action, if refused { Stage::Refused } else { Stage::Ended(outcome) });
         }

@@ -1,6 +1,6 @@
 //! What goes on over time, whichever dialog is open.
 
-use crate::run::{Collision, Lag, Passage, RunId, Timestamp};
+use crate::run::{Collision, Lag, LandResult, RunId, Timestamp};
 
 /// How the runs stand to the checkout. Finding out walks the checkout, so no clock ever asks for it.
 #[derive(Default)]
@@ -19,7 +19,7 @@ impl Survey {
 }
 
 /// The accept queue.
-pub struct Landing {
+pub struct AcceptQueue {
     pub candidates: Vec<Candidate>,
     pub cursor: usize,
     pub stage: Stage,
@@ -37,7 +37,7 @@ pub struct Candidate {
 pub enum Stage {
     Choosing,
     UnderWay,
-    Over(Vec<Passage>),
+    Over(Vec<LandResult>),
 }
 
 /// The feed's cursor, moving by itself.

@@ -46,7 +46,7 @@ pub struct Model {
     /// Once shown, it is not shown again unasked, even if it was put off.
     pub has_proposed: bool,
     pub survey: Survey,
-    pub landing: Option<Landing>,
+    pub landing: Option<AcceptQueue>,
     pub playback: Option<Playback>,
 
     /// By id, so that it stays on its run when the list is reordered.

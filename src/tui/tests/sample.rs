@@ -232,9 +232,13 @@ pub fn reply(command: &Command, model: &Model, words: &str) -> Option<Reply> {
         }),
         Command::Land { dry_run: true, .. } => {
             let ready = runs.filter(|run| run.state() == State::Ready && run.unaccepted().files > 0);
-            Reply::Passages(
+            Reply::LandResults(
                 ready
-                    .map(|run| Passage { name: run.name().to_owned(), fate: Fate::Untried, summary: words() })
+                    .map(|run| LandResult {
+                        name: run.name().to_owned(),
+                        status: LandStatus::Untried,
+                        summary: words(),
+                    })
                     .collect(),
             )
         }

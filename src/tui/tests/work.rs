@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::protocol::GithubCommand;
-use crate::run::{Fate, Passage, Throttle};
+use crate::run::{LandResult, LandStatus, Throttle};
 use crate::tui::update::next_wake;
 
 #[test]
@@ -50,8 +50,8 @@ fn the_queue_goes_on_behind_the_dashboard_and_never_lands_what_was_left_out() {
     let commands = bench.press("space enter").commands();
     assert!(matches!(&commands[..], [Command::Land { runs, dry_run: false, .. }] if runs == &[RunId(9)]));
     bench.shows("Syncing and verifying").press("esc m");
-    let held = Passage { name: "banner".to_owned(), fate: Fate::Held, summary: "2 tests fail".to_owned() };
-    bench.send(Message::Replied(Purpose::Land, Ok(Reply::Passages(vec![held]))));
+    let held = LandResult { name: "banner".to_owned(), status: LandStatus::Held, summary: "2 tests fail".to_owned() };
+    bench.send(Message::Replied(Purpose::Land, Ok(Reply::LandResults(vec![held]))));
     bench.shows("banner was held").lacks("Accept queue").press("esc shift-l").shows("2 tests fail");
 }
 

@@ -42,7 +42,7 @@ pub fn receive(model: &mut Model, serial: u64, content: Content, reply: Result<R
             model.proposal = proposal;
             starting::propose(model);
         }
-        (_, Ok(Reply::Passages(passages))) => landing::offer(model, &passages),
+        (_, Ok(Reply::LandResults(results))) => landing::offer(model, &results),
         (Content::PullRequest(run), Ok(Reply::Outgoing(outgoing))) => {
             outputs::offer_pull_request(model, run, &outgoing)
         }

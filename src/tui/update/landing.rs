@@ -6,10 +6,10 @@ use super::awaited::{self, Content};
 use super::{Effect, Purpose, typed};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
-use crate::run::{Fate, Passage};
+use crate::run::{LandResult, LandStatus};
 use crate::text::count;
 use crate::tui::intent::Intent;
-use crate::tui::model::{Candidate, Landing, Model, Stage};
+use crate::tui::model::{AcceptQueue, Candidate, Model, Stage};
 use crate::tui::overlay::{Guard, Overlay};
 
 /// A queue that is under way, or whose end has not been seen, is shown again.
@@ -22,9 +22,9 @@ pub fn open(model: &mut Model) -> Vec<Effect> {
     awaited::ask(model, "Accept queue", suggestion, Content::Landing)
 }
 
-pub fn offer(model: &mut Model, passages: &[Passage]) {
-    let candidate = |passage: &Passage| {
-        let run = model.runs.values().rfind(|run| run.name() == passage.name)?;
+pub fn offer(model: &mut Model, results: &[LandResult]) {
+    let candidate = |result: &LandResult| {
+        let run = model.runs.values().rfind(|run| run.name() == result.name)?;
         Some(Candidate {
             run: run.id,
             is_left_out: false,
@@ -32,11 +32,11 @@ pub fn offer(model: &mut Model, passages: &[Passage]) {
             files: model.files_of(run.id),
         })
     };
-    let candidates: Vec<_> = passages.iter().filter_map(candidate).collect();
+    let candidates: Vec<_> = results.iter().filter_map(candidate).collect();
     if candidates.is_empty() {
         return model.tell("No run is ready with changes to land.");
     }
-    model.landing = Some(Landing { candidates, cursor: 0, stage: Stage::Choosing });
+    model.landing = Some(AcceptQueue { candidates, cursor: 0, stage: Stage::Choosing });
     open(model);
 }
 
@@ -89,26 +89,26 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
 pub fn finish(model: &mut Model, reply: Result<Reply>) {
     model.survey.is_due = true;
     let is_shown = model.overlays.iter().any(|overlay| matches!(overlay, Overlay::Landing(_)));
-    let Ok(Reply::Passages(passages)) = reply else {
+    let Ok(Reply::LandResults(results)) = reply else {
         model.landing = None;
         model.overlays.retain(|overlay| !matches!(overlay, Overlay::Landing(_)));
         return reply.err().into_iter().for_each(|problem| model.warn(problem));
     };
-    let held = passages.iter().position(|passage| passage.fate == Fate::Held);
+    let held = results.iter().position(|result| result.status == LandStatus::Held);
     match held {
         _ if is_shown => {}
         Some(held) => model.warn(format!(
             "Landed {}, and {} was held. Press {} to see why.",
             count(held, "run"),
-            passages[held].name,
+            results[held].name,
             model.key_of(Intent::Land)
         )),
         None => {
             model.landing = None;
-            model.tell(format!("Landed {}.", count(passages.len(), "run")));
+            model.tell(format!("Landed {}.", count(results.len(), "run")));
         }
     }
     if let Some(landing) = &mut model.landing {
-        (landing.cursor, landing.stage) = (held.unwrap_or(0).min(landing.candidates.len() - 1), Stage::Over(passages));
+        (landing.cursor, landing.stage) = (held.unwrap_or(0).min(landing.candidates.len() - 1), Stage::Over(results));
     }
 }

@@ -5,7 +5,7 @@ use ratatui::text::Span;
 
 use super::canvas::{Canvas, Text, padded, row, split_left, split_top};
 use super::runs::change_size;
-use crate::run::{Author, ChangeSize};
+use crate::run::{Attribution, ChangeSize};
 use crate::tui::appearance::Role;
 use crate::tui::diff::{DiffLine, Document, RowContent};
 use crate::tui::model::{DiffPane, Scroll};
@@ -71,7 +71,8 @@ pub fn draw_row(canvas: &mut Canvas<'_>, area: Rect, document: &Document, index:
             let Some((index, hunk)) = diff_row.hunk.and_then(|index| Some((index, file.hunks.get(index)?))) else {
                 return;
             };
-            let authors: String = hunk.authors.iter().map(Author::label).map(|label| format!(" · {label}")).collect();
+            let authors: String =
+                hunk.authors.iter().map(Attribution::label).map(|label| format!(" · {label}")).collect();
             canvas.line(
                 padded(area),
                 vec![

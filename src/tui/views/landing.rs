@@ -1,13 +1,13 @@
-//! The accept queue: its order, its progress, and each run's fate.
+//! The accept queue: its order, its progress, and each run's status.
 
 use super::canvas::{Canvas, row, split_bottom, split_right, split_top, unpadded};
 use super::dialogs::guarded_hints;
 use super::hints::Hints;
-use crate::run::{Fate, Run};
+use crate::run::{LandStatus, Run};
 use crate::text::{capitalized, count, one_line};
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent::*;
-use crate::tui::model::{Candidate, Landing, Model, Scroll, Stage, Target};
+use crate::tui::model::{AcceptQueue, Candidate, Model, Scroll, Stage, Target};
 use crate::tui::overlay::Guard;
 
 const COLUMNS: u16 = 84;
@@ -18,7 +18,7 @@ fn has_landed(model: &Model, candidate: &Candidate) -> bool {
 }
 
 /// A mark, and what there is to say.
-fn standing(model: &Model, landing: &Landing, index: usize, run: &Run) -> (char, Role, String) {
+fn standing(model: &Model, landing: &AcceptQueue, index: usize, run: &Run) -> (char, Role, String) {
     let candidate = &landing.candidates[index];
     match &landing.stage {
         Stage::Choosing if candidate.is_left_out => ('○', Role::Muted, "Left out".to_owned()),
@@ -39,13 +39,13 @@ fn standing(model: &Model, landing: &Landing, index: usize, run: &Run) -> (char,
             ('●', Role::Working, format!("{}…", run.activity.as_deref().unwrap_or("Syncing and verifying")))
         }
         Stage::UnderWay => ('·', Role::Muted, "Waits for its turn".to_owned()),
-        Stage::Over(passages) => passages.get(index).map_or(('·', Role::Muted, String::new()), |passage| {
-            let role = match passage.fate {
-                Fate::Landed => Role::Success,
-                Fate::Held => Role::Failure,
-                Fate::Untried => Role::Muted,
+        Stage::Over(results) => results.get(index).map_or(('·', Role::Muted, String::new()), |result| {
+            let role = match result.status {
+                LandStatus::Landed => Role::Success,
+                LandStatus::Held => Role::Failure,
+                LandStatus::Untried => Role::Muted,
             };
-            (passage.fate.mark(), role, capitalized(&passage.summary))
+            (result.status.mark(), role, capitalized(&result.summary))
         }),
     }
 }
@@ -57,8 +57,11 @@ pub fn draw(canvas: &mut Canvas<'_>, guard: Guard) -> Hints {
     let heading = match &landing.stage {
         Stage::Choosing => "Each is synced, verified and accepted in turn. A failure stops the queue.".to_owned(),
         Stage::UnderWay => "Landing. It goes on if you close this.".to_owned(),
-        Stage::Over(passages) => {
-            format!("Landed {} of {length}.", passages.iter().filter(|passage| passage.fate == Fate::Landed).count())
+        Stage::Over(results) => {
+            format!(
+                "Landed {} of {length}.",
+                results.iter().filter(|result| result.status == LandStatus::Landed).count()
+            )
         }
     };
     let (top, rest) = split_top(canvas.dialog("Accept queue", COLUMNS, length + 3 + DETAIL_ROWS), 2);

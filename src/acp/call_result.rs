@@ -16,12 +16,12 @@ const EXIT_CODES: &[&str] = &[
 ];
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Outcome {
+pub struct CallResult {
     pub output: String,
     pub exit_code: Option<i64>,
 }
 
-impl Outcome {
+impl CallResult {
     pub fn read(profile: &Profile, fields: &Value, streamed_output: &str) -> Self {
         let text = if streamed_output.is_empty() { final_text(fields) } else { streamed_output.to_owned() };
         let is_report = profile.has(Quirk::ExitCodeInText) && fields["kind"] == "execute";
@@ -77,8 +77,8 @@ mod tests {
             ("Output: a\nb\nSignal: 9\nProcess Group PGID: 41", "a\nb", Some(137)),
         ];
         for (report, output, exit_code) in cases {
-            assert_eq!(Outcome::of_report(report), Some(Outcome { output: output.to_owned(), exit_code }));
+            assert_eq!(CallResult::of_report(report), Some(CallResult { output: output.to_owned(), exit_code }));
         }
-        assert_eq!(Outcome::of_report("Command was cancelled by user before it could complete."), None);
+        assert_eq!(CallResult::of_report("Command was cancelled by user before it could complete."), None);
     }
 }
