@@ -170,6 +170,9 @@ pub enum Command {
         /// Only show
         #[arg(long)]
         dry_run: bool,
+        /// Also free finished workspaces that hold files which accept left out
+        #[arg(long)]
+        force: bool,
     },
     /// End a run and delete its workspace
     Discard {

@@ -102,7 +102,10 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     run.caveats.iter().for_each(|caveat| field("Caveat", caveat));
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     super::github::fields(&run).iter().for_each(|(label, value)| field(label, value));
-    run.progress().label().inspect(|label| field("Progress", label));
+    run.left_out.iter().for_each(|left_out| field("Left out", &left_out.label().replace('\n', "\\n")));
+    if let Some(label) = run.progress().label() {
+        field("Progress", &run.verdict_caveat().map_or(label.clone(), |caveat| format!("{label}; this {caveat}")));
+    }
     for row in run.goal_rows() {
         let label = match row.section {
             Section::Checks => "Check",

@@ -43,6 +43,7 @@ pub fn run(run: &Run) -> Value {
         "preview": run.preview,
         "ports": [run.id.ports().start(), run.id.ports().end()],
         "skills": run.skills,
+        "left_out": run.left_out,
     })
 }
 
@@ -56,6 +57,7 @@ pub fn step(run: &Run, FeedEntry { step, text }: &FeedEntry) -> Value {
         "files": step.files,
         "checkpoint": step.checkpoint,
         "rolled_back": run.is_taken_back(step),
+        "author": step.author(),
         "at": step.at,
         "text": text,
         "speaker": step.speaker,

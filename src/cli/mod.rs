@@ -135,7 +135,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Sync { run } => review::exchange(session, &run, Order::Sync).await?,
         Command::Fork(arguments) => review::fork(session, arguments).await?,
         Command::Compare { run } => inspect::compare(session, &run).await?,
-        Command::Gc { dry_run } => upkeep::collect(session, dry_run).await?,
+        Command::Gc { dry_run, force } => upkeep::collect(session, dry_run, force).await?,
         Command::Watch(arguments) => github::watch(session, arguments).await?,
         Command::Run(_)
         | Command::Demo

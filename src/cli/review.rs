@@ -114,7 +114,8 @@ pub async fn roll_back(
         true => format!("Rolling {name} back to step {to} would change {files}."),
         false => format!("Rolled {name} back to step {to}, changing {files}. It is paused."),
     };
-    session.print(&json!(report), &with_rows(headline, report.lines()));
+    let warning = report.accept_warning(name).map(|warning| format!("\n{warning}")).unwrap_or_default();
+    session.print(&json!(report), &(with_rows(headline, report.lines()) + &warning));
     Ok(())
 }
 
@@ -174,7 +175,10 @@ pub async fn exchange(session: &mut Session, name: &str, order: Order) -> Result
     let changes =
         outcome.changes.iter().map(|change| format!("{}  +{} −{}", change.path, change.added, change.removed));
     let conflicts = outcome.conflicts.iter().map(|path| format!("conflict: {path}"));
-    session.print(&json!(outcome), &with_rows(format!("{}.", outcome.summary), changes.chain(conflicts)));
+    session.print(
+        &json!(outcome),
+        &with_rows(format!("{}.", outcome.summary), changes.chain(conflicts).chain(outcome.notes())),
+    );
     Ok(())
 }
 

@@ -8,9 +8,9 @@ use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
 use crate::text::size;
 
-pub async fn collect(session: &mut Session, dry_run: bool) -> Result<()> {
+pub async fn collect(session: &mut Session, dry_run: bool, force: bool) -> Result<()> {
     let project = session.project().await?;
-    let collection = expect_reply!(session.client.call(Command::Collect { project, dry_run }).await?, Reply::Collected(collection) => collection)?;
+    let collection = expect_reply!(session.client.call(Command::Collect { project, dry_run, force }).await?, Reply::Collected(collection) => collection)?;
     if session.json {
         output::json(&json!(collection));
         return Ok(());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::Rules;
-use crate::run::{CheckpointId, Event, ObjectId, Parcel, RunId, StepNumber};
+use crate::run::{CheckpointId, Event, ObjectId, Parcel, Pick, RunId, StepNumber};
 
 /// `guest` is the host's copy of a project, as [`GuestCommand::Open`] names it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,4 +27,8 @@ pub enum GuestCommand {
     Save { run: RunId },
     /// Adds what was done on the user's machine, such as an accept, unless the run has gone past that step.
     Record { run: RunId, after: StepNumber, events: Vec<Event> },
+    /// Syncs the run with the copy and has it verified, and holds it if that fails.
+    PrepareLanding { run: RunId },
+    /// Sorts the picks of an accept, and stores the left-out files that they name.
+    Select { run: RunId, picks: Vec<Pick> },
 }

@@ -14,8 +14,16 @@ use crate::process::Environment;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// All that the supervisor inherits. Keys come with each client, not from whoever was first.
-const INHERITED: &[&str] =
-    &["HOME", "PATH", "TMPDIR", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "RUST_BACKTRACE", "FOREDECK_LOG"];
+const INHERITED: &[&str] = &[
+    "HOME",
+    "PATH",
+    "TMPDIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "RUST_BACKTRACE",
+    "FOREDECK_LOG",
+    crate::fault::VARIABLE,
+];
 
 /// Nothing if no supervisor of this user's listens there.
 pub async fn connect(socket: &Path) -> Option<Client> {

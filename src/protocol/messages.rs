@@ -80,7 +80,7 @@ pub enum Command {
         project: PathBuf,
         name: String,
     },
-    /// The run with its files as they are this moment, if it is ready and has a verdict that an edit would make stale.
+    /// The run with its files as they are this moment, if it has stopped, so that an edit by hand shows.
     Look {
         run: RunId,
     },
@@ -147,6 +147,9 @@ pub enum Command {
     Collect {
         project: PathBuf,
         dry_run: bool,
+        /// Also frees a workspace whose only unaccepted work is what accept left out.
+        #[serde(default)]
+        force: bool,
     },
     /// Without a step, from the run's files as they are. An empty name or agent is chosen by the supervisor.
     Fork {
@@ -306,6 +309,11 @@ pub enum Reply {
     },
     Objects(Vec<crate::run::ObjectId>),
     Contents(Vec<String>),
+    /// `objects` are those that its left-out files consist of.
+    Selection {
+        selection: crate::run::Selection,
+        objects: Vec<crate::run::ObjectId>,
+    },
     Lags(Vec<Lag>),
     #[serde(rename = "passages")]
     LandResults(Vec<LandResult>),

@@ -177,9 +177,24 @@ pub struct RollbackReport {
     pub kept_branches: Vec<String>,
     /// Steps since then whose effects may lie outside the workspace.
     pub not_undone: Vec<String>,
+    /// How many accepts from after that step the checkout still holds.
+    #[serde(default)]
+    pub accepts_kept: usize,
 }
 
 impl RollbackReport {
+    /// Says that the checkout still holds an accept, and how to undo it.
+    pub fn accept_warning(&self, run: &str) -> Option<String> {
+        let undo = format!("`foredeck accept {run} --undo`");
+        match self.accepts_kept {
+            0 => None,
+            1 => Some(format!("Your checkout still holds what you accepted since then. {undo} takes it back.")),
+            many => {
+                Some(format!("Your checkout still holds {many} accepts made since then. Each {undo} takes one back."))
+            }
+        }
+    }
+
     pub fn lines(&self) -> Vec<String> {
         let change = |effect: &FileEffect| match effect.kind {
             EffectKind::Created => format!("bring back  {}", effect.path),

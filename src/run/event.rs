@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, ApprovalMode, Budget, ChangeSize, CheckpointId, Confinement, Decision, Fork, Goal, GoalEvent, ObjectId,
-    PlanEntry, Preparation, Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber, Throttle,
+    Acceptance, ApprovalMode, Budget, CheckpointId, Confinement, Decision, Fork, Goal, GoalEvent, Loan, NewHead,
+    ObjectId, PlanEntry, Preparation, Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber, Throttle,
     Timestamp,
 };
 use crate::problem::Problem;
@@ -38,7 +38,7 @@ pub enum Event {
         step: StepNumber,
         text: String,
     },
-    Checkpoint(Head),
+    Checkpoint(NewHead),
     RolledBack(Rollback),
     Planned(Vec<PlanEntry>),
     Used(Usage),
@@ -77,12 +77,14 @@ pub enum Event {
         confinement: Confinement,
         caveats: Vec<String>,
     },
-    /// Verifiers began on these files, or what they wrote has been dealt with.
-    Verifying(Option<Head>),
+    /// A script has been lent the workspace, or what it wrote has been dealt with.
+    #[serde(rename = "verifying")]
+    Lent(Option<Loan>),
     /// The user has looked at the feed up to this step.
     Seen(StepNumber),
     /// The workspace was deleted to free space, or made again from the newest checkpoint.
-    Shelved(bool),
+    #[serde(rename = "shelved")]
+    Freed(bool),
     Prepared(Preparation),
     /// The preview is serving at this address, or has stopped.
     Previewed(Option<String>),
@@ -196,16 +198,6 @@ pub struct SlashCommand {
 pub struct ModelChoice {
     pub id: String,
     pub name: String,
-}
-
-/// The newest checkpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Head {
-    pub checkpoint: CheckpointId,
-    pub files: ObjectId,
-    pub base: ObjectId,
-    /// How far it is from its base.
-    pub unaccepted: ChangeSize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

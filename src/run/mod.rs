@@ -3,6 +3,7 @@
 mod action;
 mod budget;
 mod change;
+mod custody;
 mod event;
 mod feed;
 mod github;
@@ -25,6 +26,7 @@ mod verdict;
 pub use action::*;
 pub use budget::*;
 pub use change::*;
+pub use custody::*;
 pub use event::*;
 pub use feed::*;
 pub use github::*;

@@ -5,7 +5,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CheckpointId, FileChange, FileEffect, FilePath, ObjectId, Permission, Run, RunId, State, StepNumber, Timestamp,
+    CheckpointId, FileChange, FileEffect, FilePath, LeftOut, ObjectId, Permission, Run, RunId, State, StepNumber,
+    Timestamp,
 };
 use crate::lines::Comparison;
 
@@ -101,6 +102,29 @@ pub struct PickedLines {
     pub new: Range<usize>,
 }
 
+/// What the user has asked to accept. If it is empty, all of the run's changes are meant.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Selection {
+    /// Among the run's changes.
+    pub picks: Vec<Pick>,
+    /// The paths that name something left out.
+    pub named_paths: Vec<FilePath>,
+    /// A stored list of the files that those stand for.
+    pub named: Option<ObjectId>,
+}
+
+impl Selection {
+    pub fn is_everything(&self) -> bool {
+        self.picks.is_empty() && self.named.is_none()
+    }
+}
+
+impl From<Vec<Pick>> for Selection {
+    fn from(picks: Vec<Pick>) -> Self {
+        Self { picks, ..Self::default() }
+    }
+}
+
 /// Where accepted changes go.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -127,6 +151,20 @@ pub struct Outcome {
     pub summary: String,
     pub changes: Vec<FileEffect>,
     pub conflicts: Vec<FilePath>,
+    /// What an accept did not take.
+    #[serde(default)]
+    pub left_out: Vec<LeftOut>,
+    /// Sentences about what the verdict does not cover.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+}
+
+impl Outcome {
+    /// What the user must read besides the summary, a line each.
+    pub fn notes(&self) -> Vec<String> {
+        let left_out = self.left_out.iter().map(|it| format!("Left out: {}", it.label()));
+        left_out.chain(self.warnings.iter().cloned()).collect()
+    }
 }
 
 /// A file that a run and somebody else both changed.

@@ -6,9 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, Assignment, ChangeSize, CheckpointId, Confinement, Conversation, Event, Head, Ledger, Note, ObjectId,
-    PlanEntry, Preparation, Request, RequestId, Rollback, RunId, Speaker, Spending, Step, StepKind, StepNumber,
-    StepStatus, Throttle, Timestamp, Usage,
+    Acceptance, Assignment, ChangeSize, CheckpointId, Confinement, Conversation, Event, Head, Ledger, LeftOut, Loan,
+    NewHead, Note, ObjectId, PlanEntry, Preparation, Request, RequestId, Rollback, RunId, Speaker, Spending, Step,
+    StepKind, StepNumber, StepStatus, Throttle, Timestamp, Usage,
 };
 use crate::problem::Problem;
 
@@ -76,10 +76,15 @@ pub struct Run {
     pub acceptances: Vec<Acceptance>,
     /// The receipts of the accepts that were undone.
     pub undone: Vec<ObjectId>,
-    /// While verifiers run: the files as the agent left them.
-    pub verifying: Option<Head>,
+    /// Set while a script has the workspace.
+    #[serde(rename = "verifying")]
+    pub loan: Option<Loan>,
     /// Of the last time that the checkout was written.
     pub last_receipt: Option<ObjectId>,
+    /// Of the last transaction that wrote the workspace.
+    pub last_workspace_receipt: Option<ObjectId>,
+    /// As of the last time that the files changed hands.
+    pub left_out: Vec<LeftOut>,
     /// The checkpoint in which each file was marked as viewed.
     pub viewed: BTreeMap<String, CheckpointId>,
     pub allowed: Vec<String>,
@@ -89,7 +94,9 @@ pub struct Run {
     pub confinement: Confinement,
     pub caveats: Vec<String>,
     pub seen: StepNumber,
-    pub is_shelved: bool,
+    /// Whether its workspace has been deleted to free space.
+    #[serde(rename = "is_shelved")]
+    pub is_freed: bool,
     /// Present if the run was imported.
     pub origin: Option<super::Origin>,
     /// Whether it is paused because of a shutdown.
@@ -135,9 +142,13 @@ impl Run {
             Event::Connected(conversation) => self.conversation = conversation.clone(),
             Event::Step(step) => self.apply_step(step),
             Event::Text { .. } => {}
-            Event::Checkpoint(head) => {
+            Event::Checkpoint(NewHead { head, receipt, left_out }) => {
                 self.start.get_or_insert(head.checkpoint);
                 self.head = Some(*head);
+                self.last_workspace_receipt = receipt.or(self.last_workspace_receipt);
+                if let Some(left_out) = left_out {
+                    self.left_out.clone_from(left_out);
+                }
             }
             Event::RolledBack(rollback) => self.rollbacks.push(*rollback),
             Event::Planned(plan) => self.plan = plan.clone(),
@@ -173,9 +184,9 @@ impl Run {
             Event::Limited { confinement, caveats } => {
                 (self.confinement, self.caveats) = (*confinement, caveats.clone())
             }
-            Event::Verifying(clean) => self.verifying = *clean,
+            Event::Lent(loan) => self.loan = *loan,
             Event::Seen(step) => self.seen = self.seen.max(*step),
-            Event::Shelved(is_shelved) => self.is_shelved = *is_shelved,
+            Event::Freed(is_freed) => self.is_freed = *is_freed,
             Event::Prepared(preparation) => self.preparation = *preparation,
             Event::Previewed(address) => self.preview.clone_from(address),
             Event::Throttled(throttle) => self.throttle = Some(throttle.clone()),
@@ -249,6 +260,39 @@ impl Run {
             || is_fork_of(other, self)
     }
 
+    /// The receipts of the accepts that the checkout still holds, oldest first.
+    pub fn receipts(&self) -> Vec<ObjectId> {
+        let receipt = |acceptance: &Acceptance| match acceptance {
+            Acceptance::Checkout { receipt } => Some(*receipt),
+            Acceptance::Branch { .. } => None,
+        };
+        self.acceptances.iter().filter_map(receipt).collect()
+    }
+
+    /// This run and those that it is connected to by forks, among `runs`.
+    pub fn family<'a>(&self, runs: &'a [Self]) -> Vec<&'a Self> {
+        let parent = |run: &Self| {
+            runs.iter().find(|other| run.assignment.fork.as_ref().is_some_and(|fork| fork.run == other.id))
+        };
+        let root =
+            |run: &Self| std::iter::successors(parent(run), |run| parent(run)).last().map_or(run.id, |root| root.id);
+        let own_root = root(self);
+        runs.iter().filter(|run| root(run) == own_root).collect()
+    }
+
+    /// What to say beside its verdict, if that may rest on files that accept leaves out.
+    pub fn verdict_caveat(&self) -> Option<String> {
+        super::verdict_caveat(&self.left_out).filter(|_| self.progress().verified.is_some_and(|verified| verified > 0))
+    }
+
+    /// The newest commit that an accept has put on this branch.
+    pub fn commit_on(&self, branch: &str) -> Option<&str> {
+        self.acceptances.iter().rev().find_map(|acceptance| match acceptance {
+            Acceptance::Branch { name, commit, .. } if name == branch => Some(commit.as_str()),
+            _ => None,
+        })
+    }
+
     /// The commit that was made of all of these files' changes.
     pub fn commit_of(&self, tree: ObjectId) -> Option<&str> {
         self.acceptances.iter().rev().find_map(|acceptance| match acceptance {
@@ -292,7 +336,12 @@ impl Run {
     /// Whether a step's work is absent from the current files. Rolling back to a step that was
     /// itself rolled back brings it and its history back.
     pub fn is_rolled_back(&self, step: StepNumber) -> bool {
-        let mut reached = StepNumber::MAX;
+        self.was_rolled_back(step, StepNumber::MAX)
+    }
+
+    /// The same for the files as they were after the step `as_of`.
+    pub fn was_rolled_back(&self, step: StepNumber, as_of: StepNumber) -> bool {
+        let mut reached = as_of;
         for rollback in self.rollbacks.iter().rev() {
             if rollback.step <= reached {
                 if step > rollback.to {
@@ -301,7 +350,7 @@ impl Run {
                 reached = rollback.to;
             }
         }
-        false
+        step > reached
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionKind, ChangeSize, CheckpointId, StepNumber, Timestamp, is_default};
+use super::{ActionKind, Author, ChangeSize, CheckpointId, StepNumber, Timestamp, is_default};
 
 /// A step without its long text (a message, a command's output), which arrives in pieces.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,6 +13,9 @@ pub struct Step {
     pub kind: StepKind,
     pub status: StepStatus,
     pub summary: String,
+    /// Absent in imported steps and in those of the first release; see [`Self::author`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub author: Option<Author>,
     #[serde(skip_serializing_if = "is_default")]
     pub speaker: Option<Speaker>,
     #[serde(skip_serializing_if = "is_default")]
@@ -129,6 +132,20 @@ pub enum Permission {
 impl Step {
     pub fn new(kind: StepKind, status: StepStatus, summary: impl Into<String>) -> Self {
         Self { kind, status, summary: summary.into(), ..Self::default() }
+    }
+
+    /// Where none was recorded, the step's other fields tell as well as they can.
+    pub fn author(&self) -> Author {
+        self.author.unwrap_or(match (self.kind, self.speaker, &self.permission) {
+            _ if self.is_call => Author::Agent,
+            (_, Some(Speaker::Agent), _) | (StepKind::Question, ..) => Author::Agent,
+            (_, Some(Speaker::User), _) | (StepKind::Rollback, ..) => Author::User,
+            (_, _, Some(Permission::Own | Permission::User)) => Author::User,
+            (StepKind::Decision, ..) if self.irreversible => Author::User,
+            (StepKind::Verify, ..) => Author::Check,
+            (StepKind::Decision | StepKind::Other, ..) => Author::Foredeck,
+            _ => Author::Agent,
+        })
     }
 
     /// A one-character signal that does not rely on colour.

@@ -1,21 +1,24 @@
-//! What all connections and runs share, and the way to a run's task.
+//! What all connections and runs share. It knows nothing of any of them.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::sync::{mpsc, watch};
 
-use super::runner::{Input, Job, Runner};
+use super::project::Project;
 use super::slots::Slots;
+use super::tickets::Tickets;
 use crate::config::Folders;
 use crate::journal::Journal;
 use crate::problem::{Problem, Result};
-use crate::process::Environment;
-use crate::protocol::{Client, Reply};
-use crate::run::{RequestId, Run, RunId};
-use crate::workspace::{Effort, Store};
+use crate::run::{RequestId, Run, RunId, Step, StepNumber};
+use crate::workspace::{History, Store};
+
+/// How long an exit waits for a watcher that does not read.
+pub const FAREWELL: Duration = Duration::from_secs(1);
 
 pub struct Hub {
     pub folders: Folders,
@@ -23,79 +26,100 @@ pub struct Hub {
     pub executable: PathBuf,
     /// How many clients and working runs keep the supervisor alive.
     pub busy: watch::Sender<usize>,
-    pub told_to_exit: Notify,
     /// Has every watcher sent the last records. Each drops its receiver when it has.
     pub farewell: watch::Sender<()>,
     /// Held while a new run's name is chosen and recorded.
-    pub naming: tokio::sync::Mutex<super::tickets::Tickets>,
-    pub github: super::github::Github,
-    pub hosts: super::hosts::Hosts,
-    pub replies: super::once::Replies,
+    pub naming: tokio::sync::Mutex<Tickets>,
     pub identity: String,
-    /// Read by a run while it may hold objects that the journal does not name yet; written by a sweep.
-    pub sweeping: Arc<tokio::sync::RwLock<()>>,
     last_run: AtomicU64,
     last_request: AtomicU64,
     projects: Mutex<HashMap<PathBuf, Arc<Project>>>,
-    runners: Mutex<Runners>,
     slots: Mutex<Slots>,
+    signals: mpsc::UnboundedSender<Signal>,
 }
 
-/// What the runs of one project share.
-pub struct Project {
-    pub store: Arc<Store>,
-    /// Held while the checkout is compared with the runs, so that clients share one memory of it.
-    pub comparing: tokio::sync::Mutex<()>,
-    /// Held by the accept queue.
-    pub landing: tokio::sync::Mutex<()>,
-}
-
-#[derive(Default)]
-struct Runners {
-    inboxes: HashMap<RunId, (mpsc::UnboundedSender<Input>, Arc<Effort>)>,
-    are_stopping: bool,
+/// What a run's task has to tell the layers above it. The server passes these on.
+pub enum Signal {
+    /// This run should look again at what it waits for.
+    Wake(RunId),
+    /// A relative of this run has been accepted or undone.
+    FollowRelatives(RunId),
+    /// A run of this project has something to do on GitHub.
+    PollGithub(PathBuf),
 }
 
 /// Keeps the supervisor from exiting while it lives.
-pub struct Occupation(watch::Sender<usize>);
+pub struct KeepAlive(watch::Sender<usize>);
 
-impl Drop for Occupation {
+impl Drop for KeepAlive {
     fn drop(&mut self) {
         self.0.send_modify(|count| *count -= 1);
     }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+/// A run's place among those that may work at once, or in the queue for one. Dropping it gives that up.
+pub struct Slot {
+    hub: Arc<Hub>,
+    run: RunId,
+    limit: usize,
+    is_granted: bool,
+}
+
+impl Slot {
+    pub fn new(hub: Arc<Hub>, run: RunId) -> Self {
+        Self { hub, run, limit: 0, is_granted: false }
+    }
+
+    /// Joins the queue if it must. The run is woken when its turn comes, and asks again.
+    pub fn ask(&mut self, limit: usize) -> bool {
+        self.limit = limit;
+        self.is_granted = self.is_granted || lock(&self.hub.slots).take(self.run, limit);
+        self.is_granted
+    }
+
+    pub fn is_granted(&self) -> bool {
+        self.is_granted
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let next = lock(&self.hub.slots).release(self.run, self.limit);
+        next.into_iter().for_each(|run| self.hub.signal(Signal::Wake(run)));
+    }
+}
+
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Hub {
-    pub async fn new(folders: Folders, journal: Journal) -> Result<Arc<Self>> {
+    pub async fn new(folders: Folders, journal: Journal, signals: mpsc::UnboundedSender<Signal>) -> Result<Arc<Self>> {
         let (last_run, last_request) = journal.highest_ids().await?;
         Ok(Arc::new(Self {
             identity: folders.identity()?,
-            hosts: <_>::default(),
-            replies: super::once::Replies::open(folders.replies()),
             folders,
             journal,
             executable: std::env::current_exe().map_err(Problem::internal)?,
             busy: watch::Sender::new(0),
-            told_to_exit: Notify::new(),
             farewell: watch::Sender::new(()),
             naming: tokio::sync::Mutex::default(),
-            github: super::github::Github::default(),
-            sweeping: Arc::default(),
             last_run: last_run.0.into(),
             last_request: last_request.0.into(),
             projects: Mutex::default(),
-            runners: Mutex::default(),
             slots: Mutex::default(),
+            signals,
         }))
     }
 
-    pub fn occupy(&self) -> Occupation {
+    pub fn signal(&self, signal: Signal) {
+        // Nobody listens once the supervisor is on its way out.
+        let _ = self.signals.send(signal);
+    }
+
+    pub fn keep_alive(&self) -> KeepAlive {
         self.busy.send_modify(|count| *count += 1);
-        Occupation(self.busy.clone())
+        KeepAlive(self.busy.clone())
     }
 
     /// A folder that the journal does not know may be somebody's only copy of their work, so its id is skipped.
@@ -129,13 +153,16 @@ impl Hub {
     }
 
     pub fn project(&self, project: &Path) -> Arc<Project> {
-        let store = || Arc::new(Store::new(self.folders.store(project)));
-        let open = || Arc::new(Project { store: store(), comparing: <_>::default(), landing: <_>::default() });
+        let open = || Arc::new(Project::new(self.folders.store(project)));
         Arc::clone(lock(&self.projects).entry(project.to_owned()).or_insert_with(open))
     }
 
     pub fn store(&self, project: &Path) -> Arc<Store> {
-        Arc::clone(&self.project(project).store)
+        self.project(project).store()
+    }
+
+    pub fn history(&self, run: &Run) -> History {
+        History { store: self.store(&run.assignment.project), workspace: run.assignment.workspace.clone() }
     }
 
     pub async fn run(&self, id: RunId) -> Result<Run> {
@@ -143,96 +170,19 @@ impl Hub {
         self.journal.run(id).await?.ok_or_else(unknown)
     }
 
-    /// Hands a job to a run's task, which is started if need be. Jobs are done in the order of these calls.
-    pub fn submit(
-        self: &Arc<Self>,
-        run: RunId,
-        job: Job,
-        environment: Option<Environment>,
-    ) -> impl Future<Output = Result<Reply>> + use<> {
-        let (reply, result) = oneshot::channel();
-        let mut runners = lock(&self.runners);
-        let is_refused = runners.are_stopping && !matches!(job, Job::Stop);
-        if !is_refused {
-            runners.inboxes.retain(|_, (inbox, _)| !inbox.is_closed());
-            let (inbox, effort) = runners.inboxes.entry(run).or_insert_with(|| {
-                let ((inbox, inputs), effort) = (mpsc::unbounded_channel(), Arc::<Effort>::default());
-                tokio::spawn(Arc::clone(self).serve(run, inputs, Arc::clone(&effort)));
-                (inbox, effort)
-            });
-            if job.stops_work() {
-                // The task may be busy copying a large project, and would not see the job until it is done.
-                effort.set_cancelled(true);
-            }
-            let _ = inbox.send(Input { job, environment, reply });
+    /// The latest form of a step. Step 0 is the start.
+    pub async fn step(&self, run: &Run, number: StepNumber) -> Result<Step> {
+        if number == 0 {
+            return Ok(Step { checkpoint: run.start, ..Step::default() });
         }
-        async move {
-            let lost = || if is_refused { Client::disconnected() } else { Problem::internal("the run's task ended") };
-            result.await.unwrap_or_else(|_| Err(lost()))
-        }
+        self.journal.entry(run.id, number).await?.map(|entry| entry.step).ok_or_else(|| {
+            let remedy = format!("Its steps are 0 to {}; `foredeck log {}` lists them.", run.last_step, run.name());
+            Problem::new(format!("{} has no step {number}", run.name()), remedy)
+        })
     }
+}
 
-    async fn serve(self: Arc<Self>, id: RunId, inputs: mpsc::UnboundedReceiver<Input>, effort: Arc<Effort>) {
-        match self.run(id).await {
-            Ok(run) if run.origin.is_some() => super::imported::serve(self, run, inputs).await,
-            _ => Runner::serve(self, id, inputs, effort).await,
-        }
-    }
-
-    pub fn take_slot(&self, run: RunId, limit: usize) -> bool {
-        lock(&self.slots).take(run, limit)
-    }
-
-    pub fn release_slot(self: &Arc<Self>, run: RunId, limit: usize) {
-        let next = lock(&self.slots).release(run, limit);
-        next.into_iter().for_each(|run| drop(self.submit(run, Job::Wake, None)));
-    }
-
-    /// Lets an idle run's task end, unless a job has just arrived for it.
-    pub fn retire(&self, run: RunId, inputs: &mpsc::UnboundedReceiver<Input>) -> bool {
-        let mut runners = lock(&self.runners);
-        if inputs.is_empty() {
-            runners.inboxes.remove(&run);
-        }
-        inputs.is_empty()
-    }
-
-    /// A mirror fetches its lost records again, and a run that was lost whole has no feed to be told in.
-    pub async fn report_losses(self: &Arc<Self>, runs: &[RunId]) -> Result<()> {
-        for &id in runs {
-            eprintln!("the journal has lost the last records of the run in {}", self.folders.run(id.0).display());
-            if self.journal.run(id).await?.is_some_and(|run| run.origin.is_none() && run.assignment.host.is_none())
-                && let Err(problem) = self.submit(id, Job::ReportLoss, None).await
-            {
-                eprintln!("reporting that: {problem}");
-            }
-        }
-        Ok(())
-    }
-
-    /// Puts right what the last supervisor left unfinished. Nothing is launched: no client has
-    /// given us an environment yet.
-    pub async fn recover(self: &Arc<Self>) -> Result<()> {
-        for run in self.journal.runs(None).await?.0 {
-            if Runner::needs_recovery(&run)
-                && let Err(problem) = self.submit(run.id, Job::Recover, None).await
-            {
-                eprintln!("recovering {}: {problem}", run.name());
-            }
-        }
-        Ok(())
-    }
-
-    /// Pauses every run and ends its processes.
-    pub async fn stop_runs(self: &Arc<Self>) {
-        let runs: Vec<RunId> = {
-            let mut runners = lock(&self.runners);
-            runners.are_stopping = true;
-            runners.inboxes.keys().copied().collect()
-        };
-        let stopping: Vec<_> = runs.into_iter().map(|run| self.submit(run, Job::Stop, None)).collect();
-        for problem in futures::future::join_all(stopping).await.into_iter().filter_map(Result::err) {
-            eprintln!("stopping a run: {problem}");
-        }
-    }
+pub fn no_checkpoint(step: StepNumber) -> Problem {
+    let remedy = "It is still under way, or the files could not be saved then. Choose an earlier step.";
+    Problem::new(format!("step {step} has no checkpoint"), remedy)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::time::sleep;
 
-use super::hub::Hub;
+use super::hub::{FAREWELL, Hub};
 use crate::config::Settings;
 use crate::process::{Environment, Group};
 use crate::run::{RequestId, Run, State};
@@ -66,22 +66,22 @@ pub fn announce(hub: &Hub, run: &Run, told: &Announced, environment: &Environmen
         let (name, project, state) = (run.name(), &run.assignment.project, run.state());
         let event =
             json!({"event": kind, "run": name, "project": project, "state": state, "summary": summary, "id": request});
-        let (command, environment, occupation) = (command.clone(), environment.clone(), hub.occupy());
+        let (command, environment, keep_alive) = (command.clone(), environment.clone(), hub.keep_alive());
         // An exiting supervisor waits a moment for this to be dropped.
         let mut farewell = hub.farewell.subscribe();
         tokio::spawn(async move {
             let exit = async {
                 let _ = farewell.changed().await;
-                sleep(super::FAREWELL / 2).await
+                sleep(FAREWELL / 2).await
             };
             tokio::select! {
                 delivered = deliver(&command, &environment, &event) => {
-                    delivered.unwrap_or_else(|error| eprintln!("notify_command failed: {error}"))
+                    delivered.unwrap_or_else(|error| tracing::warn!("notify_command failed: {error}"))
                 }
-                () = sleep(PATIENCE) => eprintln!("notify_command was ended after {} s", PATIENCE.as_secs()),
-                () = exit => eprintln!("notify_command was ended with the supervisor"),
+                () = sleep(PATIENCE) => tracing::warn!("notify_command was ended after {} s", PATIENCE.as_secs()),
+                () = exit => tracing::warn!("notify_command was ended with the supervisor"),
             }
-            drop((occupation, farewell));
+            drop((keep_alive, farewell));
         });
     }
 }

@@ -1,17 +1,21 @@
 //! Checking a new run's assignment, and bringing the run into being.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use super::hub::Hub;
-use super::runner::{Job, Opening, history_note, seed_ledger};
-use super::{hosts, names, queries};
+use super::hosts::{self, Hosts};
+use super::hub::{Hub, no_checkpoint};
+use super::job::{Job, Opening};
+use super::ledger::seed_ledger;
+use super::registry::Registry;
+use super::{names, prompts};
 use crate::acp::Profile;
 use crate::config::{ProjectSettings, Settings};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking, now};
-use crate::protocol::{Reply, expect_reply};
-use crate::run::{Assignment, Event, Fork, Run, RunId, StepNumber};
+use crate::protocol::{AgentOffer, Reply, expect_reply};
+use crate::run::{Assignment, Event, Fork, Note, Run, RunId, StepNumber};
 use crate::workspace::{Git, measure, unknown_revision};
 
 const MOST_ATTEMPTS: usize = 20;
@@ -72,37 +76,96 @@ pub async fn rehearse(
     names::choose(&assignment.name, assignment.subject(), &[]).map(drop)
 }
 
-/// Replies once the checkout has been copied, so that later edits to it are not in the run.
-pub async fn start(
-    hub: &Arc<Hub>,
-    assignment: Assignment,
-    opening: Opening,
-    environment: Environment,
-) -> Result<Reply> {
-    let mut assignment = complete(hub, assignment, &environment).await?;
-    if let Some(host) = assignment.host.clone() {
-        return hosts::start(hub, &host, assignment, &environment).await;
+#[derive(Clone)]
+pub struct Starter {
+    hub: Arc<Hub>,
+    registry: Arc<Registry>,
+    hosts: Arc<Hosts>,
+}
+
+impl Starter {
+    pub fn new(hub: Arc<Hub>, registry: Arc<Registry>, hosts: Arc<Hosts>) -> Self {
+        Self { hub, registry, hosts }
     }
-    let mut naming = hub.naming.lock().await;
-    if let Some(run) = naming.started(&hub.journal, &assignment).await? {
-        return Ok(Reply::AlreadyStarted(Box::new(run)));
+
+    /// Replies once the checkout has been copied, so that later edits to it are not in the run.
+    pub async fn start(&self, assignment: Assignment, opening: Opening, environment: Environment) -> Result<Reply> {
+        let mut assignment = complete(&self.hub, assignment, &environment).await?;
+        if let Some(host) = assignment.host.clone() {
+            return hosts::start(&self.hosts, &host, assignment, &environment).await;
+        }
+        let mut naming = self.hub.naming.lock().await;
+        if let Some(run) = naming.started(&self.hub.journal, &assignment).await? {
+            return Ok(Reply::AlreadyStarted(Box::new(run)));
+        }
+        let taken = self.hub.journal.names(&assignment.project).await?;
+        assignment.name = match &assignment.fork {
+            Some(fork) if assignment.name.is_empty() => names::numbered(&format!("{}-fork", fork.name), &taken),
+            _ => names::choose(&assignment.name, assignment.subject(), &taken)?,
+        };
+        let mut run = Run::new(self.hub.unused_run_id());
+        // The project's own name, since build tools name things after their folder.
+        let folder = assignment.project.file_name().unwrap_or("project".as_ref());
+        assignment.workspace = self.hub.folders.run(run.id.0).join("workspace").join(folder);
+        let created = (now(), Event::Created(Box::new(assignment)));
+        run.apply(created.0, &created.1);
+        self.hub.journal.append(&run, &[created], Durability::Synced).await?;
+        naming.note(&run);
+        let begun = self.registry.submit(run.id, Job::Begin(opening), Some(environment));
+        drop(naming);
+        begun.await
     }
-    let taken = hub.journal.names(&assignment.project).await?;
-    assignment.name = match &assignment.fork {
-        Some(fork) if assignment.name.is_empty() => names::numbered(&format!("{}-fork", fork.name), &taken),
-        _ => names::choose(&assignment.name, assignment.subject(), &taken)?,
-    };
-    let mut run = Run::new(hub.unused_run_id());
-    // The project's own name, since build tools name things after their folder.
-    let folder = assignment.project.file_name().unwrap_or("project".as_ref());
-    assignment.workspace = hub.folders.run(run.id.0).join("workspace").join(folder);
-    let created = (now(), Event::Created(Box::new(assignment)));
-    run.apply(created.0, &created.1);
-    hub.journal.append(&run, &[created], Durability::Synced).await?;
-    naming.note(&run);
-    let begun = hub.submit(run.id, Job::Begin(opening), Some(environment));
-    drop(naming);
-    begun.await
+
+    /// Starts NAME-1, NAME-2 and so on.
+    pub async fn attempt(&self, assignment: Assignment, attempts: usize, environment: Environment) -> Result<Reply> {
+        check_attempts(attempts)?;
+        // A stem is taken if any run is numbered after it.
+        let names = self.hub.journal.names(&assignment.project).await?;
+        let stems =
+            names.iter().filter_map(|name| name.rsplit_once('-')).filter(|(_, number)| number.parse::<usize>().is_ok());
+        let stems: Vec<_> = stems.map(|(stem, _)| stem.to_owned()).collect();
+        let begun = self.hub.naming.lock().await.started(&self.hub.journal, &assignment).await?;
+        let stem = match begun.and_then(|run| run.assignment.attempts) {
+            Some(stem) => stem,
+            None => names::choose(&assignment.name, assignment.subject(), &stems)?,
+        };
+        let mut runs = Vec::new();
+        for number in 1..=attempts {
+            let assignment = Assignment {
+                name: format!("{stem}-{number}"),
+                attempts: Some(stem.clone()),
+                fork: None,
+                ticket: assignment.ticket.as_ref().map(|ticket| ticket.of_attempt(number)),
+                ..assignment.clone()
+            };
+            runs.push(expect_reply!(self.start(assignment, Opening::default(), environment.clone()).await?, Reply::Run(run) | Reply::AlreadyStarted(run) => *run)?);
+        }
+        Ok(Reply::Runs { runs, sequence: *self.hub.journal.newest().borrow() })
+    }
+
+    /// The assignment of a fork, and the events that tell its agent what came before.
+    pub async fn plan_fork(
+        &self,
+        run: RunId,
+        at: Option<StepNumber>,
+        environment: &Environment,
+    ) -> Result<(Assignment, Vec<Event>)> {
+        let run = expect_reply!(self.registry.submit(run, Job::Save, Some(environment.clone())).await?, Reply::Run(run) => *run)?;
+        let step = at.unwrap_or(run.last_step);
+        let checkpoint = match at {
+            Some(step) => self.hub.step(&run, step).await?.checkpoint,
+            None => run.head.map(|head| head.checkpoint),
+        };
+        let checkpoint = checkpoint.ok_or_else(|| no_checkpoint(step))?;
+        let note = prompts::history(&run, step, &self.hub.journal.feed(run.id, step.saturating_sub(400)..=step).await?);
+        let note = note.map(|text| Event::Queued(Note { text, step: None, can_wait: false }));
+        let events = seed_ledger(&self.hub.journal, &run, step).await?.into_iter().chain(note).collect();
+        let fork = Fork { run: run.id, name: run.name().to_owned(), step, checkpoint };
+        Ok((
+            Assignment { fork: Some(fork), from: None, ticket: None, plan_first: run.is_planning, ..run.assignment },
+            events,
+        ))
+    }
 }
 
 fn check_attempts(attempts: usize) -> Result<()> {
@@ -115,63 +178,31 @@ fn check_attempts(attempts: usize) -> Result<()> {
     Ok(())
 }
 
-/// Starts NAME-1, NAME-2 and so on.
-pub async fn attempt(
-    hub: &Arc<Hub>,
-    assignment: Assignment,
-    attempts: usize,
-    environment: Environment,
-) -> Result<Reply> {
-    check_attempts(attempts)?;
-    // A stem is taken if any run is numbered after it.
-    let names = hub.journal.names(&assignment.project).await?;
-    let stems =
-        names.iter().filter_map(|name| name.rsplit_once('-')).filter(|(_, number)| number.parse::<usize>().is_ok());
-    let stems: Vec<_> = stems.map(|(stem, _)| stem.to_owned()).collect();
-    let begun = hub.naming.lock().await.started(&hub.journal, &assignment).await?;
-    let stem = match begun.and_then(|run| run.assignment.attempts) {
-        Some(stem) => stem,
-        None => names::choose(&assignment.name, assignment.subject(), &stems)?,
+/// The default comes first: the one in the settings, else the first that is installed.
+pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Result<Vec<AgentOffer>> {
+    let settings = Settings::load(&hub.folders)?;
+    let (runs, _) = hub.journal.runs(None).await?;
+    let offer = |name: &str| {
+        let profile = Profile::find(name, &settings);
+        let package = profile.as_ref().ok().and_then(Profile::package).map(str::to_owned);
+        let missing = profile
+            .and_then(|profile| profile.locate(environment, project, &hub.executable, &hub.folders.adapters()))
+            .err();
+        let known = runs.iter().rev().find(|run| run.assignment.agent == name && !run.conversation.models.is_empty());
+        AgentOffer {
+            name: name.to_owned(),
+            missing: missing.map(|problem| problem.remedy),
+            package,
+            models: known.map(|run| run.conversation.models.clone()).unwrap_or_default(),
+        }
     };
-    let mut runs = Vec::new();
-    for number in 1..=attempts {
-        let assignment = Assignment {
-            name: format!("{stem}-{number}"),
-            attempts: Some(stem.clone()),
-            fork: None,
-            ticket: assignment.ticket.as_ref().map(|ticket| ticket.of_attempt(number)),
-            ..assignment.clone()
-        };
-        runs.push(expect_reply!(start(hub, assignment, Opening::default(), environment.clone()).await?, Reply::Run(run) | Reply::AlreadyStarted(run) => *run)?);
-    }
-    Ok(Reply::Runs { runs, sequence: *hub.journal.newest().borrow() })
-}
-
-/// The assignment of a fork, and the events that tell its agent what came before.
-pub async fn plan_fork(
-    hub: &Arc<Hub>,
-    run: RunId,
-    at: Option<StepNumber>,
-    environment: &Environment,
-) -> Result<(Assignment, Vec<Event>)> {
-    let run = expect_reply!(hub.submit(run, Job::Save, Some(environment.clone())).await?, Reply::Run(run) => *run)?;
-    let step = at.unwrap_or(run.last_step);
-    let checkpoint = match at {
-        Some(step) => queries::step(hub, &run, step).await?.checkpoint,
-        None => run.head.map(|head| head.checkpoint),
-    };
-    let checkpoint = checkpoint.ok_or_else(|| queries::no_checkpoint(step))?;
-    let note = history_note(&run, step, &hub.journal.feed(run.id, step.saturating_sub(400)..=step).await?);
-    let events = seed_ledger(&hub.journal, &run, step).await?.into_iter().chain(note).collect();
-    let fork = Fork { run: run.id, name: run.name().to_owned(), step, checkpoint };
-    Ok((
-        Assignment { fork: Some(fork), from: None, ticket: None, plan_first: run.is_planning, ..run.assignment },
-        events,
-    ))
+    let mut offers: Vec<_> = Profile::names(&settings).into_iter().map(offer).collect();
+    offers.sort_by_key(|offer| (Some(&offer.name) != settings.default_agent.as_ref(), offer.missing.is_some()));
+    Ok(offers)
 }
 
 async fn first_installed(hub: &Hub, assignment: &Assignment, environment: &Environment) -> Result<String> {
-    let offers = queries::agents(hub, &assignment.project, environment).await?;
+    let offers = agents(hub, &assignment.project, environment).await?;
     let installs = offers.iter().filter_map(|offer| Some(format!("\n  {}: {}", offer.name, offer.missing.as_ref()?)));
     let remedy = format!(
         "Install one of these, or add your own to config.toml:{}\n`foredeck demo` shows Foredeck without one.",

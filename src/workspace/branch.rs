@@ -11,13 +11,15 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::exchange::selected_changes;
 use super::git::{Git, finish};
+use super::repository;
 use super::tree::{Difference, Node};
+use super::working_copy::Workspace;
 use super::write::Blobs;
-use super::{Workspace, repository, run_folder};
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::WITHHELD;
-use crate::run::{CheckpointId, FileEffect, FilePath, Head, Pick};
+use crate::run::{CheckpointId, FileEffect, FilePath, Head, Selection};
 
 pub struct BranchRequest {
     pub name: String,
@@ -60,8 +62,9 @@ impl Git {
 }
 
 impl Workspace {
-    fn files_to_commit(&self, now: Head, picks: &[Pick]) -> Result<Vec<Difference>> {
-        let files: Vec<_> = self.acceptable(now, picks)?.iter().filter_map(Difference::of_files).collect();
+    fn files_to_commit(&self, now: Head, selection: &Selection) -> Result<Vec<Difference>> {
+        let (picked, named) = selected_changes(self, now, selection)?;
+        let files: Vec<_> = picked.iter().chain(&named).filter_map(Difference::of_files).collect();
         if files.is_empty() {
             return Err(Problem::new(
                 "the run has no changes to commit",
@@ -72,7 +75,7 @@ impl Workspace {
     }
 
     fn scratch(&self) -> Result<Scratch<'_>> {
-        let own = run_folder(&self.top);
+        let own = self.run_folder();
         let folder = tempfile::tempdir_in(own).at("create a folder in", own)?;
         repository::copy(&self.git, &self.checkout, folder.path(), &self.user_folders()?)?;
         let blobs = Blobs { store: &self.store, unsaved_in: &self.top };
@@ -83,10 +86,10 @@ impl Workspace {
     pub fn commit_to_branch(
         &mut self,
         now: Head,
-        picks: &[Pick],
+        selection: &Selection,
         request: &BranchRequest,
     ) -> Result<(String, Vec<FileEffect>)> {
-        let files = self.files_to_commit(now, picks)?;
+        let files = self.files_to_commit(now, selection)?;
         let (name, reference) = (&request.name, format!("refs/heads/{}", request.name));
         self.git.check_branch_name(&self.checkout, name)?;
         let tip = self.git.commit(&self.checkout, &reference);
@@ -95,7 +98,7 @@ impl Workspace {
         }
         let (scratch, start) = (self.scratch()?, self.load(now.checkpoint)?.base.commit);
         // All of the changes are always relative to the start; a part is added to what the branch has.
-        let onto = tip.as_deref().filter(|_| !picks.is_empty()).or(start.as_deref());
+        let onto = tip.as_deref().filter(|_| !selection.is_everything()).or(start.as_deref());
         scratch.stage(onto, &files)?;
         scratch.set_parents(&reference, tip.as_deref(), onto)?;
         let commit = scratch.hand_over(&self.checkout, &request.message, &format!("{reference}:{reference}"))?;
@@ -104,8 +107,8 @@ impl Workspace {
     }
 
     /// `first` is the run's checkpoint 0.
-    pub fn draft(&mut self, now: Head, picks: &[Pick], first: CheckpointId) -> Result<Draft> {
-        let files = self.files_to_commit(now, picks)?;
+    pub fn draft(&mut self, now: Head, selection: &Selection, first: CheckpointId) -> Result<Draft> {
+        let files = self.files_to_commit(now, selection)?;
         let branch = self.load(first).ok().and_then(|checkpoint| checkpoint.head.branch);
         let branch = branch.and_then(|branch| Some(branch.strip_prefix("refs/heads/")?.to_owned()));
         Ok(Draft { changes: self.effects_of(&files), start: self.load(now.checkpoint)?.base.commit, branch })
@@ -113,9 +116,9 @@ impl Workspace {
 
     /// Commits exactly the picked changes, after `previous`, and moves no branch: one that the user has
     /// checked out or added to must not stand in the way. Gives `previous` if that holds them already.
-    pub fn commit_for_push(&self, now: Head, picks: &[Pick], request: &BranchRequest) -> Result<String> {
+    pub fn commit_for_push(&self, now: Head, selection: &Selection, request: &BranchRequest) -> Result<String> {
         let (scratch, start) = (self.scratch()?, self.load(now.checkpoint)?.base.commit);
-        scratch.stage(start.as_deref(), &self.files_to_commit(now, picks)?)?;
+        scratch.stage(start.as_deref(), &self.files_to_commit(now, selection)?)?;
         if let Some(previous) = &request.previous
             && scratch.run(&["write-tree"])? == scratch.run(&["rev-parse", &format!("{previous}^{{tree}}")])?
         {

@@ -6,11 +6,14 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::accept::Receipt;
+use super::checkpoint::{Checkpoint, Receipt};
+use super::output::HELD;
+use super::provenance::Provenance;
 use super::scan::Scanner;
 use super::store::Store;
-use super::tree::{Node, Tree};
-use super::{Checkpoint, Workspace, run_folder};
+use super::tree::{Difference, Node, Tree};
+use super::walk::run_folder;
+use super::working_copy::Workspace;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::run::{CheckpointId, ObjectId};
 
@@ -25,7 +28,7 @@ pub fn disk_use(folder: &Path) -> u64 {
 }
 
 /// What Foredeck puts in a run's folder besides the workspace, apart from names that begin with `.tmp`.
-const OWN_NAMES: [&str; 5] = ["accepting", "agent", "rewriting", "stamps", "tmp"];
+const OWN_NAMES: [&str; 4] = ["agent", HELD, "stamps", "tmp"];
 
 impl Workspace {
     /// Deletes the workspace. Its checkpoints stay in the store.
@@ -101,10 +104,16 @@ fn unlock(folder: &Path) {
 }
 
 /// Deletes the objects that none of these checkpoints and receipts needs, and gives their size.
-/// Nothing may use the store meanwhile.
-pub fn sweep(store: &Store, checkpoints: &[CheckpointId], receipts: &[ObjectId], dry_run: bool) -> Result<u64> {
+/// Nothing may use the store meanwhile. The objects in `also` stay too.
+pub fn sweep(
+    store: &Store,
+    checkpoints: &[CheckpointId],
+    receipts: &[ObjectId],
+    also: &HashSet<ObjectId>,
+    dry_run: bool,
+) -> Result<u64> {
     let needed = objects_of(store, checkpoints, receipts, &[])?;
-    store.retain(|id| needed.contains(&id), dry_run)
+    store.retain(|id| needed.contains(&id) || also.contains(&id), dry_run)
 }
 
 /// These objects, and all that they refer to. Files too large to save are among them, though no store has them.
@@ -114,23 +123,9 @@ pub fn objects_of(
     receipts: &[ObjectId],
     trees: &[ObjectId],
 ) -> Result<HashSet<ObjectId>> {
-    let mut needed =
-        Needed { store, objects: checkpoints.iter().chain(receipts).copied().collect(), trees: HashSet::new() };
-    // What lies below a damaged object cannot be reached, so it need not be kept.
-    for checkpoint in checkpoints
-        .iter()
-        .filter_map(|&id| unless_damaged(store.get_json::<Checkpoint>(id)).transpose())
-        .collect::<Vec<_>>()
-    {
-        let checkpoint = checkpoint?;
-        needed.add_tree(checkpoint.tree)?;
-        needed.add_tree(checkpoint.base.tree)?;
-    }
-    for &id in receipts {
-        let Some(receipt) = unless_damaged(store.get_json::<Receipt>(id))? else { continue };
-        let nodes = receipt.writes.iter().chain(&receipt.accepted).flat_map(|change| [change.before, change.after]);
-        needed.objects.extend(nodes.flatten().filter_map(Node::blob));
-    }
+    let mut needed = Needed { store, objects: HashSet::new(), trees: HashSet::new() };
+    checkpoints.iter().try_for_each(|&id| needed.add_checkpoint(id))?;
+    receipts.iter().try_for_each(|&id| needed.add_receipt(id))?;
     trees.iter().try_for_each(|&tree| needed.add_tree(tree))?;
     needed.objects.extend(needed.trees);
     Ok(needed.objects)
@@ -143,6 +138,35 @@ struct Needed<'a> {
 }
 
 impl Needed<'_> {
+    /// What lies below a damaged object cannot be reached, so it need not be kept.
+    fn add_checkpoint(&mut self, id: CheckpointId) -> Result<()> {
+        self.objects.insert(id);
+        let Some(Checkpoint { tree, base, provenance, .. }) = unless_damaged(self.store.get_json(id))? else {
+            return Ok(());
+        };
+        self.add_tree(tree)?;
+        self.add_tree(base.tree)?;
+        self.add_files(base.uncommitted.iter().chain(base.shared.iter().map(|shared| &shared.change)));
+        base.accepts.iter().try_for_each(|accept| self.add_receipt(accept.receipt))?;
+        if provenance.is_some_and(|id| self.objects.insert(id)) {
+            self.objects.extend(Provenance::load(self.store, provenance)?.objects());
+        }
+        Ok(())
+    }
+
+    fn add_receipt(&mut self, id: ObjectId) -> Result<()> {
+        if self.objects.insert(id)
+            && let Some(Receipt { writes, accepted, named, .. }) = unless_damaged(self.store.get_json(id))?
+        {
+            self.add_files(writes.iter().chain(&accepted).chain(&named));
+        }
+        Ok(())
+    }
+
+    fn add_files<'a>(&mut self, changes: impl Iterator<Item = &'a Difference>) {
+        self.objects.extend(changes.flat_map(|change| [change.before, change.after]).flatten().filter_map(Node::blob));
+    }
+
     fn add_tree(&mut self, id: ObjectId) -> Result<()> {
         if !self.trees.insert(id) {
             return Ok(());

@@ -1,5 +1,6 @@
 //! What decides how a scan treats a path: ignore rules, and the paths that are known to matter.
 
+use std::borrow::Cow;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -7,6 +8,7 @@ use std::time::SystemTime;
 use ignore::Match;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rayon::prelude::*;
+use unicode_normalization::UnicodeNormalization;
 
 use super::git::Git;
 use super::status::{Stamp, Status};
@@ -17,6 +19,42 @@ use crate::run::ObjectId;
 
 /// How many folders deep a scan goes.
 pub const DEEPEST: usize = 200;
+
+/// How git compares names in a repository. It sets both by trying the disk when the repository is made.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct NameRules {
+    ignores_case: bool,
+    /// Names on the disk are composed before they are compared.
+    composes: bool,
+}
+
+impl NameRules {
+    fn read(git: &Git, top: &Path) -> Self {
+        // It fails if neither is set.
+        let listing =
+            git.line(top, &["config", "--type=bool", "--get-regexp", r"^core\.(ignorecase|precomposeunicode)$"]);
+        let listing = listing.unwrap_or_default();
+        let is_on = |key| listing.lines().filter_map(|line| line.strip_prefix(key)).next_back() == Some(" true");
+        Self { ignores_case: is_on("core.ignorecase"), composes: is_on("core.precomposeunicode") }
+    }
+
+    fn composed(self, text: &str) -> Cow<'_, str> {
+        if self.composes && !text.is_ascii() { text.nfc().collect::<String>().into() } else { text.into() }
+    }
+
+    fn composed_path(self, path: &Path) -> Cow<'_, Path> {
+        match path.to_str().map(|text| self.composed(text)) {
+            Some(Cow::Owned(composed)) => PathBuf::from(composed).into(),
+            _ => path.into(),
+        }
+    }
+
+    fn are_same(self, one: &[u8], other: &[u8]) -> bool {
+        let [one, other] = [one, other].map(String::from_utf8_lossy);
+        let (one, other) = (self.composed(&one), self.composed(&other));
+        if self.ignores_case { one.eq_ignore_ascii_case(&other) } else { one == other }
+    }
+}
 
 /// Paths that no ignore rule hides: those that git tracks, and those of the base. Without the
 /// second, a file that an agent newly ignores would look deleted, and accept would delete it.
@@ -31,6 +69,11 @@ pub struct Known {
 impl Known {
     pub fn child(&self, name: &[u8]) -> Option<&Self> {
         self.children.binary_search_by(|(other, _)| (**other).cmp(name)).ok().map(|index| &self.children[index].1)
+    }
+
+    pub fn child_as_git_sees_it(&self, name: &[u8], names: NameRules) -> Option<&Self> {
+        let mut others = self.children.iter().take_while(|_| names != NameRules::default());
+        self.child(name).or_else(|| others.find(|(other, _)| names.are_same(name, other)).map(|(_, known)| known))
     }
 
     pub fn of_tree(store: &Store, id: ObjectId) -> Result<Self> {
@@ -70,6 +113,7 @@ pub struct Index {
     pointer: (u64, Option<Stamp>),
     path: PathBuf,
     pub excludes: PathBuf,
+    pub names: NameRules,
     stamp: Option<Stamp>,
     pub tracked: Known,
 }
@@ -89,7 +133,14 @@ impl Index {
         if pointer != index.as_ref().map(|index| index.pointer) {
             let opened = pointer.and_then(|pointer| {
                 let [path, excludes] = git.own_paths(top, ["index", "info/exclude"]).ok()?;
-                Some(Box::new(Self { pointer, path, excludes, stamp: None, tracked: Known::default() }))
+                Some(Box::new(Self {
+                    pointer,
+                    path,
+                    excludes,
+                    names: NameRules::read(git, top),
+                    stamp: None,
+                    tracked: Known::default(),
+                }))
             });
             has_changed = opened.is_some() || index.is_some();
             *index = opened;
@@ -113,23 +164,27 @@ impl Index {
 pub struct IgnoreFiles {
     text: Vec<u8>,
     matcher: Gitignore,
+    names: NameRules,
 }
 
 impl IgnoreFiles {
     /// Later files win over earlier ones. Says whether their text has changed.
-    pub fn refresh(compiled: &mut Option<Box<Self>>, folder: &Path, files: &[PathBuf]) -> bool {
+    pub fn refresh(compiled: &mut Option<Box<Self>>, folder: &Path, files: &[PathBuf], names: NameRules) -> bool {
         let texts = files.iter().filter(|path| path.is_file()).filter_map(|path| fs::read(path).ok());
         let without_mark = |text: Vec<u8>| text.strip_prefix(b"\xef\xbb\xbf").map(<[u8]>::to_vec).unwrap_or(text);
         let text = texts.map(without_mark).collect::<Vec<_>>().join(&b'\n');
-        if text == compiled.as_ref().map_or(&[][..], |compiled| &compiled.text) {
+        if text == compiled.as_ref().map_or(&[][..], |compiled| &compiled.text)
+            && compiled.as_ref().is_none_or(|compiled| compiled.names == names)
+        {
             return false;
         }
-        let mut builder = GitignoreBuilder::new(folder);
-        for line in String::from_utf8_lossy(&text).lines() {
+        let mut builder = GitignoreBuilder::new(names.composed_path(folder));
+        let _ = builder.case_insensitive(names.ignores_case);
+        for line in names.composed(&String::from_utf8_lossy(&text)).lines() {
             // Git skips a pattern that it cannot read, too.
             let _ = builder.add_line(None, line);
         }
-        *compiled = builder.build().ok().map(|matcher| Box::new(Self { matcher, text }));
+        *compiled = builder.build().ok().map(|matcher| Box::new(Self { matcher, text, names }));
         true
     }
 }
@@ -143,7 +198,7 @@ pub struct IgnoreRules<'a> {
 
 impl IgnoreRules<'_> {
     pub fn ignores(&self, path: &Path, is_folder: bool) -> bool {
-        match self.files.map(|files| files.matcher.matched(path, is_folder)) {
+        match self.files.map(|files| files.matcher.matched(files.names.composed_path(path), is_folder)) {
             Some(Match::Ignore(_)) => true,
             Some(Match::Whitelist(_)) => false,
             _ => self.outer.is_some_and(|outer| outer.ignores(path, is_folder)),

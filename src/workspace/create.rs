@@ -1,22 +1,27 @@
 //! Making a workspace from the user's checkout, which is only read.
 
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::memory::Findings;
-use super::repository::{self, GitHead};
+use super::base::Family;
+use super::checkpoint::Checkpoint;
+use super::effort::Effort;
+use super::git::Git;
+use super::left_out::survey;
+use super::provenance::{Provenance, Provider};
+use super::repository::{self, GitHead, below, nested_repositories};
 use super::scan::Scanner;
 use super::select::graft;
-use super::status::Written;
+use super::stamps::Written;
 use super::tree::{Difference, Node, Scope, compare};
-use super::walk::{Place, ScanRules};
-use super::write::{self, Blobs, Flush};
-use super::{Base, Checkpoint, Effort, Git, Workspace, resting};
+use super::working_copy::Workspace;
+use super::write::{self, Blobs};
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{CheckpointId, FilePath, Head, ObjectId};
+use crate::run::{CheckpointId, FilePath, Head};
 
 impl Workspace {
     fn make_empty(&mut self) -> Result<()> {
@@ -31,44 +36,73 @@ impl Workspace {
     /// Makes the workspace from a checkpoint, on that checkpoint's base. `source` is the workspace
     /// that it was taken in, which has the agent's commits and the files too large to save.
     /// Also gives those of them that no longer exist as they were.
-    pub fn create_from(&mut self, checkpoint: CheckpointId, source: &Path) -> Result<(Head, Vec<FilePath>)> {
-        let Checkpoint { tree, mut base, head, left_out } = self.load(checkpoint)?;
+    pub fn create_from(
+        &mut self,
+        checkpoint: CheckpointId,
+        source: &Path,
+        family: &Family,
+    ) -> Result<(Head, Vec<FilePath>)> {
+        let mut original: Checkpoint = self.store.get_json(checkpoint)?;
+        original.base = self.restored_base(&original, family)?;
+        let tree = original.tree;
         self.make_empty()?;
         let generation = self.store.generation();
         let mut files = compare(&self.store, None, Some(tree), Scope::Everything)?;
         files.retain(|file| file.after != Some(Node::Omitted));
         let (saved, large): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| file.after.is_some_and(Node::is_covered));
-        let copy = |files: &[Difference], unsaved_in| {
-            write::apply(&self.top, files, Blobs { store: &self.store, unsaved_in }, Flush::Never)
-        };
         let written =
             write::fill(&self.top, &saved, Blobs { store: &self.store, unsaved_in: source }, &Effort::default())?;
         let mut lost = large;
         lost.retain(|file| {
-            [source, &self.checkout].into_iter().all(|folder| copy(std::slice::from_ref(file), folder).is_err())
+            let full = self.top.join(file.path.as_path());
+            let copy = |unsaved_in| {
+                file.after
+                    .map(|node| write::create(&full, &file.path, node, Blobs { store: &self.store, unsaved_in }))
+                    .transpose()
+            };
+            [source, &self.checkout]
+                .into_iter()
+                .all(|folder| copy(folder).inspect_err(|_| drop(fs::remove_file(&full))).is_err())
         });
         // Out of the base too, or accept would take their absence for a deletion.
-        base.tree = graft(&self.store, base.tree, &lost.iter().map(Difference::reversed).collect::<Vec<_>>())?;
+        original.base.tree =
+            graft(&self.store, original.base.tree, &lost.iter().map(Difference::reversed).collect::<Vec<_>>())?;
 
         let forbidden = [self.user_folders()?, vec![source.to_owned()]].concat();
-        for path in nested_repositories(&left_out).chain([Path::new("")]) {
+        for path in nested_repositories(&original.not_covered).chain([Path::new("")]) {
             let origins = [source, &self.checkout].map(|top| below(top, path));
             if let Some(origin) = origins.iter().find(|origin| origin.join(".git").exists()) {
                 repository::copy(&self.git, origin, &below(&self.top, path), &forbidden)?;
             }
         }
         // The commit may have gone with the source; the files are what matters.
-        let _ = head.restore(&self.git, &self.top);
+        let _ = original.head.restore(&self.git, &self.top);
         repository::refresh_index(&self.git, &self.top)?;
         self.copy_ignored(&self.copy)?;
         self.scanner = Scanner::knowing(written, generation);
-        let mut made = self.checkpoint_on(base.clone())?;
+        let mut made = self.observe(original, Duration::ZERO)?;
         // What the set-up wrote was ignored only in the repository of the earlier workspace.
-        if self.ignore_as_in(tree, made.files)? {
-            made = self.checkpoint_on(base)?;
+        if self.ignore_as_in(tree, made.tree)? {
+            made = self.observe(made, Duration::ZERO)?;
         }
-        Ok((made, lost.into_iter().map(|file| file.path).collect()))
+        let head = self.save_with_copies(made, &saved.into_iter().map(|file| file.path).collect())?;
+        Ok((head, lost.into_iter().map(|file| file.path).collect()))
+    }
+
+    /// For a fork, since what was set aside stays with its parent.
+    pub fn without_set_aside(&mut self, head: Head) -> Result<Head> {
+        let checkpoint = self.load_head(head)?;
+        let mut provenance = Provenance::load(&self.store, checkpoint.provenance)?;
+        provenance.set_aside.clear();
+        self.save(&Checkpoint { provenance: provenance.save(&self.store)?, ..checkpoint })
+    }
+
+    /// Notes the ignored files of a new workspace as copies from the checkout, apart from those `restored` with it.
+    fn save_with_copies(&mut self, checkpoint: Checkpoint, restored: &BTreeSet<FilePath>) -> Result<Head> {
+        let mut provenance = Provenance::load(&self.store, checkpoint.provenance)?;
+        provenance.provide(&survey(self, &provenance)?, Provider::Checkout, restored);
+        self.save(&Checkpoint { provenance: provenance.save(&self.store)?, ..checkpoint })
     }
 
     /// Copies the checkout as it is, or the revision `from`, and takes checkpoint 0.
@@ -93,17 +127,9 @@ impl Workspace {
         self.copy_ignored(&self.copy)?;
         effort.begin_pass("checked");
         let (tree, findings) = self.scan(None, effort, Duration::ZERO)?;
-        let head = GitHead::read(&self.top);
-        let base = Base { tree, commit: head.commit.clone() };
-        self.save(&Checkpoint { tree, base, head, left_out: findings.left_out })
-    }
-
-    pub(super) fn scan_checkout(&self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, Findings)> {
-        let place =
-            Place::Checkout { global_excludes: self.git.global_excludes(&self.checkout), state: self.state.clone() };
-        let (store, git, limits) = (&*self.store, &self.git, self.limits);
-        let rules = ScanRules { store, git, limits, base, place, effort, full_scan_after: Duration::ZERO };
-        resting::scan(&self.checkout, &rules)
+        let first =
+            Checkpoint { not_covered: findings.not_covered, ..Checkpoint::unchanged(tree, GitHead::read(&self.top)) };
+        self.save_with_copies(first, &BTreeSet::new())
     }
 
     fn copy_checkout(&mut self, effort: &Effort) -> Result<()> {
@@ -159,16 +185,6 @@ impl Workspace {
         let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&common);
         Ok(vec![self.checkout.clone(), main.to_owned()])
     }
-}
-
-/// The folders whose `.git` a checkpoint has left out.
-pub(super) fn nested_repositories(left_out: &[FilePath]) -> impl Iterator<Item = &Path> {
-    left_out.iter().map(|path| path.as_path()).filter(|path| path.ends_with(".git")).filter_map(Path::parent)
-}
-
-/// Without the trailing slash that joining an empty path leaves.
-pub(super) fn below(top: &Path, path: &Path) -> PathBuf {
-    top.join(path).components().collect()
 }
 
 pub fn unknown_revision(revision: &str) -> Problem {

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::changes::changed_files;
+use super::checkpoint::Checkpoint;
+use super::patch;
 use super::store::Store;
 use super::tree::Difference;
 use super::write::Blobs;
-use super::{Checkpoint, patch};
 use crate::problem::Result;
 use crate::run::{CheckpointId, FilePath};
 

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::Workspace;
 use super::changes::changed_files;
-use super::create::below;
+use super::repository::below;
+use super::working_copy::Workspace;
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::ObjectId;
 

@@ -5,8 +5,12 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::changes::changed_files;
+use super::checkpoint::Checkpoint;
+use super::effort::Effort;
+use super::git::Git;
+use super::resting;
+use super::store::Store;
 use super::walk::{Place, ScanRules};
-use super::{Checkpoint, Effort, Git, Store, resting};
 use crate::config::Limits;
 use crate::problem::Result;
 use crate::run::{Head, Lag, Run};

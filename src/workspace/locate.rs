@@ -5,7 +5,8 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Git, Workspace};
+use super::git::Git;
+use super::working_copy::Workspace;
 use crate::config::Limits;
 use crate::problem::Result;
 use crate::run::Location;

@@ -7,7 +7,7 @@ use rustix::fs::Dir;
 use super::coverage::{IgnoreFiles, Index};
 use super::status::{Identity, Stamp};
 use super::store::Store;
-use super::tree::{Entry, save_entries};
+use super::tree::{Entry, Node, save_entries};
 use super::watch::Watch;
 use crate::problem::Result;
 use crate::run::{FilePath, ObjectId};
@@ -48,7 +48,7 @@ pub enum Seen {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Findings {
     /// Paths that exist but were not saved.
-    pub left_out: Vec<FilePath>,
+    pub not_covered: Vec<FilePath>,
     /// Folders below the top that hold a repository of their own.
     pub repositories: Vec<FilePath>,
 }
@@ -58,7 +58,7 @@ impl Child {
         if let Seen::Folder(folder) = &self.seen { Some(folder) } else { None }
     }
 
-    fn is_left_out(&self) -> bool {
+    fn is_uncovered(&self) -> bool {
         self.entry.is_some_and(|entry| !entry.node.is_covered())
     }
 }
@@ -98,7 +98,7 @@ impl Folder {
 
     /// Stores its tree, if that has changed, once its children are up to date.
     pub fn save(&mut self, store: &Store) -> Result<ObjectId> {
-        let has_findings = |child: &Child| child.is_left_out() || child.folder().is_some_and(|it| it.has_findings);
+        let has_findings = |child: &Child| child.is_uncovered() || child.folder().is_some_and(|it| it.has_findings);
         self.has_findings = self.index.is_some() || self.children.iter().any(has_findings);
         let id = self.tree.map_or_else(|| save_entries(store, self.entries()), Ok)?;
         Ok(*self.tree.insert(id))
@@ -107,18 +107,33 @@ impl Folder {
     pub fn findings(&self) -> Findings {
         let mut findings = Findings::default();
         self.gather(&FilePath::default(), &mut findings);
-        findings.left_out.sort();
+        findings.not_covered.sort();
         findings.repositories.sort();
         findings
     }
 
     fn gather(&self, path: &FilePath, findings: &mut Findings) {
         for child in &self.children {
-            findings.left_out.extend(child.is_left_out().then(|| path.child(&child.name)));
+            findings.not_covered.extend(child.is_uncovered().then(|| path.child(&child.name)));
             if let Some(folder) = child.folder().filter(|folder| folder.has_findings) {
                 let path = path.child(&child.name);
                 folder.gather(&path, findings);
                 findings.repositories.extend(folder.index.is_some().then_some(path));
+            }
+        }
+    }
+
+    /// Adds the outermost paths in and below it that accept does not see.
+    pub fn gather_hidden(&self, path: &FilePath, hidden: &mut Vec<(FilePath, Node)>) {
+        for child in self.children.iter().filter(|child| *child.name != *b".git") {
+            let Some(Entry { node, ignored }) = child.entry else { continue };
+            match child.folder() {
+                // A folder that is ignored only for what it holds is no root itself.
+                Some(folder) if !ignored || folder.index.is_none() => {
+                    folder.gather_hidden(&path.child(&child.name), hidden)
+                }
+                _ if ignored || node == Node::Omitted => hidden.push((path.child(&child.name), node)),
+                _ => {}
             }
         }
     }

@@ -8,8 +8,9 @@ use std::path::Path;
 
 use similar::TextMerge;
 
+use super::spelling::{Respelt, respell};
 use super::status::{mode_of, open_file};
-use super::store::Store;
+use super::store::{Store, copy_hashing, hash};
 use super::tree::{Difference, Node, Tree};
 use crate::lines::is_binary;
 use crate::problem::{FileContext, Problem, Result};
@@ -36,17 +37,31 @@ pub struct Conflict {
 
 /// What is at a path now. A file is saved, so that overwriting it can be undone.
 pub fn inspect(store: &Store, full: &Path) -> Result<Option<Node>> {
+    read_node(Some(store), full)
+}
+
+/// The same, only to be compared: nothing is saved.
+pub fn identify(full: &Path) -> Result<Option<Node>> {
+    read_node(None, full)
+}
+
+fn read_node(store: Option<&Store>, full: &Path) -> Result<Option<Node>> {
     let metadata = match full.symlink_metadata() {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
         result => result.at("read", full)?,
     };
+    let put = |bytes: &[u8]| store.map_or_else(|| Ok(hash(bytes)), |store| store.put(bytes));
     Ok(Some(if metadata.is_dir() {
-        Node::Folder { mode: mode_of(&metadata), id: Tree::default().save(store)? }
+        Node::Folder { mode: mode_of(&metadata), id: put(&[])? }
     } else if metadata.is_symlink() {
-        Node::Link { id: store.put(fs::read_link(full).at("read", full)?.as_os_str().as_bytes())? }
+        Node::Link { id: put(fs::read_link(full).at("read", full)?.as_os_str().as_bytes())? }
     } else if metadata.is_file() {
-        let (id, size) = store.put_file(open_file(full).at("read", full)?, metadata.len(), full)?;
-        Node::File { mode: mode_of(&metadata), id, size, saved: true }
+        let file = open_file(full).at("read", full)?;
+        let (id, size) = match store {
+            Some(store) => store.put_file(file, metadata.len(), full)?,
+            None => copy_hashing(file, &mut std::io::sink()).at("read", full)?,
+        };
+        Node::File { mode: mode_of(&metadata), id, size, saved: store.is_some() }
     } else {
         Node::Omitted
     }))
@@ -54,8 +69,16 @@ pub fn inspect(store: &Store, full: &Path) -> Result<Option<Node>> {
 
 impl Merge {
     pub fn plan(store: &Store, changes: &[Difference], top: &Path) -> Result<Self> {
-        let mut planner = Planner { store, top, merge: Self::default(), folders: BTreeMap::new() };
-        for change in changes {
+        let is_intact = |removal: &Difference| {
+            Ok(identify(&top.join(removal.path.as_path()))?.and_then(Node::blob) == removal.before.and_then(Node::blob))
+        };
+        let Respelt { changes, vacated, clashes } = respell(top, changes, &is_intact)?;
+        let folders = vacated.iter().map(|path| (path.clone(), Parent::Missing)).collect();
+        let mut planner = Planner { store, top, merge: Self::default(), folders, vacated };
+        for path in &clashes {
+            planner.conflict(path, "this disk takes its name for that of another file, which is spelt differently");
+        }
+        for change in &changes {
             planner.add(change)?;
         }
         planner.check_replaced_folders()?;
@@ -86,6 +109,7 @@ struct Planner<'a> {
     top: &'a Path,
     merge: Merge,
     folders: BTreeMap<FilePath, Parent>,
+    vacated: BTreeSet<FilePath>,
 }
 
 impl Planner<'_> {
@@ -111,8 +135,11 @@ impl Planner<'_> {
     fn add(&mut self, change: &Difference) -> Result<()> {
         let Difference { path, before: base, after: result } = change;
         let parent = self.parent(path);
-        let current =
-            if parent == Parent::Present { inspect(self.store, &self.top.join(path.as_path()))? } else { None };
+        let current = if parent == Parent::Present && !self.vacated.contains(path) {
+            inspect(self.store, &self.top.join(path.as_path()))?
+        } else {
+            None
+        };
         if Node::same(current, *result) {
             return Ok(());
         }

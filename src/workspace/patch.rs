@@ -68,7 +68,9 @@ fn write_file(patch: &mut Vec<u8>, path: &FilePath, before: Option<&Side>, after
         return Ok(());
     }
     if is_binary(old) || is_binary(new) {
-        writeln!(patch, "index {}..{}\nGIT binary patch", git_id(before), git_id(after))?;
+        // Git applies a binary patch only to the content that the first id names.
+        let [old_id, new_id] = [before, after].map(|side| side.map_or("0".repeat(40), |side| git_id(&side.bytes)));
+        writeln!(patch, "index {old_id}..{new_id}\nGIT binary patch")?;
         return write_literal(patch, new);
     }
     let label = |side: Option<&Side>, name: String| match side {
@@ -112,11 +114,10 @@ fn quote(prefix: &str, path: &FilePath) -> String {
     format!("\"{prefix}{}\"", path.0.iter().map(escape).collect::<String>())
 }
 
-/// Git applies a binary patch only to the content that this id names.
-fn git_id(side: Option<&Side>) -> String {
-    let Some(side) = side else { return "0".repeat(40) };
-    let mut hasher = sha1_smol::Sha1::from(format!("blob {}\0", side.bytes.len()));
-    hasher.update(&side.bytes);
+/// The id that a repository with SHA-1 gives to this content.
+pub fn git_id(bytes: &[u8]) -> String {
+    let mut hasher = sha1_smol::Sha1::from(format!("blob {}\0", bytes.len()));
+    hasher.update(bytes);
     hasher.digest().to_string()
 }
 

@@ -10,11 +10,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use futures::FutureExt;
 
-use super::{Effort, Git, History, Span, Store, Workspace};
+use super::{CheckoutLock, Effort, Family, Git, History, Plan, Span, Store, Workspace};
 use crate::config::Limits;
 use crate::process::Environment;
-use crate::run::Head;
+use crate::run::{CheckpointId, Head, ObjectId, Pick, Run, Selection};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Thing {
@@ -75,6 +76,31 @@ fn scratch() -> (tempfile::TempDir, Workspace) {
     )
 }
 
+fn carry_out(workspace: &mut Workspace, plan: &Plan) -> Head {
+    let head = workspace.write(plan).unwrap().head;
+    workspace.clear_intent().unwrap();
+    head
+}
+
+fn roll_back(workspace: &mut Workspace, now: Head, target: CheckpointId) -> Head {
+    let (plan, _) = super::plan_rollback(workspace, now, target, &Family::of(&Run::default(), &[])).unwrap();
+    carry_out(workspace, &plan)
+}
+
+/// Gives the receipt too.
+fn accept(workspace: &mut Workspace, now: Head, picks: Vec<Pick>) -> (Head, ObjectId) {
+    let guard = Arc::new(CheckoutLock::default().write().now_or_never().unwrap());
+    let (plan, _) =
+        super::plan_accept(workspace, guard, (now, 1), &Selection { picks, ..Selection::default() }, "").unwrap();
+    (carry_out(workspace, &plan), plan.receipt())
+}
+
+fn undo_accept(workspace: &mut Workspace, now: Head, receipt: ObjectId) -> Head {
+    let guard = Arc::new(CheckoutLock::default().write().now_or_never().unwrap());
+    let (plan, _) = super::plan_undo(workspace, guard, now, receipt).unwrap();
+    carry_out(workspace, &plan)
+}
+
 /// Puts a random thing, or nothing, at a random path, on disk and in the model.
 fn mutate(random: &mut Rng, top: &Path, model: &mut Model) {
     let odd: &[u8] = if cfg!(target_os = "linux") { b"caf\xe9" } else { b"cafe" };
@@ -132,7 +158,7 @@ fn random_operations_and_rollbacks_always_match_the_model() {
         for step in 0..30 {
             if random.u8(..3) == 0 {
                 let (target, then) = history[random.usize(..history.len())].clone();
-                (head, model) = (workspace.roll_back(head, target, &[]).unwrap().0, then);
+                (head, model) = (roll_back(&mut workspace, head, target), then);
             } else {
                 (0..random.usize(1..6)).for_each(|_| mutate(&mut random, &workspace.top, &mut model));
                 if step % 10 == 0 {
@@ -140,7 +166,7 @@ fn random_operations_and_rollbacks_always_match_the_model() {
                     std::thread::sleep(Duration::from_millis(60));
                 }
                 let full_scan_after = [Duration::ZERO, Duration::MAX][seed as usize % 2];
-                head = workspace.quick_checkpoint(head, full_scan_after).unwrap().0;
+                head = workspace.quick_checkpoint(head, full_scan_after, &[]).unwrap();
             }
             assert_eq!(on_disk(&workspace.top), model, "seed {seed}, step {step}");
             history.push((head.checkpoint, model.clone()));
@@ -152,9 +178,9 @@ fn random_operations_and_rollbacks_always_match_the_model() {
                 .map(|(path, thing)| (path, if let Thing::Folder(_) = thing { Thing::Folder(0) } else { thing }))
                 .collect::<Model>()
         };
-        let landed = workspace.accept(head, &[], "").unwrap();
+        let (head, receipt) = accept(&mut workspace, head, Vec::new());
         assert_eq!(flat(on_disk(&workspace.checkout)), flat(model), "seed {seed}, accept");
-        workspace.undo_accept(landed.head, landed.receipt).unwrap();
+        undo_accept(&mut workspace, head, receipt);
         assert_eq!(on_disk(&workspace.checkout), original, "seed {seed}, undo");
     }
 }
@@ -162,9 +188,9 @@ fn random_operations_and_rollbacks_always_match_the_model() {
 /// Takes a checkpoint on the watcher's word, and compares it with one by a scanner that remembers nothing.
 #[track_caller]
 fn assert_watcher_is_exact(workspace: &mut Workspace, previous: Head, what: &str) -> Head {
-    let quick = workspace.quick_checkpoint(previous, Duration::MAX).unwrap().0;
+    let quick = workspace.quick_checkpoint(previous, Duration::MAX, &[]).unwrap();
     let watching = (std::mem::take(&mut workspace.scanner), std::mem::take(&mut workspace.counter));
-    let full = workspace.checkpoint(previous).unwrap().0;
+    let full = workspace.checkpoint(previous).unwrap();
     assert_eq!(quick, full, "{what}: {:?}", workspace.effects(quick.files, full.files));
     (workspace.scanner, workspace.counter) = watching;
     quick
@@ -250,11 +276,12 @@ fn a_full_scan_finds_what_the_watcher_cannot_see() {
     let (_folder, mut workspace) = scratch();
     fs::write(workspace.checkout.join("file"), "first").unwrap();
     let start = workspace.create(None, &Effort::default()).unwrap();
-    let head = workspace.checkpoint(start).unwrap().0;
+    let head = workspace.checkpoint(start).unwrap();
     let outside = workspace.top.with_file_name("outside");
     fs::hard_link(workspace.top.join("file"), &outside).unwrap();
     fs::write(&outside, "second").unwrap();
-    assert_eq!(workspace.quick_checkpoint(head, Duration::ZERO).unwrap().1.len(), 1);
+    let scanned = workspace.quick_checkpoint(head, Duration::ZERO, &[]).unwrap();
+    assert_eq!(workspace.effects(head.files, scanned.files).unwrap().len(), 1);
 }
 
 #[test]
@@ -292,7 +319,7 @@ fn accepting_any_subset_of_hunks_changes_no_other_byte_and_undo_restores_all() {
         let (original, start) = (on_disk(&workspace.checkout), workspace.create(None, &Effort::default()).unwrap());
         fs::write(&ours, text(&|_| true)).unwrap();
         fs::write(workspace.top.join("other.txt"), "not picked").unwrap();
-        let mut head = workspace.checkpoint(start).unwrap().0;
+        let mut head = workspace.checkpoint(start).unwrap();
 
         let history = History { store: workspace.store.clone(), workspace: workspace.top.clone() };
         let (mut pending, mut receipts): (Vec<usize>, Vec<_>) = ((0..parts.len()).collect(), Vec::new());
@@ -302,15 +329,16 @@ fn accepting_any_subset_of_hunks_changes_no_other_byte_and_undo_restores_all() {
             if !chosen.is_empty() {
                 assert_eq!(files[0].hunks.len(), pending.len(), "seed {seed}");
                 let picks: Vec<_> = chosen.iter().flat_map(|&hunk| files[0].picks(Some(hunk))).collect();
-                let landed = workspace.accept(head, &picks, "").unwrap();
-                (head, _) = (landed.head, receipts.push(landed.receipt));
+                let (landed, receipt) = accept(&mut workspace, head, picks);
+                head = landed;
+                receipts.push(receipt);
                 chosen.iter().rev().for_each(|&hunk| _ = pending.remove(hunk));
             }
             assert_eq!(fs::read(&theirs).unwrap(), text(&|index| !pending.contains(&index)), "seed {seed}");
             assert_eq!(fs::read(workspace.checkout.join("other.txt")).unwrap(), b"untouched");
         }
         for receipt in receipts.into_iter().rev() {
-            head = workspace.undo_accept(head, receipt).unwrap().head;
+            head = undo_accept(&mut workspace, head, receipt);
         }
         assert_eq!((on_disk(&workspace.checkout), head.base), (original, start.base), "seed {seed}");
     }

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::git::{Git, finish};
 use crate::problem::{FileContext, Result};
+use crate::run::FilePath;
 
 /// Settings that decide what `git status`, `diff`, `commit` and `push` do. Hooks are not carried.
 const CARRIED_SETTINGS: &[&str] = &[
@@ -211,4 +212,23 @@ impl GitHead {
         git.run(top, &["read-tree", self.commit.as_deref().unwrap_or("--empty")])?;
         Ok(kept)
     }
+}
+
+/// Whether `git worktree add` made this folder. A submodule has such a file too, which points elsewhere.
+pub fn is_linked_worktree(folder: &Path) -> bool {
+    let pointer = folder.join(".git");
+    let text = pointer.is_file().then(|| fs::read_to_string(&pointer).ok()).flatten().unwrap_or_default();
+    text.strip_prefix("gitdir:")
+        .and_then(|path| Path::new(path.trim()).parent())
+        .is_some_and(|it| it.ends_with("worktrees"))
+}
+
+/// The folders whose `.git` a checkpoint has left out.
+pub fn nested_repositories(not_covered: &[FilePath]) -> impl Iterator<Item = &Path> {
+    not_covered.iter().map(|path| path.as_path()).filter(|path| path.ends_with(".git")).filter_map(Path::parent)
+}
+
+/// Without the trailing slash that joining an empty path leaves.
+pub fn below(top: &Path, path: &Path) -> PathBuf {
+    top.join(path).components().collect()
 }

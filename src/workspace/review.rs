@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use similar::DiffTag;
 
-use super::Checkpoint;
 use super::changes::{changed_files, with_content};
+use super::checkpoint::Checkpoint;
 use super::history::{History, Span};
 use super::tree::{Difference, Node, lookup};
 use crate::lines::{self, Comparison};

@@ -6,13 +6,14 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::coverage::{Index, Known};
 use super::memory::{Findings, Folder};
-use super::stamps::Stamps;
-use super::status::{Status, Written};
+use super::stamps::{Stamps, Written};
+use super::status::Status;
 use super::threads::in_parallel;
+use super::tree::Node;
 use super::walk::{Place, Reach, ScanRules, Walk};
 use super::watch::Listener;
 use crate::problem::Result;
-use crate::run::ObjectId;
+use crate::run::{FilePath, ObjectId};
 
 #[derive(Default)]
 pub struct Scanner {
@@ -61,6 +62,13 @@ impl Scanner {
     /// How many paths it remembers.
     pub fn size(&self) -> usize {
         self.memory.size()
+    }
+
+    /// What the last scan found to be ignored, or could not look into.
+    pub fn hidden(&self) -> Vec<(FilePath, Node)> {
+        let mut hidden = Vec::new();
+        self.memory.gather_hidden(&FilePath::default(), &mut hidden);
+        hidden
     }
 
     pub fn is_due_for_full_scan(&self, after: Duration) -> bool {

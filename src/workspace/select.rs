@@ -1,7 +1,8 @@
 //! Narrowing a run's changes to the files and hunks that were picked, and applying changes to a tree.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use super::spelling::fold;
 use super::store::Store;
 use super::tree::{Difference, Entry, Node, Scope, Tree, compare};
 use crate::lines;
@@ -45,6 +46,7 @@ pub fn select(
             });
         }
     }
+    let picks = &[picks, &other_spellings(&all, picks)].concat();
     let mut selected = Vec::new();
     for change in all {
         let change = if direction == Direction::Reject { change.reversed() } else { change };
@@ -61,6 +63,17 @@ pub fn select(
         }
     }
     Ok(selected)
+}
+
+/// A rename that changes only the spelling goes whole. On some disks, either half alone would be the file's deletion.
+fn other_spellings(all: &[Difference], picks: &[Pick]) -> Vec<Pick> {
+    let comes_or_goes = || all.iter().filter(|change| change.before.is_none() || change.after.is_none());
+    let is_picked = |change: &&Difference| picks.iter().any(|pick| change.path.is_within(&pick.path));
+    let picked: BTreeSet<_> =
+        comes_or_goes().filter(is_picked).map(|it| (fold(&it.path.0), it.after.is_none())).collect();
+    let twins =
+        comes_or_goes().filter(|it| !picked.is_empty() && picked.contains(&(fold(&it.path.0), it.after.is_some())));
+    twins.map(|change| Pick { path: change.path.clone(), lines: None }).collect()
 }
 
 fn with_only(store: &Store, change: Difference, hunks: &[&PickedLines], direction: Direction) -> Result<Difference> {
@@ -93,6 +106,9 @@ fn with_only(store: &Store, change: Difference, hunks: &[&PickedLines], directio
 
 /// The tree with each path set to its `after`.
 pub fn graft(store: &Store, tree: ObjectId, changes: &[Difference]) -> Result<ObjectId> {
+    if changes.is_empty() {
+        return Ok(tree);
+    }
     let changes: Vec<_> = changes.iter().map(|change| (change.path.0.as_slice(), change.after)).collect();
     graft_below(store, Some(tree), &changes)
 }

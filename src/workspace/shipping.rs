@@ -4,12 +4,15 @@ use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
 
 use super::cleanup::objects_of;
+use super::effort::Effort;
 use super::git::finish;
 use super::ignored::paths;
+use super::replace::tidy;
 use super::repository::{excludes, refresh_index};
 use super::restore::Restoration;
+use super::transaction::Operation;
 use super::tree::Scope;
-use super::{Effort, Workspace};
+use super::working_copy::Workspace;
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::{Bytes, FilePath, ObjectId, Parcel};
 use crate::text::name_some;
@@ -29,7 +32,7 @@ impl Workspace {
         let (tree, findings) = self.scan_checkout(None, &Effort::default())?;
         let large =
             |path: &&FilePath| self.checkout.join(path.as_path()).metadata().is_ok_and(|it| it.len() > LARGEST_FILE);
-        let large: Vec<_> = findings.left_out.iter().filter(large).collect();
+        let large: Vec<_> = findings.not_covered.iter().filter(large).collect();
         if !large.is_empty() {
             let cause = format!("files above 256 MiB are not sent to a host: {}", name_some(&large, 3));
             return Err(Problem::new(cause, "Have git ignore them, or run on this machine."));
@@ -110,7 +113,11 @@ impl Workspace {
         // Twice, since new ignore rules may bring old files into view.
         for _ in 0..2 {
             let (present, _) = self.scan_checkout(Some(parcel.tree), &Effort::default())?;
-            Restoration::plan(&self.store, present, parcel.tree, Scope::Offered)?.carry_out(&self.store, checkout)?;
+            let writes = Restoration::plan(&self.store, present, parcel.tree, Scope::Restorable)?.differences;
+            // It is only a copy, and the next update mends one that was cut short.
+            self.target(Operation::Sync)
+                .apply(&writes)
+                .inspect_err(|_| writes.iter().for_each(|write| drop(tidy(checkout, write))))?;
         }
         self.track(&parcel.forced)?;
         refresh_index(git, checkout)

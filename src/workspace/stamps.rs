@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
-use super::status::{Stamp, Written};
+use super::status::Stamp;
 use super::store::{Store, hash};
 use super::tree::{Entry, Node};
 use crate::process::table::boot;
@@ -17,6 +17,9 @@ use crate::process::table::boot;
 const FORM: &str = "foredeck stamps 1\n";
 /// The record is written again once it misses one file in this many, so writing it costs less than it saves.
 const TOLERANCE: usize = 16;
+
+/// Files that were just written from the store, and that nothing else can have written since.
+pub type Written = HashMap<Stamp, Node>;
 
 #[derive(Default)]
 pub struct Stamps {

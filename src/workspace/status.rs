@@ -1,6 +1,5 @@
 //! What the file system says about a path, and when that can stand in for its content.
 
-use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io;
 use std::os::fd::AsFd;
@@ -10,15 +9,10 @@ use std::time::{Duration, SystemTime};
 
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Stat};
 
-use super::tree::Node;
-
 const NANOSECONDS: i64 = 1_000_000_000;
 
 /// A device and an inode.
 pub type Identity = (u64, u64);
-
-/// Files that were just written from the store, and that nothing else can have written since.
-pub type Written = HashMap<Stamp, Node>;
 
 #[derive(Clone, Copy)]
 pub struct Status {

@@ -263,7 +263,7 @@ impl Store {
 }
 
 /// From several threads, since flushes that wait together share one write of the file system's journal.
-fn flush(paths: &[&Path]) -> Result<()> {
+pub fn flush(paths: &[&Path]) -> Result<()> {
     let flush_each = |paths: &[&Path]| {
         paths.iter().try_for_each(|path| File::open(path).and_then(|file| file.sync_all()).at("flush", path))
     };

@@ -1,6 +1,6 @@
 //! Folders as stored objects, and the differences between two of them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, hash_map};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +33,14 @@ pub enum Node {
 impl Node {
     pub fn is_covered(self) -> bool {
         !matches!(self, Self::Omitted | Self::File { saved: false, .. })
+    }
+
+    /// For a file that was too large for checkpoints, and has been saved all the same.
+    pub fn as_saved(self) -> Self {
+        match self {
+            Self::File { mode, id, size, .. } => Self::File { mode, id, size, saved: true },
+            other => other,
+        }
     }
 
     pub fn is_folder(self) -> bool {
@@ -138,11 +146,39 @@ impl Tree {
     }
 }
 
+/// Finds paths in one tree, and reads each of its folders only once.
+pub struct Lookup<'a> {
+    store: &'a Store,
+    top: ObjectId,
+    folders: HashMap<ObjectId, Tree>,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(store: &'a Store, top: ObjectId) -> Self {
+        Self { store, top, folders: HashMap::new() }
+    }
+
+    pub fn entry(&mut self, path: &FilePath) -> Result<Option<Entry>> {
+        let mut found = Some(Entry { node: Node::Folder { mode: 0, id: self.top }, ignored: false });
+        for name in path.0.split(|&byte| byte == b'/') {
+            let Some(Entry { node: Node::Folder { id, .. }, ignored: is_in_ignored }) = found else { return Ok(None) };
+            let folder = match self.folders.entry(id) {
+                hash_map::Entry::Occupied(known) => known.into_mut(),
+                hash_map::Entry::Vacant(unknown) => unknown.insert(Tree::load(self.store, Some(id))?),
+            };
+            found = folder.0.get(name).map(|entry| Entry { ignored: entry.ignored || is_in_ignored, ..*entry });
+        }
+        Ok(found)
+    }
+
+    /// Nothing for what is ignored or omitted.
+    pub fn offered(&mut self, path: &FilePath) -> Result<Option<Node>> {
+        Ok(self.entry(path)?.filter(|entry| !entry.ignored && entry.node != Node::Omitted).map(|entry| entry.node))
+    }
+}
+
 pub fn lookup(store: &Store, tree: ObjectId, path: &FilePath) -> Result<Option<Node>> {
-    let top = Some(Node::Folder { mode: 0, id: tree });
-    path.0.split(|&byte| byte == b'/').try_fold(top, |node, name| {
-        Ok(Tree::load(store, node.and_then(Node::tree))?.0.get(name).map(|entry| entry.node))
-    })
+    Ok(Lookup::new(store, tree).entry(path)?.map(|entry| entry.node))
 }
 
 /// One path in two trees.
@@ -173,6 +209,8 @@ pub enum Scope {
     Everything,
     /// What a user reviews and accepts: nothing that is ignored or omitted.
     Offered,
+    /// The same, less what is omitted on either side: something is there that cannot be replaced or put back.
+    Restorable,
 }
 
 /// Lists a folder before what it holds. Equal subtrees are not read.
@@ -227,8 +265,10 @@ pub fn compare_folder(
     let unequal = old.0.iter().filter(|(name, entry)| new.0.get(*name) != Some(entry)).map(|(name, _)| name);
     for name in unequal.chain(new.0.keys().filter(|name| !old.0.contains_key(*name))).collect::<BTreeSet<_>>() {
         let (old, new) = (old.0.get(name), new.0.get(name));
+        // A folder that is no longer ignored is new to the user.
+        let old = old.filter(|old| scope != Scope::Offered || !old.ignored || old.node != Node::Omitted);
         let omitted = [old, new].into_iter().flatten().any(|entry| entry.node == Node::Omitted);
-        if omitted && scope == Scope::Offered {
+        if omitted && scope != Scope::Everything {
             continue;
         }
         let node = |entry: Option<&Entry>| {

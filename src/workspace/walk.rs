@@ -12,10 +12,12 @@ use std::time::{Duration, SystemTime};
 use rayon::prelude::*;
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::coverage::{DEEPEST, IgnoreFiles, IgnoreRules, Index, Known};
+use super::coverage::{DEEPEST, IgnoreFiles, IgnoreRules, Index, Known, NameRules};
 use super::effort::Effort;
 use super::git::Git;
 use super::memory::{Child, Folder, Seen};
+use super::replace::is_temporary;
+use super::repository::is_linked_worktree;
 use super::stamps::Stamps;
 use super::status::{Status, open_file};
 use super::store::{Store, copy_hashing};
@@ -57,9 +59,14 @@ impl Place {
     pub fn record(&self, top: &Path, store: &Store) -> PathBuf {
         match self {
             Self::Checkout { .. } => store.checkout_record(),
-            Self::Workspace => super::run_folder(top).join("stamps"),
+            Self::Workspace => run_folder(top).join("stamps"),
         }
     }
+}
+
+/// The folder that holds a workspace and Foredeck's other files of its run.
+pub fn run_folder(top: &Path) -> &Path {
+    top.ancestors().nth(2).unwrap_or(top)
 }
 
 /// How much is done again, in and below a folder. Each includes the ones before it.
@@ -84,6 +91,7 @@ struct Position<'a> {
     reach: Reach,
     changed: Option<&'a Changed>,
     rules: Option<&'a IgnoreRules<'a>>,
+    names: NameRules,
     inside_ignored: bool,
     tracked: Option<&'a Known>,
     base: Option<&'a Known>,
@@ -137,6 +145,7 @@ impl<'a> Walk<'a> {
             reach,
             changed: Some(changed),
             rules: None,
+            names: NameRules::default(),
             inside_ignored: false,
             tracked: None,
             base,
@@ -181,7 +190,7 @@ impl<'a> Walk<'a> {
     fn refresh_rules(&self, position: Position<'_>, opened: &OwnedFd, memory: &mut Folder) -> bool {
         let pointer = memory.child(b".git").and_then(|_| Status::within(opened, b".git").ok());
         let mut has_changed = Index::refresh(&mut memory.index, pointer, self.rules.git, position.full, self.began);
-        let mut files = Vec::new();
+        let (names, mut files) = (memory.index.as_ref().map_or(position.names, |index| index.names), Vec::new());
         if let Some(index) = &memory.index {
             if let Place::Checkout { global_excludes: Some(path), .. } = &self.rules.place {
                 files.push(path.clone());
@@ -189,7 +198,7 @@ impl<'a> Walk<'a> {
             files.push(index.excludes.clone());
         }
         files.extend(memory.child(b".gitignore").map(|_| position.full.join(".gitignore")));
-        has_changed |= IgnoreFiles::refresh(&mut memory.ignore_files, position.full, &files);
+        has_changed |= IgnoreFiles::refresh(&mut memory.ignore_files, position.full, &files, names);
         has_changed
     }
 
@@ -236,6 +245,7 @@ impl<'a> Walk<'a> {
             IgnoreRules { files: memory.ignore_files.as_deref(), outer: position.rules.filter(|_| index.is_none()) };
         let position = Position {
             tracked: index.map(|index| &index.tracked).or(position.tracked),
+            names: index.map_or(position.names, |index| index.names),
             inside_ignored: position.inside_ignored && index.is_none(),
             ..position
         };
@@ -269,6 +279,10 @@ impl<'a> Walk<'a> {
             return Ok(before.is_some());
         };
         let (full, path) = (above.full.join(OsStr::from_bytes(name)), above.path.child(name));
+        let inside_ignored = above.inside_ignored || is_git || rules.ignores(&full, status.is_folder());
+        let known = |known| {
+            Known::child_as_git_sees_it(known, name, if inside_ignored { above.names } else { NameRules::default() })
+        };
         let position = Position {
             full: &full,
             path: &path,
@@ -276,9 +290,10 @@ impl<'a> Walk<'a> {
             reach: above.reach,
             changed: above.changed_below(name),
             rules: Some(rules),
-            inside_ignored: above.inside_ignored || is_git || rules.ignores(&full, status.is_folder()),
-            tracked: above.tracked.and_then(|known| known.child(name)),
-            base: above.base.and_then(|known| known.child(name)),
+            names: above.names,
+            inside_ignored,
+            tracked: above.tracked.and_then(known),
+            base: above.base.and_then(known),
         };
         if status.is_linked && (position.is_named() || before.is_none()) {
             self.has_met_new_link.store(true, Relaxed);
@@ -304,9 +319,8 @@ impl<'a> Walk<'a> {
         if matches!(&self.rules.place, Place::Checkout { state, .. } if ignored || state == position.full) {
             return Ok(None);
         }
-        // Left by a crash in a rollback or a sync, and no work of the agent's.
-        let is_leftover = matches!(self.rules.place, Place::Workspace) && super::write::is_temporary(position.full);
-        if is_leftover && position.base.is_none() && fs::remove_file(position.full).is_ok() {
+        // It belongs to a transaction, which may need it to put somebody's save back.
+        if is_temporary(position.full) && !is_known {
             return Ok(None);
         }
         let too_large = status.stamp.size > self.rules.limits.ignored_bytes;
@@ -319,6 +333,11 @@ impl<'a> Walk<'a> {
                     let id = self.folder(position, opened, &mut folder)?;
                     let has_entries = folder.entries().next().is_some();
                     ignored = has_entries && folder.entries().all(|(_, entry)| entry.ignored);
+                    // It is another copy of the project, and no part of this one. Rollback still covers it.
+                    ignored |= self.rules.place == Place::Workspace
+                        && !is_known
+                        && folder.index.is_some()
+                        && is_linked_worktree(position.full);
                     // A cache that ignores itself from within must not arrive as an empty folder: its tool would
                     // take it for set up, and never write that rule again.
                     let is_kept = has_entries || folder.children.is_empty() || is_known || folder.index.is_some();

@@ -1,11 +1,12 @@
 //! Following an open pull request: its state, what reviewers say, and the checks that fail.
 
+use super::access::Access;
 use super::publish::{Consent, publish};
-use super::{Access, wording};
+use super::wording;
 use crate::forge::{CheckRun, Post};
 use crate::problem::Result;
 use crate::run::{Mention, PullRequestState, PullRequestWishes, Repository, Run, State, Thread};
-use crate::supervisor::runner::{Feedback, FeedbackKind, PullRequestJob};
+use crate::supervisor::job::{Feedback, FeedbackKind, PullRequestJob};
 use crate::text::{cut_middle, one_line};
 
 const LONGEST_OUTPUT: usize = 6000;

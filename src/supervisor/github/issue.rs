@@ -1,6 +1,7 @@
 //! An issue or a pull request, with its comments, as a task.
 
-use super::{Access, wording};
+use super::access::Access;
+use super::wording;
 use crate::forge::Post;
 use crate::problem::Result;
 use crate::run::{Issue, IssueTask, Thread};

@@ -1,59 +1,36 @@
 //! One task for each project that has a watcher, an open pull request or a reply to post.
 
-use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::{Access, feedback, replies, watcher};
+use super::access::{Access, Github};
+use super::{feedback, replies, watcher};
 use crate::config::Settings;
 use crate::problem::Result;
 use crate::process::Environment;
 use crate::run::{Run, RunId, WatchOrder};
-use crate::supervisor::hub::Hub;
-use crate::supervisor::runner::PullRequestJob;
+use crate::supervisor::job::PullRequestJob;
 
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(1800);
 
-#[derive(Default)]
-pub struct Pollers(Mutex<Projects>);
-
-#[derive(Default)]
-struct Projects {
-    /// Any change of the value makes the task poll at once.
-    polled: HashMap<PathBuf, watch::Sender<Access>>,
-    awaiting_token: HashSet<PathBuf>,
-}
-
-impl Pollers {
-    fn projects(&self) -> MutexGuard<'_, Projects> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn awaits_token(&self, project: &Path) -> bool {
-        self.projects().awaiting_token.contains(project)
-    }
-
-    pub fn nudge(&self, project: &Path) {
-        self.projects().polled.get(project).inspect(|access| access.send_modify(|_| ()));
-    }
-}
-
 /// After a restart: finds the projects that are to be polled once there is a token.
-pub async fn recover(hub: &Hub) -> Result<()> {
+pub async fn recover(github: &Github) -> Result<()> {
+    let hub = github.hub();
     let runs = hub.journal.runs(None).await?.0.into_iter().filter(Run::has_business_on_github);
-    let watched = watcher::all(hub).inspect_err(|problem| eprintln!("{problem}")).unwrap_or_default().into_keys();
-    hub.github.pollers.projects().awaiting_token.extend(runs.map(|run| run.assignment.project).chain(watched));
+    let watched = watcher::all(hub).inspect_err(|problem| tracing::warn!("{problem}")).unwrap_or_default().into_keys();
+    github.projects().awaiting_token.extend(runs.map(|run| run.assignment.project).chain(watched));
     Ok(())
 }
 
 /// The client must be the user's own: whoever owns the token may steer.
-pub async fn resume(hub: Arc<Hub>, project: PathBuf, environment: Environment) {
-    if let Ok(access) = Access::open(&hub, &project, environment).await
-        && hub.github.pollers.awaits_token(&project)
+pub async fn resume(github: Arc<Github>, project: PathBuf, environment: Environment) {
+    if let Ok(access) = Access::open(&github, &project, environment).await
+        && github.awaits_token(&project)
     {
         start(access);
     }
@@ -64,17 +41,18 @@ pub(super) fn start(access: Access) {
     if access.api.token().is_none() {
         return;
     }
-    let hub = Arc::clone(&access.hub);
-    let mut projects = hub.github.pollers.projects();
+    let github = Arc::clone(&access.github);
+    let mut projects = github.projects();
     projects.awaiting_token.remove(&access.project);
     if let Some(polled) = projects.polled.get(&access.project).filter(|polled| !polled.is_closed()) {
         return drop(polled.send_replace(access));
     }
-    let (project, (sender, receiver), occupation) = (access.project.clone(), watch::channel(access), hub.occupy());
+    let (project, (sender, receiver), keep_alive) =
+        (access.project.clone(), watch::channel(access), github.hub().keep_alive());
     projects.polled.insert(project, sender);
     tokio::spawn(async move {
         serve(receiver).await;
-        drop(occupation);
+        drop(keep_alive);
     });
 }
 
@@ -100,11 +78,11 @@ async fn serve(mut latest: watch::Receiver<Access>) {
         // The API's address stays the one that the token was given for.
         access.settings = Settings::load(&access.hub.folders).map_or(access.settings, |settings| settings.github);
         let has_business = poll(&access, &mut back_off).await.unwrap_or_else(|problem| {
-            eprintln!("polling GitHub for {}: {problem}", access.project.display());
+            tracing::warn!("polling GitHub for {}: {problem}", access.project.display());
             true
         });
         if !has_business || access.api.is_token_rejected() {
-            let mut projects = access.hub.github.pollers.projects();
+            let mut projects = access.github.projects();
             if !latest.has_changed().unwrap_or(false) {
                 projects.polled.remove(&access.project);
                 projects.awaiting_token.extend(has_business.then(|| access.project.clone()));

@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use tokio::sync::oneshot;
 
-use super::{Access, wording};
+use super::access::Access;
+use super::wording;
 use crate::forge::NewPullRequest;
 use crate::problem::{Problem, Result};
 use crate::run::{
     Acceptance, Outgoing, OutgoingCommit, PullRequest, PullRequestState, PullRequestWishes, Route, Run, RunId, Shipment,
 };
+use crate::supervisor::job::PullRequestJob;
 use crate::supervisor::names;
-use crate::supervisor::runner::PullRequestJob;
 use crate::text::{count, one_line};
 use crate::workspace::Draft;
 
@@ -41,7 +42,7 @@ pub(super) async fn publish(
     wishes: PullRequestWishes,
     consent: Consent,
 ) -> Result<Outgoing> {
-    let _alone = access.hub.github.publishing.lock().await;
+    let _alone = access.github.begin_publishing().await;
     let (draft, had_pull_request) = (wishes.draft, access.hub.run(id).await?.github.pull_request.is_some());
     let Plan { mut outgoing, shipment, message, tip } = plan(access, id, wishes).await?;
     // It was merged or closed since the last poll, and nobody asked for another.
@@ -70,7 +71,7 @@ pub(super) async fn publish(
     let is_new = run.github.pull_request.is_none_or(|known| known.thread != pull_request.thread);
     access.tell(id, PullRequestJob::Arrived(pull_request.clone())).await?;
     if !is_new && let Err(problem) = redescribe(access, &pull_request, &outgoing.body).await {
-        eprintln!("describing {}: {problem}", pull_request.thread);
+        tracing::warn!("describing {}: {problem}", pull_request.thread);
     }
     Ok(Outgoing { pull_request: Some(pull_request), ..outgoing })
 }
@@ -214,19 +215,11 @@ async fn route(
         taken.extend(run.github.shipment.as_ref().map(|shipment| shipment.route.branch.clone()));
         names::numbered(&format!("foredeck/{}", run.name().replace('.', "-")), &taken)
     });
-    if ours.get(&branch).is_some_and(|tip| Some(tip.as_str()) != own_commit(run, &branch)) {
+    if ours.get(&branch).is_some_and(|tip| Some(tip.as_str()) != run.commit_on(&branch)) {
         return Err(Problem::new(format!("{remote} already has a branch `{branch}`"), "Choose another name."));
     }
     let owner = access.remote(&remote).await?.flatten().unwrap_or(repository.clone()).owner().to_owned();
     Ok((Route { remote, owner, branch, repository, base_remote, base }, [ours, theirs]))
-}
-
-/// What `accept --branch` has put on a branch of this name.
-fn own_commit<'a>(run: &'a Run, branch: &str) -> Option<&'a str> {
-    run.acceptances.iter().rev().find_map(|acceptance| match acceptance {
-        Acceptance::Branch { name, commit, .. } if name == branch => Some(commit.as_str()),
-        _ => None,
-    })
 }
 
 /// What the new commit stands on.
@@ -248,7 +241,7 @@ async fn footing(
     let start = draft.start.clone().ok_or_else(|| {
         Problem::new("the run began before the project's first commit", "Commit and push, then sync the run.")
     })?;
-    let (route, own) = (route.clone(), own_commit(run, &route.branch).map(str::to_owned));
+    let (route, own) = (route.clone(), run.commit_on(&route.branch).map(str::to_owned));
     let has_left = matches!(run.acceptances.last(), Some(Acceptance::Checkout { .. }));
     access
         .with_git(move |remotes| {

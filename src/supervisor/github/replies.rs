@@ -1,10 +1,11 @@
 //! Answering a mention with the outcome, once.
 
+use super::access::Access;
 use super::publish::{Consent, publish};
-use super::{Access, wording};
+use super::wording;
 use crate::problem::Result;
 use crate::run::{Mention, PullRequestWishes, Run, State};
-use crate::supervisor::runner::PullRequestJob;
+use crate::supervisor::job::PullRequestJob;
 use crate::text::count;
 
 /// A run that is paused or waits for its user has no outcome yet.

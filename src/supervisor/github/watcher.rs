@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, feedback, issue, replies, wording};
+use super::access::Access;
+use super::{feedback, issue, replies, wording};
 use crate::forge::Post;
 use crate::problem::{FileContext, Problem, Result};
 use crate::protocol::Reply;
 use crate::run::{Assignment, Mention, Repository, Run, Thread, Ticket, TicketKind, WatchOrder, WatchStatus};
 use crate::supervisor::hub::Hub;
-use crate::supervisor::runner::Opening;
+use crate::supervisor::job::Opening;
 use crate::supervisor::start;
 
 /// The lists that are read, and the kind of key that their posts get.
@@ -101,7 +102,7 @@ pub(super) async fn status(access: &Access) -> Result<Reply> {
     let Some(Watcher { order, repository, trouble, .. }) = all(&access.hub)?.remove(&access.project) else {
         return Ok(Reply::Watcher(None));
     };
-    let awaits_token = access.hub.github.pollers.awaits_token(&access.project);
+    let awaits_token = access.github.awaits_token(&access.project);
     let (users, trouble) = match access.allowed().await {
         Ok(allowed) => (allowed.0, trouble.or(access.require_token().err().filter(|_| awaits_token))),
         Err(problem) => (access.settings.allowed_users.clone(), Some(problem)),
@@ -171,7 +172,7 @@ async fn heed(access: &Access, watcher: &mut Watcher, mention: Mention, post: &P
         let ticket = Ticket { kind: TicketKind::Mention, key: mention.key.clone(), place: post.html_url.clone() };
         let mut assignment = Assignment { ticket: Some(ticket), fork: None, ..watcher.order.assignment.clone() };
         issue::gather(access, mention.thread.clone(), Some(post)).await?.assign_to(&mut assignment);
-        start::start(&access.hub, assignment, Opening::default(), access.environment.clone()).await
+        access.github.starter().start(assignment, Opening::default(), access.environment.clone()).await
     };
     let Err(problem) = started.await else {
         watcher.failures.remove(&mention.key);

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::Access;
+use super::access::Access;
 use crate::forge::Post;
 use crate::problem::Result;
 use crate::run::{ItemState, Run, Section, Speaker};

@@ -4,14 +4,15 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{pack, unpack};
+use super::packing::{pack, unpack};
 use crate::config::{Limits, ProjectSettings};
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{GuestCommand, Reply};
 use crate::run::ObjectId;
 use crate::supervisor::hub::Hub;
-use crate::supervisor::runner::Job;
+use crate::supervisor::job::Job;
+use crate::supervisor::registry::Registry;
 use crate::workspace::{Git, Store, Workspace, objects_of};
 
 /// The folder between is new each time that it is made, so that a client can tell when the host has lost its state.
@@ -34,16 +35,24 @@ fn store(hub: &Hub, guest: &Path) -> Result<Arc<Store>> {
     is_copy.then(|| hub.store(guest)).ok_or_else(stranger)
 }
 
-pub async fn answer(hub: Arc<Hub>, command: GuestCommand, environment: Environment) -> Result<Reply> {
+pub async fn answer(
+    hub: Arc<Hub>,
+    registry: Arc<Registry>,
+    command: GuestCommand,
+    environment: Environment,
+) -> Result<Reply> {
     let git = Git::new(&environment);
-    let command = match command {
-        GuestCommand::Save { run } => return hub.submit(run, Job::Save, Some(environment)).await,
-        GuestCommand::Record { run, after, events } => {
-            return hub.submit(run, Job::Record { after, events }, Some(environment)).await;
+    let submit = |run, job| registry.submit(run, job, Some(environment.clone()));
+    let _storing = match command {
+        GuestCommand::Save { run } => return submit(run, Job::Save).await,
+        GuestCommand::Record { run, after, events } => return submit(run, Job::Record { after, events }).await,
+        GuestCommand::PrepareLanding { run } => return submit(run, Job::PrepareLanding).await,
+        GuestCommand::Select { run, picks } => return submit(run, Job::Select(picks)).await,
+        GuestCommand::Put { ref guest, .. } | GuestCommand::Update { ref guest, .. } => {
+            Some(hub.project(guest).hold_store().await)
         }
-        command => command,
+        _ => None,
     };
-    let _storing = Arc::clone(&hub.sweeping).read_owned().await;
     blocking(move || match command {
         GuestCommand::Open { key, name } => {
             let guest = open(&hub, key, &name)?;
@@ -65,7 +74,10 @@ pub async fn answer(hub: Arc<Hub>, command: GuestCommand, environment: Environme
                 .receive(&parcel)?;
             ProjectSettings::take_over(&hub.folders, &guest, rules, trusted.as_deref()).map(|()| Reply::Done)
         }
-        GuestCommand::Save { .. } | GuestCommand::Record { .. } => Ok(Reply::Done),
+        GuestCommand::Save { .. }
+        | GuestCommand::Record { .. }
+        | GuestCommand::PrepareLanding { .. }
+        | GuestCommand::Select { .. } => Ok(Reply::Done),
     })
     .await
 }

@@ -9,14 +9,14 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::command_of;
 use super::mirrors::Mirrors;
-use super::wire::Wire;
+use super::wire::{Wire, command_of};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::protocol::{Command, Frame, GuestCommand, Reply, VERSION, expect_reply};
 use crate::run::{Mirror, ObjectId, Run, RunId};
-use crate::supervisor::hub::{Hub, Occupation};
+use crate::supervisor::hub::{Hub, KeepAlive};
+use crate::supervisor::registry::Registry;
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 const SILENCE: Duration = Duration::from_secs(30);
@@ -57,7 +57,13 @@ enum CallKind {
 }
 
 impl Link {
-    pub fn open(hub: Arc<Hub>, host: &str, project: &Path, environment: Environment) -> Arc<Self> {
+    pub fn open(
+        hub: Arc<Hub>,
+        registry: Arc<Registry>,
+        host: &str,
+        project: &Path,
+        environment: Environment,
+    ) -> Arc<Self> {
         let (calls, inbox) = mpsc::unbounded_channel();
         let key = format!("{} {} {}", hub.identity, host, project.display());
         let link = Arc::new(Self {
@@ -70,7 +76,7 @@ impl Link {
             has_tried: watch::Sender::new(false),
             guest: watch::Sender::new(None),
         });
-        let mirrors = Mirrors::new(Arc::clone(&hub), host, project);
+        let mirrors = Mirrors::new(Arc::clone(&hub), registry, host, project);
         let connector = Connector {
             hub,
             link: Arc::clone(&link),
@@ -79,7 +85,7 @@ impl Link {
             sent: HashMap::new(),
             mirrors,
             last_up: None,
-            occupation: None,
+            keep_alive: None,
         };
         tokio::spawn(connector.keep_connected());
         link
@@ -136,7 +142,7 @@ struct Connector {
     sent: HashMap<u64, Call>,
     mirrors: Mirrors,
     last_up: Option<Instant>,
-    occupation: Option<Occupation>,
+    keep_alive: Option<KeepAlive>,
 }
 
 impl Connector {
@@ -148,12 +154,13 @@ impl Connector {
             let problem = problem
                 .during(&format!("the link to {} is down", self.link.host))
                 .of_kind(ProblemKind::HostUnreachable);
+            tracing::debug!("{}", problem.cause);
             self.waiting.extend(self.sent.drain().map(|(_, call)| Call { waiting_since: Instant::now(), ..call }));
             if let Err(problem) = self.mirrors.note_outage(Some(crate::text::capitalized(&problem.cause))).await {
-                eprintln!("noting an outage: {problem}");
+                tracing::warn!("noting an outage: {problem}");
             }
             self.link.has_tried.send_replace(true);
-            self.occupation.take_if(|_| self.last_up.is_none_or(|up| up.elapsed() > LONGEST_VIGIL));
+            self.keep_alive.take_if(|_| self.last_up.is_none_or(|up| up.elapsed() > LONGEST_VIGIL));
             self.give_up_on_calls(&problem).await;
             let is_urgent = self.last_up != was_up || !self.waiting.is_empty();
             retry = if is_urgent {
@@ -206,13 +213,13 @@ impl Connector {
         self.exchange(&mut wire, Command::Watch { project: Some(guest), after }).await?;
         self.exchange(&mut wire, Command::Ping).await?;
         self.mirrors.note_outage(None).await?;
-        self.mirrors.settle_accepts();
+        self.mirrors.recover_accepts();
         self.link.has_tried.send_replace(true);
         let (mut heard, mut pinged) = (Instant::now(), Instant::now());
         loop {
             self.last_up = Some(Instant::now());
-            if self.mirrors.has_work_under_way() != self.occupation.is_some() {
-                self.occupation = self.occupation.is_none().then(|| self.hub.occupy());
+            if self.mirrors.has_work_under_way() != self.keep_alive.is_some() {
+                self.keep_alive = self.keep_alive.is_none().then(|| self.hub.keep_alive());
             }
             for call in std::mem::take(&mut self.waiting) {
                 match &call.kind {

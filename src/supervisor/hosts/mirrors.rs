@@ -13,13 +13,15 @@ use crate::process::now;
 use crate::protocol::Reply;
 use crate::run::{Assignment, Event, Fork, Mirror, Record, Run, RunId, Sequence, State, Timestamp};
 use crate::supervisor::hub::Hub;
+use crate::supervisor::job::Job;
 use crate::supervisor::names;
 use crate::supervisor::notification::{Announced, announce};
-use crate::supervisor::runner::Job;
-use crate::workspace::accept_marker;
+use crate::supervisor::registry::Registry;
+use crate::workspace::Intent;
 
 pub struct Mirrors {
     hub: Arc<Hub>,
+    registry: Arc<Registry>,
     host: String,
     project: PathBuf,
     guest: PathBuf,
@@ -36,9 +38,10 @@ fn is_unfinished(run: &Run) -> bool {
 }
 
 impl Mirrors {
-    pub fn new(hub: Arc<Hub>, host: &str, project: &Path) -> Self {
+    pub fn new(hub: Arc<Hub>, registry: Arc<Registry>, host: &str, project: &Path) -> Self {
         Self {
             hub,
+            registry,
             host: host.to_owned(),
             project: project.to_owned(),
             guest: PathBuf::new(),
@@ -120,9 +123,9 @@ impl Mirrors {
     }
 
     /// An accept that the last connection left in doubt is finished or taken back, as the host's journal says.
-    pub fn settle_accepts(&self) {
-        let in_doubt = self.runs.values().filter(|run| accept_marker(&self.hub.own_workspace(run)).exists());
-        in_doubt.for_each(|run| drop(self.hub.submit(run.id, Job::Recover, None)));
+    pub fn recover_accepts(&self) {
+        let in_doubt = self.runs.values().filter(|run| Intent::exists(&self.hub.folders.run(run.id.0)));
+        in_doubt.for_each(|run| drop(self.registry.submit(run.id, Job::Recover, None)));
     }
 
     pub async fn copy(&mut self, records: Vec<Record>) -> Result<()> {

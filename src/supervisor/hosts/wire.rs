@@ -8,9 +8,11 @@ use tokio::process::{Child, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use crate::config::{Settings, suggestion};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, describe_exit};
 use crate::protocol::{Command, Envelope, Frame, FrameReader};
+use crate::supervisor::hub::Hub;
 use crate::text::one_line;
 
 const ERRORS_KEPT: usize = 2000;
@@ -109,4 +111,16 @@ impl Wire {
         );
         Problem::new(cause, "Check that the command logs in without a prompt, and finds `foredeck` there.")
     }
+}
+
+pub fn command_of(hub: &Hub, host: &str) -> Result<Vec<String>> {
+    let mut settings = Settings::load(&hub.folders)?;
+    let example = format!(
+        "Give it a command in config.toml: [hosts.{host}] command = [\"ssh\", \"{host}\", \"foredeck\", \"relay\"]"
+    );
+    settings.hosts.remove(host).map(|host| host.command).filter(|command| !command.is_empty()).ok_or_else(|| {
+        let known: Vec<_> = settings.hosts.keys().map(String::as_str).collect();
+        let hint = if known.is_empty() { String::new() } else { suggestion(host, &known) + " " };
+        Problem::new(format!("there is no host named `{host}`"), hint + &example)
+    })
 }

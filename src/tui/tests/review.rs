@@ -22,7 +22,7 @@ impl Bench {
 
     fn change_files(&mut self) -> &mut Self {
         let (head, other) = (self.model.runs[&RunId(4)].head.unwrap(), ObjectId([99; 32]));
-        self.happen(4, Event::Checkpoint(Head { checkpoint: other, files: other, ..head }));
+        self.happen(4, Event::Checkpoint(Head { checkpoint: other, files: other, ..head }.into()));
         self
     }
 }

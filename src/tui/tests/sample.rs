@@ -105,8 +105,9 @@ pub fn question(id: u64, step: u64, text: &str) -> Event {
 }
 
 pub fn story() -> Vec<(u64, Event)> {
-    let saved =
-        Event::Checkpoint(Head { checkpoint: CHECKPOINT, files: CHECKPOINT, base: CHECKPOINT, unaccepted: SIZE });
+    let saved = Event::Checkpoint(
+        Head { checkpoint: CHECKPOINT, files: CHECKPOINT, base: CHECKPOINT, unaccepted: SIZE }.into(),
+    );
     let usage = Usage { cost: Some(0.42), tokens: Some(48_200), context_used: Some(31), context_size: Some(100) };
     let plan = [("Annotate tax.py", PlanStatus::Completed), ("Annotate cart.py", PlanStatus::InProgress)];
     let commands = vec![SlashCommand { name: "compact".to_owned(), description: "Shorten the context".to_owned() }];
@@ -201,12 +202,9 @@ pub fn sequel() -> Vec<(u64, Event)> {
             &created("banner", "Add a banner")[..],
             &[
                 step(1, StepKind::Edit, "Edited orders/page.py"),
-                Event::Checkpoint(Head {
-                    checkpoint: CHECKPOINT,
-                    files: CHECKPOINT,
-                    base: CHECKPOINT,
-                    unaccepted: SIZE,
-                }),
+                Event::Checkpoint(
+                    Head { checkpoint: CHECKPOINT, files: CHECKPOINT, base: CHECKPOINT, unaccepted: SIZE }.into(),
+                ),
                 Event::Connected(Conversation {
                     credential: Some("subscription".to_owned()),
                     ..Conversation::default()

@@ -1,0 +1,134 @@
+//! Who wrote a run's files, who may write them now, and what accept does not take.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ChangeSize, CheckpointId, ObjectId};
+
+/// The newest checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub checkpoint: CheckpointId,
+    pub files: ObjectId,
+    pub base: ObjectId,
+    /// How far it is from its base.
+    pub unaccepted: ChangeSize,
+}
+
+/// A new head, as the journal records it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewHead {
+    #[serde(flatten)]
+    pub head: Head,
+    /// Set if a transaction wrote the workspace. Once this is in the journal, the transaction is final.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<ObjectId>,
+    /// Set if the list has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_out: Option<Vec<LeftOut>>,
+}
+
+impl From<Head> for NewHead {
+    fn from(head: Head) -> Self {
+        Self { head, receipt: None, left_out: None }
+    }
+}
+
+/// In whose name a step was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Author {
+    Agent,
+    User,
+    Setup,
+    Check,
+    Preview,
+    Teardown,
+    Foredeck,
+}
+
+/// A program of the project's or the user's that Foredeck runs in a workspace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ScriptKind {
+    Setup,
+    Check,
+    /// The tests, run on the run's base with its changes taken out for the moment.
+    Recount,
+    Preview,
+    Teardown,
+}
+
+impl From<ScriptKind> for Author {
+    fn from(script: ScriptKind) -> Self {
+        match script {
+            ScriptKind::Setup => Self::Setup,
+            ScriptKind::Check | ScriptKind::Recount => Self::Check,
+            ScriptKind::Preview => Self::Preview,
+            ScriptKind::Teardown => Self::Teardown,
+        }
+    }
+}
+
+/// The journal's note that a script has the workspace, so that what it wrote can be set aside even after a crash.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loan {
+    /// The files as they were before the script began.
+    #[serde(flatten)]
+    pub clean: Head,
+    /// The first release did not record this.
+    #[serde(default)]
+    pub to: Option<ScriptKind>,
+}
+
+/// Something in a workspace that accept takes only if it is named.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LeftOut {
+    /// A folder's path ends in a slash.
+    pub path: String,
+    pub why: WhyLeftOut,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WhyLeftOut {
+    Ignored,
+    /// A git worktree inside the workspace, with work of its own.
+    Worktree,
+    /// The set-up made the file, and it was edited afterwards.
+    Setup,
+    /// It was written while a script had the workspace, and the earlier version was put back.
+    SetAside,
+    /// The agent's git command took the user's uncommitted work out of the workspace.
+    Uncommitted,
+    Unreadable,
+}
+
+impl LeftOut {
+    /// Whether deleting the workspace would lose it. The user's uncommitted work is still in their checkout.
+    pub fn is_only_copy(&self) -> bool {
+        self.why != WhyLeftOut::Uncommitted
+    }
+
+    /// Whether the checks saw something here that the checkout will not have.
+    pub fn may_affect_verdict(&self) -> bool {
+        self.why != WhyLeftOut::SetAside
+    }
+
+    pub fn label(&self) -> String {
+        let why = match self.why {
+            WhyLeftOut::Ignored => "ignored by git",
+            WhyLeftOut::Worktree => "a git worktree inside the workspace",
+            WhyLeftOut::Setup => "an edit to a file that the set-up made",
+            WhyLeftOut::SetAside => "written while a script ran, and set aside",
+            WhyLeftOut::Uncommitted => "git removed your uncommitted work from the workspace; yours stays",
+            WhyLeftOut::Unreadable => "cannot be read",
+        };
+        format!("{} ({why})", self.path)
+    }
+}
+
+/// What to add to a verdict that was reached with these files left out. Nothing if they cannot have affected it.
+pub fn verdict_caveat(left_out: &[LeftOut]) -> Option<String> {
+    let paths: Vec<_> = left_out.iter().filter(|it| it.may_affect_verdict()).map(|it| &it.path).collect();
+    (!paths.is_empty()).then(|| format!("may rest on {}, which accept leaves out", crate::text::name_some(&paths, 3)))
+}

@@ -1,0 +1,11 @@
+//! A run's changes on their way to the user: accept, undo, branch and pull request.
+//!
+//! Local and mirrored runs share this code. The caller has brought the run's newest checkpoint up to date.
+
+mod accept;
+mod pull_request;
+
+pub use accept::{
+    Accepted, accept, accept_if_current, describe, protected_changes, require_ready, require_stopped, undo,
+};
+pub use pull_request::{Aftermath, needs_files, serve_pull_request};

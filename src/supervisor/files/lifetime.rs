@@ -1,0 +1,77 @@
+//! Making a workspace and deleting it, with the steps that say what was not as expected.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::handle::Handle;
+use crate::journal::Durability;
+use crate::problem::Result;
+use crate::run::{Event, FilePath, Head, StepStatus};
+use crate::supervisor::recorder::Recorder;
+use crate::supervisor::waking::outdate_setup;
+use crate::text::name_some;
+use crate::workspace::{Effort, Family, Workspace};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
+
+pub async fn create(handle: &mut Handle, recorder: &mut Recorder, family: Family, effort: Arc<Effort>) -> Result<()> {
+    let (assignment, shared) = (recorder.run().assignment.clone(), Arc::clone(&effort));
+    let source = match &assignment.fork {
+        Some(fork) => recorder.hub().run(fork.run).await?.assignment.workspace,
+        None => assignment.project,
+    };
+    let mut creation = std::pin::pin!(handle.run(move |workspace| match assignment.fork {
+        Some(fork) => {
+            let (head, lost) = workspace.create_from(fork.checkpoint, &source, &family)?;
+            Ok((workspace.without_set_aside(head)?, lost))
+        }
+        None => workspace.create(assignment.from.as_deref(), &shared).map(|head| (head, Vec::new())),
+    }));
+    let created = loop {
+        match tokio::time::timeout(PROGRESS_INTERVAL, &mut creation).await {
+            Ok(created) => break created.map_err(|problem| problem.during("the workspace could not be made"))?,
+            Err(_) => recorder.record(Event::Activity(Some(effort.describe()))),
+        }
+        // A journal that cannot be written is reported once the copying has ended.
+        let _ = recorder.flush(Durability::Streamed).await;
+    };
+    record_first_checkpoint(recorder, created);
+    Ok(())
+}
+
+pub async fn remake(handle: &mut Handle, recorder: &mut Recorder, family: Family) -> Result<()> {
+    let (head, checkout) = (recorder.head()?, recorder.run().assignment.project.clone());
+    if let Some(place) = handle.run(|workspace| workspace.vacate()).await? {
+        recorder.report(
+            StepStatus::Ok,
+            format!("Moved what lay in the place of the freed workspace to {}", place.display()),
+        );
+    }
+    let create = move |workspace: &mut Workspace| {
+        workspace.create_from(head.checkpoint, &checkout, &family).inspect_err(|_| drop(workspace.remove()))
+    };
+    let created = handle.run(create).await?;
+    outdate_setup(recorder);
+    record_first_checkpoint(recorder, created);
+    recorder.record(Event::Freed(false));
+    Ok(())
+}
+
+fn record_first_checkpoint(recorder: &mut Recorder, (head, lost): (Head, Vec<FilePath>)) {
+    recorder.record(Event::Checkpoint(head.into()));
+    if !lost.is_empty() {
+        let summary = format!("Not copied, being too large for checkpoints and changed since: {}", name_some(&lost, 3));
+        recorder.report(StepStatus::Failed, summary);
+    }
+}
+
+/// What stands in the place of a workspace that `was_freed` is in no checkpoint, so it stays.
+pub async fn remove(handle: &mut Handle, recorder: &mut Recorder, was_freed: bool) -> Result<()> {
+    let others =
+        handle.run(move |workspace| if was_freed { workspace.remove_rest() } else { workspace.remove() }).await?;
+    if !others.is_empty() {
+        let others: Vec<_> = others.iter().map(|path| path.display()).collect();
+        recorder.report(StepStatus::Ok, format!("Left what lay beside the workspace: {}", name_some(&others, 3)));
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! What a script writes must not reach accept. It gets a step, so that it is not lost either.
+
+use std::collections::BTreeSet;
+
+use super::handle::Handle;
+use crate::problem::Result;
+use crate::run::{
+    Author, Event, FileEffect, GoalChange, Head, Loan, NewHead, ScriptKind, Step, StepKind, StepStatus, Verdict,
+};
+use crate::supervisor::recorder::Recorder;
+use crate::text::{name_some, one_line};
+use crate::workspace::{Lending, Plan, Written, plan_set_aside, plan_set_aside_rules};
+
+fn named(effects: &[FileEffect]) -> String {
+    name_some(&effects.iter().map(|effect| &effect.path).collect::<Vec<_>>(), 2)
+}
+
+/// Puts the files back as they were at the loan's start, and gives them. `lending` is absent after a crash.
+pub async fn set_aside(
+    handle: &mut Handle,
+    recorder: &mut Recorder,
+    loan: Loan,
+    lending: Option<Lending>,
+) -> Result<Head> {
+    let (clean, recorded, was_cut_off) = (loan.clean, recorder.head()?, lending.is_none());
+    let (mut now, written) = handle
+        .run(move |workspace| {
+            // An earlier attempt may have got as far as noting what it set aside.
+            let start = workspace.with_provenance(clean, workspace.provenance_of(recorded)?)?;
+            let now = workspace.checkpoint(start)?;
+            let mut written = workspace.effects(clean.files, now.files)?;
+            if loan.to == Some(ScriptKind::Recount) {
+                // Files that are as in the base differ only because the run's changes were taken out.
+                let unlike_base: BTreeSet<_> =
+                    workspace.effects(clean.base, now.files)?.into_iter().map(|it| it.path).collect();
+                written.retain(|effect| unlike_base.contains(&effect.path));
+            }
+            Ok((now, written))
+        })
+        .await?;
+    if !written.is_empty() {
+        add_step(recorder, loan.to, was_cut_off, now, &written);
+    }
+    let rules = handle.run(move |workspace| plan_set_aside_rules(workspace, now, clean)).await?;
+    if rules.size() > 0 {
+        now = write(handle, recorder, rules).await?;
+    }
+    let plan = handle.run(move |workspace| plan_set_aside(workspace, now, clean, lending.as_ref())).await?;
+    let tidied = write(handle, recorder, plan).await?;
+    // While a call of the agent's is open, the files at the loan's start were not recorded, and neither are these.
+    if recorded.files == clean.files && tidied != recorder.head()? {
+        recorder.record(Event::Checkpoint(tidied.into()));
+    }
+    let left = handle.run(move |workspace| workspace.effects(clean.files, tidied.files)).await?;
+    if !left.is_empty() {
+        let summary = format!("Could not be put back, and now among the run's changes: {}", named(&left));
+        recorder.report(StepStatus::Failed, one_line(&summary, 160));
+    } else if !matches!(loan.to, Some(ScriptKind::Check | ScriptKind::Recount)) {
+        keep_verdict(recorder, clean, tidied);
+    }
+    Ok(tidied)
+}
+
+fn add_step(recorder: &mut Recorder, script: Option<ScriptKind>, was_cut_off: bool, now: Head, written: &[FileEffect]) {
+    let files = named(written);
+    let summary = match script.filter(|_| !was_cut_off) {
+        Some(ScriptKind::Setup) => format!("The set-up wrote {files}; set aside"),
+        Some(ScriptKind::Check | ScriptKind::Recount) => format!("The checks wrote {files}; set aside"),
+        Some(ScriptKind::Preview) => format!("Written while the preview ran: {files}; set aside"),
+        Some(ScriptKind::Teardown) => format!("The teardown wrote {files}; set aside"),
+        None => format!("Set aside what a cut-off script left; roll back to this step if it was yours: {files}"),
+    };
+    let step = Step {
+        checkpoint: Some(now.checkpoint),
+        ..Step::new(StepKind::Other, StepStatus::Ok, one_line(&summary, 160))
+    };
+    let step = recorder.add_step(script.map_or(Author::Foredeck, Author::from), step);
+    let name = recorder.run().name();
+    let advice = format!(
+        "These files are back as they were. If an edit was yours, `foredeck accept {name} PATH` takes it. \
+         Roll back to this step to see all that was written."
+    );
+    recorder.add_text(step, &advice);
+}
+
+/// Carries out a plan in the middle of a loan, and gives the files afterwards. The journal's head keeps its files.
+pub async fn write(handle: &mut Handle, recorder: &mut Recorder, plan: Plan) -> Result<Head> {
+    let (recorded, provenance) = (recorder.head()?, plan.provenance());
+    let head = handle.run(move |workspace| workspace.with_provenance(recorded, provenance)).await?;
+    if plan.size() == 0 {
+        if head != recorded {
+            recorder.record(Event::Checkpoint(head.into()));
+        }
+        return handle.run(move |workspace| Ok(workspace.write(&plan)?.head)).await;
+    }
+    let receipt = Some(plan.receipt());
+    let record = |recorder: &mut Recorder, written: Written| {
+        recorder.record(Event::Checkpoint(NewHead { head, receipt, left_out: None }));
+        written.head
+    };
+    handle.commit(recorder, plan, record).await
+}
+
+/// The ignored files that a script leaves make no verdict stale.
+fn keep_verdict(recorder: &mut Recorder, clean: Head, tidied: Head) {
+    if tidied.files != clean.files && recorder.run().ledger.standing.files == Some(clean.files) {
+        let (before, files) = (clean.files, tidied.files);
+        let empty = Verdict { before, files, is_baseline: false, checks: Vec::new(), tests: None, items: None };
+        recorder.record_goal(GoalChange::Judged(empty));
+    }
+}

@@ -1,0 +1,263 @@
+//! The task of a run that is on a host. Orders go there. What needs the user's checkout is done here, by the
+//! same code as for any run, and its events are recorded there.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::BoxFuture;
+
+use super::link::Link;
+use super::transfer::{pull, pull_objects, record, ship};
+use crate::config::{ProjectSettings, Settings};
+use crate::journal::Durability;
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
+use crate::process::Environment;
+use crate::protocol::{Command, GuestCommand, Order, Reply, expect_reply};
+use crate::run::{Event, FilePath, Mirror, Pick, RequestId, RuleScope, Run, RunId, Selection, State, StepNumber};
+use crate::supervisor::delivery;
+use crate::supervisor::files::Files;
+use crate::supervisor::hub::Hub;
+use crate::supervisor::job::{Input, Job, Mailbox};
+use crate::supervisor::recorder::{Recorder, RemoteJournal};
+use crate::supervisor::waking::refuse_if_discarded;
+use crate::text::name_some;
+use crate::workspace::{Intent, find_unaccepted, unsaved_changes};
+
+const REST: Duration = Duration::from_secs(20);
+
+/// `connect` gives the run's link, which then uses that environment.
+pub async fn serve(hub: Arc<Hub>, run: Run, mut mailbox: Mailbox, connect: impl Fn(Option<&Environment>) -> Arc<Link>) {
+    let mut latest = None;
+    while let Some(Input { job, environment, reply }) = mailbox.next_within(REST).await {
+        latest = environment.or(latest);
+        let result = match perform(&hub, run.id, job, latest.as_ref(), || connect(latest.as_ref())).await {
+            Ok(Reply::Done | Reply::Run(_)) => hub.run(run.id).await.map(|run| Reply::Run(Box::new(run))),
+            result => result.inspect_err(|problem| tracing::info!("a job was refused or failed: {}", problem.cause)),
+        };
+        let _ = reply.send(result);
+    }
+}
+
+async fn perform(
+    hub: &Arc<Hub>,
+    id: RunId,
+    job: Job,
+    environment: Option<&Environment>,
+    connect: impl FnOnce() -> Arc<Link>,
+) -> Result<Reply> {
+    let run = hub.run(id).await?;
+    let is_trifle = matches!(job, Job::Order(Order::MarkSeen { .. })) && run.outage().is_some();
+    if is_trifle || matches!(job, Job::Stop | Job::Wake | Job::FollowRelatives | Job::Look) {
+        return Ok(Reply::Done);
+    }
+    refuse_if_discarded(&run)?;
+    let link = connect();
+    let mirror = match link.locate(&run).await {
+        Err(_) if matches!(job, Job::Order(Order::Discard { force: true })) => return link.forget(id).await,
+        mirror => mirror?,
+    };
+    let files = Files::open(hub, &run, Settings::load(&hub.folders).unwrap_or_default().checkpoints);
+    if let Some(environment) = environment {
+        files.use_git_of(environment);
+    }
+    let (recorder, environment) =
+        (Recorder::load(Arc::clone(hub), hub.run(id).await?).await?, environment.cloned().unwrap_or_default());
+    MirroredRun { hub: Arc::clone(hub), link, mirror, environment, recorder, files }.relay(job).await
+}
+
+struct HostJournal(Arc<Hub>, Arc<Link>);
+
+impl RemoteJournal for HostJournal {
+    fn append<'a>(&'a self, run: &'a Run, after: StepNumber, events: Vec<Event>) -> BoxFuture<'a, Result<()>> {
+        Box::pin(record(&self.1, &self.0, run, after, events))
+    }
+}
+
+/// A run on a host, for the length of one job. Between jobs only the link changes the mirror.
+struct MirroredRun {
+    hub: Arc<Hub>,
+    link: Arc<Link>,
+    mirror: Mirror,
+    environment: Environment,
+    recorder: Recorder,
+    files: Files,
+}
+
+impl MirroredRun {
+    async fn relay(mut self, job: Job) -> Result<Reply> {
+        match job {
+            Job::Decide(request, decision) => {
+                self.link.order(Command::Decide { request: self.id_on_host(request)?, decision }).await
+            }
+            Job::ApproveAlways { request, rules, scope } => {
+                let reply = self
+                    .link
+                    .order(Command::ApproveAlways { request: self.id_on_host(request)?, rules, scope })
+                    .await?;
+                if let (Reply::Allowed(rules), RuleScope::Project) = (&reply, scope) {
+                    ProjectSettings::allow(&self.hub.folders, &self.link.project, rules)?;
+                }
+                Ok(reply)
+            }
+            Job::Order(Order::BeginEditing | Order::EndEditing { .. }) => Err(Problem::new(
+                format!("the workspace of {} is on {}", self.recorder.run().name(), self.link.host),
+                "Send the agent a message, or accept the changes and edit them here.",
+            )),
+            Job::Order(Order::Accept { .. } | Order::UndoAccept)
+            | Job::FinishLanding
+            | Job::PullRequest(_)
+            | Job::Recover => self.deliver(job).await,
+            Job::Order(Order::Discard { force: false }) if self.is_all_on_branch().await? => {
+                self.steer(Order::Discard { force: true }).await
+            }
+            // These compare the run with the checkout.
+            Job::Order(Order::Sync | Order::Archive | Order::Discard { force: false }) | Job::PrepareLanding => {
+                self.files.release_store();
+                let _shipping = self.link.shipping.lock().await;
+                ship(&self.link, &self.hub, None, &self.environment).await?;
+                if let Job::Order(order) = job { self.steer(order).await } else { self.prepare_landing().await }
+            }
+            Job::Order(order) => self.steer(order).await,
+            _ => Err(Problem::internal("that job is not for a run on a host")),
+        }
+    }
+
+    fn id_on_host(&self, id: RequestId) -> Result<RequestId> {
+        self.recorder.run().request(id).and_then(|request| request.on_host).ok_or_else(|| id.closed())
+    }
+
+    async fn steer(&self, order: Order) -> Result<Reply> {
+        self.link.order(Command::Steer { run: self.mirror.run, order }).await
+    }
+
+    async fn prepare_landing(&self) -> Result<Reply> {
+        delivery::require_ready(self.recorder.run())?;
+        match self.link.order(Command::Guest(GuestCommand::PrepareLanding { run: self.mirror.run })).await {
+            // The first release does not know that command, and gives its errors no kind.
+            Err(problem) if problem.is(ProblemKind::Other) => self.steer(Order::Sync).await,
+            result => result,
+        }
+    }
+
+    /// Brings the mirror up to the host's files as they are, after all that the host was asked before.
+    async fn catch_up(&mut self) -> Result<()> {
+        self.link.ask(Command::Guest(GuestCommand::Save { run: self.mirror.run })).await?;
+        self.recorder = Recorder::load(Arc::clone(&self.hub), self.hub.run(self.recorder.run().id).await?).await?;
+        self.recorder.send_to(Arc::new(HostJournal(Arc::clone(&self.hub), Arc::clone(&self.link))));
+        Ok(())
+    }
+
+    async fn pull_files(&mut self) -> Result<()> {
+        self.files.hold_store().await;
+        let (family, run) = (self.files.family(&self.recorder).await?, self.recorder.run());
+        let forks =
+            family.relatives().iter().chain([run]).filter_map(|run| Some(run.assignment.fork.as_ref()?.checkpoint));
+        for checkpoint in run.start.into_iter().chain(run.head.map(|head| head.checkpoint)).chain(forks) {
+            pull(&self.link, &self.hub, &self.mirror.guest, checkpoint).await?;
+        }
+        Ok(())
+    }
+
+    /// The host knows nothing of the user's branches.
+    async fn is_all_on_branch(&mut self) -> Result<bool> {
+        let commit = |run: &Run| Some(run.commit_of(run.head?.files)?.to_owned());
+        if commit(self.recorder.run()).is_none() {
+            return Ok(false);
+        }
+        self.catch_up().await?;
+        self.pull_files().await?;
+        let (run, head) = (self.recorder.run(), self.recorder.head()?);
+        let (is_over, commit) =
+            (run.phase == State::Accepted && !run.left_out.iter().any(|it| it.is_only_copy()), commit(run));
+        Ok(is_over
+            && self
+                .files
+                .read(move |workspace| find_unaccepted(workspace, head, commit.as_deref()))
+                .await?
+                .names()
+                .is_empty())
+    }
+
+    /// The host's journal says whether the checkout keeps what was written. Without a link, the next connection asks.
+    async fn deliver(&mut self, job: Job) -> Result<Reply> {
+        let folder = self.hub.folders.run(self.recorder.run().id.0);
+        std::fs::create_dir_all(&folder).at("create", &folder)?;
+        self.catch_up().await?;
+        self.files.recover(&mut self.recorder).await?;
+        let result = self.act_here(job).await;
+        let Err(mut problem) = result else { return self.recorder.flush(Durability::Synced).await.and(result) };
+        if Intent::exists(&folder) {
+            match self.catch_up().await {
+                Ok(()) => self.files.recover(&mut self.recorder).await?,
+                Err(_) => problem.remedy = "Your checkout has been written, but do not commit those files yet. When the link is back, they are put back unless the host has recorded this.".to_owned(),
+            }
+        }
+        Err(problem)
+    }
+
+    async fn act_here(&mut self, job: Job) -> Result<Reply> {
+        match job {
+            Job::Order(Order::Accept { picks, destination, force }) => {
+                let selection = self.select(picks).await?;
+                Ok(Reply::Outcome(
+                    delivery::accept(&mut self.recorder, &mut self.files, selection, destination, force).await?.outcome,
+                ))
+            }
+            Job::FinishLanding => {
+                delivery::require_ready(self.recorder.run())?;
+                self.select(Vec::new()).await?;
+                let accepted = delivery::accept_if_current(&mut self.recorder, &mut self.files).await?;
+                Ok(accepted.map_or(Reply::Done, |accepted| Reply::Outcome(accepted.outcome)))
+            }
+            Job::Order(_) => {
+                self.pull_files().await?;
+                delivery::undo(&mut self.recorder, &mut self.files).await.map(Reply::Outcome)
+            }
+            Job::PullRequest(job) => {
+                if delivery::needs_files(&job) {
+                    self.pull_files().await?;
+                }
+                delivery::serve_pull_request(&mut self.recorder, &mut self.files, *job).await.map(|_| Reply::Done)
+            }
+            _ => Ok(Reply::Done),
+        }
+    }
+
+    /// Fetches all that accepting these picks needs. Only the host can tell which of them name left-out files.
+    async fn select(&mut self, picks: Vec<Pick>) -> Result<Selection> {
+        delivery::require_stopped(self.recorder.run())?;
+        let overlaps = |pick: &Pick, path: FilePath| path.is_within(&pick.path) || pick.path.is_within(&path);
+        let may_name = self
+            .recorder
+            .run()
+            .left_out
+            .iter()
+            .any(|it| picks.iter().any(|pick| overlaps(pick, it.path.as_str().into())));
+        let mut selection = Selection::from(picks);
+        self.pull_files().await?;
+        if may_name {
+            let reply = self
+                .link
+                .ask(Command::Guest(GuestCommand::Select { run: self.mirror.run, picks: selection.picks }))
+                .await?;
+            let objects;
+            (selection, objects) =
+                expect_reply!(reply, Reply::Selection { selection, objects } => (selection, objects))?;
+            pull_objects(&self.link, &self.hub, &self.mirror.guest, objects).await?;
+        }
+        let head = self.recorder.head()?;
+        let mut unsaved = self.files.read(move |workspace| unsaved_changes(workspace, head)).await?;
+        unsaved.retain(|path| {
+            selection.is_everything()
+                || selection.picks.iter().any(|pick| Path::new(path).starts_with(pick.path.as_path()))
+        });
+        if unsaved.is_empty() {
+            return Ok(selection);
+        }
+        Err(Problem::new(
+            format!("too large for checkpoints, and so to come from the host: {}", name_some(&unsaved, 3)),
+            "Raise `untracked_bytes` under [checkpoints] on the host and run `foredeck shutdown` there, or accept the other files by name.",
+        ))
+    }
+}

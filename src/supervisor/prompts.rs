@@ -1,0 +1,167 @@
+//! Everything that the supervisor itself says to an agent.
+
+use std::fmt::Write;
+
+use crate::acp::SERVER_NAME;
+use crate::narrate;
+use crate::run::{
+    Delivery, Feed, FeedEntry, FileEffect, Request, RequestDetail, RollbackReport, Run, Speaker, StepKind, StepNumber,
+};
+use crate::text::{cut_middle, name_some, one_line};
+use crate::workspace::{Conflict, SIDE_COPY};
+
+pub const CONTINUE: &str = "Continue with the task from where you left off.";
+pub const ANSWER_PENDING: &str = "pending: the user has not answered yet. The answer will arrive as a message. \
+    Do not ask again and do not guess: do work that does not depend on it, or end your turn.";
+pub const WITHDRAWN: &str = "The question was withdrawn, because the user stopped the run.";
+pub const PLAN_FIRST: &str = "Plan first. Investigate by reading and searching only: edits and other commands are \
+    refused for now. End your turn with your plan as your last message: what you would change, where, and how you \
+    would check it. The user will approve it before you begin.";
+pub const REFUSED_WHILE_PLANNING: &str = "That was refused, because nothing may change until your plan is approved.";
+const DIGEST_ACTIONS: usize = 40;
+
+/// Opens a conversation. If there was an earlier one that could not be reloaded, a digest stands in for it.
+pub fn briefing(run: &Run, feed: &Feed, notes: &[String]) -> String {
+    let mut text = format!(
+        "{}\n\n---\nYou work in a private copy of the project, and the user reviews your changes afterwards. \
+         If you need a decision from them, call the `ask_user` tool of the `{SERVER_NAME}` MCP server; \
+         its `progress` tool says what has been verified.",
+        run.assignment.task
+    );
+    let digest = digest(run, feed);
+    if !digest.is_empty() {
+        let _ = write!(
+            text,
+            "\n\nThis task was begun earlier, and the files hold that work. What happened so far:\n{digest}"
+        );
+    }
+    let notes = notes.iter().filter(|note| *note != CONTINUE || !digest.is_empty());
+    text.extend(notes.map(|note| format!("\n\n{note}")));
+    text
+}
+
+/// Everything that the user said, and the latest of what the agent did.
+fn digest(run: &Run, feed: &Feed) -> String {
+    // Checks at the start are no sign that an agent has worked.
+    if run.calls == 0 && feed.entries.values().all(|entry| entry.step.speaker.is_none()) {
+        return String::new();
+    }
+    let mut actions = 0;
+    let mut lines = Vec::new();
+    for entry in feed.entries.values().rev().filter(|entry| entry.step.kind != StepKind::Other) {
+        let step = &entry.step;
+        if step.speaker == Some(Speaker::User) {
+            lines.extend(
+                (step.delivery == Some(Delivery::Delivered))
+                    .then(|| format!("- The user said: {}", cut_middle(&entry.text, 2000))),
+            );
+        } else if !run.is_rolled_back(step.number) && (actions < DIGEST_ACTIONS || step.kind == StepKind::Question) {
+            actions += 1;
+            lines.push(format!("- {}{}", if step.speaker.is_some() { "You said: " } else { "" }, step.summary));
+        }
+    }
+    lines.reverse();
+    lines.join("\n")
+}
+
+/// The task is restated, since a cancelled turn can leave an agent thinking that it is void.
+pub fn follow_up(run: &Run, notes: &[String]) -> String {
+    match notes {
+        // An agent's own slash command must stand alone.
+        [only] if only.starts_with('/') => only.clone(),
+        _ => format!(
+            "{}\n\n(The original task, for reference: {})",
+            notes.join("\n\n"),
+            cut_middle(&run.assignment.task, 4000)
+        ),
+    }
+}
+
+pub fn denial(request: &Request, reason: Option<&str>) -> String {
+    let action = match &request.detail {
+        RequestDetail::Approval(approval) if approval.command.is_some() => {
+            format!("run `{}`", cut_middle(approval.command.as_deref().unwrap_or_default(), 500))
+        }
+        _ => format!("do this ({})", request.summary),
+    };
+    match reason {
+        Some(reason) => {
+            format!("The user denied your request to {action}. Their reason: {reason}\nCarry on with that in mind.")
+        }
+        None => {
+            format!("The user denied your request to {action}. Do not retry it; carry on another way, or ask them.")
+        }
+    }
+}
+
+pub fn answer(request: &Request, answer: Option<&str>, reason: Option<&str>) -> String {
+    match (answer, reason) {
+        (Some(answer), _) => format!("You asked: {}\nThe user answered: {answer}", request.summary),
+        (None, Some(reason)) => {
+            format!("You asked: {}\nThe user declined to answer, and said: {reason}", request.summary)
+        }
+        (None, None) => format!("You asked: {}\nThe user declined to answer. Use your own judgement.", request.summary),
+    }
+}
+
+pub fn plan_approved(plan: &str, was_edited: bool) -> String {
+    let edits = if was_edited { " in this edited form; where it differs from yours, theirs holds" } else { "" };
+    format!("The user approved the plan{edits}. Changes are allowed now, so carry it out:\n{plan}")
+}
+
+pub fn plan_sent_back(reason: Option<&str>) -> String {
+    let reason =
+        reason.filter(|reason| !reason.trim().is_empty()).unwrap_or("Propose another approach, or ask what they want.");
+    format!("The user sent your plan back: {reason}")
+}
+
+pub fn rollback(to: StepNumber, report: &RollbackReport) -> String {
+    let changes =
+        if report.changes.is_empty() { "No file changed".to_owned() } else { narrate::changes(&report.changes) };
+    let mut text = format!("The user rolled back the workspace to step {to}, undoing later work. {changes}.");
+    if report.changes.len() > 2 {
+        let paths: Vec<_> = report.changes.iter().map(|change| &change.path).collect();
+        let _ = write!(text, " The files: {}.", name_some(&paths, 40));
+    }
+    if !report.kept_branches.is_empty() {
+        let _ = write!(text, " HEAD moved back too; later commits are in {}.", name_some(&report.kept_branches, 5));
+    }
+    text + " Read files again before you edit them."
+}
+
+/// What a fork's agent is told about the run that its files come from.
+pub fn history(run: &Run, at: StepNumber, feed: &Feed) -> Option<String> {
+    let entries = feed.entries.values().rev().filter(|entry| !run.was_rolled_back(entry.step.number, at));
+    let line = |FeedEntry { step, text }: &FeedEntry| match step.speaker {
+        Some(Speaker::User) => format!("- The user: {}", one_line(text, 200)),
+        _ => format!("- {}", step.summary),
+    };
+    let mut lines: Vec<_> = entries.take(DIGEST_ACTIONS).map(line).collect();
+    lines.reverse();
+    let lead = "Another agent began this task, and the files hold its work so far. What happened:";
+    (!lines.is_empty()).then(|| format!("{lead}\n{}", lines.join("\n")))
+}
+
+pub fn rejection(patch: &[u8]) -> String {
+    let patch = cut_middle(&String::from_utf8_lossy(patch), 4000);
+    format!("The user rejected this change of yours, and it has been reverted. Do not make it again:\n{patch}")
+}
+
+pub fn sync(changes: &[FileEffect]) -> String {
+    let paths: Vec<_> = changes.iter().map(|change| &change.path).collect();
+    let named = if paths.is_empty() { String::new() } else { format!(": {}", name_some(&paths, 40)) };
+    format!("The user's newer changes were merged into your files{named}.")
+}
+
+pub fn conflicts(conflicts: &[Conflict]) -> String {
+    let line = |Conflict { path, reason, marked }: &Conflict| match marked {
+        Some(_) => format!("\n- {path}: both versions are in it, between conflict markers"),
+        None => {
+            format!("\n- {path}: {reason}. Yours is in place; the user's, if any, is beside it, ending in {SIDE_COPY}")
+        }
+    };
+    let lines: String = conflicts.iter().map(line).collect();
+    format!(
+        "Resolve these conflicts, keeping the intent of both sides. Leave no markers and no {SIDE_COPY} files.{lines}"
+    )
+}

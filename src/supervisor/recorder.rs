@@ -1,0 +1,285 @@
+//! Folds a run's events as they happen, and writes them to the journal in batches.
+//!
+//! Every part of a run's task changes the run through its recorder, so this is also where decisions are logged.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::hub::Hub;
+use crate::journal::Durability;
+use crate::problem::{Problem, Result};
+use crate::process::now;
+use crate::run::{
+    Author, Conversation, Delivery, Event, Feed, GoalChange, Head, Note, Request, RequestDetail, RequestId, Run,
+    Speaker, State, Step, StepKind, StepNumber, StepStatus, Timestamp,
+};
+use crate::text::one_line;
+
+const MESSAGE_SUMMARY: usize = 200;
+
+/// Where a mirrored run's events go instead of this journal.
+pub trait RemoteJournal: Send + Sync {
+    /// Fails if the run there has gone past the step `after`.
+    fn append<'a>(&'a self, run: &'a Run, after: StepNumber, events: Vec<Event>) -> BoxFuture<'a, Result<()>>;
+}
+
+pub struct Recorder {
+    run: Run,
+    hub: Arc<Hub>,
+    pending: Vec<(Timestamp, Event)>,
+    /// Where in `pending` each step stands, so that a batch holds only its latest form.
+    pending_steps: HashMap<StepNumber, usize>,
+    /// Steps that will change again: they are running, or have no checkpoint yet.
+    open: BTreeMap<StepNumber, Step>,
+    /// Steps that may have changed the files since the newest checkpoint.
+    writers: BTreeSet<StepNumber>,
+    /// The message that the agent is streaming, and its first words.
+    speech: Option<(StepNumber, String)>,
+    ended_messages: usize,
+    /// Also the last step that is there.
+    remote: Option<(Arc<dyn RemoteJournal>, StepNumber)>,
+}
+
+/// A recorder's state at a moment when the journal had all its events.
+pub struct Savepoint(Run, BTreeMap<StepNumber, Step>);
+
+impl Recorder {
+    pub async fn load(hub: Arc<Hub>, run: Run) -> Result<Self> {
+        let queued = run.outbox.iter().filter_map(|note| note.step);
+        let mut open = BTreeMap::new();
+        for number in run.unsaved.iter().chain(run.running.keys()).copied().chain(queued) {
+            open.extend(hub.journal.entry(run.id, number).await?.map(|entry| (number, entry.step)));
+        }
+        let (pending, pending_steps, writers) = Default::default();
+        Ok(Self { run, hub, pending, pending_steps, open, writers, speech: None, ended_messages: 0, remote: None })
+    }
+
+    pub fn send_to(&mut self, remote: Arc<dyn RemoteJournal>) {
+        self.remote = Some((remote, self.run.last_step));
+    }
+
+    pub fn hub(&self) -> &Arc<Hub> {
+        &self.hub
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    pub fn head(&self) -> Result<Head> {
+        self.run
+            .head
+            .ok_or_else(|| Problem::new(format!("{} has no workspace yet", self.run.name()), "Resume it first."))
+    }
+
+    pub fn record(&mut self, event: Event) {
+        log(&event);
+        let at = now();
+        self.run.apply(at, &event);
+        self.pending.push((at, event));
+    }
+
+    pub fn enter(&mut self, state: State, problem: Option<Problem>) {
+        self.record(Event::Entered { state, problem });
+    }
+
+    /// The change belongs to the newest step, whose files it is about. Step 0 is kept for the start.
+    pub fn record_goal(&mut self, change: GoalChange) {
+        self.record(change.at(self.run.last_step.max(1)));
+    }
+
+    pub fn change_conversation(&mut self, change: impl FnOnce(&mut Conversation)) {
+        let mut conversation = self.run.conversation.clone();
+        change(&mut conversation);
+        if conversation != self.run.conversation {
+            self.record(Event::Connected(conversation));
+        }
+    }
+
+    pub fn open_request(&mut self, step: StepNumber, summary: String, detail: RequestDetail) -> RequestId {
+        let id = self.hub.new_request_id();
+        self.record(Event::Opened(Box::new(Request { id, step, at: now(), summary, on_host: None, detail })));
+        id
+    }
+
+    /// Puts words in the outbox, which start a turn if the run is active.
+    pub fn queue(&mut self, text: String) {
+        self.record(Event::Queued(Note { text, step: None, can_wait: false }));
+    }
+
+    /// The same for words that only go along with the next message.
+    pub fn queue_for_later(&mut self, text: String) {
+        self.record(Event::Queued(Note { text, step: None, can_wait: true }));
+    }
+
+    /// Puts a person's words in the feed and the outbox.
+    pub fn post(&mut self, summary: &str, text: String) {
+        let message = Step::new(StepKind::Message, StepStatus::Running, summary);
+        let step = self
+            .add_step(Author::User, Step { speaker: Some(Speaker::User), delivery: Some(Delivery::Queued), ..message });
+        self.add_text(step, &text);
+        self.record(Event::Queued(Note { text, step: Some(step), can_wait: false }));
+    }
+
+    pub fn open_steps(&self) -> impl Iterator<Item = &Step> {
+        self.open.values()
+    }
+
+    pub fn set_may_write(&mut self, step: StepNumber, may_write: bool) {
+        if may_write {
+            self.writers.insert(step)
+        } else {
+            self.writers.remove(&step)
+        };
+    }
+
+    /// Unless it is a tool call or one is under way, the step's files are those of the newest checkpoint.
+    pub fn add_step(&mut self, author: Author, step: Step) -> StepNumber {
+        let is_settled = self.writers.is_empty() && !step.is_call;
+        let newest = self.run.head.map(|head| head.checkpoint).filter(|_| is_settled);
+        self.add_unsaved_step(author, Step { checkpoint: step.checkpoint.or(newest), ..step })
+    }
+
+    /// Adds a step as it is.
+    pub fn add_unsaved_step(&mut self, author: Author, step: Step) -> StepNumber {
+        self.end_speech();
+        let number = self.run.last_step + 1;
+        if author != Author::Agent && step.speaker.is_none() {
+            tracing::info!(step = number, ?author, status = ?step.status, "{}", step.summary);
+        }
+        self.put_step(Step { number, at: now(), author: Some(author), ..step });
+        number
+    }
+
+    /// Adds a step in which Foredeck only tells of something.
+    pub fn report(&mut self, status: StepStatus, summary: impl Into<String>) -> StepNumber {
+        self.add_step(Author::Foredeck, Step::new(StepKind::Other, status, summary))
+    }
+
+    pub fn change_step(&mut self, number: StepNumber, change: impl FnOnce(&mut Step)) {
+        if let Some(mut step) = self.open.get(&number).cloned() {
+            change(&mut step);
+            if self.open.get(&number) != Some(&step) {
+                self.put_step(step);
+            }
+        }
+    }
+
+    pub fn put_step(&mut self, step: Step) {
+        let number = step.number;
+        if step.status == StepStatus::Running || step.checkpoint.is_none() {
+            self.open.insert(number, step.clone());
+        } else {
+            self.open.remove(&number);
+        }
+        self.record(Event::Step(Box::new(step)));
+        let newest = self.pending.len() - 1;
+        let earlier = *self.pending_steps.entry(number).or_insert(newest);
+        if earlier != newest {
+            self.pending.swap_remove(earlier);
+        }
+    }
+
+    pub fn add_text(&mut self, step: StepNumber, more: &str) {
+        match self.pending.last_mut() {
+            _ if more.is_empty() => {}
+            Some((_, Event::Text { step: last, text })) if *last == step => text.push_str(more),
+            _ => self.record(Event::Text { step, text: more.to_owned() }),
+        }
+    }
+
+    pub fn is_speaking(&self) -> bool {
+        self.speech.is_some()
+    }
+
+    /// Adds to the message that the agent is streaming, or begins one. Any other step ends it.
+    pub fn add_speech(&mut self, text: &str) {
+        let (number, mut opening) = self.speech.take().unwrap_or_else(|| {
+            let step = Step { speaker: Some(Speaker::Agent), ..Step::new(StepKind::Message, StepStatus::Running, "") };
+            (self.add_step(Author::Agent, step), String::new())
+        });
+        if opening.len() < MESSAGE_SUMMARY * 2 {
+            opening.push_str(&text[..text.floor_char_boundary(MESSAGE_SUMMARY * 8)]);
+            self.change_step(number, |step| step.summary = one_line(&opening, MESSAGE_SUMMARY));
+        }
+        self.add_text(number, text);
+        self.speech = Some((number, opening));
+    }
+
+    pub fn end_speech(&mut self) {
+        if let Some((number, _)) = self.speech.take() {
+            self.change_step(number, |step| step.status = StepStatus::Ok);
+            self.ended_messages += 1;
+        }
+    }
+
+    /// How many of the agent's messages have ended since this was last asked.
+    pub fn take_ended_messages(&mut self) -> usize {
+        std::mem::take(&mut self.ended_messages)
+    }
+
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    /// On failure the events are kept for the next attempt.
+    pub async fn flush(&mut self, durability: Durability) -> Result<()> {
+        if self.has_pending() {
+            match &mut self.remote {
+                Some((remote, after)) => {
+                    remote
+                        .append(&self.run, *after, self.pending.iter().map(|(_, event)| event.clone()).collect())
+                        .await?;
+                    *after = self.run.last_step;
+                }
+                None => self.hub.journal.append(&self.run, &self.pending, durability).await?,
+            }
+            self.pending.clear();
+            self.pending_steps.clear();
+        }
+        Ok(())
+    }
+
+    pub async fn savepoint(&mut self) -> Result<Savepoint> {
+        self.flush(Durability::Synced).await?;
+        Ok(Savepoint(self.run.clone(), self.open.clone()))
+    }
+
+    /// Forgets the events since the savepoint, none of which may have been flushed.
+    pub fn return_to(&mut self, Savepoint(run, open): Savepoint) {
+        (self.run, self.open) = (run, open);
+        self.pending.clear();
+        self.pending_steps.clear();
+    }
+
+    /// The latest form of these steps, with their text.
+    pub async fn feed(&mut self, steps: RangeInclusive<StepNumber>) -> Result<Feed> {
+        self.flush(Durability::Streamed).await?;
+        self.hub.journal.feed(self.run.id, steps).await
+    }
+
+    /// Fails if there is no such step.
+    pub async fn step(&mut self, number: StepNumber) -> Result<Step> {
+        self.flush(Durability::Streamed).await?;
+        self.hub.step(&self.run, number).await
+    }
+}
+
+fn log(event: &Event) {
+    match event {
+        Event::Entered { state, problem: None } => tracing::info!("now {state}"),
+        Event::Entered { state, problem: Some(problem) } => tracing::warn!("now {state}, because {}", problem.cause),
+        Event::Opened(request) => {
+            tracing::info!("opened the {} {} at step {}", request.kind(), request.id, request.step)
+        }
+        Event::Closed { request, decision: None } => tracing::info!("withdrew {request}"),
+        Event::Closed { request, .. } => tracing::info!("the user decided {request}"),
+        Event::Checkpoint(new) => {
+            tracing::debug!(checkpoint = ?new.head.checkpoint, base = ?new.head.base, "saved the files")
+        }
+        _ => {}
+    }
+}

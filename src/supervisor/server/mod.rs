@@ -1,0 +1,109 @@
+//! Puts the supervisor's parts together, and listens on its socket until it is idle or told to exit.
+
+mod connection;
+mod once;
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::mpsc;
+
+use super::github::{self, Github};
+use super::hosts::Hosts;
+use super::hub::{FAREWELL, Hub, Signal};
+use super::job::Job;
+use super::log;
+use super::registry::Registry;
+use super::services::Services;
+use super::start::Starter;
+use crate::config::Folders;
+use crate::journal::Journal;
+use crate::problem::{FileContext, Problem, Result};
+use connection::Shared;
+
+/// How long it stays with no client and no run at work.
+const LINGER: Duration = Duration::from_secs(30);
+
+/// Returns at once if another supervisor holds the lock. One in the `foreground` never leaves for being idle.
+pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
+    if !foreground {
+        // Leaves the terminal's session, so that neither its hang-up nor Ctrl-C reaches us.
+        let _ = rustix::process::setsid();
+    }
+    let mut lock = File::options().create(true).append(true).open(folders.lock()).at("create", &folders.lock())?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) if foreground => {
+            return Err(Problem::new(
+                "a supervisor is already running",
+                "Stop it with `foredeck shutdown`, then try again.",
+            ));
+        }
+        Err(TryLockError::WouldBlock) => return Ok(()),
+        locked => locked.at("lock", &folders.lock())?,
+    }
+    // For people and scripts that need to find this process. A full disk is no reason not to start.
+    let _ = lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id()));
+    log::start(&folders.log(), !foreground)?;
+    let mut terminated = signal(SignalKind::terminate()).map_err(Problem::internal)?;
+    let mut interrupted = signal(SignalKind::interrupt()).map_err(Problem::internal)?;
+    let (journal, lost) = Journal::open(&folders.journal())?;
+    crate::process::end_leftovers(&folders.process_records());
+    let services = assemble(folders.clone(), journal).await?;
+    let (hub, registry) = (Arc::clone(&services.hub), Arc::clone(&services.registry));
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), process = std::process::id(), "the supervisor has started");
+    registry.report_losses(&lost).await?;
+    registry.recover().await?;
+    github::recover(&services.github).await?;
+
+    let (socket, shared) = (folders.socket()?, Arc::new(Shared::new(services)));
+    let _ = fs::remove_file(&socket);
+    let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
+    let mut busy = hub.busy.subscribe();
+    let reason = loop {
+        let is_idle = *busy.borrow_and_update() == 0 && !foreground;
+        tokio::select! {
+            accepted = listener.accept() => match accepted {
+                Ok((stream, _)) => drop(tokio::spawn(connection::serve(Arc::clone(&shared), stream, hub.keep_alive()))),
+                // Out of file descriptors, most likely; the runs at work are worth keeping.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            },
+            _ = busy.changed() => {}
+            () = tokio::time::sleep(LINGER), if is_idle => break "it has nothing to do",
+            () = shared.told_to_exit() => break "a client asked for it",
+            _ = terminated.recv() => break "it got SIGTERM",
+            _ = interrupted.recv() => break "it got SIGINT",
+        }
+    };
+    tracing::info!("the supervisor exits, because {reason}");
+    drop(listener);
+    let _ = fs::remove_file(&socket);
+    registry.stop_runs().await;
+    hub.farewell.send_replace(());
+    let _ = tokio::time::timeout(FAREWELL, hub.farewell.closed()).await;
+    Ok(())
+}
+
+/// Each layer gets a handle to those below it. What goes upwards goes through a channel.
+async fn assemble(folders: Folders, journal: Journal) -> Result<Services> {
+    let ((signals, mut signalled), (mirrored, mailboxes)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let hub = Hub::new(folders, journal, signals).await?;
+    let registry = Registry::new(Arc::clone(&hub), mirrored);
+    let hosts = Hosts::start(Arc::clone(&hub), Arc::clone(&registry), mailboxes);
+    let starter = Starter::new(Arc::clone(&hub), Arc::clone(&registry), Arc::clone(&hosts));
+    let github = Github::new(Arc::clone(&hub), Arc::clone(&registry), starter.clone());
+    let services = Services { hub, registry: Arc::clone(&registry), hosts, starter, github: Arc::clone(&github) };
+    tokio::spawn(async move {
+        while let Some(signal) = signalled.recv().await {
+            match signal {
+                Signal::Wake(run) => drop(registry.submit(run, Job::Wake, None)),
+                Signal::FollowRelatives(run) => drop(registry.submit(run, Job::FollowRelatives, None)),
+                Signal::PollGithub(project) => github.poll_now(&project),
+            }
+        }
+    });
+    Ok(services)
+}

@@ -1,0 +1,87 @@
+//! `gc`: frees workspaces and stored objects that hold no unaccepted work.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::shared::Services;
+use crate::problem::Result;
+use crate::process::{Environment, blocking};
+use crate::protocol::{Collection, DiskUse, Reply};
+use crate::run::{RunId, State};
+use crate::supervisor::hub::Hub;
+use crate::supervisor::job::Job;
+use crate::workspace::{Intent, disk_use, removal_path, sweep};
+
+/// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
+async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
+    let mut found = Vec::new();
+    for entry in std::fs::read_dir(hub.folders.runs()).into_iter().flatten().flatten() {
+        let id = entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok());
+        if let Some(id) = id
+            && hub.journal.run(RunId(id.into())).await?.is_none()
+        {
+            let (name, kept_because) =
+                (entry.path().display().to_string(), Some("the journal does not know it".to_owned()));
+            found.push(DiskUse { name, kept_because, bytes: blocking(move || Ok(disk_use(&entry.path()))).await? });
+        }
+    }
+    Ok(found)
+}
+
+/// Only folders that the journal records are removed.
+pub async fn collect(
+    Services { hub, registry, .. }: &Services,
+    project: &Path,
+    dry_run: bool,
+    force: bool,
+    environment: &Environment,
+) -> Result<Collection> {
+    let mut runs = Vec::new();
+    for run in hub.journal.runs(Some(project)).await?.0.iter().filter(|run| run.phase != State::Discarded) {
+        // A removal that failed is tried again.
+        let is_freed = run.is_freed && !removal_path(&run.assignment.workspace).exists();
+        if is_freed || run.origin.is_some() || run.mirror.is_some() {
+            continue;
+        }
+        let folder = hub.folders.run(run.id.0);
+        let bytes = blocking(move || Ok(disk_use(&folder))).await?;
+        let kept_because = match registry.submit(run.id, Job::Free { dry_run, force }, Some(environment.clone())).await
+        {
+            Ok(Reply::Text(reason)) => Some(reason),
+            Ok(_) => None,
+            Err(problem) => Some(problem.cause),
+        };
+        runs.push(DiskUse { name: run.name().to_owned(), bytes, kept_because });
+    }
+
+    runs.extend(forgotten(hub).await?);
+
+    let shared = hub.project(project);
+    let _alone = shared.begin_sweep().await;
+    let ((all, _), store) = (hub.journal.runs(Some(project)).await?, shared.store());
+    let (mut checkpoints, mut receipts, mut also) = (Vec::new(), Vec::new(), HashSet::new());
+    for run in &all {
+        if run.phase != State::Discarded {
+            checkpoints.extend(hub.journal.checkpoints(run.id).await?);
+            checkpoints.extend(run.loan.map(|loan| loan.clean.checkpoint));
+        }
+        // A run's base depends on where its relatives forked and on what they accepted, even if they are discarded.
+        if run.phase != State::Discarded || run.family(&all).iter().any(|relative| relative.phase != State::Discarded) {
+            checkpoints.extend(run.assignment.fork.as_ref().map(|fork| fork.checkpoint));
+            receipts.extend(run.receipts().iter().chain(&run.undone));
+        }
+        // A transaction that could not be taken back yet still needs what it overwrote.
+        if let Some(intent) = Intent::unfinished(&store, &hub.folders.run(run.id.0), run)? {
+            also.extend(intent.objects());
+        }
+    }
+    let folder = hub.folders.store(project);
+    blocking(move || {
+        Ok(Collection {
+            runs,
+            store: disk_use(&folder),
+            store_freed: sweep(&store, &checkpoints, &receipts, &also, dry_run)?,
+        })
+    })
+    .await
+}

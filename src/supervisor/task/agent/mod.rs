@@ -1,0 +1,15 @@
+//! The agent's side of a run: its process and conversation, its actions, and what goes along with its prompts.
+
+mod actions;
+mod attachments;
+mod oversight;
+mod rate_limits;
+mod session;
+mod skills;
+mod tracked;
+
+pub use actions::Actions;
+pub use attachments::attach_images;
+pub use rate_limits::RateLimits;
+pub use session::Session;
+pub use skills::Skills;

@@ -1,0 +1,282 @@
+//! A live agent, and where the conversation with it stands.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use crate::acp::{Agent, AgentEvent, Message, Profile, Quirk, SessionFacts, TurnEnd};
+use crate::problem::{Problem, Result};
+use crate::process::table::{Process, Table};
+use crate::run::{Conversation, Delivery, Event, Run, StepStatus, Usage};
+use crate::supervisor::recorder::Recorder;
+
+const NOISE_REPORTS: usize = 3;
+/// One may be our cancel of the turn before, arriving late.
+const MOST_DROPPED_PROMPTS: usize = 3;
+
+pub struct Session {
+    agent: Agent,
+    profile: Profile,
+    /// Absent until the handshake is done.
+    facts: Option<SessionFacts>,
+    turn: Option<Turn>,
+    /// How many notes of the outbox a steering request is carrying.
+    steering: Option<usize>,
+    /// What the MCP bridge must present.
+    token: String,
+    /// The processes that it had before its first prompt. Any other came from its work.
+    residents: HashSet<Process>,
+    /// The run's cost that this process's own count leaves out.
+    earlier_cost: Option<f64>,
+    noise: usize,
+    /// How many prompts in a row it has cancelled unasked and unanswered. Each is sent again.
+    dropped_prompts: usize,
+}
+
+#[derive(Default)]
+struct Turn {
+    cancelled: Option<Instant>,
+    /// Steering failed, or is not the way for what waits in the outbox.
+    must_cancel: bool,
+    /// The notes in a prompt that the model has not answered yet. Gemini forgets such a prompt on cancel.
+    unanswered: Vec<String>,
+    /// What to say if the agent ends its turn on a denial without another word.
+    after_denial: Option<String>,
+}
+
+impl Session {
+    pub fn new(agent: Agent, profile: Profile, token: String) -> Self {
+        let (facts, turn, steering, residents, earlier_cost) = Default::default();
+        Self { agent, profile, token, facts, turn, steering, residents, earlier_cost, noise: 0, dropped_prompts: 0 }
+    }
+
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.profile.has(quirk)
+    }
+
+    pub fn facts(&self) -> Option<&SessionFacts> {
+        self.facts.as_ref()
+    }
+
+    pub fn has_token(&self, token: &str) -> bool {
+        self.token == token
+    }
+
+    /// Nothing once the driver is gone. Safe to cancel.
+    pub async fn next_event(&mut self) -> Option<AgentEvent> {
+        self.agent.events.recv().await
+    }
+
+    pub fn waiting_event(&mut self) -> Option<AgentEvent> {
+        self.agent.events.try_recv().ok()
+    }
+
+    /// Its updates and its tool calls come by different ways, so a call can overtake what it did before.
+    pub fn has_waiting_events(&self) -> bool {
+        !self.agent.events.is_empty()
+    }
+
+    pub fn is_in_turn(&self) -> bool {
+        self.turn.is_some()
+    }
+
+    pub fn is_steering(&self) -> bool {
+        self.steering.is_some()
+    }
+
+    pub fn can_steer(&self) -> bool {
+        self.is_in_turn() && self.facts.as_ref().is_some_and(|facts| facts.can_steer)
+    }
+
+    pub fn is_ready_for_prompt(&self) -> bool {
+        self.facts.is_some() && self.turn.is_none() && self.steering.is_none()
+    }
+
+    /// An agent that exits then has lost nothing, and is started again when there is more to say.
+    pub fn is_between_turns(&self) -> bool {
+        !self.is_in_turn() && !self.residents.is_empty()
+    }
+
+    /// When its turn was cancelled, if it was.
+    pub fn cancelled(&self) -> Option<Instant> {
+        self.turn.as_ref()?.cancelled
+    }
+
+    /// Whether the turn is to be cancelled at the next step.
+    pub fn is_being_redirected(&self, run: &Run) -> bool {
+        let must_cancel = |turn: &Turn| !run.outbox.is_empty() && (turn.must_cancel || !self.can_steer());
+        self.turn.as_ref().is_some_and(|turn| turn.cancelled.is_some() || must_cancel(turn))
+    }
+
+    pub fn connect(&mut self, recorder: &mut Recorder, facts: SessionFacts) {
+        let earlier = &recorder.run().conversation;
+        recorder.record(Event::Connected(Conversation {
+            session: Some(facts.id.clone()),
+            briefed: earlier.briefed && facts.reloaded,
+            model: facts.model.clone(),
+            models: facts.models.clone(),
+            can_rewind: facts.can_rewind,
+            rewind: earlier.rewind.clone().filter(|_| facts.reloaded),
+            ..earlier.clone()
+        }));
+        recorder.record(Event::Activity(None));
+        self.facts = Some(facts);
+    }
+
+    /// Begins a turn with all of the outbox. `unanswered` is said again if the model never takes it in.
+    pub fn prompt(&mut self, recorder: &mut Recorder, message: Message, unanswered: Vec<String>) {
+        mark_delivered(recorder, recorder.run().outbox.len());
+        if self.residents.is_empty() {
+            self.residents.extend(Table::read().descendants(self.agent.keeper));
+        }
+        self.turn = Some(Turn { unanswered, ..Turn::default() });
+        self.agent.prompt(message);
+    }
+
+    /// Sends the first `notes` of the outbox into the running turn.
+    pub fn steer(&mut self, notes: usize, message: Message) {
+        self.steering = Some(notes);
+        self.agent.steer(message);
+    }
+
+    pub fn finish_steering(&mut self, recorder: &mut Recorder, joined: bool) {
+        match (self.steering.take(), &mut self.turn) {
+            (Some(notes), _) if joined => mark_delivered(recorder, notes),
+            (_, Some(turn)) => turn.must_cancel = true,
+            _ => {}
+        }
+    }
+
+    pub fn cancel(&mut self) {
+        if let Some(turn) = self.turn.as_mut().filter(|turn| turn.cancelled.is_none()) {
+            turn.cancelled = Some(Instant::now());
+            self.agent.cancel();
+        }
+    }
+
+    pub fn choose_model(&self, model: &str) -> oneshot::Receiver<Result<String>> {
+        self.agent.choose_model(model.to_owned())
+    }
+
+    /// The model has answered, so it has seen the prompt.
+    pub fn note_answer(&mut self, recorder: &mut Recorder) {
+        let Some(turn) = self.turn.as_mut().filter(|turn| turn.cancelled.is_none()) else { return };
+        turn.unanswered.clear();
+        if !recorder.run().conversation.briefed {
+            recorder.change_conversation(|conversation| conversation.briefed = true);
+        }
+    }
+
+    /// It has begun a call or a message, so it has also had its say after a denial.
+    pub fn note_initiative(&mut self, recorder: &mut Recorder) {
+        self.note_answer(recorder);
+        if let Some(turn) = &mut self.turn {
+            turn.after_denial = None;
+        }
+    }
+
+    /// A refusal carries no words on the wire. With a reason the turn is cancelled, so that the
+    /// model does not act without it; without one it is only kept from ending in silence.
+    pub fn explain_refusal(&mut self, recorder: &mut Recorder, explanation: String, has_reason: bool) {
+        match &mut self.turn {
+            Some(turn) if !has_reason => return turn.after_denial = Some(explanation),
+            Some(turn) => turn.must_cancel = true,
+            None => {}
+        }
+        recorder.queue(explanation);
+    }
+
+    /// Puts what the model has not taken in back into the outbox.
+    pub fn end_turn(&mut self, recorder: &mut Recorder) {
+        let Some(turn) = self.turn.take() else { return };
+        let unsaid: Vec<_> = turn.unanswered.into_iter().chain(turn.after_denial).collect();
+        if !unsaid.is_empty() {
+            // A steering request still in flight counted from the old front of the outbox.
+            self.steering = self.steering.map(|_| 0);
+            recorder.record(Event::Requeued(unsaid));
+        }
+    }
+
+    pub fn fail_if_always_dropped(&mut self, run: &Run, end: TurnEnd) -> TurnEnd {
+        let is_dropped =
+            |turn: &Turn| turn.cancelled.is_none() && (!run.conversation.briefed || !turn.unanswered.is_empty());
+        let is_dropped = end == TurnEnd::Cancelled && self.turn.as_ref().is_some_and(is_dropped);
+        self.dropped_prompts = if is_dropped { self.dropped_prompts + 1 } else { 0 };
+        if self.dropped_prompts < MOST_DROPPED_PROMPTS {
+            return end;
+        }
+        let cause = format!("the agent cancelled {MOST_DROPPED_PROMPTS} prompts in a row without answering");
+        TurnEnd::Failed(Problem::new(cause, "Check that it works by itself, then resume the run."))
+    }
+
+    pub fn count_usage(&mut self, recorder: &mut Recorder, usage: Usage) {
+        let known = recorder.run().usage;
+        let goes_on_counting =
+            self.has(Quirk::CostSpansReloads) && self.facts.as_ref().is_some_and(|facts| facts.reloaded);
+        let spent = known.cost.unwrap_or(0.0);
+        // An agent that was killed may have lost part of its count, and the run's cost must not fall.
+        let uncounted = |cost: f64| if goes_on_counting { (spent - cost).max(0.0) } else { spent };
+        let cost = usage.cost.map(|cost| cost + *self.earlier_cost.get_or_insert(uncounted(cost)));
+        let usage = Usage { cost: cost.or(known.cost), tokens: known.tokens, ..usage };
+        if usage != known {
+            recorder.record(Event::Used(usage));
+        }
+    }
+
+    pub fn report_noise(&mut self, recorder: &mut Recorder, noise: &str) {
+        if self.noise < NOISE_REPORTS {
+            self.noise += 1;
+            let more = if self.noise == NOISE_REPORTS { " (any more is ignored silently)" } else { "" };
+            recorder.report(StepStatus::Failed, format!("Ignored output that is not ACP: {noise}{more}"));
+        }
+    }
+
+    /// The processes that its work has started, and that still run.
+    fn strays(&self) -> Vec<Process> {
+        let mut strays = Table::read().descendants(self.agent.keeper);
+        strays.retain(|process| !self.residents.contains(process) && !process.has_argument(&self.token));
+        strays
+    }
+
+    pub fn has_strays(&self) -> bool {
+        !self.strays().is_empty()
+    }
+
+    /// Says whether nothing that it started can still write, so that it may live on.
+    ///
+    /// A stray may be a slow MCP server rather than a command, so an agent that can reload is restarted whole.
+    /// One that cannot keeps its conversation, and loses only the strays.
+    pub async fn make_quiet(&mut self) -> bool {
+        if !self.is_ready_for_prompt() || self.residents.is_empty() {
+            return false;
+        }
+        let tries = if self.facts.as_ref().is_some_and(|facts| facts.can_reload) { 0 } else { 100 };
+        for _ in 0..tries {
+            let strays = self.strays();
+            if strays.is_empty() {
+                return true;
+            }
+            strays.iter().for_each(|process| process.signal(Signal::KILL));
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        !self.has_strays()
+    }
+
+    /// Returns when the agent and all that it started are gone.
+    pub async fn end(self) {
+        self.agent.end().await;
+    }
+}
+
+fn mark_delivered(recorder: &mut Recorder, notes: usize) {
+    let steps: Vec<_> = recorder.run().outbox.iter().take(notes).filter_map(|note| note.step).collect();
+    for step in steps {
+        recorder.change_step(step, |step| (step.delivery, step.status) = (Some(Delivery::Delivered), StepStatus::Ok));
+    }
+    if notes > 0 {
+        recorder.record(Event::Delivered { notes });
+    }
+}

@@ -1,0 +1,113 @@
+//! One action of the agent's, from its announcement until it has a checkpoint.
+
+use tokio::time::Instant;
+
+use crate::narrate::{self, ActionEnd, Stage};
+use crate::run::{Action, ActionKind, CheckpointId, FileEffect, Permission, Step, StepKind, StepStatus};
+
+pub struct Tracked {
+    pub action: Action,
+    pub status: Status,
+    pub began: Instant,
+    /// The files when it was announced, if somebody else has changed them since.
+    pub overtaken_at: Option<CheckpointId>,
+}
+
+pub enum Status {
+    /// It may yet ask.
+    Announced,
+    AwaitingApproval,
+    Running,
+    Refused,
+    Ended {
+        failed: bool,
+        stopped: bool,
+        exit_code: Option<i64>,
+        output: String,
+    },
+}
+
+impl Tracked {
+    pub fn new(action: Action) -> Self {
+        Self { action, status: Status::Announced, began: Instant::now(), overtaken_at: None }
+    }
+
+    /// The call that a step of the journal shows as open, as it must be taken to have ended.
+    pub fn cut_off(step: &Step) -> (Self, Status) {
+        let kind = match step.kind {
+            StepKind::Read => ActionKind::Read,
+            StepKind::Search => ActionKind::Search,
+            StepKind::Edit => ActionKind::Edit,
+            StepKind::Command => ActionKind::Command,
+            StepKind::Fetch => ActionKind::Fetch,
+            _ => ActionKind::Other,
+        };
+        let status = match step.status {
+            _ if step.permission == Some(Permission::Pending) => Status::Refused,
+            StepStatus::Denied => Status::Refused,
+            status => Status::Ended {
+                failed: status != StepStatus::Ok,
+                stopped: status == StepStatus::Running,
+                exit_code: step.exit_code,
+                output: String::new(),
+            },
+        };
+        let (title, command, paths) = (step.summary.clone(), step.command.clone(), step.files.clone());
+        (Self::new(Action { kind, title, command, paths, ..Action::default() }), status)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.status, Status::Refused | Status::Ended { .. })
+    }
+
+    /// Whether it may have written, or be writing.
+    pub fn may_write(&self) -> bool {
+        self.action.kind.may_change_files() && !matches!(self.status, Status::AwaitingApproval | Status::Refused)
+    }
+
+    pub fn sentence(&self, effects: &[FileEffect]) -> String {
+        let function = if let [only] = effects { only.function.as_deref() } else { None };
+        let stage = match &self.status {
+            Status::AwaitingApproval => Stage::Proposed,
+            Status::Announced | Status::Running => Stage::Running,
+            Status::Refused => Stage::Refused,
+            &Status::Ended { failed, stopped, exit_code, ref output } => {
+                Stage::Ended(ActionEnd { failed, stopped, exit_code, output, effects, function })
+            }
+        };
+        narrate::sentence(&self.action, stage)
+    }
+
+    /// In a shared checkpoint, only an edit can be credited, and only with the files that it named.
+    pub fn own_effects(&self, effects: &[FileEffect], is_shared: bool) -> Vec<FileEffect> {
+        let is_named = |effect: &FileEffect| {
+            self.action.kind != ActionKind::Command && self.action.paths.contains(&effect.path.to_string())
+        };
+        effects.iter().filter(|effect| !is_shared || is_named(effect)).cloned().collect()
+    }
+
+    pub fn describe(&self, step: &mut Step) {
+        step.kind = narrate::kind(&self.action);
+        step.summary = self.sentence(&[]);
+        // For a call that asks, the policy knows better.
+        if step.permission.is_none() {
+            step.irreversible = matches!(step.kind, StepKind::Command | StepKind::Fetch | StepKind::Other);
+        }
+        step.command.clone_from(&self.action.command);
+        step.files.clone_from(&self.action.paths);
+        match self.status {
+            Status::Announced | Status::Running => {}
+            Status::AwaitingApproval => step.permission = Some(Permission::Pending),
+            Status::Refused => {
+                step.status = StepStatus::Denied;
+                step.permission.take_if(|permission| *permission == Permission::Pending);
+            }
+            Status::Ended { failed, exit_code, .. } => {
+                step.status = if failed { StepStatus::Failed } else { StepStatus::Ok };
+                step.exit_code = exit_code;
+                step.milliseconds = Some(self.began.elapsed().as_millis() as u64);
+                step.permission.get_or_insert(Permission::Unasked);
+            }
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! An agent's request for permission: the checkpoint before it, the policy's ruling, and the user's decision.
+
+use super::control::{explain_refusal, hand_over, note_answer, save_steps, track};
+use super::inbox::Asker;
+use super::messages::redirect;
+use super::parts::Parts;
+use crate::acp::{PermissionReply, Proposal};
+use crate::config::ProjectSettings;
+use crate::journal::Durability;
+use crate::policy::{Policy, Ruling, Verdict};
+use crate::problem::{Problem, Result};
+use crate::process::now;
+use crate::run::{Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, RuleScope};
+use crate::supervisor::files::Holder;
+use crate::supervisor::prompts;
+use crate::text::cut_middle;
+
+const NO_ONCE: &str = "the agent offers no way to allow this just once";
+
+pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, reply: PermissionReply) -> Result<()> {
+    proposals.retain(|proposal| !proposal.call.is_housekeeping);
+    if proposals.is_empty() {
+        note_answer(parts);
+        reply.decide(true);
+        return Ok(());
+    }
+    let mut steps = Vec::new();
+    for Proposal { call, .. } in &proposals {
+        parts.actions.expect_request(call);
+        let Some(step) = track(parts, call.clone()) else { continue };
+        parts.actions.await_approval(&mut parts.recorder, step, call);
+        steps.push(step);
+    }
+    // The agent is blocked, so this checkpoint holds exactly what came before. It may also reveal a loop.
+    save_steps(parts).await?;
+    if let Some(reason) = reason_to_hold_back(parts) {
+        tracing::info!(?steps, "refused, because {reason}");
+        parts.actions.refuse(&mut parts.recorder, &steps, None);
+        redirect(parts);
+        return Ok(());
+    }
+    let Some(ruling) = judge(parts, &proposals).await?.filter(|_| !steps.is_empty()) else { return Ok(()) };
+    tracing::info!(?steps, "the policy says {:?}, because {}", ruling.verdict, ruling.reason);
+    steps.iter().for_each(|&step| parts.recorder.change_step(step, |step| step.irreversible = !ruling.undoable));
+    let by_policy = Permission::Policy { rule: ruling.reason.clone() };
+    match ruling.verdict {
+        Verdict::Deny => {
+            parts.actions.refuse(&mut parts.recorder, &steps, Some(&by_policy));
+            let commands: Vec<_> =
+                proposals.iter().filter_map(|proposal| proposal.call.action.command.as_deref()).collect();
+            let explanation = match parts.run().is_planning {
+                true => prompts::REFUSED_WHILE_PLANNING.to_owned(),
+                false => format!(
+                    "`{}` was denied, because {}. Do not work around the rule.",
+                    cut_middle(&commands.join("; "), 500),
+                    ruling.reason
+                ),
+            };
+            explain_refusal(parts, explanation, true);
+            reply.decide(false);
+        }
+        Verdict::Allow if reply.can_allow() => {
+            parts.actions.allow(&mut parts.recorder, &steps, &by_policy);
+            reply.decide(true);
+        }
+        Verdict::Allow | Verdict::Ask => {
+            let summaries: Vec<_> = steps.iter().filter_map(|&step| parts.actions.sentence(step)).collect();
+            let reason = if reply.can_allow() { ruling.reason.clone() } else { NO_ONCE.to_owned() };
+            let approval = approval(proposals, Ruling { reason, ..ruling });
+            parts.inbox.ask_approval(&mut parts.recorder, summaries.join("; "), approval, steps, reply);
+        }
+    }
+    Ok(())
+}
+
+/// Why a call that asks now must not go ahead, whatever the policy says.
+fn reason_to_hold_back(parts: &mut Parts) -> Option<&'static str> {
+    let run = parts.recorder.run();
+    let reasons = [
+        (!run.phase.is_active(), "the run is stopped"),
+        (
+            parts.session.as_ref().is_some_and(|session| session.is_being_redirected(run)),
+            "a message must reach the agent first",
+        ),
+        (run.spent_budget(now()).is_some(), "the budget is spent"),
+        (parts.actions.oversight().has_finding(), "the agent is going round in circles"),
+    ];
+    reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
+}
+
+fn approval(proposals: Vec<Proposal>, ruling: Ruling) -> Approval {
+    let joined = |part: fn(&Proposal) -> Option<String>| {
+        Some(proposals.iter().filter_map(part).collect::<Vec<_>>().join("\n")).filter(|text| !text.is_empty())
+    };
+    Approval {
+        plan: None,
+        reason: ruling.reason,
+        undoable: ruling.undoable,
+        proposed_rules: ruling.proposed_rules,
+        command: joined(|proposal| proposal.call.action.command.clone()),
+        folder: joined(|proposal| proposal.call.action.folder.clone()),
+        arguments: joined(|proposal| {
+            // With nothing else to show, the whole title stands in: the summary may have cut it.
+            let action = &proposal.call.action;
+            let title = Some(action.title.clone()).filter(|_| action.command.is_none() && proposal.changes.is_empty());
+            proposal.arguments.clone().or(title)
+        }),
+        changes: proposals.into_iter().flat_map(|proposal| proposal.changes).collect(),
+    }
+}
+
+/// The strictest ruling. While the settings are broken their deny rules are unknown, so everything asks.
+async fn judge(
+    Parts { recorder, files, surroundings, .. }: &mut Parts,
+    proposals: &[Proposal],
+) -> Result<Option<Ruling>> {
+    let actions: Vec<_> = proposals.iter().map(|proposal| proposal.call.action.clone()).collect();
+    let (mode, is_planning) = (recorder.run().assignment.approve, recorder.run().is_planning);
+    let rules = match surroundings.rules(recorder.run()) {
+        Ok(rules) => rules,
+        Err(problem) => {
+            let reason = format!("the rules cannot be read: {}", problem.cause);
+            return Ok(Some(Ruling { verdict: Verdict::Ask, reason, undoable: false, proposed_rules: Vec::new() }));
+        }
+    };
+    files
+        .read(move |workspace| {
+            let locator = workspace.locator();
+            let policy = Policy { mode, rules: &rules, locate: &|path| locator.locate(path) };
+            let rulings = actions
+                .iter()
+                .map(|action| if is_planning { policy.judge_while_planning(action) } else { policy.judge(action) });
+            Ok(rulings.max_by_key(|ruling| (ruling.verdict, !ruling.undoable)))
+        })
+        .await
+}
+
+/// Adds the allow rules for an approval that is about to be given, and gives them.
+pub fn allow_always(parts: &mut Parts, id: RequestId, rules: &[String], scope: RuleScope) -> Result<Vec<String>> {
+    require_allowable(parts, id)?;
+    let rules: Vec<_> = rules.iter().map(|rule| rule.trim().to_owned()).filter(|rule| !rule.is_empty()).collect();
+    let Some(RequestDetail::Approval(approval)) = parts.run().request(id).map(|request| &request.detail) else {
+        return Ok(rules);
+    };
+    let rules = if rules.is_empty() { approval.proposed_rules.clone() } else { rules };
+    if rules.is_empty() {
+        return Err(Problem::new(
+            "no rule could safely allow this always",
+            format!("Approve it once with `foredeck approve {id}`."),
+        ));
+    }
+    match scope {
+        RuleScope::Run => parts.recorder.record(Event::Allowed(rules.clone())),
+        RuleScope::Project => {
+            ProjectSettings::allow(&parts.recorder.hub().folders, &parts.run().assignment.project, &rules)?
+        }
+    }
+    Ok(rules)
+}
+
+fn require_allowable(parts: &mut Parts, id: RequestId) -> Result<()> {
+    match parts.inbox.asker(id) {
+        Some(Asker::Permission { reply, .. }) if !reply.can_allow() => {
+            Err(Problem::new(NO_ONCE, "Deny it: allowing it always would end your say in later calls."))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub async fn decide_approval(parts: &mut Parts, request: &Request, decision: Decision) -> Result<()> {
+    let is_approved = decision == Decision::Approve;
+    if is_approved {
+        require_allowable(parts, request.id)?;
+    }
+    hand_over(parts, Holder::Agent).await?;
+    let Some(Asker::Permission { steps, reply }) = parts.inbox.take_asker(request.id) else {
+        return Err(Problem::internal("nothing waits for that approval"));
+    };
+    parts.recorder.record(Event::Closed { request: request.id, decision: Some(decision.clone()) });
+    if let Decision::Deny { reason } = decision {
+        let reason = reason.filter(|reason| !reason.trim().is_empty());
+        parts.actions.refuse(&mut parts.recorder, &steps, Some(&Permission::User));
+        if let Some(reason) = &reason {
+            parts.recorder.add_text(request.step, &format!("Denied: {reason}"));
+        }
+        explain_refusal(parts, prompts::denial(request, reason.as_deref()), reason.is_some());
+    } else {
+        parts.actions.allow(&mut parts.recorder, &steps, &Permission::User);
+    }
+    // The agent hears only what the journal already holds.
+    parts.recorder.flush(Durability::Synced).await?;
+    reply.decide(is_approved);
+    Ok(())
+}

@@ -1,0 +1,315 @@
+//! A run's pursuit of its goal. This holds what is worth knowing only while the agent lives; the rest is in the ledger.
+
+mod round;
+mod verification;
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub use verification::{Examined, Occasion, Verification};
+
+use crate::config::{ControllerMode, GoalSettings};
+use crate::goal::{Controller, Examination, Findings, Next, Submission, guidance};
+use crate::problem::Result;
+use crate::protocol::Reply;
+use crate::run::{
+    Author, Event, GoalChange, ItemState, RequestDetail, Run, State, Step, StepKind, StepNumber, StepStatus,
+};
+use crate::supervisor::files::Files;
+use crate::supervisor::job::Replier;
+use crate::supervisor::recorder::Recorder;
+use crate::text::one_line;
+use round::Round;
+
+/// An agent that submits as it goes has a longer list verified whole only before `ready` or an alert.
+const SHORT_LIST: usize = 200;
+/// Stopping the verifiers and tidying up must also fit into the 45 seconds that a tool call may take.
+const LONGEST_WAIT_SECONDS: u64 = 35;
+
+#[derive(Default)]
+pub struct Goals {
+    controller: Controller,
+    round: Option<Round>,
+    verification: Option<Verification>,
+    callers: Vec<Caller>,
+    /// The last message told the agent that its goal is met, so its answer needs no new verdict.
+    is_success_told: bool,
+    /// The next verdict is for the accept queue, so a failure holds the run instead of going to the agent.
+    is_landing: bool,
+}
+
+/// A `submit` call that has not been answered.
+struct Caller {
+    submission: Submission,
+    reply: Replier,
+    deadline: Instant,
+}
+
+impl Caller {
+    fn answer(self, text: String) {
+        let _ = self.reply.send(Ok(Reply::Text(text)));
+    }
+}
+
+/// Pauses the run, with an alert on a step that is in the feed already.
+pub fn raise_alert(recorder: &mut Recorder, step: StepNumber, summary: String, remedy: String) {
+    recorder.enter(State::Paused, None);
+    recorder.open_request(step, summary, RequestDetail::Alert { remedy });
+}
+
+/// What must be verified after a turn. Unless it `covers_everything`, items that have a verdict are left out.
+pub fn examination(run: &Run, covers_everything: bool) -> Examination {
+    let (goal, is_on_same_files) = (&run.assignment.goal, run.ledger.standing.files == run.head.map(|head| head.files));
+    let items = run.entries().filter(|entry| {
+        let is_settled =
+            goal.count.is_some() && is_on_same_files && entry.mark.is_fresh && entry.mark.state == ItemState::Rejected;
+        entry.mark.awaits_verdict() || (covers_everything && !is_settled)
+    });
+    Examination::of_commands(goal).and_items(goal, items.map(|it| it.text.to_owned()).collect())
+}
+
+impl Goals {
+    pub fn verifying(&self) -> Option<Occasion> {
+        self.verification.as_ref().map(Verification::occasion)
+    }
+
+    pub fn verify(&mut self, verification: Verification) {
+        self.verification = Some(verification);
+    }
+
+    /// Gives nothing at once if no verifier is running. Safe to cancel.
+    pub async fn findings(&mut self) -> Option<Option<Findings>> {
+        Some(self.verification.as_mut()?.findings().await)
+    }
+
+    pub async fn finish_verification(
+        &mut self,
+        recorder: &mut Recorder,
+        files: &mut Files,
+        findings: Option<Findings>,
+    ) -> Result<Option<Examined>> {
+        let Some(verification) = self.verification.take() else { return Ok(None) };
+        verification.finish(recorder, files, findings).await.map(Some)
+    }
+
+    /// Items that were judged in time keep their verdicts. If the agent `may_have_written`, the files
+    /// stay as they are, because setting aside the verifier's writes would take the agent's too.
+    pub async fn interrupt_verification(
+        &mut self,
+        recorder: &mut Recorder,
+        files: &mut Files,
+        may_have_written: bool,
+    ) -> Result<()> {
+        let Some(mut verification) = self.verification.take() else { return Ok(()) };
+        let findings = verification.interrupt().await;
+        if may_have_written {
+            recorder.record(Event::Activity(None));
+            files.end_loan(recorder);
+            return Ok(());
+        }
+        let mut examined = verification.finish(recorder, files, findings).await?;
+        if examined.occasion != Occasion::Submission {
+            // Still a verdict, if an empty one: it carries the earlier ones over to the tidied files.
+            examined.findings = Findings::default();
+        }
+        let verdict = examined.verdict(recorder, &[]).await?;
+        if verdict.items.is_some() || recorder.run().ledger.standing.files == Some(examined.before) {
+            recorder.record_goal(GoalChange::Judged(verdict));
+        }
+        Ok(())
+    }
+
+    /// The user has stepped in, so the count of fruitless rounds starts again.
+    pub fn start_afresh(&mut self) {
+        self.controller = Controller::default();
+    }
+
+    pub fn note_new_goal(&mut self) {
+        self.start_afresh();
+        self.is_success_told = false;
+    }
+
+    pub fn set_landing(&mut self, is_landing: bool) {
+        self.is_landing = is_landing;
+    }
+
+    pub fn begin_round(&mut self, run: &Run, mode: ControllerMode) {
+        self.is_landing = false;
+        self.round.get_or_insert_with(|| Round::begin(run, mode));
+    }
+
+    pub fn end_round(&mut self) {
+        self.round = None;
+    }
+
+    /// For an agent that can be told without cutting its turn short.
+    pub fn point_out_habit(&mut self, recorder: &mut Recorder, mode: ControllerMode) {
+        let habit = self
+            .round
+            .as_mut()
+            .filter(|_| mode == ControllerMode::Tracking)
+            .and_then(|round| round.take_habit(recorder.run()));
+        if let Some(advice) = habit.map(guidance::advice) {
+            recorder.add_step(
+                Author::Foredeck,
+                Step::new(StepKind::Verify, StepStatus::Ok, format!("Told the agent: {advice}")),
+            );
+            recorder.queue(format!("{advice}\n{}", guidance::report(recorder.run(), mode)));
+        }
+    }
+
+    fn take_in(&mut self, recorder: &mut Recorder, items: &[String]) -> Submission {
+        let submission = Submission::sort(recorder.run(), items);
+        recorder.record_goal(GoalChange::Submitted {
+            items: submission.items.clone(),
+            duplicates: submission.duplicates.len(),
+        });
+        if let Some(round) = &mut self.round {
+            round.note_submission(recorder.run());
+        }
+        submission
+    }
+
+    /// The reply is sent when the items have a verdict, or when the agent can wait no longer.
+    pub fn submit(&mut self, recorder: &mut Recorder, items: &[String], reply: Replier, settings: &GoalSettings) {
+        let deadline = Instant::now() + Duration::from_secs(settings.submit_seconds.min(LONGEST_WAIT_SECONDS));
+        let submission = self.take_in(recorder, items);
+        self.callers.push(Caller { submission, reply, deadline });
+    }
+
+    /// When the first `submit` call that waits must be answered.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.callers.iter().map(|caller| caller.deadline).min()
+    }
+
+    /// Answers the calls whose items all have a verdict, and gives the items that the others wait for.
+    pub fn answer_judged(&mut self, run: &Run, mode: ControllerMode) -> Vec<String> {
+        if self.callers.is_empty() {
+            return Vec::new();
+        }
+        let awaiting: HashSet<_> =
+            run.entries().filter(|entry| entry.mark.awaits_verdict()).map(|entry| entry.text).collect();
+        let mut wanted = Vec::new();
+        for caller in std::mem::take(&mut self.callers) {
+            let known = wanted.len();
+            wanted.extend(caller.submission.items.iter().filter(|item| awaiting.contains(item.as_str())).cloned());
+            if wanted.len() > known {
+                self.callers.push(caller);
+            } else {
+                let receipt = guidance::receipt(run, &caller.submission, mode);
+                caller.answer(receipt);
+            }
+        }
+        wanted
+    }
+
+    /// What has no verdict yet gets one at the end of the turn.
+    pub fn release_callers(&mut self, run: &Run, mode: ControllerMode) {
+        self.answer_judged(run, mode);
+        if let Some(round) = self.round.as_mut().filter(|_| !self.callers.is_empty()) {
+            round.note_pending_verdict();
+        }
+        if !self.callers.is_empty() {
+            self.answer_all(&format!("{}\n{}", guidance::PENDING, guidance::report(run, mode)));
+        }
+    }
+
+    pub fn answer_all(&mut self, text: &str) {
+        std::mem::take(&mut self.callers).into_iter().for_each(|caller| caller.answer(text.to_owned()));
+    }
+
+    /// After a turn. Gives nothing if the run is ready as it stands, and otherwise whether everything must be verified.
+    pub async fn review_turn(&mut self, recorder: &mut Recorder) -> Result<Option<bool>> {
+        let items = match &mut self.round {
+            Some(round) => round.review(recorder).await?,
+            None => Vec::new(),
+        };
+        if !items.is_empty() && recorder.run().assignment.goal.item_target() > 0 {
+            self.take_in(recorder, &items);
+        }
+        let (run, round) = (recorder.run(), self.round.as_ref());
+        if std::mem::take(&mut self.is_success_told) && !round.is_some_and(Round::has_acted) && run.is_goal_met() {
+            return Ok(None);
+        }
+        Ok(Some(
+            !round.is_some_and(Round::has_submitted) || run.entries().count() <= SHORT_LIST || run.is_target_reached(),
+        ))
+    }
+
+    pub async fn judge_round(&mut self, recorder: &mut Recorder, examined: &Examined) -> Result<()> {
+        let verdict = examined.verdict(recorder, self.round.as_ref().map_or(&[], Round::tried)).await?;
+        recorder.record_goal(GoalChange::Judged(verdict));
+        Ok(())
+    }
+
+    /// Whether a verdict on part of the goal would decide something that needs one on all of it.
+    pub fn needs_whole_verdict(&self, run: &Run, settings: &GoalSettings) -> bool {
+        run.is_target_reached() || self.controller.clone().next(run, settings) == Next::Stalled
+    }
+
+    /// Acts on the verdict of a round: the run is ready, is sent back, or is held.
+    pub fn finish_round(&mut self, recorder: &mut Recorder, examined: &Examined, settings: &GoalSettings) {
+        let (next, round, mode) =
+            (self.controller.next(recorder.run(), settings), self.round.take(), settings.controller);
+        let (owes_verdict, is_landing) =
+            (round.as_ref().is_some_and(Round::owes_verdict), std::mem::take(&mut self.is_landing));
+        // An agent that ends its turn to hear a verdict has claimed nothing.
+        let has_claimed = round.is_some() && !owes_verdict;
+        let (tally, lead) =
+            (guidance::tally(recorder.run()), if has_claimed { "Said it was done" } else { "Not done" });
+        let summary = match next {
+            Next::Done => match recorder.run().verdict_caveat() {
+                Some(caveat) => format!("Verified: {tally}; this {caveat}"),
+                None => format!("Verified: {tally}"),
+            },
+            _ if is_landing => format!("Held from landing: with your checkout's changes, {tally}"),
+            Next::SendBack => format!("{lead}; {tally}. Sent back."),
+            Next::Stalled => format!("Not getting further: {tally} after several tries"),
+            Next::Stop => format!("{lead}; {tally}. The controller is off."),
+        };
+        let step =
+            examined.add_step(recorder, if next == Next::Done { StepStatus::Ok } else { StepStatus::Failed }, &summary);
+        if has_claimed && next != Next::Done {
+            recorder.record(Event::FellShort);
+        }
+        match next {
+            Next::Done if owes_verdict => {
+                self.is_success_told = true;
+                recorder.queue(format!("The verdict is in: {tally}. If nothing else is left to do, end your turn."));
+            }
+            Next::Done => recorder.enter(State::Ready, None),
+            _ if is_landing => {
+                recorder.queue(guidance::send_back(recorder.run(), &examined.findings, None, mode));
+                let rows = recorder.run().goal_rows().into_iter().filter(|row| row.state != ItemState::Verified);
+                let rows = rows
+                    .take(10)
+                    .map(|row| format!("\n{}: {}", one_line(row.text, 80), row.reason.unwrap_or_default()));
+                let output = rows.collect::<String>() + &examined.findings.failing_output(1500);
+                raise_alert(
+                    recorder,
+                    step,
+                    summary,
+                    format!("Resume it to have the agent mend that, then land it again.{output}"),
+                );
+            }
+            Next::SendBack => {
+                let habit = round.as_ref().and_then(|round| round.final_habit(recorder.run(), examined.before));
+                let message = guidance::send_back(recorder.run(), &examined.findings, habit, mode);
+                recorder.queue(match round {
+                    Some(_) => message,
+                    None => format!("{}\n\n{message}", guidance::terms(recorder.run(), ControllerMode::Gate)),
+                });
+            }
+            Next::Stalled | Next::Stop => {
+                raise_alert(
+                    recorder,
+                    step,
+                    summary,
+                    "Send it a hint, roll back, or resume to let it try again.".into(),
+                );
+            }
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A run's open requests, and who waits for each.
+
+use std::collections::BTreeMap;
+
+use tokio::time::Instant;
+
+use crate::acp::{self, Form, PermissionReply};
+use crate::protocol::Reply;
+use crate::run::{
+    Approval, Author, Event, Question, Request, RequestDetail, RequestId, Step, StepKind, StepNumber, StepStatus,
+};
+use crate::supervisor::job::Replier;
+use crate::supervisor::prompts;
+use crate::supervisor::recorder::Recorder;
+use crate::text::one_line;
+
+/// Who waits for a request's outcome. Dropping one tells the agent that the request is withdrawn.
+pub enum Asker {
+    Permission {
+        steps: Vec<StepNumber>,
+        reply: PermissionReply,
+    },
+    Form {
+        form: Form,
+        reply: acp::Reply,
+    },
+    /// `ask_user`, until its deadline. After that the answer goes as a message.
+    Tool(Option<(Replier, Instant)>),
+    /// The supervisor itself, before it starts the agent.
+    Payer,
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    askers: BTreeMap<RequestId, Asker>,
+}
+
+impl Inbox {
+    pub fn asker(&mut self, id: RequestId) -> Option<&mut Asker> {
+        self.askers.get_mut(&id)
+    }
+
+    pub fn take_asker(&mut self, id: RequestId) -> Option<Asker> {
+        self.askers.remove(&id)
+    }
+
+    /// Whether the agent is waiting inside a call for the user.
+    pub fn blocks_agent(&self) -> bool {
+        self.askers.values().any(|asker| !matches!(asker, Asker::Tool(None)))
+    }
+
+    pub fn asks_for_payer(&self) -> bool {
+        self.askers.values().any(|asker| matches!(asker, Asker::Payer))
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        let deadline =
+            |asker: &Asker| if let Asker::Tool(Some((_, deadline))) = asker { Some(*deadline) } else { None };
+        self.askers.values().filter_map(deadline).min()
+    }
+
+    /// The request belongs to the first of the steps.
+    pub fn ask_approval(
+        &mut self,
+        recorder: &mut Recorder,
+        summary: String,
+        approval: Approval,
+        steps: Vec<StepNumber>,
+        reply: PermissionReply,
+    ) {
+        let id = recorder.open_request(
+            steps.first().copied().unwrap_or_default(),
+            summary,
+            RequestDetail::Approval(approval),
+        );
+        self.askers.insert(id, Asker::Permission { steps, reply });
+    }
+
+    pub fn ask_question(&mut self, recorder: &mut Recorder, question: Question, asker: Asker) {
+        let (summary, author) = (
+            one_line(&question.question, 300),
+            if matches!(asker, Asker::Payer) { Author::Foredeck } else { Author::Agent },
+        );
+        let step =
+            recorder.add_step(author, Step::new(StepKind::Question, StepStatus::Running, format!("Asks: {summary}")));
+        recorder.add_text(step, &question.question);
+        let id = recorder.open_request(step, summary, RequestDetail::Question(question));
+        self.askers.insert(id, asker);
+    }
+
+    /// Asks the form's next question, or submits it when none is left.
+    pub fn ask_form(&mut self, recorder: &mut Recorder, form: Form, reply: acp::Reply) {
+        match form.question().cloned() {
+            Some(question) => self.ask_question(recorder, question, Asker::Form { form, reply }),
+            None => reply.send(form.submission()),
+        }
+    }
+
+    /// Tells `ask_user` calls that are about to time out, or whose turn is over, to expect a message.
+    pub fn release_slow_questions(&mut self, is_in_turn: bool) {
+        for asker in self.askers.values_mut() {
+            if let Asker::Tool(waiting) = asker
+                && let Some((reply, _)) = waiting.take_if(|(_, deadline)| *deadline <= Instant::now() || !is_in_turn)
+            {
+                let _ = reply.send(Ok(Reply::Text(prompts::ANSWER_PENDING.to_owned())));
+            }
+        }
+    }
+
+    /// Gives the steps whose approval is withdrawn.
+    #[must_use]
+    pub fn withdraw(&mut self, recorder: &mut Recorder, which: impl Fn(Option<&Asker>) -> bool) -> Vec<StepNumber> {
+        let withdrawn = recorder.run().requests.iter().filter(|request| which(self.askers.get(&request.id)));
+        let mut undecided = Vec::new();
+        for request in withdrawn.cloned().collect::<Vec<_>>() {
+            recorder.record(Event::Closed { request: request.id, decision: None });
+            match self.askers.remove(&request.id) {
+                Some(Asker::Permission { steps, .. }) => undecided.extend(steps),
+                Some(Asker::Tool(Some((reply, _)))) => drop(reply.send(Ok(Reply::Text(prompts::WITHDRAWN.to_owned())))),
+                _ => {}
+            }
+            if matches!(request.detail, RequestDetail::Question(_)) {
+                close_question(recorder, &request, StepStatus::Failed, "withdrawn");
+            }
+        }
+        undecided
+    }
+}
+
+pub fn close_question(recorder: &mut Recorder, request: &Request, status: StepStatus, answer: &str) {
+    let summary = format!("Asked: {} → {}", one_line(&request.summary, 120), one_line(answer, 80));
+    recorder.change_step(request.step, |step| (step.status, step.summary) = (status, summary));
+    recorder.add_text(request.step, &format!("\n→ {answer}"));
+}

@@ -1,0 +1,189 @@
+//! Handing each job to the procedure that does it.
+
+use super::control::{end_agent, remake_workspace, save};
+use super::parts::Parts;
+use super::upkeep::wind_up;
+use super::{approvals, changes, decisions, orders, recovery, rollback, tools, upkeep, verifying};
+use crate::config::PROJECT_FILE;
+use crate::problem::{Problem, Result};
+use crate::protocol::{Order, Reply};
+use crate::run::{Decision, Event, Run, State, StepNumber};
+use crate::supervisor::job::{Answer, Input, Job, Opening};
+use crate::supervisor::waking::{refuse_if_discarded, withdraw_holds};
+
+/// Gives nothing if the reply is sent later.
+pub async fn take(parts: &mut Parts, Input { job, environment, reply }: Input) -> Option<Answer> {
+    if let Some(environment) = environment {
+        parts.files.use_git_of(&environment);
+        parts.surroundings.offer_environment(parts.recorder.run(), environment);
+    }
+    if let Job::Tool { token, call } = job {
+        return tools::use_tool(parts, &token, call, reply);
+    }
+    let name = job.name();
+    tracing::debug!("doing the job {name}");
+    let result = perform(parts, job).await;
+    if let Err(problem) = &result {
+        tracing::info!("{name} was refused or failed: {}", problem.cause);
+    }
+    Some(Answer { reply, result })
+}
+
+async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
+    // A job that needs the files fails by itself if this does. A pause must not.
+    if !matches!(job, Job::Recover | Job::ReportLoss)
+        && let Err(problem) = parts.files.recover(&mut parts.recorder).await
+    {
+        tracing::warn!("{}", problem.cause);
+    }
+    match job {
+        Job::Order(order) => return apply_order(parts, order).await,
+        Job::Begin(Opening { events, instruction }) => {
+            events.into_iter().for_each(|event| parts.recorder.record(event));
+            if let Some(instruction) = instruction.filter(|instruction| !instruction.trim().is_empty()) {
+                orders::post(&mut parts.recorder, instruction);
+            }
+        }
+        Job::Save => {
+            refuse_if_discarded(parts.run())?;
+            if parts.files.exist() {
+                save(parts).await?;
+            }
+        }
+        Job::Look if parts.run().head.is_some() => {
+            let (head, left_out) = parts.files.look(&mut parts.recorder, &parts.actions).await?;
+            return Ok(Reply::Run(Box::new(Run { head: Some(head), left_out, ..parts.run().clone() })));
+        }
+        Job::Free { dry_run, force } => {
+            return Ok(upkeep::free(parts, dry_run, force).await?.map_or(Reply::Done, Reply::Text));
+        }
+        Job::PrepareLanding => return changes::prepare_landing(parts).await,
+        Job::FinishLanding => return changes::finish_landing(parts).await,
+        Job::PullRequest(job) => changes::serve_pull_request(parts, *job).await?,
+        Job::Decide(request, decision) => decisions::decide(parts, request, decision).await?,
+        Job::ApproveAlways { request, rules, scope } => {
+            let rules = approvals::allow_always(parts, request, &rules, scope)?;
+            return decisions::decide(parts, request, Decision::Approve).await.map(|()| Reply::Allowed(rules));
+        }
+        Job::Record { after, events } => adopt_events(parts, after, events).await?,
+        Job::Select(picks) => {
+            remake_workspace(parts).await?;
+            let selection = changes::select(parts, picks).await?;
+            let named = selection.named;
+            let objects = parts.files.read(move |workspace| workspace.objects_named(named)).await?;
+            return Ok(Reply::Selection { selection, objects });
+        }
+        Job::FollowRelatives => changes::follow_relatives(parts).await?,
+        Job::Recover => recovery::recover_from_crash(parts).await?,
+        Job::ReportLoss => recovery::report_loss(parts).await?,
+        Job::Stop => recovery::stop(parts).await?,
+        Job::Look | Job::Wake | Job::Import(_) | Job::Tool { .. } => {}
+    }
+    Ok(Reply::Done)
+}
+
+async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
+    refuse_if_discarded(parts.run())?;
+    let goes_on = matches!(order, Order::RollBack { .. } | Order::Resume | Order::Say { .. });
+    let was_gone = goes_on && parts.files.free_if_gone(&mut parts.recorder).await?;
+    if was_gone {
+        // It still works in the deleted folder.
+        end_agent(parts).await;
+    }
+    if needs_workspace(&order) {
+        remake_workspace(parts).await?;
+    }
+    match order {
+        Order::Say { text, now } => orders::say(parts, text, now).await?,
+        Order::SetGoal(goal) => verifying::set_goal(parts, *goal).await?,
+        Order::Pause => orders::pause(parts).await?,
+        // Making the workspace again was all that there was to do.
+        Order::Resume if was_gone && orders::has_nothing_to_resume(parts.run()) => {}
+        Order::Resume => orders::resume(parts).await?,
+        Order::ChooseModel { model } => orders::choose_model(parts, &model).await?,
+        Order::RollBack { to, dry_run: true, .. } => return rollback::preview(parts, to).await.map(Reply::RolledBack),
+        Order::RollBack { to, note, .. } => return rollback::roll_back(parts, to, note).await.map(Reply::RolledBack),
+        Order::Accept { picks, destination, force } => {
+            return changes::accept(parts, picks, destination, force).await.map(Reply::Outcome);
+        }
+        Order::UndoAccept => return changes::undo(parts).await.map(Reply::Outcome),
+        Order::Reject { picks } => return changes::reject(parts, picks).await.map(Reply::Outcome),
+        Order::Sync => return changes::sync(parts).await.map(Reply::Outcome),
+        Order::Preview { on: true } => ask_for_preview(parts).await?,
+        Order::Preview { on: false } => parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await?,
+        Order::Archive => upkeep::archive(parts).await?,
+        Order::MarkViewed { paths, checkpoint } => parts.recorder.record(Event::Viewed { paths, checkpoint }),
+        Order::MarkSeen { step } => parts.recorder.record(Event::Seen(step)),
+        Order::BeginEditing => {
+            if parts.run().phase.is_active() {
+                orders::pause(parts).await?
+            } else {
+                save(parts).await?
+            }
+            parts.scripts.set_editing(true);
+        }
+        Order::EndEditing { resume } => changes::end_editing(parts, resume).await?,
+        Order::Discard { force } => upkeep::discard(parts, force).await?,
+    }
+    Ok(Reply::Done)
+}
+
+fn needs_workspace(order: &Order) -> bool {
+    !matches!(
+        order,
+        Order::Discard { .. }
+            | Order::MarkViewed { .. }
+            | Order::MarkSeen { .. }
+            | Order::Pause
+            | Order::Archive
+            | Order::Preview { on: false }
+    )
+}
+
+async fn ask_for_preview(Parts { recorder, files, scripts, surroundings, .. }: &mut Parts) -> Result<()> {
+    let settings = surroundings.project_settings(recorder.run())?;
+    let Some(command) = settings.preview else {
+        let cause = match settings.awaits_trust {
+            true => format!("{PROJECT_FILE} is not trusted"),
+            false => "this project has no preview command".to_owned(),
+        };
+        let remedy =
+            format!("Put one in {PROJECT_FILE}, such as preview = \"npm run dev\", then run `foredeck trust`.");
+        return Err(Problem::new(cause, remedy));
+    };
+    recorder.head()?;
+    scripts.stop_preview(recorder, files).await?;
+    scripts.ask_for_preview(recorder, command);
+    Ok(())
+}
+
+/// On the host: takes in what the user's supervisor did for this run.
+async fn adopt_events(parts: &mut Parts, after: StepNumber, events: Vec<Event>) -> Result<()> {
+    let run = parts.run();
+    refuse_if_discarded(run)?;
+    let is_overtaken = |event: &Event| match event {
+        Event::Step(_) => run.last_step != after,
+        Event::Checkpoint(new) => run.phase.is_active() || Some(new.head.files) != run.head.map(|head| head.files),
+        _ => false,
+    };
+    if events.iter().any(is_overtaken) {
+        return Err(Problem::new(format!("{} has moved on meanwhile", run.name()), "Nothing was changed. Try again."));
+    }
+    let has_delivered = events.iter().any(|event| matches!(event, Event::Accepted(_) | Event::AcceptUndone { .. }));
+    for event in events {
+        match event {
+            Event::Step(step) => parts.recorder.put_step(*step),
+            Event::Opened(request) => _ = parts.recorder.open_request(request.step, request.summary, request.detail),
+            // The ids are the other supervisor's, and it only ever withdraws.
+            Event::Closed { .. } => withdraw_holds(&mut parts.recorder),
+            event => parts.recorder.record(event),
+        }
+    }
+    if has_delivered {
+        parts.files.refresh_left_out(&mut parts.recorder).await;
+    }
+    if parts.run().phase == State::Accepted {
+        wind_up(parts).await;
+    }
+    Ok(())
+}

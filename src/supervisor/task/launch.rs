@@ -1,0 +1,165 @@
+//! Getting a run going: its workspace, its slot, who pays, and its agent.
+
+use std::sync::Arc;
+
+use super::agent::Session;
+use super::control::{save, withdraw};
+use super::inbox::{Asker, close_question};
+use super::parts::Parts;
+use crate::acp::{Agent, Bridge, Profile, Quirk, Setup};
+use crate::config::{Payer, ProjectSettings, claude_code};
+use crate::problem::{Problem, ProblemKind, Result};
+use crate::process::{Environment, random_id, sandbox};
+use crate::run::{Choice, Confinement, Decision, Event, Preparation, Question, Request, State, StepStatus};
+use crate::supervisor::hub::{Signal, Slot};
+use crate::text::name_some;
+use crate::workspace::Effort;
+
+const KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
+const SUBSCRIPTION: &str = "Subscription";
+const API_KEY: &str = "API key";
+
+pub async fn make_workspace(parts: &mut Parts, effort: Arc<Effort>) -> Result<()> {
+    let copy = parts.surroundings.files_to_copy(parts.run());
+    parts.files.create(&mut parts.recorder, copy, effort).await?;
+    if !parts.run().unsaved.is_empty() {
+        save(parts).await?;
+    }
+    note_limits(parts).await
+}
+
+/// Says at the start what a run asked for and will not get.
+async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) -> Result<()> {
+    let empty = files.read(|workspace| Ok(workspace.empty_submodules())).await?;
+    let (assignment, profile) = (&recorder.run().assignment, surroundings.profile(recorder.run())?);
+    let confinement = if assignment.sandbox { sandbox::probe() } else { Confinement::None };
+    let no_sandbox = "This system has no Landlock, so the run is not sandboxed".to_owned();
+    let no_cost =
+        format!("{} is not known to report its cost, and without one the budget cannot hold it", profile.title);
+    let reports_cost = profile.reports_cost(assignment.model.as_deref(), surroundings.require_environment()?);
+    let caveats = [
+        (confinement == Confinement::Unavailable).then_some(no_sandbox),
+        (assignment.budget.cost.is_some() && !reports_cost).then_some(no_cost),
+        (!empty.is_empty()).then(|| format!("Submodules are empty here: {}", name_some(&empty, 3))),
+    ];
+    let caveats: Vec<_> = caveats.into_iter().flatten().collect();
+    for caveat in &caveats {
+        recorder.report(StepStatus::Failed, caveat);
+    }
+    recorder.record(Event::Limited { confinement, caveats });
+    Ok(())
+}
+
+/// If there is none, the run is queued, and woken when its turn comes.
+pub fn take_slot(Parts { recorder, surroundings, slot, .. }: &mut Parts) {
+    // Broken settings are reported by the launch.
+    let _ = surroundings.reload_settings();
+    let slot = slot.get_or_insert_with(|| Slot::new(Arc::clone(recorder.hub()), recorder.run().id));
+    match (slot.ask(surroundings.settings().max_running.get()), recorder.run().phase) {
+        (true, State::Queued) => recorder.enter(State::Starting, None),
+        (false, State::Starting | State::Working) => {
+            recorder.enter(State::Queued, None);
+            recorder.record(Event::Activity(Some("Waiting for another run to stop".to_owned())));
+        }
+        _ => {}
+    }
+    // The run is about to work again, so it will need another teardown.
+    if slot.is_granted() && recorder.run().preparation == Preparation::TornDown {
+        recorder.record(Event::Prepared(Preparation::Due));
+    }
+}
+
+pub fn launch(parts: &mut Parts) -> Result<()> {
+    parts.surroundings.reload_settings()?;
+    let (hub, run) = (Arc::clone(parts.recorder.hub()), parts.run().clone());
+    let (profile, environment) = (parts.surroundings.profile(&run)?, parts.surroundings.require_environment()?);
+    let then_resume = |problem: Problem| match problem.is(ProblemKind::NotInstalled) {
+        true => Problem { remedy: format!("{} Then resume the run.", problem.remedy), ..problem },
+        false => problem,
+    };
+    let program = profile
+        .locate(environment, &run.assignment.project, &hub.executable, &hub.folders.adapters())
+        .map_err(then_resume)?;
+    let mut launcher = parts.surroundings.agent_launcher(&run)?;
+    if !settle_payer(parts, &profile, &mut launcher.environment)? {
+        return Ok(());
+    }
+    let memory = claude_code::memory_folder(&run.assignment.project, &launcher.environment);
+    let token = format!("{}:{}", run.id.0, random_id()?);
+    let socket = hub.folders.socket()?.to_string_lossy().into_owned();
+    let chosen = run.conversation.model.filter(|_| run.conversation.model_chosen);
+    let setup = Setup {
+        model: chosen.or(run.assignment.model).or(profile.model.clone()),
+        profile: profile.clone(),
+        workspace: run.assignment.workspace,
+        reload: run.conversation.session.filter(|_| run.conversation.briefed),
+        bridge: Bridge { program: hub.executable.clone(), arguments: vec!["mcp".to_owned(), socket, token.clone()] },
+        memory: memory.filter(|_| profile.has(Quirk::ClaudeAccount)),
+    };
+    tracing::info!(reloads = setup.reload.is_some(), "starting {}", program.display());
+    let agent = Agent::start(setup, program, launcher, &hub.folders.run(run.id.0).join("agent"))?;
+    parts.recorder.record(Event::Activity(Some(format!("Starting {}", profile.title))));
+    parts.session = Some(Session::new(agent, profile, token));
+    Ok(())
+}
+
+/// Takes the key out of the environment if the subscription is to pay. Says whether the agent may start.
+fn settle_payer(parts: &mut Parts, profile: &Profile, environment: &mut Environment) -> Result<bool> {
+    let has_both = profile.has(Quirk::ClaudeAccount)
+        && environment.get(KEY_VARIABLE).is_some()
+        && !profile.sets(KEY_VARIABLE)
+        && claude_code::has_subscription(environment);
+    let payer = if has_both {
+        parts.surroundings.project_settings(parts.run())?.payers.remove(&profile.name)
+    } else {
+        Some(Payer::ApiKey)
+    };
+    if payer == Some(Payer::Subscription) {
+        environment.0.remove(KEY_VARIABLE);
+    }
+    if payer.is_some() {
+        // Another run of the project may have had the answer.
+        withdraw(parts, |asker| matches!(asker, Some(Asker::Payer)));
+    } else if !parts.inbox.asks_for_payer() {
+        let question = format!(
+            "{KEY_VARIABLE} is set in your shell, and {} would bill it instead of your subscription. Which should pay in this project?",
+            profile.title
+        );
+        let choices = [(SUBSCRIPTION, "The key is kept from the agent."), (API_KEY, "Billed by the token.")];
+        let options =
+            choices.map(|(label, description)| Choice { label: label.to_owned(), description: description.to_owned() });
+        parts.inbox.ask_question(
+            &mut parts.recorder,
+            Question { question, options: options.into(), ..Question::default() },
+            Asker::Payer,
+        );
+    }
+    Ok(payer.is_some())
+}
+
+pub async fn decide_payer(
+    Parts { recorder, inbox, .. }: &mut Parts,
+    request: &Request,
+    decision: Decision,
+) -> Result<()> {
+    let answer = if let Decision::Answer { text } = &decision { text.trim().to_lowercase() } else { "1".to_owned() };
+    let (payer, label) = match answer.as_str() {
+        "1" | "subscription" => (Payer::Subscription, SUBSCRIPTION),
+        "2" | "key" | "api key" => (Payer::ApiKey, API_KEY),
+        _ => {
+            return Err(Problem::usage(
+                format!("`{answer}` is not one of the choices"),
+                format!("Answer `{SUBSCRIPTION}` or `{API_KEY}`."),
+            ));
+        }
+    };
+    let (hub, assignment) = (Arc::clone(recorder.hub()), recorder.run().assignment.clone());
+    ProjectSettings::choose_payer(&hub.folders, &assignment.project, &assignment.agent, payer)?;
+    inbox.take_asker(request.id);
+    recorder.record(Event::Closed { request: request.id, decision: Some(decision) });
+    close_question(recorder, request, StepStatus::Ok, label);
+    let (runs, _) = hub.journal.runs(Some(&assignment.project)).await?;
+    let asking = runs.iter().filter(|run| run.phase == State::Starting && !run.requests.is_empty());
+    asking.for_each(|run| hub.signal(Signal::Wake(run.id)));
+    Ok(())
+}

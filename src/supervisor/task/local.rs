@@ -1,0 +1,197 @@
+//! The loop of a run on this machine: wait, handle, advance, write the journal, reply.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use futures::future::OptionFuture;
+use tokio::time::{Instant, sleep_until};
+
+use super::advance::{advance, next_deadline};
+use super::agent::Session;
+use super::control::hold;
+use super::hearing::hear_all;
+use super::parts::Parts;
+use super::recovery::recover_from_panic;
+use super::{jobs, verifying};
+use crate::journal::Durability;
+use crate::problem::{Problem, Result};
+use crate::protocol::Reply;
+use crate::run::RunId;
+use crate::supervisor::hub::{Hub, KeepAlive, Signal};
+use crate::supervisor::job::{Answer, Mailbox};
+use crate::supervisor::notification::{Announced, announce};
+
+/// Streamed events are written on this beat. All runs keep the same one, and so share transactions and frames.
+const BEAT_MILLISECONDS: u64 = 30;
+/// How long the task of a run with no agent stays, in case more is asked of it.
+const REST: Duration = Duration::from_secs(20);
+const FLUSH_RETRY: Duration = Duration::from_secs(2);
+
+struct Task {
+    parts: Parts,
+    announced: Announced,
+    flush_due: Option<Instant>,
+    has_flush_failed: bool,
+    last_busy: Instant,
+    keep_alive: Option<KeepAlive>,
+}
+
+/// A panic drops the task's parts, which ends its processes and frees its slot. A new task then fails the run.
+pub async fn serve(hub: Arc<Hub>, id: RunId, mut mailbox: Mailbox) {
+    let mut panic: Option<String> = None;
+    let problem = loop {
+        let was_recovering = panic.is_some();
+        let mut has_recovered = false;
+        let work = work(Arc::clone(&hub), id, &mut mailbox, panic.take(), &mut has_recovered);
+        match AssertUnwindSafe(work).catch_unwind().await {
+            Ok(Ok(())) => return,
+            Ok(Err(problem)) => break problem,
+            Err(_) if was_recovering && !has_recovered => {
+                break Problem::internal("this run's task panicked while it was recovering");
+            }
+            Err(payload) => {
+                let text = payload.downcast_ref::<&str>().map(|text| (*text).to_owned());
+                panic = Some(text.or_else(|| payload.downcast_ref::<String>().cloned()).unwrap_or_default());
+            }
+        }
+    };
+    tracing::error!("the run's task has given up: {}", problem.cause);
+    mailbox.refuse_all(&problem).await;
+}
+
+async fn work(
+    hub: Arc<Hub>,
+    id: RunId,
+    mailbox: &mut Mailbox,
+    panic: Option<String>,
+    has_recovered: &mut bool,
+) -> Result<()> {
+    let run = hub.run(id).await?;
+    let (announced, parts) = (Announced::of(&run), Parts::load(hub, run).await?);
+    let mut task = Task {
+        parts,
+        announced,
+        flush_due: None,
+        has_flush_failed: false,
+        last_busy: Instant::now(),
+        keep_alive: None,
+    };
+    if let Some(message) = panic {
+        if let Err(problem) = recover_from_panic(&mut task.parts, &message).await {
+            hold(&mut task.parts, problem).await;
+        }
+        let _ = task.flush_if_due(true).await;
+    }
+    *has_recovered = true;
+    while !(task.take_turn(mailbox).await && mailbox.retire()) {}
+    Ok(())
+}
+
+impl Task {
+    /// Waits for one thing to happen and deals with it. Says whether the task may end.
+    async fn take_turn(&mut self, mailbox: &mut Mailbox) -> bool {
+        let (effort, was_active) = (mailbox.effort(), self.parts.run().phase.is_active());
+        let idle = self.idle_deadline().filter(|_| self.flush_due.is_none());
+        let deadline = [next_deadline(&mut self.parts), self.flush_due, idle].into_iter().flatten().min();
+        let (parts, mut answer) = (&mut self.parts, None);
+        let handled = tokio::select! {
+            biased;
+            Some(input) = mailbox.next() => {
+                self.last_busy = Instant::now();
+                if input.job.stops_work() {
+                    effort.set_cancelled(false);
+                }
+                answer = jobs::take(parts, input).await;
+                Ok(())
+            }
+            Some(event) = OptionFuture::from(parts.session.as_mut().map(Session::next_event)) => hear_all(parts, event).await,
+            Some(findings) = parts.goals.findings() => verifying::finish(parts, findings).await,
+            Some(news) = parts.scripts.next() => parts.scripts.hear(&mut parts.recorder, &mut parts.files, news).await,
+            () = sleep_until(deadline.unwrap_or_else(|| Instant::now() + Duration::from_secs(3600))) => Ok(()),
+        };
+        let has_idled = self.idle_deadline().is_some_and(|deadline| deadline <= Instant::now());
+        let advanced = match handled {
+            Ok(()) => advance(&mut self.parts, has_idled, &effort).await,
+            failed => failed,
+        };
+        if let Err(problem) = advanced {
+            hold(&mut self.parts, problem).await;
+        }
+        self.publish(answer, was_active).await;
+        self.note_business();
+        let is_quiet = self.keep_alive.is_none() && self.parts.session.is_none() && !self.parts.recorder.has_pending();
+        is_quiet && self.last_busy.elapsed() >= REST
+    }
+
+    /// Writes the journal, and only then tells anybody of what is in it.
+    async fn publish(&mut self, answer: Option<Answer>, was_active: bool) {
+        let needs_github =
+            was_active && !self.parts.run().phase.is_active() && self.parts.run().has_business_on_github();
+        let flushed = self.flush_if_due(answer.is_some() || needs_github).await;
+        let Parts { recorder, files, surroundings, .. } = &mut self.parts;
+        if needs_github && flushed.is_ok() {
+            recorder.hub().signal(Signal::PollGithub(recorder.run().assignment.project.clone()));
+        }
+        if let Some(Answer { reply, result }) = answer {
+            // A run is described as it stands after the command and all that followed from it.
+            let describe =
+                |reply| if matches!(reply, Reply::Done) { Reply::Run(Box::new(recorder.run().clone())) } else { reply };
+            let _ = reply.send(flushed.and(result.map(describe)));
+        }
+        if !recorder.has_pending() {
+            files.release_store();
+            let told = std::mem::replace(&mut self.announced, Announced::of(recorder.run()));
+            if let Some(environment) = surroundings.environment() {
+                announce(recorder.hub(), recorder.run(), &told, environment);
+            }
+        }
+    }
+
+    /// Gives up the slot and the hold on the supervisor when they are no longer needed.
+    fn note_business(&mut self) {
+        let Parts { recorder, slot, .. } = &mut self.parts;
+        let run = recorder.run();
+        slot.take_if(|_| !run.phase.is_active() || run.throttle.is_some());
+        let is_busy = run.phase.is_active() || run.preview.is_some();
+        if is_busy != self.keep_alive.is_some() {
+            self.keep_alive = is_busy.then(|| recorder.hub().keep_alive());
+            self.last_busy = Instant::now();
+            if !is_busy {
+                crate::process::release_freed_memory();
+            }
+        }
+    }
+
+    /// When a stopped run's agent is ended, or its task if it has none.
+    fn idle_deadline(&self) -> Option<Instant> {
+        let run = self.parts.run();
+        // Nobody is about to reply to a batch's runs, and there may be hundreds.
+        let seconds = if run.assignment.ticket.is_some() { 0 } else { self.parts.surroundings.settings().idle_seconds };
+        let patience = if self.parts.session.is_some() { Duration::from_secs(seconds.min(1 << 30)) } else { REST };
+        (self.keep_alive.is_none() && !run.phase.is_active()).then(|| self.last_busy + patience)
+    }
+
+    /// A command is acknowledged only when it is durable.
+    async fn flush_if_due(&mut self, for_command: bool) -> Result<()> {
+        if !self.parts.recorder.has_pending() {
+            self.flush_due = None;
+            return Ok(());
+        }
+        let next_beat =
+            || Instant::now() + Duration::from_millis(BEAT_MILLISECONDS - crate::process::now() % BEAT_MILLISECONDS);
+        let is_news = !self.has_flush_failed && self.announced != Announced::of(self.parts.run());
+        if !for_command && !is_news && *self.flush_due.get_or_insert_with(next_beat) > Instant::now() {
+            return Ok(());
+        }
+        let flushed =
+            self.parts.recorder.flush(if for_command { Durability::Synced } else { Durability::Streamed }).await;
+        self.has_flush_failed = flushed.is_err();
+        self.flush_due = flushed.is_err().then(|| Instant::now() + FLUSH_RETRY);
+        if let Some(problem) = flushed.as_ref().err().filter(|_| self.parts.run().phase.is_active()) {
+            hold(&mut self.parts, problem.clone()).await;
+        }
+        flushed
+    }
+}

@@ -1,0 +1,34 @@
+//! A run's task. It alone changes the run: jobs from clients and events from the agent take turns here.
+//!
+//! The parts (`agent`, `inbox`, `goals`, `scripts`) each own their state and know nothing of each other. The other
+//! files are procedures that involve several of them. Those only note what has happened; [`next::next_move`] then
+//! looks at the whole state and says what to do, so that no order of events can leave a run stuck.
+
+mod advance;
+mod agent;
+mod approvals;
+mod changes;
+mod control;
+mod decisions;
+mod goals;
+mod hearing;
+mod imported;
+mod inbox;
+mod jobs;
+mod launch;
+mod local;
+mod messages;
+mod next;
+mod orders;
+mod parts;
+mod planning;
+mod recovery;
+mod rollback;
+mod scripts;
+mod surroundings;
+mod tools;
+mod upkeep;
+mod verifying;
+
+pub use imported::{append, serve as serve_imported};
+pub use local::serve as serve_local;

@@ -1,0 +1,57 @@
+//! The parts of a local run's task, side by side. This has no behaviour of its own.
+
+use std::sync::Arc;
+
+use super::agent::{Actions, RateLimits, Session, Skills};
+use super::goals::Goals;
+use super::inbox::Inbox;
+use super::scripts::Scripts;
+use super::surroundings::Surroundings;
+use crate::problem::Result;
+use crate::run::Run;
+use crate::supervisor::files::Files;
+use crate::supervisor::hub::{Hub, Slot};
+use crate::supervisor::recorder::Recorder;
+
+pub struct Parts {
+    pub recorder: Recorder,
+    pub files: Files,
+    pub surroundings: Surroundings,
+    /// Absent while no agent is running.
+    pub session: Option<Session>,
+    pub actions: Actions,
+    pub skills: Skills,
+    pub rate_limits: RateLimits,
+    pub inbox: Inbox,
+    pub goals: Goals,
+    pub scripts: Scripts,
+    /// Absent while the run needs none.
+    pub slot: Option<Slot>,
+}
+
+impl Parts {
+    pub async fn load(hub: Arc<Hub>, run: Run) -> Result<Self> {
+        let surroundings = Surroundings::new(Arc::clone(&hub));
+        Ok(Self {
+            files: Files::open(&hub, &run, surroundings.settings().checkpoints),
+            recorder: Recorder::load(hub, run).await?,
+            surroundings,
+            session: None,
+            actions: Actions::default(),
+            skills: Skills::default(),
+            rate_limits: RateLimits::default(),
+            inbox: Inbox::default(),
+            goals: Goals::default(),
+            scripts: Scripts::default(),
+            slot: None,
+        })
+    }
+
+    pub fn run(&self) -> &Run {
+        self.recorder.run()
+    }
+
+    pub fn is_in_turn(&self) -> bool {
+        self.session.as_ref().is_some_and(Session::is_in_turn)
+    }
+}

@@ -1,0 +1,149 @@
+//! Going back to an earlier step.
+
+use super::control::{halt, save};
+use super::goals::Goals;
+use super::orders::post;
+use super::parts::Parts;
+use crate::problem::Result;
+use crate::run::{
+    Author, CheckpointId, Delivery, Event, FilePath, Head, Ledger, Permission, Rewind, Rollback, RollbackReport, State,
+    Step, StepKind, StepNumber, StepStatus,
+};
+use crate::supervisor::files::{Files, Scan};
+use crate::supervisor::hub::no_checkpoint;
+use crate::supervisor::recorder::Recorder;
+use crate::supervisor::waking::outdate_setup;
+use crate::supervisor::{ledger, prompts};
+use crate::text::{count, cut_middle, one_line};
+use crate::workspace::{Plan, plan_rollback};
+
+const STEPS_PER_PAGE: u64 = 500;
+
+async fn plan(
+    recorder: &mut Recorder,
+    files: &mut Files,
+    now: Head,
+    (to, checkpoint): (StepNumber, CheckpointId),
+) -> Result<(Plan, RollbackReport)> {
+    let (_checkout, family) = (files.read_checkout().await, files.family(recorder).await?);
+    let (plan, report) = files.read(move |workspace| plan_rollback(workspace, now, checkpoint, &family)).await?;
+    let later = recorder.feed(to + 1..=recorder.run().last_step).await?.entries.into_values().map(|entry| entry.step);
+    let stays = |step: &Step| {
+        step.irreversible && step.status != StepStatus::Denied && step.permission != Some(Permission::Pending)
+    };
+    let not_undone = later.filter(stays).map(|step| format!("step {}: {}", step.number, step.summary)).collect();
+    Ok((plan, RollbackReport { not_undone, ..report }))
+}
+
+pub async fn preview(Parts { recorder, files, actions, .. }: &mut Parts, to: StepNumber) -> Result<RollbackReport> {
+    let checkpoint = recorder.step(to).await?.checkpoint.ok_or_else(|| no_checkpoint(to))?;
+    let now = files.present_head(recorder, actions).await?;
+    Ok(plan(recorder, files, now, (to, checkpoint)).await?.1)
+}
+
+/// For an agent that can forget what came after this step: where its conversation goes back to, and what the user
+/// said after that call, which must be said again.
+async fn rewind(recorder: &mut Recorder, to: StepNumber) -> Result<Option<(Rewind, Vec<String>)>> {
+    if !recorder.run().conversation.can_rewind || !recorder.run().conversation.briefed {
+        return Ok(None);
+    }
+    let (mut after, mut said, mut last) = (None, Vec::new(), to);
+    while after.is_none() && last > 0 {
+        let first = last.saturating_sub(STEPS_PER_PAGE) + 1;
+        let entries = recorder.feed(first..=last).await?.entries.into_values().rev();
+        for entry in entries.filter(|entry| !recorder.run().was_rolled_back(entry.step.number, to)) {
+            if after.is_none() && entry.step.delivery == Some(Delivery::Delivered) {
+                said.insert(0, format!("The user said earlier: {}", entry.text));
+            }
+            after = after.or(entry.step.call);
+        }
+        last = first - 1;
+    }
+    Ok(Some((Rewind { after }, said)))
+}
+
+pub async fn roll_back(parts: &mut Parts, to: StepNumber, note: Option<String>) -> Result<RollbackReport> {
+    parts.recorder.head()?;
+    parts.recorder.step(to).await?;
+    halt(parts).await;
+    parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await?;
+    parts.recorder.enter(State::Paused, None);
+    save(parts).await?;
+    let Parts { recorder, files, goals, .. } = parts;
+    let (before, target) = (recorder.head()?, recorder.step(to).await?);
+    let checkpoint = target.checkpoint.ok_or_else(|| no_checkpoint(to))?;
+    // So that the step before a rollback always undoes it, even if an earlier step ended later.
+    if recorder.step(recorder.run().last_step).await?.checkpoint != Some(before.checkpoint) {
+        recorder.report(StepStatus::Ok, "Saved the files before rolling back");
+    }
+    match restore(recorder, files, (to, checkpoint), target.shared_until.unwrap_or(to), note).await {
+        Ok(report) => {
+            *goals = Goals::default();
+            Ok(report)
+        }
+        Err(problem) => {
+            let problem = problem.during(&format!("the rollback to step {to} failed"));
+            let step = recorder.add_step(
+                Author::User,
+                Step::new(StepKind::Rollback, StepStatus::Failed, one_line(&problem.cause, 160)),
+            );
+            recorder.add_text(step, &problem.to_string());
+            Err(problem)
+        }
+    }
+}
+
+/// `reached` is the last step whose work the checkpoint holds.
+async fn restore(
+    recorder: &mut Recorder,
+    files: &mut Files,
+    target: (StepNumber, CheckpointId),
+    reached: StepNumber,
+    note: Option<String>,
+) -> Result<RollbackReport> {
+    let ((plan, mut report), to) = (plan(recorder, files, recorder.head()?, target).await?, target.0);
+    let ledger = match recorder.run().ledger == Ledger::default() {
+        true => None,
+        false => Some(ledger::restoration(&recorder.hub().journal, recorder.run(), reached).await?),
+    };
+    let rewind = rewind(recorder, reached).await?;
+    files
+        .commit(recorder, plan, |recorder, scan, kept_branches| {
+            match kept_branches {
+                Ok(kept) => report.kept_branches = kept,
+                Err(_) => report.not_covered.push(FilePath::from(".git")),
+            }
+            let step = add_step(recorder, to, &scan, &report);
+            recorder.record(Event::RolledBack(Rollback { step, to: reached }));
+            if let Some(ledger) = ledger {
+                recorder.record_goal(ledger);
+            }
+            outdate_setup(recorder);
+            if let Some((rewind, said)) = rewind {
+                recorder.change_conversation(|conversation| conversation.rewind = Some(rewind));
+                said.into_iter().for_each(|text| recorder.queue(text));
+            }
+            recorder.queue(prompts::rollback(to, &report));
+            if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
+                post(recorder, note);
+            }
+            report
+        })
+        .await
+}
+
+fn add_step(recorder: &mut Recorder, to: StepNumber, scan: &Scan, report: &RollbackReport) -> StepNumber {
+    let mut summary = format!("Rolled back to step {to}: {} restored", count(report.changes.len(), "file"));
+    if !report.not_covered.is_empty() {
+        summary += &format!(", {} not covered", report.not_covered.len());
+    }
+    if report.accepts_kept > 0 {
+        summary += "; your checkout still holds what you accepted";
+    }
+    let mut step = Step::new(StepKind::Rollback, StepStatus::Ok, summary);
+    scan.mark(&mut step);
+    let step = recorder.add_step(Author::User, step);
+    let lines: Vec<_> = report.accept_warning(recorder.run().name()).into_iter().chain(report.lines()).collect();
+    recorder.add_text(step, &cut_middle(&lines.join("\n"), 8000));
+    step
+}

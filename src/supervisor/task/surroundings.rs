@@ -1,0 +1,154 @@
+//! What a run's programs are started with: the settings, the client's environment, and the sandbox.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::acp::Profile;
+use crate::config::{ControllerMode, ProjectSettings, Settings};
+use crate::policy::Rules;
+use crate::problem::{FileContext, Problem, Result};
+use crate::process::{Environment, Launcher};
+use crate::run::{Confinement, Run, ScriptKind};
+use crate::supervisor::files::Lease;
+use crate::supervisor::hub::Hub;
+
+/// Terminals, null devices and shared memory, which ordinary programs cannot do without.
+const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
+
+const DOWNLOAD_CACHES: &str = "~/.npm/ ~/.cache/pip/ ~/.cache/uv/ ~/.cache/pypoetry ~/.cache/pnpm ~/.cache/yarn ~/.yarn/berry \
+    ~/.local/share/pnpm/store ~/.cargo/registry ~/.cargo/git ~/.cargo/.package-cache ~/go/pkg ~/.cache/go-build";
+
+pub struct Surroundings {
+    hub: Arc<Hub>,
+    settings: Settings,
+    /// Of the client that started or last woke the run.
+    environment: Option<Environment>,
+}
+
+impl Surroundings {
+    /// Broken settings stop a launch, which reads them again. They must not stop a pause or an accept.
+    pub fn new(hub: Arc<Hub>) -> Self {
+        Self { settings: Settings::load(&hub.folders).unwrap_or_default(), hub, environment: None }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The earlier settings stay if these cannot be read.
+    pub fn reload_settings(&mut self) -> Result<()> {
+        self.settings = Settings::load(&self.hub.folders)?;
+        Ok(())
+    }
+
+    pub fn mode(&self) -> ControllerMode {
+        self.settings.goals.controller
+    }
+
+    pub fn profile(&self, run: &Run) -> Result<Profile> {
+        Profile::find(&run.assignment.agent, &self.settings)
+    }
+
+    pub fn project_settings(&self, run: &Run) -> Result<ProjectSettings> {
+        ProjectSettings::load(&self.hub.folders, &run.assignment.project)
+    }
+
+    /// The patterns of the ignored files that a workspace gets.
+    pub fn files_to_copy(&self, run: &Run) -> Vec<String> {
+        self.project_settings(run).map(|settings| settings.copy).unwrap_or_default()
+    }
+
+    /// The user's, the project's and this run's own, as they are now.
+    pub fn rules(&self, run: &Run) -> Result<Rules> {
+        let (project, own) =
+            (self.project_settings(run)?.rules, Rules { allow: run.allowed.clone(), deny: Vec::new() });
+        Ok(Settings::load(&self.hub.folders)?.rules.with(project).with(own))
+    }
+
+    pub fn environment(&self) -> Option<&Environment> {
+        self.environment.as_ref()
+    }
+
+    pub fn require_environment(&self) -> Result<&Environment> {
+        self.environment().ok_or_else(|| Problem::new("no client has given this run an environment", "Resume it."))
+    }
+
+    /// A run that is at work keeps the environment that it has.
+    pub fn offer_environment(&mut self, run: &Run, environment: Environment) {
+        if !run.phase.is_active() || self.environment.is_none() {
+            self.environment = Some(environment);
+        }
+    }
+
+    pub fn home(&self) -> Option<&Path> {
+        self.environment()?.get("HOME").map(Path::new)
+    }
+
+    pub fn agent_launcher(&self, run: &Run) -> Result<Launcher> {
+        let assignment = &run.assignment;
+        let mut environment = self.require_environment()?.for_workspace(&assignment.project, &assignment.workspace);
+        let ports = run.id.ports();
+        environment.set("FOREDECK_RUN", &assignment.name);
+        environment.set("FOREDECK_PORT", ports.start().to_string());
+        environment.set("FOREDECK_PORT_LAST", ports.end().to_string());
+        // It may be relative, and our own agent reads its settings from there.
+        if environment.get("FOREDECK_HOME").is_some() {
+            environment.set("FOREDECK_HOME", self.hub.folders.config.to_string_lossy());
+        }
+        let mut writable = Vec::new();
+        if matches!(run.confinement, Confinement::Writes | Confinement::MostWrites) {
+            let temporary = self.hub.folders.run(run.id.0).join("tmp");
+            std::fs::create_dir_all(&temporary).at("create", &temporary)?;
+            // tmux, in which OpenHands runs its commands, has a variable of its own.
+            ["TMPDIR", "TMUX_TMPDIR"].into_iter().for_each(|name| environment.set(name, temporary.to_string_lossy()));
+            let profile = Profile::find(&assignment.agent, &self.settings)?;
+            let files = self.hub.folders.run(run.id.0).join("agent");
+            let listed = profile
+                .writable
+                .iter()
+                .chain(&self.settings.sandbox.writable)
+                .filter_map(|path| listed_path(&path.replace("{files}", &files.to_string_lossy()), &environment));
+            writable = DEVICES
+                .iter()
+                .map(PathBuf::from)
+                .chain([assignment.workspace.clone(), temporary])
+                .chain(listed)
+                .collect();
+        }
+        let (executable, records) = (self.hub.executable.clone(), self.hub.folders.process_records());
+        Ok(Launcher { executable, records, folder: assignment.workspace.clone(), environment, writable })
+    }
+
+    /// Checks run as the agent does. The project's own commands must also reach the shared download caches.
+    pub fn script_launcher(&self, run: &Run, lease: Lease) -> Result<Launcher> {
+        let mut launcher = self.agent_launcher(run)?;
+        match lease.script() {
+            ScriptKind::Check => {}
+            // Python trusts its cache of a file with the same size and second, which the run's own may have.
+            ScriptKind::Recount => launcher.environment.set("PYTHONDONTWRITEBYTECODE", "1"),
+            ScriptKind::Setup | ScriptKind::Preview | ScriptKind::Teardown => {
+                launcher.environment.set("FOREDECK_CHECKOUT", run.assignment.project.to_string_lossy());
+                // Or pnpm would wait to be told that it may replace `node_modules`.
+                launcher.environment.set("npm_config_confirm_modules_purge", "false");
+                if !launcher.writable.is_empty() {
+                    let caches = DOWNLOAD_CACHES.split(' ').filter_map(|path| listed_path(path, &launcher.environment));
+                    launcher.writable.extend(caches.collect::<Vec<_>>());
+                }
+            }
+        }
+        Ok(launcher)
+    }
+}
+
+/// A listed folder that is missing is created, since it could not be from inside the sandbox.
+fn listed_path(listed: &str, environment: &Environment) -> Option<PathBuf> {
+    let path = match (listed.strip_prefix("~/"), listed.strip_prefix('$')) {
+        (Some(below), _) => Path::new(environment.get("HOME")?).join(below),
+        (_, Some(variable)) => environment.get(variable)?.into(),
+        _ => listed.into(),
+    };
+    if listed.ends_with('/') {
+        let _ = std::fs::create_dir_all(&path);
+    }
+    Some(path).filter(|path| path.is_absolute())
+}

@@ -1,0 +1,145 @@
+//! Ending a run and getting rid of its workspace, without losing work.
+
+use super::control::{end_agent, halt, save, withdraw_all};
+use super::parts::Parts;
+use super::scripts::tear_down;
+use crate::problem::{Problem, Result};
+use crate::run::{Author, EffectKind, LeftOut, State, Step, StepKind, StepStatus};
+use crate::supervisor::delivery::require_stopped;
+use crate::text::name_some;
+use crate::workspace::{Unaccepted, Workspace, find_unaccepted, unsaved_changes};
+
+/// Takes a checkpoint of a stopped run before its files go anywhere. Refuses once if somebody has emptied its
+/// workspace, since nobody has seen those deletions in the feed.
+pub async fn save_for_delivery(parts: &mut Parts) -> Result<()> {
+    require_stopped(parts.run())?;
+    parts.scripts.stop_setup(&mut parts.recorder, &mut parts.files).await?;
+    let (before, last_step) = (parts.recorder.head()?, parts.run().last_step);
+    save(parts).await?;
+    let now = parts.recorder.head()?;
+    let emptied = move |workspace: &mut Workspace| {
+        let deleted = workspace
+            .effects(before.files, now.files)?
+            .iter()
+            .filter(|effect| effect.kind == EffectKind::Deleted)
+            .count();
+        Ok(workspace.looks_emptied(before, deleted)?.then_some(deleted))
+    };
+    let Some(deleted) = parts.files.read(emptied).await? else { return Ok(()) };
+    let name = parts.run().name();
+    Err(Problem::new(
+        format!("nothing was written, because {deleted} files were deleted in the workspace after {name} stopped"),
+        format!(
+            "`foredeck rollback {name} --to {last_step}` brings them back. To delete them in your checkout too, repeat this."
+        ),
+    ))
+}
+
+/// What only this run has. If its workspace is gone, the newest checkpoint still holds that.
+async fn unaccepted_work(Parts { recorder, files, actions, .. }: &mut Parts) -> Result<(Unaccepted, Vec<LeftOut>)> {
+    if recorder.run().head.is_none() {
+        return Ok(Default::default());
+    }
+    files.take_back_from_preview(recorder).await?;
+    let _checkout = files.read_checkout().await;
+    files.settle_base(recorder).await?;
+    let (head, mut left_out) = files.look(recorder, actions).await?;
+    left_out.retain(LeftOut::is_only_copy);
+    let commit = recorder.run().commit_of(head.files).map(str::to_owned);
+    Ok((files.read(move |workspace| find_unaccepted(workspace, head, commit.as_deref())).await?, left_out))
+}
+
+async fn refuse_to_lose_work(parts: &mut Parts) -> Result<()> {
+    let ((pending, left_out), name) = (unaccepted_work(parts).await?, parts.run().name());
+    let keep = match (pending.files.is_empty(), left_out.first(), pending.side_commits.first()) {
+        (false, ..) => format!("foredeck accept {name}"),
+        (true, Some(LeftOut { path, .. }), _) => {
+            shlex::try_join(["foredeck", "accept", name, path]).unwrap_or_default()
+        }
+        (true, None, Some(side)) => {
+            let assignment = &parts.run().assignment;
+            let [to, from] = [&assignment.project, &assignment.workspace]
+                .map(|top| top.join(&side.repository).display().to_string());
+            let branch = format!("{name}-{}", side.name.replace("@{", "-").replace('}', ""));
+            let words = ["git", "-C", &to, "fetch", &from, &format!("{}:refs/heads/{branch}", side.commit)];
+            shlex::try_join(words).unwrap_or_default()
+        }
+        (true, None, None) => return Ok(()),
+    };
+    let names: Vec<_> = pending.names().into_iter().chain(left_out.iter().map(LeftOut::label)).collect();
+    Err(Problem::new(
+        format!("{name} has unaccepted changes: {}", name_some(&names, 5)),
+        format!("Keep them with `{keep}`, or lose them with `foredeck discard {name} --force`."),
+    ))
+}
+
+/// Ends all that the run keeps going, now that its work is over.
+pub async fn wind_up(parts: &mut Parts) {
+    end_agent(parts).await;
+    if let Err(problem) = parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await {
+        tracing::warn!("the preview's output was not set aside: {}", problem.cause);
+    }
+    tear_down(&mut parts.recorder, &mut parts.files, &mut parts.actions, &parts.surroundings).await;
+}
+
+pub async fn discard(parts: &mut Parts, force: bool) -> Result<()> {
+    if !force {
+        refuse_to_lose_work(parts).await?;
+    }
+    halt(parts).await;
+    end_agent(parts).await;
+    parts.actions.cancel_save();
+    if parts.run().phase.is_active() {
+        parts.recorder.enter(State::Paused, None);
+        if !force {
+            // Again, since the agent may have written until the moment that it was stopped.
+            save(parts).await?;
+            refuse_to_lose_work(parts).await?;
+        }
+    }
+    wind_up(parts).await;
+    parts.files.free(&mut parts.recorder).await?;
+    parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, "You discarded the run"));
+    parts.recorder.enter(State::Discarded, None);
+    Ok(())
+}
+
+pub async fn archive(parts: &mut Parts) -> Result<()> {
+    save_for_delivery(parts).await?;
+    refuse_to_lose_work(parts).await?;
+    withdraw_all(parts);
+    parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, "You archived the run"));
+    parts.recorder.enter(State::Accepted, None);
+    free(parts, false, false).await.map(drop)
+}
+
+/// Gives the reason if the workspace must stay. With `force`, left-out files are no such reason.
+pub async fn free(parts: &mut Parts, dry_run: bool, force: bool) -> Result<Option<String>> {
+    if !matches!(parts.run().state(), State::Accepted | State::Ready) {
+        return Ok(Some(format!("it is {}", parts.run().state())));
+    }
+    let ((pending, left_out), head) = (unaccepted_work(parts).await?, parts.recorder.head()?);
+    let mut pending = pending.names();
+    if pending.is_empty() {
+        pending = parts.files.read(move |workspace| unsaved_changes(workspace, head)).await?;
+    }
+    if !pending.is_empty() {
+        return Ok(Some(format!("not accepted: {}", name_some(&pending, 2))));
+    }
+    let left_out: Vec<_> = left_out.iter().map(|it| &it.path).collect();
+    if !left_out.is_empty() && !force {
+        return Ok(Some(format!("left out of accept: {} (--force frees it)", name_some(&left_out, 3))));
+    }
+    if !dry_run {
+        if parts.files.exist() {
+            save(parts).await?;
+        }
+        wind_up(parts).await;
+        if !left_out.is_empty() {
+            let summary = format!("You freed the workspace with what accept had left out: {}", name_some(&left_out, 5));
+            parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, summary));
+        }
+        parts.files.free(&mut parts.recorder).await?;
+    }
+    Ok(None)
+}
