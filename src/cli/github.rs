@@ -69,7 +69,7 @@ async fn outgoing(session: &mut Session, name: &str, wishes: PullRequestWishes, 
 }
 
 fn described(outgoing: &Outgoing) -> Value {
-    let Outgoing { route, commits, changes, title, body, pull_request, .. } = outgoing;
+    let Outgoing { route, commits, changes, title, body, pull_request, notes, .. } = outgoing;
     json!({
         "repository": route.repository,
         "remote": route.remote,
@@ -80,6 +80,7 @@ fn described(outgoing: &Outgoing) -> Value {
         "title": title,
         "body": body,
         "pull_request": pull_request,
+        "notes": notes,
     })
 }
 

@@ -98,6 +98,9 @@ pub async fn diff(session: &mut Session, name: &str, step: Option<StepNumber>) -
             name_some(&left_out, 10)
         ));
     }
+    if step.is_none() {
+        run.accept_notes(false).iter().for_each(|note| output::note(&note.replace('\n', "\\n")));
+    }
     Ok(())
 }
 
@@ -114,7 +117,10 @@ pub async fn roll_back(
         true => format!("Rolling {name} back to step {to} would change {files}."),
         false => format!("Rolled {name} back to step {to}, changing {files}. It is paused."),
     };
-    let warning = report.accept_warning(name).map(|warning| format!("\n{warning}")).unwrap_or_default();
+    let warning = report
+        .accept_warning(&format!("`foredeck accept {name} --undo`"))
+        .map(|warning| format!("\n{warning}"))
+        .unwrap_or_default();
     session.print(&json!(report), &(with_rows(headline, report.lines()) + &warning));
     Ok(())
 }

@@ -183,9 +183,8 @@ pub struct RollbackReport {
 }
 
 impl RollbackReport {
-    /// Says that the checkout still holds an accept, and how to undo it.
-    pub fn accept_warning(&self, run: &str) -> Option<String> {
-        let undo = format!("`foredeck accept {run} --undo`");
+    /// Says that the checkout still holds an accept, and that `undo`, a command or a key, takes it back.
+    pub fn accept_warning(&self, undo: &str) -> Option<String> {
         match self.accepts_kept {
             0 => None,
             1 => Some(format!("Your checkout still holds what you accepted since then. {undo} takes it back.")),

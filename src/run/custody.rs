@@ -125,6 +125,10 @@ impl LeftOut {
         };
         format!("{} ({why})", self.path)
     }
+
+    pub fn line(&self) -> String {
+        format!("Left out: {}", self.label())
+    }
 }
 
 /// What to add to a verdict that was reached with these files left out. Nothing if they cannot have affected it.

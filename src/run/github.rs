@@ -168,6 +168,9 @@ pub struct Outgoing {
     pub body: String,
     /// In a preview, the open one that would be updated.
     pub pull_request: Option<PullRequest>,
+    /// What it leaves out, and what the run's verdict does not cover.
+    #[serde(default)]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -193,6 +196,7 @@ impl Outgoing {
         }));
         lines.push("The run's files:".to_owned());
         lines.extend(self.changes.iter().map(|file| format!("  {}  +{} −{}", file.path, file.added, file.removed)));
+        lines.extend(self.notes.iter().cloned());
         lines
     }
 }

@@ -162,8 +162,7 @@ pub struct Outcome {
 impl Outcome {
     /// What the user must read besides the summary, a line each.
     pub fn notes(&self) -> Vec<String> {
-        let left_out = self.left_out.iter().map(|it| format!("Left out: {}", it.label()));
-        left_out.chain(self.warnings.iter().cloned()).collect()
+        self.left_out.iter().map(LeftOut::line).chain(self.warnings.iter().cloned()).collect()
     }
 }
 

@@ -285,6 +285,19 @@ impl Run {
         super::verdict_caveat(&self.left_out).filter(|_| self.progress().verified.is_some_and(|verified| verified > 0))
     }
 
+    /// Sentences about what its verdict does not cover, for an accept of all of its changes or of a part.
+    pub fn verdict_warnings(&self, is_part: bool) -> Vec<String> {
+        let is_verified = self.is_goal_met() && !self.assignment.goal.is_empty();
+        let part = "Its verdict was for all of its changes together. This part alone has not been verified.";
+        let caveat = self.verdict_caveat().map(|caveat| format!("Its verdict {caveat}."));
+        caveat.into_iter().chain((is_verified && is_part).then(|| part.to_owned())).collect()
+    }
+
+    /// The same, after a line for each thing that accept leaves out.
+    pub fn accept_notes(&self, is_part: bool) -> Vec<String> {
+        self.left_out.iter().map(LeftOut::line).chain(self.verdict_warnings(is_part)).collect()
+    }
+
     /// The newest commit that an accept has put on this branch.
     pub fn commit_on(&self, branch: &str) -> Option<&str> {
         self.acceptances.iter().rev().find_map(|acceptance| match acceptance {

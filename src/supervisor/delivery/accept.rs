@@ -215,22 +215,10 @@ fn outcome(run: &Run, summary: String, changes: Vec<FileEffect>, selection: &Sel
     let (mut run, name) = (run.clone(), run.name());
     // A branch does not change the list, and a host's list is from before the accept.
     run.left_out.retain(|it| !selection.named_paths.iter().any(|path| FilePath::from(&*it.path).is_within(path)));
-    let is_verified = run.is_goal_met() && !run.assignment.goal.is_empty();
-    let is_part = is_verified && !selection.is_everything() && run.phase != State::Accepted;
-    let warnings = [
-        (!run.left_out.is_empty()).then(|| format!("`foredeck accept {name} PATH` takes what was left out.")),
-        run.verdict_caveat().map(|caveat| format!("Its verdict {caveat}.")),
-        is_part.then(|| {
-            "Its verdict was for all of its changes together. This part alone has not been verified.".to_owned()
-        }),
-    ];
-    Outcome {
-        summary,
-        changes,
-        conflicts: Vec::new(),
-        warnings: warnings.into_iter().flatten().collect(),
-        left_out: run.left_out,
-    }
+    let remedy = (!run.left_out.is_empty()).then(|| format!("`foredeck accept {name} PATH` takes what was left out."));
+    let is_part = !selection.is_everything() && run.phase != State::Accepted;
+    let warnings = remedy.into_iter().chain(run.verdict_warnings(is_part)).collect();
+    Outcome { summary, changes, conflicts: Vec::new(), warnings, left_out: run.left_out }
 }
 
 /// What they share with this run has just reached the checkout, or left it.

@@ -165,6 +165,7 @@ async fn plan(access: &Access, id: RunId, wishes: PullRequestWishes) -> Result<P
         commits.push(OutgoingCommit { id: None, subject: title.clone(), paths });
     }
     let body = wording::description(&run, &wording::report(access, &run).await?, paths.is_empty());
+    let notes = run.accept_notes(!paths.is_empty());
     let shipment = Shipment {
         route: route.clone(),
         paths,
@@ -173,7 +174,7 @@ async fn plan(access: &Access, id: RunId, wishes: PullRequestWishes) -> Result<P
         previous,
         has_arrived: false,
     };
-    let outgoing = Outgoing { route, commits, changes: draft.changes, files, title, body, pull_request };
+    let outgoing = Outgoing { route, commits, changes: draft.changes, files, title, body, pull_request, notes };
     Ok(Plan { outgoing, shipment, message, tip })
 }
 

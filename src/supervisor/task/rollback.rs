@@ -143,7 +143,8 @@ fn add_step(recorder: &mut Recorder, to: StepNumber, scan: &Scan, report: &Rollb
     let mut step = Step::new(StepKind::Rollback, StepStatus::Ok, summary);
     scan.mark(&mut step);
     let step = recorder.add_step(Author::User, step);
-    let lines: Vec<_> = report.accept_warning(recorder.run().name()).into_iter().chain(report.lines()).collect();
+    let undo = format!("`foredeck accept {} --undo`", recorder.run().name());
+    let lines: Vec<_> = report.accept_warning(&undo).into_iter().chain(report.lines()).collect();
     recorder.add_text(step, &cut_middle(&lines.join("\n"), 8000));
     step
 }

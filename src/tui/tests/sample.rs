@@ -272,6 +272,7 @@ pub fn reply(command: &Command, model: &Model, words: &str) -> Option<Reply> {
                 title: words(),
                 body: words(),
                 pull_request: None,
+                notes: Vec::new(),
             }))
         }
         _ => return None,

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::protocol::{Command, Order};
 use crate::run::{Destination, Run, RunId, State, StepNumber};
-use crate::text::count;
+use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Group, Model};
 use crate::tui::overlay::{Alternative, Confirm, Editor, Guard, Overlay, Timeline};
@@ -99,7 +99,7 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
                 count(run.unaccepted().files, "file"),
                 run.unaccepted()
             )];
-            lines.extend(unmet_goal(run));
+            lines.extend(unmet_goal(run).into_iter().chain(run.accept_notes(false)));
             let lag = model.survey.lag(run.id).map(|lag| lag.label(run.progress().verified.is_some()));
             lines.extend(
                 lag.map(|lag| format!("It is {lag}. {} would sync and verify it first.", model.key_of(Intent::Land))),
@@ -142,14 +142,10 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force: true })));
         }
         Intent::Discard => {
-            let force = run.unaccepted().files > 0 && run.phase != State::Accepted;
-            let loss = format!(
-                "Its changes ({}, {}) were not accepted, and will be LOST.",
-                count(run.unaccepted().files, "file"),
-                run.unaccepted()
-            );
+            let losses = losses(run);
+            let force = !losses.is_empty();
             let end = if run.phase.is_active() { "It is stopped, and its workspace" } else { "Its workspace" };
-            let lines = std::iter::once(format!("{end} is deleted.")).chain(force.then_some(loss)).collect();
+            let lines = std::iter::once(format!("{end} is deleted.")).chain(losses).collect();
             confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force })));
         }
         Intent::EditGoal => forms::open_goal(model, run),
@@ -160,6 +156,17 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         _ => return review::act(model, run, intent),
     }
     Vec::new()
+}
+
+/// What only this run's workspace holds, as sentences.
+fn losses(run: &Run) -> Vec<String> {
+    let size = run.unaccepted();
+    let changes = (size.files > 0 && run.phase != State::Accepted)
+        .then(|| format!("Its changes ({}, {size}) were not accepted, and will be LOST.", count(size.files, "file")));
+    let paths: Vec<_> = run.left_out.iter().filter(|it| it.is_only_copy()).map(|it| &it.path).collect();
+    let left_out =
+        (!paths.is_empty()).then(|| format!("What accept left out will be LOST: {}.", name_some(&paths, 10)));
+    changes.into_iter().chain(left_out).collect()
 }
 
 pub fn unmet_goal(run: &Run) -> Option<String> {

@@ -3,7 +3,7 @@
 use super::{Effect, Purpose, awaited, forms, history, landing, loading, navigation, starting, survey, writing};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply};
-use crate::run::{Event, Feed, FeedEntry, Record, Run, State};
+use crate::run::{Event, Feed, FeedEntry, Outcome, Record, Run, State};
 use crate::text::count;
 use crate::tui::intent::Intent;
 use crate::tui::model::{FeedPane, Model};
@@ -159,17 +159,28 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
         (Purpose::Announced(text), _) => model.tell(text),
         (_, Ok(Reply::Outcome(outcome))) => {
             model.survey.is_due = true;
-            model.tell(outcome.summary);
+            tell_outcome(model, outcome);
         }
         (_, Ok(Reply::Outgoing(sent))) => {
             sent.pull_request.iter().for_each(|open| model.tell(format!("Pushed to {}", open.url)))
         }
         (_, Ok(Reply::RolledBack(report))) => {
-            model.tell(format!("Rolled back {}. The run is paused.", count(report.changes.len(), "file")))
+            let done = format!("Rolled back {}. The run is paused.", count(report.changes.len(), "file"));
+            match report.accept_warning(&model.key_of(Intent::UndoAccept)) {
+                Some(warning) => model.warn(format!("{done} {warning}")),
+                None => model.tell(done),
+            }
         }
         _ => {}
     }
     Vec::new()
+}
+
+fn tell_outcome(model: &mut Model, outcome: Outcome) {
+    match outcome.notes() {
+        notes if notes.is_empty() => model.tell(outcome.summary),
+        notes => model.warn(format!("{}.\n{}", outcome.summary, notes.join("\n"))),
+    }
 }
 
 /// The form stays open until its command has worked, so that nothing typed is lost.
@@ -189,7 +200,7 @@ fn finish_form(model: &mut Model, reply: Result<Reply>) -> Vec<Effect> {
                 Reply::Run(run) if was_waiting => {
                     return navigation::reveal(model, run.id);
                 }
-                Reply::Outcome(outcome) => model.tell(outcome.summary),
+                Reply::Outcome(outcome) => tell_outcome(model, outcome),
                 Reply::Text(text) => model.tell(text),
                 Reply::Allowed(rules) => {
                     model.tell(format!("Approved. From now on this goes ahead: {}.", rules.join(", ")));

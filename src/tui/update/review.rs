@@ -103,9 +103,11 @@ fn act_on_row(model: &mut Model, run: &Run, intent: Intent) -> Option<Effect> {
             };
             let more = more.map(str::to_owned);
             if matches!(intent, Intent::AcceptHunk | Intent::AcceptFile) {
+                let is_part = run.unaccepted().files > picks.len() || (is_hunk && file.hunks.len() > 1);
                 let lines = std::iter::once("It is merged into your checkout. You can undo this.".to_owned())
                     .chain(more)
                     .chain(unmet_goal(run))
+                    .chain(run.verdict_warnings(is_part))
                     .collect();
                 let order = Order::Accept { picks, destination: Destination::Checkout, force: !run.is_goal_met() };
                 confirm(model, format!("Accept {what}?"), lines, Some((run.id, order)));

@@ -114,10 +114,10 @@ fn draw_timeline(canvas: &mut Canvas<'_>, timeline: &Timeline) -> Hints {
     let (title, rows) = match timeline.preview.as_ref().filter(|(step, _)| *step == timeline.target) {
         Some((_, Ok(report))) => {
             let role = |line: &String| if line.starts_with("not ") { Role::Attention } else { Role::Text };
-            (
-                format!("This changes {}", count(report.changes.len(), "file")),
-                report.lines().iter().map(|line| vec![canvas.span(line, role(line))]).collect(),
-            )
+            let warning = report.accept_warning(&model.key_of(UndoAccept));
+            let mut rows = warning.map(|it| canvas.wrapped(&it, Role::Attention, area.width)).unwrap_or_default();
+            rows.extend(report.lines().iter().map(|line| vec![canvas.span(line, role(line))]));
+            (format!("This changes {}", count(report.changes.len(), "file")), rows)
         }
         Some((_, Err(problem))) => {
             ("This cannot be done".to_owned(), canvas.wrapped(&problem.to_string(), Role::Failure, area.width))

@@ -5,9 +5,9 @@ use ratatui::text::Span;
 use super::canvas::{Canvas, Text};
 use super::runs::sign;
 use crate::process::clock_time;
-use crate::run::{Confinement, Run, State};
+use crate::run::{Confinement, LeftOut, Run, State};
 use crate::skills::why_no_workflow;
-use crate::text::age;
+use crate::text::{age, name_some, one_line};
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent;
 use crate::tui::model::Group;
@@ -33,6 +33,21 @@ pub fn lag(canvas: &Canvas<'_>, run: &Run) -> Option<String> {
     Some(lag.label(run.progress().verified.is_some()))
 }
 
+/// What accept does not take, and what that means for the verdict.
+pub fn left_out(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
+    if run.left_out.is_empty() {
+        return Vec::new();
+    }
+    let labels: Vec<_> = run.left_out.iter().map(LeftOut::label).collect();
+    let text = format!(
+        "Left out: {}. {}`foredeck accept {} PATH` takes one.",
+        name_some(&labels, 3),
+        if run.verdict_caveat().is_some() { "Its verdict may rest on that. " } else { "" },
+        run.name()
+    );
+    canvas.wrapped(&one_line(&text, 400), Role::Attention, columns)
+}
+
 /// What must be read whole, and so stands under the feed.
 pub fn notes(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     let (key, origin) = (|intent| canvas.model.key_of(intent), run.origin.as_ref());
@@ -54,7 +69,8 @@ pub fn notes(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
             (format!("It was verified. Press {} to keep it as a workflow.", key(Intent::Workflow)), Role::Success)
         }),
     ];
-    notes.into_iter().flatten().flat_map(|(text, role)| canvas.wrapped(&text, role, columns)).collect()
+    let left_out = if run.state().is_active() { Vec::new() } else { left_out(canvas, run, columns) };
+    notes.into_iter().flatten().flat_map(|(text, role)| canvas.wrapped(&text, role, columns)).chain(left_out).collect()
 }
 
 /// The time is that spent at work; waiting for the user does not count.

@@ -28,11 +28,8 @@ fn standing(model: &Model, landing: &AcceptQueue, index: usize, run: &Run) -> (c
                 run.progress().verified.and(run.progress().label()).unwrap_or_else(|| "no checks set".to_owned());
             let lag = model.survey.lag(run.id).map(|lag| lag.label(false));
             let collisions = model.survey.collisions.iter().filter(|own| own.run == run.id).map(|own| own.label());
-            (
-                '●',
-                Role::Accent,
-                [size, verdict].into_iter().chain(lag).chain(collisions).collect::<Vec<_>>().join(" · "),
-            )
+            let facts = [size, verdict].into_iter().chain(run.accept_notes(false)).chain(lag).chain(collisions);
+            ('●', Role::Accent, facts.collect::<Vec<_>>().join(" · "))
         }
         Stage::UnderWay if has_landed(model, candidate) => ('✓', Role::Success, "Landed".to_owned()),
         Stage::UnderWay if landing.candidates[..index].iter().all(|earlier| has_landed(model, earlier)) => {

@@ -20,6 +20,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
             )]
         })
         .collect();
+    banner.extend(super::facts::left_out(canvas, run, padded(area).width));
     banner.extend(
         model.only_since_viewed.then(|| {
             vec![canvas.span("Showing only what changed since you marked each file as viewed.", Role::Working)]
@@ -28,10 +29,12 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let (top, area) = split_top(area, banner.len());
     canvas.lines(padded(top), banner);
     let Some(document) = pane.document.as_deref().filter(|document| !document.rows.is_empty()) else {
-        let waiting = if pane.document.is_some() {
-            "Nothing to review: it has changed no file, or all its changes are accepted."
-        } else {
-            "Loading the diff…"
+        let waiting = match pane.document {
+            None => "Loading the diff…",
+            Some(_) if run.left_out.is_empty() => {
+                "Nothing to review: it has changed no file, or all its changes are accepted."
+            }
+            Some(_) => "It has no other changes to review.",
         };
         let rows = canvas.wrapped(pane.problem.as_deref().unwrap_or(waiting), Role::Muted, padded(area).width);
         return canvas.lines(padded(area), rows);

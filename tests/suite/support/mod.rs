@@ -1,6 +1,7 @@
 //! A scratch project, home and supervisor for each test. Nothing of the machine's is used but git, sh and python3.
 
 pub mod editor;
+pub mod fault;
 pub mod github;
 pub mod model;
 pub mod socket;
@@ -130,6 +131,7 @@ impl World {
             ("PATH", self.root.join("bin").into()),
             ("HOME", self.root.join("home").into()),
             ("FOREDECK_HOME", self.root.join("foredeck").into()),
+            ("FOREDECK_FAULT", self.root.join("fault").into()),
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("LANG", "C.UTF-8".into()),
         ]

@@ -1,0 +1,158 @@
+//! Work that accept does not take is named, is kept, and is taken when the user names it.
+
+use serde_json::{Value, json};
+
+use crate::checkpoints::commands;
+use crate::support::terminal::Terminal;
+use crate::support::{World, assert_contains, eventually, files, read, write};
+
+fn ignoring(patterns: &str) -> World {
+    let world = World::new();
+    write(&world.project.join(".gitignore"), patterns);
+    world.shell("git commit -qam ignore");
+    world
+}
+
+fn left_out(world: &World) -> Value {
+    world.show("r")["left_out"].take()
+}
+
+fn with_uncommitted_work() -> World {
+    let world = World::new();
+    world.shell("echo MINE >> notes.txt; echo DRAFT > draft.md");
+    world
+}
+
+#[test]
+fn an_ignored_deliverable_is_named_kept_and_taken_by_name() {
+    let world = ignoring("reports/\nnode_modules/\n__pycache__/\n*.log\n");
+    let noise = "mkdir -p node_modules/a src/__pycache__; touch node_modules/a/index.js src/__pycache__/a.pyc test.log";
+    world.finish("r", commands(&["echo x >> notes.txt; mkdir reports; echo findings > reports/audit.md", noise]));
+    assert_eq!(left_out(&world), json!([{"path": "reports/", "why": "ignored"}]));
+    let diff = world.command(&["diff", "r"]).output().unwrap();
+    assert_contains(String::from_utf8_lossy(&diff.stderr), "Left out: reports/");
+    assert_contains(world.ok(&["accept", "r"]), "Left out: reports/ (ignored by git)");
+    assert_contains(world.ok(&["gc"]), "reports/");
+    assert_contains(world.fails(1, &["discard", "r"]), "foredeck accept r reports/");
+
+    world.ok(&["accept", "r", "reports/"]);
+    assert_eq!((read(&world.project.join("reports/audit.md")), left_out(&world)), ("findings\n".to_owned(), json!([])));
+    world.ok(&["accept", "r", "--undo"]);
+    assert!(!world.project.join("reports/audit.md").exists());
+    world.fails(1, &["discard", "r"]);
+    world.ok(&["gc", "--force"]);
+    assert!(!world.workspace("r").exists());
+}
+
+#[test]
+fn a_named_file_never_overwrites_the_users_own() {
+    let world = ignoring(".env\n");
+    write(&world.project.join(".env"), "KEY=mine\n");
+    world.finish("r", commands(&["echo KEY=example > .env"]));
+    assert_contains(world.fails(1, &["accept", "r", ".env"]), ".env");
+    assert_eq!(read(&world.project.join(".env")), "KEY=mine\n");
+}
+
+#[test]
+fn a_verdict_says_when_it_may_not_hold_in_the_checkout() {
+    let world = ignoring("lib/\n");
+    let work = commands(&["mkdir lib; echo true > lib/util.sh; echo '. ./lib/util.sh' > app.sh; echo b > b.txt"]);
+    world.start("r", json!([work]), &["--approve", "all", "--check", "sh ./app.sh"]);
+    world.settles("r", "ready");
+    assert_contains(world.ok(&["show", "r"]), "may rest on lib/");
+    assert_contains(world.ok(&["accept", "r", "b.txt"]), "This part alone has not been verified");
+    assert_contains(world.ok(&["land", "r"]), "may rest on lib/");
+}
+
+#[test]
+fn a_worktree_inside_the_workspace_is_named_while_it_has_work() {
+    let world = World::new();
+    world.finish(
+        "r",
+        commands(&["git worktree add -q .trees/idle; git worktree add -q .trees/busy; echo x > .trees/busy/x"]),
+    );
+    assert_eq!(left_out(&world), json!([{"path": ".trees/busy/", "why": "worktree"}]));
+    world.ok(&["accept", "r"]);
+    assert!(!world.project.join(".trees/busy").exists());
+    assert_contains(world.fails(1, &["discard", "r"]), ".trees/busy/");
+}
+
+#[test]
+fn of_the_set_ups_files_only_those_that_were_edited_are_named() {
+    let world = World::new();
+    world.project_settings("setup = 'echo port=1 > local.ini; echo made > other.ini'");
+    world.finish("r", commands(&["echo debug=1 >> local.ini"]));
+    assert_eq!(left_out(&world), json!([{"path": "local.ini", "why": "setup"}]));
+    world.ok(&["accept", "r", "local.ini"]);
+    assert_eq!(read(&world.project.join("local.ini")), "port=1\ndebug=1\n");
+    assert!(!world.project.join("other.ini").exists());
+}
+
+#[test]
+fn an_edit_by_hand_during_a_check_is_named_and_can_be_taken() {
+    let world = World::new();
+    let [began, go] = ["began", "go"].map(|name| world.gate(name).display().to_string());
+    let check = format!("test -e a.txt && touch {began} && until [ -e {go} ]; do sleep .02; done");
+    world.start("r", json!([commands(&["echo a > a.txt"])]), &["--approve", "all", "--check", &check]);
+    eventually("the check", || world.gate("began").exists().then_some(()));
+    world.shell_in(&world.workspace("r"), "echo MINE >> notes.txt");
+    world.open_gate("go");
+    world.settles("r", "ready");
+    assert_eq!(left_out(&world), json!([{"path": "notes.txt", "why": "set_aside"}]));
+    assert_contains(world.ok(&["accept", "r"]), "Left out: notes.txt");
+    world.ok(&["gc"]);
+    world.ok(&["accept", "r", "notes.txt"]);
+    assert_eq!(read(&world.project.join("notes.txt")), "alpha\nbeta\ngamma\nMINE\n");
+}
+
+#[test]
+fn no_git_command_of_an_agent_offers_the_loss_of_uncommitted_work() {
+    let discarding = [
+        "git reset --hard; git clean -fd",
+        "git checkout -- .",
+        "git restore notes.txt",
+        "git stash -u",
+        "git stash -u; git stash pop",
+        "echo 'git stash -u' > ../tidy.sh; sh ../tidy.sh",
+    ];
+    for command in discarding {
+        let world = with_uncommitted_work();
+        world.finish("r", commands(&[command, "sed -i s/alpha/first/ notes.txt"]));
+        world.ok(&["land"]);
+        assert_eq!(world.shell("cat notes.txt draft.md"), "first\nbeta\ngamma\nMINE\nDRAFT\n", "{command}");
+    }
+}
+
+#[test]
+fn the_loss_of_uncommitted_work_is_taken_when_it_is_named_or_deliberate() {
+    let world = with_uncommitted_work();
+    world.finish("r", commands(&["git checkout -- notes.txt", "rm draft.md"]));
+    assert_eq!(left_out(&world), json!([{"path": "notes.txt", "why": "uncommitted"}]));
+    world.ok(&["accept", "r"]);
+    assert_eq!(world.shell("git status --porcelain"), " M notes.txt\n");
+    world.ok(&["accept", "r", "notes.txt"]);
+    assert_eq!(world.shell("git status --porcelain"), "");
+}
+
+#[test]
+fn uncommitted_work_that_an_agent_stashes_and_brings_back_is_no_change() {
+    let world = with_uncommitted_work();
+    let before = files(&world.project);
+    world.finish("r", commands(&["git stash -u", "true", "git stash pop"]));
+    assert_eq!((world.ok(&["diff", "r"]), left_out(&world)), (String::new(), json!([])));
+    world.ok(&["accept", "r"]);
+    assert_eq!(files(&world.project), before);
+}
+
+#[test]
+fn the_dashboard_names_it_in_the_review_and_before_an_accept_or_a_discard() {
+    let world = ignoring("reports/\n");
+    world.finish("r", commands(&["echo x >> notes.txt; mkdir reports; echo findings > reports/audit.md"]));
+    let mut terminal = Terminal::open(&world, &["r"]);
+    terminal.sees("Left out: reports/");
+    terminal.press("d", "gamma");
+    terminal.sees("Left out: reports/");
+    world.ok(&["accept", "r"]);
+    terminal.sees("It has no other changes to review");
+    terminal.press("D", "What accept left out will be LOST: reports/");
+}
