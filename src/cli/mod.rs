@@ -39,18 +39,22 @@ use crate::run::Decision;
 use arguments::{Arguments, Command};
 use session::Session;
 
+/// As a main thread has. A debug build needs more than the runtime's default for a run's task.
+const STACK: usize = 8 << 20;
+
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let mut builder = match arguments.command {
         Some(Command::Supervisor { .. }) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
-    let outcome = builder.enable_all().build().map_err(Problem::internal).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(arguments));
-        // A read from stdin would otherwise hold up the exit.
-        runtime.shutdown_background();
-        outcome
-    });
+    let outcome =
+        builder.enable_all().thread_stack_size(STACK).build().map_err(Problem::internal).and_then(|runtime| {
+            let outcome = runtime.block_on(dispatch(arguments));
+            // A read from stdin would otherwise hold up the exit.
+            runtime.shutdown_background();
+            outcome
+        });
     outcome.unwrap_or_else(|problem| {
         output::complain("error", &problem);
         ExitCode::from(if problem.is(ProblemKind::Usage) { 2 } else { 1 })

@@ -100,7 +100,7 @@ impl Handle {
     /// Takes back a transaction that the journal does not show as finished. The checkout must not be locked.
     pub async fn recover(&mut self, recorder: &mut Recorder) -> Result<()> {
         if self.may_need_recovery {
-            self.take_back(recorder, true).await?;
+            Box::pin(self.take_back(recorder, true)).await?;
         }
         Ok(())
     }

@@ -268,7 +268,8 @@ impl Files {
         *is_running = false;
         let (loan, lending) = (*loan, lending.clone());
         self.handle.recover(recorder).await?;
-        let tidied = set_aside::set_aside(&mut self.handle, recorder, loan, lending).await;
+        // Boxed, since this large future would otherwise be part of nearly every other.
+        let tidied = Box::pin(set_aside::set_aside(&mut self.handle, recorder, loan, lending)).await;
         // Any other failure leaves the loan open, so that nothing is saved as the run's work before the next attempt.
         if !tidied.as_ref().is_err_and(|problem| !problem.is(ProblemKind::WorkspaceGone)) {
             self.end_loan(recorder);
