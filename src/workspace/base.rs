@@ -211,6 +211,11 @@ fn add_shared(
     Ok(())
 }
 
+/// The base's tree without what only relatives have delivered. A branch lacks that, and so must be given it.
+pub fn without_shared(store: &Store, mut base: Base) -> Result<ObjectId> {
+    withdraw_shared(store, &mut base).map(|()| base.tree)
+}
+
 /// One that a later accept has built on stays.
 fn withdraw_shared(store: &Store, base: &mut Base) -> Result<()> {
     let (mut present, mut changes) = (Lookup::new(store, base.tree), Vec::new());

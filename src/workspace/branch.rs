@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::base::without_shared;
 use super::exchange::selected_changes;
 use super::git::{Git, finish};
 use super::repository;
@@ -63,7 +64,8 @@ impl Git {
 
 impl Workspace {
     fn files_to_commit(&self, now: Head, selection: &Selection) -> Result<Vec<Difference>> {
-        let (picked, named) = selected_changes(self, now, selection)?;
+        let base = without_shared(&self.store, self.load_head(now)?.base)?;
+        let (picked, named) = selected_changes(self, Head { base, ..now }, selection)?;
         let files: Vec<_> = picked.iter().chain(&named).filter_map(Difference::of_files).collect();
         if files.is_empty() {
             return Err(Problem::new(

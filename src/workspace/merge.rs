@@ -56,7 +56,11 @@ fn read_node(store: Option<&Store>, full: &Path) -> Result<Option<Node>> {
     } else if metadata.is_symlink() {
         Node::Link { id: put(fs::read_link(full).at("read", full)?.as_os_str().as_bytes())? }
     } else if metadata.is_file() {
-        let file = open_file(full).at("read", full)?;
+        let file = match open_file(full) {
+            // It has just gone, or a disk that ignores case still remembers it under this spelling.
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            file => file.at("read", full)?,
+        };
         let (id, size) = match store {
             Some(store) => store.put_file(file, metadata.len(), full)?,
             None => copy_hashing(file, &mut std::io::sink()).at("read", full)?,

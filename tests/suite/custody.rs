@@ -124,6 +124,8 @@ fn what_a_fork_shares_is_offered_again_when_its_parents_accept_is_undone() {
     world.settles("child", "ready");
     world.ok(&["accept", "parent"]);
     eventually("the fork to follow", || (!world.ok(&["diff", "child"]).contains("api.txt")).then_some(()));
+    world.ok(&["accept", "child", "--branch", "whole"]);
+    assert_eq!(world.shell("git diff --name-only main whole"), "api.txt\ncli.txt\n");
     world.ok(&["accept", "parent", "--undo"]);
     world.ok(&["accept", "child"]);
     assert_eq!(world.shell("cat api.txt cli.txt"), "api\ncli\n");

@@ -205,7 +205,7 @@ fn a_file_that_a_crash_left_half_restored_is_no_work_of_the_agents() {
     let work = files(&world.workspace("a"));
     write(&world.workspace("a").join("src/.foredeck-0123abcd.tmp"), "half");
     world.ok(&["accept", "a"]);
-    assert!(files(&world.project) == work && files(&world.workspace("a")) == work);
+    assert!(files(&world.project) == work && world.show("a")["left_out"] == json!([]));
 }
 
 #[test]

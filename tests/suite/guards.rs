@@ -92,10 +92,12 @@ fn the_log_gives_decisions_with_reasons_and_the_report_masks_secrets() {
     const KEY: &str = "sk-ant-api03-0123456789abcdefghijklmnop";
     let world = World::new();
     world.configure("[rules]\ndeny = ['git push']");
-    world.finish("quiet", commands(&["git push", "echo a > a.txt"]));
+    world.finish("quiet", commands(&["echo a > a.txt", "git push"]));
     world.ok(&["accept", "quiet"]);
     let log = read(&log_of(&world));
-    ["git push", "deny rule", "writing the accept"].iter().for_each(|words| assert_contains(&log, words));
+    ["Deny, because the rule `git push` denies it", "writing the accept"]
+        .iter()
+        .for_each(|words| assert_contains(&log, words));
     assert!(!log.contains("session/prompt"), "{log}");
 
     world.ok(&["shutdown"]);

@@ -65,6 +65,7 @@ fn unchanged_files_are_not_read_again_unless_their_record_is_damaged() {
 fn a_hidden_edit_and_a_damaged_copy_are_found_after_a_restart() {
     let world = recorded_world();
     let edited = world.workspace("a").join("data/1");
+    world.kill_supervisor();
     let modified = edited.metadata().unwrap().modified().unwrap();
     write(&edited, text(99));
     fs::File::open(&edited).unwrap().set_modified(modified).unwrap();

@@ -24,6 +24,8 @@ pub struct Trial {
     workspaces: [PathBuf; 2],
     steps_seen: [u64; 2],
     places_used: usize,
+    /// An edit of the checkout that came after the move which is yet to be judged.
+    later: Edit,
 }
 
 impl Trial {
@@ -41,7 +43,14 @@ impl Trial {
             world.settles(name, "ready");
             world.workspace(name)
         });
-        let mut trial = Self { model: Model::default(), world, workspaces, steps_seen: [0; 2], places_used: 0 };
+        let mut trial = Self {
+            model: Model::default(),
+            world,
+            workspaces,
+            steps_seen: [0; 2],
+            places_used: 0,
+            later: Edit::default(),
+        };
         trial.model.runs.iter_mut().for_each(|run| drop(run.moments.insert(0, run.now.clone())));
         trial.judge(&[]);
         trial
@@ -139,8 +148,9 @@ impl Trial {
         let has_crashed = fault.is_reached();
         drop(fault);
         if has_crashed && is_awkward {
-            let edit = self.new_lines('U', 4);
-            self.edit_checkout(&edit);
+            self.later = self.new_lines('U', 4);
+            println!("then in the checkout: {:?}", self.later);
+            self.world.shell(&self.later.script());
             let _second = Fault::set(&self.world, "taken-back", "abort");
             self.world.command(&["rollback", NAMES[played.0], "--to", "0", "--dry-run"]).output().unwrap();
         }
@@ -152,12 +162,14 @@ impl Trial {
     fn judge(&mut self, moves: &[Move]) {
         let feeds = [0, 1].map(|run| self.new_steps(run));
         let found = [&self.world.project, &self.workspaces[0], &self.workspaces[1]].map(|top| lines_in(top));
+        let later = std::mem::take(&mut self.later);
         let outcomes = [[0, 1], [1, 0]].map(|order| {
             let mut model = self.model.clone();
             for run in order {
                 let operation = moves.iter().find(|it| it.0 == run).map(|it| &it.1);
                 follow(&mut model, run, &feeds[run], operation);
             }
+            later.apply(&mut model.checkout);
             (model.differences(&found), model)
         });
         let (wrong, model) = outcomes.into_iter().min_by_key(|(wrong, _)| wrong.len()).unwrap();
