@@ -126,6 +126,16 @@ impl LeftOut {
         format!("{} ({why})", self.path)
     }
 
+    /// What accept says on taking it, where that is something other than the file in the workspace.
+    pub fn notice_when_taken(&self) -> Option<String> {
+        let what = match self.why {
+            WhyLeftOut::SetAside => "the version that was set aside",
+            WhyLeftOut::Uncommitted => "the removal of your uncommitted work",
+            WhyLeftOut::Ignored | WhyLeftOut::Worktree | WhyLeftOut::Setup | WhyLeftOut::Unreadable => return None,
+        };
+        Some(format!("You named {}, so this includes {what}.", self.path))
+    }
+
     pub fn line(&self) -> String {
         format!("Left out: {}", self.label())
     }

@@ -117,6 +117,10 @@ impl Selection {
     pub fn is_everything(&self) -> bool {
         self.picks.is_empty() && self.named.is_none()
     }
+
+    pub fn names(&self, left_out: &LeftOut) -> bool {
+        self.named_paths.iter().any(|path| FilePath::from(&*left_out.path).is_within(path))
+    }
 }
 
 impl From<Vec<Pick>> for Selection {

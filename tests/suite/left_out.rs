@@ -101,7 +101,7 @@ fn an_edit_by_hand_during_a_check_is_named_and_can_be_taken() {
     assert_eq!(left_out(&world), json!([{"path": "notes.txt", "why": "set_aside"}]));
     assert_contains(world.ok(&["accept", "r"]), "Left out: notes.txt");
     world.ok(&["gc"]);
-    world.ok(&["accept", "r", "notes.txt"]);
+    assert_contains(world.ok(&["accept", "r", "notes.txt"]), "the version that was set aside");
     assert_eq!(read(&world.project.join("notes.txt")), "alpha\nbeta\ngamma\nMINE\n");
 }
 

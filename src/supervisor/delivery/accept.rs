@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::goal::Protection;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
-    Acceptance, Author, Destination, Event, FileEffect, FilePath, Head, Outcome, Pick, Run, Selection, State, Step,
-    StepKind, StepStatus,
+    Acceptance, Author, Destination, Event, FileEffect, FilePath, Head, LeftOut, Outcome, Pick, Run, Selection, State,
+    Step, StepKind, StepStatus,
 };
 use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
@@ -94,14 +94,18 @@ pub async fn accept(
     let guard = files.lock_checkout().await;
     let family = files.settle_base(recorder).await?;
     require_acceptable(recorder, files, force).await?;
-    match destination {
-        Destination::Checkout => into_checkout(recorder, files, &guard, &family, &selection).await,
+    let named = recorder.run().left_out.iter().filter(|it| selection.names(it));
+    let notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
+    let mut accepted = match destination {
+        Destination::Checkout => into_checkout(recorder, files, &guard, &family, &selection).await?,
         Destination::Branch { name, message } => {
             // The user's hooks may take long, and no file of the checkout is written.
             drop(guard);
-            onto_branch(recorder, files, selection, name, message).await
+            onto_branch(recorder, files, selection, name, message).await?
         }
-    }
+    };
+    accepted.outcome.warnings.extend(notices);
+    Ok(accepted)
 }
 
 /// Accepts everything, unless the checkout has moved on since the run's base, and so since its verdict.
@@ -214,7 +218,7 @@ fn add_decision(recorder: &mut Recorder, summary: &str, changes: &[FileEffect]) 
 fn outcome(run: &Run, summary: String, changes: Vec<FileEffect>, selection: &Selection) -> Outcome {
     let (mut run, name) = (run.clone(), run.name());
     // A branch does not change the list, and a host's list is from before the accept.
-    run.left_out.retain(|it| !selection.named_paths.iter().any(|path| FilePath::from(&*it.path).is_within(path)));
+    run.left_out.retain(|it| !selection.names(it));
     let remedy = (!run.left_out.is_empty()).then(|| format!("`foredeck accept {name} PATH` takes what was left out."));
     let is_part = !selection.is_everything() && run.phase != State::Accepted;
     let warnings = remedy.into_iter().chain(run.verdict_warnings(is_part)).collect();
