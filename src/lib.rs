@@ -26,6 +26,7 @@ mod shell;
 mod skills;
 mod supervisor;
 mod text;
+mod toolbox;
 mod trajectory;
 mod tui;
 mod watchdog;

@@ -78,6 +78,7 @@ impl ActionReader<'_> {
             paths,
             query: text_at(input, &["/pattern", "/query", "/url"]).map(str::to_owned),
             lines: window.or_else(range).filter(|_| kind == ActionKind::Read),
+            ..Action::default()
         }
     }
 

@@ -78,6 +78,7 @@ pub fn sentence(action: &Action, stage: Stage<'_>) -> String {
 pub fn is_understood(action: &Action) -> bool {
     match (action.kind, &action.command) {
         (ActionKind::Command, Some(command)) => parsed(command).is_understood(),
+        _ if action.phrase.is_some() => true,
         (ActionKind::Command | ActionKind::Other, _) => false,
         _ => !action.paths.is_empty() || action.query.is_some(),
     }
@@ -120,6 +121,13 @@ fn deeds_on_disk<'a>(effects: impl Iterator<Item = &'a FileEffect> + Clone) -> V
 }
 
 fn draft(action: &Action) -> Draft {
+    if let Some(phrase) = action.phrase {
+        let mut deed = Deed::new(Role::Effect, phrase, Vec::new());
+        if let Some(subject) = action.query.as_ref().or(action.command.as_ref()) {
+            deed.quote(if deed.object.is_empty() { "" } else { " " }, subject);
+        }
+        return Draft { clauses: vec![Clause::new(deed)], ..Draft::default() };
+    }
     let about = |role, phrase| Deed::new(role, phrase, action.paths.clone());
     let mut deed = match (action.kind, &action.query, &action.paths[..]) {
         (ActionKind::Command, ..) => {
@@ -133,7 +141,9 @@ fn draft(action: &Action) -> Draft {
             Deed::new(Role::Effect, "fetch {}", vec![query.clone()])
         }
         (ActionKind::Fetch, Some(_), _) => Deed::new(Role::Effect, "search the web for ", Vec::new()),
-        (ActionKind::Other, ..) | (_, _, []) => Deed::new(Role::Effect, "use the tool ", Vec::new()),
+        (ActionKind::Other | ActionKind::Delegate | ActionKind::Internal, ..) | (_, _, []) => {
+            Deed::new(Role::Effect, "use the tool ", Vec::new())
+        }
         (ActionKind::Read, ..) => about(Role::Read, "read {}"),
         (ActionKind::Search, ..) => about(Role::Search, "search {}"),
         (ActionKind::Edit, ..) => about(Role::Effect, "edit {}"),

@@ -2,7 +2,9 @@
 
 /// Plain, present and past, for the verbs that the rules below get wrong.
 const IRREGULAR: &[[&str; 3]] = &[
+    ["bring", "bringing", "brought"],
     ["build", "building", "built"],
+    ["cancel", "cancelling", "cancelled"],
     ["commit", "committing", "committed"],
     ["do", "doing", "did"],
     ["draw", "drawing", "drew"],

@@ -113,6 +113,8 @@ impl Policy<'_> {
         }
         let rules = distinct(review.rules_used.iter().map(|rule| format!("`{rule}`")));
         let reason = match rules.len() {
+            0 if action.kind == ActionKind::Delegate => "each action of the subagent is judged by itself".to_owned(),
+            0 if action.kind == ActionKind::Internal => "it affects only the agent itself".to_owned(),
             0 if review.changes_files => "mode `edits` allows changes that a rollback can undo".to_owned(),
             0 => "it only reads inside the workspace, which every mode allows".to_owned(),
             1 => format!("the rule {} allows it", rules[0]),
@@ -145,6 +147,10 @@ impl Policy<'_> {
         let start = Word::literal(action.folder.clone().unwrap_or_default());
         if !script.is_whole {
             review.ask(Concern::lasting("Foredeck cannot read all of this command", Remedy::Nothing), None);
+        }
+        // A tool server may run it anywhere, and text that is typed into a program need not be a command at all.
+        if action.kind == ActionKind::Other {
+            review.ask(Concern::lasting(why_a_tool_asks(action), Remedy::Nothing), None);
         }
         if let Some(concern) = action.folder.as_ref().and_then(|_| paths.judge(&start, Access::List)) {
             review.ask(concern, None);
@@ -220,8 +226,9 @@ impl Policy<'_> {
             ActionKind::Read | ActionKind::Search => Ok(Access::Read),
             ActionKind::Edit => Ok(Access::Write),
             ActionKind::Delete | ActionKind::Move => Ok(Access::Clear),
+            ActionKind::Delegate | ActionKind::Internal => return review,
             ActionKind::Fetch => Err("it uses the network"),
-            ActionKind::Command | ActionKind::Other => Err("Foredeck does not know what this tool does"),
+            ActionKind::Command | ActionKind::Other => Err(why_a_tool_asks(action)),
         };
         let names_files = !action.paths.is_empty() || action.kind == ActionKind::Search;
         let concerns = match access
@@ -272,6 +279,13 @@ impl Review {
         self.is_lasting |= !concern.undoable;
         self.open.push(concern);
         self.proposals.push(proposal);
+    }
+}
+
+fn why_a_tool_asks(action: &Action) -> &'static str {
+    match action.phrase {
+        Some(_) => "it may act beyond the workspace's files",
+        None => "Foredeck does not know what this tool does",
     }
 }
 

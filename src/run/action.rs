@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Action {
     pub kind: ActionKind,
     /// The agent's own label. A model may have chosen it, so nothing is granted on it.
@@ -13,14 +13,19 @@ pub struct Action {
     pub folder: Option<String>,
     /// Relative to the workspace when inside it, otherwise as the agent gave them.
     pub paths: Vec<String>,
-    /// A search pattern, or the address to fetch.
+    /// A search pattern, the address to fetch, or the subject of `phrase`.
     pub query: Option<String>,
     /// The first and last line read.
     pub lines: Option<(u64, u64)>,
+    /// A verb and its object, for a known tool that has neither a command nor a path to be told by.
+    pub phrase: Option<&'static str>,
+    /// The agent's own reason for it, which is a claim.
+    pub intent: Option<String>,
+    /// For a search or a tool of unknown kind, all that decides its result. It is compared, and never shown.
+    pub arguments: String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum ActionKind {
     Read,
     Search,
@@ -29,13 +34,17 @@ pub enum ActionKind {
     Move,
     Command,
     Fetch,
+    /// It starts a subagent, whose own actions are judged one by one.
+    Delegate,
+    /// It affects only the agent itself, as compacting its conversation does.
+    Internal,
     #[default]
     Other,
 }
 
 impl ActionKind {
     pub fn may_change_files(self) -> bool {
-        !matches!(self, Self::Read | Self::Search | Self::Fetch)
+        !matches!(self, Self::Read | Self::Search | Self::Fetch | Self::Delegate | Self::Internal)
     }
 }
 

@@ -201,8 +201,11 @@ impl Run {
 
     fn apply_step(&mut self, step: &Step) {
         self.calls += u64::from(step.is_call && step.number > self.last_step);
-        if let Some(speaker) = step.speaker.filter(|_| step.number > self.last_step) {
+        if let Some(speaker) = step.speaker.filter(|_| step.number > self.last_step && step.parent.is_none()) {
             self.last_words = (speaker == Speaker::Agent).then_some(step.number);
+        }
+        if let Some(mode) = step.new_approval_mode.filter(|_| step.number > self.last_step) {
+            self.assignment.approve = mode;
         }
         if step.number >= self.last_step {
             self.last_step = step.number;

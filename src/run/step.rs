@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionKind, Author, ChangeSize, CheckpointId, StepNumber, Timestamp, is_default};
+use super::{ActionKind, ApprovalMode, Author, ChangeSize, CheckpointId, StepNumber, Timestamp, is_default};
 
 /// A step without its long text (a message, a command's output), which arrives in pieces.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +16,21 @@ pub struct Step {
     /// Absent in imported steps and in those of the first release; see [`Self::author`].
     #[serde(skip_serializing_if = "is_default")]
     pub author: Option<Author>,
+    /// The agent's own reason for an action, which is a claim.
+    #[serde(skip_serializing_if = "is_default")]
+    pub intent: Option<String>,
+    /// The step that started the subagent whose step this is.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parent: Option<StepNumber>,
+    /// Its text is the model's thinking.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_thinking: bool,
+    /// It went on beside later steps. Its checkpoint is from the moment at which it began to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_background: bool,
+    /// With this step, the user changed the run's approval mode.
+    #[serde(skip_serializing_if = "is_default")]
+    pub new_approval_mode: Option<ApprovalMode>,
     #[serde(skip_serializing_if = "is_default")]
     pub speaker: Option<Speaker>,
     #[serde(skip_serializing_if = "is_default")]
@@ -84,7 +99,7 @@ impl From<ActionKind> for StepKind {
             ActionKind::Edit | ActionKind::Delete | ActionKind::Move => Self::Edit,
             ActionKind::Command => Self::Command,
             ActionKind::Fetch => Self::Fetch,
-            ActionKind::Other => Self::Other,
+            ActionKind::Delegate | ActionKind::Internal | ActionKind::Other => Self::Other,
         }
     }
 }
@@ -137,7 +152,7 @@ impl Step {
     /// Where none was recorded, the step's other fields tell as well as they can.
     pub fn author(&self) -> Author {
         self.author.unwrap_or(match (self.kind, self.speaker, &self.permission) {
-            _ if self.is_call => Author::Agent,
+            _ if self.is_call || self.is_thinking => Author::Agent,
             (_, Some(Speaker::Agent), _) | (StepKind::Question, ..) => Author::Agent,
             (_, Some(Speaker::User), _) | (StepKind::Rollback, ..) => Author::User,
             (_, _, Some(Permission::Own | Permission::User)) => Author::User,
@@ -153,6 +168,7 @@ impl Step {
         match (self.kind, self.status) {
             (StepKind::Message, _) if self.speaker == Some(Speaker::User) => '›',
             (StepKind::Message, _) => '»',
+            _ if self.is_thinking => '~',
             (StepKind::Question, StepStatus::Running) => '?',
             _ if self.permission == Some(Permission::Pending) => '!',
             (_, StepStatus::Running) => '●',
@@ -171,6 +187,9 @@ impl Step {
             Some(Delivery::Queued) => remarks.push("queued".to_owned()),
             Some(Delivery::Delivered) => remarks.push("delivered".to_owned()),
             None => {}
+        }
+        if self.is_background && self.kind != StepKind::Other {
+            remarks.push("in the background".to_owned());
         }
         let acts = !matches!(self.kind, StepKind::Read | StepKind::Search);
         if acts && self.permission == Some(Permission::Unasked) {

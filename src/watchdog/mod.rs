@@ -22,8 +22,10 @@ const SILENCE_MILLISECONDS: u64 = 10 * 60 * 1000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Observation<'a> {
-    /// An action that ran to its end.
-    Action { action: &'a Action, failed: bool, output: &'a str, changed_files: bool },
+    /// An action that ran to its end. Those of one `batch` were asked for together, before any of their results.
+    Action { action: &'a Action, failed: bool, output: &'a str, changed_files: bool, batch: u64 },
+    /// It was told of its background work. A reply to that is no idle talk.
+    Notice,
     /// The agent began a tool call. Its result may be observed much later, once its files are saved.
     Call,
     /// It set its plan. `size` counts the entries, and the completed ones again.
@@ -85,7 +87,7 @@ impl Watchdog {
                 *self = Self::default();
                 None
             }
-            Observation::Call => {
+            Observation::Call | Observation::Notice => {
                 self.idle_messages = 0;
                 None
             }
@@ -119,12 +121,16 @@ impl Watchdog {
                     response: if self.idle_messages == IDLE_MESSAGES { Response::Nudge } else { Response::Hold },
                 })
             }
-            Observation::Action { action, failed, output, changed_files } => {
+            Observation::Action { action, failed, output, changed_files, batch } => {
                 (self.idle_messages, self.idle_bookkeeping, self.largest_plan) = (0, 0, 0);
+                let trace = Trace { batch, ..Trace::new(action, failed, output, changed_files) };
+                if self.traces.iter().any(|earlier| earlier.is_same_attempt(&trace)) {
+                    return None;
+                }
                 if self.traces.len() == MEMORY {
                     self.traces.remove(0);
                 }
-                self.traces.push(Trace::new(action, failed, output, changed_files));
+                self.traces.push(trace);
                 // A loop that has left the memory gets a new nudge if it comes back.
                 self.nudged.retain(|(_, subject)| self.traces.iter().any(|trace| trace.is_about(*subject)));
                 let found = patterns::find(&self.traces)?;

@@ -23,8 +23,13 @@ fn edit(path: &str, error: Option<&str>) -> Step {
     (action, error.is_some(), error.unwrap_or("ok").into(), error.is_none())
 }
 
-fn observe(watchdog: &mut Watchdog, (action, failed, output, changed_files): &Step) -> Option<Finding> {
-    watchdog.observe(Observation::Action { action, failed: *failed, output, changed_files: *changed_files })
+fn observe(watchdog: &mut Watchdog, step: &Step) -> Option<Finding> {
+    let batch = watchdog.traces.last().map_or(0, |last| last.batch + 1);
+    observe_in(batch, watchdog, step)
+}
+
+fn observe_in(batch: u64, watchdog: &mut Watchdog, (action, failed, output, changed_files): &Step) -> Option<Finding> {
+    watchdog.observe(Observation::Action { action, failed: *failed, output, changed_files: *changed_files, batch })
 }
 
 /// Each finding with the number of its step. The agent narrates before every step.
@@ -141,4 +146,31 @@ fn silence_is_caught_but_a_quiet_build_is_not() {
     assert_eq!(responses(&[3, 10, 11, 19, 20, 40], false), [(10, Nudge), (20, Hold)]);
     assert_eq!(responses(&[10, 1, 9, 10], false), [(10, Nudge), (10, Hold)]);
     assert_eq!(responses(&[3, 60, 600], true), []);
+}
+
+#[test]
+fn a_batch_of_refused_edits_is_one_attempt() {
+    let (mut watchdog, refused) = (Watchdog::default(), edit("a.py", Some("read it first")));
+    let found = [1, 1, 1, 1, 2, 2, 3].map(|batch| observe_in(batch, &mut watchdog, &refused).map(|it| it.pattern));
+    assert_eq!(found, [None, None, None, None, None, None, Some(FailedEdits)]);
+}
+
+#[test]
+fn searches_that_differ_in_any_argument_are_not_repeats() {
+    let search = |glob: &str| {
+        let arguments = format!("glob={glob}");
+        let action = Action { kind: ActionKind::Search, query: Some("tax".into()), arguments, ..Action::default() };
+        (action, false, "No files found".to_owned(), false)
+    };
+    assert_eq!(findings(["*.py", "*.js", "*.go", "*.rs", "*.md"].map(search)), []);
+    assert_eq!(findings(["*.py"; 4].map(search)), [(4, Repetition, Nudge)]);
+}
+
+#[test]
+fn replies_to_notices_are_not_idle_talk() {
+    let mut watchdog = Watchdog::default();
+    for _ in 0..5 {
+        watchdog.observe(Observation::Notice);
+        assert_eq!(watchdog.observe(Observation::AgentMessage), None);
+    }
 }

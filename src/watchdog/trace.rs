@@ -18,6 +18,7 @@ pub struct Trace {
     pub waits: bool,
     /// The file that it set out to edit.
     pub edited: Option<String>,
+    pub batch: u64,
 }
 
 pub fn fingerprint(value: impl Hash) -> u64 {
@@ -37,8 +38,8 @@ impl Trace {
         };
         // Models reword the title of the same command, but for some tools it is all there is.
         let title = (action.command.is_none()).then_some(&action.title);
-        let identity =
-            (action.kind as u8, title, &action.command, &action.folder, &action.paths, &action.query, action.lines);
+        let target = (&action.folder, &action.paths, &action.query, action.lines);
+        let identity = (action.kind as u8, title, &action.command, target, &action.arguments);
         Self {
             action: fingerprint(identity),
             result: fingerprint((failed, without_timings(output))),
@@ -46,11 +47,18 @@ impl Trace {
             changed_files,
             waits: deeds().any(|deed| deed.verb == "wait"),
             edited: edited.cloned(),
+            batch: 0,
         }
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
         (self.action, self.result) == (other.action, other.result)
+    }
+
+    /// Within a batch, the agent had no result from which to learn.
+    pub fn is_same_attempt(&self, other: &Self) -> bool {
+        let edits_failed = self.failed && other.failed && self.edited.is_some() && self.edited == other.edited;
+        self.batch == other.batch && !other.changed_files && (edits_failed || self.is_same(other))
     }
 
     pub fn is_about(&self, subject: u64) -> bool {

@@ -6,22 +6,39 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
-from model_formats import FORMATS, Call, Json, Reply, history, offers_tools, wanted_schema
+from model_formats import FORMATS, Call, Json, Reply, history, new_id, offered_tools, wanted_schema
 
 # Background requests that carry tools: next-prompt suggestions and memory extraction.
 SIDE_MARKERS = ("[SUGGESTION MODE:", "Managed memory has")
+# A subagent's task begins with this. Its requests are answered from a script of their own.
+DELEGATED = "Delegated task:"
 
 
 @dataclass(frozen=True)
 class Turn:
-    """One answer: words, a tool call, both, or an HTTP error with `text` as its message."""
+    """One answer: words, tool calls, both, or an HTTP error with `text` as its message."""
 
     text: str = ""
-    call: Call | None = None
+    call: Call | list[Call] | None = None
+    thinking: str = ""
     status: int = 200
     tokens: int = 500
     # The turn, and those behind it, wait for a conversation that holds this text.
     after: str = ""
+
+    def calls(self) -> dict[str, Call]:
+        calls = [self.call] if isinstance(self.call, Call) else self.call or []
+        return {new_id("call_"): call for call in calls}
+
+
+def as_turns(turns: tuple[Turn | Call, ...]) -> list[Turn]:
+    return [Turn(call=turn) if isinstance(turn, Call) else turn for turn in turns]
+
+
+def is_subagents(body: Json) -> bool:
+    """The parent's conversation holds the task too, but only inside its own call."""
+    told = (part for part in history(body) if part.get("role") == "user" or part.get("type") == "agent_message")
+    return any(DELEGATED in json.dumps(part) for part in told)
 
 
 # Played while no turn is due, as for a request that the agent is about to cancel.
@@ -32,6 +49,7 @@ FILLER = Turn("Nothing more is scripted.")
 class Request:
     model: str
     conversation: str
+    body: Json
 
 
 class ScriptedModel(ThreadingHTTPServer):
@@ -39,7 +57,10 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.turns: list[Turn] = []
+        self.subagent_turns: list[Turn] = []
         self.requests: list[Request] = []
+        # Those that the agent makes for itself, which take no turn of the script.
+        self.side_requests: list[Request] = []
         # Hold it to keep the agent waiting until its script is ready.
         self.lock = threading.RLock()
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
@@ -47,23 +68,29 @@ class ScriptedModel(ThreadingHTTPServer):
     def script(self, *turns: Turn | Call) -> None:
         """Replaces the turns that are left."""
         with self.lock:
-            self.turns = [Turn(call=turn) if isinstance(turn, Call) else turn for turn in turns]
+            self.turns = as_turns(turns)
+
+    def script_subagent(self, *turns: Turn | Call) -> None:
+        with self.lock:
+            self.subagent_turns = as_turns(turns)
 
     def take_turn(self, model: str, body: Json) -> Turn:
         schema = wanted_schema(body)
         stock = Turn(json.dumps(sample(schema)) if schema else "A title", tokens=0)
-        if not offers_tools(body) or any(marker in json.dumps(history(body)[-1:]) for marker in SIDE_MARKERS):
-            return stock
         conversation = json.dumps(history(body), ensure_ascii=False)
+        if not offered_tools(body) or any(marker in json.dumps(history(body)[-1:]) for marker in SIDE_MARKERS):
+            self.side_requests.append(Request(model, conversation, body))
+            return stock
         with self.lock:
-            self.requests.append(Request(model, conversation))
+            self.requests.append(Request(model, conversation, body))
             # A side request too, but recorded, since its model could act.
             if schema:
                 return stock
-            if not self.turns or self.turns[0].after not in conversation:
+            turns = self.subagent_turns if is_subagents(body) else self.turns
+            if not turns or turns[0].after not in conversation:
                 return FILLER
             # An error stays, because agents retry.
-            return self.turns.pop(0) if self.turns[0].status == 200 else self.turns[0]
+            return turns.pop(0) if turns[0].status == 200 else turns[0]
 
     def close(self) -> None:
         self.shutdown()
@@ -149,7 +176,7 @@ class Handler(BaseHTTPRequestHandler):
         turn = self.server.take_turn(model, body)
         if turn.status != 200:
             return self.refuse(turn.status, turn.text)
-        whole, events = render(Reply(model, turn.text, turn.call, turn.tokens))
+        whole, events = render(Reply(model, turn.text, turn.calls(), turn.tokens, turn.thinking))
         if body.get("stream") or path.endswith(":streamGenerateContent"):
             self.stream(events)
         else:

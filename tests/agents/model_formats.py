@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 Json = dict[str, Any]
@@ -29,10 +29,11 @@ class Call:
 class Reply:
     model: str
     text: str
-    call: Call | None
+    # By their ids.
+    calls: dict[str, Call]
     # Reported for the input, and again for the output.
     tokens: int
-    call_id: str = field(default_factory=lambda: new_id("call_"))
+    thinking: str = ""
 
 
 def pieces(text: str, size: int = 24) -> list[str]:
@@ -44,9 +45,14 @@ def history(body: Json) -> list[Json]:
     return body.get("messages") or body.get("input") or body.get("contents") or []
 
 
-def offers_tools(body: Json) -> bool:
+def offered_tools(body: Json) -> list[Json]:
     """For its newer models, Codex lists the tools inside the conversation."""
-    return any(part.get("tools") for part in [body, *history(body)])
+
+    def flat(tool: Json) -> list[Json]:
+        members = tool.get("tools") or tool.get("functionDeclarations")
+        return [each for member in members for each in flat(member)] if members else [tool.get("function", tool)]
+
+    return [each for part in [body, *history(body)] for tool in part.get("tools") or [] for each in flat(tool)]
 
 
 def wanted_schema(body: Json) -> Any:
@@ -62,17 +68,18 @@ def wanted_schema(body: Json) -> Any:
 
 def chat_completions(reply: Reply) -> Rendering:
     head = {"id": new_id("chatcmpl-"), "created": int(time.time()), "model": reply.model}
-    finish = "tool_calls" if reply.call else "stop"
+    finish = "tool_calls" if reply.calls else "stop"
     usage = {"prompt_tokens": reply.tokens, "completion_tokens": reply.tokens, "total_tokens": 2 * reply.tokens}
     message: Json = {"role": "assistant", "content": reply.text or None}
     deltas: list[Json] = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in pieces(reply.text))]
-    if reply.call:
-        function = {"name": reply.call.name, "arguments": json.dumps(reply.call.arguments)}
-        entry = {"id": reply.call_id, "type": "function", "function": function}
-        message["tool_calls"] = [entry]
-        deltas.append({"tool_calls": [{**entry, "index": 0, "function": {**function, "arguments": ""}}]})
+    deltas[1:1] = [{"reasoning_content": piece} for piece in pieces(reply.thinking)]
+    for index, (call_id, call) in enumerate(reply.calls.items()):
+        function = {"name": call.name, "arguments": json.dumps(call.arguments)}
+        entry = {"id": call_id, "type": "function", "function": function}
+        message.setdefault("tool_calls", []).append(entry)
+        deltas.append({"tool_calls": [{**entry, "index": index, "function": {**function, "arguments": ""}}]})
         for piece in pieces(function["arguments"]):
-            deltas.append({"tool_calls": [{"index": 0, "function": {"arguments": piece}}]})
+            deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
     chunk = {**head, "object": "chat.completion.chunk"}
     choices = [{"index": 0, "message": message, "finish_reason": finish}]
     return {**head, "object": "chat.completion", "usage": usage, "choices": choices}, [
@@ -84,10 +91,11 @@ def chat_completions(reply: Reply) -> Rendering:
 
 
 def messages(reply: Reply) -> Rendering:
-    blocks: list[Json] = [{"type": "text", "text": reply.text}] if reply.text else []
-    if reply.call:
-        blocks.append({"type": "tool_use", "id": reply.call_id, "name": reply.call.name, "input": reply.call.arguments})
-    stop = {"stop_reason": "tool_use" if reply.call else "end_turn", "stop_sequence": None}
+    blocks: list[Json] = [{"type": "thinking", "thinking": reply.thinking, "signature": "c2ln"}] if reply.thinking else []
+    blocks += [{"type": "text", "text": reply.text}] if reply.text else []
+    for call_id, call in reply.calls.items():
+        blocks.append({"type": "tool_use", "id": call_id, "name": call.name, "input": call.arguments})
+    stop = {"stop_reason": "tool_use" if reply.calls else "end_turn", "stop_sequence": None}
     usage = {"input_tokens": reply.tokens, "output_tokens": reply.tokens}
     head = {"id": new_id("msg_"), "type": "message", "role": "assistant", "model": reply.model}
     opening: Json = {**head, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
@@ -96,6 +104,10 @@ def messages(reply: Reply) -> Rendering:
         if block["type"] == "text":
             empty = {**block, "text": ""}
             deltas = [{"type": "text_delta", "text": piece} for piece in pieces(block["text"])]
+        elif block["type"] == "thinking":
+            empty = {**block, "thinking": "", "signature": ""}
+            deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(block["thinking"])]
+            deltas.append({"type": "signature_delta", "signature": block["signature"]})
         else:
             empty = {**block, "input": {}}
             deltas = [{"type": "input_json_delta", "partial_json": part} for part in pieces(json.dumps(block["input"]))]
@@ -108,11 +120,14 @@ def messages(reply: Reply) -> Rendering:
 
 def responses(reply: Reply) -> Rendering:
     items: list[Json] = []
+    if reply.thinking:
+        summary = [{"type": "summary_text", "text": reply.thinking}]
+        items.append({"type": "reasoning", "id": new_id("rs_"), "summary": summary, "encrypted_content": "c2ln"})
     if reply.text:
         content = [{"type": "output_text", "text": reply.text, "annotations": []}]
         items.append({"type": "message", "id": new_id("msg_"), "role": "assistant", "content": content})
-    if call := reply.call:
-        item: Json = {"id": new_id("fc_"), "call_id": reply.call_id, "name": call.name}
+    for call_id, call in reply.calls.items():
+        item: Json = {"id": new_id("fc_"), "call_id": call_id, "name": call.name}
         if call.namespace:
             item["namespace"] = call.namespace
         if isinstance(call.arguments, str):
@@ -143,9 +158,9 @@ def responses(reply: Reply) -> Rendering:
 
 
 def generate_content(reply: Reply) -> Rendering:
-    parts: list[Json] = [{"text": reply.text}] if reply.text else []
-    if reply.call:
-        parts.append({"functionCall": {"name": reply.call.name, "args": reply.call.arguments}})
+    parts: list[Json] = [{"text": reply.thinking, "thought": True}] if reply.thinking else []
+    parts += [{"text": reply.text}] if reply.text else []
+    parts += [{"functionCall": {"name": call.name, "args": call.arguments}} for call in reply.calls.values()]
     usage = {
         "promptTokenCount": reply.tokens,
         "candidatesTokenCount": reply.tokens,

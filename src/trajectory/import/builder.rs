@@ -193,12 +193,13 @@ impl Builder {
         let identity = blake3::hash(call.action.command.as_ref().unwrap_or(&call.action.title).as_bytes());
         let is_new_command = step.kind == StepKind::Command && self.commands.insert(identity);
         let changed_files = !failed && (step.kind == StepKind::Edit || is_new_command);
+        let batch = step.number;
         self.steps.insert(step.number, step);
         let is_waiting = call.action.command.as_deref() == Some("") || is_polling(&call.action.title);
         if !(refused || stopped || is_waiting) {
             // Calls of one tool with other arguments are not repeats.
             call.action.query.get_or_insert(call.input);
-            self.watch(Observation::Action { action: &call.action, failed, output: &output, changed_files });
+            self.watch(Observation::Action { action: &call.action, failed, output: &output, changed_files, batch });
         }
     }
 

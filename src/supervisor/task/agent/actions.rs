@@ -132,7 +132,7 @@ impl Actions {
         let step = Step { is_call: true, call: id, ..Step::new(call.action.kind.into(), StepStatus::Running, "") };
         let number = recorder.add_unsaved_step(Author::Agent, step);
         self.calls.insert(call.id.clone(), number);
-        self.tracked.insert(number, Tracked::new(call.action.clone()));
+        self.tracked.insert(number, Tracked { batch: number, ..Tracked::new(call.action.clone()) });
         Some(number)
     }
 

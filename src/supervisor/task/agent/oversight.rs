@@ -51,7 +51,8 @@ impl Oversight {
 
     pub(super) fn observe_action(&mut self, tracked: &Tracked, changed_files: bool) {
         if let Status::Ended { failed, stopped: false, output, .. } = &tracked.status {
-            self.observe(Observation::Action { action: &tracked.action, failed: *failed, output, changed_files });
+            let Tracked { action, batch, .. } = tracked;
+            self.observe(Observation::Action { action, failed: *failed, output, changed_files, batch: *batch });
         }
     }
 

@@ -9,6 +9,8 @@ pub struct Tracked {
     pub action: Action,
     pub status: Status,
     pub began: Instant,
+    /// The same for calls that the model asked for together.
+    pub batch: u64,
     /// The files when it was announced, if somebody else has changed them since.
     pub overtaken_at: Option<CheckpointId>,
 }
@@ -29,7 +31,7 @@ pub enum Status {
 
 impl Tracked {
     pub fn new(action: Action) -> Self {
-        Self { action, status: Status::Announced, began: Instant::now(), overtaken_at: None }
+        Self { action, status: Status::Announced, began: Instant::now(), batch: 0, overtaken_at: None }
     }
 
     /// The call that a step of the journal shows as open, as it must be taken to have ended.
