@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Importer;
+use super::import::{Importer, children, log_name};
 use crate::run::Timestamp;
 use crate::text::one_line;
 
@@ -42,7 +42,9 @@ pub fn recent_logs<'a>(project: &Path, variable: impl Fn(&str) -> Option<&'a str
     }
 
     let dated = |file: PathBuf| {
-        let metadata = file.metadata().ok().filter(|_| file.to_str().is_some_and(|name| name.ends_with(".jsonl")))?;
+        // Codex takes a rollout before its compressed copy.
+        let is_copy = file.extension().is_some_and(|extension| extension == "zst") && file.with_extension("").exists();
+        let metadata = file.metadata().ok().filter(|_| file.to_str().and(log_name(&file)).is_some() && !is_copy)?;
         let modified = metadata.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?.as_millis() as u64;
         Some((file, modified, metadata.len()))
     };
@@ -53,8 +55,4 @@ pub fn recent_logs<'a>(project: &Path, variable: impl Fn(&str) -> Option<&'a str
         Some(RecentLog { file, agent, task: one_line(&task, 200), modified, bytes })
     };
     files.into_iter().take(MOST_OPENED).filter_map(describe).take(MOST_LISTED).collect()
-}
-
-fn children(folder: &Path) -> Vec<PathBuf> {
-    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }

@@ -98,6 +98,23 @@ fn a_followed_log_survives_half_lines_truncation_and_a_crash() {
 }
 
 #[test]
+fn a_followed_log_takes_up_a_subagents_file() {
+    let world = World::new();
+    let log = world.root.join("live.jsonl");
+    write(&log, said(&world.project, "Build it"));
+    world.ok(&["import", "../live.jsonl", "--follow", "--name", "live"]);
+    let [begun, ended] = call("1", "Agent", json!({"description": "Help", "prompt": "Run make"}));
+    append(&log, &begun);
+    write(&world.root.join("live/subagents/agent-a.jsonl"), said(&world.project, "Run make") + &bash("make"));
+    await_column(&world, "live", "command", json!([null, "make"]));
+    append(&log, &ended);
+    await_column(&world, "live", "status", json!(["ok", "ok"]));
+    let export: Value = serde_json::from_str(&world.ok(&["export", "live", "--format", "atif"])).unwrap();
+    assert_eq!(export["steps"][2]["extra"]["foredeck"]["parent_step_id"], export["steps"][1]["step_id"]);
+    assert_eq!(world.json(&["pause", "live"])["imported"]["notes"], json!([]));
+}
+
+#[test]
 fn the_recent_logs_are_this_projects() {
     let world = World::new();
     let folder = world.project.to_string_lossy().replace(|character: char| !character.is_ascii_alphanumeric(), "-");
@@ -111,11 +128,18 @@ fn the_recent_logs_are_this_projects() {
         let task = json!({"type": "event_msg", "payload": {"type": "user_message", "message": name}});
         write(&world.root.join(format!("home/.codex/sessions/2026/01/02/{name}.jsonl")), format!("{header}\n{task}\n"));
     }
+    for (name, source) in [("Packed", json!("cli")), ("Delegated", json!({"subagent": "review"}))] {
+        let id = "11111111-1111-1111-1111-111111111111";
+        let header = json!({"type": "session_meta", "payload": {"id": id, "cwd": world.project, "source": source}});
+        let task = json!({"type": "event_msg", "payload": {"type": "user_message", "message": name}});
+        let packed = zstd::encode_all(format!("{header}\n{task}\n").as_bytes(), 1).unwrap();
+        write(&world.root.join(format!("home/.codex/sessions/2026/01/02/{name}.jsonl.zst")), packed);
+    }
     let logs = world.json(&["import", "--list"]);
     let mut found: Vec<_> =
         logs.as_array().unwrap().iter().map(|log| format!("{} {}", log["agent"], log["task"])).collect();
     found.sort();
-    assert_eq!(found, [r#""claude" "Ours""#, r#""codex" "Here""#]);
+    assert_eq!(found, [r#""claude" "Ours""#, r#""codex" "Here""#, r#""codex" "Packed""#]);
     assert_contains(world.fails(2, &["import"]), "--list");
 }
 

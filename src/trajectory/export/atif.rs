@@ -51,17 +51,20 @@ fn step(report: &Report, FeedEntry { step, text }: &FeedEntry, patch: &str) -> V
         (StepKind::Message, Some(Speaker::User)) => ("user", text),
         (StepKind::Message, Some(Speaker::Agent)) => ("agent", text),
         (StepKind::Message, None) => ("system", text),
-        (kind, _) if step.is_call || kind == StepKind::Question => ("agent", &step.summary),
+        (kind, _) if step.is_call || step.is_thinking || kind == StepKind::Question => ("agent", &step.summary),
         _ => ("system", &step.summary),
     };
-    let call = step.is_call.then(|| match &step.command {
-        Some(command) => json!([{"tool_call_id": id, "function_name": "bash", "arguments": {"command": command}}]),
-        None => {
-            let arguments = json!({"path": step.files.first(), "paths": step.files.get(1).map(|_| &step.files)});
-            json!([{"tool_call_id": id, "function_name": step.kind, "arguments": arguments}])
-        }
+    let call = step.is_call.then(|| {
+        let (name, mut arguments) = match &step.command {
+            Some(command) => (json!("bash"), json!({"command": command})),
+            None => {
+                (json!(step.kind), json!({"path": step.files.first(), "paths": step.files.get(1).map(|_| &step.files)}))
+            }
+        };
+        arguments["description"] = json!(step.intent);
+        json!([{"tool_call_id": id, "function_name": name, "arguments": arguments}])
     });
-    let has_result = step.kind != StepKind::Message && (step.is_call || !text.is_empty());
+    let has_result = step.kind != StepKind::Message && !step.is_thinking && (step.is_call || !text.is_empty());
     let result = json!({"source_call_id": step.is_call.then_some(&id), "content": text});
     let rollback = report.run.rollbacks.iter().find(|rollback| rollback.step == step.number);
     json!({
@@ -69,11 +72,13 @@ fn step(report: &Report, FeedEntry { step, text }: &FeedEntry, patch: &str) -> V
         "timestamp": time(step.at).map(|time| time.to_string()),
         "source": source,
         "message": message,
+        "reasoning_content": step.is_thinking.then_some(text),
         "tool_calls": call,
         "observation": has_result.then(|| json!({"results": [result]})),
         "extra": {"foredeck": {
             // Checkpoints mean nothing outside this machine's store.
             "step": Step { checkpoint: None, change: None, ..step.clone() },
+            "parent_step_id": report.parent_of(step).map(|parent| parent + 1),
             "decision": decision(step),
             "rolled_back": report.run.is_taken_back(step).then_some(true),
             "rolled_back_to": rollback.map(|rollback| rollback.to),

@@ -1,10 +1,12 @@
 //! One page that needs nothing else: no script, no font and no image. Its own policy forbids them too.
 
+use std::collections::HashMap;
+
 use super::super::patch::{self, POSITION_UNKNOWN, PatchedFile};
 use super::highlight::Highlighter;
 use super::{Report, decider, is_decision};
 use crate::run::{EffectKind, FeedEntry, Speaker, Step, StepKind, StepStatus};
-use crate::text::{cut_middle, one_line, printable, visible};
+use crate::text::{count, cut_middle, one_line, printable, visible};
 
 const STYLE: &str = include_str!("page.css");
 /// Lines of diff that are highlighted, and that are shown of one file. A browser chokes on far more.
@@ -23,7 +25,7 @@ pub fn write(report: &Report, masked: Option<usize>) -> String {
     let (name, state) = (escaped(run.name()), run.state());
     let mut budget = HIGHLIGHTED_LINES;
     let changes = diff(&report.patch, &mut budget);
-    let timeline: String = report.steps.iter().map(|(entry, patch)| step(report, entry, patch, &mut budget)).collect();
+    let timeline = timeline(report, &mut budget);
     let fact =
         |(name, value): (&str, String)| format!("<div><dt>{name}</dt><dd>{}</dd></div>", escaped(&visible(&value)));
     let facts: String = report.facts().into_iter().map(fact).collect();
@@ -81,10 +83,37 @@ fn decisions(report: &Report) -> String {
     table(["Step", "What", "Who"], steps.filter(|step| is_decision(step)).map(row).collect())
 }
 
+/// A subagent's steps are folded under the step that started it.
+fn timeline(report: &Report, budget: &mut usize) -> String {
+    let mut branches = HashMap::<_, Vec<_>>::new();
+    for item in &report.steps {
+        branches.entry(report.parent_of(&item.0.step)).or_default().push(item);
+    }
+    // A file decides how deep this goes, so it does not recurse.
+    let (mut page, mut open) = (String::new(), vec![branches.remove(&None).unwrap_or_default().into_iter()]);
+    while let Some(branch) = open.last_mut() {
+        let Some((entry, patch)) = branch.next() else {
+            open.pop();
+            page += if open.is_empty() { "" } else { "</details>\n" };
+            continue;
+        };
+        page += &step(report, entry, patch, budget);
+        if let Some(steps) = branches.remove(&Some(entry.step.number)) {
+            let failed = steps.iter().filter(|(entry, _)| tone(&entry.step) == "bad").count();
+            let failed = if failed > 0 { format!(", {failed} failed or denied") } else { String::new() };
+            page +=
+                &format!("<details class=branch><summary>Subagent: {}{failed}</summary>\n", count(steps.len(), "step"));
+            open.push(steps.into_iter());
+        }
+    }
+    page
+}
+
 fn tone(step: &Step) -> &'static str {
     match (step.status, step.kind) {
         (StepStatus::Failed | StepStatus::Denied, _) => "bad",
         _ if step.speaker == Some(Speaker::User) => "user",
+        _ if step.is_thinking => "talk",
         (_, StepKind::Message) => "talk",
         (StepStatus::Running, _) | (_, StepKind::Question | StepKind::Decision | StepKind::Rollback) => "notable",
         _ => "good",
@@ -102,7 +131,8 @@ fn step(report: &Report, FeedEntry { step, text }: &FeedEntry, patch: &str, budg
             title = text.trim().to_owned()
         }
         StepKind::Message if title.ends_with(&one_line(&text, OPEN_MESSAGE)) => {}
-        StepKind::Message | StepKind::Question => {
+        _ if step.is_thinking && title.ends_with(text.trim()) => {}
+        kind if step.is_thinking || matches!(kind, StepKind::Message | StepKind::Question) => {
             details += &format!("<div class=prose>{}</div>", escaped(text.trim()))
         }
         _ => details += &format!("<pre>{}</pre>", escaped(cut_middle(&text, LONGEST_OUTPUT).trim_matches('\n'))),
@@ -112,7 +142,10 @@ fn step(report: &Report, FeedEntry { step, text }: &FeedEntry, patch: &str, budg
     }
     details.insert_str(0, &diff(patch, budget));
     let remarks = escaped(&visible(&report.remarks(step).join(" · ")));
-    let (number, mark, title) = (step.number, step.mark(), escaped(&title));
+    let (number, mark, mut title) = (step.number, step.mark(), escaped(&title));
+    title.extend(
+        step.intent.iter().map(|intent| format!(" <q title=\"The agent's reason\">{}</q>", escaped(&visible(intent)))),
+    );
     let row = format!(
         "<span class=number>{number}</span><b>{mark}</b><span class=what>{title}</span><small>{remarks}</small>"
     );

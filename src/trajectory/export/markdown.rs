@@ -19,11 +19,21 @@ pub fn write(report: &Report, masked: Option<usize>) -> String {
     for (entry, patch) in &report.steps {
         let step = &entry.step;
         let title = if step.kind == StepKind::Message { one_line(&step.summary, 80) } else { step.summary.clone() };
-        blocks.push(format!("### {}. {} {}", step.number, step.mark(), escaped(&title)));
-        blocks.push(escaped(&crate::text::capitalized(&report.remarks(step).join(" · "))));
+        // Subagents work side by side, so the steps stay in the order of time and each names its own.
+        let subagent = report.parent_of(step).map(|parent| format!("by the subagent of step {parent}"));
+        let level = if subagent.is_some() { "####" } else { "###" };
+        blocks.push(format!("{level} {}. {} {}", step.number, escaped(&step.mark().to_string()), escaped(&title)));
+        let remarks: Vec<_> = subagent.into_iter().chain(report.remarks(step)).collect();
+        blocks.push(escaped(&crate::text::capitalized(&remarks.join(" · "))));
+        blocks.extend(step.intent.iter().map(|intent| format!("The agent's reason: “{}”", escaped(intent))));
         blocks.extend(step.command.iter().map(|command| fenced("sh", &visible(command))));
         if !title.ends_with(entry.text.trim()) {
-            blocks.push(fenced("text", &printable(&entry.text)));
+            let text = fenced("text", &printable(&entry.text));
+            blocks.push(if step.is_thinking {
+                format!("<details><summary>Thinking</summary>\n\n{text}\n\n</details>")
+            } else {
+                text
+            });
         }
         blocks.push(fenced("diff", &visible(patch)));
     }

@@ -11,7 +11,9 @@ use serde_json::json;
 
 pub use secrets::mask_secrets;
 
-use crate::run::{FeedEntry, Interventions, Permission, Run, Speaker, Step, StepKind, StepStatus, Timestamp};
+use crate::run::{
+    FeedEntry, Interventions, Permission, Run, Speaker, Step, StepKind, StepNumber, StepStatus, Timestamp,
+};
 use crate::text::{count, duration, name_some};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,11 +134,19 @@ impl Report {
         let remarks = [
             decision(step),
             files,
+            step.is_background.then(|| "in the background".to_owned()),
             step.change.map(|change| change.size.to_string()),
             step.milliseconds.filter(|milliseconds| *milliseconds >= 1000).map(duration),
             self.run.is_taken_back(step).then(|| "rolled back".to_owned()),
         ];
         remarks.into_iter().flatten().collect()
+    }
+
+    /// The step that started the subagent whose step this is. It always comes earlier.
+    fn parent_of(&self, step: &Step) -> Option<StepNumber> {
+        let is_here =
+            |parent: &StepNumber| self.steps.binary_search_by_key(parent, |(entry, _)| entry.step.number).is_ok();
+        step.parent.filter(|parent| *parent < step.number && is_here(parent))
     }
 
     /// The lines at the foot of a page.

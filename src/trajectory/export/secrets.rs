@@ -45,6 +45,10 @@ pub fn mask(report: &mut Report) -> usize {
     for (entry, patch) in steps {
         texts.extend([&mut entry.text, patch].into_iter().chain(&mut entry.step.command).chain(&mut entry.step.files));
         summaries.push(&mut entry.step.summary);
+        if let Some(intent) = &mut entry.step.intent {
+            // One that was cut short may hold only the start of a secret, as a summary may.
+            if intent.ends_with('…') { summaries.push(intent) } else { texts.push(intent) }
+        }
         if let Some(Permission::Policy { rule }) = &mut entry.step.permission {
             summaries.push(rule);
         }

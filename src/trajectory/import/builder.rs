@@ -1,18 +1,20 @@
 //! Turns one run's entries into the events that a live run would have had.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::super::patch;
 use super::Update;
-use super::entry::{Call, Ending, Entry, Fact};
+use super::branch::{Branch, Outcome};
+use super::call::{OpenCall, running_step, thought};
+use super::entry::{Call, Ending, Entry, Fact, Phase, Placed};
 use super::files::Files;
-use crate::narrate::{self, ActionEnd, Stage};
+use super::plan::Tasks;
 use crate::run::{
-    ChangeSize, Conversation, Event, FileEffect, ImportEvent, ObjectId, Origin, Permission, Rollback, Speaker, Step,
-    StepChange, StepKind, StepNumber, StepStatus, Timestamp, Usage,
+    ChangeSize, Conversation, Event, ImportEvent, ObjectId, Origin, Rollback, Speaker, Step, StepChange, StepKind,
+    StepNumber, StepStatus, Timestamp, Usage,
 };
-use crate::text::{cut_middle, one_line, printable};
-use crate::watchdog::{Observation, Response, Watchdog};
+use crate::text::{count, cut_middle, name_some, one_line, printable};
+use crate::watchdog::Observation;
 
 /// Of a call's arguments, and of its output.
 const LONGEST_TEXT: usize = 64 << 10;
@@ -25,8 +27,9 @@ pub struct Builder {
     pub agent: String,
     pub task: Option<String>,
     pub folder: Option<String>,
-    /// Results whose calls are not in the file.
-    pub strays: usize,
+    pub is_delegated: bool,
+    entries_added: usize,
+    gaps: Gaps,
     model: Option<String>,
     usage: Usage,
     submission: Option<String>,
@@ -36,16 +39,33 @@ pub struct Builder {
     call_time: u64,
     at: Timestamp,
     last_step: StepNumber,
-    open: Vec<(Step, Call)>,
+    open: Vec<OpenCall>,
+    /// The step of each id that may be named as a parent.
+    starts: HashMap<String, StepNumber>,
+    /// By the step that started each. The main agent's has none.
+    branches: HashMap<Option<StepNumber>, Branch>,
+    /// The first prompt of each subagent that has no step to hang from yet.
+    unplaced: HashMap<String, String>,
+    tasks: Tasks,
     files: Files,
     file_sizes: BTreeMap<String, ChangeSize>,
-    watchdog: Watchdog,
-    commands: HashSet<blake3::Hash>,
     /// What has not been taken yet. Only a step's latest form is kept.
     steps: BTreeMap<StepNumber, Step>,
     events: Vec<Event>,
     /// The events about the whole run that were last taken.
     told: Vec<Event>,
+}
+
+/// What the log lacks.
+#[derive(Default)]
+struct Gaps {
+    /// Results whose calls are not in the file.
+    strays: usize,
+    /// The steps that stand in for the missing calls of subagents.
+    without_call: Vec<StepNumber>,
+    /// The calls of whose subagents nothing has been read.
+    without_log: BTreeSet<StepNumber>,
+    others: Vec<String>,
 }
 
 impl Builder {
@@ -57,44 +77,96 @@ impl Builder {
         self.last_step == 0 && self.task.is_none()
     }
 
-    pub fn add(&mut self, at: Timestamp, entry: Entry) {
-        if !matches!(entry, Entry::Fact(_)) {
-            // Waiting for the user is not work.
-            if self.at > 0 && !matches!(entry, Entry::Said(Speaker::User, _)) {
-                self.clocked_time += at.saturating_sub(self.at);
+    pub fn entries_added(&self) -> usize {
+        self.entries_added
+    }
+
+    pub fn add(&mut self, Placed { at, parent, entry }: Placed) {
+        self.entries_added += 1;
+        if let Entry::Fact(fact) = entry {
+            // A subagent's model, plan and outcome are not the run's.
+            if parent.is_none() || matches!(fact, Fact::Tokens(_) | Fact::Cost(_)) {
+                self.note(fact);
             }
-            self.at = at.max(self.at);
+            return;
         }
+        // Waiting for the user is not work.
+        if self.at > 0 && !(parent.is_none() && matches!(entry, Entry::Said(Speaker::User, _))) {
+            self.clocked_time += at.saturating_sub(self.at);
+        }
+        self.at = at.max(self.at);
+        match parent.map(|id| self.place(id, &entry)) {
+            Some(None) => {}
+            parent => self.add_under(parent.flatten(), entry),
+        }
+    }
+
+    /// The step that a subagent's entry hangs from. One that no call started gets a step when it first acts: until
+    /// then it is taken for a side talk of the program's own, such as a summary or a suggestion.
+    fn place(&mut self, id: String, entry: &Entry) -> Option<StepNumber> {
+        match (self.starts.get(&id), entry) {
+            (Some(&step), _) => {
+                self.gaps.without_log.remove(&step);
+                self.branches.entry(Some(step)).or_default();
+                return Some(step);
+            }
+            (None, Entry::Called(_) | Entry::Subagent { .. }) => {
+                let prompt = self.unplaced.remove(&id).unwrap_or_default();
+                let step = self.add_subagent(None, id, prompt);
+                self.gaps.without_call.push(step);
+                return Some(step);
+            }
+            (None, Entry::Said(Speaker::User, prompt)) => drop(self.unplaced.entry(id).or_insert(prompt.clone())),
+            (None, Entry::Ended(ending)) if ending.phase == Phase::Only => self.gaps.strays += 1,
+            _ => {}
+        }
+        None
+    }
+
+    fn add_subagent(&mut self, parent: Option<StepNumber>, id: String, prompt: String) -> StepNumber {
+        let about = if prompt.is_empty() { "its task is not in the log" } else { &summary_of(&prompt) };
+        let step = Step::new(StepKind::Other, StepStatus::Ok, format!("Subagent: {}", one_line(about, 90)));
+        let number = self.add_step(Step { parent, ..step }, prompt).number;
+        self.starts.insert(id, number);
+        number
+    }
+
+    fn add_under(&mut self, parent: Option<StepNumber>, entry: Entry) {
         match entry {
-            Entry::Fact(fact) => self.note(fact),
+            Entry::Said(Speaker::User, text) if parent.is_some() => {
+                let step = Step::new(StepKind::Message, StepStatus::Ok, format!("Was told: {}", summary_of(&text)));
+                self.add_step(Step { parent, ..step }, text);
+                self.watch(parent, Observation::UserMessage);
+            }
             Entry::Said(Speaker::User, text) if self.task.is_none() => self.task = Some(text),
             Entry::Said(speaker, text) => {
-                let prefix = if speaker == Speaker::User { "User: " } else { "" };
+                let is_user = speaker == Speaker::User;
+                let prefix = if is_user { "User: " } else { "" };
                 let step = Step::new(StepKind::Message, StepStatus::Ok, format!("{prefix}{}", summary_of(&text)));
-                self.add_step(Step { speaker: Some(speaker), ..step }, text);
-                self.watch(if speaker == Speaker::User { Observation::UserMessage } else { Observation::AgentMessage });
+                self.add_step(Step { speaker: Some(speaker), parent, ..step }, text);
+                self.watch(parent, if is_user { Observation::UserMessage } else { Observation::AgentMessage });
             }
+            Entry::Thought(text) => drop(self.add_step(Step { parent, ..thought(&text) }, text)),
+            Entry::Subagent { id, prompt } => drop(self.add_subagent(parent, id, prompt)),
             Entry::Notice { text, failed } => {
                 let (status, prefix) = if failed { (StepStatus::Failed, "Error") } else { (StepStatus::Ok, "System") };
-                self.add_step(Step::new(StepKind::Message, status, format!("{prefix}: {}", summary_of(&text))), text);
+                let step = Step::new(StepKind::Message, status, format!("{prefix}: {}", summary_of(&text)));
+                self.add_step(Step { parent, ..step }, text);
                 // An agent that answers its harness is not talking to itself.
-                self.watch(Observation::Call);
+                self.watch(parent, Observation::Notice);
             }
-            Entry::Called(call) => self.begin_call(call),
-            Entry::Ended(ending) => {
-                match self.open.iter().rposition(|(_, call)| call.id == ending.id || ending.id.is_empty()) {
-                    Some(index) => self.end_call(index, ending, false),
-                    None => self.strays += 1,
-                }
-            }
+            Entry::Called(call) => self.begin_call(parent, call),
+            Entry::Ended(ending) => self.add_result(ending),
             Entry::Step { mut step, text, patch, rolled_back_to } => {
                 (step.checkpoint, step.change, step.shared_until) = (None, None, None);
+                step.parent = parent.or(step.parent.filter(|parent| (1..=self.last_step).contains(parent)));
                 let mut step = self.add_step(step, text);
                 self.attach(&mut step, patch);
                 self.events.extend(rolled_back_to.map(|to| Event::RolledBack(Rollback { step: step.number, to })));
                 self.steps.insert(step.number, step);
             }
-            Entry::Begin | Entry::Unknown(_) => {}
+            Entry::Note(note) => self.gaps.others.push(one_line(&printable(&note), 300)),
+            Entry::Begin | Entry::Fact(_) | Entry::Unknown(..) => {}
         }
     }
 
@@ -110,6 +182,7 @@ impl Builder {
             Fact::Tokens(tokens) => self.usage.tokens = Some(tokens).filter(|tokens| *tokens > 0),
             Fact::Milliseconds(milliseconds) => self.stated_time = Some(milliseconds),
             Fact::Plan(plan) => self.events.push(Event::Planned(plan)),
+            Fact::Delegated => self.is_delegated = true,
             Fact::Submission(text) => {
                 let patch = patch::tidy(&text);
                 let size = patch::size_of(&patch);
@@ -147,77 +220,131 @@ impl Builder {
         inside.and_then(|path| path.to_str()).map_or(path, |path| if path.is_empty() { "." } else { path }).to_owned()
     }
 
-    fn begin_call(&mut self, mut call: Call) {
+    fn begin_call(&mut self, parent: Option<StepNumber>, mut call: Call) {
         call.action.paths = call.action.paths.iter().map(|path| self.relative(path)).collect();
         call.action.folder = call.action.folder.map(|folder| self.relative(&folder)).filter(|folder| folder != ".");
-        let (kind, summary) = (call.label.clone())
-            .unwrap_or_else(|| (narrate::kind(&call.action), narrate::sentence(&call.action, Stage::Running)));
-        let (command, files) = (call.action.command.clone(), call.action.paths.clone());
-        let step = Step { command, files, is_call: true, ..Step::new(kind, StepStatus::Running, printable(&summary)) };
-        let step = self.add_step(step, cut_middle(&call.input, LONGEST_TEXT));
-        self.events.extend(call.plan.take().map(Event::Planned));
-        self.open.push((step, call));
-        self.watch(Observation::Call);
+        let step = self.add_step(Step { parent, ..running_step(&call) }, cut_middle(&call.input, LONGEST_TEXT));
+        self.events.extend(call.plan.take().filter(|_| parent.is_none()).map(Event::Planned));
+        self.starts.insert(call.id.clone(), step.number);
+        let batch = self.branches.entry(parent).or_default().batch_of(&call, step.number);
+        self.open.push(OpenCall { has_text: !call.input.is_empty(), step, call, batch, early_end: None });
+        self.watch(parent, Observation::Call);
     }
 
-    fn end_call(&mut self, index: usize, ending: Ending, stopped: bool) {
-        let (mut step, mut call) = self.open.remove(index);
-        let Ending { output, exit_code, refused, .. } = ending;
+    fn add_result(&mut self, ending: Ending) {
+        let is_meant = |open: &OpenCall| open.call.id == ending.id || ending.id.is_empty();
+        let Some(index) = self.open.iter().rposition(is_meant) else {
+            self.gaps.strays += usize::from(ending.phase != Phase::Late);
+            return;
+        };
+        let open = &mut self.open[index];
+        if ending.has_subagent && !self.branches.contains_key(&Some(open.step.number)) {
+            self.gaps.without_log.insert(open.step.number);
+        }
+        match ending.phase {
+            Phase::Late if !open.step.is_background => drop(open.early_end.get_or_insert(ending)),
+            Phase::Launch => {
+                let mut open = self.open.remove(index);
+                open.step.is_background = true;
+                self.steps.insert(open.step.number, open.step.clone());
+                self.add_output(&mut open, &ending.output);
+                self.watch_action(&open, &ending);
+                match open.early_end.take() {
+                    Some(ending) => self.end_call(open, ending),
+                    None => self.open.insert(index, open),
+                }
+            }
+            _ => {
+                let open = self.open.remove(index);
+                self.end_call(open, ending);
+            }
+        }
+    }
+
+    fn add_output(&mut self, open: &mut OpenCall, output: &str) {
+        if !output.is_empty() && !open.call.is_thinking {
+            let gap = if std::mem::replace(&mut open.has_text, true) { "\n→ " } else { "" };
+            self.add_text(open.step.number, format!("{gap}{}", cut_middle(output, LONGEST_TEXT)));
+        }
+    }
+
+    fn end_call(&mut self, mut open: OpenCall, mut ending: Ending) {
         // Tools use -1 for a command that has not ended.
-        let exit_code = exit_code.filter(|code| *code != -1);
-        let failed = ending.failed || stopped || exit_code.is_some_and(|code| code != 0);
-        let changes = if ending.changes.is_empty() { call.changes } else { ending.changes };
+        ending.exit_code = ending.exit_code.filter(|code| *code != -1);
+        ending.failed |= ending.stopped || ending.exit_code.is_some_and(|code| code != 0);
+        let has_worked = !ending.failed && !ending.refused;
+        let changes = if ending.changes.is_empty() { &mut open.call.changes } else { &mut ending.changes };
         let mut patch = String::new();
-        for change in changes.into_iter().chain(ending.seen).filter(|_| !failed && !refused) {
+        for change in changes.drain(..).chain(ending.seen.drain(..)).filter(|_| has_worked) {
             patch += &self.files.apply(&self.relative(&change.path), change.edit);
         }
-        let effects = effects_of(&patch, &step.files);
-        if call.label.is_none() {
-            let outcome = ActionEnd { failed, stopped, exit_code, output: &output, effects: &effects, function: None };
-            step.summary =
-                narrate::sentence(&call.action, if refused { Stage::Refused } else { Stage::Ended(outcome) });
+        open.conclude(&ending, &patch);
+        if let Some(change) = open.call.task.take().filter(|_| has_worked) {
+            open.step.summary = printable(&self.tasks.apply(change, &ending.output));
+            self.events.push(Event::Planned(self.tasks.plan()));
         }
-        (step.status, step.permission) = match (refused, failed) {
-            (true, _) => (StepStatus::Denied, Some(Permission::User)),
-            (_, true) => (StepStatus::Failed, None),
-            _ => (StepStatus::Ok, None),
-        };
-        let clocked = (step.at > 0 && self.at > step.at).then(|| self.at - step.at);
-        (step.exit_code, step.milliseconds) = (exit_code, ending.milliseconds.or(clocked));
+        let clocked = (open.step.at > 0 && self.at > open.step.at).then(|| self.at - open.step.at);
+        open.step.milliseconds = ending.milliseconds.or(clocked);
         self.call_time = self.call_time.saturating_add(ending.milliseconds.unwrap_or(0));
-        let gap = if call.input.is_empty() || output.is_empty() { "" } else { "\n→ " };
-        self.add_text(step.number, format!("{gap}{}", cut_middle(&output, LONGEST_TEXT)));
-        self.attach(&mut step, patch);
-
-        // No checkpoint says what a command wrote. One that is new and succeeds gets the benefit of the doubt.
-        let identity = blake3::hash(call.action.command.as_ref().unwrap_or(&call.action.title).as_bytes());
-        let is_new_command = step.kind == StepKind::Command && self.commands.insert(identity);
-        let changed_files = !failed && (step.kind == StepKind::Edit || is_new_command);
-        let batch = step.number;
-        self.steps.insert(step.number, step);
-        let is_waiting = call.action.command.as_deref() == Some("") || is_polling(&call.action.title);
-        if !(refused || stopped || is_waiting) {
-            // Calls of one tool with other arguments are not repeats.
-            call.action.query.get_or_insert(call.input);
-            self.watch(Observation::Action { action: &call.action, failed, output: &output, changed_files, batch });
+        self.add_output(&mut open, &ending.output);
+        self.attach(&mut open.step, patch);
+        self.steps.insert(open.step.number, open.step.clone());
+        // Background work was watched at its launch, which is when the agent chose it.
+        if !open.step.is_background {
+            self.watch_action(&open, &ending);
         }
     }
 
-    /// Each loop is noted once, where a live run would have been nudged.
-    fn watch(&mut self, observation: Observation<'_>) {
-        if let Some(finding) = self.watchdog.observe(observation).filter(|finding| finding.response == Response::Nudge)
-        {
-            let summary = format!("Watchdog: {}", finding.summary);
-            self.add_step(Step::new(StepKind::Decision, StepStatus::Failed, summary), String::new());
+    fn watch_action(&mut self, OpenCall { step, call, batch, .. }: &OpenCall, ending: &Ending) {
+        let has_delegated_changes =
+            step.is_background || self.branches.get(&Some(step.number)).is_none_or(Branch::has_changed_files);
+        let branch = self.branches.entry(step.parent).or_default();
+        branch.note_result();
+        if !(ending.refused || ending.stopped) {
+            let outcome =
+                Outcome { failed: ending.failed, output: &ending.output, batch: *batch, has_delegated_changes };
+            let finding = branch.watch_action(step, call, outcome);
+            self.add_finding(step.parent, finding);
+        }
+    }
+
+    fn watch(&mut self, parent: Option<StepNumber>, observation: Observation<'_>) {
+        let finding = self.branches.entry(parent).or_default().watch(observation);
+        self.add_finding(parent, finding);
+    }
+
+    fn add_finding(&mut self, parent: Option<StepNumber>, finding: Option<String>) {
+        if let Some(finding) = finding {
+            let step = Step::new(StepKind::Decision, StepStatus::Failed, format!("Watchdog: {finding}"));
+            self.add_step(Step { parent, ..step }, String::new());
         }
     }
 
     /// Closes the calls whose results the file lacks.
     pub fn finish(&mut self) {
-        while !self.open.is_empty() {
-            self.end_call(0, Ending::default(), true);
+        for open in std::mem::take(&mut self.open) {
+            if open.step.is_background {
+                self.steps.insert(open.step.number, open.without_result());
+            } else {
+                self.end_call(open, Ending { stopped: true, ..Ending::default() });
+            }
         }
         self.origin.following = false;
+    }
+
+    /// What the run lacks.
+    pub fn notes(&self) -> Vec<String> {
+        let Gaps { strays, without_call, without_log, others } = &self.gaps;
+        let about = |steps: &[StepNumber], words: &str| {
+            let subagents = count(steps.len(), "subagent");
+            (!steps.is_empty()).then(|| format!("{words} {subagents}, at step {}", name_some(steps, 5)))
+        };
+        let notes = [
+            (*strays > 0).then(|| format!("skipped {} whose call is not in the file", count(*strays, "result"))),
+            about(without_call, "found no call that started"),
+            about(&Vec::from_iter(without_log.iter().copied()), "found no log of the steps of"),
+        ];
+        notes.into_iter().flatten().chain(others.iter().cloned()).collect()
     }
 
     /// What is new since the last call.
@@ -260,21 +387,4 @@ fn import_event(event: ImportEvent) -> Event {
 
 fn summary_of(message: &str) -> String {
     one_line(&printable(&message[..message.floor_char_boundary(4000)]), MESSAGE_SUMMARY)
-}
-
-/// Asking again whether something has finished is no loop.
-fn is_polling(tool: &str) -> bool {
-    super::json::is_among(tool, "write_stdin wait wait_agent BashOutput TaskOutput")
-}
-
-/// One for each file, under the name that the step has for it.
-fn effects_of(patch: &str, names: &[String]) -> Vec<FileEffect> {
-    let effect = |file: &patch::PatchedFile<'_>| {
-        let name = names.iter().find(|name| name.trim_start_matches('/') == file.path).unwrap_or(&file.path);
-        let ChangeSize { added, removed, .. } = file.size();
-        FileEffect { path: name.as_str().into(), kind: file.kind, saved: true, function: None, added, removed }
-    };
-    let mut effects: Vec<_> = patch::parse(patch).iter().map(effect).collect();
-    effects.dedup_by(|one, other| one.path == other.path);
-    effects
 }

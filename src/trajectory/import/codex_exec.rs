@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::entry::{Entries, Entry, Fact};
+use super::entry::{Ending, Entries, Entry, Fact};
 use super::json::{first, is_among, items, string, sum, text, unpacked};
-use super::{Format, Reader, codex, tools};
+use super::reader::{Format, Reader};
+use super::{codex, tools};
 use crate::run::Speaker;
 
 pub const FORMAT: Format = Format { name: "codex-exec", agent: "codex", fits, reader: || Box::<CodexExec>::default() };
@@ -77,7 +78,7 @@ impl CodexExec {
             "todo_list" => return entries.fact(tools::call(id, kind, item).plan.map(Fact::Plan)),
             "agent_message" | "assistant_message" => return entries.say(Speaker::Agent, string(&item["text"])),
             "error" => return self.read_error(&item["message"], entries),
-            "reasoning" => return,
+            "reasoning" => return entries.think(string(&item["text"])),
             _ => return entries.unknown(&format!("item/{kind}")),
         };
         call.action.paths.extend(items(&item["changes"]).iter().map(|change| text(&change["path"])));
@@ -86,7 +87,8 @@ impl CodexExec {
         }
         if has_ended {
             self.begun.remove(id);
-            entries.push(Entry::Ended(codex::work_ending(id, item)));
+            let has_subagent = item["tool"] == "spawn_agent" && item["status"] == "completed";
+            entries.push(Entry::Ended(Ending { has_subagent, ..codex::work_ending(id, item) }));
         }
     }
 }

@@ -3,6 +3,8 @@
 use serde_json::Value;
 
 use super::files::Change;
+use super::json;
+use super::plan::TaskChange;
 use crate::run::{Action, PlanEntry, Speaker, Step, StepKind, StepNumber, Timestamp};
 
 #[derive(Debug)]
@@ -10,8 +12,14 @@ pub enum Entry {
     /// What follows belongs to another run.
     Begin,
     Fact(Fact),
-    /// The user's first words are the task.
+    /// The user's first words are the task. In a subagent's part, the user is whoever prompts it.
     Said(Speaker, String),
+    Thought(String),
+    /// A subagent that has no call to itself, as those of a workflow. Its `id` serves as the parent of its entries.
+    Subagent {
+        id: String,
+        prompt: String,
+    },
     /// From the program around the model.
     Notice {
         text: String,
@@ -26,8 +34,10 @@ pub enum Entry {
         patch: String,
         rolled_back_to: Option<StepNumber>,
     },
-    /// A record of a type that this reader does not know.
-    Unknown(String),
+    /// A record of a type that this reader does not know, and how many calls were seen in it.
+    Unknown(String, usize),
+    /// Something else that the run lacks.
+    Note(String),
 }
 
 /// Something about the run as a whole. Sums are for the run so far.
@@ -44,6 +54,8 @@ pub enum Fact {
     Tokens(u64),
     Milliseconds(u64),
     Plan(Vec<PlanEntry>),
+    /// The whole log is a subagent's.
+    Delegated,
 }
 
 #[derive(Debug, Default)]
@@ -58,16 +70,36 @@ pub struct Call {
     /// What it does to files if it succeeds.
     pub changes: Vec<Change>,
     pub plan: Option<Vec<PlanEntry>>,
+    pub task: Option<TaskChange>,
+    /// The model's reply that made it, if the log names that.
+    pub reply: String,
+    /// It only writes a thought down, which is its `input`.
+    pub is_thinking: bool,
+}
+
+/// Which of a call's results this is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Phase {
+    #[default]
+    Only,
+    /// The work goes on in the background.
+    Launch,
+    /// The end of work in the background. A log may tell it several times, or before the launch.
+    Late,
 }
 
 #[derive(Debug, Default)]
 pub struct Ending {
     pub id: String,
+    pub phase: Phase,
     pub output: String,
     pub exit_code: Option<i64>,
     pub failed: bool,
     /// The user did not allow it.
     pub refused: bool,
+    pub stopped: bool,
+    /// It started a subagent whose steps should be in some log.
+    pub has_subagent: bool,
     pub milliseconds: Option<u64>,
     /// A better account than the call's of what happened to files.
     pub changes: Vec<Change>,
@@ -75,11 +107,19 @@ pub struct Ending {
     pub seen: Vec<Change>,
 }
 
-/// Collects entries, each with the newest time that the log has given.
+/// An entry, with the newest time that the log has given.
+pub struct Placed {
+    pub at: Timestamp,
+    pub parent: Option<String>,
+    pub entry: Entry,
+}
+
 #[derive(Default)]
 pub struct Entries {
     at: Timestamp,
-    pub list: Vec<(Timestamp, Entry)>,
+    /// The call that started the subagent whose entries come now.
+    pub parent: Option<String>,
+    pub list: Vec<Placed>,
 }
 
 impl Entries {
@@ -87,15 +127,11 @@ impl Entries {
         if matches!(entry, Entry::Begin) {
             self.at = 0;
         }
-        self.list.push((self.at, entry));
+        self.list.push(Placed { at: self.at, parent: self.parent.clone(), entry });
     }
 
-    /// Takes seconds since the epoch, or ISO 8601. A time without a zone counts as UTC.
     pub fn set_time(&mut self, time: &Value) {
-        let parsed = |time: &str| time.parse::<jiff::Timestamp>().or_else(|_| format!("{time}Z").parse()).ok();
-        let written = time.as_str().and_then(parsed).and_then(|time| u64::try_from(time.as_millisecond()).ok());
-        let counted = time.as_f64().map(|number| if number < 1e11 { number * 1000.0 } else { number } as u64);
-        self.at = written.or(counted).filter(|at| (1..1 << 47).contains(at)).unwrap_or(self.at);
+        self.at = json::time(time).unwrap_or(self.at);
     }
 
     pub fn fact(&mut self, fact: Option<Fact>) {
@@ -113,6 +149,12 @@ impl Entries {
         }
     }
 
+    pub fn think(&mut self, text: &str) {
+        if !text.trim().is_empty() {
+            self.push(Entry::Thought(text.trim().to_owned()));
+        }
+    }
+
     pub fn notice(&mut self, text: &str, failed: bool) {
         if !text.trim().is_empty() {
             self.push(Entry::Notice { text: text.trim().to_owned(), failed });
@@ -120,6 +162,11 @@ impl Entries {
     }
 
     pub fn unknown(&mut self, kind: &str) {
-        self.push(Entry::Unknown(if kind.is_empty() { "no type" } else { kind }.to_owned()));
+        self.unknown_record(kind, &Value::Null);
+    }
+
+    pub fn unknown_record(&mut self, kind: &str, record: &Value) {
+        let kind = if kind.is_empty() { "no type" } else { kind };
+        self.push(Entry::Unknown(kind.to_owned(), json::calls_within(record)));
     }
 }

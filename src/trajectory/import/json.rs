@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::run::Timestamp;
+
 pub fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
@@ -32,6 +34,38 @@ pub fn text(value: &Value) -> String {
             Value::Null => value.to_string(),
             inner => text(inner),
         },
+    }
+}
+
+/// Takes seconds since the epoch, or ISO 8601. A time without a zone counts as UTC.
+pub fn time(time: &Value) -> Option<Timestamp> {
+    let parsed = |time: &str| time.parse::<jiff::Timestamp>().or_else(|_| format!("{time}Z").parse()).ok();
+    let written = time.as_str().and_then(parsed).and_then(|time| u64::try_from(time.as_millisecond()).ok());
+    let counted = time.as_f64().map(|number| if number < 1e11 { number * 1000.0 } else { number } as u64);
+    written.or(counted).filter(|at| (1..1 << 47).contains(at))
+}
+
+/// A model's thinking, in the fields in which LiteLLM and the providers put it beside a reply.
+pub fn thinking(reply: &Value) -> String {
+    let blocks = || items(&reply["thinking_blocks"]).iter().map(|block| string(&block["thinking"]));
+    let summaries = items(&reply["output"]).iter().chain([&reply["responses_reasoning_item"]]);
+    let forms = [
+        string(&reply["reasoning_content"]).to_owned(),
+        string(&reply["reasoning"]).to_owned(),
+        string(&reply["provider_specific_fields"]["reasoning"]).to_owned(),
+        blocks().collect::<Vec<_>>().join("\n"),
+        summaries.map(|item| text(&item["summary"])).collect::<Vec<_>>().join("\n"),
+    ];
+    forms.into_iter().find(|form| !form.trim().is_empty()).unwrap_or_default()
+}
+
+/// How many tool calls there are anywhere in a value.
+pub fn calls_within(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => items.iter().map(calls_within).sum(),
+        _ if is_among(string(&value["type"]), "tool_use function_call custom_tool_call local_shell_call") => 1,
+        Value::Object(fields) => fields.values().map(calls_within).sum(),
+        _ => 0,
     }
 }
 

@@ -6,8 +6,9 @@ use std::collections::VecDeque;
 use serde_json::Value;
 
 use super::entry::{Ending, Entries, Entry, Fact};
-use super::json::{first, items, string, task_in, text, unpacked};
-use super::{Format, Reader, tools};
+use super::json::{first, items, string, task_in, text, thinking, unpacked};
+use super::reader::{Format, Reader};
+use super::tools;
 use crate::run::{Speaker, StepKind};
 
 pub const FORMAT: Format =
@@ -94,6 +95,8 @@ impl MiniSweAgent {
             false => block.iter().map(|(_, command)| ("", (*command).to_owned())).collect(),
         };
         let thought = block.filter(|_| !commands.is_empty()).map_or_else(|| content.to_owned(), |(thought, _)| thought);
+        let own = Some(thinking(message)).filter(|thinking| !thinking.is_empty());
+        entries.think(&own.unwrap_or_else(|| thinking(&extra["response"]["choices"][0]["message"])));
         entries.say(Speaker::Agent, thought.trim_start().trim_start_matches("THOUGHT:"));
         for (id, command) in commands {
             let submits = SUBMISSIONS.iter().any(|word| command.contains(word));

@@ -1,52 +1,46 @@
 //! Reads a log piece by piece: bytes, then records, then entries, then events.
 
 mod atif;
+mod branch;
 mod builder;
+mod call;
 mod claude;
 mod codex;
 mod codex_exec;
 mod entry;
 mod files;
 mod json;
+mod log;
 mod mini_swe_agent;
 mod openhands;
 mod openhands_sdk;
+mod plan;
+mod reader;
 mod records;
+mod session;
 mod source;
 mod swe_agent;
 #[cfg(test)]
 mod tests;
 mod tools;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
-
-use serde_json::Value;
 
 use crate::problem::{Problem, Result};
 use crate::run::{Event, Origin};
-use crate::text::{count, name_some, one_line, size};
+use crate::text::{count, name_some, one_line, printable};
 use builder::Builder;
-use entry::{Entries, Entry};
-use records::Records;
+use entry::{Entries, Entry, Placed};
+use reader::Format;
+pub(super) use reader::{children, log_name};
+use session::{Mode, Session};
 use source::Source;
 
-/// One JSON value is held in memory whole.
-const LARGEST_RECORD: usize = 128 << 20;
+/// How much is read before what it holds is handed on.
+const PIECE: usize = 256 << 10;
 /// A file is given up when so many of its first records fit no format.
 const MOST_STRANGERS: usize = 1000;
-
-struct Format {
-    name: &'static str,
-    /// Unless the file names one.
-    agent: &'static str,
-    fits: fn(&Value) -> bool,
-    reader: fn() -> Box<dyn Reader>,
-}
-
-trait Reader: Send {
-    fn read(&mut self, record: &Value, entries: &mut Entries);
-}
 
 const FORMATS: &[Format] = &[
     atif::FORMAT,
@@ -69,105 +63,115 @@ pub struct Update {
 }
 
 pub struct Importer {
-    source: Source,
-    records: Records,
-    reader: Option<(&'static Format, Box<dyn Reader>)>,
+    session: Session,
     entries: Entries,
     builder: Builder,
     index: usize,
     finished: Vec<Update>,
-    unknown: BTreeMap<String, usize>,
-    strays: usize,
-    /// For a file that is followed: a hash of each entry that made a step, and how many of them have been read
-    /// since the file last began again. Some agents rewrite their whole file after each step.
-    seen: Option<(Vec<blake3::Hash>, usize)>,
+    /// For each type, how many records, and how many calls in them.
+    unknown: BTreeMap<String, (usize, usize)>,
+    /// What the runs that are over lack.
+    earlier_notes: Vec<String>,
+    /// For a file that is followed. Some agents rewrite their whole file after each step.
+    seen: Option<HashMap<Option<String>, Seen>>,
+}
+
+/// Of the main agent or one subagent: a hash of each entry that made a step, and how many of them have been read
+/// since the file last began again.
+#[derive(Default)]
+struct Seen {
+    hashes: Vec<blake3::Hash>,
+    position: usize,
 }
 
 impl Importer {
     pub fn open(file: &Path, follow: bool) -> Result<Self> {
+        Source::check(file)?;
+        if follow && source::is_compressed(file) {
+            let cause = format!("{} is compressed, and nothing is added to such a log", file.display());
+            return Err(Problem::usage(cause, "Import it without --follow."));
+        }
+        Self::open_as(file, if follow { Mode::Follow } else { Mode::Whole })
+    }
+
+    fn open_as(file: &Path, mode: Mode) -> Result<Self> {
         Ok(Self {
-            source: Source::open(file)?,
-            records: Records::new(),
-            reader: None,
+            session: Session::open(file, FORMATS, mode)?,
             entries: Entries::default(),
             builder: Builder::new(Origin { file: file.to_owned(), following: true, ..Origin::default() }),
             index: 0,
             finished: Vec::new(),
             unknown: BTreeMap::new(),
-            strays: 0,
-            seen: follow.then(Default::default),
+            earlier_notes: Vec::new(),
+            seen: (mode == Mode::Follow).then(HashMap::new),
         })
     }
 
-    /// The agent and the task of a log, if it was written in this folder or below it.
+    /// The agent and the task of a log, if it was written in this folder or below it, and not by a subagent.
     pub(super) fn preview(file: &Path, project: &Path) -> Option<(String, String)> {
-        let mut importer = Self::open(file, false).ok()?;
-        let is_here = |builder: &Builder| builder.folder.as_ref().map(|folder| Path::new(folder).starts_with(project));
-        while importer.builder.task.is_none() && is_here(&importer.builder) != Some(false) && importer.advance().ok()? {
-        }
-        is_here(&importer.builder)?.then_some((importer.builder.agent, importer.builder.task?))
+        let mut importer = Self::open_as(file, Mode::Preview).ok()?;
+        let is_wanted = |builder: &Builder| {
+            builder.folder.as_ref().map(|folder| Path::new(folder).starts_with(project) && !builder.is_delegated)
+        };
+        while importer.builder.task.is_none() && is_wanted(&importer.builder) != Some(false) && importer.step().ok()? {}
+        is_wanted(&importer.builder)?.then_some((importer.builder.agent, importer.builder.task?))
     }
 
     /// Reads another piece of the file. False when there is none for now.
     pub fn advance(&mut self) -> Result<bool> {
-        if let Some((_, position)) = &mut self.seen
-            && self.source.reopen_if_rewritten()
+        if let Some(seen) = &mut self.seen
+            && self.session.main().is_rewritten()
+            && let Ok(session) = Session::open(self.session.main().path(), FORMATS, Mode::Follow)
         {
-            (*position, self.records, self.reader, self.entries) = (0, Records::new(), None, Entries::default());
+            seen.values_mut().for_each(|seen| seen.position = 0);
+            (self.session, self.entries) = (session, Entries::default());
         }
-        // Doubling keeps a large document from being parsed more than a few times.
-        let bytes = self.source.read(self.records.waiting())?;
-        if bytes.is_empty() {
-            return Ok(false);
+        let progress = |importer: &Self| (importer.session.bytes_read(), importer.builder.entries_added());
+        let before = progress(self);
+        while self.session.bytes_read() < before.0 + PIECE && self.step()? {}
+        Ok(progress(self) != before)
+    }
+
+    fn step(&mut self) -> Result<bool> {
+        let had_format = self.session.format().is_some();
+        let has_more = self.session.advance(&mut self.entries)?;
+        if !had_format {
+            self.name_format();
         }
-        self.records.push(&bytes);
-        self.read_records(false);
-        if self.records.waiting() > LARGEST_RECORD {
-            let cause = format!("{} holds a JSON value of more than {}", self.name(), size(LARGEST_RECORD as u64));
-            return Err(Problem::new(cause, "Split it, or leave out its largest outputs."));
+        for placed in std::mem::take(&mut self.entries.list) {
+            match &placed.entry {
+                Entry::Unknown(kind, calls) => {
+                    let counts = self.unknown.entry(one_line(&printable(kind), 60)).or_default();
+                    *counts = (counts.0 + 1, counts.1 + calls);
+                }
+                _ if self.was_seen(&placed) => {}
+                Entry::Begin if !self.builder.is_empty() => self.begin_run(),
+                _ => self.builder.add(placed),
+            }
         }
-        if self.reader.is_none() && self.strangers() > MOST_STRANGERS {
+        if self.session.format().is_none() && self.strangers() > MOST_STRANGERS {
             return Err(self.unsupported());
         }
-        Ok(true)
+        Ok(has_more)
     }
 
     fn strangers(&self) -> usize {
-        self.unknown.values().sum::<usize>() + self.records.damaged.len()
+        self.unknown_records() + self.session.main().damaged_records()
     }
 
-    fn read_records(&mut self, has_ended: bool) {
-        while let Some(record) = self.records.next(has_ended) {
-            if self.reader.is_none() {
-                let format = FORMATS.iter().find(|format| (format.fits)(&record));
-                self.reader = format.map(|format| (format, (format.reader)()));
-                self.name_format();
-            }
-            match &mut self.reader {
-                Some((_, reader)) => reader.read(&record, &mut self.entries),
-                None => self.entries.unknown(json::string(&record["type"])),
-            }
-            for (at, entry) in std::mem::take(&mut self.entries.list) {
-                match entry {
-                    Entry::Unknown(kind) => *self.unknown.entry(one_line(&kind, 60)).or_default() += 1,
-                    _ if self.was_seen(&entry) => {}
-                    Entry::Begin if !self.builder.is_empty() => self.begin_run(),
-                    entry => self.builder.add(at, entry),
-                }
-            }
-        }
+    fn unknown_records(&self) -> usize {
+        self.unknown.values().map(|(records, _)| records).sum()
     }
 
     fn name_format(&mut self) {
-        if let Some((format, _)) = &self.reader {
+        if let Some(format) = self.session.format() {
             (self.builder.origin.format, self.builder.agent) = (format.name.to_owned(), format.agent.to_owned());
         }
     }
 
-    fn was_seen(&mut self, entry: &Entry) -> bool {
-        let Some((hashes, position)) = self.seen.as_mut().filter(|_| !matches!(entry, Entry::Fact(_))) else {
-            return false;
-        };
+    fn was_seen(&mut self, Placed { parent, entry, .. }: &Placed) -> bool {
+        let Some(seen) = self.seen.as_mut().filter(|_| !matches!(entry, Entry::Fact(_))) else { return false };
+        let Seen { hashes, position } = seen.entry(parent.clone()).or_default();
         let hash = blake3::hash(format!("{entry:?}").as_bytes());
         let is_known = hashes.get(*position) == Some(&hash);
         if !is_known {
@@ -180,22 +184,23 @@ impl Importer {
 
     fn begin_run(&mut self) {
         self.builder.finish();
+        self.builder.origin.notes = self.builder.notes();
         self.finished.push(self.builder.take(self.index, false));
         self.index += 1;
-        self.strays += self.builder.strays;
-        self.builder = Builder::new(Origin { file: self.source.path.clone(), following: true, ..Origin::default() });
+        let run = self.index;
+        self.earlier_notes.extend(self.builder.notes().iter().map(|note| format!("in run {run} of the file, {note}")));
+        let file = self.session.main().path().to_owned();
+        self.builder = Builder::new(Origin { file, following: true, ..Origin::default() });
         self.name_format();
     }
 
     /// The file has ended for good.
     pub fn finish(&mut self) -> Result<()> {
-        self.read_records(true);
+        while self.step()? {}
         self.builder.finish();
-        match self.reader {
+        match self.session.format() {
             None => Err(self.unsupported()),
-            Some((format, _))
-                if self.index == 0 && self.builder.is_empty() && self.builder.origin.outcome.is_none() =>
-            {
+            Some(format) if self.index == 0 && self.builder.is_empty() && self.builder.origin.outcome.is_none() => {
                 let cause = format!("{} is in the format {}, but holds no task and no step", self.name(), format.name);
                 Err(Problem::new(cause, "If the agent is still writing it, add --follow."))
             }
@@ -205,7 +210,7 @@ impl Importer {
 
     /// Before a file is followed: it may be empty so far, but not something else.
     pub fn check_format(&self) -> Result<()> {
-        if self.reader.is_none() && self.strangers() > 0 { Err(self.unsupported()) } else { Ok(()) }
+        if self.session.format().is_none() && self.strangers() > 0 { Err(self.unsupported()) } else { Ok(()) }
     }
 
     /// What is new. A run that is still empty is held back, unless it is the first and `even_if_empty`.
@@ -225,46 +230,36 @@ impl Importer {
     pub fn notes(&self) -> Vec<String> {
         let mut notes = Vec::new();
         if !self.unknown.is_empty() {
-            let kinds: Vec<_> = self.unknown.iter().map(|(kind, number)| format!("{kind} ({number})")).collect();
-            let total = count(self.unknown.values().sum(), "unknown record");
-            notes.push(format!("skipped {total}: {}", name_some(&kinds, 10)));
+            let describe = |(kind, (records, calls)): (&String, &(usize, usize))| match calls {
+                0 => format!("{kind} ({records})"),
+                _ => format!("{kind} ({records}, with {})", count(*calls, "tool call")),
+            };
+            // Only some are named, and those with calls matter most.
+            let mut kinds: Vec<_> = self.unknown.iter().collect();
+            kinds.sort_by_key(|(_, (_, calls))| *calls == 0);
+            let kinds: Vec<_> = kinds.into_iter().map(describe).collect();
+            notes.push(format!(
+                "skipped {}: {}",
+                count(self.unknown_records(), "unknown record"),
+                name_some(&kinds, 10)
+            ));
         }
-        if let damaged @ [_, ..] = &self.records.damaged[..] {
-            let total = count(damaged.len(), "unreadable record");
-            notes.push(format!("skipped {total}, not valid JSON, at line {}", name_some(damaged, 5)));
-        }
-        notes.extend(self.depth_fault());
-        if let strays @ 1.. = self.strays + self.builder.strays {
-            notes.push(format!("skipped {} whose call is not in the file", count(strays, "result")));
-        }
-        notes.extend(
-            self.records
-                .cut_off
-                .map(|line| format!("the record at line {line} is cut off; all before the cut was read")),
-        );
-        notes
-    }
-
-    fn depth_fault(&self) -> Option<String> {
-        self.records.too_deep.map(|line| format!("the record at line {line} is {}", crate::limits::json_too_deep()))
+        [notes, self.session.notes(), self.earlier_notes.clone(), self.builder.notes()].concat()
     }
 
     fn name(&self) -> std::path::Display<'_> {
-        self.source.path.display()
+        self.session.main().path().display()
     }
 
     fn unsupported(&self) -> Problem {
-        let fault = match (self.records.damaged.first(), self.records.cut_off) {
-            _ if !self.unknown.is_empty() => "is JSON, but in no format that can be imported".to_owned(),
-            _ if let Some(fault) = self.depth_fault() => format!("cannot be imported: {fault}"),
-            (Some(line), _) => format!("cannot be imported: what begins at line {line} is not a valid JSON object"),
-            (_, Some(line)) => format!("is cut off in its first record, at line {line}"),
-            _ => "holds no records".to_owned(),
+        let fault = match self.unknown.is_empty() {
+            true => self.session.main().fault(),
+            false => "is JSON, but in no format that can be imported".to_owned(),
         };
         Problem::new(
             format!("{} {fault}", self.name()),
             "The supported formats are SWE-agent (.traj), mini-swe-agent (.traj.json), OpenHands (events or \
-             output.jsonl), Claude Code and Codex logs (.jsonl), and ATIF.",
+             output.jsonl), Claude Code and Codex logs (.jsonl or .jsonl.zst), and ATIF.",
         )
     }
 }

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use super::entry::{Entries, Entry, Fact};
 use super::files::{Change, Edit};
-use super::json::{between, first, is_among, items, string, sum, task_in, text};
+use super::json::{between, first, is_among, items, string, sum, task_in, text, thinking};
 use super::openhands_sdk::OpenHandsSdk;
-use super::{Format, Reader, tools};
+use super::reader::{Format, Reader};
+use super::tools;
 use crate::run::{ActionKind, Speaker};
 
 pub const FORMAT: Format =
@@ -89,6 +90,7 @@ impl OpenHands {
             id.clone_into(&mut self.last_response);
             self.tokens = self.tokens.saturating_add(response["usage"]["total_tokens"].as_u64().unwrap_or(0));
             entries.fact(Some(Fact::Tokens(self.tokens)));
+            entries.think(&thinking(&response["choices"][0]["message"]));
         }
         read_metrics(&event["llm_metrics"], entries);
         let content = string(&arguments["content"]);
@@ -127,6 +129,7 @@ impl OpenHands {
                 if call.action.kind == ActionKind::Command {
                     call.action.folder = None;
                 }
+                string(&response["id"]).clone_into(&mut call.reply);
                 self.open.push(id);
                 entries.push(Entry::Called(call));
             }

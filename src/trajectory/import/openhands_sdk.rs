@@ -1,11 +1,13 @@
 //! The events of the OpenHands SDK, each of which names its `kind`.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::entry::{Entries, Entry, Fact};
-use super::json::{first, is_among, items, string, sum, task_in, text};
-use super::{Format, Reader, openhands, tools};
+use super::json::{first, is_among, items, string, sum, task_in, text, thinking};
+use super::reader::{Format, Reader};
+use super::{openhands, tools};
 use crate::run::Speaker;
+use crate::toolbox;
 
 pub const FORMAT: Format =
     Format { name: "openhands-sdk", agent: "openhands", fits, reader: || Box::<OpenHandsSdk>::default() };
@@ -39,18 +41,21 @@ impl Reader for OpenHandsSdk {
                         entries.say(Speaker::User, task_in(&message))
                     }
                     "user" => entries.say(Speaker::User, &message),
-                    "agent" => entries.say(Speaker::Agent, &message),
+                    "agent" => read_reply(&event["llm_message"], &message, entries),
                     _ => entries.notice(&message, false),
                 }
             }
             "ActionEvent" => {
-                let thought = text(&event["thought"]);
-                // Some models put their reasoning in the reply, and do not always close the tag.
-                let spoken = thought.split_once("</think>").map_or(thought.as_str(), |(_, spoken)| spoken);
-                entries.say(Speaker::Agent, if spoken.starts_with("<think>") { "" } else { spoken });
+                read_reply(event, &text(&event["thought"]), entries);
                 let arguments =
                     if event["action"].is_object() { &event["action"] } else { &event["tool_call"]["arguments"] };
-                entries.push(Entry::Called(tools::call(id, string(&event["tool_name"]), arguments)));
+                let tool = string(&event["tool_name"]);
+                let mut call = tools::call(id, tool, arguments);
+                // Where the model gave no summary, the SDK writes one from the tool's name and its arguments.
+                let summary = event["summary"].as_str().filter(|summary| !summary.starts_with(&format!("{tool}: {{")));
+                call.action.intent = toolbox::intent(&json!({"description": summary})).or(call.action.intent);
+                string(&event["llm_response_id"]).clone_into(&mut call.reply);
+                entries.push(Entry::Called(call));
             }
             "ObservationEvent" => {
                 let observation = &event["observation"];
@@ -82,6 +87,15 @@ impl Reader for OpenHandsSdk {
             kind => entries.unknown(kind),
         }
     }
+}
+
+fn read_reply(reply: &Value, words: &str, entries: &mut Entries) {
+    // Some models put their reasoning in the reply, and do not always close the tag.
+    let unclosed = if words.starts_with("<think>") { (words, "") } else { ("", words) };
+    let (inline, spoken) = words.split_once("</think>").unwrap_or(unclosed);
+    let thinking = thinking(reply);
+    entries.think(if thinking.is_empty() { inline.trim_start().trim_start_matches("<think>") } else { &thinking });
+    entries.say(Speaker::Agent, spoken);
 }
 
 /// The agent and its condenser have an account each.

@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::entry::{Call, Entries, Entry, Fact};
 use super::files::{Edit, Excerpt};
-use super::json::{between, first, items, string, sum, task_in, text, unpacked};
-use super::{Format, Reader, tools};
+use super::json::{between, first, items, string, sum, task_in, text, thinking, unpacked};
+use super::reader::{Format, Reader};
+use super::tools;
 use crate::run::{ActionKind, Speaker, StepKind};
 
 pub const FORMAT: Format = Format { name: "swe-agent", agent: "swe-agent", fits, reader: || Box::new(SweAgent) };
@@ -45,7 +46,8 @@ fn read_run(record: &Value, entries: &mut Entries) {
     let spoken = history.iter().enumerate().filter(|(_, message)| message["action"].is_string());
     let spoken = spoken.map(|(index, message)| {
         let observation = history.get(index + 1).map(|next| &next["content"]);
-        json!({"thought": message["thought"], "action": message["action"], "observation": observation})
+        json!({"thought": message["thought"], "action": message["action"], "observation": observation,
+               "thinking_blocks": message["thinking_blocks"]})
     });
     let rebuilt: Vec<_> = spoken.filter(|_| !record["trajectory"].is_array()).collect();
     let mut open_file = String::new();
@@ -62,6 +64,7 @@ fn read_run(record: &Value, entries: &mut Entries) {
 
 fn read_step(step: &Value, open_file: &mut String, entries: &mut Entries) {
     entries.text_fact(Fact::Folder, &unpacked(&step["state"])["working_dir"]);
+    entries.think(&thinking(step));
     entries.say(Speaker::Agent, string(&step["thought"]));
     let observation = text(&step["observation"]).replace("\r\n", "\n");
     let action = string(&step["action"]).trim();

@@ -5,11 +5,13 @@ use serde_json::Value;
 use super::entry::{Call, Ending};
 use super::files::{Change, Edit, Excerpt};
 use super::json::{between, first, is_among, items, string, text, unpacked};
-use crate::run::{Action, ActionKind, PlanEntry, PlanStatus, StepKind};
+use super::plan::{self, TaskChange};
+use crate::run::{Action, ActionKind, StepKind};
 use crate::text::one_line;
+use crate::toolbox::{self, Meaning};
 
 const SHELLS: &str = "bash shell shell_command exec_command local_shell container.exec execute_bash terminal \
-    bash_command run_shell_command run_command run_terminal_cmd powershell run";
+    bash_command run_shell_command run_command run_terminal_cmd powershell run monitor";
 const EDITORS: &str = "str_replace_editor str_replace_based_edit_tool file_editor text_editor";
 const PATH: &[&str] = &["file_path", "path", "filePath", "absolute_path", "notebook_path", "dir_path", "filename"];
 
@@ -34,7 +36,7 @@ pub fn call(id: &str, name: &str, arguments: &Value) -> Call {
     let path = field(PATH);
     let paths = Some(path.to_owned()).filter(|path| !path.is_empty()).into_iter().collect();
     let mut call = Call { id: id.to_owned(), ..Call::default() };
-    call.action = Action { title: name.to_owned(), paths, ..Action::default() };
+    call.action = Action { title: name.to_owned(), paths, intent: toolbox::intent(arguments), ..Action::default() };
     let query = |keys: &[&str]| Some(field(keys).to_owned()).filter(|query| !query.is_empty());
     let label = |sentence: String| Some((StepKind::Other, sentence));
     let line = command_line(first(arguments, &["command", "cmd", "keystrokes"])).filter(|_| is_among(&tool, SHELLS));
@@ -61,29 +63,68 @@ pub fn call(id: &str, name: &str, arguments: &Value) -> Call {
         }
         "apply_patch" => return patch_call(id, arguments.as_str().unwrap_or(field(&["input", "patch", "patchText"]))),
         "execute_ipython_cell" | "run_ipython" | "python" => return python_call(id, field(&["code"])),
-        "todowrite" | "update_plan" | "task_tracker" | "task_tracking" | "write_todos" | "todo_list" => {
+        "todowrite" | "todo_write" | "update_plan" | "task_tracker" | "task_tracking" | "write_todos" | "todo_list" => {
             call.plan =
-                first(arguments, &["todos", "plan", "task_list", "items"]).as_array().map(|plan| read_plan(plan));
+                first(arguments, &["todos", "plan", "task_list", "items"]).as_array().map(|plan| plan::read(plan));
             call.label = label("Updated its plan".to_owned());
         }
-        "askuserquestion" | "request_user_input" => {
+        "taskcreate" => {
+            (call.task, call.label) = (Some(TaskChange::creating(arguments)), label("Added to its plan".to_owned()))
+        }
+        "taskupdate" => {
+            (call.task, call.label) = (Some(TaskChange::updating(arguments)), label("Updated its plan".to_owned()))
+        }
+        "askuserquestion" | "ask_user_question" | "request_user_input" | "request_user_input_async" => {
             let questions: Vec<_> = items(&arguments["questions"]).iter().map(|it| string(&it["question"])).collect();
             call.input = questions.join("\n");
             call.label = Some((StepKind::Question, format!("Asked: {}", one_line(&call.input, 200))));
         }
-        "task" | "agent" | "spawn_agent" | "delegate" => {
-            call.label =
-                label(format!("Delegated: {}", one_line(field(&["description", "prompt", "message", "agent"]), 80)));
+        "delegate" => {
+            call.label = label(format!("Delegated: {}", one_line(field(&["prompt", "message", "agent"]), 80)))
         }
-        "think" => call.label = label(format!("Thought: {}", one_line(field(&["thought"]), 90))),
+        "think" => (call.is_thinking, call.input) = (true, field(&["thought"]).to_owned()),
+        "write_stdin" if field(&["chars"]).is_empty() => call.label = label("Waited for more output".to_owned()),
         "finish" | "submit" | "mark_task_complete" => call.label = label("Said that it had finished".to_owned()),
-        _ => {}
+        _ => describe(&mut call, name, arguments),
     }
     let has_arguments = arguments.as_object().map_or(!arguments.is_null(), |fields| !fields.is_empty());
-    if call.action.kind == ActionKind::Other && call.input.is_empty() && has_arguments {
-        call.input = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
+    let is_told = !matches!(call.action.kind, ActionKind::Delegate | ActionKind::Internal | ActionKind::Other);
+    if !is_told && call.input.is_empty() && has_arguments {
+        let prompt =
+            first(arguments, &["prompt", "message"]).as_str().filter(|_| call.action.kind == ActionKind::Delegate);
+        call.input = prompt.or(arguments.as_str()).map_or_else(|| arguments.to_string(), str::to_owned);
+    }
+    // The `description` of an unknown tool, or of an entry in a plan, is its content and not a reason.
+    call.action.intent.take_if(|_| !is_told && call.action.phrase.is_none());
+    if !is_told || call.action.kind == ActionKind::Search {
+        call.action.arguments = if arguments.is_object() && !call.is_thinking {
+            toolbox::deciding_arguments(arguments)
+        } else {
+            call.input.clone()
+        };
     }
     call
+}
+
+/// For a tool that has no special reading here.
+fn describe(call: &mut Call, name: &str, arguments: &Value) {
+    let Some(tool) = toolbox::find(name) else { return };
+    // A live run has no step for bookkeeping. A log is read to see all that was called.
+    if tool.meaning == Meaning::Bookkeeping {
+        let sentence = match name {
+            "TaskGet" | "TaskList" => "Looked at its plan",
+            "ToolSearch" | "tool_search" => "Looked up tools",
+            "ListAgents" | "list_agents" => "Listed its subagents",
+            "exec" => "Ran a script that calls its tools",
+            "wait" => "Waited for background work",
+            _ => "Did its own bookkeeping",
+        };
+        call.label = Some((StepKind::Other, sentence.to_owned()));
+        return;
+    }
+    call.action.kind = tool.kind();
+    call.action.query = first(arguments, &["pattern", "query", "url"]).as_str().map(str::to_owned);
+    tool.describe(&mut call.action, arguments);
 }
 
 fn shell_call(id: &str, line: &str, arguments: &Value) -> Call {
@@ -96,6 +137,7 @@ fn shell_call(id: &str, line: &str, arguments: &Value) -> Call {
         call = patch_call(id, patch);
         call.action.command = Some(line.to_owned());
     }
+    call.action.intent = toolbox::intent(arguments);
     call.action.folder = first(arguments, &["workdir", "working_directory", "cwd"]).as_str().map(str::to_owned);
     call
 }
@@ -159,18 +201,6 @@ fn patch_call(id: &str, patch: &str) -> Call {
         call.action.paths.push(path.to_owned());
     }
     call
-}
-
-fn read_plan(entries: &[Value]) -> Vec<PlanEntry> {
-    let entry = |entry: &Value| PlanEntry {
-        text: one_line(string(first(entry, &["content", "step", "title", "text", "description"])), 300),
-        status: match string(&entry["status"]) {
-            "in_progress" => PlanStatus::InProgress,
-            status if is_among(status, "completed done") || entry["completed"] == true => PlanStatus::Completed,
-            _ => PlanStatus::Pending,
-        },
-    };
-    entries.iter().map(entry).collect()
 }
 
 /// Reads the exit code and the signs of failure that tools write around their output.

@@ -1,10 +1,14 @@
 //! Imports files without a supervisor, and folds the events as the journal's readers do.
 
+mod claude_log;
 mod corpus;
 mod formats;
 mod fuzz;
+mod subagents;
+mod work;
 
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -32,9 +36,7 @@ fn try_import_file(path: &Path) -> crate::problem::Result<(Vec<Imported>, Vec<St
     let mut runs = Vec::new();
     for update in updates.into_iter().chain(importer.take(true)) {
         runs.resize_with(update.index + 1, Imported::default);
-        let imported = &mut runs[update.index];
-        update.events.iter().for_each(|event| imported.run.apply(1, event));
-        imported.events.extend(update.events);
+        runs[update.index].apply(update.events);
     }
     Ok((runs, importer.notes()))
 }
@@ -49,7 +51,43 @@ fn records(text: &str) -> Vec<Value> {
     serde_json::Deserializer::from_str(text).into_iter().map(Result::unwrap).collect()
 }
 
+/// For logs that are made of several files.
+struct Folder(tempfile::TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        let mut file = std::fs::File::options().create(true).append(true).open(self.path(name)).unwrap();
+        file.write_all(bytes.as_ref()).unwrap();
+    }
+
+    fn import(&self, name: &str) -> (Imported, Vec<String>) {
+        let (mut runs, notes) = import_file(&self.path(name));
+        assert_eq!(runs.len(), 1);
+        (runs.remove(0), notes)
+    }
+}
+
 impl Imported {
+    fn apply(&mut self, events: Vec<Event>) {
+        events.iter().for_each(|event| self.run.apply(1, event));
+        self.events.extend(events);
+    }
+
+    /// The lines, each after the number of its parent if it has one.
+    fn tree(&self) -> Vec<String> {
+        let parents = self.feed().entries.into_values().map(|entry| entry.step.parent.map(|step| format!("{step}: ")));
+        parents.zip(self.lines()).map(|(parent, line)| parent.unwrap_or_default() + &line).collect()
+    }
+
     fn feed(&self) -> Feed {
         Feed::of(&self.events)
     }
