@@ -50,6 +50,12 @@ pub struct Image {
     pub base64: String,
 }
 
+impl Image {
+    pub fn url(&self) -> String {
+        format!("data:{};base64,{}", self.media_type, self.base64)
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Reply {
@@ -57,6 +63,25 @@ pub struct Reply {
     pub thoughts: Vec<Thought>,
     pub text: String,
     pub calls: Vec<Call>,
+    /// Absent in a conversation of the first release.
+    pub api: Option<Api>,
+    /// The reply as the server laid it out, where that must be sent back. A call's block only marks its place.
+    pub blocks: Vec<Value>,
+    /// A hash of all that the model had been sent.
+    pub prefix: String,
+    /// The server had refused the thoughts of earlier replies, so they are never sent again.
+    pub forgets_thoughts: bool,
+}
+
+/// A format of requests and replies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Api {
+    Anthropic,
+    Chat,
+    Responses,
+    Gemini,
+    Ollama,
 }
 
 /// What some providers must be sent back with the reply that it led to.
@@ -187,13 +212,21 @@ impl Conversation {
     }
 
     /// Replaces the ids that a model left out, repeated, or spelled as another provider would not take them.
-    pub fn name_calls(&mut self, calls: &mut [Call]) {
+    pub fn name_calls(&mut self, reply: &mut Reply) {
         let is_plain = |id: &str| id.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
-        for call in calls {
-            let mut number = self.call_ids.len();
+        for call in &mut reply.calls {
+            let (given, mut number) = (call.id.clone(), self.call_ids.len());
             while call.id.is_empty() || !is_plain(&call.id) || !self.call_ids.insert(call.id.clone()) {
                 number += 1;
                 call.id = format!("call{number:05}");
+            }
+            // OpenRouter ties a signature to its call by the id.
+            for thought in &mut reply.thoughts {
+                if let Thought::Opaque(detail) = thought
+                    && detail["id"] == given
+                {
+                    detail["id"] = call.id.as_str().into();
+                }
             }
         }
     }

@@ -9,6 +9,7 @@ mod context;
 mod conversation;
 mod handover;
 mod model;
+mod options;
 mod secrets;
 mod server;
 mod session;

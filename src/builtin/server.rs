@@ -17,6 +17,7 @@ use tokio::sync::watch;
 use super::client::Client;
 use super::conversation::Conversation;
 use super::model::{Model, Script};
+use super::options::Options;
 use super::secrets::Secrets;
 use super::session::{Session, Steering, read_prompt};
 use super::tools::{Place, Tools};
@@ -45,7 +46,6 @@ struct Handle {
     steering: Steering,
     cancels: watch::Sender<()>,
     secrets: Secrets,
-    models: Vec<String>,
 }
 
 /// Returns when the client closes the input, or on a signal to stop.
@@ -152,7 +152,7 @@ impl Server {
                 Err(problem) => respond(responder, Err(problem)),
             },
             "_session/steering" => respond(responder, self.steer(&parameters)),
-            "session/set_config_option" => respond(responder, self.choose_model(&parameters)),
+            "session/set_config_option" => respond(responder, self.set_option(&parameters)),
             "session/close" => respond(responder, self.close(&parameters)),
             _ => responder.respond_with_error(Error::method_not_found()),
         }
@@ -212,13 +212,13 @@ impl Server {
         if method == "session/load" {
             session.replay();
         }
-        let models = session.model.choices();
-        let mut response = model_option(&models, &session.model.name);
+        let options = Options::of(&session.model);
+        let mut response = options.describe();
         if is_new {
             response["sessionId"] = id.as_str().into();
         }
-        let (steering, cancels) = (Steering::default(), watch::Sender::new(()));
-        self.sessions().insert(id, Arc::new(Handle { session: session.into(), steering, cancels, secrets, models }));
+        let (steering, cancels) = (Steering::new(options), watch::Sender::new(()));
+        self.sessions().insert(id, Arc::new(Handle { session: session.into(), steering, cancels, secrets }));
         Ok(response)
     }
 
@@ -247,12 +247,11 @@ impl Server {
         Ok(json!({"outcome": if joined { "injected" } else { "promptRequired" }}))
     }
 
-    fn choose_model(&self, parameters: &Value) -> Result<Value> {
-        let name = parameters["value"].as_str().filter(|name| parameters["configId"] == "model" && !name.is_empty());
-        let name = name.ok_or_else(|| Problem::usage("the only option is `model`", "Give a model's name for it."))?;
-        let handle = self.find(parameters)?;
-        *handle.steering.chosen_model() = Some(name.to_owned());
-        Ok(model_option(&handle.models, name))
+    fn set_option(&self, parameters: &Value) -> Result<Value> {
+        let options = &self.find(parameters)?.steering.options;
+        let field = |name: &str| parameters[name].as_str().unwrap_or_default();
+        options.set(field("configId"), field("value"))?;
+        Ok(options.describe())
     }
 
     fn close(&self, parameters: &Value) -> Result<Value> {
@@ -264,13 +263,4 @@ impl Server {
 
 fn no_session(id: &str) -> Problem {
     Problem::usage(format!("there is no session `{id}`"), "Start or load one first.")
-}
-
-fn model_option(models: &[String], current: &str) -> Value {
-    let unlisted = Some(current).filter(|current| !current.is_empty() && !models.iter().any(|name| name == current));
-    let names = models.iter().map(String::as_str).chain(unlisted);
-    json!({"configOptions": [{
-        "id": "model", "name": "Model", "category": "model", "type": "select", "currentValue": current,
-        "options": names.map(|name| json!({"value": name, "name": name})).collect::<Value>(),
-    }]})
 }

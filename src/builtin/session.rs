@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::client::Client;
 use super::conversation::{Conversation, Ending, Entry, Image, Prompt};
 use super::model::Model;
+use super::options::Options;
 use super::tools::Tools;
 use crate::problem::{Problem, Result};
 
@@ -25,21 +26,19 @@ pub struct Session {
 }
 
 /// What reaches a turn between its steps.
-#[derive(Default)]
 pub struct Steering {
     /// Absent while no turn runs.
     messages: Mutex<Option<Vec<Prompt>>>,
-    model: Mutex<Option<String>>,
+    pub options: Options,
 }
 
 impl Steering {
-    fn waiting(&self) -> MutexGuard<'_, Option<Vec<Prompt>>> {
-        self.messages.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn new(options: Options) -> Self {
+        Self { messages: Mutex::default(), options }
     }
 
-    /// A model that was chosen and is not in use yet.
-    pub fn chosen_model(&self) -> MutexGuard<'_, Option<String>> {
-        self.model.lock().unwrap_or_else(PoisonError::into_inner)
+    fn waiting(&self) -> MutexGuard<'_, Option<Vec<Prompt>>> {
+        self.messages.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn open(&self) {

@@ -87,9 +87,7 @@ impl Turn<'_> {
     async fn work(&mut self) -> Result<&'static str> {
         loop {
             self.session.add_prompts(self.steering.take())?;
-            if let Some(name) = self.steering.chosen_model().take() {
-                self.session.model.name = name;
-            }
+            self.session.model.choice = self.steering.options.choice();
             if let Some(budget) = self.spent_budget() {
                 self.hand_over(&format!("my budget of {budget} is spent")).await;
                 return Ok("max_turn_requests");
@@ -98,7 +96,7 @@ impl Turn<'_> {
             if stop == Stop::Refused {
                 return Ok("refusal");
             }
-            self.session.conversation.name_calls(&mut reply.calls);
+            self.session.conversation.name_calls(&mut reply);
             let (calls, is_empty) = (reply.calls.clone(), reply.text.trim().is_empty());
             self.session.conversation.push(Entry::Reply(reply))?;
             let flaw = match stop {
@@ -159,7 +157,7 @@ impl Turn<'_> {
                     self.requests += 1;
                     let input = completion.tokens.map_or(estimated, |tokens| tokens.input);
                     self.session.calibration = (input, estimated);
-                    self.count(completion.tokens, input + completion.tokens.map_or(0, |tokens| tokens.output));
+                    self.count(&completion, input + completion.tokens.map_or(0, |tokens| tokens.output));
                     return Ok(completion);
                 }
                 Err(failure) if failure.fault == Fault::ContextFull => {
@@ -175,11 +173,11 @@ impl Turn<'_> {
         }
     }
 
-    fn count(&mut self, tokens: Option<Tokens>, used: u64) {
-        let session = &mut *self.session;
+    fn count(&mut self, completion: &Completion, used: u64) {
+        let (session, tokens) = (&mut *self.session, completion.tokens);
         self.tokens.input += tokens.map_or(0, |tokens| tokens.input);
         self.tokens.output += tokens.map_or(0, |tokens| tokens.output);
-        if let Some(cost) = session.model.cost(tokens) {
+        if let Some(cost) = session.model.cost(completion) {
             self.cost += cost;
             *session.cost.get_or_insert(0.0) += cost;
         }
@@ -207,13 +205,13 @@ impl Turn<'_> {
         session.client.think("\n\n[Summarising the conversation, which nears the model's limit]\n\n");
         let summary = session.model.request(&context, &[], &session.client, false).await;
         let summary = summary.map_err(|failure| failure.problem.during("summarising the conversation failed"))?;
-        if summary.reply.text.trim().is_empty() {
-            return Ok(false);
+        let is_usable = !summary.reply.text.trim().is_empty();
+        if is_usable {
+            self.session.conversation.push(Entry::Summary { text: summary.reply.text.clone(), until })?;
+            self.session.calibration = (0, 0);
         }
-        self.session.conversation.push(Entry::Summary { text: summary.reply.text, until })?;
-        self.session.calibration = (0, 0);
-        self.count(summary.tokens, self.estimated_tokens());
-        Ok(true)
+        self.count(&summary, self.estimated_tokens());
+        Ok(is_usable)
     }
 
     /// One after another, since each may depend on the last. Gives the flaw if none of them was well formed.

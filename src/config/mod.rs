@@ -3,6 +3,7 @@
 pub mod catalog;
 pub mod claude_code;
 mod dashboard;
+mod effort;
 mod file;
 mod folders;
 mod github;
@@ -13,11 +14,12 @@ mod proposal;
 mod settings;
 
 pub use dashboard::{ColourSetting, DashboardSettings, DesktopSetting};
+pub use effort::Effort;
 pub use file::{TomlFile, close_word, suggestion};
 pub use folders::Folders;
 pub use github::GithubSettings;
 pub use goals::{ControllerMode, GoalSettings};
-pub use model::{McpServerSettings, ModelSettings, Price, Provider, Service};
+pub use model::{McpServerSettings, ModelSettings, OpenAiApi, Operator, Price, Provider, Service};
 pub use project::{PROJECT_FILE, Payer, ProjectSettings};
 pub use proposal::Proposal;
 pub use settings::*;

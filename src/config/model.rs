@@ -6,16 +6,32 @@ use std::num::{NonZeroU32, NonZeroU64};
 use reqwest::Url;
 use serde::Deserialize;
 
+use super::effort::Effort;
 use crate::problem::{Problem, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Provider {
     Anthropic,
-    /// Also every server that speaks its Chat Completions format.
+    /// Also every server that speaks one of its formats.
     OpenAi,
     Gemini,
     Ollama,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OpenAiApi {
+    Chat,
+    Responses,
+}
+
+/// Who runs a server of the `openai` provider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operator {
+    OpenAi,
+    OpenRouter,
+    Other,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -25,6 +41,9 @@ pub struct ModelSettings {
     pub name: Option<String>,
     pub base_url: Option<String>,
     pub api_key_env: Option<String>,
+    /// By default it follows from the model and the server.
+    pub api: Option<OpenAiApi>,
+    pub effort: Effort,
     pub context_tokens: Option<NonZeroU64>,
     pub max_output_tokens: Option<NonZeroU32>,
     /// How long the server may be silent.
@@ -64,6 +83,21 @@ pub struct Service {
     pub key_variable: String,
     /// Absent where no model is usual.
     pub model: Option<String>,
+}
+
+impl Service {
+    pub fn operator(&self) -> Operator {
+        let host = self.base_url.host_str().unwrap_or_default();
+        let is_within =
+            |domain: &str| host.strip_suffix(domain).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'));
+        if is_within("api.openai.com") {
+            Operator::OpenAi
+        } else if is_within("openrouter.ai") || self.key_variable == "OPENROUTER_API_KEY" {
+            Operator::OpenRouter
+        } else {
+            Operator::Other
+        }
+    }
 }
 
 /// A service that is found from the environment alone.
@@ -153,6 +187,10 @@ impl ModelSettings {
                 or name a local model under [model] in config.toml.";
             Problem::new("the built-in agent has no model", remedy)
         })?;
+        if self.api.is_some() && usual.provider != Provider::OpenAi {
+            let remedy = "Remove it, or set `provider = \"openai\"`.";
+            return Err(Problem::new("`api` under [model] is only for servers in OpenAI's formats", remedy));
+        }
         let is_name = |name: &str| name.chars().all(|character| character.is_ascii_alphanumeric() || character == '_');
         if self.api_key_env.as_deref().is_some_and(|name| !is_name(name) || name.starts_with("AIza")) {
             // It may be the key itself, so it is not quoted.
@@ -190,8 +228,9 @@ fn base_url(provider: Provider, given: &str) -> Result<Url> {
         let _ = url.set_port(Some(11434));
     }
     let path = url.path().trim_end_matches('/');
-    let path =
-        ["/chat/completions", "/messages", "/api/chat"].iter().fold(path, |path, end| path.trim_end_matches(end));
+    let path = ["/chat/completions", "/responses", "/messages", "/api/chat"]
+        .iter()
+        .fold(path, |path, end| path.trim_end_matches(end));
     let has_version = path.rsplit('/').next().is_some_and(|last| last.starts_with("v1"));
     let path = match provider {
         Provider::OpenAi if path.is_empty() => "/v1/".to_owned(),
@@ -227,6 +266,8 @@ mod tests {
             ("", "OPENROUTER_API_KEY=r", "OpenAi https://openrouter.ai/api/v1/ r"),
             ("base_url = 'localhost:8080'", "OPENROUTER_API_KEY=r", "OpenAi http://localhost:8080/v1/ "),
             ("base_url = 'http://h/v1/chat/completions'", "ANTHROPIC_API_KEY=a", "OpenAi http://h/v1/ "),
+            ("base_url = 'http://h/v1/responses'", "", "OpenAi http://h/v1/ "),
+            ("api = 'chat'", "ANTHROPIC_API_KEY=a", "`api` under [model] is only for servers in OpenAI's formats"),
             ("provider = 'ollama'", "OLLAMA_HOST=box", "Ollama http://box:11434/ "),
             ("provider = 'anthropic'", "OPENAI_API_KEY=o", "the model needs a key, and ANTHROPIC_API_KEY is not set"),
             ("base_url = 'http://h'\napi_key_env = 'MINE'", "", "the model needs a key, and MINE is not set"),

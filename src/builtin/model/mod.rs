@@ -1,20 +1,40 @@
 //! Asking a model for its next reply, with retries.
+//!
+//! `history` decides which earlier thoughts may go back, `thinking` how to ask for new ones, and a file for each API
+//! writes the messages. `remote` sends them.
 
+mod anthropic;
+mod chat;
+mod exchange;
 mod failure;
+mod gemini;
+mod history;
+mod ollama;
+mod quirks;
 mod remote;
+mod responses;
+mod thinking;
 
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde_json::Value;
-
+pub use exchange::{Completion, Stop, Tokens};
 pub use failure::{Failure, Fault};
+pub use history::ToolDescription;
+pub use thinking::efforts;
 
 use super::client::Client;
 use super::context::{Context, Message};
 use super::conversation::{Entry, Reply};
-use crate::config::{ModelSettings, Price, Provider, catalog};
-use crate::problem::{Problem, Result};
+use crate::config::catalog::{self, Facts};
+use crate::config::{Effort, ModelSettings, Price, Provider};
+use crate::problem::Result;
 use crate::process::Environment;
+use exchange::{Piece, Request};
+use failure::Refusal;
+use history::{History, Replay};
+use quirks::Quirks;
 use remote::Remote;
 
 const RETRIES: u32 = 5;
@@ -28,50 +48,12 @@ const NOTICEABLE_WAIT: Duration = Duration::from_secs(10);
 /// Stands in for a model: gives the next reply from the conversation so far.
 pub type Script = fn(&[&Entry]) -> Reply;
 
-/// A tool as the model is told of it.
-#[derive(Clone, serde::Deserialize)]
-pub struct ToolDescription {
+/// What the user may change in mid-run.
+#[derive(Clone)]
+pub struct Choice {
+    /// Empty until one is chosen, where no model is usual.
     pub name: String,
-    pub description: String,
-    pub parameters: Value,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Tokens {
-    /// Includes those read from and written to the cache.
-    pub input: u64,
-    pub cache_read: u64,
-    pub cache_write: u64,
-    pub output: u64,
-}
-
-impl Tokens {
-    fn cost(self, price: Price) -> f64 {
-        let fresh = self.input.saturating_sub(self.cache_read + self.cache_write);
-        let parts = [
-            (fresh, price.input),
-            (self.cache_read, price.cache_read.unwrap_or(price.input)),
-            (self.cache_write, price.cache_write.unwrap_or(price.input)),
-            (self.output, price.output),
-        ];
-        parts.into_iter().map(|(tokens, price)| tokens as f64 * price / 1e6).sum()
-    }
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Stop {
-    #[default]
-    Finished,
-    OutOfTokens,
-    Refused,
-}
-
-#[derive(Default)]
-pub struct Completion {
-    pub reply: Reply,
-    pub stop: Stop,
-    /// Absent if the server does not say.
-    pub tokens: Option<Tokens>,
+    pub effort: Effort,
 }
 
 enum Source {
@@ -82,10 +64,10 @@ enum Source {
 pub struct Model {
     source: Source,
     pub settings: ModelSettings,
-    /// Empty until one is chosen, where no model is usual.
-    pub name: String,
+    pub choice: Choice,
     /// The model that the settings' price and context size are about.
     configured: String,
+    learned: Mutex<HashMap<String, Quirks>>,
 }
 
 impl Model {
@@ -98,10 +80,11 @@ impl Model {
                 (Source::Remote(Box::new(Remote::new(service, &settings)?)), name)
             }
         };
-        Ok(Self { source, settings, configured: name.clone(), name })
+        let choice = Choice { name: name.clone(), effort: settings.effort };
+        Ok(Self { source, settings, choice, configured: name, learned: Mutex::default() })
     }
 
-    fn provider(&self) -> Option<Provider> {
+    pub fn provider(&self) -> Option<Provider> {
         if let Source::Remote(remote) = &self.source { Some(remote.service.provider) } else { None }
     }
 
@@ -112,20 +95,22 @@ impl Model {
         Some(self.configured.clone()).filter(|name| !name.is_empty()).into_iter().chain(others).collect()
     }
 
+    /// A local model is not the provider's, whatever it is called.
+    fn facts(&self) -> Option<&'static Facts> {
+        catalog::find(&self.choice.name).filter(|_| self.provider() != Some(Provider::Ollama))
+    }
+
     pub fn context_tokens(&self) -> u64 {
-        let known = catalog::find(&self.name).map(|facts| facts.context_tokens);
-        let given = self.settings.context_tokens.filter(|_| self.name == self.configured || known.is_none());
+        let known = self.facts().map(|facts| facts.context_tokens);
+        let given = self.settings.context_tokens.filter(|_| self.choice.name == self.configured || known.is_none());
         let guess = if self.provider() == Some(Provider::Ollama) { 32_768 } else { 128_000 };
         given.map(u64::from).or(known).unwrap_or(guess)
     }
 
-    pub fn price(&self) -> Option<Price> {
-        let given = self.settings.price.filter(|_| self.name == self.configured);
-        given.or_else(|| catalog::find(&self.name).map(|facts| facts.price))
-    }
-
-    pub fn cost(&self, tokens: Option<Tokens>) -> Option<f64> {
-        Some(tokens?.cost(self.price()?))
+    pub fn cost(&self, completion: &Completion) -> Option<f64> {
+        let at = |price: Price| Some(completion.tokens?.cost(price));
+        let given = self.settings.price.filter(|_| self.choice.name == self.configured);
+        given.and_then(at).or(completion.charged).or_else(|| at(self.facts()?.price))
     }
 
     /// The next reply, which the client hears as it arrives.
@@ -148,13 +133,66 @@ impl Model {
         Ok(Completion { reply, ..Completion::default() })
     }
 
-    /// One try at one question, outside any session.
+    /// One question outside any session, with no wait for a server that fails.
     pub async fn ask(&self, question: String) -> Result<String> {
         let Source::Remote(remote) = &self.source else { return Ok(String::new()) };
         let context =
             Context { instructions: "Answer briefly.", messages: vec![Message::User(question, &[])], settled: None };
-        let completion = remote.stream(self, &context, &[], "", &mut |_: &str, _| {}).await;
+        let completion = self.attempt(remote, &context, &[], "foredeck", &mut |_| {}).await;
         completion.map(|completion| completion.reply.text).map_err(|failure| failure.problem)
+    }
+
+    fn learned(&self) -> MutexGuard<'_, HashMap<String, Quirks>> {
+        self.learned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Asks again at once without what the server refuses, and keeps that in mind if it helped.
+    async fn attempt(
+        &self,
+        remote: &Remote,
+        context: &Context<'_>,
+        tools: &[ToolDescription],
+        session: &str,
+        hear: &mut (impl FnMut(Piece<'_>) + Send),
+    ) -> Result<Completion, Failure> {
+        let (service, model) = (&remote.service, self.choice.name.as_str());
+        if model.is_empty() {
+            return Err(Failure::new(Fault::Lasting, "no model is named", "Set `name` under [model] in config.toml."));
+        }
+        let learned = self.learned().get(model).copied();
+        let mut quirks = learned.unwrap_or_else(|| Quirks::expected(service, self.settings.api, model));
+        let mut refused = Vec::new();
+        loop {
+            let replay = match refused.contains(&Refusal::Thoughts) {
+                true => Replay::Nothing,
+                false if quirks.needs_every_thought => Replay::Everything,
+                false => Replay::Valid,
+            };
+            let request = Request {
+                service,
+                api: quirks.api,
+                model,
+                history: History::new(context, tools, model, quirks.api, replay),
+                effort: self.choice.effort.nearest(efforts(service.provider, model)),
+                thinks: quirks.thinks,
+                wants_summaries: quirks.gives_summaries,
+                context_tokens: self.context_tokens(),
+                max_output_tokens: self.settings.max_output_tokens.map(u32::from),
+                session,
+            };
+            let failure = match remote.stream(&request, hear).await {
+                Ok(mut completion) => {
+                    request.history.sign(&mut completion.reply);
+                    self.learned().insert(model.to_owned(), quirks);
+                    return Ok(completion);
+                }
+                Err(failure) => failure,
+            };
+            match failure.refusal {
+                Some(refusal) if !refused.contains(&refusal) && quirks.learn(refusal) => refused.push(refusal),
+                _ => return Err(failure),
+            }
+        }
     }
 
     pub async fn request(
@@ -165,22 +203,18 @@ impl Model {
         is_heard: bool,
     ) -> Result<Completion, Failure> {
         let Source::Remote(remote) = &self.source else { return Ok(Completion::default()) };
-        if self.name.is_empty() {
-            let problem = Problem::new("no model is named", "Set `name` under [model] in config.toml.");
-            return Err(Failure { fault: Fault::Lasting, wait: None, problem });
-        }
         let mut retried = 0;
         loop {
             let mut has_spoken = false;
-            let mut hear = |text: &str, is_thought: bool| match is_thought {
+            let mut hear = |piece: Piece<'_>| match piece {
                 _ if !is_heard => {}
-                true => client.think(text),
-                false => {
-                    has_spoken = true;
+                Piece::Thought(text) => client.think(text),
+                Piece::Text(text) => {
+                    has_spoken |= !text.is_empty();
                     client.say(text);
                 }
             };
-            let failure = match remote.stream(self, context, tools, &client.session, &mut hear).await {
+            let failure = match self.attempt(remote, context, tools, &client.session, &mut hear).await {
                 Ok(completion) => return Ok(completion),
                 Err(failure) => failure,
             };

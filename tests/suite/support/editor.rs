@@ -30,6 +30,11 @@ pub fn bench(settings: &str) -> (World, Server, Editor) {
     (world, server, editor)
 }
 
+#[track_caller]
+pub fn error(response: &Value) -> &str {
+    response["error"]["message"].as_str().unwrap_or_else(|| panic!("not an error: {response}"))
+}
+
 impl Editor {
     pub fn start(world: &World, variables: &[(&str, &str)]) -> Self {
         let mut command = world.command(&["agent"]);
@@ -145,8 +150,20 @@ impl Editor {
             .collect()
     }
 
+    fn text(&self, kind: &str) -> String {
+        self.updates(kind).iter().map(|update| update["content"]["text"].as_str().unwrap()).collect()
+    }
+
     pub fn said(&self) -> String {
-        self.updates("agent_message_chunk").iter().map(|update| update["content"]["text"].as_str().unwrap()).collect()
+        self.text("agent_message_chunk")
+    }
+
+    pub fn thought(&self) -> String {
+        self.text("agent_thought_chunk")
+    }
+
+    pub fn set(&mut self, option: &str, value: &str) -> Value {
+        self.call("session/set_config_option", json!({"configId": option, "value": value}))
     }
 
     /// The calls that asked for permission.
@@ -166,6 +183,7 @@ fn check_against_schema(message: &Value) {
         Some("session/request_permission") => reads::<schema::RequestPermissionRequest>(parameters),
         _ if result["protocolVersion"].is_number() => reads::<schema::InitializeResponse>(result),
         _ if result["sessionId"].is_string() => reads::<schema::NewSessionResponse>(result),
+        _ if result["configOptions"].is_array() => reads::<schema::SetSessionConfigOptionResponse>(result),
         _ if result["stopReason"].is_string() => reads::<schema::PromptResponse>(result),
         _ => {}
     }
