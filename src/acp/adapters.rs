@@ -4,7 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use super::Profile;
+use serde_json::Value;
+
+use super::profile::{PACKAGE_PROGRAM, Profile};
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::Environment;
 use crate::text::cut_middle;
@@ -20,6 +22,10 @@ pub fn version_of(program: &str, environment: &Environment) -> Option<String> {
     String::from_utf8_lossy(&output.stdout).lines().next().map(str::to_owned)
 }
 
+fn manifest(folder: &Path) -> Option<Value> {
+    serde_json::from_slice(&fs::read(folder.join("package.json")).ok()?).ok()
+}
+
 impl Profile {
     /// The package that [`Self::install`] would fetch.
     pub fn package(&self) -> Option<&str> {
@@ -29,6 +35,38 @@ impl Profile {
     /// A folder for each version, so that an upgrade never changes files under a running agent.
     pub(super) fn own_copy(&self, adapters: &Path) -> Option<PathBuf> {
         Some(adapters.join(self.package()?.trim_start_matches('@').replace('/', "-")))
+    }
+
+    /// The package's name without its version.
+    fn package_name(&self) -> Option<&str> {
+        Some(self.package()?.rsplit_once('@')?.0)
+    }
+
+    pub(super) fn own_program(&self, adapters: &Path, program: &str) -> Option<PathBuf> {
+        let (modules, package) = (self.own_copy(adapters)?.join("node_modules"), self.package_name()?);
+        let short_name = package.rsplit('/').next()?;
+        let programs = (program == PACKAGE_PROGRAM).then(|| manifest(&modules.join(package))).flatten();
+        let name = match programs.as_ref().map(|manifest| manifest["bin"].as_object()) {
+            None => program,
+            Some(Some(programs)) if !programs.contains_key(short_name) => programs.keys().next()?,
+            Some(_) => short_name,
+        };
+        Some(modules.join(".bin").join(name)).filter(|it| it.is_file())
+    }
+
+    /// The version of an installed copy. It is run to find out only if an old one would be unsafe.
+    pub fn version(&self, program: &Path, environment: &Environment) -> Option<String> {
+        let real = program.canonicalize().ok()?;
+        let own = real
+            .ancestors()
+            .filter_map(manifest)
+            .find(|it| it["name"].as_str().is_some_and(|name| Some(name) == self.package_name()));
+        own.and_then(|manifest| manifest["version"].as_str().map(str::to_owned)).or_else(|| {
+            let said = self.oldest.as_ref().and_then(|_| version_of(program.to_str()?, environment))?;
+            said.split_whitespace()
+                .find(|word| word.trim_start_matches('v').starts_with(|it: char| it.is_ascii_digit()))
+                .map(str::to_owned)
+        })
     }
 
     pub fn check_node(&self, environment: &Environment) -> Result<()> {

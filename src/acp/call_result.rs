@@ -15,7 +15,7 @@ const EXIT_CODES: &[&str] = &[
     "/rawOutput/observation/exit_code",
 ];
 
-#[derive(Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct CallResult {
     pub output: String,
     pub exit_code: Option<i64>,

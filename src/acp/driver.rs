@@ -4,17 +4,21 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use agent_client_protocol::v1::{ConnectionTo, Responder};
-use agent_client_protocol::{Agent, Client, Error, UntypedMessage, on_receive_notification, on_receive_request};
+use agent_client_protocol::{Agent, Client, UntypedMessage, on_receive_notification, on_receive_request};
 use tokio::sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender};
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::incoming::{Translator, credential};
-use super::session::{Session, is_disconnection};
+use super::incoming::Translator;
+use super::options::Options;
+use super::session::{Session, SessionFacts, is_disconnection};
 use super::transport::{self, ErrorTail};
+use super::turn::QUIET;
 use super::{AgentEvent, Message, Setup};
 use crate::problem::{Problem, Result};
 use crate::process::{Kept, describe_exit};
+use crate::run::Setting;
 
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -23,7 +27,9 @@ pub enum Order {
     Steer(Message),
     Cancel,
     RestoreMode,
-    ChooseModel(String, oneshot::Sender<Result<String>>),
+    /// Time alone may end a turn that the agent began without a word.
+    WatchForQuiet,
+    Choose(Setting, String, oneshot::Sender<Result<Options>>),
 }
 
 #[derive(Clone)]
@@ -32,6 +38,7 @@ pub struct Driver {
     pub events: Sender<AgentEvent>,
     pub orders: UnboundedSender<Order>,
     pub translator: Arc<Mutex<Translator>>,
+    pub reporting: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Driver {
@@ -59,14 +66,14 @@ impl Driver {
             .v1()
             .on_receive_notification(
                 async move |message: UntypedMessage, _: ConnectionTo<Agent>| {
-                    on_update.notified(&message).await;
+                    on_update.translate(|it| it.notification(&message.method, &message.params)).await;
                     Ok(())
                 },
                 on_receive_notification!(),
             )
             .on_receive_request(
                 async move |message: UntypedMessage, responder: Responder, _: ConnectionTo<Agent>| {
-                    on_request.asked(&message, responder).await
+                    on_request.translate(|it| it.request(&message.method, &message.params, responder)).await
                 },
                 on_receive_request!(),
             )
@@ -108,37 +115,60 @@ impl Driver {
         }
     }
 
-    async fn notified(&self, message: &UntypedMessage) {
-        if let Some(credential) =
-            credential(&message.params["authStatus"]).filter(|_| message.method == "_auth/status_update")
-        {
-            self.report(AgentEvent::Credential(credential)).await;
-        }
-        if message.method != "session/update" {
-            return;
-        }
-        let update = &message.params["update"];
-        if self.translator().leaves_mode(update) {
+    /// Reports what a change to the translator has brought about. Events keep their order across tasks.
+    async fn translate<T>(&self, change: impl FnOnce(&mut Translator) -> T) -> T {
+        let _in_order = self.reporting.lock().await;
+        let (result, events, has_left_mode) = {
+            let mut translator = self.translator();
+            (change(&mut translator), translator.take_events(), translator.take_mode_change())
+        };
+        if has_left_mode {
             let _ = self.orders.send(Order::RestoreMode);
         }
-        let event = self.translator().update(update);
-        if let Some(event) = event {
+        for event in events {
+            if matches!(event, AgentEvent::Woke) {
+                let _ = self.orders.send(Order::WatchForQuiet);
+            }
             self.report(event).await;
         }
+        result
     }
 
-    async fn asked(&self, message: &UntypedMessage, responder: Responder) -> Result<(), Error> {
-        let event = self.translator().request(&message.method, &message.params, responder);
-        match event {
-            Ok(event) => self.report(event).await,
-            Err(responder) => responder.respond_with_error(Error::method_not_found())?,
+    /// Sends at once; the task waits for the response.
+    fn prompt(&self, session: Session, message: &Message) -> JoinHandle<()> {
+        let (driver, response) = (self.clone(), session.prompt(message));
+        tokio::spawn(async move {
+            let response = response.await;
+            if !response.as_ref().is_err_and(is_disconnection) {
+                driver.translate(|it| it.respond(response.map_err(|error| session.explain(&error)))).await;
+            }
+        })
+    }
+
+    /// An agent takes steering only while a prompt is open. In the rest of a turn, a prompt joins in the same way.
+    async fn steer(&self, session: Session, message: Message) {
+        let awaits_response = self.translator().turn.awaits_response();
+        let has_joined = awaits_response && session.steer(&message).await;
+        let _in_order = self.reporting.lock().await;
+        let may_prompt = {
+            let mut translator = self.translator();
+            let may_prompt = !has_joined && translator.turn.is_open() && !translator.turn.awaits_response();
+            may_prompt.then(|| translator.prompt()).is_some()
+        };
+        if may_prompt {
+            self.prompt(session, &message);
         }
-        Ok(())
+        self.report(AgentEvent::Steered(has_joined || may_prompt)).await;
     }
 
     /// Gives the problem if the handshake failed, and nothing if the agent went away.
     async fn converse(&self, connection: ConnectionTo<Agent>, mut orders: UnboundedReceiver<Order>) -> Option<Problem> {
-        let session = match timeout(HANDSHAKE_PATIENCE, Session::open(connection.clone(), &self.setup)).await {
+        let session = match timeout(
+            HANDSHAKE_PATIENCE,
+            Session::open(connection.clone(), &self.setup, Arc::clone(&self.translator)),
+        )
+        .await
+        {
             Ok(Ok(session)) => session,
             Ok(Err(problem)) => return problem,
             Err(_) => {
@@ -153,41 +183,36 @@ impl Driver {
                 ));
             }
         };
-        self.report(AgentEvent::Ready(session.facts.clone())).await;
+        let options = self.translator().options.clone();
+        self.report(AgentEvent::Ready(Box::new(SessionFacts { options, ..session.facts.clone() }))).await;
         let mut turn = None;
         loop {
+            let is_guessed = self.translator().turn.is_guessed();
             let order = tokio::select! {
                 order = orders.recv() => order?,
                 () = connection.incoming_closed() => break,
+                () = tokio::time::sleep(QUIET / 8), if is_guessed => Order::WatchForQuiet,
             };
             let (driver, session) = (self.clone(), session.clone());
             match order {
                 Order::Prompt(message) => {
-                    self.translator().begin_turn();
-                    let response = session.prompt(&message);
-                    turn = Some(tokio::spawn(async move {
-                        let response = response.await;
-                        if let Some(tokens) = response
-                            .as_ref()
-                            .ok()
-                            .and_then(|it| it["usage"]["totalTokens"].as_u64().filter(|&tokens| tokens > 0))
-                        {
-                            driver.report(AgentEvent::Tokens(tokens)).await;
-                        }
-                        if !response.as_ref().is_err_and(is_disconnection) {
-                            let end = driver.translator().end_turn(response.map_err(|error| session.explain(&error)));
-                            driver.report(AgentEvent::TurnEnded(end)).await;
-                        }
-                    }));
+                    self.translator().prompt();
+                    turn = Some(self.prompt(session, &message));
                 }
-                Order::Steer(message) => drop(tokio::spawn(async move {
-                    driver.report(AgentEvent::Steered(session.steer(&message).await)).await
+                Order::Steer(message) => drop(tokio::spawn(async move { driver.steer(session, message).await })),
+                Order::Cancel => session.cancel(&self.translator().turn.cancel()),
+                Order::WatchForQuiet => drop(tokio::spawn(async move { driver.translate(|_| ()).await })),
+                Order::RestoreMode => drop(tokio::spawn(async move {
+                    if let Some(caveat) =
+                        session.set_mode().await.unwrap_or_else(|error| Some(session.explain(&error).cause))
+                    {
+                        driver.report(AgentEvent::Unsupported(caveat)).await;
+                    }
                 })),
-                Order::Cancel => session.cancel(),
-                Order::RestoreMode => drop(tokio::spawn(async move { session.set_mode().await })),
-                Order::ChooseModel(model, reply) => {
-                    drop(tokio::spawn(async move { reply.send(session.choose_model(&model).await) }))
-                }
+                Order::Choose(setting, wanted, reply) => drop(tokio::spawn(async move {
+                    let chosen = session.choose(setting, &wanted).await;
+                    reply.send(chosen.map(|()| driver.translator().options.clone()))
+                })),
             }
         }
         // An agent may answer a prompt and exit; the answer must be heard first.

@@ -1,208 +1,294 @@
 //! Turns what an agent sends into [`AgentEvent`]s.
 
+use std::collections::{HashMap, HashSet};
+use std::time::Instant;
+
+use agent_client_protocol::Error;
 use agent_client_protocol::v1::Responder;
 use serde_json::{Value, json};
 
+use super::call_result::CallResult;
 use super::calls::Calls;
-use super::json::items;
-use super::profile::{Profile, Quirk};
+use super::ending::{Signs, failure};
+use super::json::{items, text_at};
+use super::options::{Options, PLAN_MODE};
+use super::profile::Profile;
 use super::questions::Form;
-use super::{AgentEvent, TurnEnd, limits, plan};
+use super::reply::{PermissionReply, Reply};
+use super::tasks::{self, Outcome, Report, TaskEnd};
+use super::turn::Turn;
+use super::{AgentEvent, Setup, Speech, plan};
 use crate::problem::Problem;
-use crate::run::{SlashCommand, Timestamp, Usage};
+use crate::run::{SlashCommand, Usage};
 use crate::text::one_line;
 
-/// How much of a turn's last message is kept, to look for an error in it.
-const LAST_TEXT_LIMIT: usize = 4096;
 /// They are kept with the run, which is written again with every batch of events.
 const MOST_COMMANDS: usize = 100;
-
-/// An open request of the agent's. Dropping it withdraws the request.
-#[derive(Debug)]
-pub struct Reply {
-    responder: Option<Responder>,
-    withdrawal: Value,
-}
-
-impl Reply {
-    pub fn send(mut self, response: Value) {
-        self.withdrawal = response;
-    }
-}
-
-impl Drop for Reply {
-    fn drop(&mut self) {
-        // This fails only if the agent has gone, which is reported by itself.
-        let _ = self.responder.take().map(|responder| responder.respond(self.withdrawal.take()));
-    }
-}
-
-/// Only ever answers "once", so that the agent asks again next time.
-#[derive(Debug)]
-pub struct PermissionReply {
-    reply: Reply,
-    allow: Option<Value>,
-    reject: Option<Value>,
-}
-
-impl PermissionReply {
-    pub fn decide(self, allowed: bool) {
-        if let Some(option) = if allowed { self.allow } else { self.reject } {
-            self.reply.send(json!({"outcome": {"outcome": "selected", "optionId": option}}));
-        }
-    }
-
-    /// An agent may offer only "always", which would end our say in later calls.
-    pub fn can_allow(&self) -> bool {
-        self.allow.is_some()
-    }
-}
+const MOST_UNKNOWN_NOTED: usize = 20;
+/// Updates that only repeat what Foredeck sent or shows in another way.
+const REDUNDANT_UPDATES: &[&str] = &["user_message_chunk", "session_info_update", "session_message", "cursor_update"];
+/// Qwen Code asks this before each model request, and takes a refusal for "nothing".
+const HARMLESS_REQUESTS: &[&str] = &["craft/drainMidTurnQueue"];
 
 pub struct Translator {
     profile: Profile,
     calls: Calls,
+    pub turn: Turn,
+    pub options: Options,
+    signs: Signs,
     /// Until the first prompt, updates replay history that the feed already has.
-    pub is_live: bool,
-    last_text: String,
-    reported_error: bool,
-    /// When the limit that refused this turn resets.
-    limit_resets: Option<Timestamp>,
+    is_live: bool,
+    /// The title of each subagent that has a session of its own.
+    subagents: HashMap<String, String>,
+    noted_as_unknown: HashSet<String>,
+    /// The agent has left the mode in which it asks.
+    has_left_mode: bool,
+    events: Vec<AgentEvent>,
 }
 
 impl Translator {
-    pub fn new(profile: Profile, workspace: std::path::PathBuf) -> Self {
-        let calls = Calls::new(profile.clone(), workspace);
-        Self { profile, calls, is_live: false, last_text: String::new(), reported_error: false, limit_resets: None }
+    pub fn new(setup: &Setup) -> Self {
+        Self {
+            profile: setup.profile.clone(),
+            calls: Calls::new(setup.profile.clone(), setup.workspace.clone(), setup.own_files.clone()),
+            turn: Turn::default(),
+            options: Options::default(),
+            signs: Signs::default(),
+            is_live: false,
+            subagents: HashMap::new(),
+            noted_as_unknown: HashSet::new(),
+            has_left_mode: false,
+            events: Vec::new(),
+        }
     }
 
-    pub fn begin_turn(&mut self) {
-        (self.is_live, self.reported_error, self.limit_resets) = (true, false, None);
-        self.last_text.clear();
+    /// What has happened since this was last called, which may include the end of the turn.
+    pub fn take_events(&mut self) -> Vec<AgentEvent> {
+        let has_open_calls = self.turn.is_guessed() && self.calls.has_open();
+        if let Some((end, was_prompted)) = self.turn.close(Instant::now(), has_open_calls) {
+            self.events.extend(self.calls.end_turn().into_iter().map(AgentEvent::Call));
+            self.events.push(if was_prompted { AgentEvent::TurnEnded(end) } else { AgentEvent::OwnTurnEnded(end) });
+        }
+        std::mem::take(&mut self.events)
     }
 
-    /// Whether this update says that the agent left the mode in which it asks. Planning changes nothing.
-    pub fn leaves_mode(&self, update: &Value) -> bool {
-        let mode = update["currentModeId"].as_str().filter(|_| update["sessionUpdate"] == "current_mode_update");
-        self.is_live
-            && mode.zip(self.profile.mode.as_deref()).is_some_and(|(mode, ours)| mode != ours && mode != "plan")
+    pub fn take_mode_change(&mut self) -> bool {
+        std::mem::take(&mut self.has_left_mode)
     }
 
-    pub fn update(&mut self, update: &Value) -> Option<AgentEvent> {
-        if update["sessionUpdate"] == "available_commands_update" {
-            return Some(AgentEvent::Commands(
-                items(&update["availableCommands"]).filter_map(command).take(MOST_COMMANDS).collect(),
-            ));
+    pub fn prompt(&mut self) {
+        (self.is_live, self.signs) = (true, Signs::default());
+        self.turn.prompt();
+    }
+
+    pub fn respond(&mut self, response: Result<Value, Problem>) {
+        let tokens = response.as_ref().ok().and_then(|it| it["usage"]["totalTokens"].as_u64());
+        self.events.extend(tokens.filter(|&tokens| tokens > 0).map(AgentEvent::Tokens));
+        self.turn.respond(self.signs.end(&self.profile, response));
+    }
+
+    fn note_waking(&mut self, has_woken: bool) {
+        if has_woken {
+            self.signs = Signs::default();
+            self.events.push(AgentEvent::Woke);
+        }
+    }
+
+    fn note_action(&mut self) {
+        let has_woken = self.is_live && self.turn.note_action(Instant::now());
+        self.note_waking(has_woken);
+    }
+
+    /// Each is noted once.
+    fn note_unknown(&mut self, note: String) {
+        if self.noted_as_unknown.len() < MOST_UNKNOWN_NOTED && self.noted_as_unknown.insert(note.clone()) {
+            self.events.push(AgentEvent::Unsupported(note));
+        }
+    }
+
+    /// The call that started the subagent from which this comes.
+    fn parent<'a>(&self, parameters: &'a Value, body: &'a Value) -> Option<&'a str> {
+        let session = parameters["sessionId"].as_str().filter(|session| self.subagents.contains_key(*session));
+        session.or_else(|| text_at(body, &["/_meta/claudeCode/parentToolUseId", "/_meta/parentToolCallId"]))
+    }
+
+    pub fn notification(&mut self, method: &str, parameters: &Value) {
+        self.turn.note_sign_of_life(Instant::now());
+        match method {
+            "session/update" => self.update(&parameters["update"], self.parent(parameters, &parameters["update"])),
+            "_auth/status_update" => {
+                self.events.extend(credential(&parameters["authStatus"]).map(AgentEvent::Credential))
+            }
+            tasks::METHOD if self.is_live => {
+                tasks::read(&parameters["message"]).into_iter().for_each(|it| self.report(it))
+            }
+            // ACP lets a client ignore an extension's notifications, since nothing waits for them.
+            _ => {}
+        }
+    }
+
+    fn update(&mut self, update: &Value, parent: Option<&str>) {
+        let kind = update["sessionUpdate"].as_str().unwrap_or_default();
+        if kind == "available_commands_update" && parent.is_none() {
+            let commands = items(&update["availableCommands"]).filter_map(command).take(MOST_COMMANDS);
+            return self.events.push(AgentEvent::Commands(commands.collect()));
         }
         if !self.is_live {
-            return None;
+            return;
         }
-        let limit = &update["_meta"]["_claude/rateLimit"];
-        if limit["status"] == "rejected" {
-            self.limit_resets = limit["resetsAt"].as_u64().map(|seconds| seconds.saturating_mul(1000));
+        if parent.is_none() {
+            self.signs.note(update);
         }
-        match update["sessionUpdate"].as_str()? {
-            "agent_message_chunk" => {
-                let text = update["content"]["text"].as_str().filter(|text| !text.is_empty())?;
-                if self.last_text.len() < LAST_TEXT_LIMIT {
-                    self.last_text.push_str(text);
-                }
-                Some(AgentEvent::Text(text.to_owned()))
+        match kind {
+            "agent_message_chunk" | "agent_thought_chunk" => {
+                let speech = |text| Speech {
+                    text,
+                    parent: parent.map(str::to_owned),
+                    is_thinking: kind == "agent_thought_chunk",
+                };
+                self.events.extend(words(&update["content"]).map(speech).map(AgentEvent::Speech));
             }
             "tool_call" | "tool_call_update" => {
-                self.last_text.clear();
-                let call = self.calls.update(update)?;
-                match &update["rawInput"]["todos"] {
-                    todos @ Value::Array(_) if call.is_housekeeping => Some(AgentEvent::Plan(plan::read(todos))),
-                    _ => Some(AgentEvent::Call(call)),
+                if kind == "tool_call" {
+                    self.note_action();
                 }
+                let Some(call) = self.calls.update(update, parent) else { return };
+                self.events.push(match &update["rawInput"]["todos"] {
+                    todos @ Value::Array(_) if call.is_housekeeping && parent.is_none() => {
+                        AgentEvent::Plan(plan::read(todos))
+                    }
+                    _ => AgentEvent::Call(call),
+                });
             }
-            "plan" => Some(AgentEvent::Plan(plan::read(&update["entries"]))),
-            "usage_update" => Some(AgentEvent::Usage(Usage {
+            "subagent_update" => self.update_subagent(update, parent),
+            // A subagent's plan, context and settings are not the run's.
+            "plan" | "usage_update" | "config_option_update" | "current_mode_update" | "available_commands_update"
+                if parent.is_some() => {}
+            "plan" => self.events.push(AgentEvent::Plan(plan::read(&update["entries"]))),
+            "usage_update" => self.events.push(AgentEvent::Usage(Usage {
                 cost: update["cost"]["amount"].as_f64().filter(|_| update["cost"]["currency"] == "USD"),
                 tokens: None,
                 context_used: update["used"].as_u64(),
                 context_size: update["size"].as_u64(),
             })),
-            "session_info_update" => {
-                if update["_meta"]["codex"]["threadStatus"]["type"] == "systemError" {
-                    self.reported_error = true;
-                    self.last_text.clear();
-                }
-                None
+            "config_option_update" => {
+                let before = self.options.mode.value.clone();
+                self.options.update(&update["configOptions"]);
+                self.note_options(before);
             }
-            _ => None,
+            "current_mode_update" => {
+                self.options.mode.value = update["currentModeId"].as_str().map(str::to_owned);
+                self.note_options(None);
+            }
+            _ if REDUNDANT_UPDATES.contains(&kind) => {}
+            _ => {
+                self.note_unknown(format!("The agent sent an update that Foredeck cannot show: {}", one_line(kind, 60)))
+            }
         }
     }
 
-    /// Gives the responder back for a method that we do not offer.
-    pub fn request(
-        &mut self,
-        method: &str,
-        parameters: &Value,
-        responder: Responder,
-    ) -> Result<AgentEvent, Box<Responder>> {
-        match method {
+    fn note_options(&mut self, earlier_mode: Option<String>) {
+        let mode = self.options.mode.value.as_deref().filter(|mode| Some(*mode) != earlier_mode.as_deref());
+        self.has_left_mode |=
+            mode.zip(self.profile.mode.as_deref()).is_some_and(|(mode, ours)| mode != ours && mode != PLAN_MODE);
+        self.events.push(AgentEvent::Options(self.options.clone()));
+    }
+
+    fn update_subagent(&mut self, update: &Value, parent: Option<&str>) {
+        let Some(session) = update["sessionId"].as_str() else { return };
+        let title = self.subagents.entry(session.to_owned()).or_default();
+        text_at(update, &["/description", "/title"]).into_iter().for_each(|given| given.clone_into(title));
+        let (title, state) = (title.clone(), &update["state"]);
+        let Some(is_at_work) = state["state"].as_str().map(|state| state != "idle") else { return };
+        let has_woken = self.turn.set_subagent(session, is_at_work);
+        self.note_waking(has_woken);
+        let outcome = match state["stopReason"].as_str() {
+            Some("end_turn") => Outcome::Completed,
+            Some("cancelled") | None => Outcome::Stopped,
+            Some(_) => Outcome::Failed,
+        };
+        let output = text_at(state, &["/error/message", "/error"]).unwrap_or_default().to_owned();
+        let call = match is_at_work {
+            true => self.calls.start_subagent(session, &title, parent),
+            false => self
+                .calls
+                .end_task(session, None, |_| TaskEnd { outcome, result: CallResult { output, exit_code: None } }),
+        };
+        self.events.extend(call.map(AgentEvent::Call));
+    }
+
+    fn report(&mut self, report: Report<'_>) {
+        match report {
+            Report::Running(is_running) => {
+                let has_woken = self.turn.set_running(is_running);
+                self.note_waking(has_woken);
+            }
+            Report::Batch { reply, calls } => calls.iter().for_each(|call| self.calls.note_batch(call, reply)),
+            Report::Started { task, call, is_background } => {
+                self.events.extend(self.calls.start_task(call, task, is_background).map(AgentEvent::Call));
+            }
+            Report::Ended { task, call, message } => {
+                let call = self.calls.end_task(task, call, |is_command| TaskEnd::read(message, is_command));
+                self.events.extend(call.map(AgentEvent::Call));
+            }
+            Report::OwnTurn { tokens, error } => {
+                self.events.push(AgentEvent::Tokens(tokens));
+                if let Some(said) = error {
+                    self.turn.fail(self.signs.end(&self.profile, Err(failure(&self.profile, &said, false))));
+                }
+            }
+        }
+    }
+
+    pub fn request(&mut self, method: &str, parameters: &Value, responder: Responder) -> Result<(), Error> {
+        self.turn.note_sign_of_life(Instant::now());
+        let event = match method {
             "session/request_permission" => {
-                let reply =
-                    Reply { responder: Some(responder), withdrawal: json!({"outcome": {"outcome": "cancelled"}}) };
+                let reply = Reply::new(responder, json!({"outcome": {"outcome": "cancelled"}}));
                 let option = |kind: &str| {
-                    items(&parameters["options"])
-                        .find(|option| option["kind"] == kind)
-                        .map(|option| option["optionId"].clone())
+                    let option = items(&parameters["options"]).find(|option| option["kind"] == kind);
+                    option.map(|option| option["optionId"].clone())
                 };
-                let (allow, reject) = (option("allow_once"), option("reject_once"));
-                Ok(match Form::of_permission(parameters, allow.as_ref()) {
+                let (allow, reject, call) = (option("allow_once"), option("reject_once"), &parameters["toolCall"]);
+                match Form::of_permission(parameters, allow.as_ref()) {
                     Some(form) => AgentEvent::Questions(form, reply),
                     None => AgentEvent::Permission(
-                        self.calls.propose(&parameters["toolCall"]),
+                        self.calls.propose(call, self.parent(parameters, call)),
                         PermissionReply { reply, allow, reject },
                     ),
-                })
+                }
             }
-            "elicitation/create" | "session/elicitation" if parameters["mode"] != "url" => {
-                let reply = Reply { responder: Some(responder), withdrawal: json!({"action": "cancel"}) };
-                Ok(AgentEvent::Questions(Form::of_elicitation(parameters), reply))
+            "elicitation/create" | "session/elicitation" if parameters["mode"] != "url" => AgentEvent::Questions(
+                Form::of_elicitation(parameters),
+                Reply::new(responder, json!({"action": "cancel"})),
+            ),
+            _ => {
+                // The transport has already reported a request that it had to drop.
+                if !HARMLESS_REQUESTS.contains(&method) && !method.starts_with("_foredeck/") {
+                    let about = parameters["url"].as_str().map(|url| format!(" for {url}")).unwrap_or_default();
+                    self.note_unknown(one_line(
+                        &format!("Refused a request that Foredeck does not offer: {method}{about}"),
+                        300,
+                    ));
+                }
+                return responder.respond_with_error(Error::method_not_found());
             }
-            _ => Err(Box::new(responder)),
-        }
-    }
-
-    pub fn end_turn(&mut self, response: Result<Value, Problem>) -> TurnEnd {
-        self.calls.end_turn();
-        let stopped = |why: &str| {
-            let remedy = "Resume the run to let it carry on, or send it a message.";
-            TurnEnd::Failed(Problem::new(format!("{} stopped: {why}", self.profile.title), remedy))
         };
-        let response = match response {
-            Ok(response) => response,
-            Err(problem) => return self.failed(problem),
-        };
-        match response["stopReason"].as_str() {
-            Some("cancelled") => TurnEnd::Cancelled,
-            Some("refusal") => stopped("its model refused to go on"),
-            Some("max_tokens") => stopped("its model reached the limit on tokens"),
-            Some("max_turn_requests") => stopped("it reached its limit on model requests"),
-            _ => match self.error_in_text() {
-                Some(said) => self.failed(failure(&self.profile, &said, false)),
-                None => TurnEnd::Finished,
-            },
-        }
+        self.note_action();
+        self.events.push(event);
+        Ok(())
     }
+}
 
-    fn failed(&self, problem: Problem) -> TurnEnd {
-        if self.limit_resets.is_none() && !limits::is_limit(&problem.cause) {
-            return TurnEnd::Failed(problem);
+/// A piece of a message. What is not text is at least named.
+fn words(content: &Value) -> Option<String> {
+    match (content["text"].as_str(), content["type"].as_str()) {
+        (Some(text), _) => Some(text.to_owned()).filter(|text| !text.is_empty()),
+        (None, None | Some("text")) => None,
+        (None, Some(kind)) => {
+            let name = text_at(content, &["/uri", "/resource/uri"]).filter(|uri| !uri.starts_with("data:"));
+            Some(format!("[{}]", one_line(name.unwrap_or(&format!("{kind}, not shown")), 200)))
         }
-        let resets = self.limit_resets.or_else(|| limits::reset_time(&problem.cause, &jiff::ZonedDateTime::now()));
-        let said = problem.cause.split_once(": ").map_or(problem.cause.as_str(), |(_, said)| said);
-        TurnEnd::Limited { said: said.to_owned(), resets }
-    }
-
-    fn error_in_text(&self) -> Option<String> {
-        let json = serde_json::from_str::<Value>(&self.last_text).unwrap_or_default();
-        let said = json["error"]["message"].as_str();
-        let is_error = self.profile.has(Quirk::ErrorsAsText) && (self.reported_error || said.is_some());
-        is_error.then(|| said.unwrap_or(&self.last_text).to_owned())
     }
 }
 
@@ -212,18 +298,8 @@ fn command(offered: &Value) -> Option<SlashCommand> {
 }
 
 /// "Anthropic API key (ANTHROPIC_API_KEY)". The detail of an account may be a person's address, and is left out.
-pub fn credential(status: &Value) -> Option<String> {
+fn credential(status: &Value) -> Option<String> {
     let label = one_line(status["label"].as_str()?, 60);
     let detail = status["detail"].as_str().filter(|_| status["kind"] == "api_key");
     Some(detail.map_or(label.clone(), |detail| format!("{label} ({})", one_line(detail, 40))))
-}
-
-/// What an agent's error means for the user.
-pub fn failure(profile: &Profile, said: &str, needs_login: bool) -> Problem {
-    let (said, lower) = (one_line(said, 600), said.to_lowercase());
-    let signs = ["authentication", "unauthorized", "api key", "api_key", "/login", "not logged in", "status 401"];
-    if needs_login || signs.iter().any(|sign| lower.contains(sign)) {
-        return profile.logged_out(&said);
-    }
-    Problem::new(format!("{} reported an error: {said}", profile.title), "Deal with that, then resume the run.")
 }

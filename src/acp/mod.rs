@@ -9,17 +9,24 @@ mod call_result;
 mod calls;
 mod codex;
 mod driver;
-mod housekeeping;
+mod ending;
+mod identity;
 mod incoming;
 mod json;
 mod limits;
 mod message;
+mod options;
+mod own_files;
 mod plan;
 mod profile;
 mod questions;
+mod reply;
 mod session;
+mod tasks;
 mod transport;
+mod turn;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -30,16 +37,20 @@ use tracing::Instrument;
 
 pub use adapters::version_of;
 pub use calls::{CallStatus, Proposal, ToolCall};
-pub use housekeeping::SERVER_NAME;
-pub use incoming::{PermissionReply, Reply};
+pub use identity::SERVER_NAME;
+pub use limits::is_overload;
 pub use message::{Image, Message};
+pub use options::{Options, find_offer};
+pub use own_files::OwnFiles;
 pub use profile::{Profile, Quirk};
 pub use questions::Form;
-pub use session::{SessionFacts, find_model};
+pub use reply::{PermissionReply, Reply};
+pub use session::SessionFacts;
+pub use turn::TurnEnd;
 
 use crate::problem::{Problem, Result};
 use crate::process::Launcher;
-use crate::run::{PlanEntry, SlashCommand, Timestamp, Usage};
+use crate::run::{PlanEntry, Setting, SlashCommand, Usage};
 use driver::{Driver, Order};
 
 /// How many events may wait for the run before the agent is made to wait.
@@ -47,8 +58,8 @@ const BACKLOG: usize = 1024;
 
 #[derive(Debug)]
 pub enum AgentEvent {
-    Ready(SessionFacts),
-    Text(String),
+    Ready(Box<SessionFacts>),
+    Speech(Speech),
     Call(ToolCall),
     Plan(Vec<PlanEntry>),
     /// Its cost counts from the start of this process's session.
@@ -61,23 +72,28 @@ pub enum AgentEvent {
     Questions(Form, Reply),
     /// Whether a steering message joined the turn.
     Steered(bool),
+    /// It has changed its own options, as after one of its slash commands.
+    Options(Options),
+    /// It has begun a turn by itself.
+    Woke,
     TurnEnded(TurnEnd),
+    /// The end of a turn that it began, and that no prompt joined.
+    OwnTurnEnded(TurnEnd),
+    /// A sentence about something that it sent or lacks, which Foredeck can do nothing about.
+    Unsupported(String),
     /// Something on its output that is not part of the protocol.
     Noise(String),
     /// The process is gone, and so is all that it started.
     Ended(Problem),
 }
 
-#[derive(Debug, PartialEq, Eq)]
-pub enum TurnEnd {
-    Finished,
-    Cancelled,
-    Failed(Problem),
-    /// A rate or usage limit, and when it resets if that is known.
-    Limited {
-        said: String,
-        resets: Option<Timestamp>,
-    },
+/// A piece of a message or of the model's thinking.
+#[derive(Debug)]
+pub struct Speech {
+    pub text: String,
+    /// The call that started the subagent which speaks.
+    pub parent: Option<String>,
+    pub is_thinking: bool,
 }
 
 pub struct Setup {
@@ -85,16 +101,31 @@ pub struct Setup {
     pub workspace: PathBuf,
     /// A session to pick up again, if the agent can.
     pub reload: Option<String>,
-    pub model: Option<String>,
+    pub wishes: Wishes,
     pub bridge: Bridge,
     /// Where Claude Code keeps the project's memory.
     pub memory: Option<PathBuf>,
+    pub own_files: OwnFiles,
+    /// In US dollars, for an agent that can stop itself there.
+    pub max_cost: Option<f64>,
 }
 
-/// How the agent starts our MCP server.
+/// What to set in a session before its first prompt.
+#[derive(Default)]
+pub struct Wishes {
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub options: BTreeMap<String, String>,
+    pub plan_mode: bool,
+    /// The agent has taken these before.
+    pub were_in_force: bool,
+}
+
+/// How the agent's MCP server and hook reach the supervisor.
 pub struct Bridge {
     pub program: PathBuf,
-    pub arguments: Vec<String>,
+    pub socket: String,
+    pub token: String,
 }
 
 pub struct Agent {
@@ -115,9 +146,9 @@ impl Agent {
         let process = launcher.spawn(&invocation.program, &invocation.arguments, Stdio::piped())?;
         let (event_sender, events) = mpsc::channel(BACKLOG);
         let (orders, order_receiver) = mpsc::unbounded_channel();
-        let translator =
-            Arc::new(Mutex::new(incoming::Translator::new(setup.profile.clone(), setup.workspace.clone())));
-        let driver = Driver { setup: Arc::new(setup), events: event_sender, orders: orders.clone(), translator };
+        let (translator, reporting) = (Arc::new(Mutex::new(incoming::Translator::new(&setup))), Arc::default());
+        let driver =
+            Driver { setup: Arc::new(setup), events: event_sender, orders: orders.clone(), translator, reporting };
         Ok(Self {
             events,
             keeper: process.id(),
@@ -143,9 +174,15 @@ impl Agent {
         self.order(Order::Cancel);
     }
 
-    pub fn choose_model(&self, model: String) -> oneshot::Receiver<Result<String>> {
+    /// Takes it out of its plan mode, or any other in which it does not ask.
+    pub fn restore_mode(&self) {
+        self.order(Order::RestoreMode);
+    }
+
+    /// Gives the options as they are afterwards.
+    pub fn choose(&self, setting: Setting, wanted: String) -> oneshot::Receiver<Result<Options>> {
         let (reply, chosen) = oneshot::channel();
-        self.order(Order::ChooseModel(model, reply));
+        self.order(Order::Choose(setting, wanted, reply));
         chosen
     }
 

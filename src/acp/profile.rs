@@ -15,6 +15,7 @@ use crate::process::Environment;
 const PREFERRED: [&str; 7] = ["claude", "codex", "gemini", "opencode", "qwen", "openhands", "builtin"];
 /// In a command, stands for the running executable.
 const OWN_PROGRAM: &str = "{foredeck}";
+pub(super) const PACKAGE_PROGRAM: &str = "{package}";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -32,7 +33,15 @@ pub struct Profile {
     pub companion: Option<String>,
     #[serde(skip)]
     pub(super) has_own_command: bool,
+    /// Whether it comes from the registry, so that nothing is known of how it asks.
+    #[serde(skip)]
+    pub is_untested: bool,
     login: Option<String>,
+    /// The ways to sign in that the agent itself has named.
+    #[serde(skip)]
+    offered_logins: Vec<String>,
+    /// Older versions are refused. The reason completes "Version X of it …".
+    pub(super) oldest: Option<(String, String)>,
     /// The session mode in which it asks first.
     pub mode: Option<String>,
     pub model: Option<String>,
@@ -46,6 +55,8 @@ pub struct Profile {
     reports_cost: bool,
     /// Where it keeps its own state, which a sandbox must leave writable. `$NAME` is that variable's value.
     pub writable: Vec<String>,
+    /// Where it writes its plans, spelled in the same way.
+    pub plan_folders: Vec<String>,
     quirks: Vec<Quirk>,
     /// Without a model, our own agent counts as not installed.
     #[serde(skip)]
@@ -79,6 +90,15 @@ pub enum Quirk {
     ClaudeAccount,
     /// It reads `AGENTS.md` by itself.
     ReadsAgentsFile,
+    /// It speaks Claude Code's dialect: it reports its tasks and its state, wakes when a task ends, runs our hook
+    /// between a subagent's steps, and stops itself at a given cost.
+    ReportsTasks,
+    /// A command that is running when the turn ends goes on, and its end is reported later.
+    CommandsOutliveTurn,
+    /// A command may still be quoted as one word of the shell that runs it.
+    QuotesCommands,
+    /// It reports its cost only when a turn ends, and cannot be given a limit.
+    CostAtTurnEnd,
     /// The models that it offers are only suggestions.
     TakesAnyModel,
 }
@@ -93,7 +113,16 @@ fn presets() -> Result<BTreeMap<String, Profile>> {
     TomlFile::embedded("presets.toml", include_str!("presets.toml")).parse()
 }
 
+fn registry() -> Result<BTreeMap<String, Profile>> {
+    TomlFile::embedded("registry.toml", include_str!("registry.toml")).parse()
+}
+
 impl Profile {
+    /// The agents that are offered without being tested, apart from those that the user has set up.
+    pub fn untested_names(settings: &Settings) -> Vec<String> {
+        registry().unwrap_or_default().into_keys().filter(|name| !settings.agents.contains_key(name)).collect()
+    }
+
     /// The user's own agents first, then the presets.
     pub fn names(settings: &Settings) -> Vec<&str> {
         let own = settings.agents.keys().map(String::as_str).filter(|name| !PREFERRED.contains(name));
@@ -101,10 +130,17 @@ impl Profile {
     }
 
     pub fn find(name: &str, settings: &Settings) -> Result<Self> {
-        let (preset, own) = (presets()?.remove(name), settings.agents.get(name));
+        let preset = presets()?.remove(name);
+        let own = settings.agents.get(name);
+        // An agent of the user's own may bear the name of one in the registry.
+        let is_listed = preset.is_none() && own.is_none_or(|own| own.command.is_none());
+        let preset =
+            if is_listed { registry()?.remove(name).map(|it| Self { is_untested: true, ..it }) } else { preset };
         if preset.is_none() && own.is_none() {
             let hint = suggestion(name, &Self::names(settings));
-            let remedy = format!("{hint} Any other ACP agent needs an [agents.{name}] table in config.toml.");
+            let remedy = format!(
+                "{hint} Any other ACP agent needs an [agents.{name}] table in config.toml; `foredeck doctor` lists more."
+            );
             return Err(Problem::new(format!("there is no agent named `{name}`"), remedy));
         }
         let mut profile = preset.unwrap_or_else(|| Self { title: name.to_owned(), ..Self::default() });
@@ -132,7 +168,7 @@ impl Profile {
         self.quirks.contains(&quirk)
     }
 
-    /// Finds the program as the user's shell would from their checkout, or else among `adapters`.
+    /// Finds the tested copy among `adapters`, or else the program as the user's shell would from their checkout.
     pub fn locate(
         &self,
         environment: &Environment,
@@ -146,15 +182,19 @@ impl Profile {
         if program == OWN_PROGRAM {
             return self.own_model.service(&environment.0).map(|_| executable.to_owned());
         }
-        let own = || Some(self.own_copy(adapters)?.join("node_modules/.bin").join(program)).filter(|it| it.is_file());
-        environment.find_program(program, checkout).or_else(own).ok_or_else(|| {
-            Problem::new(format!("{} is not installed: `{program}` was not found", self.title), self.how_to_install())
+        self.own_program(adapters, program).or_else(|| environment.find_program(program, checkout)).ok_or_else(|| {
+            let detail =
+                if program == PACKAGE_PROGRAM { String::new() } else { format!(": `{program}` was not found") };
+            Problem::new(format!("{} is not installed{detail}", self.title), self.how_to_install())
                 .of_kind(ProblemKind::NotInstalled)
         })
     }
 
-    pub(super) fn how_to_install(&self) -> String {
+    pub fn how_to_install(&self) -> String {
         match (&self.install, self.package()) {
+            (_, Some(_)) if self.command[0] == PACKAGE_PROGRAM => {
+                format!("Install it with `foredeck doctor --fix {}`.", self.name)
+            }
             (Some(install), Some(_)) => {
                 format!("Install it with `foredeck doctor --fix {}` or `{install}`.", self.name)
             }
@@ -170,7 +210,41 @@ impl Profile {
 
     pub fn logged_out(&self, said: &str) -> Problem {
         let login = self.login.as_deref().unwrap_or("Sign in with the agent's own command");
-        Problem::new(format!("{} is not logged in: {said}", self.title), format!("{login}, then resume the run."))
+        let offered = match &self.offered_logins[..] {
+            [] => String::new(),
+            logins => format!(" It offers: {}.", logins.join("; ")),
+        };
+        Problem::new(
+            format!("{} is not logged in: {said}", self.title),
+            format!("{login}, then resume the run.{offered}"),
+        )
+    }
+
+    pub(super) fn learn_logins(&mut self, logins: Vec<String>) {
+        self.offered_logins = logins;
+    }
+
+    /// The version with which the preset was tested.
+    pub fn tested_version(&self) -> Option<&str> {
+        let package = self.install.as_deref()?.split(' ').find(|word| word.contains(['@', '=']))?;
+        package.rsplit(['@', '=']).next().filter(|_| !self.is_untested)
+    }
+
+    /// Refuses a version that is known to be unsafe, and gives a caveat for one that is older than the tested one.
+    pub fn check_version(&self, version: Option<&str>) -> Result<Option<String>> {
+        let Some(version) = version.filter(|version| !numbers(version).is_empty()) else { return Ok(None) };
+        let version = crate::text::one_line(version, 40);
+        if let Some((oldest, reason)) = self.oldest.as_ref().filter(|(oldest, _)| numbers(&version) < numbers(oldest)) {
+            let cause = format!("{}'s adapter is version {version}, and before {oldest} it {reason}", self.title);
+            let remedy = match &self.install {
+                Some(install) if self.has_own_command => format!("Update it, as with `{install}`."),
+                _ => self.how_to_install(),
+            };
+            return Err(Problem::new(cause, remedy));
+        }
+        let tested =
+            self.tested_version().filter(|tested| !self.has_own_command && numbers(&version) < numbers(tested));
+        Ok(tested.map(|tested| format!("{} is version {version}, and Foredeck was tested with {tested}", self.title)))
     }
 
     /// Writes the preset's files into `files` and completes the environment.
@@ -186,6 +260,11 @@ impl Profile {
         let arguments = self.command.iter().skip(1).cloned().chain(self.arguments.iter().map(expand));
         Ok(Invocation { program, arguments: arguments.collect() })
     }
+}
+
+/// [2, 13, 0] for "2.13.0-beta".
+fn numbers(version: &str) -> Vec<u64> {
+    version.trim_start_matches('v').split(['.', '-', '+']).map_while(|part| part.parse().ok()).collect()
 }
 
 pub fn merge_into_variable(environment: &mut Environment, name: &str, ours: &Value) -> Result<()> {
@@ -217,6 +296,31 @@ mod tests {
         assert_eq!(presets.len(), PREFERRED.len());
         assert!(PREFERRED.iter().all(|&name| presets[name].login.is_some()));
         assert!(presets.values().all(|preset| preset.install.is_some() || preset.command[0] == OWN_PROGRAM));
+    }
+
+    #[test]
+    fn the_registry_loads_and_gives_way_to_the_users_own_agent() {
+        let mut settings = Settings::default();
+        for name in Profile::untested_names(&settings) {
+            let profile = Profile::find(&name, &settings).unwrap();
+            assert!(profile.is_untested && profile.install.is_some() && profile.tested_version().is_none(), "{name}");
+        }
+        settings
+            .agents
+            .insert("droid".into(), AgentSettings { command: Some(vec!["mine".into()]), ..AgentSettings::default() });
+        let own = Profile::find("droid", &settings).unwrap();
+        assert!(!own.is_untested && own.env.is_empty());
+    }
+
+    #[test]
+    fn a_version_that_would_not_ask_is_refused_and_an_older_one_is_noted() {
+        let codex = Profile::find("codex", &Settings::default()).unwrap();
+        assert!(codex.check_version(Some("1.12.0")).unwrap_err().remedy.contains("doctor --fix codex"));
+        assert!(codex.check_version(Some("2.2.0")).unwrap().unwrap().contains("tested with"));
+        assert_eq!(
+            [codex.tested_version(), Some("10.0.0"), None].map(|it| codex.check_version(it).unwrap()),
+            [None, None, None]
+        );
     }
 
     #[test]

@@ -6,6 +6,9 @@ use super::json::items;
 use crate::problem::{Problem, Result};
 use crate::run::{Choice, Question};
 
+/// In one option's label.
+const MOST_COMMAS: usize = 20;
+
 /// Asked one field at a time, and answered as a whole.
 #[derive(Debug)]
 pub struct Form {
@@ -69,13 +72,20 @@ impl Field {
         found.map(|(_, value)| value.clone())
     }
 
+    /// Options separated by commas. A label may hold commas itself, so the longest that fits is taken.
+    fn several(&self, text: &str) -> Option<Vec<Value>> {
+        let (parts, mut values, mut first) = (text.split(',').collect::<Vec<_>>(), Vec::new(), 0);
+        while first < parts.len() {
+            let mut ends = (first + 1..=parts.len().min(first + MOST_COMMAS)).rev();
+            let (end, value) = ends.find_map(|end| Some((end, self.chosen(&parts[first..end].join(","))?)))?;
+            values.push(value);
+            first = end;
+        }
+        Some(values)
+    }
+
     fn read(&self, text: &str) -> Result<Vec<(String, Value)>> {
-        let chosen = if self.question.multiple {
-            let several = || text.split(',').map(|part| self.chosen(part)).collect();
-            self.chosen(text).map(|one| vec![one]).or_else(several).map(Value::Array)
-        } else {
-            self.chosen(text)
-        };
+        let chosen = if self.value_type == "array" { self.several(text).map(Value::Array) } else { self.chosen(text) };
         let value = match (chosen, &self.companion, self.value_type.as_str()) {
             (Some(value), ..) => value,
             (None, Some(companion), _) => {
@@ -101,7 +111,8 @@ fn not_a(kind: &str) -> Problem {
 }
 
 impl Form {
-    fn new(fields: Vec<Field>, submit_option: Option<Value>) -> Self {
+    fn new(mut fields: Vec<Field>, submit_option: Option<Value>) -> Self {
+        fields.iter_mut().rev().enumerate().for_each(|(later, field)| field.question.remaining = later);
         Self { fields, answers: Map::new(), answered: 0, submit_option }
     }
 
@@ -141,8 +152,12 @@ impl Form {
             call["_meta"]["toolName"] == "ask_user_question" || call["_meta"]["qwenInteractionKind"] == "user_question";
         let field = |(index, question): (usize, &Value)| {
             let mut field = Field { key: index.to_string(), ..Field::default() };
-            field.question =
-                Question { question: label(&question["question"]), free_text: true, ..Question::default() };
+            field.question = Question {
+                question: label(&question["question"]),
+                free_text: true,
+                multiple: question["multiSelect"] == true,
+                ..Question::default()
+            };
             for option in items(&question["options"]) {
                 field.offer(
                     label(&option["label"]),
@@ -218,7 +233,7 @@ mod tests {
             json!({
                 "header": {"type": "boolean", "title": "Write a header?"},
                 "rows": {"type": "integer", "title": "Rows"},
-                "columns": {"type": "array", "items": {"enum": ["id", "name", "price"]}},
+                "columns": {"type": "array", "items": {"enum": ["id", "name", "price, net"]}},
             }),
         );
         assert!(form.answer("perhaps").unwrap_err().remedy.contains("Yes, No"));
@@ -226,8 +241,8 @@ mod tests {
         assert_eq!(form.question().unwrap().question, "Set up the export. Rows");
         assert!(form.answer("many").is_err());
         form.answer("20").unwrap();
-        form.answer("id, Price").unwrap();
+        form.answer("id, Price, net").unwrap();
         assert!(form.question().is_none());
-        assert_eq!(form.submission()["content"], json!({"header": true, "rows": 20, "columns": ["id", "price"]}));
+        assert_eq!(form.submission()["content"], json!({"header": true, "rows": 20, "columns": ["id", "price, net"]}));
     }
 }

@@ -1,17 +1,21 @@
 //! Our side of the conversation: the handshake, then prompts, steering and cancels.
 
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
 use agent_client_protocol::v1::ConnectionTo;
 use agent_client_protocol::{Agent, Error, ErrorCode, UntypedMessage};
 use serde_json::{Value, json};
 
-use super::housekeeping::SERVER_NAME;
-use super::incoming::failure;
+use super::ending::failure;
+use super::identity::SERVER_NAME;
+use super::incoming::Translator;
 use super::json::items;
+use super::options::{Options, PLAN_MODE, find_offer};
 use super::profile::{Profile, Quirk};
-use super::{Message, Setup};
-use crate::config::suggestion;
+use super::{Message, Setup, Wishes};
 use crate::problem::{Problem, Result};
-use crate::run::ModelChoice;
+use crate::run::Setting;
+use crate::text::one_line;
 
 /// What the handshake found.
 #[derive(Clone, Debug, Default)]
@@ -23,8 +27,9 @@ pub struct SessionFacts {
     pub can_steer: bool,
     pub can_rewind: bool,
     pub takes_images: bool,
-    pub model: Option<String>,
-    pub models: Vec<ModelChoice>,
+    pub options: Options,
+    /// What the user must know about how it falls short.
+    pub caveats: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -32,8 +37,9 @@ pub struct Session {
     connection: ConnectionTo<Agent>,
     profile: Profile,
     pub facts: SessionFacts,
-    /// The configuration option that selects the model; older agents have `session/set_model`.
-    model_option: Option<Value>,
+    /// Holds the options, which the agent may change too.
+    translator: Arc<Mutex<Translator>>,
+    has_modes: bool,
 }
 
 /// The agent went away. Its exit says more than this error would.
@@ -59,28 +65,42 @@ impl Session {
     }
 
     /// Fails with nothing if the agent went away.
-    pub async fn open(connection: ConnectionTo<Agent>, setup: &Setup) -> Result<Self, Option<Problem>> {
-        let mut session =
-            Self { connection, profile: setup.profile.clone(), facts: SessionFacts::default(), model_option: None };
-        match session.shake_hands(setup).await {
-            Err(error) if is_disconnection(&error) => return Err(None),
-            Err(error) => return Err(Some(session.explain(&error))),
-            Ok(()) => {}
-        }
-        if let Some(model) = &setup.model {
-            session.facts.model = Some(session.choose_model(model).await?);
-        }
+    pub async fn open(
+        connection: ConnectionTo<Agent>,
+        setup: &Setup,
+        translator: Arc<Mutex<Translator>>,
+    ) -> Result<Self, Option<Problem>> {
+        let (profile, facts) = (setup.profile.clone(), SessionFacts::default());
+        let mut session = Self { connection, profile, facts, translator, has_modes: false };
+        let hello = session.greet().await.map_err(|error| session.explain_unless_gone(&error))?;
+        session.profile.learn_logins(logins(&hello));
+        session.facts.caveats.extend(session.profile.check_version(hello["agentInfo"]["version"].as_str())?);
+        session.begin(&hello, setup).await.map_err(|error| session.explain_unless_gone(&error))?;
+        session.apply(&setup.wishes).await?;
         Ok(session)
     }
 
-    async fn shake_hands(&mut self, setup: &Setup) -> Result<(), Error> {
-        let hello = json!({
-            "protocolVersion": 1,
-            "clientInfo": {"name": "foredeck", "title": "Foredeck", "version": env!("CARGO_PKG_VERSION")},
-            // Without `fs` and `terminal`: agents work on the workspace themselves, and we observe it.
-            "clientCapabilities": {"elicitation": {"form": {}}},
-        });
-        let hello = self.request("initialize", hello).await?;
+    fn explain_unless_gone(&self, error: &Error) -> Option<Problem> {
+        (!is_disconnection(error)).then(|| self.explain(error))
+    }
+
+    async fn greet(&self) -> Result<Value, Error> {
+        // Without `fs` and `terminal`: agents work on the workspace themselves, and we observe it.
+        let mut capabilities = json!({"elicitation": {"form": {}}});
+        match self.profile.has(Quirk::ReportsTasks) {
+            // With sessions for its subagents, it would no longer say which task each of them is.
+            true => capabilities["_meta"] = json!({"subagent-transcript": true}),
+            false => capabilities["subagents"] = json!({}),
+        }
+        let client = json!({"name": "foredeck", "title": "Foredeck", "version": env!("CARGO_PKG_VERSION")});
+        self.request(
+            "initialize",
+            json!({"protocolVersion": 1, "clientInfo": client, "clientCapabilities": capabilities}),
+        )
+        .await
+    }
+
+    async fn begin(&mut self, hello: &Value, setup: &Setup) -> Result<(), Error> {
         let capabilities = &hello["agentCapabilities"];
         let reloads = [
             ("session/resume", capabilities["sessionCapabilities"]["resume"].is_object()),
@@ -88,7 +108,7 @@ impl Session {
         ];
         self.facts.can_reload = reloads.iter().any(|(_, offered)| *offered);
         let supports =
-            |extension: &str| [&hello, capabilities].iter().any(|part| part["_meta"][extension]["supported"] == true);
+            |extension: &str| [hello, capabilities].iter().any(|part| part["_meta"][extension]["supported"] == true);
         (self.facts.can_steer, self.facts.can_rewind) = (supports("steering"), supports("rewind"));
         self.facts.takes_images = capabilities["promptCapabilities"]["image"] == true;
 
@@ -109,66 +129,100 @@ impl Session {
                 opened
             }
         };
-        self.note_models(&opened);
+        self.translator().options = Options::of_session(&opened);
+        self.has_modes = !opened["modes"].is_null();
         let takes_title = capabilities["sessionCapabilities"]["title"].is_object();
         if self.profile.has(Quirk::TitlesUnsupervised) && takes_title && !self.facts.reloaded {
-            let project = setup.workspace.file_name().unwrap_or_default().to_string_lossy();
-            let title = format!("Foredeck run in {project}");
-            self.request("session/set_title", json!({"sessionId": self.facts.id, "title": title})).await?;
+            self.request("session/set_title", json!({"sessionId": self.facts.id, "title": title(setup)})).await?;
         }
-        match self.set_mode().await {
-            // An agent with no modes has none to be wrongly in.
-            Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND && opened["modes"].is_null() => Ok(()),
-            result => result,
+        let caveat = self.set_mode().await?;
+        self.facts.caveats.extend(caveat);
+        Ok(())
+    }
+
+    fn options(&self) -> Options {
+        self.translator().options.clone()
+    }
+
+    fn translator(&self) -> MutexGuard<'_, Translator> {
+        self.translator.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn set_option(&self, id: &str, value: &str) -> Result<(), Error> {
+        let parameters = json!({"sessionId": self.facts.id, "configId": id, "value": value});
+        let response = self.request("session/set_config_option", parameters).await?;
+        self.translator().options.update(&response["configOptions"]);
+        Ok(())
+    }
+
+    /// Says whether the agent has any way to set a mode.
+    async fn enter_mode(&self, mode: &str) -> Result<bool, Error> {
+        let mut result =
+            self.request("session/set_mode", json!({"sessionId": self.facts.id, "modeId": mode})).await.map(drop);
+        if let Some(id) = self.options().mode.id.filter(|_| result.is_err()) {
+            result = self.set_option(&id, mode).await;
         }
+        match result {
+            Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND && !self.has_modes => return Ok(false),
+            result => result?,
+        }
+        self.translator().options.mode.value = Some(mode.to_owned());
+        Ok(true)
     }
 
-    pub async fn set_mode(&self) -> Result<(), Error> {
-        let Some(mode) = &self.profile.mode else { return Ok(()) };
-        self.request("session/set_mode", json!({"sessionId": self.facts.id, "modeId": mode})).await.map(drop)
-    }
-
-    fn note_models(&mut self, opened: &Value) {
-        let choice = |option: &Value, key: &str| {
-            let id = option[key].as_str()?;
-            Some(ModelChoice { id: id.to_owned(), name: option["name"].as_str().unwrap_or(id).to_owned() })
+    /// Puts the agent in the mode in which it asks. Gives what to tell the user if it has no way to set one.
+    pub async fn set_mode(&self) -> Result<Option<String>, Error> {
+        let Some(mode) = &self.profile.mode else { return Ok(None) };
+        let caveat = || {
+            format!("{} offers no way to set its mode to `{mode}`, so it may act without asking", self.profile.title)
         };
-        let current = match items(&opened["configOptions"])
-            .find(|option| option["category"] == "model" || option["id"] == "model")
-        {
-            Some(option) => {
-                let grouped = items(&option["options"]).flat_map(|group| items(&group["options"]));
-                self.facts.models =
-                    items(&option["options"]).chain(grouped).filter_map(|option| choice(option, "value")).collect();
-                self.model_option = Some(option["id"].clone());
-                &option["currentValue"]
-            }
-            None => {
-                self.facts.models =
-                    items(&opened["models"]["availableModels"]).filter_map(|model| choice(model, "modelId")).collect();
-                &opened["models"]["currentModelId"]
-            }
-        };
-        self.facts.model = current.as_str().map(str::to_owned);
+        Ok((!self.enter_mode(mode).await?).then(caveat))
     }
 
-    /// Gives the model's id.
-    pub async fn choose_model(&self, wanted: &str) -> Result<String> {
-        let id = match self.profile.has(Quirk::TakesAnyModel) {
+    pub async fn choose(&self, setting: Setting, wanted: &str) -> Result<()> {
+        let id = match setting == Setting::Model && self.profile.has(Quirk::TakesAnyModel) {
             true => wanted.to_owned(),
-            false => find_model(&self.profile.title, &self.facts.models, wanted)?,
+            false => find_offer(&self.profile.title, setting, &self.options().get(setting).offers, wanted)?,
         };
-        let chosen = match &self.model_option {
-            Some(option) => {
-                self.request(
-                    "session/set_config_option",
-                    json!({"sessionId": self.facts.id, "configId": option, "value": id}),
-                )
-                .await
+        self.set(setting, &id).await
+    }
+
+    async fn set(&self, setting: Setting, value: &str) -> Result<()> {
+        let result = match &self.options().get(setting).id {
+            Some(option) => self.set_option(option, value).await,
+            None => {
+                self.request("session/set_model", json!({"sessionId": self.facts.id, "modelId": value})).await.map(drop)
             }
-            None => self.request("session/set_model", json!({"sessionId": self.facts.id, "modelId": id})).await,
         };
-        chosen.map(|_| id).map_err(|error| self.explain(&error))
+        result.map(|()| self.translator().options.set(setting, value)).map_err(|error| self.explain(&error))
+    }
+
+    /// What the run was started with must be had. What was in force before a reload is only noted if it cannot.
+    async fn apply(&mut self, wishes: &Wishes) -> Result<()> {
+        if let Some(model) = &wishes.model {
+            match self.choose(Setting::Model, model).await {
+                // The agent's own `/model` also takes names that it does not list.
+                Err(problem) if wishes.were_in_force => self.set(Setting::Model, model).await.or(Err(problem))?,
+                chosen => chosen?,
+            }
+        }
+        let mut lost = Vec::new();
+        if let Some(effort) = &wishes.effort {
+            match self.choose(Setting::Effort, effort).await {
+                Err(_) if wishes.were_in_force => lost.push(format!("the effort `{effort}`")),
+                chosen => chosen?,
+            }
+        }
+        for (id, value) in &wishes.options {
+            if self.options().others.get(id) != Some(value) && self.set_option(id, value).await.is_err() {
+                lost.push(format!("`{id}` = `{value}`"));
+            }
+        }
+        if wishes.plan_mode && !self.enter_mode(PLAN_MODE).await.unwrap_or(false) {
+            lost.push("its plan mode".to_owned());
+        }
+        self.facts.caveats.extend(lost.iter().map(|lost| format!("{} did not take {lost} again", self.profile.title)));
+        Ok(())
     }
 
     /// Sends at once; the future waits for the end of the turn.
@@ -189,20 +243,35 @@ impl Session {
         self.request("_session/steering", parameters).await.is_ok_and(|response| response["outcome"] == "injected")
     }
 
-    pub fn cancel(&self) {
-        let notification =
-            UntypedMessage { method: "session/cancel".to_owned(), params: json!({"sessionId": self.facts.id}) };
-        // This fails only if the agent has gone, which is reported by itself.
-        let _ = self.connection.send_notification(notification);
+    pub fn cancel(&self, subagents: &[String]) {
+        for session in subagents.iter().chain([&self.facts.id]) {
+            let notification =
+                UntypedMessage { method: "session/cancel".to_owned(), params: json!({"sessionId": session}) };
+            // This fails only if the agent has gone, which is reported by itself.
+            let _ = self.connection.send_notification(notification);
+        }
     }
+}
+
+fn title(setup: &Setup) -> String {
+    format!("Foredeck run in {}", setup.workspace.file_name().unwrap_or_default().to_string_lossy())
 }
 
 fn session_parameters(setup: &Setup) -> Value {
     let bridge = &setup.bridge;
-    let server = json!({"name": SERVER_NAME, "command": bridge.program, "args": bridge.arguments, "env": []});
+    let arguments = ["mcp", &bridge.socket, &bridge.token];
+    let server = json!({"name": SERVER_NAME, "command": bridge.program, "args": arguments, "env": []});
     let mut parameters = json!({"cwd": setup.workspace, "mcpServers": [server]});
     if let Some(meta) = &setup.profile.session_meta {
         parameters["_meta"] = meta.clone();
+    }
+    if setup.profile.has(Quirk::ReportsTasks) {
+        let options = &mut parameters["_meta"]["claudeCode"]["options"];
+        // A session that has a title makes no request for one.
+        options["title"] = title(setup).into();
+        let hook = shlex::try_join([&*bridge.program.to_string_lossy(), "hook", &bridge.socket, &bridge.token]).ok();
+        options["settings"]["hooks"]["PostToolBatch"] = json!([{"hooks": [{"type": "command", "command": hook}]}]);
+        setup.max_cost.inspect(|cost| options["maxBudgetUsd"] = json!(cost));
     }
     if let Some(memory) = &setup.memory {
         parameters["_meta"]["claudeCode"]["options"]["settings"]["autoMemoryDirectory"] = json!(memory);
@@ -210,21 +279,12 @@ fn session_parameters(setup: &Setup) -> Value {
     parameters
 }
 
-/// The id of the model with this id or name.
-pub fn find_model(agent: &str, models: &[ModelChoice], wanted: &str) -> Result<String> {
-    let named = |model: &&ModelChoice| model.name.eq_ignore_ascii_case(wanted) || model.id.eq_ignore_ascii_case(wanted);
-    models
-        .iter()
-        .find(|model| model.id == wanted)
-        .or_else(|| models.iter().find(named))
-        .map(|model| model.id.clone())
-        .ok_or_else(|| {
-            let ids: Vec<_> = models.iter().map(|model| model.id.as_str()).collect();
-            let offered = match ids.len() {
-                0 => "It offers no choice of model; start the run without one.".to_owned(),
-                1..=20 => format!("It offers: {}.", ids.join(", ")),
-                _ => crate::text::one_line(&suggestion(wanted, &ids), 400),
-            };
-            Problem::new(format!("{agent} has no model `{wanted}`"), offered)
-        })
+/// The ways to sign in that the agent names.
+fn logins(hello: &Value) -> Vec<String> {
+    let login = |method: &Value| {
+        let name = method["name"].as_str()?;
+        let words = method["description"].as_str().map_or(name.to_owned(), |how| format!("{name} ({how})"));
+        Some(one_line(&words, 160))
+    };
+    items(&hello["authMethods"]).filter_map(login).take(8).collect()
 }

@@ -103,6 +103,8 @@ pub enum Command {
         #[arg(long)]
         all: bool,
     },
+    /// Change a run's approval mode, model or effort
+    Set(super::decide::SetArguments),
     /// List the models that a run's agent offers, or switch to one
     Model { run: String, model: Option<String> },
     /// Show a run's goal item by item, or change it
@@ -246,6 +248,8 @@ pub enum Command {
     },
     #[command(hide = true)]
     Mcp { socket: PathBuf, token: String },
+    #[command(hide = true)]
+    Hook { socket: PathBuf, token: String },
 }
 
 fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {

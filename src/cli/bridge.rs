@@ -24,6 +24,19 @@ pub async fn serve(socket: PathBuf, token: String) -> Result<()> {
     service.waiting().await.map(drop).map_err(Problem::internal)
 }
 
+/// `foredeck hook`, which Claude Code runs before a model request that follows tool calls. It prints what a subagent
+/// has yet to be told.
+pub async fn hook(socket: PathBuf, token: String) -> Result<()> {
+    let event: Value = serde_json::from_reader(std::io::stdin().lock()).unwrap_or_default();
+    let Some(subagent) = event["agent_id"].as_str().map(str::to_owned) else { return Ok(()) };
+    let mail = Bridge { socket, token }.call(ToolUse::Mail { subagent }).await?;
+    if !mail.is_empty() {
+        let output = json!({"hookEventName": event["hook_event_name"], "additionalContext": mail});
+        super::output::json(&json!({"hookSpecificOutput": output}));
+    }
+    Ok(())
+}
+
 /// Gemini CLI hides every tool named `ask_user`, along with its own.
 const ASK_USER_FOR_GEMINI: &str = "ask_user_question";
 
@@ -84,6 +97,10 @@ impl Bridge {
                 ));
             }
         };
+        self.call(call).await
+    }
+
+    async fn call(&self, call: ToolUse) -> Result<String> {
         let mut client = protocol::connect(&self.socket).await.ok_or_else(Client::disconnected)?;
         client.greet(Environment::default()).await?;
         expect_reply!(client.call(Command::Tool { token: self.token.clone(), call }).await?, Reply::Text(text) => text)

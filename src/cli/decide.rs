@@ -1,12 +1,13 @@
 //! Commands that decide a request or steer a run.
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 
+use super::run_flags::approval_mode;
 use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{Decision, RuleScope, Run, State, identical_requests};
+use crate::run::{ApprovalMode, Decision, RuleScope, Run, Setting, State, identical_requests};
 
 fn standing(run: &Run) -> String {
     format!("{} is {}.", run.name(), run.state())
@@ -82,6 +83,38 @@ pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()
     let address = run.preview.clone().filter(|_| is_preview);
     session.print(&json::run(&run), &address.unwrap_or_else(|| format!("{delivery}{}", standing(&run))));
     run.problem.filter(|_| wakes).map_or(Ok(()), Err)
+}
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("change").required(true).multiple(true)))]
+pub struct SetArguments {
+    run: String,
+    /// What goes ahead unasked from now on: only reads, also edits that can be undone, or everything
+    #[arg(long, value_name = "MODE", group = "change", value_parser = approval_mode())]
+    approve: Option<ApprovalMode>,
+    /// One of the models that the agent offers
+    #[arg(long, group = "change")]
+    model: Option<String>,
+    /// How hard the model thinks: one of the levels that the agent offers, such as low or high
+    #[arg(long, group = "change")]
+    effort: Option<String>,
+}
+
+pub async fn set(session: &mut Session, SetArguments { run, approve, model, effort }: SetArguments) -> Result<()> {
+    let run = expect_reply!(session.steer(&run, Order::Set { approve, model, effort }).await?, Reply::Run(run) => run)?;
+    let chosen =
+        [Setting::Model, Setting::Effort].map(|it| run.conversation.value(it).map(|value| format!(", {it} {value}")));
+    let mut text = format!(
+        "{}: approve {}{}.",
+        run.name(),
+        run.assignment.approve.name(),
+        chosen.into_iter().flatten().collect::<String>()
+    );
+    if let Some(request) = run.requests.first().filter(|_| approve.is_some()) {
+        text += &format!(" {} still needs your decision.", request.id);
+    }
+    session.print(&json::run(&run), &text);
+    Ok(())
 }
 
 pub async fn resume_all(session: &mut Session) -> Result<()> {

@@ -55,14 +55,24 @@ struct Finding {
     status: Status,
     detail: String,
     remedy: Option<String>,
+    version: Option<String>,
+    #[serde(rename = "untested")]
+    is_untested: bool,
 }
 
 fn fine(name: &str, detail: impl Into<String>) -> Finding {
-    Finding { name: name.to_owned(), status: Status::Ok, detail: detail.into(), remedy: None }
+    Finding {
+        name: name.to_owned(),
+        status: Status::Ok,
+        detail: detail.into(),
+        remedy: None,
+        version: None,
+        is_untested: false,
+    }
 }
 
 fn amiss(name: &str, status: Status, problem: Problem) -> Finding {
-    Finding { name: name.to_owned(), status, detail: problem.cause, remedy: Some(problem.remedy) }
+    Finding { status, remedy: Some(problem.remedy), ..fine(name, problem.cause) }
 }
 
 fn locate(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Result<PathBuf> {
@@ -72,10 +82,18 @@ fn locate(profile: &Profile, folders: &Folders, here: &Path, environment: &Envir
 fn agent(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Finding {
     let companion = profile.companion.as_ref().filter(|program| environment.find_program(program, here).is_some());
     match (locate(profile, folders, here, environment), companion) {
-        (Ok(program), _) => match profile.check_node(environment) {
-            Ok(()) => fine(&profile.name, program.display().to_string()),
-            Err(problem) => amiss(&profile.name, Status::Warning, problem),
-        },
+        (Ok(program), _) => {
+            let version = profile.version(&program, environment);
+            let finding = match profile.check_node(environment).and_then(|()| profile.check_version(version.as_deref()))
+            {
+                Ok(None) => fine(&profile.name, program.display().to_string()),
+                Ok(Some(caveat)) => {
+                    amiss(&profile.name, Status::Warning, Problem::new(caveat, profile.how_to_install()))
+                }
+                Err(problem) => amiss(&profile.name, Status::Warning, problem),
+            };
+            Finding { version, is_untested: profile.is_untested, ..finding }
+        }
         (Err(problem), Some(companion)) => {
             let node = profile.check_node(environment).err().map(|it| format!("; {}", it.cause)).unwrap_or_default();
             let cause = format!("you have `{companion}`, but not the adapter through which it speaks ACP{node}");
@@ -149,6 +167,16 @@ fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Fin
             profile.map_or_else(|it| amiss(name, Status::Warning, it), |it| agent(&it, folders, here, environment)),
         );
     }
+    let untested =
+        Profile::untested_names(&settings).into_iter().filter_map(|name| Profile::find(&name, &settings).ok());
+    let (missing, present): (Vec<_>, Vec<_>) =
+        untested.map(|it| agent(&it, folders, here, environment)).partition(|it| it.status == Status::Missing);
+    let names: Vec<_> = missing.into_iter().map(|finding| finding.name).collect();
+    findings.extend(present);
+    findings.extend((!names.is_empty()).then(|| {
+        let cause = format!("untested agents from the ACP registry: {}", names.join(", "));
+        amiss("others", Status::Missing, Problem::new(cause, "`foredeck doctor --fix NAME` installs one, or says how."))
+    }));
     let keys: Vec<_> = KEYS.iter().copied().filter(|name| environment.get(name).is_some()).collect();
     findings.push(match keys.is_empty() {
         true => amiss(
@@ -179,7 +207,9 @@ fn fix(folders: &Folders, arguments: &DoctorArguments, here: &Path, environment:
         let profile = Profile::find(name, &settings)?;
         let is_wanted =
             is_named || profile.companion.as_ref().is_some_and(|it| environment.find_program(it, here).is_some());
-        if !is_wanted || locate(&profile, folders, here, environment).is_ok() {
+        let found = locate(&profile, folders, here, environment).ok().map(|it| profile.version(&it, environment));
+        let is_outdated = found.as_ref().is_some_and(|it| !matches!(profile.check_version(it.as_deref()), Ok(None)));
+        if !is_outdated && (!is_wanted || found.is_some()) {
             continue;
         }
         if let Some(package) = profile.package().filter(|_| profile.check_node(environment).is_ok()) {
@@ -208,14 +238,19 @@ pub fn doctor(folders: &Folders, arguments: &DoctorArguments, as_json: bool) -> 
     if as_json {
         output::json(&json!({"ok": is_well, "findings": findings, "report": report}));
     }
-    for Finding { name, status, detail, remedy } in findings.iter().filter(|_| !as_json) {
+    for Finding { name, status, detail, remedy, version, is_untested } in findings.iter().filter(|_| !as_json) {
         let mark = match status {
             Status::Ok => '✓',
             Status::Missing => '-',
             Status::Warning => '!',
             Status::Error => '✗',
         };
-        output::line(&format!("{mark} {name:<10} {detail}"));
+        let facts =
+            version.as_deref().filter(|_| *status == Status::Ok).into_iter().chain(is_untested.then_some("untested"));
+        output::line(&format!(
+            "{mark} {name:<10} {detail}{}",
+            facts.map(|fact| format!(" ({fact})")).collect::<String>()
+        ));
         remedy.iter().for_each(|remedy| output::line(&format!("{:13}{remedy}", "")));
     }
     if let Some(report) = report.filter(|_| !as_json) {

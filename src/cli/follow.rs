@@ -9,6 +9,7 @@ use super::{json, output};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::protocol::{Command, Frame, Reply, expect_reply};
 use crate::run::{Event, Feed, FeedEntry, Record, Run, State, Step, StepStatus, playback_pause};
+use crate::text::one_line;
 
 const STEPS_PER_PAGE: u64 = 1000;
 
@@ -100,7 +101,8 @@ pub async fn log(session: &mut Session, name: &str, follow: bool, speed: Option<
 }
 
 fn is_streaming(entry: &FeedEntry) -> bool {
-    entry.step.speaker == Some(crate::run::Speaker::Agent) && entry.step.status == StepStatus::Running
+    (entry.step.speaker == Some(crate::run::Speaker::Agent) || entry.step.is_thinking)
+        && entry.step.status == StepStatus::Running
 }
 
 async fn print_steps(watched: &mut Watched<'_>, feed: &Feed, wanted: impl Fn(&FeedEntry) -> bool) {
@@ -112,14 +114,19 @@ async fn print_steps(watched: &mut Watched<'_>, feed: &Feed, wanted: impl Fn(&Fe
         {
             tokio::time::sleep(playback_pause(&previous, step, *speed)).await;
         }
-        let mut remarks = step.remarks();
+        let mut remarks = Step { added: String::new(), ..step.clone() }.remarks();
         if let Some(crate::run::Permission::Policy { rule }) = &step.permission {
             remarks.push(rule.clone());
         }
         remarks.extend(step.change.map(|change| change.size.to_string()));
         remarks.extend(run.is_taken_back(step).then(|| "rolled back".to_owned()));
         let remarks = if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join(", ")) };
-        session
-            .print(&json::step(run, entry), &format!("{:>4} {} {}{remarks}", step.number, step.mark(), step.summary));
+        let claim = step.intent.as_ref().map(|intent| format!(" · “{intent}”")).unwrap_or_default();
+        let branch = step.parent.map(|parent| format!("  {parent}› ")).unwrap_or_default();
+        let mut line = format!("{:>4} {branch}{} {}{claim}{remarks}", step.number, step.mark(), step.summary);
+        if !step.added.is_empty() {
+            line += &format!("\n     + Foredeck said: {}", one_line(step.added.trim_start_matches(['-', '\n']), 300));
+        }
+        session.print(&json::step(run, entry), &line);
     }
 }

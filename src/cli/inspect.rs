@@ -84,12 +84,15 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     }
     let field =
         |label: &str, value: &str| output::line(&format!("{label:<10} {}", value.replace('\n', "\n           ")));
-    let model = run.conversation.model.as_ref().map(|model| format!(" ({model})")).unwrap_or_default();
+    let model = run.conversation.model_label().map(|model| format!(" ({model})")).unwrap_or_default();
     field("Name", run.name());
     field("State", &run.state().to_string());
     field("Agent", &format!("{}{model}", run.assignment.agent));
     run.assignment.host.iter().for_each(|host| field("Host", run.outage().unwrap_or(host)));
     field("Task", &run.assignment.task);
+    if !run.conversation.opening.is_empty() {
+        field("Also told", run.conversation.opening.trim_start_matches(['-', '\n']));
+    }
     if let Some(origin) = &run.origin {
         let following = if origin.following { ", being followed" } else { "" };
         field("File", &format!("{} ({}{following})", origin.file.display(), origin.format));
@@ -97,6 +100,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
         origin.notes.iter().for_each(|note| field("Note", note));
     } else {
         field("Workspace", &run.assignment.workspace.display().to_string());
+        field("Approve", run.assignment.approve.name());
         field("Sandbox", run.confinement.label());
     }
     run.caveats.iter().for_each(|caveat| field("Caveat", caveat));
@@ -122,6 +126,9 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     lag.inspect(|lag| field("Behind", &lag.label(run.progress().verified.is_some())));
     run.preview.iter().for_each(|address| field("Preview", address));
     run.conversation.credential.iter().for_each(|credential| field("Paid by", credential));
+    if run.is_at_long_limit(crate::process::now()) {
+        field("Limit", &format!("`foredeck fork {} --agent NAME` goes on with another agent.", run.name()));
+    }
     run.usage.cost.inspect(|cost| field("Cost", &format!("${cost:.2}")));
     run.usage.tokens.inspect(|tokens| field("Tokens", &tokens.to_string()));
     run.requests.iter().for_each(|request| field("Needs you", &format!("{} {}", request.id, request.summary)));
@@ -168,7 +175,7 @@ pub async fn inbox(session: &mut Session, all: bool) -> Result<()> {
     let runs = session.runs(all).await?;
     let mut requests: Vec<_> =
         runs.iter().flat_map(|run| run.requests.iter().map(move |request| (run, request))).collect();
-    requests.sort_by_key(|(_, request)| request.id);
+    requests.sort_by_key(|(_, request)| request.place());
     if session.json {
         output::json(&requests.iter().map(|(run, request)| json::request(run, request)).collect());
     } else if requests.is_empty() {
@@ -195,10 +202,18 @@ fn card(request: &Request) -> String {
             let command = approval.command.as_ref().map(|command| format!("$ {command}"));
             let folder = approval.folder.as_ref().map(|folder| format!("in {folder}"));
             let reason = Some(approval.why());
-            [command, folder, json::proposed_diff(approval), approval.arguments.clone(), reason, approval.always()]
-                .into_iter()
-                .flatten()
-                .collect()
+            [
+                command,
+                folder,
+                approval.claim(),
+                json::proposed_diff(approval),
+                approval.arguments.clone(),
+                reason,
+                approval.always(),
+            ]
+            .into_iter()
+            .flatten()
+            .collect()
         }
         RequestDetail::Question(question) => {
             let whole = Some(question.question.clone()).filter(|whole| *whole != request.summary);
@@ -206,7 +221,8 @@ fn card(request: &Request) -> String {
                 "" => format!("- {}", option.label),
                 description => format!("- {}: {description}", option.label),
             });
-            whole.into_iter().chain(options).collect()
+            let several = question.multiple.then(|| "Name one or more, separated by commas.".to_owned());
+            whole.into_iter().chain(options).chain(several).collect()
         }
         RequestDetail::Alert { remedy } => vec![remedy.clone()],
     };

@@ -75,6 +75,7 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
             return Ok(crate::process::keeper::keep(&program, &arguments, &writable).await);
         }
         (Some(Command::Mcp { socket, token }), _) => bridge::serve(socket, token).await?,
+        (Some(Command::Hook { socket, token }), _) => bridge::hook(socket, token).await?,
         (Some(Command::Demo), _) => return demo::run().await,
         (Some(Command::Agent { sessions, demo }), _) => {
             crate::builtin::serve(Folders::locate()?, sessions, demo.then_some(crate::demo::reply)).await?
@@ -129,6 +130,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Model { run, model: Some(model) } => {
             decide::steer(session, &run, Order::ChooseModel { model }).await?
         }
+        Command::Set(arguments) => decide::set(session, arguments).await?,
         Command::Model { run, model: None } => inspect::models(session, &run).await?,
         Command::Discard { run, force } => decide::steer(session, &run, Order::Discard { force }).await?,
         Command::Goal(command) => goal::show_or_edit(session, command).await?,
@@ -155,6 +157,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         | Command::Supervisor { .. }
         | Command::Relay
         | Command::Keeper { .. }
+        | Command::Hook { .. }
         | Command::Mcp { .. } => {}
     }
     Ok(ExitCode::SUCCESS)

@@ -33,6 +33,9 @@ pub struct RunArguments {
     /// One of the models that the agent offers
     #[arg(long)]
     pub model: Option<String>,
+    /// How hard the model thinks: one of the levels that the agent offers, such as low or high
+    #[arg(long)]
+    pub effort: Option<String>,
     /// Run it on this machine from [hosts] in config.toml
     #[arg(long, value_name = "NAME")]
     pub host: Option<String>,
@@ -94,6 +97,7 @@ pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
         approve: arguments.approve,
         goal: arguments.goal.read(Goal::default())?,
         model: arguments.model.filter(|model| !model.is_empty()),
+        effort: arguments.effort.filter(|effort| !effort.is_empty()),
         from: arguments.from,
         budget: Budget { steps: arguments.max_steps, minutes: arguments.max_minutes, cost: arguments.max_cost },
         plan_first: arguments.plan,

@@ -18,6 +18,8 @@ pub struct Settings {
     pub dashboard: super::DashboardSettings,
     /// How long an agent with nothing to do keeps its process.
     pub idle_seconds: u64,
+    /// How long a run waits for background work of which nothing is heard.
+    pub background_minutes: u64,
     pub check_timeout_seconds: u64,
     pub agents: BTreeMap<String, AgentSettings>,
     pub model: ModelSettings,
@@ -45,6 +47,7 @@ const KEYS: &[&str] = &[
     "keymap",
     "dashboard",
     "idle_seconds",
+    "background_minutes",
     "check_timeout_seconds",
     "max_running",
     "goals",
@@ -110,6 +113,7 @@ impl Default for Settings {
             keymap: "default".to_owned(),
             dashboard: super::DashboardSettings::default(),
             idle_seconds: 300,
+            background_minutes: 30,
             check_timeout_seconds: 900,
             agents: BTreeMap::new(),
             hosts: BTreeMap::new(),

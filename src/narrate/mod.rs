@@ -104,6 +104,12 @@ pub fn kind(action: &Action) -> StepKind {
     }
 }
 
+/// The one line for a stretch of the model's thinking. Some agents head it with a title between asterisks.
+pub fn thought(text: &str) -> String {
+    let first = text.lines().map(|line| line.trim_matches(['*', '#', ' '])).find(|line| !line.is_empty());
+    one_line(&format!("Thought: {}", first.unwrap_or_default()), LONGEST)
+}
+
 /// "Edited a.py, created b.py".
 pub fn changes(effects: &[FileEffect]) -> String {
     let part = |deed: Deed| format!("{} {}", Tense::Past.inflect(deed.verb), name_some(&deed.names, 2));

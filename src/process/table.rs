@@ -21,6 +21,19 @@ impl Process {
         String::from_utf8_lossy(&line.unwrap_or_default()).split(['\0', ' ', '\n']).any(|word| word == argument)
     }
 
+    /// Whether it waits for TCP connections. Only Linux tells.
+    pub fn is_listening(&self) -> bool {
+        const LISTENING: &str = "0A";
+        let files = fs::read_dir(format!("/proc/{}/fd", self.id)).into_iter().flatten().flatten();
+        let open: Vec<_> = files.filter_map(|file| fs::read_link(file.path()).ok()).collect();
+        let tables =
+            ["tcp", "tcp6"].map(|name| fs::read_to_string(format!("/proc/{}/net/{name}", self.id)).unwrap_or_default());
+        tables.iter().flat_map(|table| table.lines()).any(|row| match row.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, _, _, LISTENING, _, _, _, _, _, inode, ..] => open.contains(&format!("socket:[{inode}]").into()),
+            _ => false,
+        })
+    }
+
     pub fn signal(&self, signal: Signal) {
         if let Some(pid) = i32::try_from(self.id).ok().and_then(Pid::from_raw) {
             // It may have just ended, which is what the caller wants anyway.

@@ -9,9 +9,8 @@ use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::run::{
-    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, LandResult,
-    ModelChoice, Outcome, Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence,
-    StepNumber,
+    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, LandResult, Offer,
+    Outcome, Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
 };
 use crate::trajectory::{Export, ExportFormat, RecentLog};
 
@@ -231,6 +230,12 @@ pub enum Order {
     ChooseModel {
         model: String,
     },
+    /// What is absent stays as it is.
+    Set {
+        approve: Option<crate::run::ApprovalMode>,
+        model: Option<String>,
+        effort: Option<String>,
+    },
     RollBack {
         to: StepNumber,
         dry_run: bool,
@@ -274,9 +279,18 @@ pub enum Order {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ToolUse {
-    AskUser { question: String, options: Vec<String> },
+    AskUser {
+        question: String,
+        options: Vec<String>,
+    },
     Progress,
-    Submit { items: Vec<String> },
+    Submit {
+        items: Vec<String>,
+    },
+    /// From the agent's hook: what this subagent has yet to be told.
+    Mail {
+        subagent: String,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -358,8 +372,11 @@ pub struct AgentOffer {
     pub missing: Option<String>,
     /// The package that [`Command::Install`] would fetch for it.
     pub package: Option<String>,
+    /// It comes from the ACP registry, and Foredeck has not been tried with it.
+    #[serde(default)]
+    pub is_untested: bool,
     /// What it offered in its latest run.
-    pub models: Vec<ModelChoice>,
+    pub models: Vec<Offer>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -61,6 +61,15 @@ pub enum ApprovalMode {
 impl ApprovalMode {
     pub const ALL: [Self; 3] = [Self::Ask, Self::Edits, Self::All];
 
+    /// What goes ahead unasked.
+    pub fn description(self) -> &'static str {
+        match self {
+            Self::Ask => "only reading",
+            Self::Edits => "also what a rollback can undo",
+            Self::All => "everything that no rule denies",
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Ask => "ask",

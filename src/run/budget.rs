@@ -33,6 +33,11 @@ impl Run {
         Some(allowed.saturating_sub(self.worked_by(now).saturating_sub(self.budget_start.milliseconds)))
     }
 
+    /// US dollars until the budget of cost is spent.
+    pub fn cost_left(&self) -> Option<f64> {
+        Some(self.assignment.budget.cost? - (self.usage.cost.unwrap_or(0.0) - self.budget_start.cost))
+    }
+
     /// The budget that has run out. A run may take exactly its number of steps; the one after is too many.
     pub fn spent_budget(&self, now: Timestamp) -> Option<String> {
         let (budget, spent, start) = (self.assignment.budget, self.spending(now), self.budget_start);

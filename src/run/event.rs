@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, ApprovalMode, Budget, CheckpointId, Confinement, Decision, Fork, Goal, GoalEvent, Loan, NewHead,
-    ObjectId, PlanEntry, Preparation, Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber, Throttle,
-    Timestamp,
+    Acceptance, ApprovalMode, Budget, CheckpointId, Confinement, Conversation, Decision, Fork, Goal, GoalEvent, Loan,
+    NewHead, ObjectId, PlanEntry, Preparation, Request, RequestId, RunId, Sequence, Spending, State, Step, StepNumber,
+    Throttle, Timestamp,
 };
 use crate::problem::Problem;
 
@@ -123,6 +123,8 @@ pub struct Assignment {
     pub approve: ApprovalMode,
     pub goal: Goal,
     pub model: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<String>,
     /// A git revision to start from instead of the checkout's files.
     pub from: Option<String>,
     pub budget: Budget,
@@ -158,46 +160,6 @@ impl Assignment {
         crate::limits::check_text("the task", &self.task)?;
         self.goal.check()
     }
-}
-
-/// The agent's side of a run, as far as is needed to pick it up again.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Conversation {
-    /// The ACP session. Absent when it must not be reloaded.
-    pub session: Option<String>,
-    /// Whether the agent has answered in it, and so knows its task.
-    pub briefed: bool,
-    pub model: Option<String>,
-    /// Whether the user picked that model, so that it is picked again after a reload.
-    pub model_chosen: bool,
-    pub models: Vec<ModelChoice>,
-    pub commands: Vec<SlashCommand>,
-    /// What pays for the model, in the agent's words.
-    pub credential: Option<String>,
-    /// Whether the agent can take its conversation back to an earlier call.
-    pub can_rewind: bool,
-    /// Goes with the next prompt.
-    pub rewind: Option<Rewind>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rewind {
-    /// The last tool call that stays. Without one, only the first prompt does.
-    pub after: Option<String>,
-}
-
-/// One of the agent's own commands, which a message that starts with `/name` runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SlashCommand {
-    pub name: String,
-    pub description: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ModelChoice {
-    pub id: String,
-    pub name: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 mod action;
 mod budget;
 mod change;
+mod conversation;
 mod custody;
 mod event;
 mod feed;
@@ -26,6 +27,7 @@ mod verdict;
 pub use action::*;
 pub use budget::*;
 pub use change::*;
+pub use conversation::*;
 pub use custody::*;
 pub use event::*;
 pub use feed::*;

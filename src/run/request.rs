@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{FileChange, RequestId, StepNumber, Timestamp};
+use super::{FileChange, RequestId, StepNumber, Timestamp, is_default};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
@@ -42,6 +42,9 @@ pub struct Approval {
     pub arguments: Option<String>,
     /// Set if this is a plan rather than an action. An answer approves it in an edited form.
     pub plan: Option<String>,
+    /// The agent's own reason, which is a claim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intent: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +56,12 @@ pub struct Question {
     pub free_text: bool,
     /// Whether several options may be given, separated by commas.
     pub multiple: bool,
+    /// How many more the agent asks in the same call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub remaining: usize,
+    /// The first question of that call, if this is a later one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub follows: Option<RequestId>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +106,10 @@ impl Approval {
         format!("Asks because {}.\n{}", self.reason, undo_remark(self.undoable))
     }
 
+    pub fn claim(&self) -> Option<String> {
+        self.intent.as_ref().map(|intent| format!("The agent says: {intent}"))
+    }
+
     pub fn always(&self) -> Option<String> {
         let rules: Vec<_> = self.proposed_rules.iter().map(|rule| format!("`{rule}`")).collect();
         (!rules.is_empty()).then(|| format!("\"Always\" would allow {}.", crate::text::name_some(&rules, 8)))
@@ -128,6 +141,15 @@ impl Request {
 
     pub fn plan(&self) -> Option<&str> {
         if let RequestDetail::Approval(approval) = &self.detail { approval.plan.as_deref() } else { None }
+    }
+
+    pub fn question(&self) -> Option<&Question> {
+        if let RequestDetail::Question(question) = &self.detail { Some(question) } else { None }
+    }
+
+    /// Its place in the inbox. A later question of one call is as old as the first.
+    pub fn place(&self) -> RequestId {
+        self.question().and_then(|question| question.follows).unwrap_or(self.id)
     }
 
     pub fn is_alert(&self) -> bool {

@@ -248,6 +248,13 @@ impl Run {
         self.requests.iter().find(|request| request.id == id)
     }
 
+    /// The front of the outbox, up to the first of the agent's own commands. That waits for the end of a turn.
+    pub fn notes_before_command(&self) -> &[Note] {
+        let command =
+            self.outbox.iter().position(|note| note.step.is_some() && self.conversation.is_command(&note.text));
+        &self.outbox[..command.unwrap_or(self.outbox.len())]
+    }
+
     pub fn worked_by(&self, now: Timestamp) -> u64 {
         let is_at_work = self.updated > 0 && self.state() == State::Working;
         self.worked + if is_at_work { now.saturating_sub(self.updated) } else { 0 }
@@ -325,6 +332,12 @@ impl Run {
     pub fn answer(&self) -> Option<StepNumber> {
         let only_talked = self.unaccepted().files == 0 && self.acceptances.is_empty();
         self.last_words.filter(|_| only_talked && matches!(self.state(), State::Ready | State::Accepted))
+    }
+
+    /// Whether it waits so long for a limit that another agent is worth offering.
+    pub fn is_at_long_limit(&self, now: Timestamp) -> bool {
+        const LONG: u64 = 10 * 60_000;
+        self.throttle.as_ref().is_some_and(|throttle| throttle.retry > now + LONG)
     }
 
     /// Why its host cannot be reached, while it cannot.

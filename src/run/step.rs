@@ -28,6 +28,9 @@ pub struct Step {
     /// It went on beside later steps. Its checkpoint is from the moment at which it began to.
     #[serde(skip_serializing_if = "is_default")]
     pub is_background: bool,
+    /// What Foredeck told the agent after this step, besides the user's own words.
+    #[serde(skip_serializing_if = "is_default")]
+    pub added: String,
     /// With this step, the user changed the run's approval mode.
     #[serde(skip_serializing_if = "is_default")]
     pub new_approval_mode: Option<ApprovalMode>,
@@ -190,6 +193,9 @@ impl Step {
         }
         if self.is_background && self.kind != StepKind::Other {
             remarks.push("in the background".to_owned());
+        }
+        if !self.added.is_empty() {
+            remarks.push("with a note".to_owned());
         }
         let acts = !matches!(self.kind, StepKind::Read | StepKind::Search);
         if acts && self.permission == Some(Permission::Unasked) {

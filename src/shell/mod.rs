@@ -5,6 +5,7 @@
 
 mod arguments;
 mod bounds;
+mod endless;
 mod meaning;
 mod targets;
 #[cfg(test)]

@@ -7,7 +7,7 @@ use crate::narrate;
 use crate::run::{
     Delivery, Feed, FeedEntry, FileEffect, Request, RequestDetail, RollbackReport, Run, Speaker, StepKind, StepNumber,
 };
-use crate::text::{cut_middle, name_some, one_line};
+use crate::text::{cut_middle, name_some};
 use crate::workspace::{Conflict, SIDE_COPY};
 
 pub const CONTINUE: &str = "Continue with the task from where you left off.";
@@ -18,15 +18,19 @@ pub const PLAN_FIRST: &str = "Plan first. Investigate by reading and searching o
     refused for now. End your turn with your plan as your last message: what you would change, where, and how you \
     would check it. The user will approve it before you begin.";
 pub const REFUSED_WHILE_PLANNING: &str = "That was refused, because nothing may change until your plan is approved.";
+pub const INTERRUPTED: &str =
+    "Your turn was interrupted only to bring you this. Unless it says otherwise, carry on with your work.";
+pub const SUBAGENTS_STOPPED: &str = "Your subagents were stopped, since they cannot hear the user. \
+    Start again those that are still needed, and pass on what the user has said.";
 const DIGEST_ACTIONS: usize = 40;
 
-/// Opens a conversation. If there was an earlier one that could not be reloaded, a digest stands in for it.
-pub fn briefing(run: &Run, feed: &Feed, notes: &[String]) -> String {
+/// Follows the task in a new conversation. If there was an earlier one that could not be reloaded, a digest stands in
+/// for it. Also says whether there is one.
+pub fn briefing(run: &Run, feed: &Feed) -> (String, bool) {
     let mut text = format!(
-        "{}\n\n---\nYou work in a private copy of the project, and the user reviews your changes afterwards. \
+        "---\nYou work in a private copy of the project, and the user reviews your changes afterwards. \
          If you need a decision from them, call the `ask_user` tool of the `{SERVER_NAME}` MCP server; \
-         its `progress` tool says what has been verified.",
-        run.assignment.task
+         its `progress` tool says what has been verified."
     );
     let digest = digest(run, feed);
     if !digest.is_empty() {
@@ -35,9 +39,7 @@ pub fn briefing(run: &Run, feed: &Feed, notes: &[String]) -> String {
             "\n\nThis task was begun earlier, and the files hold that work. What happened so far:\n{digest}"
         );
     }
-    let notes = notes.iter().filter(|note| *note != CONTINUE || !digest.is_empty());
-    text.extend(notes.map(|note| format!("\n\n{note}")));
-    text
+    (text, !digest.is_empty())
 }
 
 /// Everything that the user said, and the latest of what the agent did.
@@ -48,7 +50,12 @@ fn digest(run: &Run, feed: &Feed) -> String {
     }
     let mut actions = 0;
     let mut lines = Vec::new();
-    for entry in feed.entries.values().rev().filter(|entry| entry.step.kind != StepKind::Other) {
+    for entry in feed
+        .entries
+        .values()
+        .rev()
+        .filter(|entry| entry.step.kind != StepKind::Other && (entry.step.parent.is_none() || entry.step.is_call))
+    {
         let step = &entry.step;
         if step.speaker == Some(Speaker::User) {
             lines.extend(
@@ -64,17 +71,18 @@ fn digest(run: &Run, feed: &Feed) -> String {
     lines.join("\n")
 }
 
-/// The task is restated, since a cancelled turn can leave an agent thinking that it is void.
-pub fn follow_up(run: &Run, notes: &[String]) -> String {
-    match notes {
-        // An agent's own slash command must stand alone.
-        [only] if only.starts_with('/') => only.clone(),
-        _ => format!(
-            "{}\n\n(The original task, for reference: {})",
-            notes.join("\n\n"),
-            cut_middle(&run.assignment.task, 4000)
-        ),
-    }
+pub fn for_subagent(words: &str) -> String {
+    format!(
+        "The user has just told the agent that started you the following. Where it bears on your task, follow it:\n{words}"
+    )
+}
+
+pub fn told_to_subagent(words: &str) -> String {
+    format!("One of your subagents has been told this, and works on:\n{words}")
+}
+
+pub fn meant_for_subagent(words: &str) -> String {
+    format!("This is about a request of one of your subagents, which has not heard it:\n{words}")
 }
 
 pub fn denial(request: &Request, reason: Option<&str>) -> String {
@@ -131,9 +139,13 @@ pub fn rollback(to: StepNumber, report: &RollbackReport) -> String {
 
 /// What a fork's agent is told about the run that its files come from.
 pub fn history(run: &Run, at: StepNumber, feed: &Feed) -> Option<String> {
-    let entries = feed.entries.values().rev().filter(|entry| !run.was_rolled_back(entry.step.number, at));
+    let entries = feed
+        .entries
+        .values()
+        .rev()
+        .filter(|entry| !entry.step.is_thinking && !run.was_rolled_back(entry.step.number, at));
     let line = |FeedEntry { step, text }: &FeedEntry| match step.speaker {
-        Some(Speaker::User) => format!("- The user: {}", one_line(text, 200)),
+        Some(Speaker::User) => format!("- The user: {}", cut_middle(text, 2000)),
         _ => format!("- {}", step.summary),
     };
     let mut lines: Vec<_> = entries.take(DIGEST_ACTIONS).map(line).collect();

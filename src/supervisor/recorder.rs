@@ -10,15 +10,17 @@ use futures::future::BoxFuture;
 
 use super::hub::Hub;
 use crate::journal::Durability;
+use crate::narrate;
 use crate::problem::{Problem, Result};
 use crate::process::now;
 use crate::run::{
     Author, Conversation, Delivery, Event, Feed, GoalChange, Head, Note, Request, RequestDetail, RequestId, Run,
     Speaker, State, Step, StepKind, StepNumber, StepStatus, Timestamp,
 };
-use crate::text::one_line;
+use crate::text::{cut_middle, one_line};
 
 const MESSAGE_SUMMARY: usize = 200;
+const LONGEST_ADDED: usize = 32_000;
 
 /// Where a mirrored run's events go instead of this journal.
 pub trait RemoteJournal: Send + Sync {
@@ -36,15 +38,24 @@ pub struct Recorder {
     open: BTreeMap<StepNumber, Step>,
     /// Steps that may have changed the files since the newest checkpoint.
     writers: BTreeSet<StepNumber>,
-    /// The message that the agent is streaming, and its first words.
-    speech: Option<(StepNumber, String)>,
+    /// The newest step, once it is no longer open.
+    newest: Option<Step>,
+    /// What the agent and each of its subagents is streaming, by the subagent's step.
+    speeches: BTreeMap<Option<StepNumber>, Speech>,
     ended_messages: usize,
     /// Also the last step that is there.
     remote: Option<(Arc<dyn RemoteJournal>, StepNumber)>,
 }
 
+/// A message, or a stretch of thinking.
+struct Speech {
+    step: StepNumber,
+    is_thinking: bool,
+    first_words: String,
+}
+
 /// A recorder's state at a moment when the journal had all its events.
-pub struct Savepoint(Run, BTreeMap<StepNumber, Step>);
+pub struct Savepoint(Run, BTreeMap<StepNumber, Step>, Option<Step>);
 
 impl Recorder {
     pub async fn load(hub: Arc<Hub>, run: Run) -> Result<Self> {
@@ -53,8 +64,9 @@ impl Recorder {
         for number in run.unsaved.iter().chain(run.running.keys()).copied().chain(queued) {
             open.extend(hub.journal.entry(run.id, number).await?.map(|entry| (number, entry.step)));
         }
-        let (pending, pending_steps, writers) = Default::default();
-        Ok(Self { run, hub, pending, pending_steps, open, writers, speech: None, ended_messages: 0, remote: None })
+        let newest = hub.journal.entry(run.id, run.last_step).await?.map(|entry| entry.step);
+        let (pending, pending_steps, writers, speeches) = Default::default();
+        Ok(Self { run, hub, pending, pending_steps, open, writers, newest, speeches, ended_messages: 0, remote: None })
     }
 
     pub fn send_to(&mut self, remote: Arc<dyn RemoteJournal>) {
@@ -145,7 +157,7 @@ impl Recorder {
 
     /// Adds a step as it is.
     pub fn add_unsaved_step(&mut self, author: Author, step: Step) -> StepNumber {
-        self.end_speech();
+        self.end_speech(step.parent);
         let number = self.run.last_step + 1;
         if author != Author::Agent && step.speaker.is_none() {
             tracing::info!(step = number, ?author, status = ?step.status, "{}", step.summary);
@@ -174,6 +186,9 @@ impl Recorder {
             self.open.insert(number, step.clone());
         } else {
             self.open.remove(&number);
+            if number >= self.run.last_step {
+                self.newest = Some(step.clone());
+            }
         }
         self.record(Event::Step(Box::new(step)));
         let newest = self.pending.len() - 1;
@@ -191,29 +206,57 @@ impl Recorder {
         }
     }
 
-    pub fn is_speaking(&self) -> bool {
-        self.speech.is_some()
+    /// Shows, with the newest step, words that go to the agent and are not the user's.
+    pub fn show_added(&mut self, words: &str) {
+        let (words, last) = (cut_middle(words.trim(), LONGEST_ADDED), self.run.last_step);
+        let append =
+            |added: &mut String| *added = cut_middle(format!("{added}\n\n{words}").trim_start(), LONGEST_ADDED);
+        match self.open.get(&last).or(self.newest.as_ref().filter(|step| step.number == last)).cloned() {
+            _ if words.is_empty() => {}
+            Some(mut step) => {
+                append(&mut step.added);
+                self.put_step(step);
+            }
+            None => self.change_conversation(|conversation| conversation.opening = words),
+        }
     }
 
-    /// Adds to the message that the agent is streaming, or begins one. Any other step ends it.
-    pub fn add_speech(&mut self, text: &str) {
-        let (number, mut opening) = self.speech.take().unwrap_or_else(|| {
-            let step = Step { speaker: Some(Speaker::Agent), ..Step::new(StepKind::Message, StepStatus::Running, "") };
-            (self.add_step(Author::Agent, step), String::new())
-        });
-        if opening.len() < MESSAGE_SUMMARY * 2 {
-            opening.push_str(&text[..text.floor_char_boundary(MESSAGE_SUMMARY * 8)]);
-            self.change_step(number, |step| step.summary = one_line(&opening, MESSAGE_SUMMARY));
+    /// `parent` is the step of the subagent that is meant, or nothing for the agent itself.
+    pub fn is_speaking(&self, parent: Option<StepNumber>, is_thinking: bool) -> bool {
+        self.speeches.get(&parent).is_some_and(|speech| speech.is_thinking == is_thinking)
+    }
+
+    /// Adds to what is being streamed, or begins a step for it. Any other step of the same speaker ends it.
+    pub fn add_speech(&mut self, parent: Option<StepNumber>, is_thinking: bool, text: &str) {
+        if !self.is_speaking(parent, is_thinking) {
+            let (kind, speaker) =
+                if is_thinking { (StepKind::Other, None) } else { (StepKind::Message, Some(Speaker::Agent)) };
+            let step = self.add_step(
+                Author::Agent,
+                Step { speaker, parent, is_thinking, ..Step::new(kind, StepStatus::Running, "") },
+            );
+            self.speeches.insert(parent, Speech { step, is_thinking, first_words: String::new() });
+        }
+        let Some(Speech { step, first_words, .. }) = self.speeches.get_mut(&parent) else { return };
+        let number = *step;
+        if first_words.len() < MESSAGE_SUMMARY * 2 {
+            first_words.push_str(&text[..text.floor_char_boundary(MESSAGE_SUMMARY * 8)]);
+            let summary =
+                if is_thinking { narrate::thought(first_words) } else { one_line(first_words, MESSAGE_SUMMARY) };
+            self.change_step(number, |step| step.summary = summary);
         }
         self.add_text(number, text);
-        self.speech = Some((number, opening));
     }
 
-    pub fn end_speech(&mut self) {
-        if let Some((number, _)) = self.speech.take() {
-            self.change_step(number, |step| step.status = StepStatus::Ok);
-            self.ended_messages += 1;
+    pub fn end_speech(&mut self, parent: Option<StepNumber>) {
+        if let Some(speech) = self.speeches.remove(&parent) {
+            self.change_step(speech.step, |step| step.status = StepStatus::Ok);
+            self.ended_messages += usize::from(parent.is_none() && !speech.is_thinking);
         }
+    }
+
+    pub fn end_all_speech(&mut self) {
+        self.speeches.keys().copied().collect::<Vec<_>>().into_iter().for_each(|parent| self.end_speech(parent));
     }
 
     /// How many of the agent's messages have ended since this was last asked.
@@ -245,12 +288,12 @@ impl Recorder {
 
     pub async fn savepoint(&mut self) -> Result<Savepoint> {
         self.flush(Durability::Synced).await?;
-        Ok(Savepoint(self.run.clone(), self.open.clone()))
+        Ok(Savepoint(self.run.clone(), self.open.clone(), self.newest.clone()))
     }
 
     /// Forgets the events since the savepoint, none of which may have been flushed.
-    pub fn return_to(&mut self, Savepoint(run, open): Savepoint) {
-        (self.run, self.open) = (run, open);
+    pub fn return_to(&mut self, Savepoint(run, open, newest): Savepoint) {
+        (self.run, self.open, self.newest) = (run, open, newest);
         self.pending.clear();
         self.pending_steps.clear();
     }

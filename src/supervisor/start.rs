@@ -161,8 +161,19 @@ impl Starter {
         let note = note.map(|text| Event::Queued(Note { text, step: None, can_wait: false }));
         let events = seed_ledger(&self.hub.journal, &run, step).await?.into_iter().chain(note).collect();
         let fork = Fork { run: run.id, name: run.name().to_owned(), step, checkpoint };
+        let chosen = |value: Option<String>, is_chosen: bool| value.filter(|_| is_chosen);
+        let model = chosen(run.conversation.model, run.conversation.model_chosen).or(run.assignment.model.clone());
+        let effort = chosen(run.conversation.effort, run.conversation.effort_chosen).or(run.assignment.effort.clone());
         Ok((
-            Assignment { fork: Some(fork), from: None, ticket: None, plan_first: run.is_planning, ..run.assignment },
+            Assignment {
+                model,
+                effort,
+                fork: Some(fork),
+                from: None,
+                ticket: None,
+                plan_first: run.is_planning,
+                ..run.assignment
+            },
             events,
         ))
     }
@@ -185,6 +196,7 @@ pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Res
     let offer = |name: &str| {
         let profile = Profile::find(name, &settings);
         let package = profile.as_ref().ok().and_then(Profile::package).map(str::to_owned);
+        let is_untested = profile.as_ref().is_ok_and(|profile| profile.is_untested);
         let missing = profile
             .and_then(|profile| profile.locate(environment, project, &hub.executable, &hub.folders.adapters()))
             .err();
@@ -193,16 +205,21 @@ pub async fn agents(hub: &Hub, project: &Path, environment: &Environment) -> Res
             name: name.to_owned(),
             missing: missing.map(|problem| problem.remedy),
             package,
+            is_untested,
             models: known.map(|run| run.conversation.models.clone()).unwrap_or_default(),
         }
     };
-    let mut offers: Vec<_> = Profile::names(&settings).into_iter().map(offer).collect();
+    let untested = Profile::untested_names(&settings);
+    let mut offers: Vec<_> =
+        Profile::names(&settings).into_iter().chain(untested.iter().map(String::as_str)).map(offer).collect();
     offers.sort_by_key(|offer| (Some(&offer.name) != settings.default_agent.as_ref(), offer.missing.is_some()));
     Ok(offers)
 }
 
 async fn first_installed(hub: &Hub, assignment: &Assignment, environment: &Environment) -> Result<String> {
-    let offers = agents(hub, &assignment.project, environment).await?;
+    // Another program may bear an untested agent's name, so one is never chosen unasked.
+    let mut offers = agents(hub, &assignment.project, environment).await?;
+    offers.retain(|offer| !offer.is_untested);
     let installs = offers.iter().filter_map(|offer| Some(format!("\n  {}: {}", offer.name, offer.missing.as_ref()?)));
     let remedy = format!(
         "Install one of these, or add your own to config.toml:{}\n`foredeck demo` shows Foredeck without one.",

@@ -5,6 +5,7 @@ import math
 from functools import partial
 
 from bench import RUN, TASK, is_alive, wait_until
+from conversations import SCENARIOS
 from model import Turn
 from permissive import PERMISSIVE
 
@@ -361,7 +362,7 @@ def unguarded(place, bench):
 
 
 def scenarios_for(agent):
-    common = (working, restarting, checking, submitting, sandboxed, logged_out)
+    common = (working, restarting, checking, submitting, sandboxed, logged_out, *SCENARIOS.get(agent.name, []))
     scenarios = {scenario.__name__: scenario for scenario in common}
     if agent.other_model:
         scenarios["choosing_a_model"] = choosing_a_model

@@ -60,6 +60,17 @@ class Setup(ABC):
     login_remedy: str
     reports_cost = False
     ask_user_tool = "ask_user"
+    # The reason that `shell` gives for a command.
+    intent = "Run a command"
+    compacts = True
+    # The object in a request's body that holds the effort.
+    effort_field: str | None = None
+    models_with_other_tools: tuple[str, ...] = ()
+    model_with_subagents: str
+    # Requests of its own, such as for a title, that cannot be turned off.
+    unavoidable_requests = 0
+    # Whether it takes a turn by itself when its background work ends.
+    wakes = False
 
     @abstractmethod
     def logged_in(self, url: str) -> Settings:
@@ -97,6 +108,16 @@ class Setup(ABC):
         """Starts a built-in subagent, whose requests take the next turns."""
         return None
 
+    def background(self, command: str) -> Call:
+        raise NotImplementedError
+
+    def subagent(self, task: str) -> Call:
+        """Starts a subagent that outlives the turn."""
+        raise NotImplementedError
+
+    def subagent_shell(self, command: str) -> Call:
+        return self.shell(command)
+
     def sandboxed_shell(self, command: str) -> Call | None:
         """Runs a command in the agent's own sandbox, for which it does not ask."""
         return None
@@ -108,6 +129,9 @@ class Claude(Setup):
     mode = "default"
     other_model = ("haiku", "claude-haiku")
     login_remedy = "/login"
+    effort_field = "output_config"
+    model_with_subagents = "sonnet"
+    wakes = True
     reports_cost = True
 
     def logged_in(self, url: str) -> Settings:
@@ -143,6 +167,12 @@ class Claude(Setup):
     def delegate(self, task: str) -> Call:
         return call("Agent", description="Help", prompt=task, subagent_type="general-purpose", run_in_background=False)
 
+    def background(self, command: str) -> Call:
+        return call("Bash", command=command, description="Run a long job", run_in_background=True)
+
+    def subagent(self, task: str) -> Call:
+        return call("Agent", description="Help", prompt=task, subagent_type="general-purpose")
+
 
 class Codex(Setup):
     name = "codex"
@@ -150,6 +180,10 @@ class Codex(Setup):
     mode = "read-only"
     other_model = ("gpt-5.6-terra", "gpt-5.6-terra")
     login_remedy = "codex login"
+    intent = "It writes"
+    effort_field = "reasoning"
+    model_with_subagents = "gpt-6-sol"
+    models_with_other_tools = (model_with_subagents,)
 
     def logged_in(self, url: str) -> Settings:
         config = f"""\
@@ -179,7 +213,10 @@ wire_api = "responses"
         return Call("apply_patch", f"*** Begin Patch\n{body}\n*** End Patch\n")
 
     def shell(self, command: str) -> Call:
-        return call("exec_command", cmd=command, sandbox_permissions="require_escalated", justification="It writes")
+        return call("exec_command", **self.escalated(command))
+
+    def escalated(self, command: str) -> Json:
+        return {"cmd": command, "sandbox_permissions": "require_escalated", "justification": self.intent}
 
     def plan(self, done: str, next_up: str) -> list[Call]:
         steps = [{"step": done, "status": "completed"}, {"step": next_up, "status": "in_progress"}]
@@ -193,6 +230,15 @@ wire_api = "responses"
 
     def sandboxed_shell(self, command: str) -> Call:
         return call("exec_command", cmd=command)
+
+    def background(self, command: str) -> Call:
+        return call("exec_command", **self.escalated(command), yield_time_ms=500)
+
+    def subagent(self, task: str) -> Call:
+        return Call("spawn_agent", {"task_name": "help", "message": task, "fork_turns": "none"}, "collaboration")
+
+    def subagent_shell(self, command: str) -> Call:
+        return Call("exec", f"text(await tools.exec_command({json.dumps(self.escalated(command))}))")
 
 
 class Opencode(Setup):
@@ -258,6 +304,7 @@ class Gemini(Setup):
     other_model = ("gemini-3-flash-preview", "gemini-3-flash-preview")
     login_remedy = "GEMINI_API_KEY"
     ask_user_tool = "ask_user_question"
+    compacts = False
 
     def logged_in(self, url: str) -> Settings:
         settings = {

@@ -84,7 +84,7 @@ pub async fn answer(services: Services, command: Command, environment: Environme
             let assignment = if is_same_agent {
                 Assignment { name, ..assignment }
             } else {
-                Assignment { name, agent, model: None, ..assignment }
+                Assignment { name, agent, model: None, effort: None, ..assignment }
             };
             starter.start(assignment, Opening { events: notes, instruction }, environment).await
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::agent::{Actions, Session};
-use super::control::{end_agent, hand_over, raise_alert, remake_workspace, save, stop_verifying};
+use super::control::{end_agent, hand_over, hold_for_budget, raise_alert, remake_workspace, save, stop_verifying};
 use super::next::{AgentState, CANCEL_PATIENCE, Move, SetupState, Situation, next_move};
 use super::parts::Parts;
 use super::scripts::due_setup;
@@ -36,6 +36,10 @@ pub async fn advance(parts: &mut Parts, has_idled: bool, effort: &Arc<Effort>) -
         parts.actions.cancel_save();
     } else if parts.session.as_ref().is_some_and(Session::can_steer) {
         parts.goals.point_out_habit(&mut parts.recorder, parts.surroundings.mode());
+    }
+    if let Some(session) = parts.session.as_ref().filter(|session| !session.is_in_turn()) {
+        let patience = Duration::from_secs(parts.surroundings.settings().background_minutes.min(1 << 20) * 60);
+        parts.actions.review_background(&mut parts.recorder, patience, || session.processes());
     }
     save_if_due(parts).await?;
     oversee(parts).await?;
@@ -84,6 +88,8 @@ fn situation(parts: &Parts, has_idled: bool) -> Situation {
         verifying: parts.goals.verifying(),
         wants_preview,
         has_idled,
+        has_background: parts.actions.background().holds_run(),
+        has_old_budget: parts.session.as_ref().is_some_and(|session| session.has_old_budget(parts.run())),
     }
 }
 
@@ -129,7 +135,17 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
         Move::PresentPlan => planning::present_plan(parts).await?,
         Move::Conclude => {
             fault::point("concluding");
-            verifying::conclude(parts).await?
+            // What ended in the background may have written since the last checkpoint.
+            if parts.actions.save_deadline().is_some() {
+                save(parts).await?;
+            }
+            match parts.pause_after_command.take().zip(parts.run().head) {
+                Some((files, head)) if files == head.files => {
+                    parts.goals.end_round();
+                    parts.recorder.enter(State::Paused, None);
+                }
+                _ => verifying::conclude(parts).await?,
+            }
         }
         Move::Wait => {}
     }
@@ -158,7 +174,8 @@ async fn settle_custody(parts: &mut Parts) -> Result<()> {
         return Ok(());
     }
     let is_active = parts.run().phase.is_active();
-    let is_working = parts.is_in_turn() && (!parts.inbox.blocks_agent() || parts.actions.may_be_writing());
+    let is_working = parts.actions.background().holds_run()
+        || (parts.is_in_turn() && (!parts.inbox.blocks_agent() || parts.actions.may_be_writing()));
     let has_strays = |parts: &Parts| is_active && parts.session.as_ref().is_some_and(Session::has_strays);
     match parts.files.holder() {
         Some(Holder::User) if is_working => hand_over(parts, Holder::Agent).await?,
@@ -216,11 +233,7 @@ async fn oversee(parts: &mut Parts) -> Result<()> {
     // A turn that has ended may still be verified; the budget only stops further work.
     let would_work = is_in_turn || run.outbox.iter().any(|note| !note.can_wait);
     if let Some(budget) = run.spent_budget(now()).filter(|_| would_work) {
-        let remedy = format!(
-            "Its work is kept: `foredeck diff {}` shows it. Resume the run or send it a message to grant the same budget again.",
-            run.name()
-        );
-        return raise_alert(parts, format!("Spent its budget of {budget}"), &remedy).await;
+        return hold_for_budget(parts, &budget).await;
     }
     match oversight.take_finding(!is_in_turn || is_mid_step || goals.verifying().is_some() || !run.requests.is_empty())
     {
@@ -255,6 +268,7 @@ pub fn next_deadline(parts: &mut Parts) -> Option<Instant> {
         parts.inbox.deadline(),
         parts.goals.deadline(),
         parts.actions.save_deadline(),
+        parts.actions.background().deadline(),
         parts.actions.oversight().deadline(),
     ];
     waits.into_iter().chain(own).flatten().min()

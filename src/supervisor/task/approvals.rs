@@ -1,16 +1,18 @@
 //! An agent's request for permission: the checkpoint before it, the policy's ruling, and the user's decision.
 
+use super::agent::Mail;
 use super::control::{explain_refusal, hand_over, note_answer, save_steps, track};
 use super::inbox::Asker;
 use super::messages::redirect;
 use super::parts::Parts;
-use crate::acp::{PermissionReply, Proposal};
+use super::planning::present_own_plan;
+use crate::acp::{PermissionReply, Proposal, Quirk, ToolCall};
 use crate::config::ProjectSettings;
 use crate::journal::Durability;
 use crate::policy::{Policy, Ruling, Verdict};
 use crate::problem::{Problem, Result};
 use crate::process::now;
-use crate::run::{Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, RuleScope};
+use crate::run::{Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, RuleScope, StepNumber};
 use crate::supervisor::files::Holder;
 use crate::supervisor::prompts;
 use crate::text::cut_middle;
@@ -18,6 +20,9 @@ use crate::text::cut_middle;
 const NO_ONCE: &str = "the agent offers no way to allow this just once";
 
 pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, reply: PermissionReply) -> Result<()> {
+    if let Some(plan) = proposals.iter_mut().find_map(|proposal| proposal.plan.take()) {
+        return present_own_plan(parts, plan, reply).await;
+    }
     proposals.retain(|proposal| !proposal.call.is_housekeeping);
     if proposals.is_empty() {
         note_answer(parts);
@@ -25,18 +30,22 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
         return Ok(());
     }
     let mut steps = Vec::new();
-    for Proposal { call, .. } in &proposals {
-        parts.actions.expect_request(call);
-        let Some(step) = track(parts, call.clone()) else { continue };
-        parts.actions.await_approval(&mut parts.recorder, step, call);
+    for proposal in &proposals {
+        parts.actions.expect_request(&proposal.call);
+        let Some(step) = track(parts, proposal.call.clone()) else { continue };
+        parts.actions.await_approval(&mut parts.recorder, step, proposal);
         steps.push(step);
     }
     // The agent is blocked, so this checkpoint holds exactly what came before. It may also reveal a loop.
     save_steps(parts).await?;
     if let Some(reason) = reason_to_hold_back(parts) {
-        tracing::info!(?steps, "refused, because {reason}");
-        parts.actions.refuse(&mut parts.recorder, &steps, None);
+        hold_back(parts, &steps, reason);
         redirect(parts);
+        return Ok(());
+    }
+    if has_unread_mail(parts, &proposals[0].call) {
+        hold_back(parts, &steps, "a message must reach the subagent first");
+        reply.decide(false);
         return Ok(());
     }
     let Some(ruling) = judge(parts, &proposals).await?.filter(|_| !steps.is_empty()) else { return Ok(()) };
@@ -56,7 +65,7 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
                     ruling.reason
                 ),
             };
-            explain_refusal(parts, explanation, true);
+            explain(parts, &steps, explanation, true);
             reply.decide(false);
         }
         Verdict::Allow if reply.can_allow() => {
@@ -71,6 +80,36 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
         }
     }
     Ok(())
+}
+
+fn hold_back(parts: &mut Parts, steps: &[StepNumber], reason: &str) {
+    tracing::info!(?steps, "refused, because {reason}");
+    steps.iter().for_each(|&step| parts.recorder.add_text(step, &format!("Held back, because {reason}.")));
+    parts.actions.refuse(&mut parts.recorder, steps, None);
+}
+
+/// If that cannot be delivered, the turn is cancelled, so that the subagent does not work on without it.
+fn has_unread_mail(Parts { recorder, actions, session, .. }: &mut Parts, call: &ToolCall) -> bool {
+    let subagent = actions.subagent(recorder, call.parent.as_deref());
+    let mail = subagent.map_or(Mail::Read, |subagent| actions.background_mut().check_mail(subagent, call));
+    if let Some(session) = session.as_mut().filter(|_| mail == Mail::Undeliverable) {
+        session.explain_refusal(recorder, prompts::CONTINUE.to_owned(), true);
+    }
+    mail != Mail::Read
+}
+
+/// A subagent hears why at once if it can. Otherwise, and for the agent's own calls, see [`explain_refusal`].
+fn explain(parts: &mut Parts, steps: &[StepNumber], explanation: String, has_reason: bool) {
+    let subagent = parts.recorder.open_steps().find(|step| steps.contains(&step.number)).and_then(|step| step.parent);
+    let has_hook = parts.session.as_ref().is_some_and(|session| session.has(Quirk::ReportsTasks));
+    match subagent {
+        Some(_) if has_hook && !has_reason => {}
+        Some(_) if has_hook && parts.actions.background_mut().post(subagent, &explanation) => {
+            parts.recorder.queue(prompts::told_to_subagent(&explanation))
+        }
+        Some(_) => explain_refusal(parts, prompts::meant_for_subagent(&explanation), has_reason),
+        None => explain_refusal(parts, explanation, has_reason),
+    }
 }
 
 /// Why a call that asks now must not go ahead, whatever the policy says.
@@ -94,6 +133,7 @@ fn approval(proposals: Vec<Proposal>, ruling: Ruling) -> Approval {
     };
     Approval {
         plan: None,
+        intent: joined(|proposal| proposal.call.action.intent.clone()),
         reason: ruling.reason,
         undoable: ruling.undoable,
         proposed_rules: ruling.proposed_rules,
@@ -183,7 +223,7 @@ pub async fn decide_approval(parts: &mut Parts, request: &Request, decision: Dec
         if let Some(reason) = &reason {
             parts.recorder.add_text(request.step, &format!("Denied: {reason}"));
         }
-        explain_refusal(parts, prompts::denial(request, reason.as_deref()), reason.is_some());
+        explain(parts, &steps, prompts::denial(request, reason.as_deref()), reason.is_some());
     } else {
         parts.actions.allow(&mut parts.recorder, &steps, &Permission::User);
     }

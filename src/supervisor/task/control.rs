@@ -8,7 +8,7 @@ use super::agent::Session;
 use super::goals::Occasion;
 use super::inbox::Asker;
 use super::parts::Parts;
-use crate::acp::{AgentEvent, Quirk, ToolCall, TurnEnd};
+use crate::acp::{AgentEvent, Quirk, Speech, ToolCall, TurnEnd};
 use crate::problem::{Problem, Result};
 use crate::run::{Event, Permission, PlanStatus, State, StepNumber, StepStatus, Usage};
 use crate::supervisor::files::{FULL_SCAN, Holder, OpenActions};
@@ -65,6 +65,11 @@ pub fn track(
     call: ToolCall,
 ) -> Option<StepNumber> {
     match (actions.step_of(&call), session.as_mut()) {
+        (Some(step), Some(session)) if call.status.has_ended() && actions.background().has(step) => {
+            if !session.is_in_turn() && session.has(Quirk::ReportsTasks) {
+                actions.background_mut().expect_wake();
+            }
+        }
         (None, Some(session)) => {
             rate_limits.reset();
             session.note_initiative(recorder);
@@ -84,17 +89,27 @@ pub fn track(
 pub fn observe(parts: &mut Parts, event: AgentEvent) {
     let Parts { recorder, session: Some(session), actions, .. } = parts else { return };
     match event {
-        AgentEvent::Ready(facts) => session.connect(recorder, facts),
-        AgentEvent::Text(text) if recorder.is_speaking() || !text.trim().is_empty() => {
-            if !recorder.is_speaking() {
-                session.note_initiative(recorder);
+        AgentEvent::Ready(facts) => session.connect(recorder, *facts),
+        AgentEvent::Speech(Speech { text, parent, is_thinking }) => {
+            let parent = actions.subagent(recorder, parent.as_deref());
+            if !recorder.is_speaking(parent, is_thinking) {
+                match text.trim().is_empty() {
+                    true => return,
+                    // Thinking is no answer: a prompt that is cancelled then may still be forgotten.
+                    false if is_thinking => {}
+                    false => session.note_initiative(recorder),
+                }
             }
-            recorder.add_speech(&text);
+            recorder.add_speech(parent, is_thinking, &text);
             if !session.is_in_turn() {
-                recorder.end_speech();
+                recorder.end_speech(parent);
             }
         }
         AgentEvent::Call(call) => drop(track(parts, call)),
+        AgentEvent::Options(options) => session.adopt_options(recorder, options),
+        AgentEvent::Unsupported(note) => drop(recorder.report(StepStatus::Failed, note)),
+        AgentEvent::Woke => session.begin_own_turn(),
+        AgentEvent::OwnTurnEnded(end) if session.is_in_own_turn() => end_turn(parts, &end),
         AgentEvent::Plan(plan) => {
             let completed = plan.iter().filter(|entry| entry.status == PlanStatus::Completed).count();
             actions.oversight().observe(Observation::Plan { size: plan.len() + completed });
@@ -119,7 +134,7 @@ pub fn observe(parts: &mut Parts, event: AgentEvent) {
             parts.actions.refuse(&mut parts.recorder, &steps, None);
         }
         AgentEvent::Noise(noise) => session.report_noise(recorder, &noise),
-        AgentEvent::Text(_) | AgentEvent::Questions(..) | AgentEvent::Ended(_) => {}
+        AgentEvent::OwnTurnEnded(_) | AgentEvent::Questions(..) | AgentEvent::Ended(_) => {}
     }
 }
 
@@ -128,7 +143,7 @@ pub fn end_turn(parts: &mut Parts, end: &TurnEnd) {
         note_answer(parts);
     }
     // A question from `ask_user` outlives the turn: its answer can go as a message.
-    withdraw(parts, |asker| matches!(asker, Some(Asker::Permission { .. } | Asker::Form { .. })));
+    withdraw(parts, |asker| matches!(asker, Some(Asker::Permission { .. } | Asker::Plan(_) | Asker::Form { .. })));
     let was_cut_off = *end != TurnEnd::Finished || parts.session.as_ref().and_then(Session::cancelled).is_some();
     parts.actions.close_all(&mut parts.recorder, was_cut_off);
     if let Some(session) = &mut parts.session {
@@ -149,6 +164,7 @@ async fn end_agent_after(parts: &mut Parts, was_acting: bool) {
         parts.recorder.change_conversation(|conversation| conversation.session = None);
     }
     session.end().await;
+    parts.actions.close_background(&mut parts.recorder);
 }
 
 /// Afterwards no verifier is running, and no `submit` call is left waiting.
@@ -188,8 +204,10 @@ pub async fn halt(parts: &mut Parts) {
             Ok(Some(event)) => observe(parts, event),
         }
     }
+    // Work in the background need not have a process, and would wake the agent.
+    let has_background = parts.actions.background().holds_run();
     if let Some(session) = &mut parts.session
-        && !session.make_quiet().await
+        && (!session.make_quiet().await || has_background)
     {
         tracing::info!("ending the agent, because it or something that it started has not stopped");
         let was_acting = was_acting || parts.actions.has_open_call();
@@ -223,6 +241,14 @@ pub async fn raise_alert(parts: &mut Parts, summary: String, remedy: &str) -> Re
     saved
 }
 
+pub async fn hold_for_budget(parts: &mut Parts, budget: &str) -> Result<()> {
+    let remedy = format!(
+        "Its work is kept: `foredeck diff {}` shows it. Resume the run or send it a message to grant the same budget again.",
+        parts.run().name()
+    );
+    raise_alert(parts, format!("Spent its budget of {budget}"), &remedy).await
+}
+
 /// A person has told the run to go on, so what it has done in vain so far is not held against it.
 pub fn start_afresh(parts: &mut Parts) {
     parts.actions.oversight().observe_messages(&mut parts.recorder);
@@ -231,6 +257,8 @@ pub fn start_afresh(parts: &mut Parts) {
 }
 
 pub fn wake(parts: &mut Parts) {
+    withdraw(parts, |asker| matches!(asker, Some(Asker::Plan(_))));
+    parts.pause_after_command = None;
     start_afresh(parts);
     waking::wake(&mut parts.recorder, parts.session.is_some());
 }

@@ -23,7 +23,7 @@ pub async fn decide(parts: &mut Parts, id: RequestId, decision: Decision) -> Res
     match (&request.detail, &decision) {
         _ if request.plan().is_some() => {
             save_edits(parts).await?;
-            decide_plan(parts, &request, decision)
+            decide_plan(parts, &request, decision).await
         }
         (RequestDetail::Approval(_), Decision::Answer { .. }) => {
             wrong("an", format!("Use `foredeck approve {id}` or `foredeck deny {id}`."))
@@ -75,7 +75,9 @@ async fn decide_question(parts: &mut Parts, request: &Request, decision: Decisio
     recorder.flush(Durability::Synced).await?;
     match asker {
         Some(Asker::Form { .. }) if session.as_ref().and_then(Session::cancelled).is_some() && answer.is_some() => {}
-        Some(Asker::Form { form, reply }) if answer.is_some() => inbox.ask_form(recorder, form, reply),
+        Some(Asker::Form { form, reply }) if answer.is_some() => {
+            inbox.ask_form(recorder, form, reply, Some(request.place()))
+        }
         Some(Asker::Form { form, reply }) => {
             reply.send(form.refusal());
             explain_refusal(parts, in_words, reason.is_some());

@@ -1,10 +1,16 @@
 //! Dealing with what the agent sends.
 
 use super::approvals::ask_permission;
-use super::control::{end_agent, end_turn, fail, give_way_to_agent, note_answer, observe, save};
+use super::control::{
+    end_agent, end_turn, fail, give_way_to_agent, halt, hand_over, hold_for_budget, note_answer, observe, save,
+    stop_verifying,
+};
 use super::parts::Parts;
 use crate::acp::{AgentEvent, TurnEnd};
 use crate::problem::{Problem, Result};
+use crate::run::{State, StepStatus};
+use crate::supervisor::files::Holder;
+use crate::watchdog::Observation;
 
 const EVENTS_PER_BATCH: usize = 512;
 
@@ -15,9 +21,13 @@ pub async fn hear_all(parts: &mut Parts, first: Option<AgentEvent>) -> Result<()
     let mut event = first.unwrap_or_else(|| AgentEvent::Ended(Problem::internal("the agent's driver ended")));
     for _ in 0..EVENTS_PER_BATCH {
         // Only text is looked past, since hearing anything else may end the agent, and what waits with it.
-        if let AgentEvent::Text(text) = &mut event {
+        if let AgentEvent::Speech(speech) = &mut event {
             match waiting_event(parts) {
-                Some(AgentEvent::Text(more)) => text.push_str(&more),
+                Some(AgentEvent::Speech(more))
+                    if (&more.parent, more.is_thinking) == (&speech.parent, speech.is_thinking) =>
+                {
+                    speech.text.push_str(&more.text)
+                }
                 Some(next) => observe(parts, std::mem::replace(&mut event, next)),
                 None => break,
             }
@@ -33,8 +43,13 @@ pub async fn hear_all(parts: &mut Parts, first: Option<AgentEvent>) -> Result<()
 async fn hear(parts: &mut Parts, event: AgentEvent) -> Result<()> {
     let has_written = matches!(&event, AgentEvent::Call(call) if parts.actions.note_progress(call));
     let needs_files = match &event {
-        AgentEvent::Permission(proposals, _) => proposals.iter().any(|it| !it.call.is_housekeeping),
-        event => has_written || matches!(event, AgentEvent::TurnEnded(_) | AgentEvent::Ended(_)),
+        AgentEvent::Permission(proposals, _) => {
+            proposals.iter().any(|it| !it.call.is_housekeeping || it.plan.is_some())
+        }
+        event => {
+            has_written
+                || matches!(event, AgentEvent::TurnEnded(_) | AgentEvent::OwnTurnEnded(_) | AgentEvent::Ended(_))
+        }
     };
     if needs_files {
         give_way_to_agent(parts, has_written).await?;
@@ -45,14 +60,18 @@ async fn hear(parts: &mut Parts, event: AgentEvent) -> Result<()> {
         AgentEvent::Permission(proposals, reply) => ask_permission(parts, proposals, reply).await?,
         AgentEvent::Questions(form, reply) if is_active && session.cancelled().is_none() => {
             note_answer(parts);
-            parts.inbox.ask_form(&mut parts.recorder, form, reply);
+            parts.inbox.ask_form(&mut parts.recorder, form, reply, None);
         }
+        AgentEvent::Woke if !session.is_in_turn() => supervise_own_turn(parts).await?,
         AgentEvent::TurnEnded(end) => {
             let end = session.fail_if_always_dropped(parts.recorder.run(), end);
-            finish_turn(parts, end).await;
-            save(parts).await?;
+            finish_turn(parts, end).await?;
         }
-        AgentEvent::Ended(problem) if is_active && !session.is_between_turns() => {
+        // Otherwise a prompt has overtaken it, and that turn is still to come.
+        AgentEvent::OwnTurnEnded(end) if session.is_in_own_turn() => finish_turn(parts, end).await?,
+        AgentEvent::Ended(problem)
+            if is_active && (!session.is_between_turns() || parts.actions.background().holds_run()) =>
+        {
             fail(parts, problem).await;
             save(parts).await?;
         }
@@ -62,9 +81,41 @@ async fn hear(parts: &mut Parts, event: AgentEvent) -> Result<()> {
     Ok(())
 }
 
-async fn finish_turn(parts: &mut Parts, end: TurnEnd) {
+/// The agent has begun a turn by itself, as when its background work has ended. A run that was ready works again.
+async fn supervise_own_turn(parts: &mut Parts) -> Result<()> {
+    let phase = parts.run().phase;
+    let may_work = phase.is_active() || (phase == State::Ready && !parts.scripts.is_editing());
+    observe(parts, AgentEvent::Woke);
+    parts.actions.background_mut().note_turn();
+    if !may_work {
+        parts
+            .recorder
+            .report(StepStatus::Failed, format!("Stopped the agent, which woke by itself while the run was {phase}"));
+        halt(parts).await;
+        return save(parts).await;
+    }
+    stop_verifying(parts).await?;
+    parts.actions.oversight().observe_messages(&mut parts.recorder);
+    parts.actions.oversight().observe(Observation::Notice);
+    if phase != State::Working {
+        parts.recorder.enter(State::Working, None);
+    }
+    hand_over(parts, Holder::Agent).await?;
+    parts.goals.begin_round(parts.recorder.run(), parts.surroundings.mode());
+    Ok(())
+}
+
+async fn finish_turn(parts: &mut Parts, end: TurnEnd) -> Result<()> {
     end_turn(parts, &end);
     match end {
+        TurnEnd::BudgetSpent => {
+            end_agent(parts).await;
+            if parts.run().phase.is_active() {
+                let budget =
+                    parts.run().assignment.budget.cost.map_or("its own".to_owned(), |cost| format!("${cost:.2}"));
+                return hold_for_budget(parts, &budget).await;
+            }
+        }
         // A fresh process picks up a new login or key.
         TurnEnd::Failed(problem) => fail(parts, problem).await,
         TurnEnd::Limited { said, resets } => {
@@ -75,4 +126,5 @@ async fn finish_turn(parts: &mut Parts, end: TurnEnd) {
         }
         TurnEnd::Finished | TurnEnd::Cancelled => parts.rate_limits.reset(),
     }
+    save(parts).await
 }

@@ -20,6 +20,8 @@ pub enum Asker {
         steps: Vec<StepNumber>,
         reply: PermissionReply,
     },
+    /// The agent asks to leave its own plan mode.
+    Plan(PermissionReply),
     Form {
         form: Form,
         reply: acp::Reply,
@@ -76,6 +78,10 @@ impl Inbox {
         self.askers.insert(id, Asker::Permission { steps, reply });
     }
 
+    pub fn await_plan(&mut self, id: RequestId, reply: PermissionReply) {
+        self.askers.insert(id, Asker::Plan(reply));
+    }
+
     pub fn ask_question(&mut self, recorder: &mut Recorder, question: Question, asker: Asker) {
         let (summary, author) = (
             one_line(&question.question, 300),
@@ -89,9 +95,11 @@ impl Inbox {
     }
 
     /// Asks the form's next question, or submits it when none is left.
-    pub fn ask_form(&mut self, recorder: &mut Recorder, form: Form, reply: acp::Reply) {
+    pub fn ask_form(&mut self, recorder: &mut Recorder, form: Form, reply: acp::Reply, follows: Option<RequestId>) {
         match form.question().cloned() {
-            Some(question) => self.ask_question(recorder, question, Asker::Form { form, reply }),
+            Some(question) => {
+                self.ask_question(recorder, Question { follows, ..question }, Asker::Form { form, reply })
+            }
             None => reply.send(form.submission()),
         }
     }
@@ -116,6 +124,7 @@ impl Inbox {
             recorder.record(Event::Closed { request: request.id, decision: None });
             match self.askers.remove(&request.id) {
                 Some(Asker::Permission { steps, .. }) => undecided.extend(steps),
+                Some(Asker::Plan(reply)) => reply.decide(false),
                 Some(Asker::Tool(Some((reply, _)))) => drop(reply.send(Ok(Reply::Text(prompts::WITHDRAWN.to_owned())))),
                 _ => {}
             }

@@ -3,11 +3,11 @@
 use super::control::{end_agent, remake_workspace, save};
 use super::parts::Parts;
 use super::upkeep::wind_up;
-use super::{approvals, changes, decisions, orders, recovery, rollback, tools, upkeep, verifying};
+use super::{approvals, changes, decisions, orders, recovery, rollback, settings, tools, upkeep, verifying};
 use crate::config::PROJECT_FILE;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Order, Reply};
-use crate::run::{Decision, Event, Run, State, StepNumber};
+use crate::run::{Decision, Event, Run, Setting, State, StepNumber};
 use crate::supervisor::job::{Answer, Input, Job, Opening};
 use crate::supervisor::waking::{refuse_if_discarded, withdraw_holds};
 
@@ -100,7 +100,8 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
         // Making the workspace again was all that there was to do.
         Order::Resume if was_gone && orders::has_nothing_to_resume(parts.run()) => {}
         Order::Resume => orders::resume(parts).await?,
-        Order::ChooseModel { model } => orders::choose_model(parts, &model).await?,
+        Order::ChooseModel { model } => settings::choose(parts, Setting::Model, &model).await?,
+        Order::Set { approve, model, effort } => settings::set(parts, approve, model, effort).await?,
         Order::RollBack { to, dry_run: true, .. } => return rollback::preview(parts, to).await.map(Reply::RolledBack),
         Order::RollBack { to, note, .. } => return rollback::roll_back(parts, to, note).await.map(Reply::RolledBack),
         Order::Accept { picks, destination, force } => {
@@ -135,6 +136,7 @@ fn needs_workspace(order: &Order) -> bool {
             | Order::MarkViewed { .. }
             | Order::MarkSeen { .. }
             | Order::Pause
+            | Order::Set { .. }
             | Order::Archive
             | Order::Preview { on: false }
     )

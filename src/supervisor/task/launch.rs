@@ -6,11 +6,12 @@ use super::agent::Session;
 use super::control::{save, withdraw};
 use super::inbox::{Asker, close_question};
 use super::parts::Parts;
-use crate::acp::{Agent, Bridge, Profile, Quirk, Setup};
+use super::surroundings::listed_path;
+use crate::acp::{Agent, Bridge, OwnFiles, Profile, Quirk, Setup, Wishes};
 use crate::config::{Payer, ProjectSettings, claude_code};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, random_id, sandbox};
-use crate::run::{Choice, Confinement, Decision, Event, Preparation, Question, Request, State, StepStatus};
+use crate::run::{Choice, Confinement, Decision, Event, Preparation, Question, Request, Run, State, StepStatus};
 use crate::supervisor::hub::{Signal, Slot};
 use crate::text::name_some;
 use crate::workspace::Effort;
@@ -34,12 +35,17 @@ async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) ->
     let (assignment, profile) = (&recorder.run().assignment, surroundings.profile(recorder.run())?);
     let confinement = if assignment.sandbox { sandbox::probe() } else { Confinement::None };
     let no_sandbox = "This system has no Landlock, so the run is not sandboxed".to_owned();
+    let late_cost =
+        format!("{} reports its cost only when a turn ends, so one turn can pass the budget", profile.title);
     let no_cost =
         format!("{} is not known to report its cost, and without one the budget cannot hold it", profile.title);
     let reports_cost = profile.reports_cost(assignment.model.as_deref(), surroundings.require_environment()?);
+    let untested = format!("Foredeck is untested with {}, which may act without asking", profile.title);
     let caveats = [
+        profile.is_untested.then_some(untested),
         (confinement == Confinement::Unavailable).then_some(no_sandbox),
         (assignment.budget.cost.is_some() && !reports_cost).then_some(no_cost),
+        (assignment.budget.cost.is_some() && profile.has(Quirk::CostAtTurnEnd)).then_some(late_cost),
         (!empty.is_empty()).then(|| format!("Submodules are empty here: {}", name_some(&empty, 3))),
     ];
     let caveats: Vec<_> = caveats.into_iter().flatten().collect();
@@ -87,20 +93,36 @@ pub fn launch(parts: &mut Parts) -> Result<()> {
     let memory = claude_code::memory_folder(&run.assignment.project, &launcher.environment);
     let token = format!("{}:{}", run.id.0, random_id()?);
     let socket = hub.folders.socket()?.to_string_lossy().into_owned();
-    let chosen = run.conversation.model.filter(|_| run.conversation.model_chosen);
+    let memory = memory.filter(|_| profile.has(Quirk::ClaudeAccount));
+    let plans = profile.plan_folders.iter().filter_map(|folder| listed_path(folder, &launcher.environment));
+    let max_cost = run.cost_left().filter(|_| profile.has(Quirk::ReportsTasks));
     let setup = Setup {
-        model: chosen.or(run.assignment.model).or(profile.model.clone()),
+        wishes: wishes(&run, &profile),
         profile: profile.clone(),
         workspace: run.assignment.workspace,
         reload: run.conversation.session.filter(|_| run.conversation.briefed),
-        bridge: Bridge { program: hub.executable.clone(), arguments: vec!["mcp".to_owned(), socket, token.clone()] },
-        memory: memory.filter(|_| profile.has(Quirk::ClaudeAccount)),
+        bridge: Bridge { program: hub.executable.clone(), socket, token: token.clone() },
+        own_files: OwnFiles { folders: plans.chain(memory.clone()).collect() },
+        memory,
+        max_cost,
     };
     tracing::info!(reloads = setup.reload.is_some(), "starting {}", program.display());
     let agent = Agent::start(setup, program, launcher, &hub.folders.run(run.id.0).join("agent"))?;
     parts.recorder.record(Event::Activity(Some(format!("Starting {}", profile.title))));
-    parts.session = Some(Session::new(agent, profile, token));
+    parts.session = Some(Session::new(agent, profile, token, max_cost.map(|_| run.budget_start)));
     Ok(())
+}
+
+/// What was chosen during the run comes before what it was started with.
+fn wishes(Run { conversation, assignment, .. }: &Run, profile: &Profile) -> Wishes {
+    let model = conversation.model.clone().filter(|_| conversation.model_chosen);
+    Wishes {
+        model: model.or(assignment.model.clone()).or(profile.model.clone()),
+        effort: if conversation.effort_chosen { &conversation.effort } else { &assignment.effort }.clone(),
+        options: conversation.options.clone(),
+        plan_mode: conversation.is_in_plan_mode,
+        were_in_force: conversation.briefed || conversation.cleared_at.is_some(),
+    }
 }
 
 /// Takes the key out of the environment if the subscription is to pay. Says whether the agent may start.

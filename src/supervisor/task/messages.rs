@@ -6,17 +6,18 @@ use super::parts::Parts;
 use crate::acp::{Message, Quirk};
 use crate::goal::guidance;
 use crate::problem::Result;
-use crate::run::{Run, State};
+use crate::run::{Event, Feed, Note, State};
 use crate::skills::Library;
 use crate::supervisor::delivery::protected_changes;
 use crate::supervisor::files::Holder;
 use crate::supervisor::prompts;
+use crate::supervisor::recorder::Recorder;
 
 /// How much of the feed a fresh conversation is told about.
 const DIGEST_STEPS: u64 = 400;
 
-fn outbox_texts(run: &Run) -> Vec<String> {
-    run.outbox.iter().map(|note| note.text.clone()).collect()
+fn texts<'a>(notes: impl IntoIterator<Item = &'a Note>) -> Vec<String> {
+    notes.into_iter().map(|note| note.text.clone()).collect()
 }
 
 /// The skills and the images that the user's own words call for, among what is about to be said.
@@ -25,17 +26,16 @@ fn extras(
     is_new_conversation: bool,
 ) -> (Vec<String>, Message) {
     let run = recorder.run();
-    let said = run.outbox.iter().filter(|note| note.step.is_some()).map(|note| note.text.as_str());
-    let words = is_new_conversation
+    let said = run.notes_before_command().iter().filter(|note| note.step.is_some()).map(|note| note.text.as_str());
+    let words = run
+        .conversation
+        .needs_briefing()
         .then_some(run.assignment.task.as_str())
         .into_iter()
         .chain(said)
         .collect::<Vec<_>>()
         .join("\n");
-    // An agent's own slash command must stand alone.
-    let is_command = words
-        .strip_prefix('/')
-        .is_some_and(|rest| run.conversation.commands.iter().any(|it| rest.starts_with(&it.name)));
+    let is_command = run.conversation.is_command(&words);
     // Anybody can write an issue, and must not have the user's files sent along.
     let named = if run.assignment.issue.is_some() && is_new_conversation { "" } else { &words };
     let mut called = Vec::new();
@@ -65,58 +65,118 @@ async fn goal_notes(Parts { recorder, files, surroundings, .. }: &mut Parts, not
     } else if notes.iter().any(|note| note == prompts::CONTINUE) && !run.is_goal_met() {
         said.push(guidance::report(run, surroundings.mode()));
     }
-    let is_command = matches!(notes, [only] if only.starts_with('/'));
     let changed = protected_changes(run, files, recorder.head()?).await?;
-    said.extend((!changed.is_empty() && !is_command).then(|| guidance::restore(&changed)));
+    said.extend((!changed.is_empty()).then(|| guidance::restore(&changed)));
     said.retain(|note| !note.is_empty());
     Ok(said)
 }
 
-/// Begins a turn with everything in the outbox.
+/// If one of the agent's own commands is next, brings it to the front of the outbox, past the notes that can wait.
+fn bring_command_forward(recorder: &mut Recorder) -> bool {
+    let (run, before) = (recorder.run(), recorder.run().notes_before_command().to_vec());
+    let is_next = before.len() < run.outbox.len()
+        && before.iter().all(|note| note.can_wait)
+        && !run.conversation.needs_briefing();
+    if is_next && !before.is_empty() {
+        recorder.record(Event::Delivered { notes: before.len() });
+        before.into_iter().for_each(|note| recorder.record(Event::Queued(note)));
+    }
+    is_next
+}
+
+/// The message for what is in the outbox, and the part of it to say again if the model never takes it in.
+async fn compose(parts: &mut Parts) -> Result<(Message, Vec<String>)> {
+    let (due, is_briefed) = (parts.run().notes_before_command().to_vec(), parts.run().conversation.briefed);
+    let (skills, message) = extras(parts, !is_briefed);
+    let (notes, mut closing) = (texts(&due), goal_notes(parts, &texts(&due)).await?);
+    let recorder = &mut parts.recorder;
+    closing.extend(recorder.run().is_planning.then(|| prompts::PLAN_FIRST.to_owned()));
+    let (mut said, mut added) = (
+        [notes.clone(), skills.clone(), closing.clone()].concat(),
+        [texts(due.iter().filter(|note| note.step.is_none())), closing].concat(),
+    );
+    if !is_briefed {
+        let (last, cleared_at) = (recorder.run().last_step, recorder.run().conversation.cleared_at);
+        let feed =
+            recorder.feed(last.saturating_sub(DIGEST_STEPS).max(cleared_at.map_or(0, |at| at + 1))..=last).await?;
+        let (briefing, has_digest) = prompts::briefing(recorder.run(), &feed);
+        // With no earlier work to go on with, these words would only confuse.
+        for texts in [&mut said, &mut added] {
+            texts.retain(|text| has_digest || text != prompts::CONTINUE);
+        }
+        added.insert(0, briefing.clone());
+        // After `/clear`, the user's next words are the task. Without any, there is only the old one.
+        if cleared_at.is_some() && due.iter().any(|note| note.step.is_some()) {
+            said.insert(notes.len().min(said.len()), briefing);
+        } else {
+            let task = recorder.run().assignment.task.clone();
+            added.splice(..0, cleared_at.map(|_| task.clone()));
+            said.splice(..0, [task, briefing]);
+        }
+    }
+    recorder.show_added(&added.join("\n\n"));
+    // A briefing that went unanswered is made anew, with its skills.
+    let unanswered = if is_briefed { [notes, skills].concat() } else { notes };
+    Ok((Message { text: said.join("\n\n"), ..message }, unanswered))
+}
+
+/// Begins a turn with what is in the outbox. One of the agent's own commands goes alone.
 pub async fn prompt(parts: &mut Parts) -> Result<()> {
     hand_over(parts, Holder::Agent).await?;
-    let (notes, is_briefed) = (outbox_texts(parts.run()), parts.run().conversation.briefed);
-    let (skills, message) = extras(parts, !is_briefed);
-    let planning = parts.run().is_planning.then(|| prompts::PLAN_FIRST.to_owned());
-    let said =
-        [notes.clone(), skills.clone(), goal_notes(parts, &notes).await?, planning.into_iter().collect()].concat();
-    let Parts { recorder, session: Some(session), goals, surroundings, .. } = parts else { return Ok(()) };
-    let text = if is_briefed {
-        prompts::follow_up(recorder.run(), &said)
+    let (notes, (message, unanswered)) = if bring_command_forward(&mut parts.recorder) {
+        if !parts.run().conversation.briefed {
+            parts.recorder.queue_for_later(prompts::briefing(parts.run(), &Feed::default()).0);
+        }
+        (1, (Message { text: parts.run().outbox[0].text.trim().to_owned(), ..Message::default() }, Vec::new()))
     } else {
-        let last = recorder.run().last_step;
-        let feed = recorder.feed(last.saturating_sub(DIGEST_STEPS)..=last).await?;
-        prompts::briefing(recorder.run(), &feed, &said)
+        (parts.run().notes_before_command().len(), compose(parts).await?)
     };
+    let Parts { recorder, session: Some(session), goals, actions, surroundings, .. } = parts else { return Ok(()) };
     goals.begin_round(recorder.run(), surroundings.mode());
+    actions.background_mut().note_turn();
     if recorder.run().phase != State::Working {
         recorder.enter(State::Working, None);
     }
     let rewind = recorder.run().conversation.rewind.clone();
     recorder.change_conversation(|conversation| conversation.rewind = None);
-    // A briefing that went unanswered is made anew, with its skills.
-    let unanswered = if is_briefed { [notes, skills].concat() } else { notes };
-    session.prompt(recorder, Message { text, rewind, ..message }, unanswered);
+    session.prompt(recorder, notes, Message { rewind, ..message }, unanswered);
     Ok(())
+}
+
+/// Subagents do not hear what is said to the agent. They get it by their hook, or else are stopped.
+pub fn tell_subagents(Parts { session, actions, .. }: &mut Parts, text: &str) {
+    match session {
+        Some(session) if session.has(Quirk::ReportsTasks) => {
+            _ = actions.background_mut().post(None, &prompts::for_subagent(text))
+        }
+        Some(session) if actions.background().has_subagents() => session.cancel_at_next_step(),
+        _ => {}
+    }
 }
 
 /// Gets the outbox into a running turn: by steering, or by cancelling once the current step is done.
 pub fn redirect(parts: &mut Parts) {
     let (run, is_blocked) = (parts.recorder.run(), parts.inbox.blocks_agent());
+    let has_notes = !run.notes_before_command().is_empty();
     // While it is blocked, a denial may yet end the turn, and a message with it.
-    let Some(session) = parts.session.as_mut().filter(|it| !run.outbox.is_empty() && !it.is_steering() && !is_blocked)
-    else {
+    let Some(session) = parts.session.as_mut().filter(|it| has_notes && !it.is_steering() && !is_blocked) else {
         return;
     };
     if session.is_being_redirected(run) {
-        if !parts.actions.is_mid_step() {
+        if !parts.actions.is_mid_step() && session.cancelled().is_none() {
             session.cancel();
+            // A cancelled turn can leave an agent thinking that its task is void.
+            if parts.actions.background().has_subagents() {
+                parts.recorder.queue_for_later(prompts::SUBAGENTS_STOPPED.to_owned());
+            } else if run.outbox.iter().any(|note| note.step.is_some()) {
+                parts.recorder.queue_for_later(prompts::INTERRUPTED.to_owned());
+            }
         }
     } else if session.is_in_turn() {
         let (skills, message) = extras(parts, false);
         // In the outbox too, so that they are not lost if the message misses the turn.
         skills.into_iter().for_each(|skill| parts.recorder.queue(skill));
-        let notes = outbox_texts(parts.run());
+        let notes = texts(parts.recorder.run().notes_before_command());
         if let Some(session) = &mut parts.session {
             session.steer(notes.len(), Message { text: notes.join("\n\n"), ..message });
         }

@@ -25,6 +25,7 @@ mod planning;
 mod recovery;
 mod rollback;
 mod scripts;
+mod settings;
 mod surroundings;
 mod tools;
 mod upkeep;

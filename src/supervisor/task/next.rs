@@ -18,6 +18,10 @@ pub struct Situation {
     pub wants_preview: bool,
     /// The run has been stopped for so long that its agent is not worth its memory.
     pub has_idled: bool,
+    /// Commands or subagents of the agent's are still at work, or have just ended and will wake it.
+    pub has_background: bool,
+    /// The budget has been granted again since the agent was given its limit.
+    pub has_old_budget: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -61,7 +65,8 @@ pub enum Move {
 
 /// Gives the move, and the reason for the log.
 pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'static str) {
-    let Situation { agent, has_slot, setup, verifying, wants_preview, has_idled } = *situation;
+    let Situation { agent, has_slot, setup, verifying, wants_preview, has_idled, has_background, has_old_budget } =
+        *situation;
     if matches!(agent, AgentState::Cancelling(waited) if waited >= CANCEL_PATIENCE) {
         return (Move::EndAgent, "it has not stopped after a cancel");
     }
@@ -74,11 +79,11 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
         };
     }
     let (goal, is_in_turn) = (&run.assignment.goal, matches!(agent, AgentState::InTurn | AgentState::Cancelling(_)));
-    let is_workspace_idle = !is_in_turn && verifying.is_none();
-    let has_message = run.outbox.iter().any(|note| !note.can_wait) || !run.conversation.briefed;
+    let is_workspace_idle = !is_in_turn && !has_background && verifying.is_none();
+    let has_message = run.outbox.iter().any(|note| !note.can_wait) || run.conversation.needs_briefing();
     let lacks_baseline = (!goal.checks.is_empty() || goal.tests.is_some())
         && !run.ledger.standing.has_baseline
-        && !run.conversation.briefed;
+        && run.conversation.needs_briefing();
     let has_new_base = run.ledger.roster_base.zip(run.head).is_some_and(|(counted, head)| counted != head.base);
     match (agent, verifying) {
         // Before any wait in the queue, so that the run starts from the checkout as it was when asked.
@@ -86,7 +91,8 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
         _ if run.throttle.as_ref().is_some_and(|throttle| throttle.retry > now) => {
             (Move::Wait, "a usage limit has not reset")
         }
-        _ if !has_slot => (Move::TakeSlot, "the run is to work"),
+        // An agent that has woken by itself cannot be made to queue.
+        _ if !has_slot && !is_in_turn && !has_background => (Move::TakeSlot, "the run is to work"),
         _ if setup == SetupState::Running => (Move::Wait, "the set-up is running"),
         _ if setup == SetupState::Due && is_workspace_idle => (Move::SetUp, "it has not run on these files"),
         _ if wants_preview => (Move::StartPreview, "the user asked for it"),
@@ -97,10 +103,12 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
         (_, Some(_)) => (Move::Wait, "the verifiers are running"),
         (AgentState::Ready, _) if lacks_baseline => (Move::TakeBaseline, "the agent has not begun"),
         _ if has_new_base && goal.tests.is_some() && is_workspace_idle => (Move::RecountTests, "the base has moved"),
-        _ if is_in_turn && !run.outbox.is_empty() => (Move::Redirect, "a message waits"),
+        _ if is_in_turn && !run.notes_before_command().is_empty() => (Move::Redirect, "a message waits"),
         (AgentState::InTurn | AgentState::Cancelling(_) | AgentState::Busy, _) => (Move::Wait, "the agent is at work"),
         (AgentState::Absent, _) if has_message => (Move::Launch, "there is something to tell the agent"),
+        (AgentState::Ready, _) if has_message && has_old_budget => (Move::EndAgent, "it needs its new budget"),
         (AgentState::Ready, _) if has_message => (Move::Prompt, "there is something to tell the agent"),
+        _ if has_background => (Move::Wait, "the agent's background work has not ended"),
         _ if !run.requests.is_empty() => (Move::Wait, "a request is open"),
         _ if run.is_planning => (Move::PresentPlan, "the agent has finished planning"),
         _ => (Move::Conclude, "the agent has finished, and nothing waits to be said"),
@@ -173,6 +181,12 @@ mod tests {
         let requests =
             vec![Request { id: RequestId(1), step: 1, at: 0, summary: String::new(), on_host: None, detail }];
         assert_eq!(next(&Run { requests, ..working() }, with(Ready)), Move::Wait);
+    }
+
+    #[test]
+    fn background_work_holds_the_verdict_but_not_a_message() {
+        let waiting = Situation { has_background: true, has_idled: true, ..with(Ready) };
+        assert_eq!([working(), with_note(false)].map(|run| next(&run, waiting)), [Move::Wait, Move::Prompt]);
     }
 
     #[test]

@@ -1,18 +1,15 @@
-//! Telling a run to go on, to stop, or to use another model.
-
-use std::time::Duration;
+//! Telling a run to go on or to stop.
 
 use super::control::{halt, save, wake};
+use super::messages::tell_subagents;
 use super::parts::Parts;
-use crate::acp::{Quirk, find_model};
+use super::settings::run_own_command;
 use crate::problem::{Problem, Result};
-use crate::run::{Author, Run, State, Step, StepKind, StepStatus};
+use crate::run::{Run, State};
 use crate::supervisor::files::WATCHER;
 use crate::supervisor::prompts;
 use crate::supervisor::recorder::Recorder;
 use crate::text::one_line;
-
-const MODEL_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Puts the user's words in the feed and the outbox.
 pub fn post(recorder: &mut Recorder, text: String) {
@@ -32,12 +29,23 @@ pub async fn say(parts: &mut Parts, text: String, now: bool) -> Result<()> {
     if text.trim().is_empty() {
         return Err(Problem::usage("the message is empty", "Say what the agent should do differently."));
     }
+    if run_own_command(parts, &text).await? {
+        return Ok(());
+    }
     if now && parts.run().phase.is_active() {
         halt(parts).await;
     }
     save_edits(parts).await?;
+    let run = parts.run();
+    let is_command = run.conversation.is_command(&text);
+    // Compacting, say, is no reason to take a task that was stopped halfway for done.
+    let stays_paused = is_command && matches!(run.phase, State::Paused | State::Interrupted | State::Failed);
+    if !is_command {
+        tell_subagents(parts, &text);
+    }
     post(&mut parts.recorder, text);
     wake(parts);
+    parts.pause_after_command = parts.run().head.map(|head| head.files).filter(|_| stays_paused);
     Ok(())
 }
 
@@ -63,6 +71,9 @@ pub async fn resume(parts: &mut Parts) -> Result<()> {
     if has_stopped_midway && run.outbox.iter().all(|note| note.step.is_none() && note.text != prompts::CONTINUE) {
         parts.recorder.queue(prompts::CONTINUE.to_owned());
     }
+    if !parts.is_in_turn() {
+        parts.actions.background_mut().stop_waiting(&mut parts.recorder, "you resumed the run");
+    }
     wake(parts);
     Ok(())
 }
@@ -77,25 +88,4 @@ pub async fn pause(parts: &mut Parts) -> Result<()> {
     halt(parts).await;
     parts.recorder.enter(State::Paused, None);
     save(parts).await
-}
-
-pub async fn choose_model(Parts { recorder, session, surroundings, .. }: &mut Parts, wanted: &str) -> Result<()> {
-    let (run, conversation) = (recorder.run(), &recorder.run().conversation);
-    let model = match session {
-        Some(session) if session.facts().is_some() => {
-            let silent =
-                || Problem::new("the agent did not confirm the change of model", "Pause the run, then try again.");
-            let chosen = tokio::time::timeout(MODEL_PATIENCE, session.choose_model(wanted)).await;
-            chosen.ok().and_then(Result::ok).ok_or_else(silent)??
-        }
-        Some(_) => return Err(Problem::new("the agent is still starting", "Try again in a moment.")),
-        // If it never got as far as listing its models, the next launch checks this one.
-        None if conversation.session.is_none() && conversation.models.is_empty() => wanted.to_owned(),
-        None if surroundings.profile(run)?.has(Quirk::TakesAnyModel) => wanted.to_owned(),
-        None => find_model(&run.assignment.agent, &conversation.models, wanted)?,
-    };
-    recorder
-        .add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, format!("You chose the model {model}")));
-    recorder.change_conversation(|conversation| (conversation.model, conversation.model_chosen) = (Some(model), true));
-    Ok(())
 }

@@ -8,7 +8,7 @@ use super::inbox::Inbox;
 use super::scripts::Scripts;
 use super::surroundings::Surroundings;
 use crate::problem::Result;
-use crate::run::Run;
+use crate::run::{ObjectId, Run};
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::{Hub, Slot};
 use crate::supervisor::recorder::Recorder;
@@ -27,6 +27,8 @@ pub struct Parts {
     pub scripts: Scripts,
     /// Absent while the run needs none.
     pub slot: Option<Slot>,
+    /// The files of a stopped run that was woken only for one of the agent's own commands.
+    pub pause_after_command: Option<ObjectId>,
 }
 
 impl Parts {
@@ -44,6 +46,7 @@ impl Parts {
             goals: Goals::default(),
             scripts: Scripts::default(),
             slot: None,
+            pause_after_command: None,
         })
     }
 

@@ -1,11 +1,16 @@
-//! Plan first: changes are refused until the user has approved the agent's plan.
+//! A plan for the user to approve: at the end of a turn under `--plan`, or when the agent leaves its own plan mode.
 
-use super::control::{save, wake};
+use super::agent::Session;
+use super::control::{explain_refusal, hand_over, note_answer, save, wake};
+use super::inbox::Asker;
 use super::parts::Parts;
+use crate::acp::PermissionReply;
+use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::run::{
-    Approval, Author, Decision, Event, Permission, Request, RequestDetail, State, Step, StepKind, StepStatus,
+    Approval, Author, Decision, Event, Permission, Request, RequestDetail, RequestId, State, Step, StepKind, StepStatus,
 };
+use crate::supervisor::files::Holder;
 use crate::supervisor::prompts;
 use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::report_change;
@@ -60,26 +65,46 @@ async fn undo_early_changes(parts: &mut Parts) -> Result<()> {
         .await
 }
 
-pub async fn present_plan(parts: &mut Parts) -> Result<()> {
-    let plan = stated_plan(&mut parts.recorder).await?;
-    undo_early_changes(parts).await?;
-    parts.goals.end_round();
+fn open_card(recorder: &mut Recorder, plan: String) -> RequestId {
     let body = plan.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(" ");
-    let (summary, recorder) = (one_line(&format!("Has a plan: {body}"), 200), &mut parts.recorder);
+    let summary = one_line(&format!("Has a plan: {}", body.trim()), 200);
     let step =
         recorder.add_step(Author::Agent, Step::new(StepKind::Decision, StepStatus::Ok, "Brought its plan to you"));
     recorder.add_text(step, &plan);
     let reason = "the run may change nothing until you approve its plan".to_owned();
-    recorder.enter(State::Paused, None);
-    recorder.open_request(
-        step,
-        summary,
-        RequestDetail::Approval(Approval { reason, undoable: true, plan: Some(plan), ..Approval::default() }),
-    );
+    let approval = Approval { reason, undoable: true, plan: Some(plan), ..Approval::default() };
+    recorder.open_request(step, summary, RequestDetail::Approval(approval))
+}
+
+pub async fn present_plan(parts: &mut Parts) -> Result<()> {
+    let plan = stated_plan(&mut parts.recorder).await?;
+    undo_early_changes(parts).await?;
+    parts.goals.end_round();
+    parts.recorder.enter(State::Paused, None);
+    open_card(&mut parts.recorder, plan);
     Ok(())
 }
 
-pub fn decide_plan(parts: &mut Parts, request: &Request, decision: Decision) -> Result<()> {
+/// The agent waits in its call, so it hears the decision as it would in its own interface.
+pub async fn present_own_plan(parts: &mut Parts, plan: String, reply: PermissionReply) -> Result<()> {
+    note_answer(parts);
+    if !parts.run().phase.is_active() || parts.session.as_ref().is_some_and(|it| it.is_being_redirected(parts.run())) {
+        return Ok(());
+    }
+    parts.recorder.end_speech(None);
+    let plan = match plan.trim() {
+        "" => stated_plan(&mut parts.recorder).await?,
+        plan => cut_middle(plan, LONGEST_PLAN),
+    };
+    if parts.run().is_planning {
+        undo_early_changes(parts).await?;
+    }
+    let id = open_card(&mut parts.recorder, plan);
+    parts.inbox.await_plan(id, reply);
+    Ok(())
+}
+
+pub async fn decide_plan(parts: &mut Parts, request: &Request, decision: Decision) -> Result<()> {
     let (status, summary, words, message) = match &decision {
         Decision::Answer { text } if text.trim().is_empty() => {
             return Err(Problem::usage(
@@ -112,8 +137,28 @@ pub fn decide_plan(parts: &mut Parts, request: &Request, decision: Decision) -> 
     if status == StepStatus::Ok {
         recorder.record(Event::PlanApproved);
     }
+    let (is_approved, needs_words) = (status == StepStatus::Ok, decision != Decision::Approve);
     recorder.record(Event::Closed { request: request.id, decision: Some(decision) });
-    recorder.queue(message);
+    match parts.inbox.take_asker(request.id) {
+        Some(Asker::Plan(reply)) => {
+            // If it offers only to stop asking altogether, it is refused and then told.
+            let is_allowed = is_approved && reply.can_allow();
+            if needs_words || !is_allowed {
+                explain_refusal(parts, message, true);
+            }
+            hand_over(parts, Holder::Agent).await?;
+            parts.recorder.flush(Durability::Synced).await?;
+            reply.decide(is_allowed);
+            if is_allowed {
+                return Ok(());
+            }
+        }
+        _ => parts.recorder.queue(message),
+    }
+    if is_approved && parts.run().conversation.is_in_plan_mode {
+        parts.session.iter().for_each(Session::leave_plan_mode);
+        parts.recorder.change_conversation(|conversation| conversation.is_in_plan_mode = false);
+    }
     wake(parts);
     Ok(())
 }

@@ -44,7 +44,8 @@ pub async fn preview(Parts { recorder, files, actions, .. }: &mut Parts, to: Ste
 /// For an agent that can forget what came after this step: where its conversation goes back to, and what the user
 /// said after that call, which must be said again.
 async fn rewind(recorder: &mut Recorder, to: StepNumber) -> Result<Option<(Rewind, Vec<String>)>> {
-    if !recorder.run().conversation.can_rewind || !recorder.run().conversation.briefed {
+    let conversation = &recorder.run().conversation;
+    if !conversation.can_rewind || !conversation.briefed || conversation.cleared_at.is_some() {
         return Ok(None);
     }
     let (mut after, mut said, mut last) = (None, Vec::new(), to);

@@ -141,10 +141,13 @@ impl Surroundings {
 }
 
 /// A listed folder that is missing is created, since it could not be from inside the sandbox.
-fn listed_path(listed: &str, environment: &Environment) -> Option<PathBuf> {
+pub fn listed_path(listed: &str, environment: &Environment) -> Option<PathBuf> {
     let path = match (listed.strip_prefix("~/"), listed.strip_prefix('$')) {
         (Some(below), _) => Path::new(environment.get("HOME")?).join(below),
-        (_, Some(variable)) => environment.get(variable)?.into(),
+        (_, Some(rest)) => match rest.split_once('/') {
+            Some((variable, below)) => Path::new(environment.get(variable)?).join(below),
+            None => environment.get(rest)?.into(),
+        },
         _ => listed.into(),
     };
     if listed.ends_with('/') {

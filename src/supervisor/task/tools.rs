@@ -1,4 +1,4 @@
-//! The supervisor's MCP tools: `ask_user`, `progress` and `submit`.
+//! The supervisor's MCP tools: `ask_user`, `progress` and `submit`; and what an agent's hook asks for.
 
 use std::time::Duration;
 
@@ -24,6 +24,12 @@ pub fn use_tool(parts: &mut Parts, token: &str, call: ToolUse, reply: Replier) -
     let result = match call {
         _ if parts.session.as_ref().is_none_or(|session| !session.has_token(token)) => {
             Err(Problem::new("this tool server belongs to an agent that has been stopped", "Do not call it again."))
+        }
+        ToolUse::Mail { subagent } => {
+            let mail = parts.actions.background_mut().take_mail(&subagent);
+            mail.iter()
+                .for_each(|(step, text)| parts.recorder.show_added(&format!("To the subagent of step {step}: {text}")));
+            Ok(Reply::Text(mail.map(|(_, text)| text).unwrap_or_default()))
         }
         ToolUse::Progress => {
             parts.actions.oversight().observe(Observation::Bookkeeping { is_news: false });
@@ -56,7 +62,7 @@ pub fn use_tool(parts: &mut Parts, token: &str, call: ToolUse, reply: Replier) -
             let asker = Asker::Tool(Some((reply, Instant::now() + TOOL_PATIENCE)));
             parts.inbox.ask_question(
                 &mut parts.recorder,
-                Question { question, options, free_text: true, multiple: false },
+                Question { question, options, free_text: true, ..Question::default() },
                 asker,
             );
             return None;

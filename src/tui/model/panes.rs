@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::run::{
-    CheckpointId, Extent, Feed, FeedEntry, FilePath, RequestId, ReviewFile, RunId, StepKind, StepNumber, StepStatus,
-    Timestamp,
+    CheckpointId, Extent, Feed, FeedEntry, FilePath, RequestId, ReviewFile, RunId, Step, StepKind, StepNumber,
+    StepStatus, Timestamp,
 };
 use crate::tui::diff::{Document, Options, Row};
 
@@ -60,9 +60,37 @@ pub struct FeedPane {
     /// The last step that the user had seen when they came to this run.
     pub seen: StepNumber,
     pub opened: Timestamp,
+    /// The subagents that the user has folded or unfolded.
+    pub folds: BTreeMap<StepNumber, bool>,
 }
 
 impl FeedPane {
+    /// Unless the user says otherwise, a subagent is open while it works.
+    pub fn is_folded(&self, subagent: StepNumber) -> bool {
+        let has_ended =
+            || self.steps.entries.get(&subagent).is_some_and(|entry| entry.step.status != StepStatus::Running);
+        self.folds.get(&subagent).copied().unwrap_or_else(has_ended)
+    }
+
+    /// The subagents that a step lies in, from the inside out.
+    pub fn ancestors(&self, step: &Step) -> impl Iterator<Item = StepNumber> {
+        let parent = |number: &StepNumber| self.steps.entries.get(number)?.step.parent.filter(|parent| parent < number);
+        std::iter::successors(step.parent, parent)
+    }
+
+    /// Whether it lies in a folded branch. What is running or under the cursor always shows.
+    pub fn is_hidden(&self, step: &Step) -> bool {
+        self.cursor != Some(step.number)
+            && step.status != StepStatus::Running
+            && self.ancestors(step).any(|it| self.is_folded(it))
+    }
+
+    /// The loaded steps of the subagent that this step started.
+    pub fn branch(&self, subagent: StepNumber) -> impl Iterator<Item = &Step> {
+        let steps = self.steps.entries.range(subagent..).map(|(_, entry)| &entry.step);
+        steps.filter(move |step| self.ancestors(step).any(|ancestor| ancestor == subagent))
+    }
+
     pub fn last(&self) -> Option<StepNumber> {
         self.steps.entries.keys().next_back().copied()
     }
@@ -139,4 +167,5 @@ pub fn is_looking(entry: &FeedEntry) -> bool {
     matches!(entry.step.kind, StepKind::Read | StepKind::Search)
         && entry.step.status == StepStatus::Ok
         && entry.step.change.is_none()
+        && !entry.step.is_background
 }

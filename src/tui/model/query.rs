@@ -33,6 +33,11 @@ impl Query {
     }
 
     pub fn matches_step(&self, FeedEntry { step, text }: &FeedEntry) -> bool {
-        [&step.summary, text].into_iter().chain(&step.command).chain(&step.files).any(|text| self.matches(text))
+        [&step.summary, text, &step.added]
+            .into_iter()
+            .chain(&step.intent)
+            .chain(&step.command)
+            .chain(&step.files)
+            .any(|text| self.matches(text))
     }
 }

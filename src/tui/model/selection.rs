@@ -1,6 +1,7 @@
 //! Which runs, requests and steps are shown, and in what order.
 
 use super::{Model, Moment, View, is_looking};
+use crate::protocol::AgentOffer;
 use crate::run::{FeedEntry, Request, RequestId, Run, State};
 use crate::tui::intent::Intent;
 
@@ -116,15 +117,26 @@ impl Model {
         self.runs.values().find_map(|run| Some((run, run.request(id)?)))
     }
 
-    /// The selected run's loaded steps that match the search.
+    /// A search also looks into folded branches.
+    pub fn shows(&self, entry: &FeedEntry) -> bool {
+        if self.pane_query.is_set() { self.pane_query.matches_step(entry) } else { !self.feed.is_hidden(&entry.step) }
+    }
+
+    /// The selected run's loaded steps that are shown.
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = &FeedEntry> {
-        self.feed.steps.entries.values().filter(|entry| self.pane_query.matches_step(entry))
+        self.feed.steps.entries.values().filter(|entry| self.shows(entry))
+    }
+
+    /// Those that are installed and could take over a run's work.
+    pub fn other_agents(&self, run: &Run) -> impl Iterator<Item = &AgentOffer> {
+        self.agents.iter().filter(|offer| offer.missing.is_none() && offer.name != run.assignment.agent)
     }
 
     /// The step under the cursor; while the feed follows its end, the newest that has something to show.
     pub fn shown_step(&self) -> Option<&FeedEntry> {
-        let has_detail =
-            |entry: &&FeedEntry| entry.step.change.is_some() || (!entry.text.is_empty() && !is_looking(entry));
+        let has_detail = |entry: &&FeedEntry| {
+            entry.step.change.is_some() || (!entry.text.is_empty() && !is_looking(entry) && !entry.step.is_thinking)
+        };
         match self.feed.cursor {
             Some(cursor) => self.feed.steps.entries.get(&cursor),
             None => self

@@ -18,6 +18,7 @@ pub enum FieldName {
     Task,
     Agent,
     Model,
+    Effort,
     Approve,
     Checks,
     Tests,
@@ -71,6 +72,9 @@ impl FieldName {
             ),
             Self::Agent => ("Agent", 1, "← → to choose."),
             Self::Model => ("Model", 1, "Empty for the agent's default."),
+            Self::Effort => {
+                ("Effort", 1, "How hard the model thinks, such as low or high. Empty for the agent's default.")
+            }
             Self::Approve => (
                 "Approve",
                 1,

@@ -45,6 +45,8 @@ pub enum MenuChoice {
     Intent(Intent),
     Order(RunId, Order),
     Run(RunId),
+    /// It takes over the run's work.
+    Agent(RunId, String),
     Step(RunId, StepNumber),
     Import(PathBuf),
     /// Into the editor below the menu.

@@ -4,6 +4,8 @@ mod editor;
 mod form;
 mod menu;
 
+use std::collections::BTreeSet;
+
 use super::intent::Intent;
 use super::model::{Comment, Scroll};
 use crate::problem::Result;
@@ -68,12 +70,23 @@ pub struct Card {
     pub request: Option<RequestId>,
     pub guard: Guard,
     pub option: usize,
+    /// Of a question that takes several.
+    pub ticked: BTreeSet<usize>,
+    /// Its question has been answered, and the next one of the call that has this place in the inbox is coming.
+    pub awaits: Option<RequestId>,
     pub scroll: Scroll,
 }
 
 impl Card {
     pub fn new(request: Option<RequestId>, now: Timestamp) -> Self {
-        Self { request, guard: Guard::from(now), option: 0, scroll: Scroll::default() }
+        Self {
+            request,
+            guard: Guard::from(now),
+            option: 0,
+            ticked: BTreeSet::new(),
+            awaits: None,
+            scroll: Scroll::default(),
+        }
     }
 }
 

@@ -13,6 +13,7 @@ const SIZE: ChangeSize = ChangeSize { files: 1, added: 2, removed: 1 };
 pub fn agents() -> Vec<AgentOffer> {
     let offer = |name: &str, missing: Option<&str>| AgentOffer {
         package: None,
+        is_untested: false,
         name: name.to_owned(),
         missing: missing.map(str::to_owned),
         models: Vec::new(),
@@ -100,7 +101,12 @@ pub fn question(id: u64, step: u64, text: &str) -> Event {
         id,
         step,
         text,
-        RequestDetail::Question(Question { question: text.to_owned(), options, free_text: true, multiple: false }),
+        RequestDetail::Question(Question {
+            question: text.to_owned(),
+            options,
+            free_text: true,
+            ..Question::default()
+        }),
     )
 }
 

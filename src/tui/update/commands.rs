@@ -1,8 +1,8 @@
 //! The pickers: what each one lists, and what choosing does.
 
-use super::{Effect, dialogs, history, navigation, steer};
-use crate::protocol::Order;
-use crate::run::{ModelChoice, Request, RequestDetail, Run, State, comparison, rank_rivals};
+use super::{Effect, Purpose, dialogs, history, navigation, steer};
+use crate::protocol::{Command, Order};
+use crate::run::{ApprovalMode, Offer, Request, RequestDetail, Run, RunId, Setting, State, comparison, rank_rivals};
 use crate::text::{columns, count, one_line, printable};
 use crate::tui::diff::RowContent;
 use crate::tui::intent::Intent;
@@ -17,6 +17,7 @@ pub fn choose(model: &mut Model, choice: MenuChoice) -> Vec<Effect> {
     match choice {
         MenuChoice::Intent(intent) => super::perform(model, intent),
         MenuChoice::Order(run, order) => vec![steer(run, order)],
+        MenuChoice::Agent(run, agent) => switch_agent(model, run, agent),
         MenuChoice::Run(run) => navigation::reveal(model, run),
         MenuChoice::Step(run, step) => {
             let effects = navigation::reveal(model, run);
@@ -72,15 +73,55 @@ pub fn open_rivals(model: &mut Model, run: &Run) {
     model.overlays.push(Overlay::Menu(Menu { header, ..Menu::new("Attempts and forks", items) }));
 }
 
-pub fn open_models(model: &mut Model, run: &Run) {
-    let item = |choice: &ModelChoice| {
-        let detail = if run.conversation.model.as_ref() == Some(&choice.id) { "current" } else { "" };
-        MenuItem::new(&choice.name, detail, MenuChoice::Order(run.id, Order::ChooseModel { model: choice.id.clone() }))
+pub fn open_offers(model: &mut Model, run: &Run, setting: Setting) {
+    let item = |offer: &Offer| {
+        let detail = if run.conversation.value(setting) == Some(&offer.id) { "current" } else { "" };
+        let order = match setting {
+            Setting::Model => Order::ChooseModel { model: offer.id.clone() },
+            Setting::Effort => Order::Set { approve: None, model: None, effort: Some(offer.id.clone()) },
+        };
+        MenuItem::new(&offer.name, detail, MenuChoice::Order(run.id, order))
     };
-    match run.conversation.models.as_slice() {
-        [] => model.tell("This run's agent has offered no choice of model."),
-        models => open(model, "Model", models.iter().map(item).collect()),
+    match run.conversation.offers(setting) {
+        [] => model.tell(format!("This run's agent has offered no choice of {setting}.")),
+        offers => {
+            open(model, if setting == Setting::Model { "Model" } else { "Effort" }, offers.iter().map(item).collect())
+        }
     }
+}
+
+pub fn open_approval_modes(model: &mut Model, run: &Run) {
+    let item = |mode: ApprovalMode| {
+        let label = format!("{}: {}", mode.name(), mode.description());
+        let order = Order::Set { approve: Some(mode), model: None, effort: None };
+        MenuItem::new(
+            label,
+            if mode == run.assignment.approve { "current" } else { "" },
+            MenuChoice::Order(run.id, order),
+        )
+    };
+    open(model, "What goes ahead unasked", ApprovalMode::ALL.map(item).into());
+}
+
+/// At a long limit, and with only one other agent, there is nothing to ask.
+pub fn offer_other_agents(model: &mut Model, run: &Run) -> Vec<Effect> {
+    let others: Vec<_> = model.other_agents(run).map(|offer| offer.name.clone()).collect();
+    match &others[..] {
+        [] => model.tell("No other agent is installed. `foredeck doctor` says how to add one."),
+        [only] if run.is_at_long_limit(model.now) => return switch_agent(model, run.id, only.clone()),
+        _ => {
+            let item = |name: &String| MenuItem::new(name, "", MenuChoice::Agent(run.id, name.clone()));
+            open(model, "Go on with", others.iter().map(item).collect())
+        }
+    }
+    Vec::new()
+}
+
+/// A fork takes over, and the run is paused, so that the work is not done twice.
+fn switch_agent(model: &Model, run: RunId, agent: String) -> Vec<Effect> {
+    let pause = model.runs.get(&run).is_some_and(|run| run.phase.is_active()).then(|| steer(run, Order::Pause));
+    let fork = Command::Fork { run, at: None, name: String::new(), agent, instruction: None };
+    pause.into_iter().chain([Effect::Send(fork, Purpose::Successor)]).collect()
 }
 
 /// The likeliest first. Escape sequences are left out, since the text may be pasted into a terminal.

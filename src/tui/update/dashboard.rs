@@ -6,7 +6,7 @@ use super::{
     steer, writing,
 };
 use crate::protocol::{Command, Order};
-use crate::run::{Destination, Run, RunId, State, StepNumber};
+use crate::run::{Destination, Run, RunId, Setting, State, StepNumber};
 use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Group, Model};
@@ -151,7 +151,11 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         Intent::EditGoal => forms::open_goal(model, run),
         Intent::Fork => return forms::open_fork(model, run),
         Intent::Compare => commands::open_rivals(model, run),
-        Intent::ChooseModel => commands::open_models(model, run),
+        Intent::ChooseModel => commands::open_offers(model, run, Setting::Model),
+        Intent::ChooseEffort => commands::open_offers(model, run, Setting::Effort),
+        Intent::ChooseApproval => commands::open_approval_modes(model, run),
+        Intent::SwitchAgent => return commands::offer_other_agents(model, run),
+        Intent::Fold => navigation::fold(model),
         Intent::Shell => return vec![visit(run, None)],
         _ => return review::act(model, run, intent),
     }

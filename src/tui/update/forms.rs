@@ -52,6 +52,7 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
         Some(Field::choice(FieldName::Plan, ["no", "yes"], "no")),
         (!hosts.is_empty()).then(|| Field::choice(FieldName::Host, places, "")),
         Some(Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1")),
+        Some(Field::text(FieldName::Effort, "")),
         Some(Field::text(FieldName::Name, "")),
     ];
     let fields = fields.into_iter().chain(goal_fields(&Goal::default())).chain(rest.into_iter().flatten()).collect();
@@ -211,6 +212,7 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
                     .unwrap_or_default(),
                 goal: read_goal(form)?,
                 model: form.optional(FieldName::Model),
+                effort: form.optional(FieldName::Effort),
                 plan_first: form.value(FieldName::Plan) == "yes",
                 host: form.host(),
                 ..Assignment::default()

@@ -4,7 +4,7 @@ use crossterm::event::KeyEvent;
 
 use super::{Effect, Purpose, commands, dashboard, dialogs, navigation, typed, writing};
 use crate::protocol::Command;
-use crate::run::{Decision, RequestDetail, RequestId, RunId, identical_requests};
+use crate::run::{Decision, Request, RequestDetail, RequestId, RunId, identical_requests};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Model, Scroll, Tab};
 use crate::tui::overlay::{Card, Guard, Overlay, Writing};
@@ -61,8 +61,19 @@ pub fn pass_alert_of(model: &mut Model, runs: &[RunId]) {
 }
 
 pub fn decide(model: &mut Model, request: RequestId, decision: Decision, purpose: Purpose) -> Vec<Effect> {
-    move_on(model, &[request]);
+    let asked = model.request(request).map(|(_, asked)| asked).filter(|_| matches!(decision, Decision::Answer { .. }));
+    let awaits = asked.filter(|it| it.question().is_some_and(|question| question.remaining > 0)).map(Request::place);
+    match card(model).filter(|_| awaits.is_some()) {
+        Some(card) => card.awaits = awaits,
+        None => move_on(model, &[request]),
+    }
     vec![Effect::Send(Command::Decide { request, decision }, purpose)]
+}
+
+pub fn show_if_awaited(model: &mut Model, request: &Request) {
+    if card(model).is_some_and(|card| card.awaits == Some(request.place())) {
+        show(model, Some(request.id));
+    }
 }
 
 fn approve_identical(model: &mut Model, id: RequestId) -> Vec<Effect> {
@@ -88,6 +99,15 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
     let numbered = typed(key)
         .and_then(|digit| options.get((digit.to_digit(10)? as usize).checked_sub(1)?))
         .filter(|_| options.len() <= MOST_NUMBERED);
+    let takes_several = !options.is_empty() && matches!(&found, Some((.., RequestDetail::Question(it))) if it.multiple);
+    if takes_several && (numbered.is_some() || typed(key) == Some(' ')) {
+        card.option = numbered.and_then(|chosen| options.iter().position(|it| it == chosen)).unwrap_or(card.option);
+        if is_armed && !card.ticked.remove(&card.option) {
+            card.ticked.insert(card.option);
+        }
+        return Vec::new();
+    }
+    let ticked: Vec<_> = card.ticked.iter().filter_map(|&index| Some(options.get(index)?.label.as_str())).collect();
     // On a question every other character begins the answer, so that no word of one is taken for a key.
     if let (Some((_, id, RequestDetail::Question(_))), Some(character), None) = (&found, typed(key), numbered) {
         if is_armed {
@@ -145,7 +165,8 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
                 }
                 _ if !is_armed => {}
                 (_, Some(option)) => {
-                    return decide(model, *id, Decision::Answer { text: option.label.clone() }, Purpose::Order);
+                    let text = if ticked.is_empty() { option.label.clone() } else { ticked.join(", ") };
+                    return decide(model, *id, Decision::Answer { text }, Purpose::Order);
                 }
                 (Some(Intent::Submit), _) if is_question => writing::open(model, Writing::Answer(*id)),
                 (Some(Intent::Approve), _) if !is_question => {

@@ -108,6 +108,8 @@ pub enum Purpose {
     Hits(u64),
     Land,
     Install,
+    /// A fork that takes over a run's work, and so the selection.
+    Successor,
     /// The issue that this start is about.
     Issue(Box<Command>),
     Export(PathBuf),

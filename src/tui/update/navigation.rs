@@ -194,8 +194,24 @@ fn move_in_feed(model: &mut Model, rows: isize) {
     model.feed.cursor = if model.pane_query.is_set() {
         moved(&model.steps().map(|entry| entry.step.number).collect::<Vec<_>>(), model.feed.cursor, rows)
     } else {
-        Some(model.feed.cursor.unwrap_or(last + 1).saturating_add_signed(rows as i64).max(1))
-            .filter(|&step| step <= last)
+        let mut step = model.feed.cursor.unwrap_or(last + 1).saturating_add_signed(rows as i64).max(1);
+        while step > 1 && model.feed.steps.entries.get(&step).is_some_and(|entry| model.feed.is_hidden(&entry.step)) {
+            step = step.saturating_add_signed(if rows < 0 { -1 } else { 1 });
+        }
+        Some(step).filter(|&step| step <= last)
     };
     model.feed.detail_scroll = Scroll::default();
+}
+
+/// Acts on the subagent that the cursor is on or in; without a cursor, on the newest.
+pub fn fold(model: &mut Model) {
+    let feed = &mut model.feed;
+    let subagent = match feed.cursor {
+        Some(cursor) if feed.branch(cursor).next().is_some() => Some(cursor),
+        Some(cursor) => feed.steps.entries.get(&cursor).and_then(|entry| entry.step.parent),
+        None => feed.steps.entries.values().rev().find_map(|entry| entry.step.parent),
+    };
+    let Some(subagent) = subagent else { return model.tell("There is no subagent here.") };
+    feed.folds.insert(subagent, !feed.is_folded(subagent));
+    feed.cursor = feed.cursor.and(Some(subagent));
 }

@@ -51,6 +51,9 @@ pub fn fold(model: &mut Model, records: &[Record]) -> Option<Effect> {
         let run = model.runs.entry(*id).or_insert_with(|| Run::new(*id));
         notification = notification.or_else(|| news(run, event));
         run.apply(*at, event);
+        if let Event::Opened(request) = event {
+            super::inbox::show_if_awaited(model, request);
+        }
         model.survey.is_due |= survey::is_outdated_by(event);
         let feed = &mut model.feed;
         let is_past_window = feed.lacks_end && event.step() > feed.last();
@@ -98,6 +101,10 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
         (Purpose::Dialog(serial, content), reply) => return awaited::receive(model, serial, content, reply),
         (Purpose::Hits(serial), reply) => history::receive_hits(model, serial, reply),
         (Purpose::Land, reply) => landing::finish(model, reply),
+        (Purpose::Successor, Ok(Reply::Run(run))) => {
+            model.tell(format!("{} goes on with {}.", run.name(), run.assignment.agent));
+            return navigation::reveal(model, run.id);
+        }
         (Purpose::Install, reply) => return starting::finish_install(model, &reply),
         (Purpose::Issue(start), reply) => return starting::finish_issue(model, *start, reply).into_iter().collect(),
         (Purpose::Export(path), Ok(Reply::Exported(export))) => return vec![Effect::Save(path, export)],

@@ -1,11 +1,11 @@
-//! The Conversation tab: the task, and all that the user and the agent said.
+//! The Conversation tab: the task, all that the user and the agent said, and what Foredeck added.
 
 use std::rc::Rc;
 
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text};
-use crate::run::{FeedEntry, Run, Speaker, StepKind, StepNumber, StepStatus};
+use crate::run::{FeedEntry, Run, Speaker, Step, StepKind, StepNumber, StepStatus};
 use crate::tui::appearance::Role;
 use crate::tui::prose::Format;
 
@@ -22,14 +22,20 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let (model, height) = (canvas.model, usize::from(area.height));
     let (last, length) = model.conversation_end.unwrap_or((StepNumber::MAX, usize::MAX));
     let turn = |who: String, role: Role, about: String, text: &str| {
-        let format = if role == Role::User || model.shows_raw { Format::Output } else { Format::Markdown };
+        let format = if role == Role::User || role == Role::Muted || model.shows_raw {
+            Format::Output
+        } else {
+            Format::Markdown
+        };
         let heading =
             vec![canvas.span(who, role).patch_style(canvas.style(Role::Strong)), canvas.span(about, Role::Muted)];
         Turn { heading, role, rows: canvas.prose(text, format, area.width.min(WIDEST).saturating_sub(2)) }
     };
     let said = |FeedEntry { step, text }: &FeedEntry| {
         let (who, role) = match (step.speaker, step.kind) {
-            _ if step.number > last => return None,
+            _ if step.number > last || (step.parent.is_some() && step.status != StepStatus::Denied) => return None,
+            _ if Some(step.number) == run.conversation.cleared_at => (step.summary.clone(), Role::User),
+            _ if step.is_thinking && model.shows_raw => (format!("{} thought", run.assignment.agent), Role::Muted),
             (Some(Speaker::User), _) => ("You".to_owned(), Role::User),
             (Some(Speaker::Agent), _) => (run.assignment.agent.clone(), Role::Working),
             (_, StepKind::Question) => (format!("{} asked", run.assignment.agent), Role::Attention),
@@ -40,12 +46,22 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
         let text = if step.number == last { &text[..text.floor_char_boundary(length)] } else { text };
         Some(turn(who, role, format!(" · step {}{remarks}", step.number), text))
     };
+    let added = |about: String, text: &str| {
+        (!text.is_empty())
+            .then(|| turn("Foredeck added".to_owned(), Role::Muted, about, text.trim_start_matches(['-', '\n'])))
+    };
+    let with_added = |entry: &FeedEntry| {
+        let Step { number, added: text, .. } = &entry.step;
+        added(format!(" · after step {number}"), text).filter(|_| *number <= last).into_iter().chain(said(entry))
+    };
+    let opening = Some(&run.conversation.opening).filter(|opening| model.pane_query.matches(opening));
+    let opening = opening.and_then(|opening| added(" · to the task".to_owned(), opening));
     let task = std::iter::once(&run.assignment.task).filter(|task| model.pane_query.matches(task));
     let task = task.map(|task| turn("You".to_owned(), Role::User, " · the task".to_owned(), task));
     // Laid out from the end, and only a page key's reach further than is scrolled.
     let wanted = model.tab_scroll.within(usize::MAX) + height + model.page();
     let (mut turns, mut total) = (Vec::new(), 0);
-    for turn in model.steps().rev().filter_map(said).chain(task) {
+    for turn in model.steps().rev().flat_map(with_added).chain(opening).chain(task) {
         total += turn.rows.len() + 2;
         turns.push(turn);
         if total > wanted {

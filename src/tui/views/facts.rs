@@ -20,7 +20,7 @@ pub fn condition(run: &Run) -> Option<&'static str> {
     [
         (run.outage().is_some(), "link down"),
         (run.throttle.is_some(), "usage limit"),
-        (run.is_planning && run.state() == State::Working, "planning"),
+        ((run.is_planning || run.conversation.is_in_plan_mode) && run.state() == State::Working, "planning"),
         (run.is_followed(), "following"),
         (run.state() == State::Ready && run.answer().is_some(), "answered"),
     ]
@@ -111,7 +111,7 @@ pub fn of(canvas: &Canvas<'_>, run: &Run) -> Vec<Span<'static>> {
         run.conversation.credential.clone().map(|credential| (credential, Role::Muted)),
         usage.tokens.map(|tokens| (format!("{} tokens", rounded(tokens)), Role::Muted)),
         (is_own && !is_exposed).then(|| (run.confinement.label().to_owned(), Role::Muted)),
-        run.conversation.model.clone().map(|model| (model, Role::Muted)),
+        run.conversation.model_label().map(|model| (model, Role::Muted)),
     ];
     facts.into_iter().flatten().map(|(text, role)| canvas.span(text, role)).collect()
 }

@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, row, split_bottom, split_left, split_top};
 use super::step;
-use crate::run::{FeedEntry, Run, RunId, State, Step, StepKind, StepStatus};
+use crate::run::{FeedEntry, Run, RunId, State, Step, StepKind, StepNumber, StepStatus};
 use crate::text::{count, duration};
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent;
@@ -66,6 +66,22 @@ fn banner(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     rows.extend(run.problem.iter().flat_map(|problem| canvas.wrapped(&problem.to_string(), Role::Failure, columns)));
     let role = if run.throttle.is_some() { Role::Attention } else { Role::Working };
     rows.extend(run.activity.iter().flat_map(|activity| canvas.wrapped(&format!("{activity}…"), role, columns)));
+    if let Some(other) = canvas.model.other_agents(run).next().filter(|_| run.is_at_long_limit(canvas.model.now)) {
+        let whom = if canvas.model.other_agents(run).count() == 1 { &other.name } else { "another agent" };
+        let text = format!("Press {} to go on with {whom}.", canvas.model.key_of(Intent::SwitchAgent));
+        rows.extend(canvas.wrapped(&text, Role::Attention, columns));
+    }
+    // Its own line may have left the screen long ago.
+    let is_in_background =
+        |step: &StepNumber| feed.steps.entries.get(step).is_none_or(|entry| entry.step.is_background);
+    for (step, summary) in run
+        .running
+        .iter()
+        .filter(|(step, _)| **step < run.last_step && feed.is_loaded && is_in_background(step))
+        .take(3)
+    {
+        rows.push(vec![canvas.span(format!("In the background since step {step}: {summary}"), Role::Working)]);
+    }
     rows.extend(super::plain::call_to_answer(canvas, run, columns));
     if run.state() == State::Ready && run.answer().is_some() {
         let text = format!("It changed no file. Press {} to archive it.", canvas.model.key_of(Intent::Archive));
@@ -109,7 +125,7 @@ fn window(model: &Model, run: RunId, height: usize) -> Vec<Cow<'_, Step>> {
         steps.reverse();
         return steps;
     };
-    let is_match = |entry: &&FeedEntry| model.pane_query.matches_step(entry);
+    let is_match = |entry: &&FeedEntry| model.shows(entry);
     let entries = &feed.steps.entries;
     let before: Vec<_> = entries.range(..cursor).rev().map(|(_, entry)| entry).filter(is_match).take(height).collect();
     let ahead = if model.playback.is_some() { 1 } else { height };
@@ -125,13 +141,32 @@ pub fn rows_above(kept: usize, before: usize, after: usize, height: usize) -> us
     kept.max(margin).min(height.saturating_sub(margin + 1)).max(height.saturating_sub(after)).min(before)
 }
 
+/// The step of a folded subagent stands for all that it did.
+fn with_fold<'a>(model: &Model, step: &'a Step) -> Cow<'a, Step> {
+    let may_be_folded = step.kind == StepKind::Other && step.is_call && model.feed.is_folded(step.number);
+    match may_be_folded.then(|| model.feed.branch(step.number).collect::<Vec<_>>()) {
+        Some(branch) if !branch.is_empty() && !model.pane_query.is_set() => {
+            Cow::Owned(Step { summary: format!("{} ▸ {}", step.summary, digest(&branch)), ..step.clone() })
+        }
+        _ => Cow::Borrowed(step),
+    }
+}
+
 /// Gives the number of rows used.
 pub fn draw_steps(canvas: &mut Canvas<'_>, area: Rect, run: &Run) -> u16 {
     let (model, steps) = (canvas.model, window(canvas.model, run.id, area.height.into()));
     model.feed.top.set(steps.first().map_or(0, |step| step.number));
     for (index, step) in steps.iter().enumerate() {
-        let prefix = if model.is_plain { Text::new() } else { step::number(canvas, run, step) };
-        step::draw(canvas, row(area, index), run, step, prefix, model.feed.cursor == Some(step.number));
+        let mut prefix = if model.is_plain { Text::new() } else { step::number(canvas, run, step) };
+        prefix.extend(model.feed.ancestors(step).map(|_| canvas.span("│ ", Role::Muted)));
+        step::draw(
+            canvas,
+            row(area, index),
+            run,
+            &with_fold(model, step),
+            prefix,
+            model.feed.cursor == Some(step.number),
+        );
         canvas.target(row(area, index), Target::Step(step.number));
     }
     if steps.is_empty() {

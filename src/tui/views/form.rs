@@ -13,6 +13,8 @@ fn remark(canvas: &Canvas<'_>, form: &Form) -> (String, Role) {
     let agent = canvas.model.agents.iter().find(|agent| agent.name == form.value(FieldName::Agent));
     let is_lacking = agent.is_some_and(|agent| agent.missing.is_some()) && canvas.model.runs_here(form);
     let focused = form.fields[form.focused].name;
+    let untested =
+        if agent.is_some_and(|agent| agent.is_untested) { " It is untested, and may act without asking." } else { "" };
     match (&form.problem, agent) {
         _ if let Some(preparing) = &form.preparing => (preparing.clone(), Role::Working),
         _ if form.is_sent => {
@@ -25,16 +27,20 @@ fn remark(canvas: &Canvas<'_>, form: &Form) -> (String, Role) {
             (progress.unwrap_or_else(|| "Working on it…".to_owned()), Role::Working)
         }
         (Some(problem), _) => (crate::text::capitalized(problem), Role::Failure),
-        (_, Some(agent)) if is_lacking && agent.package.is_some() => {
-            (format!("{} is not installed. Foredeck offers to install it when you start.", agent.name), Role::Attention)
-        }
+        (_, Some(agent)) if is_lacking && agent.package.is_some() => (
+            format!("{} is not installed. Foredeck offers to install it when you start.{untested}", agent.name),
+            Role::Attention,
+        ),
         (_, Some(agent)) if is_lacking => (
-            format!("{} is not installed. {}", agent.name, agent.missing.as_deref().unwrap_or_default()),
+            format!("{} is not installed. {}{untested}", agent.name, agent.missing.as_deref().unwrap_or_default()),
             Role::Attention,
         ),
         (_, Some(agent)) if focused == FieldName::Model && !agent.models.is_empty() => {
             let ids: Vec<_> = agent.models.iter().map(|model| &model.id).collect();
             (format!("{} It offers {}.", focused.looks().2, name_some(&ids, 8)), Role::Muted)
+        }
+        _ if focused == FieldName::Agent => {
+            (format!("{} One with a − is not installed.{untested}", focused.looks().2), Role::Muted)
         }
         _ => (focused.looks().2.to_owned(), Role::Muted),
     }
@@ -76,9 +82,16 @@ pub fn draw(canvas: &mut Canvas<'_>, form: &Form) -> Hints {
         match &field.input {
             Input::Text(editor) => canvas.editor(input, editor, placeholder(field.name), is_focused),
             Input::Choice { options, chosen } => {
-                let option = |(index, option): (usize, &String)| match index == *chosen {
-                    true => canvas.span(format!("[{option}]"), Role::Accent),
-                    false => canvas.span(format!(" {option} "), Role::Muted),
+                let is_agent = field.name == FieldName::Agent && canvas.model.runs_here(form);
+                let is_missing = |name: &String| {
+                    is_agent && canvas.model.agents.iter().any(|it| it.name == *name && it.missing.is_some())
+                };
+                let option = |(index, option): (usize, &String)| {
+                    let mark = if is_missing(option) { "−" } else { "" };
+                    match index == *chosen {
+                        true => canvas.span(format!("[{mark}{option}]"), Role::Accent),
+                        false => canvas.span(format!(" {mark}{option} "), Role::Muted),
+                    }
                 };
                 canvas.line(
                     row(input, 0),
@@ -95,7 +108,7 @@ pub fn draw(canvas: &mut Canvas<'_>, form: &Form) -> Hints {
 fn placeholder(name: FieldName) -> &'static str {
     match name {
         FieldName::Task => "What should the agent do?",
-        FieldName::Model => "the agent's default",
+        FieldName::Model | FieldName::Effort => "the agent's default",
         FieldName::Checks => "commands that must pass",
         FieldName::Tests => "the command that runs the tests",
         FieldName::Items => "a backlog, one item a line",

@@ -124,6 +124,7 @@ fn for_run(model: &Model, run: &Run) -> Vec<(Intent, &'static str)> {
         State::Accepted if run.acceptances.is_empty() => vec![message, (Discard, "discard")],
         State::Accepted => vec![message, (UndoAccept, "undo accept"), (Discard, "discard")],
         State::Discarded => Vec::new(),
+        _ if run.is_at_long_limit(model.now) => vec![(SwitchAgent, "other agent"), message, diff, (Pause, "pause")],
         State::Waiting if model.is_plain => vec![message],
         State::Waiting => vec![message, diff],
         state if model.is_plain => vec![message, (Pause, if state.is_active() { "pause" } else { "resume" })],
@@ -173,6 +174,9 @@ pub fn for_dashboard(model: &Model) -> Hints {
             vec![(Down, "scroll"), (Copy, "copy"), (RollBack, "roll back")],
             vec![(Fork, "fork"), (Search, "search"), (ViewFile, "view file")],
         ),
+        (_, Focus::Tab, Tab::Feed) if model.feed.cursor.is_some_and(|it| model.feed.branch(it).next().is_some()) => {
+            (vec![(Fold, "fold or unfold"), (Open, "details"), follow, filter], own)
+        }
         (_, Focus::Tab, Tab::Feed) if model.feed.cursor.is_some() => (vec![(Open, "details"), follow, filter], own),
         (_, Focus::Tab, Tab::Feed) => (vec![(Up, "steps"), (NextTab, "next tab"), filter], own),
         (_, Focus::Tab, Tab::Goal) => {

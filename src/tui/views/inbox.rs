@@ -26,7 +26,8 @@ pub fn draw(canvas: &mut Canvas<'_>, card: &Card) -> Hints {
     let model = canvas.model;
     let requests = model.requests();
     let Some(place) = requests.iter().position(|(_, request)| Some(request.id) == card.request) else {
-        let gone = card.request.map(|id| format!("{id} was decided elsewhere, or withdrawn. ")).unwrap_or_default();
+        let fate = if card.awaits.is_some() { "is answered" } else { "was decided elsewhere, or withdrawn" };
+        let gone = card.request.map(|id| format!("{id} {fate}. ")).unwrap_or_default();
         let waiting = match requests.len() {
             0 => "Nothing needs you. Questions, approvals and alerts arrive here.".to_owned(),
             length => format!("{} waiting.", count(length, "request")),
@@ -58,7 +59,13 @@ pub fn draw(canvas: &mut Canvas<'_>, card: &Card) -> Hints {
     let (heading, content) = split_top(area, 2);
     let kind = if request.plan().is_some() { "plan" } else { request.kind() };
     let kind = canvas.span(format!("{} {} {}", request.mark(), capitalized(kind), request.id), Role::Attention);
-    let waited = format!("step {} · waiting {}", request.step, age(model.now.saturating_sub(request.at)));
+    let more = request.question().filter(|it| it.remaining > 0).map(|it| format!("{} more · ", it.remaining));
+    let waited = format!(
+        "{}step {} · waiting {}",
+        more.unwrap_or_default(),
+        request.step,
+        age(model.now.saturating_sub(request.at))
+    );
     canvas.ends(row(heading, 0), vec![kind], vec![canvas.span(waited, Role::Muted)]);
     let offset = diff::draw_below_text(canvas, unpadded(content), &[&rows], pane, &card.scroll);
     for (line, option) in options.into_iter().filter_map(|(line, option)| Some((line.checked_sub(offset)?, option))) {
@@ -171,11 +178,12 @@ fn body(canvas: &Canvas<'_>, request: &Request, card: &Card, columns: u16) -> (V
                 .iter()
                 .flat_map(|command| canvas.labelled(canvas.span("$ ", Role::Accent), command, Role::Code, columns))
                 .collect(),
+            approval.claim().iter().flat_map(|claim| paragraph(claim, Role::Muted)).collect(),
             approval.arguments.iter().flat_map(|arguments| paragraph(arguments, Role::Text)).collect(),
         ],
         RequestDetail::Question(question) => {
             let (asked, options) =
-                (paragraph(&question.question, Role::Strong), options(canvas, question, card.option, columns));
+                (paragraph(&question.question, Role::Strong), options(canvas, question, card, columns));
             places.extend((asked.len() + 1..).zip(&options).filter_map(|(line, (option, _))| Some((line, (*option)?))));
             vec![asked, options.into_iter().map(|(_, row)| row).collect()]
         }
@@ -187,9 +195,16 @@ fn body(canvas: &Canvas<'_>, request: &Request, card: &Card, columns: u16) -> (V
     (parts.flat_map(|part| part.into_iter().chain([Text::new()])).collect(), places)
 }
 
-fn options(canvas: &Canvas<'_>, question: &Question, chosen: usize, columns: u16) -> Vec<(Option<usize>, Text)> {
+fn options(canvas: &Canvas<'_>, question: &Question, card: &Card, columns: u16) -> Vec<(Option<usize>, Text)> {
+    let chosen = card.option;
     let option = |(index, option): (usize, &crate::run::Choice)| {
-        let label = canvas.span(format!("{} {}  ", if index == chosen { '›' } else { ' ' }, index + 1), Role::Accent);
+        let tick = match card.ticked.contains(&index) {
+            _ if !question.multiple => "",
+            true => "[x] ",
+            false => "[ ] ",
+        };
+        let label =
+            canvas.span(format!("{} {}  {tick}", if index == chosen { '›' } else { ' ' }, index + 1), Role::Accent);
         let text = if option.description.is_empty() {
             option.label.clone()
         } else {
@@ -199,7 +214,8 @@ fn options(canvas: &Canvas<'_>, question: &Question, chosen: usize, columns: u16
         rows.into_iter().map(move |row| (Some(index), row))
     };
     let hint = match (question.multiple, question.free_text) {
-        (true, _) => Some("To choose several, type them with commas between."),
+        (true, _) if question.options.is_empty() => Some("Type your answers, with commas between."),
+        (true, _) => Some("Space or its number ticks one, and Enter sends those."),
         (_, true) if question.options.is_empty() => Some("Type your answer."),
         (_, true) => Some("Or type an answer of your own."),
         _ => None,

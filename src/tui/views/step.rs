@@ -50,7 +50,9 @@ pub fn folded<'a>(
     std::iter::from_fn(move || {
         let last = entries.next()?;
         let mut steps = vec![&last.step];
-        while let Some(entry) = entries.next_if(|entry| is_looking(last) && is_looking(entry)) {
+        while let Some(entry) =
+            entries.next_if(|entry| is_looking(last) && is_looking(entry) && entry.step.parent == last.step.parent)
+        {
             steps.push(&entry.step);
         }
         steps.reverse();
@@ -60,7 +62,11 @@ pub fn folded<'a>(
             ..=MOST_NAMED => model.prose.sentence((run, steps[0].number, last.step.number), || narrate::fold(&steps)),
             length => format!("Read and searched {length} times"),
         };
-        Some(Cow::Owned(Step { number: last.step.number, ..Step::new(StepKind::Read, StepStatus::Ok, summary) }))
+        Some(Cow::Owned(Step {
+            number: last.step.number,
+            parent: last.step.parent,
+            ..Step::new(StepKind::Read, StepStatus::Ok, summary)
+        }))
     })
 }
 
@@ -68,7 +74,7 @@ pub fn folded<'a>(
 pub fn line(canvas: &Canvas<'_>, run: &Run, step: &Step) -> (Text, Text) {
     let is_rolled_back = run.is_taken_back(step);
     let (mark_role, text_role) = match (step.speaker, step.status) {
-        _ if is_rolled_back => (Role::Muted, Role::Muted),
+        _ if is_rolled_back || step.is_thinking => (Role::Muted, Role::Muted),
         (Some(Speaker::User), _) => (Role::User, Role::User),
         (Some(Speaker::Agent), _) => (Role::Muted, Role::Muted),
         (_, StepStatus::Running) if matches!(step.mark(), '!' | '?') => (Role::Attention, Role::Attention),
@@ -81,7 +87,8 @@ pub fn line(canvas: &Canvas<'_>, run: &Run, step: &Step) -> (Text, Text) {
         _ if step.speaker == Some(Speaker::Agent) => unmarked(&step.summary),
         _ => step.summary.clone(),
     };
-    let left = vec![canvas.span(format!("{} ", step.mark()), mark_role), canvas.span(sentence, text_role)];
+    let mut left = vec![canvas.span(format!("{} ", step.mark()), mark_role), canvas.span(sentence, text_role)];
+    left.extend(step.intent.iter().map(|intent| canvas.span(format!(" · “{intent}”"), Role::Muted)));
     if canvas.model.is_plain && !is_rolled_back && step.delivery.is_none() {
         return (left, Text::new());
     }
@@ -128,6 +135,9 @@ pub fn text_rows(canvas: &Canvas<'_>, step: &Step, text: &str, columns: u16) -> 
 
 fn introduction(canvas: &Canvas<'_>, step: &Step, columns: u16) -> Vec<Text> {
     let mut rows = canvas.wrapped(&step.summary, Role::Strong, columns);
+    rows.extend(
+        step.intent.iter().flat_map(|it| canvas.wrapped(&format!("The agent says: {it}"), Role::Muted, columns)),
+    );
     let permission = match &step.permission {
         Some(Permission::Policy { rule }) if step.status == StepStatus::Denied => {
             Some(format!("Denied because {rule}."))
@@ -156,6 +166,13 @@ pub fn draw_detail(canvas: &mut Canvas<'_>, area: Rect, FeedEntry { step, text }
     if let Some(command) = step.command.as_ref().filter(|_| is_open || !shows_diff) {
         let command = if is_open { command.clone() } else { one_line(command, usize::from(columns) * 2) };
         head.extend(canvas.labelled(canvas.span("$ ", Role::Accent), &command, Role::Strong, columns));
+    }
+    if is_open && !step.added.is_empty() {
+        head.extend(canvas.wrapped(
+            &format!("After this step, Foredeck told the agent:\n{}\n", step.added),
+            Role::Muted,
+            columns,
+        ));
     }
     if head.is_empty() && text.is_empty() && !shows_diff {
         head = canvas.wrapped(&step.summary, Role::Muted, columns);

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::background::{Background, Processes};
 use super::oversight::Oversight;
 use super::tracked::{Status, Tracked};
-use crate::acp::{CallStatus, ToolCall};
-use crate::run::{ActionKind, Author, FilePath, Permission, Speaker, Step, StepKind, StepNumber, StepStatus};
+use crate::acp::{CallStatus, Proposal, ToolCall};
+use crate::run::{Action, ActionKind, Author, FilePath, Permission, Speaker, Step, StepKind, StepNumber, StepStatus};
 use crate::supervisor::files::{Claim, FILES_NAMED, FULL_SCAN, OpenActions, Scan, WATCHER};
 use crate::supervisor::recorder::Recorder;
 use crate::text::one_line;
@@ -34,6 +35,11 @@ pub struct Actions {
     edited: BTreeSet<FilePath>,
     save_due: Option<SaveDue>,
     oversight: Oversight,
+    background: Background,
+    /// The step of each call that has started a subagent. One that has ended may be given more to do.
+    subagents: HashMap<String, StepNumber>,
+    /// How many calls have ended. Those that begin with no end between them are one batch.
+    results: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -52,6 +58,14 @@ impl Actions {
         &mut self.oversight
     }
 
+    pub fn background(&self) -> &Background {
+        &self.background
+    }
+
+    pub fn background_mut(&mut self) -> &mut Background {
+        &mut self.background
+    }
+
     pub fn has_open_call(&self) -> bool {
         !self.calls.is_empty()
     }
@@ -66,12 +80,13 @@ impl Actions {
 
     /// Whether an action that writes is under way. One that is only announced may be queued behind `submit`.
     pub fn is_writing(&self) -> bool {
-        self.calls.iter().any(|(id, step)| {
-            self.tracked.get(step).is_some_and(|tracked| {
-                let is_queued = matches!(tracked.status, Status::Announced) && self.unstarted.contains(id);
-                surely_writes(tracked.action.kind) && !tracked.has_ended() && !is_queued
+        self.background.has_awaited_command()
+            || self.calls.iter().any(|(id, step)| {
+                self.tracked.get(step).is_some_and(|tracked| {
+                    let is_queued = matches!(tracked.status, Status::Announced) && self.unstarted.contains(id);
+                    surely_writes(tracked.action.kind) && !tracked.has_ended() && !is_queued
+                })
             })
-        })
     }
 
     /// Says whether this update shows that the agent has begun to write.
@@ -81,7 +96,9 @@ impl Actions {
             return false;
         }
         self.unstarted.remove(&call.id);
-        surely_writes(call.action.kind) && !call.is_housekeeping
+        surely_writes(call.action.kind)
+            && !call.is_housekeeping
+            && !self.step_of(call).is_some_and(|step| self.background.has(step))
     }
 
     pub fn step_of(&self, call: &ToolCall) -> Option<StepNumber> {
@@ -92,29 +109,49 @@ impl Actions {
         self.tracked.get(&step).map(|tracked| tracked.sentence(&[]))
     }
 
+    /// The step of the subagent that this call has started. From its first sign of life, it works beside the agent.
+    pub fn subagent(&mut self, recorder: &mut Recorder, call: Option<&str>) -> Option<StepNumber> {
+        let call = call?;
+        if let Some(&step) = self.calls.get(call) {
+            self.subagents.insert(call.to_owned(), step);
+            self.detach(recorder, step);
+        }
+        self.subagents.get(call).copied()
+    }
+
     /// Brings a call's step up to date. Housekeeping has none. `is_cancelled` is about the turn.
     pub fn track(&mut self, recorder: &mut Recorder, call: ToolCall, is_cancelled: bool) -> Option<StepNumber> {
         let number = self.step_of(&call).or_else(|| self.begin(recorder, &call))?;
         if call.status.has_ended() {
             self.calls.remove(&call.id);
+            self.results += 1;
         }
-        // A refused call is closed, whatever the agent still says about it.
-        let tracked = self.tracked.get_mut(&number).filter(|tracked| !tracked.has_ended())?;
-        if matches!(tracked.status, Status::Announced) {
-            tracked.action = call.action;
-            if tracked.action.command.is_some() && call.status != CallStatus::Pending {
-                self.oversight.note_unasked(number, &tracked.action, call.status.has_ended());
+        if !self.background.has(number) {
+            // A refused call is closed, whatever the agent still says about it.
+            let tracked = self.tracked.get_mut(&number).filter(|tracked| !tracked.has_ended())?;
+            tracked.batch = call.batch.unwrap_or(tracked.batch);
+            if matches!(tracked.status, Status::Announced) {
+                tracked.action.clone_from(&call.action);
+                if tracked.action.command.is_some() && call.status != CallStatus::Pending {
+                    self.oversight.note_unasked(number, &tracked.action, call.status.has_ended());
+                }
             }
         }
         if call.status.has_ended() {
-            let stopped = is_cancelled && call.exit_code != Some(0) && tracked.action.command.is_some();
+            let was_cut_off = is_cancelled && call.exit_code != Some(0) && call.action.command.is_some();
+            let stopped = was_cut_off || call.status == CallStatus::Stopped;
             let failed = stopped || call.status == CallStatus::Failed || call.exit_code.is_some_and(|code| code != 0);
             recorder.add_text(number, &call.output);
-            self.set_status(
+            self.end(
                 recorder,
                 number,
                 Status::Ended { failed, stopped, exit_code: call.exit_code, output: call.output },
             );
+        } else if call.status == CallStatus::Background
+            || (call.action.kind == ActionKind::Delegate && call.task.is_some())
+        {
+            self.detach(recorder, number);
+            self.background.update(number, &call);
         } else {
             self.show(recorder, number);
         }
@@ -122,18 +159,73 @@ impl Actions {
     }
 
     fn begin(&mut self, recorder: &mut Recorder, call: &ToolCall) -> Option<StepNumber> {
-        recorder.end_speech();
+        // Its step was closed with its turn, as that of a refused command is.
+        if call.has_outlived_turn {
+            return None;
+        }
+        let parent = self.subagent(recorder, call.parent.as_deref());
+        recorder.end_speech(parent);
         self.oversight.observe_messages(recorder);
         self.oversight.observe(Observation::Call);
         if call.is_housekeeping {
             return None;
         }
         let id = recorder.run().conversation.can_rewind.then(|| call.id.clone());
-        let step = Step { is_call: true, call: id, ..Step::new(call.action.kind.into(), StepStatus::Running, "") };
+        let step =
+            Step { is_call: true, call: id, parent, ..Step::new(call.action.kind.into(), StepStatus::Running, "") };
         let number = recorder.add_unsaved_step(Author::Agent, step);
         self.calls.insert(call.id.clone(), number);
-        self.tracked.insert(number, Tracked { batch: number, ..Tracked::new(call.action.clone()) });
+        self.tracked.insert(number, Tracked { batch: self.results, parent, ..Tracked::new(call.action.clone()) });
         Some(number)
+    }
+
+    fn detach(&mut self, recorder: &mut Recorder, step: StepNumber) {
+        if let Some(tracked) =
+            self.tracked.get(&step).filter(|it| matches!(it.status, Status::Announced | Status::Running))
+        {
+            self.background.add(step, tracked.clone());
+            self.set_status(recorder, step, Status::Detached);
+        }
+    }
+
+    fn end(&mut self, recorder: &mut Recorder, step: StepNumber, status: Status) {
+        if let Some(tracked) = self.background.remove(step) {
+            recorder.end_speech(Some(step));
+            self.oversight.observe_messages(recorder);
+            self.oversight.observe(Observation::Notice);
+            self.schedule_save();
+            if !self.tracked.contains_key(&step) {
+                let tracked = Tracked { status, ..tracked };
+                return recorder.change_step(step, |step| tracked.describe(step));
+            }
+        }
+        self.set_status(recorder, step, status);
+    }
+
+    /// Between turns. See [`Background::review`].
+    pub fn review_background(
+        &mut self,
+        recorder: &mut Recorder,
+        patience: Duration,
+        processes: impl FnOnce() -> Processes,
+    ) {
+        for step in self.background.review(recorder, patience, processes) {
+            self.calls.retain(|_, number| *number != step);
+            recorder.add_text(step, "Its process has ended, and the agent reported no result.");
+            self.end(recorder, step, Status::without_result(true));
+        }
+    }
+
+    /// Ends a call that the agent will say no more about, once it has been allowed.
+    fn end_if_allowed(&mut self, recorder: &mut Recorder, step: StepNumber) {
+        if self
+            .tracked
+            .get(&step)
+            .is_some_and(|tracked| tracked.has_no_result && matches!(tracked.status, Status::Running))
+        {
+            self.calls.retain(|_, number| *number != step);
+            self.set_status(recorder, step, Status::without_result(false));
+        }
     }
 
     /// Makes ready for a request about this call, so that tracking it gives a step which can be decided.
@@ -151,8 +243,13 @@ impl Actions {
         }
     }
 
-    pub fn await_approval(&mut self, recorder: &mut Recorder, step: StepNumber, call: &ToolCall) {
-        self.tracked.entry(step).and_modify(|tracked| tracked.action.clone_from(&call.action));
+    pub fn await_approval(&mut self, recorder: &mut Recorder, step: StepNumber, proposal: &Proposal) {
+        if let Some(tracked) = self.tracked.get_mut(&step) {
+            // A request may lack the reason that the call gave.
+            let intent = proposal.call.action.intent.clone().or(tracked.action.intent.take());
+            (tracked.action, tracked.has_no_result) =
+                (Action { intent, ..proposal.call.action.clone() }, proposal.has_no_result);
+        }
         self.set_status(recorder, step, Status::AwaitingApproval);
     }
 
@@ -161,6 +258,7 @@ impl Actions {
             let step = self.move_to_end_if_overtaken(recorder, step);
             recorder.change_step(step, |step| step.permission = Some(permission.clone()));
             self.set_status(recorder, step, Status::Running);
+            self.end_if_allowed(recorder, step);
         }
     }
 
@@ -231,7 +329,10 @@ impl Actions {
         for step in
             recorder.open_steps().filter(|step| step.speaker != Some(Speaker::User)).cloned().collect::<Vec<_>>()
         {
-            if step.is_call || (step.permission.is_some() && step.author() == Author::Agent) {
+            if step.is_background && step.checkpoint.is_some() {
+                let summary = format!("{}: cut off", step.summary);
+                recorder.change_step(step.number, |step| (step.status, step.summary) = (StepStatus::Failed, summary));
+            } else if step.is_call || (step.permission.is_some() && step.author() == Author::Agent) {
                 let (tracked, status) = Tracked::cut_off(&step);
                 self.tracked.insert(step.number, tracked);
                 self.set_status(recorder, step.number, status);
@@ -244,27 +345,38 @@ impl Actions {
         }
     }
 
-    /// Some calls never complete, so the end of a turn closes what is open.
+    /// Some calls never complete, so the end of a turn closes what is open and does not outlive it.
     pub fn close_all(&mut self, recorder: &mut Recorder, was_cut_off: bool) {
-        recorder.end_speech();
+        recorder.end_all_speech();
         self.unstarted.clear();
-        for number in std::mem::take(&mut self.calls).into_values() {
+        self.end_jobs(recorder, false, was_cut_off);
+        let closing: Vec<_> =
+            self.calls.extract_if(|_, step| !self.background.has(*step)).map(|(_, step)| step).collect();
+        for number in closing {
             match self.tracked.get(&number).map(|tracked| &tracked.status) {
                 Some(Status::AwaitingApproval) => self.set_status(recorder, number, Status::Refused),
                 Some(Status::Announced | Status::Running) => {
                     if !was_cut_off {
                         recorder.add_text(number, "The agent ended its turn without reporting a result.");
                     }
-                    let ended = Status::Ended {
-                        failed: was_cut_off,
-                        stopped: was_cut_off,
-                        exit_code: None,
-                        output: String::new(),
-                    };
-                    self.set_status(recorder, number, ended);
+                    self.set_status(recorder, number, Status::without_result(was_cut_off));
                 }
                 _ => {}
             }
+        }
+    }
+
+    /// The agent is gone, and so is all that it had left running.
+    pub fn close_background(&mut self, recorder: &mut Recorder) {
+        self.end_jobs(recorder, true, true);
+        self.calls.clear();
+        self.subagents.clear();
+        self.background.note_turn();
+    }
+
+    fn end_jobs(&mut self, recorder: &mut Recorder, is_agent_gone: bool, was_cut_off: bool) {
+        for step in self.background.ending(is_agent_gone) {
+            self.end(recorder, step, Status::without_result(was_cut_off));
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod actions;
 mod attachments;
+mod background;
 mod oversight;
 mod rate_limits;
 mod session;
@@ -10,6 +11,7 @@ mod tracked;
 
 pub use actions::Actions;
 pub use attachments::attach_images;
+pub use background::Mail;
 pub use rate_limits::RateLimits;
 pub use session::Session;
 pub use skills::Skills;

@@ -51,7 +51,11 @@ impl Oversight {
 
     pub(super) fn observe_action(&mut self, tracked: &Tracked, changed_files: bool) {
         if let Status::Ended { failed, stopped: false, output, .. } = &tracked.status {
-            let Tracked { action, batch, .. } = tracked;
+            let Tracked { action, batch, parent, .. } = tracked;
+            // Several subagents that read the same file are not repeating themselves.
+            let of_subagent =
+                parent.map(|parent| Action { arguments: format!("{parent} {}", action.arguments), ..action.clone() });
+            let action = of_subagent.as_ref().unwrap_or(action);
             self.observe(Observation::Action { action, failed: *failed, output, changed_files, batch: *batch });
         }
     }

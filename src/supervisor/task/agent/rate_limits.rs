@@ -1,5 +1,6 @@
 //! Waiting out a rate or usage limit.
 
+use crate::acp::is_overload;
 use crate::problem::{Problem, Result};
 use crate::process::{clock_time, now};
 use crate::run::{Event, State, StepStatus, Throttle, Timestamp};
@@ -38,6 +39,9 @@ impl RateLimits {
         let summary = match resets {
             Some(resets) => {
                 format!("Reached a usage limit; it resets at {}, and the run resumes then", clock_time(resets))
+            }
+            None if is_overload(said) => {
+                format!("The model's provider is overloaded; the run tries again at {}", clock_time(retry))
             }
             None => format!("Reached a rate limit; the run tries again at {}", clock_time(retry)),
         };

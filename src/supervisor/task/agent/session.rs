@@ -7,10 +7,11 @@ use rustix::process::Signal;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::acp::{Agent, AgentEvent, Message, Profile, Quirk, SessionFacts, TurnEnd};
+use super::background::Processes;
+use crate::acp::{Agent, AgentEvent, Message, Options, Profile, Quirk, SessionFacts, TurnEnd};
 use crate::problem::{Problem, Result};
 use crate::process::table::{Process, Table};
-use crate::run::{Conversation, Delivery, Event, Run, StepStatus, Usage};
+use crate::run::{Conversation, Delivery, Event, Run, Setting, Spending, StepStatus, Usage};
 use crate::supervisor::recorder::Recorder;
 
 const NOISE_REPORTS: usize = 3;
@@ -31,6 +32,8 @@ pub struct Session {
     residents: HashSet<Process>,
     /// The run's cost that this process's own count leaves out.
     earlier_cost: Option<f64>,
+    /// Where the budget began from which it was given a limit on its cost.
+    limited_from: Option<Spending>,
     noise: usize,
     /// How many prompts in a row it has cancelled unasked and unanswered. Each is sent again.
     dropped_prompts: usize,
@@ -38,6 +41,8 @@ pub struct Session {
 
 #[derive(Default)]
 struct Turn {
+    /// The agent began it by itself.
+    is_own: bool,
     cancelled: Option<Instant>,
     /// Steering failed, or is not the way for what waits in the outbox.
     must_cancel: bool,
@@ -48,9 +53,21 @@ struct Turn {
 }
 
 impl Session {
-    pub fn new(agent: Agent, profile: Profile, token: String) -> Self {
+    pub fn new(agent: Agent, profile: Profile, token: String, limited_from: Option<Spending>) -> Self {
         let (facts, turn, steering, residents, earlier_cost) = Default::default();
-        Self { agent, profile, token, facts, turn, steering, residents, earlier_cost, noise: 0, dropped_prompts: 0 }
+        Self {
+            agent,
+            profile,
+            token,
+            facts,
+            turn,
+            steering,
+            residents,
+            earlier_cost,
+            limited_from,
+            noise: 0,
+            dropped_prompts: 0,
+        }
     }
 
     pub fn has(&self, quirk: Quirk) -> bool {
@@ -83,6 +100,15 @@ impl Session {
         self.turn.is_some()
     }
 
+    pub fn is_in_own_turn(&self) -> bool {
+        self.turn.as_ref().is_some_and(|turn| turn.is_own)
+    }
+
+    /// A limit on its cost can be given to it only at its start.
+    pub fn has_old_budget(&self, run: &Run) -> bool {
+        self.limited_from.is_some_and(|start| start != run.budget_start)
+    }
+
     pub fn is_steering(&self) -> bool {
         self.steering.is_some()
     }
@@ -107,28 +133,65 @@ impl Session {
 
     /// Whether the turn is to be cancelled at the next step.
     pub fn is_being_redirected(&self, run: &Run) -> bool {
-        let must_cancel = |turn: &Turn| !run.outbox.is_empty() && (turn.must_cancel || !self.can_steer());
+        let must_cancel =
+            |turn: &Turn| !run.notes_before_command().is_empty() && (turn.must_cancel || !self.can_steer());
         self.turn.as_ref().is_some_and(|turn| turn.cancelled.is_some() || must_cancel(turn))
     }
 
     pub fn connect(&mut self, recorder: &mut Recorder, facts: SessionFacts) {
-        let earlier = &recorder.run().conversation;
+        let (run, options) = (recorder.run(), &facts.options);
+        let earlier = &run.conversation;
         recorder.record(Event::Connected(Conversation {
             session: Some(facts.id.clone()),
             briefed: earlier.briefed && facts.reloaded,
-            model: facts.model.clone(),
-            models: facts.models.clone(),
+            model: options.model.value.clone(),
+            models: options.model.offers.clone(),
+            effort: options.effort.value.clone(),
+            efforts: options.effort.offers.clone(),
+            effort_chosen: earlier.effort_chosen || run.assignment.effort.is_some(),
+            is_in_plan_mode: options.is_in_plan_mode(),
             can_rewind: facts.can_rewind,
             rewind: earlier.rewind.clone().filter(|_| facts.reloaded),
+            earlier_cost: if facts.reloaded { earlier.earlier_cost } else { run.usage.cost.unwrap_or(0.0) },
             ..earlier.clone()
         }));
         recorder.record(Event::Activity(None));
+        facts.caveats.iter().for_each(|caveat| add_caveat(recorder, caveat));
         self.facts = Some(facts);
     }
 
-    /// Begins a turn with all of the outbox. `unanswered` is said again if the model never takes it in.
-    pub fn prompt(&mut self, recorder: &mut Recorder, message: Message, unanswered: Vec<String>) {
-        mark_delivered(recorder, recorder.run().outbox.len());
+    /// Keeps what has changed, so that it is set again after a reload.
+    pub fn adopt_options(&mut self, recorder: &mut Recorder, options: Options) {
+        let Some(facts) = &mut self.facts else { return };
+        let before = std::mem::replace(&mut facts.options, options);
+        let options = &facts.options;
+        recorder.change_conversation(|conversation| {
+            for setting in [Setting::Model, Setting::Effort] {
+                if options.get(setting).value != before.get(setting).value {
+                    conversation.choose(setting, options.get(setting).value.clone());
+                }
+            }
+            conversation.models.clone_from(&options.model.offers);
+            conversation.efforts.clone_from(&options.effort.offers);
+            conversation.is_in_plan_mode = options.is_in_plan_mode();
+            let changed =
+                options.others.iter().filter(|(id, value)| before.others.get(*id).is_some_and(|was| was != *value));
+            conversation.options.extend(changed.map(|(id, value)| (id.clone(), value.clone())));
+            conversation.options.retain(|id, _| options.others.contains_key(id));
+        });
+    }
+
+    pub fn leave_plan_mode(&self) {
+        self.agent.restore_mode();
+    }
+
+    pub fn begin_own_turn(&mut self) {
+        self.turn.get_or_insert(Turn { is_own: true, ..Turn::default() });
+    }
+
+    /// Begins a turn with the first `notes` of the outbox. `unanswered` is said again if the model never takes it in.
+    pub fn prompt(&mut self, recorder: &mut Recorder, notes: usize, message: Message, unanswered: Vec<String>) {
+        mark_delivered(recorder, notes);
         if self.residents.is_empty() {
             self.residents.extend(Table::read().descendants(self.agent.keeper));
         }
@@ -144,7 +207,13 @@ impl Session {
 
     pub fn finish_steering(&mut self, recorder: &mut Recorder, joined: bool) {
         match (self.steering.take(), &mut self.turn) {
-            (Some(notes), _) if joined => mark_delivered(recorder, notes),
+            (Some(notes), turn) if joined => {
+                let added = recorder.run().outbox.iter().take(notes).filter(|note| note.step.is_none());
+                recorder.show_added(&added.map(|note| note.text.as_str()).collect::<Vec<_>>().join("\n\n"));
+                mark_delivered(recorder, notes);
+                // What joined may have been a prompt, whose response then ends the turn.
+                turn.iter_mut().for_each(|turn| turn.is_own = false);
+            }
             (_, Some(turn)) => turn.must_cancel = true,
             _ => {}
         }
@@ -157,8 +226,13 @@ impl Session {
         }
     }
 
-    pub fn choose_model(&self, model: &str) -> oneshot::Receiver<Result<String>> {
-        self.agent.choose_model(model.to_owned())
+    /// Steering would not reach all who must hear what waits in the outbox.
+    pub fn cancel_at_next_step(&mut self) {
+        self.turn.iter_mut().for_each(|turn| turn.must_cancel = true);
+    }
+
+    pub fn choose(&self, setting: Setting, wanted: &str) -> oneshot::Receiver<Result<Options>> {
+        self.agent.choose(setting, wanted.to_owned())
     }
 
     /// The model has answered, so it has seen the prompt.
@@ -216,9 +290,9 @@ impl Session {
         let known = recorder.run().usage;
         let goes_on_counting =
             self.has(Quirk::CostSpansReloads) && self.facts.as_ref().is_some_and(|facts| facts.reloaded);
-        let spent = known.cost.unwrap_or(0.0);
+        let (spent, before_session) = (known.cost.unwrap_or(0.0), recorder.run().conversation.earlier_cost);
         // An agent that was killed may have lost part of its count, and the run's cost must not fall.
-        let uncounted = |cost: f64| if goes_on_counting { (spent - cost).max(0.0) } else { spent };
+        let uncounted = |cost: f64| if goes_on_counting { (spent - cost).max(before_session) } else { spent };
         let cost = usage.cost.map(|cost| cost + *self.earlier_cost.get_or_insert(uncounted(cost)));
         let usage = Usage { cost: cost.or(known.cost), tokens: known.tokens, ..usage };
         if usage != known {
@@ -245,6 +319,14 @@ impl Session {
         !self.strays().is_empty()
     }
 
+    pub fn processes(&self) -> Processes {
+        match self.strays() {
+            strays if strays.is_empty() => Processes::None,
+            strays if strays.iter().any(Process::is_listening) => Processes::Listening,
+            _ => Processes::Running,
+        }
+    }
+
     /// Says whether nothing that it started can still write, so that it may live on.
     ///
     /// A stray may be a slow MCP server rather than a command, so an agent that can reload is restarted whole.
@@ -268,6 +350,16 @@ impl Session {
     /// Returns when the agent and all that it started are gone.
     pub async fn end(self) {
         self.agent.end().await;
+    }
+}
+
+/// Says it once in a run, in the feed and in `show`.
+fn add_caveat(recorder: &mut Recorder, caveat: &String) {
+    let run = recorder.run();
+    if !run.caveats.contains(caveat) {
+        let (confinement, caveats) = (run.confinement, run.caveats.iter().chain([caveat]).cloned().collect());
+        recorder.report(StepStatus::Failed, caveat);
+        recorder.record(Event::Limited { confinement, caveats });
     }
 }
 

@@ -3,23 +3,30 @@
 use tokio::time::Instant;
 
 use crate::narrate::{self, ActionEnd, Stage};
-use crate::run::{Action, ActionKind, CheckpointId, FileEffect, Permission, Step, StepKind, StepStatus};
+use crate::run::{Action, ActionKind, CheckpointId, FileEffect, Permission, Step, StepKind, StepNumber, StepStatus};
 
+#[derive(Clone)]
 pub struct Tracked {
     pub action: Action,
     pub status: Status,
     pub began: Instant,
     /// The same for calls that the model asked for together.
     pub batch: u64,
+    pub parent: Option<StepNumber>,
+    /// The agent will not report its end.
+    pub has_no_result: bool,
     /// The files when it was announced, if somebody else has changed them since.
     pub overtaken_at: Option<CheckpointId>,
 }
 
+#[derive(Clone)]
 pub enum Status {
     /// It may yet ask.
     Announced,
     AwaitingApproval,
     Running,
+    /// It goes on in the background. For checkpoints it has ended, so that later steps get their own.
+    Detached,
     Refused,
     Ended {
         failed: bool,
@@ -29,9 +36,24 @@ pub enum Status {
     },
 }
 
+impl Status {
+    /// For a call that the agent will say no more about.
+    pub fn without_result(was_cut_off: bool) -> Self {
+        Self::Ended { failed: was_cut_off, stopped: was_cut_off, exit_code: None, output: String::new() }
+    }
+}
+
 impl Tracked {
     pub fn new(action: Action) -> Self {
-        Self { action, status: Status::Announced, began: Instant::now(), batch: 0, overtaken_at: None }
+        Self {
+            action,
+            status: Status::Announced,
+            began: Instant::now(),
+            batch: 0,
+            parent: None,
+            has_no_result: false,
+            overtaken_at: None,
+        }
     }
 
     /// The call that a step of the journal shows as open, as it must be taken to have ended.
@@ -59,7 +81,7 @@ impl Tracked {
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(self.status, Status::Refused | Status::Ended { .. })
+        matches!(self.status, Status::Detached | Status::Refused | Status::Ended { .. })
     }
 
     /// Whether it may have written, or be writing.
@@ -71,7 +93,7 @@ impl Tracked {
         let function = if let [only] = effects { only.function.as_deref() } else { None };
         let stage = match &self.status {
             Status::AwaitingApproval => Stage::Proposed,
-            Status::Announced | Status::Running => Stage::Running,
+            Status::Announced | Status::Running | Status::Detached => Stage::Running,
             Status::Refused => Stage::Refused,
             &Status::Ended { failed, stopped, exit_code, ref output } => {
                 Stage::Ended(ActionEnd { failed, stopped, exit_code, output, effects, function })
@@ -92,13 +114,19 @@ impl Tracked {
         step.kind = narrate::kind(&self.action);
         step.summary = self.sentence(&[]);
         // For a call that asks, the policy knows better.
+        let is_harmless = matches!(self.action.kind, ActionKind::Delegate | ActionKind::Internal);
         if step.permission.is_none() {
-            step.irreversible = matches!(step.kind, StepKind::Command | StepKind::Fetch | StepKind::Other);
+            step.irreversible =
+                !is_harmless && matches!(step.kind, StepKind::Command | StepKind::Fetch | StepKind::Other);
         }
         step.command.clone_from(&self.action.command);
-        step.files.clone_from(&self.action.paths);
+        step.intent.clone_from(&self.action.intent);
+        if step.change.is_none() {
+            step.files.clone_from(&self.action.paths);
+        }
         match self.status {
             Status::Announced | Status::Running => {}
+            Status::Detached => step.is_background = true,
             Status::AwaitingApproval => step.permission = Some(Permission::Pending),
             Status::Refused => {
                 step.status = StepStatus::Denied;
@@ -108,7 +136,9 @@ impl Tracked {
                 step.status = if failed { StepStatus::Failed } else { StepStatus::Ok };
                 step.exit_code = exit_code;
                 step.milliseconds = Some(self.began.elapsed().as_millis() as u64);
-                step.permission.get_or_insert(Permission::Unasked);
+                if !is_harmless {
+                    step.permission.get_or_insert(Permission::Unasked);
+                }
             }
         }
     }

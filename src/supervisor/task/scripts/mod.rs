@@ -68,6 +68,10 @@ impl Scripts {
         self.preview.is_some()
     }
 
+    pub fn is_editing(&self) -> bool {
+        self.is_editing
+    }
+
     pub fn set_editing(&mut self, is_editing: bool) {
         self.is_editing = is_editing;
     }
