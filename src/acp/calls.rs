@@ -110,6 +110,8 @@ fn merge_fields(into: &mut Value, update: &Value) {
         match value {
             Value::Object(_) if matches!(key.as_str(), "_meta" | "claudeCode") => merge_fields(&mut into[key], value),
             Value::Array(list) if list.is_empty() && into.get(key).is_some() => {}
+            // Codex calls a command pending when it asks about it, and says nothing when it then runs.
+            _ if key == "status" && value == "pending" && into[key] == "in_progress" => {}
             _ => into[key] = value.clone(),
         }
     }

@@ -12,7 +12,7 @@ use super::calls::Calls;
 use super::ending::{Signs, failure};
 use super::json::{items, text_at};
 use super::options::{Options, PLAN_MODE};
-use super::profile::Profile;
+use super::profile::{Profile, Quirk};
 use super::questions::Form;
 use super::reply::{PermissionReply, Reply};
 use super::tasks::{self, Outcome, Report, TaskEnd};
@@ -136,6 +136,10 @@ impl Translator {
         if !self.is_live {
             return;
         }
+        let said_mode = update["content"]["text"].as_str().and_then(|text| text.strip_prefix("[MODE_UPDATE] "));
+        if let Some(mode) = said_mode.filter(|_| self.profile.has(Quirk::ModeInText)) {
+            return self.note_mode(Some(mode));
+        }
         if parent.is_none() {
             self.signs.note(update);
         }
@@ -176,15 +180,17 @@ impl Translator {
                 self.options.update(&update["configOptions"]);
                 self.note_options(before);
             }
-            "current_mode_update" => {
-                self.options.mode.value = update["currentModeId"].as_str().map(str::to_owned);
-                self.note_options(None);
-            }
+            "current_mode_update" => self.note_mode(update["currentModeId"].as_str()),
             _ if REDUNDANT_UPDATES.contains(&kind) => {}
             _ => {
                 self.note_unknown(format!("The agent sent an update that Foredeck cannot show: {}", one_line(kind, 60)))
             }
         }
+    }
+
+    fn note_mode(&mut self, mode: Option<&str>) {
+        self.options.mode.value = mode.map(str::to_owned);
+        self.note_options(None);
     }
 
     fn note_options(&mut self, earlier_mode: Option<String>) {

@@ -76,6 +76,8 @@ pub enum Quirk {
     CommandInTitle,
     /// A command's result is a report in words: `Output: …`, then lines such as `Exit Code: 3`.
     ExitCodeInText,
+    /// It tells of a change of mode in a message of its own, `[MODE_UPDATE] plan`.
+    ModeInText,
     /// A call's id starts with the tool's name and `__`.
     ToolInCallId,
     /// A call's first title is the tool's name.

@@ -147,6 +147,8 @@ fn draft(action: &Action) -> Draft {
             Deed::new(Role::Effect, "fetch {}", vec![query.clone()])
         }
         (ActionKind::Fetch, Some(_), _) => Deed::new(Role::Effect, "search the web for ", Vec::new()),
+        (ActionKind::Read, _, []) if action.title.is_empty() => Deed::new(Role::Effect, "read a file", Vec::new()),
+        (ActionKind::Edit, _, []) if action.title.is_empty() => Deed::new(Role::Effect, "edit a file", Vec::new()),
         (ActionKind::Other | ActionKind::Delegate | ActionKind::Internal, ..) | (_, _, []) => {
             Deed::new(Role::Effect, "use the tool ", Vec::new())
         }

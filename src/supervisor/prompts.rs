@@ -18,8 +18,6 @@ pub const PLAN_FIRST: &str = "Plan first. Investigate by reading and searching o
     refused for now. End your turn with your plan as your last message: what you would change, where, and how you \
     would check it. The user will approve it before you begin.";
 pub const REFUSED_WHILE_PLANNING: &str = "That was refused, because nothing may change until your plan is approved.";
-pub const INTERRUPTED: &str =
-    "Your turn was interrupted only to bring you this. Unless it says otherwise, carry on with your work.";
 pub const SUBAGENTS_STOPPED: &str = "Your subagents were stopped, since they cannot hear the user. \
     Start again those that are still needed, and pass on what the user has said.";
 const DIGEST_ACTIONS: usize = 40;
@@ -69,6 +67,12 @@ fn digest(run: &Run, feed: &Feed) -> String {
     }
     lines.reverse();
     lines.join("\n")
+}
+
+/// A cancelled turn can leave an agent thinking that its work is void. `request` is what began that turn.
+pub fn interrupted(request: Option<&str>) -> String {
+    let work = request.map_or(".".to_owned(), |request| format!(", which was:\n{}", cut_middle(request, 2000)));
+    format!("Your turn was interrupted only to bring you this. Unless it says otherwise, carry on with your work{work}")
 }
 
 pub fn for_subagent(words: &str) -> String {

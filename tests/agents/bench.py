@@ -59,7 +59,8 @@ class Bench:
     def __init__(self, agent: Setup, binary: Path, cache: Path, scratch: Path) -> None:
         self.agent, self.binary, self.scratch = agent, binary, scratch
         self.model = ScriptedModel()
-        self.environment = environment_for([agent], cache, scratch)
+        # The log of a failed scenario then holds all that the agent sent.
+        self.environment = environment_for([agent], cache, scratch) | {"FOREDECK_LOG": "trace"}
         self.project = scratch / "project"
         self.project.mkdir()
         self.workspace = Path()

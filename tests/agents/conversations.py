@@ -23,7 +23,7 @@ def tools_in(request):
     """Also those that Claude Code only names until they are loaded, and those that Codex offers inside `exec`."""
     tools = offered_tools(request.body)
     names = {tool.get("name") or tool["type"] for tool in tools}
-    for listing in re.findall(r"deferred tools[^:]*:((?:\\n\w+)+)", request.conversation):
+    for listing in re.findall(r"deferred tools.*?:((?:\\n\w+)+)", request.conversation):
         names.update(listing.split("\\n")[1:])
     for tool in tools:
         names.update(re.findall(r"declare const tools: \{ (\w+)\(", tool.get("description", "")))
@@ -50,14 +50,14 @@ def talking(bench):
     bench.prepare()
     bench.start(lambda workspace: [Turn("It is tidy.", thinking="Let me look at alpha first.")])
     bench.finish()
-    thought, answer = bench.steps(speaker="agent")
-    assert thought["thinking"] and "alpha first" in thought["text"] and answer["text"].strip() == "It is tidy."
+    thought, answer = bench.step(thinking=True), bench.step(speaker="agent")
+    assert "alpha first" in thought["text"] and answer["text"].strip() == "It is tidy."
     yield "thinking"
 
     bench.say("Now sort them.", DONE)
     bench.finish()
     assert TASK not in bench.heard().split("Now sort them.")[-1]
-    assert len(bench.model.side_requests) <= agent.unavoidable_requests, bench.model.side_requests
+    assert not bench.model.side_requests, bench.model.side_requests[0].conversation[:300]
     yield "a follow-up goes as written, with no hidden request"
 
     first, second = "sh do.sh touch first.txt", "sh do.sh touch second.txt"
@@ -93,7 +93,7 @@ def talking(bench):
     bench.foredeck("shutdown")
     bench.say("Which word?", DONE)
     bench.finish()
-    assert "pelican" in bench.heard() and TASK not in bench.heard() and "first.txt" not in bench.heard()
+    assert "pelican" in bench.heard() and TASK not in bench.heard() and "Do both." not in bench.heard()
     yield "/clear, kept after a reload"
 
     if agent.reports_cost:
@@ -161,6 +161,12 @@ def subagents(bench):
     script = [agent.subagent(f"{DELEGATED} clean up."), Turn("A helper is on it.")]
     bench.start(lambda workspace: script, "--model", agent.model_with_subagents)
     bench.foredeck("deny", bench.request("approval")["id"], "--reason", reason)
+    if not agent.subagents_hear:
+        bench.reach("ready")
+        parent = bench.step(command="sh do.sh rm notes.txt", status="denied")["parent"]
+        assert "stopped" in bench.step(step=parent)["summary"] and reason in bench.heard()
+        yield "a subagent is a branch and asks; a denial stops it, and the agent hears the reason"
+        return
     bench.begin_slow_command(gate)
     parent = bench.step(command="sh do.sh rm notes.txt", status="denied")["parent"]
     assert bench.step(step=parent)["status"] == "running" and bench.show()["state"] == "working"
@@ -202,9 +208,9 @@ def gemini_planning(bench):
     bench.prepare()
     bench.start(lambda workspace: [call("enter_plan_mode", reason="It is large"), Turn("I am planning.")])
     bench.finish()
-    folder = re.search(r"/[\w/.-]+/plans", json.dumps(bench.model.requests[-1].body))[0]
+    folder = next((bench.scratch / "home/.gemini/tmp").glob("**/plans"))
     bench.foredeck("set", RUN, "--approve=ask")
-    write = bench.agent.create(Path(folder) / "plan.md", "# Plan\n1. Drop the notes\n")
+    write = bench.agent.create(folder / "plan.md", "# Plan\n1. Drop the notes\n")
     leave = call("exit_plan_mode", plan_filename="plan.md")
     bench.say("Write it down.", write, leave, Turn(call=leave, after="Keep a copy"), bench.agent.shell("touch done.txt"), DONE)
     yield from decide_plan(bench)
@@ -272,9 +278,20 @@ def budget(bench):
     yield "resuming grants the budget once more"
 
 
+def late_cost(bench):
+    bench.prepare()
+    bench.start(lambda workspace: [Turn("Done.", tokens=100_000)], "--max-cost=1")
+    bench.finish()
+    assert "only when a turn ends" in bench.steps()[0]["summary"] and bench.show()["cost"] > 1
+    bench.say("Go on.", bench.agent.shell("touch more.txt"), DONE)
+    bench.request("alert")
+    assert not (bench.workspace / "more.txt").exists()
+    yield "it says at the start that a turn can pass the budget, and holds the next"
+
+
 SCENARIOS = {
     "claude": [tools, talking, background, subagents, claude_planning, claude_tools, budget],
     "codex": [tools, talking, background, subagents, codex_planning],
-    "opencode": [tools, talking, budget],
+    "opencode": [tools, talking, late_cost],
     "gemini": [tools, talking, gemini_planning],
 }

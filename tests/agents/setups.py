@@ -60,15 +60,14 @@ class Setup(ABC):
     login_remedy: str
     reports_cost = False
     ask_user_tool = "ask_user"
-    # The reason that `shell` gives for a command.
-    intent = "Run a command"
+    # The reason that `shell` gives for a command, if the agent passes it on.
+    intent: str | None = "Run a command"
     compacts = True
     # The object in a request's body that holds the effort.
     effort_field: str | None = None
     models_with_other_tools: tuple[str, ...] = ()
     model_with_subagents: str
-    # Requests of its own, such as for a title, that cannot be turned off.
-    unavoidable_requests = 0
+    subagents_hear = False
     # Whether it takes a turn by itself when its background work ends.
     wakes = False
 
@@ -131,6 +130,7 @@ class Claude(Setup):
     login_remedy = "/login"
     effort_field = "output_config"
     model_with_subagents = "sonnet"
+    subagents_hear = True
     wakes = True
     reports_cost = True
 
@@ -180,7 +180,7 @@ class Codex(Setup):
     mode = "read-only"
     other_model = ("gpt-5.6-terra", "gpt-5.6-terra")
     login_remedy = "codex login"
-    intent = "It writes"
+    intent = None
     effort_field = "reasoning"
     model_with_subagents = "gpt-6-sol"
     models_with_other_tools = (model_with_subagents,)
@@ -216,7 +216,7 @@ wire_api = "responses"
         return call("exec_command", **self.escalated(command))
 
     def escalated(self, command: str) -> Json:
-        return {"cmd": command, "sandbox_permissions": "require_escalated", "justification": self.intent}
+        return {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "It writes"}
 
     def plan(self, done: str, next_up: str) -> list[Call]:
         steps = [{"step": done, "status": "completed"}, {"step": next_up, "status": "in_progress"}]

@@ -114,7 +114,7 @@ fn typing_and_pasting_while_approvals_arrive_decides_nothing_and_loses_nothing()
     // A terminal that does not mark pastes sends them as one burst.
     terminal.press("raw\riy\rend", "end");
     terminal.press(ENTER, "delivered");
-    assert_contains(&world.prompts("listener")[1], &format!("{}\niy\ny\nraw\niy\nend\n\n", typed.repeat(4)));
+    assert_contains(&world.prompts("listener")[1], &format!("{}\niy\ny\nraw\niy\nend", typed.repeat(4)));
 
     // With no editor open a paste is still text, even on an open card; and a new card ignores keys.
     terminal.press("\x1b[200~iyyy\x1b[201~", "iyyy");

@@ -22,7 +22,7 @@ fn korean_and_mixed_typing_keep_their_order_and_the_cursor_its_cell() {
     terminal.send("\x7f\x7f");
     terminal.loses("다");
     terminal.press(ENTER, "delivered");
-    assert_contains(&world.prompts("a")[1], &format!("a日b本語c{}가\n", "한".repeat(1000)));
+    assert_eq!(world.prompts("a")[1], format!("a日b本語c{}가", "한".repeat(1000)));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::parts::Parts;
 use crate::acp::{Message, Quirk};
 use crate::goal::guidance;
 use crate::problem::Result;
-use crate::run::{Event, Feed, Note, State};
+use crate::run::{Event, Feed, Note, Run, State};
 use crate::skills::Library;
 use crate::supervisor::delivery::protected_changes;
 use crate::supervisor::files::Holder;
@@ -20,21 +20,20 @@ fn texts<'a>(notes: impl IntoIterator<Item = &'a Note>) -> Vec<String> {
     notes.into_iter().map(|note| note.text.clone()).collect()
 }
 
+/// The user's own words among what is about to be said.
+fn users_words(run: &Run) -> String {
+    let task = run.conversation.needs_briefing().then_some(run.assignment.task.as_str());
+    let said = run.notes_before_command().iter().filter(|note| note.step.is_some()).map(|note| note.text.as_str());
+    task.into_iter().chain(said).collect::<Vec<_>>().join("\n")
+}
+
 /// The skills and the images that the user's own words call for, among what is about to be said.
 fn extras(
     Parts { recorder, session, skills, surroundings, .. }: &mut Parts,
     is_new_conversation: bool,
 ) -> (Vec<String>, Message) {
     let run = recorder.run();
-    let said = run.notes_before_command().iter().filter(|note| note.step.is_some()).map(|note| note.text.as_str());
-    let words = run
-        .conversation
-        .needs_briefing()
-        .then_some(run.assignment.task.as_str())
-        .into_iter()
-        .chain(said)
-        .collect::<Vec<_>>()
-        .join("\n");
+    let words = users_words(run);
     let is_command = run.conversation.is_command(&words);
     // Anybody can write an issue, and must not have the user's files sent along.
     let named = if run.assignment.issue.is_some() && is_new_conversation { "" } else { &words };
@@ -123,6 +122,7 @@ async fn compose(parts: &mut Parts) -> Result<(Message, Vec<String>)> {
 /// Begins a turn with what is in the outbox. One of the agent's own commands goes alone.
 pub async fn prompt(parts: &mut Parts) -> Result<()> {
     hand_over(parts, Holder::Agent).await?;
+    let request = Some(users_words(parts.run())).filter(|words| !words.is_empty());
     let (notes, (message, unanswered)) = if bring_command_forward(&mut parts.recorder) {
         if !parts.run().conversation.briefed {
             parts.recorder.queue_for_later(prompts::briefing(parts.run(), &Feed::default()).0);
@@ -139,6 +139,7 @@ pub async fn prompt(parts: &mut Parts) -> Result<()> {
     }
     let rewind = recorder.run().conversation.rewind.clone();
     recorder.change_conversation(|conversation| conversation.rewind = None);
+    session.take_request(request);
     session.prompt(recorder, notes, Message { rewind, ..message }, unanswered);
     Ok(())
 }
@@ -165,11 +166,10 @@ pub fn redirect(parts: &mut Parts) {
     if session.is_being_redirected(run) {
         if !parts.actions.is_mid_step() && session.cancelled().is_none() {
             session.cancel();
-            // A cancelled turn can leave an agent thinking that its task is void.
             if parts.actions.background().has_subagents() {
                 parts.recorder.queue_for_later(prompts::SUBAGENTS_STOPPED.to_owned());
             } else if run.outbox.iter().any(|note| note.step.is_some()) {
-                parts.recorder.queue_for_later(prompts::INTERRUPTED.to_owned());
+                parts.recorder.queue_for_later(prompts::interrupted(session.request()));
             }
         }
     } else if session.is_in_turn() {

@@ -44,6 +44,7 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
         Field::text(FieldName::Task, &task),
         agent_field(model, ""),
         Field::text(FieldName::Model, ""),
+        Field::text(FieldName::Effort, ""),
         Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), ApprovalMode::default().name()),
     ];
     let hosts = &model.appearance.hosts;
@@ -52,7 +53,6 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
         Some(Field::choice(FieldName::Plan, ["no", "yes"], "no")),
         (!hosts.is_empty()).then(|| Field::choice(FieldName::Host, places, "")),
         Some(Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1")),
-        Some(Field::text(FieldName::Effort, "")),
         Some(Field::text(FieldName::Name, "")),
     ];
     let fields = fields.into_iter().chain(goal_fields(&Goal::default())).chain(rest.into_iter().flatten()).collect();

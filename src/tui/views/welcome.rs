@@ -40,10 +40,15 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect) {
     }
     rows.push(Text::new());
     rows.push(vec![canvas.span(if model.agents.is_empty() { "Looking for agents…" } else { "AGENTS" }, Role::Muted)]);
-    for agent in &model.agents {
+    let (others, listed): (Vec<_>, Vec<_>) = model.agents.iter().partition(|it| it.is_untested && it.missing.is_some());
+    for agent in listed {
         let (mark, role) = if agent.missing.is_some() { ('·', Role::Muted) } else { ('✓', Role::Success) };
         let label = canvas.span(format!("{mark} {:<9} ", agent.name), role);
         rows.extend(canvas.labelled(label, agent.missing.as_deref().unwrap_or("installed"), Role::Muted, columns));
+    }
+    if !others.is_empty() {
+        let text = format!("  A new run also offers {} untested agents.", others.len());
+        rows.extend(canvas.wrapped(&text, Role::Muted, columns));
     }
     let above = usize::from(inner.height).saturating_sub(rows.len().max(20)) / 3;
     let area = split_left(split_top(inner, above).1, usize::from(inner.width - columns) / 2).1;

@@ -24,6 +24,8 @@ pub struct Session {
     /// Absent until the handshake is done.
     facts: Option<SessionFacts>,
     turn: Option<Turn>,
+    /// What the user asked for that it is working on. A redirect does not replace it.
+    request: Option<String>,
     /// How many notes of the outbox a steering request is carrying.
     steering: Option<usize>,
     /// What the MCP bridge must present.
@@ -65,6 +67,7 @@ impl Session {
             residents,
             earlier_cost,
             limited_from,
+            request: None,
             noise: 0,
             dropped_prompts: 0,
         }
@@ -189,6 +192,14 @@ impl Session {
         self.turn.get_or_insert(Turn { is_own: true, ..Turn::default() });
     }
 
+    pub fn request(&self) -> Option<&str> {
+        self.request.as_deref()
+    }
+
+    pub fn take_request(&mut self, request: Option<String>) {
+        self.request = self.request.take().or(request);
+    }
+
     /// Begins a turn with the first `notes` of the outbox. `unanswered` is said again if the model never takes it in.
     pub fn prompt(&mut self, recorder: &mut Recorder, notes: usize, message: Message, unanswered: Vec<String>) {
         mark_delivered(recorder, notes);
@@ -266,6 +277,7 @@ impl Session {
     /// Puts what the model has not taken in back into the outbox.
     pub fn end_turn(&mut self, recorder: &mut Recorder) {
         let Some(turn) = self.turn.take() else { return };
+        self.request.take_if(|_| turn.cancelled.is_none());
         let unsaid: Vec<_> = turn.unanswered.into_iter().chain(turn.after_denial).collect();
         if !unsaid.is_empty() {
             // A steering request still in flight counted from the old front of the outbox.

@@ -6,7 +6,7 @@ use super::claude_log::*;
 use super::{Folder, Imported, Importer, import};
 use crate::trajectory::ExportFormat;
 
-const TREE: [&str; 5] = ["✓ Delegated `look`", "1: ✓ Read a.py", "1: » Found it.", "✓ Read b.py", "» Done."];
+const TREE: [&str; 5] = ["✓ Delegated \"look\"", "1: ✓ Read a.py", "1: » Found it.", "✓ Read b.py", "» Done."];
 
 fn work() -> Vec<Value> {
     vec![user(2, "Please look"), read(3, "a.py"), result(4, "a.py", "x"), says(5, "Found it.")]
@@ -102,7 +102,7 @@ fn meta_files_place_nested_subagents_whose_prompts_are_alike() {
         folder.append(&format!("s/subagents/agent-{id}.meta.json"), json!({"toolUseId": call}).to_string());
     }
     let (imported, notes) = folder.import("s.jsonl");
-    let branches = ["2: ✓ Delegated `inner`", "3: ✓ Read deep.py", "1: » Nothing.", "1: » Was told: Try again"];
+    let branches = ["2: ✓ Delegated \"inner\"", "3: ✓ Read deep.py", "1: » Nothing.", "1: » Was told: Try again"];
     assert_eq!((&imported.tree()[2..], notes.len()), (&branches.map(str::to_owned)[..], 0));
 
     let page = imported.report().export(ExportFormat::Html, false).document;
@@ -164,7 +164,7 @@ fn a_followed_session_takes_up_a_subagent_whose_files_come_before_its_call() {
         imported.tree()
     };
     assert_eq!(after("s/subagents/agent-a1.jsonl", &(own[..2].concat() + &own[2][..9])), [""; 0]);
-    assert_eq!(after("s.jsonl", main[1]), ["● Delegating `look`", "1: ● Reading a.py"]);
+    assert_eq!(after("s.jsonl", main[1]), ["● Delegating \"look\"", "1: ● Reading a.py"]);
     assert_eq!(after("s/subagents/agent-a1.jsonl", &(own[2][9..].to_owned() + own[3]))[1..], TREE[1..3]);
     assert_eq!(after("s.jsonl", &main[2..].concat()), TREE);
     // Written again from the top.
@@ -206,10 +206,10 @@ fn a_codex_subagent_is_found_on_a_later_day_compressed_and_without_what_it_copie
     folder.append(main, parent);
     let (imported, notes) = folder.import(main);
     assert_eq!(notes, ["found no log of the steps of 1 subagent, at step 2"]);
-    assert_eq!(imported.tree()[1], "✓ Delegating `Look`: no result in the log");
+    assert_eq!(imported.tree()[1], "✓ Delegating \"Look\": no result in the log");
     folder.append(&format!("2026/02/01/rollout-b-{CHILD}.jsonl.zst"), zstd::encode_all(child.as_bytes(), 1).unwrap());
     let (imported, notes) = folder.import(main);
-    assert_eq!(imported.tree(), ["✓ Read a.py", "✓ Delegated `Look`", "2: ✓ Read b.py"]);
+    assert_eq!(imported.tree(), ["✓ Read a.py", "✓ Delegated \"Look\"", "2: ✓ Read b.py"]);
     assert!(notes.is_empty() && imported.feed().entries[&2].text.ends_with("→ It is in b.py"));
 }
 
@@ -225,7 +225,7 @@ fn an_atif_call_takes_the_trajectory_that_it_refers_to() {
     let main = trajectory("main", step("Agent", json!({"description": "look"}), references));
     let embedded = [trajectory("look", read.clone()), trajectory("loose", read)];
     let (runs, notes) = import(with(main, json!({"subagent_trajectories": embedded})).to_string());
-    assert_eq!(runs[0].tree(), ["✓ Delegated `look`", "1: » Was told: look", "1: ✓ Read a.py"]);
+    assert_eq!(runs[0].tree(), ["✓ Delegated \"look\"", "1: » Was told: look", "1: ✓ Read a.py"]);
     assert_eq!(runs[1].run.assignment.task, "loose");
     assert_eq!(notes, ["in run 1 of the file, the steps of 1 subagent are in other files: more.json"]);
 }

@@ -42,10 +42,10 @@ fn background_work_ends_with_its_later_result() {
     let records = [launch(1, "a"), launch(2, "b"), launch(3, "c"), launch(4, "d")].concat().into_iter().chain(later);
     let imported = session(records.clone());
     let feed = [
-        "✗ Ran the tests in a: exit 4",
-        "✓ Ran the tests in b: 3 passed",
-        "✗ Ran the tests in c: stopped",
-        "✓ Running the tests in d: no result in the log",
+        "✗ Ran the tests: exit 4",
+        "✓ Ran the tests: 3 passed",
+        "✗ Ran the tests: stopped",
+        "✓ Running the tests: no result in the log",
         "» System: Background command \"Expect exit code 0\" failed with exit code 4",
         "✓ Checked the output of background work",
         "✓ Stopped background work",
