@@ -109,12 +109,17 @@ fn merge_fields(into: &mut Value, update: &Value) {
     for (key, value) in update.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
         match value {
             Value::Object(_) if matches!(key.as_str(), "_meta" | "claudeCode") => merge_fields(&mut into[key], value),
-            Value::Array(list) if list.is_empty() && into.get(key).is_some() => {}
+            _ if is_empty(value) && into.get(key).is_some() => {}
             // Codex calls a command pending when it asks about it, and says nothing when it then runs.
             _ if key == "status" && value == "pending" && into[key] == "in_progress" => {}
             _ => into[key] = value.clone(),
         }
     }
+}
+
+/// A permission request repeats a call in part, with the rest left empty.
+fn is_empty(value: &Value) -> bool {
+    value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(Map::is_empty)
 }
 
 impl Merged {
@@ -138,7 +143,13 @@ impl Calls {
             first_title: text_at(update, &["/title"]).unwrap_or_default().to_owned(),
             ..Merged::default()
         });
+        let description = merged.fields["rawInput"].get("description").cloned();
         merge_fields(&mut merged.fields, update);
+        if let Some((description, input)) =
+            description.zip(merged.fields.get_mut("rawInput").and_then(Value::as_object_mut))
+        {
+            input.entry("description").or_insert(description);
+        }
         merged.parent = parent.map(str::to_owned).or(merged.parent.take());
         if let Some(output) = text_at(update, &["/_meta/terminal_output_delta/data", "/_meta/terminal_output/data"]) {
             merged.streamed_output.push_str(output);

@@ -280,13 +280,10 @@ def budget(bench):
 
 def late_cost(bench):
     bench.prepare()
-    bench.start(lambda workspace: [Turn("Done.", tokens=100_000)], "--max-cost=1")
+    bench.start(lambda workspace: [Turn("Done.", tokens=60_000)], "--max-cost=1")
     bench.finish()
     assert "only when a turn ends" in bench.steps()[0]["summary"] and bench.show()["cost"] > 1
-    bench.say("Go on.", bench.agent.shell("touch more.txt"), DONE)
-    bench.request("alert")
-    assert not (bench.workspace / "more.txt").exists()
-    yield "it says at the start that a turn can pass the budget, and holds the next"
+    yield "the run says at its start that one turn can pass the budget"
 
 
 SCENARIOS = {

@@ -11,6 +11,7 @@ mod builtin_models;
 mod builtin_sessions;
 mod checkpoints;
 mod cleanup;
+mod conversation;
 mod custody;
 mod custody_model;
 mod dashboard;

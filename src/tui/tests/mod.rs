@@ -1,6 +1,7 @@
 //! The dashboard without a terminal or a supervisor: messages in, screens and commands out.
 
 mod behaviour;
+mod conversation;
 mod random;
 mod review;
 mod sample;

@@ -1,7 +1,8 @@
 """A scripted ACP agent for the tests: agent.py SCRIPT.json
 
 The script holds "turns", a list of moves for each prompt, and optionally "steering", "load", "rewind",
-"images" and "models". Its place in the script is kept in SCRIPT.turn, so a restarted agent goes on from there.
+"images", "models", "options" and "version".
+Its place in the script is kept in SCRIPT.turn, so a restarted agent goes on from there.
 Everything that the client sends is appended to SCRIPT.log.
 
 Like Codex, it does not stop a running command on cancel, and runs commands in their own session.
@@ -137,6 +138,8 @@ def make(move):
         asking = threading.Thread(target=request, args=(move["request"],), kwargs=params)
         asking.start()
         asking.join(0 if move.get("background") else None)
+    elif "afterwards" in move:
+        threading.Thread(target=lambda: [make(later) for later in move["afterwards"]], daemon=True).start()
     elif "await" in move:
         while not Path(move["await"]).exists() and not cancelled.is_set():
             time.sleep(0.01)
@@ -174,6 +177,7 @@ def answer(method, params):
     if method == "initialize":
         return {"protocolVersion": 1, "agentCapabilities": {"loadSession": script.get("load", False),
                                                             "promptCapabilities": {"image": script.get("images", False)}},
+                "agentInfo": {"name": "scripted", "version": script.get("version")},
                 "_meta": {name: {"supported": script.get(name, False)} for name in ("steering", "rewind")}}
     if method in ("session/new", "session/load"):
         session.update(params)
@@ -181,7 +185,7 @@ def answer(method, params):
             update("agent_message_chunk", content={"type": "text", "text": "Replayed history."})
         models = [{"value": model, "name": model} for model in script.get("models", [])]
         option = {"id": "model", "category": "model", "currentValue": models[0]["value"], "options": models} if models else None
-        return {"sessionId": "s1", "configOptions": [option] if option else []}
+        return {"sessionId": "s1", "configOptions": [option] if option else script.get("options", [])}
     if method == "_session/steering":
         return {"outcome": "injected" if in_turn.is_set() else "promptRequired"}
     return {}
