@@ -158,11 +158,7 @@ impl Calls {
             }
         }
         // The task's own report may come only after the call has returned.
-        let response = &update["_meta"]["claudeCode"]["toolResponse"];
-        let launched = response["agentId"].as_str().filter(|_| response["isAsync"] == true);
-        if let Some(task) = response["backgroundTaskId"].as_str().or(launched)
-            && self.profile.has(Quirk::ReportsTasks)
-        {
+        if let Some(task) = launched_task(&self.profile, update) {
             merged.task.get_or_insert_with(|| Task { id: task.to_owned(), ..Task::default() }).is_background = true;
         }
     }
@@ -326,6 +322,17 @@ impl Calls {
             has_outlived_turn: merged.has_outlived_turn,
         }
     }
+}
+
+/// The agent's name for the work that this update says has gone to the background.
+fn launched_task<'a>(profile: &Profile, update: &'a Value) -> Option<&'a str> {
+    if profile.has(Quirk::ExitCodeInText) {
+        let report = update["content"][0]["content"]["text"].as_str()?;
+        return Some(report.strip_prefix("Command moved to background (PID: ")?.split_once(')')?.0);
+    }
+    let response = &update["_meta"]["claudeCode"]["toolResponse"];
+    let subagent = response["agentId"].as_str().filter(|_| response["isAsync"] == true);
+    response["backgroundTaskId"].as_str().or(subagent).filter(|_| profile.has(Quirk::ReportsTasks))
 }
 
 fn id_of(update: &Value) -> String {

@@ -139,9 +139,13 @@ def background(bench):
     bench.model.script(*([agent.shell("touch fix.txt"), DONE] if agent.wakes else []))
     gate.touch()
     bench.finish()
-    bench.step(step=step["step"], status="failed", exit_code=3)
+    if agent.reports_background_results:
+        bench.step(step=step["step"], status="failed", exit_code=3)
+    else:
+        assert bench.step(step=step["step"])["summary"].endswith("result unknown")
+    assert bench.step(files=["slow.txt"])["author"] == "agent"
     assert (bench.workspace / "fix.txt").exists() == agent.wakes and bench.show()["progress"]["verified"] == 1
-    yield "its true result arrives" + (", and the agent that wakes is supervised" if agent.wakes else "")
+    yield "its end is shown" + (", and the agent that wakes is supervised" if agent.wakes else "")
 
     bench.say("Serve it.", agent.background("python3 -m http.server 0"), Turn("It is being served."))
     bench.finish()
@@ -290,5 +294,5 @@ SCENARIOS = {
     "claude": [tools, talking, background, subagents, claude_planning, claude_tools, budget],
     "codex": [tools, talking, background, subagents, codex_planning],
     "opencode": [tools, talking, late_cost],
-    "gemini": [tools, talking, gemini_planning],
+    "gemini": [tools, talking, background, gemini_planning],
 }

@@ -70,6 +70,7 @@ class Setup(ABC):
     subagents_hear = False
     # Whether it takes a turn by itself when its background work ends.
     wakes = False
+    reports_background_results = True
 
     @abstractmethod
     def logged_in(self, url: str) -> Settings:
@@ -305,6 +306,7 @@ class Gemini(Setup):
     login_remedy = "GEMINI_API_KEY"
     ask_user_tool = "ask_user_question"
     compacts = False
+    reports_background_results = False
 
     def logged_in(self, url: str) -> Settings:
         settings = {
@@ -335,6 +337,9 @@ class Gemini(Setup):
 
     def mcp(self, server: str, tool: str, **arguments: Any) -> list[Call]:
         return [Call(f"mcp_{server}_{tool}", arguments)]
+
+    def background(self, command: str) -> Call:
+        return call("run_shell_command", command=command, description="Run a long job", is_background=True)
 
     def delegate(self, task: str) -> Call:
         return call("invoke_agent", agent_name="generalist", prompt=task)

@@ -212,7 +212,7 @@ impl Actions {
         for step in self.background.review(recorder, patience, processes) {
             self.calls.retain(|_, number| *number != step);
             recorder.add_text(step, "Its process has ended, and the agent reported no result.");
-            self.end(recorder, step, Status::without_result(true));
+            self.end(recorder, step, Status::Vanished);
         }
     }
 

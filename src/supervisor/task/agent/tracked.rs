@@ -27,6 +27,8 @@ pub enum Status {
     Running,
     /// It goes on in the background. For checkpoints it has ended, so that later steps get their own.
     Detached,
+    /// Its process has gone from the background, and the agent has not said how it ended.
+    Vanished,
     Refused,
     Ended {
         failed: bool,
@@ -81,7 +83,7 @@ impl Tracked {
     }
 
     pub fn has_ended(&self) -> bool {
-        matches!(self.status, Status::Detached | Status::Refused | Status::Ended { .. })
+        matches!(self.status, Status::Detached | Status::Vanished | Status::Refused | Status::Ended { .. })
     }
 
     /// Whether it may have written, or be writing.
@@ -95,6 +97,10 @@ impl Tracked {
             Status::AwaitingApproval => Stage::Proposed,
             Status::Announced | Status::Running | Status::Detached => Stage::Running,
             Status::Refused => Stage::Refused,
+            Status::Vanished => {
+                let ended = Self { status: Status::without_result(false), ..self.clone() };
+                return format!("{}: result unknown", ended.sentence(&[]));
+            }
             &Status::Ended { failed, stopped, exit_code, ref output } => {
                 Stage::Ended(ActionEnd { failed, stopped, exit_code, output, effects, function })
             }
@@ -127,6 +133,7 @@ impl Tracked {
         match self.status {
             Status::Announced | Status::Running => {}
             Status::Detached => step.is_background = true,
+            Status::Vanished => step.status = StepStatus::Ok,
             Status::AwaitingApproval => step.permission = Some(Permission::Pending),
             Status::Refused => {
                 step.status = StepStatus::Denied;
