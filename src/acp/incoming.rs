@@ -40,6 +40,8 @@ pub struct Translator {
     is_live: bool,
     /// The title of each subagent that has a session of its own.
     subagents: HashMap<String, String>,
+    /// Of the latest message of the agent and of each subagent.
+    message_ids: HashMap<Option<String>, String>,
     noted_as_unknown: HashSet<String>,
     /// The agent has left the mode in which it asks.
     has_left_mode: bool,
@@ -56,6 +58,7 @@ impl Translator {
             signs: Signs::default(),
             is_live: false,
             subagents: HashMap::new(),
+            message_ids: HashMap::new(),
             noted_as_unknown: HashSet::new(),
             has_left_mode: false,
             events: Vec::new(),
@@ -145,12 +148,12 @@ impl Translator {
         }
         match kind {
             "agent_message_chunk" | "agent_thought_chunk" => {
-                let speech = |text| Speech {
-                    text,
-                    parent: parent.map(str::to_owned),
-                    is_thinking: kind == "agent_thought_chunk",
-                };
-                self.events.extend(words(&update["content"]).map(speech).map(AgentEvent::Speech));
+                let Some(text) = words(&update["content"]) else { return };
+                let (parent, is_thinking) = (parent.map(str::to_owned), kind == "agent_thought_chunk");
+                let is_new = update["messageId"].as_str().filter(|_| !is_thinking).is_some_and(|id| {
+                    self.message_ids.insert(parent.clone(), id.to_owned()).is_some_and(|earlier| earlier != id)
+                });
+                self.events.push(AgentEvent::Speech(Speech { text, parent, is_thinking, is_new }));
             }
             "tool_call" | "tool_call_update" => {
                 if kind == "tool_call" {

@@ -94,6 +94,8 @@ pub struct Speech {
     /// The call that started the subagent which speaks.
     pub parent: Option<String>,
     pub is_thinking: bool,
+    /// The agent has marked it as the start of another message.
+    pub is_new: bool,
 }
 
 pub struct Setup {

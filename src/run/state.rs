@@ -209,7 +209,10 @@ impl Run {
         }
         if step.number >= self.last_step {
             self.last_step = step.number;
-            self.latest.clone_from(&step.summary);
+            // A subagent's report is to the agent, not to the user.
+            if step.parent.is_none() || step.is_call {
+                self.latest.clone_from(&step.summary);
+            }
         }
         if step.status == StepStatus::Running && step.speaker != Some(Speaker::User) {
             self.running.insert(step.number, step.summary.clone());

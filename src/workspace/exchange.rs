@@ -36,10 +36,13 @@ pub(super) fn selected_changes(
             .map(|bytes| crate::lines::split(&bytes).iter().any(|line| line.trim_ascii_end() == RUN_MARKER.as_bytes())),
         _ => Ok(false),
     };
+    // A pick may leave a side copy out, and that holds the user's version of what the pick would replace.
+    let mut copies = compare(store, Some(now.base), Some(now.files), Scope::Offered)?;
+    copies.retain(|change| change.after.is_some() && change.path.0.ends_with(SIDE_COPY.as_bytes()));
     let mut unresolved = Vec::new();
     for change in &changes {
-        let is_side_copy = change.after.is_some() && change.path.0.ends_with(SIDE_COPY.as_bytes());
-        if is_side_copy || (has_marker(change.after)? && !has_marker(change.before)?) {
+        let has_copy = copies.iter().any(|copy| belongs_to_side_copy(&change.path, &copy.path));
+        if has_copy || (has_marker(change.after)? && !has_marker(change.before)?) {
             unresolved.push(&change.path);
         }
     }
@@ -193,4 +196,11 @@ fn side_copy(workspace: &Workspace, changes: &[Difference], path: &FilePath) -> 
         .filter(|byte| **byte == b'/')
         .for_each(|byte| *byte = b'-');
     Ok(Some(Difference { path: Bytes([&name, SIDE_COPY.as_bytes()].concat()), before: None, after }))
+}
+
+/// Whether the path is the copy, what it is a copy of, or a file or folder that is in the way of that.
+fn belongs_to_side_copy(path: &FilePath, copy: &FilePath) -> bool {
+    let flat = |name: &[u8]| name.iter().map(|&byte| if byte == b'/' { b'-' } else { byte }).chain(*b"-").collect();
+    let (own, original): (Vec<u8>, Vec<u8>) = (flat(&path.0), flat(&copy.0[..copy.0.len() - SIDE_COPY.len()]));
+    path == copy || own.starts_with(&original) || (original.starts_with(&own) && !copy.is_within(path))
 }

@@ -98,6 +98,22 @@ fn a_binary_conflict_keeps_both_versions_until_it_is_resolved() {
     world.settles("a", "ready");
     assert_eq!(read(&world.workspace("a").join("logo.png.from-checkout")), "\0user");
     assert_contains(world.fails(1, &["accept", "a"]), "still open");
+    assert_contains(world.fails(1, &["accept", "a", "logo.png"]), "still open in logo.png");
+}
+
+#[test]
+fn a_deletion_that_conflicts_cannot_be_accepted_by_its_path_and_the_rest_can() {
+    let world = World::new();
+    world.shell("mkdir d; echo base > d/x; echo base > gone.txt");
+    world.finish("a", commands(&["rm -r d gone.txt; echo file > d; echo new > other.txt"]));
+    world.shell("echo user > d/x; echo user > gone.txt");
+    world.ok(&["sync", "a"]);
+    world.settles("a", "ready");
+    for path in ["gone.txt", "d"] {
+        assert_contains(world.fails(1, &["accept", "a", path]), "still open");
+    }
+    world.ok(&["accept", "a", "other.txt"]);
+    assert_eq!(world.shell("cat d/x gone.txt other.txt").trim(), "user\nuser\nnew");
 }
 
 #[test]

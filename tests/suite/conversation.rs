@@ -83,6 +83,15 @@ fn an_agent_that_wakes_by_itself_is_supervised() {
 }
 
 #[test]
+fn messages_that_follow_each_other_are_told_apart_by_their_ids() {
+    let world = World::new();
+    let piece =
+        |id, text| json!({"update": "agent_message_chunk", "fields": {"messageId": id, "content": {"text": text}}});
+    world.finish("a", json!([piece("m1", "One "), piece("m1", "whole."), piece("m2", "Another.")]));
+    assert_eq!(summaries(&world, "a"), "One whole.\nAnother.\n");
+}
+
+#[test]
 fn what_an_agent_sends_that_is_unknown_gets_one_note() {
     let world = World::new();
     let unknown = json!({"update": "hologram", "fields": {}});

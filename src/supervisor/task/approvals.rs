@@ -70,6 +70,10 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
         }
         Verdict::Allow if reply.can_allow() => {
             parts.actions.allow(&mut parts.recorder, &steps, &by_policy);
+            // A command can act anywhere, so a crash must not leave it out of the feed.
+            if proposals.iter().any(|proposal| proposal.call.action.command.is_some()) {
+                parts.recorder.flush(Durability::Streamed).await?;
+            }
             reply.decide(true);
         }
         Verdict::Allow | Verdict::Ask => {

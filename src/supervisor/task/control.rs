@@ -90,8 +90,11 @@ pub fn observe(parts: &mut Parts, event: AgentEvent) {
     let Parts { recorder, session: Some(session), actions, .. } = parts else { return };
     match event {
         AgentEvent::Ready(facts) => session.connect(recorder, *facts),
-        AgentEvent::Speech(Speech { text, parent, is_thinking }) => {
+        AgentEvent::Speech(Speech { text, parent, is_thinking, is_new }) => {
             let parent = actions.subagent(recorder, parent.as_deref());
+            if is_new {
+                recorder.end_speech(parent);
+            }
             if !recorder.is_speaking(parent, is_thinking) {
                 match text.trim().is_empty() {
                     true => return,

@@ -24,7 +24,7 @@ pub async fn hear_all(parts: &mut Parts, first: Option<AgentEvent>) -> Result<()
         if let AgentEvent::Speech(speech) = &mut event {
             match waiting_event(parts) {
                 Some(AgentEvent::Speech(more))
-                    if (&more.parent, more.is_thinking) == (&speech.parent, speech.is_thinking) =>
+                    if (&more.parent, more.is_thinking) == (&speech.parent, speech.is_thinking) && !more.is_new =>
                 {
                     speech.text.push_str(&more.text)
                 }
