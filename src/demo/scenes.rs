@@ -20,7 +20,7 @@ pub fn reply(entries: &[&Entry]) -> Reply {
         let run = RUNS.iter().find(|run| task.text.contains(run.task))?;
         (run.scene)(&mut Stage::new(&entries[index + 1..])).err()
     });
-    let mut reply = cue.unwrap_or_else(|| Reply { text: NO_SCENE.to_owned(), ..Reply::default() });
+    let mut reply = cue.map_or_else(|| Reply { text: NO_SCENE.to_owned(), ..Reply::default() }, |reply| *reply);
     if !entries.iter().any(|entry| matches!(entry, Entry::Reply(_))) {
         reply.text = format!("{LABEL} {}", reply.text);
     } else if reply.text != NO_SCENE && matches!(entries.last(), Some(Entry::Prompt(prompt)) if prompt.is_steering) {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use crate::builtin::{Call, Ending, Entry, Observation, Prompt, Reply};
 
 /// The error is the reply to give now.
-pub type Cue<T> = Result<T, Reply>;
+pub type Cue<T> = Result<T, Box<Reply>>;
 
 pub struct Stage<'a> {
     /// What follows the last step that was found.
@@ -33,7 +33,7 @@ impl<'a> Stage<'a> {
             }
         }
         let calls = vec![Call { tool: tool.to_owned(), arguments, ..Call::default() }];
-        Err(Reply { text: words.to_owned(), calls, ..Reply::default() })
+        Err(Box::new(Reply { text: words.to_owned(), calls, ..Reply::default() }))
     }
 
     /// Ends the turn, and gives what is said next.
@@ -46,7 +46,7 @@ impl<'a> Stage<'a> {
                 return Ok(self.prompts().next().map_or("", |prompt| &prompt.text));
             }
         }
-        Err(Reply { text: words.to_owned(), ..Reply::default() })
+        Err(Box::new(Reply { text: words.to_owned(), ..Reply::default() }))
     }
 
     /// What has been said to the agent since the last step that was found.

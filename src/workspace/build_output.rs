@@ -22,7 +22,7 @@ const MANIFESTS: &str = "package.json Cargo.toml pyproject.toml setup.py go.mod 
 /// Tools mark their own folders with these, whatever the folder is called.
 const MARKERS: &str = "CACHEDIR.TAG pyvenv.cfg CMakeCache.txt";
 const TOOL_FILES: &str = ".DS_Store Thumbs.db .coverage coverage.xml coverage.out lcov.info junit.xml .eslintcache \
-    .stylelintcache .phpunit.result.cache next-env.d.ts nohup.out";
+    .stylelintcache .phpunit.result.cache next-env.d.ts nohup.out scheduled_tasks.lock";
 const TOOL_ENDINGS: &str =
     ".pyc .pyo .o .a .so .dylib .class .gcda .gcno .profraw .tsbuildinfo .js.map .log .pid .swp ~";
 /// ELF, and Mach-O for one architecture or several.

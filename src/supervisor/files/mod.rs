@@ -125,13 +125,17 @@ impl Files {
 
     /// Gives the scan to the agent's actions. What none of them can have changed is a step of the holder's.
     pub fn record(&self, recorder: &mut Recorder, actions: &mut impl OpenActions, scan: &Scan) -> Claim {
-        let claim = actions.claim(recorder, scan);
+        let (claim, had_background) = (actions.claim(recorder, scan), actions.take_background_activity());
         if claim != Claim::Later && scan.head != scan.before {
             recorder.record(Event::Checkpoint(scan.head.into()));
         }
         if let (Claim::Unclaimed, Some(holder)) = (claim, self.holder()) {
             let (changes, is_by_hand) = (narrate::changes(&scan.effects), holder == Holder::User);
-            let lead = if is_by_hand { "By hand:" } else { "Files changed outside any step." };
+            let lead = match (is_by_hand, had_background) {
+                (true, _) => "By hand:",
+                (false, true) => "In the background:",
+                (false, false) => "Files changed outside any step.",
+            };
             let mut step = Step::new(StepKind::Edit, StepStatus::Ok, one_line(&format!("{lead} {changes}"), 160));
             step.permission = is_by_hand.then_some(Permission::Own);
             scan.mark(&mut step);

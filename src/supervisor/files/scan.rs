@@ -38,6 +38,8 @@ pub trait OpenActions {
     fn commands(&self) -> Vec<String>;
     /// The paths that its file tools have named since this was last asked.
     fn take_edited(&mut self) -> BTreeSet<FilePath>;
+    /// Whether a command has run in the background since this was last asked.
+    fn take_background_activity(&mut self) -> bool;
     /// Gives the checkpoint to those that have ended.
     fn claim(&mut self, recorder: &mut Recorder, scan: &Scan) -> Claim;
 }

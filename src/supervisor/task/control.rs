@@ -65,10 +65,10 @@ pub fn track(
     call: ToolCall,
 ) -> Option<StepNumber> {
     match (actions.step_of(&call), session.as_mut()) {
-        (Some(step), Some(session)) if call.status.has_ended() && actions.background().has(step) => {
-            if !session.is_in_turn() && session.has(Quirk::ReportsTasks) {
-                actions.background_mut().expect_wake();
-            }
+        (Some(step), Some(session))
+            if call.status.has_ended() && actions.background().has(step) && session.may_wake() =>
+        {
+            actions.background_mut().expect_wake()
         }
         (None, Some(session)) => {
             rate_limits.reset();

@@ -138,7 +138,10 @@ fn shell_call(id: &str, line: &str, arguments: &Value) -> Call {
         call.action.command = Some(line.to_owned());
     }
     call.action.intent = toolbox::intent(arguments);
-    call.action.folder = first(arguments, &["workdir", "working_directory", "cwd"]).as_str().map(str::to_owned);
+    call.action.folder = first(arguments, &["workdir", "working_directory", "cwd"]).as_str().map(|folder| {
+        let path = reqwest::Url::parse(folder).ok().and_then(|url| url.to_file_path().ok());
+        path.map_or(folder.to_owned(), |path| path.to_string_lossy().into_owned())
+    });
     call
 }
 

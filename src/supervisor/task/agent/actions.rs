@@ -431,6 +431,10 @@ impl OpenActions for Actions {
         std::mem::take(&mut self.edited)
     }
 
+    fn take_background_activity(&mut self) -> bool {
+        self.background.take_activity()
+    }
+
     /// The last action that may have written carries the diff.
     fn claim(&mut self, recorder: &mut Recorder, scan: &Scan) -> Claim {
         self.save_due = None;

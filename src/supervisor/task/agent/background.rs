@@ -21,6 +21,8 @@ const TIME_TO_WAKE: Duration = Duration::from_secs(3);
 #[derive(Default)]
 pub struct Background {
     jobs: BTreeMap<StepNumber, Job>,
+    /// A job has ended since the last checkpoint.
+    has_ended_job: bool,
     wake_due: Option<Instant>,
     review_due: Option<Instant>,
     /// Since when the agent has only been waiting.
@@ -87,7 +89,12 @@ impl Background {
     }
 
     pub fn remove(&mut self, step: StepNumber) -> Option<Tracked> {
+        self.has_ended_job |= self.has(step);
         self.jobs.remove(&step).map(|job| job.tracked)
+    }
+
+    pub fn take_activity(&mut self) -> bool {
+        std::mem::take(&mut self.has_ended_job) || !self.jobs.is_empty()
     }
 
     /// Those that end with the turn, or all of them if the agent is gone.

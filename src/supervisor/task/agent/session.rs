@@ -107,6 +107,11 @@ impl Session {
         self.turn.as_ref().is_some_and(|turn| turn.is_own)
     }
 
+    /// Whether the end of background work would make it begin a turn by itself.
+    pub fn may_wake(&self) -> bool {
+        !self.is_in_turn() && self.has(Quirk::ReportsTasks)
+    }
+
     /// A limit on its cost can be given to it only at its start.
     pub fn has_old_budget(&self, run: &Run) -> bool {
         self.limited_from.is_some_and(|start| start != run.budget_start)
