@@ -10,12 +10,14 @@ use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::event::{AgentEvent, SessionFacts};
 use super::incoming::Translator;
+use super::message::Message;
 use super::options::Options;
-use super::session::{Session, SessionFacts, is_disconnection};
+use super::session::{Session, is_disconnection};
+use super::setup::Setup;
 use super::transport::{self, ErrorTail};
 use super::turn::QUIET;
-use super::{AgentEvent, Message, Setup};
 use crate::problem::{Problem, Result};
 use crate::process::{Kept, describe_exit};
 use crate::run::Setting;

@@ -10,6 +10,7 @@ mod calls;
 mod codex;
 mod driver;
 mod ending;
+mod event;
 mod identity;
 mod incoming;
 mod json;
@@ -22,11 +23,11 @@ mod profile;
 mod questions;
 mod reply;
 mod session;
+mod setup;
 mod tasks;
 mod transport;
 mod turn;
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::{Arc, Mutex};
@@ -37,6 +38,7 @@ use tracing::Instrument;
 
 pub use adapters::version_of;
 pub use calls::{CallStatus, Proposal, ToolCall};
+pub use event::{AgentEvent, SessionFacts, Speech};
 pub use identity::SERVER_NAME;
 pub use limits::is_overload;
 pub use message::{Image, Message};
@@ -45,90 +47,16 @@ pub use own_files::OwnFiles;
 pub use profile::{Profile, Quirk};
 pub use questions::Form;
 pub use reply::{PermissionReply, Reply};
-pub use session::SessionFacts;
+pub use setup::{Bridge, Setup, Wishes};
 pub use turn::TurnEnd;
 
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::process::Launcher;
-use crate::run::{PlanEntry, Setting, SlashCommand, Usage};
+use crate::run::Setting;
 use driver::{Driver, Order};
 
 /// How many events may wait for the run before the agent is made to wait.
 const BACKLOG: usize = 1024;
-
-#[derive(Debug)]
-pub enum AgentEvent {
-    Ready(Box<SessionFacts>),
-    Speech(Speech),
-    Call(ToolCall),
-    Plan(Vec<PlanEntry>),
-    /// Its cost counts from the start of this process's session.
-    Usage(Usage),
-    /// How many a turn took.
-    Tokens(u64),
-    Commands(Vec<SlashCommand>),
-    Credential(String),
-    Permission(Vec<Proposal>, PermissionReply),
-    Questions(Form, Reply),
-    /// Whether a steering message joined the turn.
-    Steered(bool),
-    /// It has changed its own options, as after one of its slash commands.
-    Options(Options),
-    /// It has begun a turn by itself.
-    Woke,
-    TurnEnded(TurnEnd),
-    /// The end of a turn that it began, and that no prompt joined.
-    OwnTurnEnded(TurnEnd),
-    /// A sentence about something that it sent or lacks, which Foredeck can do nothing about.
-    Unsupported(String),
-    /// Something on its output that is not part of the protocol.
-    Noise(String),
-    /// The process is gone, and so is all that it started.
-    Ended(Problem),
-}
-
-/// A piece of a message or of the model's thinking.
-#[derive(Debug)]
-pub struct Speech {
-    pub text: String,
-    /// The call that started the subagent which speaks.
-    pub parent: Option<String>,
-    pub is_thinking: bool,
-    /// The agent has marked it as the start of another message.
-    pub is_new: bool,
-}
-
-pub struct Setup {
-    pub profile: Profile,
-    pub workspace: PathBuf,
-    /// A session to pick up again, if the agent can.
-    pub reload: Option<String>,
-    pub wishes: Wishes,
-    pub bridge: Bridge,
-    /// Where Claude Code keeps the project's memory.
-    pub memory: Option<PathBuf>,
-    pub own_files: OwnFiles,
-    /// In US dollars, for an agent that can stop itself there.
-    pub max_cost: Option<f64>,
-}
-
-/// What to set in a session before its first prompt.
-#[derive(Default)]
-pub struct Wishes {
-    pub model: Option<String>,
-    pub effort: Option<String>,
-    pub options: BTreeMap<String, String>,
-    pub plan_mode: bool,
-    /// The agent has taken these before.
-    pub were_in_force: bool,
-}
-
-/// How the agent's MCP server and hook reach the supervisor.
-pub struct Bridge {
-    pub program: PathBuf,
-    pub socket: String,
-    pub token: String,
-}
 
 pub struct Agent {
     pub events: mpsc::Receiver<AgentEvent>,

@@ -7,30 +7,17 @@ use agent_client_protocol::{Agent, Error, ErrorCode, UntypedMessage};
 use serde_json::{Value, json};
 
 use super::ending::failure;
+use super::event::SessionFacts;
 use super::identity::SERVER_NAME;
 use super::incoming::Translator;
 use super::json::items;
+use super::message::Message;
 use super::options::{Options, PLAN_MODE, find_offer};
 use super::profile::{Profile, Quirk};
-use super::{Message, Setup, Wishes};
+use super::setup::{Setup, Wishes};
 use crate::problem::{Problem, Result};
 use crate::run::Setting;
 use crate::text::one_line;
-
-/// What the handshake found.
-#[derive(Clone, Debug, Default)]
-pub struct SessionFacts {
-    pub id: String,
-    /// The earlier conversation is back.
-    pub reloaded: bool,
-    pub can_reload: bool,
-    pub can_steer: bool,
-    pub can_rewind: bool,
-    pub takes_images: bool,
-    pub options: Options,
-    /// What the user must know about how it falls short.
-    pub caveats: Vec<String>,
-}
 
 #[derive(Clone)]
 pub struct Session {

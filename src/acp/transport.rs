@@ -12,7 +12,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Duration, Instant, timeout_at};
 
-use super::AgentEvent;
+use super::event::AgentEvent;
 use crate::limits::{is_json_too_deep, json_too_deep};
 use crate::problem::Problem;
 use crate::text::{one_line, printable};

@@ -1,0 +1,39 @@
+//! What an agent is started with.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use super::own_files::OwnFiles;
+use super::profile::Profile;
+
+pub struct Setup {
+    pub profile: Profile,
+    pub workspace: PathBuf,
+    /// A session to pick up again, if the agent can.
+    pub reload: Option<String>,
+    pub wishes: Wishes,
+    pub bridge: Bridge,
+    /// Where Claude Code keeps the project's memory.
+    pub memory: Option<PathBuf>,
+    pub own_files: OwnFiles,
+    /// In US dollars, for an agent that can stop itself there.
+    pub max_cost: Option<f64>,
+}
+
+/// What to set in a session before its first prompt.
+#[derive(Default)]
+pub struct Wishes {
+    pub model: Option<String>,
+    pub effort: Option<String>,
+    pub options: BTreeMap<String, String>,
+    pub plan_mode: bool,
+    /// The agent has taken these before.
+    pub were_in_force: bool,
+}
+
+/// How the agent's MCP server and hook reach the supervisor.
+pub struct Bridge {
+    pub program: PathBuf,
+    pub socket: String,
+    pub token: String,
+}
