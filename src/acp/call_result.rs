@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::json::{items, text_at};
+use super::json::{at, items, text_at};
 use super::profile::{Profile, Quirk};
 use crate::text::cut_middle;
 
@@ -27,7 +27,7 @@ impl CallResult {
         let is_report = profile.has(Quirk::ExitCodeInText) && fields["kind"] == "execute";
         let outcome = is_report.then(|| Self::of_report(&text)).flatten().unwrap_or_else(|| {
             let written = || text.lines().next()?.strip_prefix("Exit code ")?.parse().ok();
-            let given = EXIT_CODES.iter().find_map(|pointer| fields.pointer(pointer)?.as_i64());
+            let given = EXIT_CODES.iter().find_map(|pointer| at(fields, pointer)?.as_i64());
             Self { exit_code: given.or_else(|| written().filter(|_| fields["status"] == "failed")), output: text }
         });
         Self { output: cut_middle(&outcome.output, OUTPUT_LIMIT), ..outcome }

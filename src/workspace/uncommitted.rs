@@ -28,7 +28,7 @@ pub struct Repository<'a> {
 }
 
 /// How likely it is that git discarded changes, by the text of a command.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Evidence {
     None,
     /// It runs a script or an unknown program, which may have called git.
@@ -89,7 +89,15 @@ pub fn protect(
         changed => changed?,
     };
     repository.give_back(checkpoint, &changed)?;
-    let taken = match commands.iter().map(|command| evidence(command)).max().unwrap_or(Evidence::None) {
+    // A checkpoint may cover thousands of commands, so only those are parsed that could decide it.
+    let mut with_git = commands.iter().filter(|command| command.contains("git"));
+    let strongest = match with_git.any(|command| evidence(command) == Evidence::Named) {
+        true => Evidence::Named,
+        false => {
+            commands.iter().map(|command| evidence(command)).find(|it| *it != Evidence::None).unwrap_or(Evidence::None)
+        }
+    };
+    let taken = match strongest {
         Evidence::Named => repository.taken_away(checkpoint, &changed)?,
         // Git writes its index after the files that it restores, and restores them exactly.
         Evidence::Hidden if changed.iter().any(|change| repository.is_index_newer(change)) => {

@@ -1,5 +1,6 @@
 //! Reads `table.txt`, which describes its own format, and applies its rows.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use crate::shell::arguments::{Arguments, Flag, is_among};
@@ -66,9 +67,17 @@ fn row(line: &'static str) -> Option<Row> {
 }
 
 static ROWS: LazyLock<Vec<Row>> = LazyLock::new(|| lines().filter_map(row).collect());
+/// In the table's order.
+static ROWS_BY_PROGRAM: LazyLock<HashMap<&str, Vec<&Row>>> = LazyLock::new(|| {
+    let mut rows = HashMap::<_, Vec<_>>::new();
+    for row in ROWS.iter() {
+        row.words[0].iter().for_each(|&program| rows.entry(program).or_default().push(row));
+    }
+    rows
+});
 
 pub fn knows(program: &str) -> bool {
-    ROWS.iter().any(|row| row.words[0].contains(&program))
+    ROWS_BY_PROGRAM.contains_key(program)
 }
 
 impl Row {
@@ -97,7 +106,8 @@ impl Row {
 
 /// `None` if no row fits.
 pub fn interpret(words: &[Word], meaning: &mut Meaning) -> Option<()> {
-    let (row, mut arguments) = ROWS.iter().find_map(|row| Some((row, row.read(words)?)))?;
+    let rows = ROWS_BY_PROGRAM.get(words.first()?.text.as_str())?;
+    let (row, mut arguments) = rows.iter().find_map(|&row| Some((row, row.read(words)?)))?;
     let (lead, rest) = words.split_at(row.words.len().min(words.len()));
     let (role, access, risk) = row.class.clone();
     let here = role == Role::Search || access == Some(Access::Edit);

@@ -461,8 +461,10 @@ impl OpenActions for Actions {
             recorder.change_step(number, |step| {
                 step.checkpoint = Some(if is_earlier { scan.before } else { scan.head }.checkpoint);
                 step.shared_until = carrier.filter(|&carrier| is_shared && !is_earlier && number <= carrier);
-                if let Some(tracked) = tracked.filter(Tracked::may_write) {
-                    step.summary = tracked.sentence(&tracked.own_effects(&scan.effects, is_shared));
+                if let Some(tracked) = tracked.filter(Tracked::may_write)
+                    && let effects @ [_, ..] = &tracked.own_effects(&scan.effects, is_shared)[..]
+                {
+                    step.summary = tracked.sentence(effects);
                 }
                 if Some(number) == carrier {
                     scan.mark(step);
