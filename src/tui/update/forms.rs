@@ -44,12 +44,12 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
         Field::text(FieldName::Task, &task),
         agent_field(model, ""),
         Field::text(FieldName::Model, ""),
-        Field::text(FieldName::Effort, ""),
         Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), ApprovalMode::default().name()),
     ];
     let hosts = &model.appearance.hosts;
     let places = std::iter::once("this machine").chain(hosts.iter().map(String::as_str));
     let rest = [
+        Some(Field::text(FieldName::Effort, "")),
         Some(Field::choice(FieldName::Plan, ["no", "yes"], "no")),
         (!hosts.is_empty()).then(|| Field::choice(FieldName::Host, places, "")),
         Some(Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1")),
