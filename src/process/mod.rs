@@ -7,11 +7,13 @@ mod kept;
 pub mod sandbox;
 mod script;
 pub mod table;
+mod writers;
 
 pub use environment::{Environment, WITHHELD};
 pub use group::Group;
 pub use kept::{Kept, Launcher, describe_exit, end_leftovers};
 pub use script::{Script, ScriptEvent};
+pub use writers::{Writer, find_writer};
 
 /// Milliseconds since the Unix epoch.
 pub fn now() -> u64 {

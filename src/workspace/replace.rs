@@ -4,11 +4,13 @@
 //! only once it has proved to be what the plan read. So a save by an editor, at whatever moment, is either in the
 //! file that stays or in the one that is examined.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use rayon::prelude::*;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -21,15 +23,19 @@ use super::tree::{Difference, Node};
 use super::write::{self, Blobs, is_folder};
 use crate::fault;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
+use crate::process::{Writer, find_writer};
 use crate::run::FilePath;
 
-/// What must have reached the disk, in case the power fails.
+/// Long enough for an editor to finish a save.
+const WRITER_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Whose folder is written, which decides how much care it gets.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Flush {
-    /// A file that replaces another, so that an old version never gives way to an empty one.
-    Replacements,
-    /// Every file and every name.
-    Everything,
+pub enum Folder {
+    /// Only a file that replaces another is flushed, so that an old version never gives way to an empty one.
+    Workspace,
+    /// Every file and every name is flushed, and no file is taken from a program that is writing it.
+    Checkout,
 }
 
 /// The two names beside a path. They are fixed, so that what a crash left can be found again.
@@ -109,7 +115,11 @@ fn as_planned(result: io::Result<()>, verb: &str, full: &Path) -> Result<()> {
 
 /// The differences must list a folder before what it holds. A folder is removed only if empty.
 /// After an error, [`tidy`] must be called before anything else is done with these paths.
-pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, durability: Flush) -> Result<()> {
+pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, folder: Folder) -> Result<()> {
+    let replaces = |difference: &Difference| difference.before.is_some_and(|node| !node.is_folder());
+    let guarded = differences.iter().filter(|difference| folder == Folder::Checkout && replaces(difference));
+    let guarded: Vec<_> = guarded.map(|difference| &difference.path).collect();
+    await_writers(top, &guarded)?;
     differences.iter().rev().try_for_each(|difference| remove(top, difference))?;
     write::new_folders(top, differences).try_for_each(|full| as_planned(fs::create_dir(&full), "create", &full))?;
     fault::point("removed");
@@ -117,7 +127,6 @@ pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, durabilit
     let files = differences.iter().filter_map(|it| Some((it, it.after.filter(|node| node.blob().is_some())?)));
     let files: Vec<_> =
         files.map(|(difference, node)| (difference, node, Beside::new(top, &difference.path))).collect();
-    let replaces = |difference: &Difference| difference.before.is_some_and(|node| !node.is_folder());
     let stage = |(difference, node, beside): &(&Difference, Node, Beside)| {
         let _ = fs::remove_file(&beside.staged);
         write::create(&beside.staged, &difference.path, *node, blobs).map(drop)
@@ -125,7 +134,7 @@ pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, durabilit
     in_parallel(|| files.par_iter().try_for_each(stage))?;
     let at_stake = files.iter().filter(|(difference, node, _)| {
         matches!(node, Node::File { mode, .. } if mode & 0o400 != 0)
-            && (durability == Flush::Everything || replaces(difference))
+            && (folder == Folder::Checkout || replaces(difference))
     });
     flush(&at_stake.map(|(.., beside)| beside.staged.as_path()).collect::<Vec<_>>())?;
     fault::point("staged");
@@ -135,11 +144,34 @@ pub fn apply(top: &Path, differences: &[Difference], blobs: Blobs<'_>, durabilit
         as_planned(placed, "replace", &beside.full)?;
         fault::point("exchanged");
     }
+    // Again, for one that opened a file just before it was exchanged.
+    await_writers(top, &guarded)?;
     let replaced = files.par_iter().filter(|(difference, ..)| replaces(difference));
     in_parallel(|| replaced.try_for_each(|(difference, _, beside)| beside.drop_displaced(difference.before)))?;
     write::set_folder_modes(top, differences)?;
-    if durability == Flush::Everything {
+    if folder == Folder::Checkout {
         flush_names(top, differences);
+    }
+    Ok(())
+}
+
+/// What a program writes to a file that has been replaced or deleted under it is lost.
+fn await_writers(top: &Path, paths: &[&FilePath]) -> Result<()> {
+    if paths.is_empty() {
+        return Ok(());
+    }
+    let places: Vec<_> = paths.iter().map(|path| Beside::new(top, path)).collect();
+    let files: HashSet<_> = places.iter().flat_map(|it| [it.full.clone(), it.spare.clone()]).collect();
+    let deadline = Instant::now() + WRITER_PATIENCE;
+    while let Some(Writer { program, pid, file }) = find_writer(&files) {
+        if Instant::now() >= deadline {
+            let file = places.iter().find(|it| it.spare == file).map_or(&file, |it| &it.full);
+            return Err(Problem::new(
+                format!("{program} (process {pid}) has {} open for writing", file.display()),
+                "Close the file or stop that program, and try again.",
+            ));
+        }
+        std::thread::sleep(Duration::from_millis(20));
     }
     Ok(())
 }

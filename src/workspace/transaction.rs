@@ -17,7 +17,7 @@ use tokio::sync::{OwnedRwLockReadGuard, OwnedRwLockWriteGuard, RwLock};
 use super::checkpoint::{Checkpoint, Receipt};
 use super::git::Git;
 use super::merge::{Merge, identify, inspect};
-use super::replace::{self, Flush, Tidied};
+use super::replace::{self, Folder, Tidied};
 use super::repository::GitHead;
 use super::status::mode_of;
 use super::store::Store;
@@ -226,10 +226,10 @@ impl Target<'_> {
 
     pub fn apply(&self, writes: &[Difference]) -> Result<()> {
         if self.is_checkout {
-            return replace::apply(self.top, writes, self.blobs, Flush::Everything);
+            return replace::apply(self.top, writes, self.blobs, Folder::Checkout);
         }
         let locked = self.unlock_folders(writes)?;
-        let written = replace::apply(self.top, writes, self.blobs, Flush::Replacements);
+        let written = replace::apply(self.top, writes, self.blobs, Folder::Workspace);
         let set_by_plan: BTreeSet<_> = writes.iter().map(|write| &write.path).collect();
         for (path, mode) in locked.iter().filter(|(path, _)| written.is_err() || !set_by_plan.contains(path)) {
             let _ = fs::set_permissions(self.top.join(path.as_path()), Permissions::from_mode(*mode));

@@ -30,6 +30,33 @@ fn a_save_on_the_same_lines_during_an_accept_wins_and_nothing_is_written() {
     assert_eq!((Some(world.shell("git diff")), world.shell("git ls-files --others")), (expected, String::new()));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_is_open_for_writing_is_not_taken_from_its_program() {
+    use std::io::Write;
+
+    let (edit, delete) = ("sed -i s/alpha/agent/ notes.txt", "rm notes.txt");
+    for (command, opens_late) in [(edit, false), (edit, true), (delete, false), ("chmod +x notes.txt", false)] {
+        let world = World::new();
+        world.finish("r", commands(&[command]));
+        let notes = world.project.join("notes.txt");
+        let open = || Some(fs::OpenOptions::new().append(true).open(&notes).unwrap());
+        let mut writer = None;
+        let output = hold_at(&world, if opens_late { "staged" } else { "announced" }, &["accept", "r"], || {
+            writer = open();
+        });
+        assert!(!output.status.success(), "{command}");
+        assert_contains(String::from_utf8_lossy(&output.stderr), "notes.txt open for writing");
+        writer.take().unwrap().write_all(b"late\n").unwrap();
+        assert_eq!(read(&notes), "alpha\nbeta\ngamma\nlate\n");
+        assert_eq!(world.shell("git status --porcelain"), " M notes.txt\n");
+
+        world.shell("git checkout -q notes.txt");
+        let _reader = fs::File::open(&notes).unwrap();
+        world.ok(&["accept", "r"]);
+    }
+}
+
 #[test]
 fn a_part_of_a_killed_accept_that_was_edited_since_stays_and_is_named() {
     let world = with_two_edits();
