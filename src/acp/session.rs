@@ -257,7 +257,10 @@ fn session_parameters(setup: &Setup) -> Value {
         // A session that has a title makes no request for one.
         options["title"] = title(setup).into();
         let hook = shlex::try_join([&*bridge.program.to_string_lossy(), "hook", &bridge.socket, &bridge.token]).ok();
-        options["settings"]["hooks"]["PostToolBatch"] = json!([{"hooks": [{"type": "command", "command": hook}]}]);
+        let hooks = json!([{"hooks": [{"type": "command", "command": hook}]}]);
+        for event in ["PostToolBatch", "Stop"] {
+            options["settings"]["hooks"][event] = hooks.clone();
+        }
         setup.max_cost.inspect(|cost| options["maxBudgetUsd"] = json!(cost));
     }
     if let Some(memory) = &setup.memory {

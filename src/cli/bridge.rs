@@ -24,10 +24,14 @@ pub async fn serve(socket: PathBuf, token: String) -> Result<()> {
     service.waiting().await.map(drop).map_err(Problem::internal)
 }
 
-/// `foredeck hook`, which Claude Code runs before a model request that follows tool calls. It prints what a subagent
-/// has yet to be told.
+/// `foredeck hook`, which Claude Code runs at two moments. When a turn ends, it passes on the scheduled prompts. Before
+/// a model request that follows tool calls, it prints what a subagent has yet to be told.
 pub async fn hook(socket: PathBuf, token: String) -> Result<()> {
     let event: Value = serde_json::from_reader(std::io::stdin().lock()).unwrap_or_default();
+    if let Some(scheduled) = event["session_crons"].as_array() {
+        let prompts = scheduled.iter().filter_map(|it| it["prompt"].as_str().map(str::to_owned)).collect();
+        return Bridge { socket, token }.call(ToolUse::Schedule { prompts }).await.map(drop);
+    }
     let Some(subagent) = event["agent_id"].as_str().map(str::to_owned) else { return Ok(()) };
     let mail = Bridge { socket, token }.call(ToolUse::Mail { subagent }).await?;
     if !mail.is_empty() {

@@ -291,6 +291,10 @@ pub enum ToolUse {
     Mail {
         subagent: String,
     },
+    /// From the agent's hook, as a turn ends: all the prompts that it has scheduled for itself.
+    Schedule {
+        prompts: Vec<String>,
+    },
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -153,6 +153,29 @@ def background(bench):
     yield "a server does not hold the run"
 
 
+def scheduling(bench):
+    soon = call("CronCreate", cron="* * * * *", prompt="Check the build.", recurring=False)
+    much_later = call("CronCreate", cron="7 3 1 1 *", prompt="Check it again.", recurring=False)
+    bench.prepare()
+    configure(bench, "idle_seconds = 1")
+    # The first turn must be over before the prompt is due, at the next full minute.
+    wait_until(lambda: time.localtime().tm_sec < 35, "a minute begins", seconds=60)
+    script = [call("ToolSearch", query="select:CronCreate"), soon, DONE]
+    bench.start(lambda workspace: script, "--approve=all")
+    bench.finish()
+    bench.model.script(bench.agent.shell("touch later.txt"), much_later, DONE)
+    bench.step(summary="The agent will wake later for its scheduled prompt: Check the build.")
+    wait_until((bench.workspace / "later.txt").exists, "the scheduled prompt comes", seconds=150)
+    wait_until(lambda: not bench.model.turns, "the turn ends")
+    bench.finish()
+    bench.step(files=["later.txt"], author="agent")
+    yield "a prompt that it schedules comes, although it has been idle"
+
+    bench.foredeck("shutdown")
+    bench.step(summary="The agent was ended, so its scheduled prompts will not wake it")
+    yield "the feed says when a scheduled prompt cannot come"
+
+
 def subagents(bench):
     agent, gate = bench.agent, bench.scratch / "gate"
     reason, message = "The auditors need that file.", "Leave the notes alone."
@@ -291,7 +314,7 @@ def late_cost(bench):
 
 
 SCENARIOS = {
-    "claude": [tools, talking, background, subagents, claude_planning, claude_tools, budget],
+    "claude": [tools, talking, background, scheduling, subagents, claude_planning, claude_tools, budget],
     "codex": [tools, talking, background, subagents, codex_planning],
     "opencode": [tools, talking, late_cost],
     "gemini": [tools, talking, background, gemini_planning],

@@ -166,6 +166,9 @@ async fn end_agent_after(parts: &mut Parts, was_acting: bool) {
     if was_acting && session.has(Quirk::ReloadRepeatsStep) {
         parts.recorder.change_conversation(|conversation| conversation.session = None);
     }
+    if !session.schedule().is_empty() {
+        parts.recorder.report(StepStatus::Ok, "The agent was ended, so its scheduled prompts will not wake it");
+    }
     session.end().await;
     parts.actions.close_background(&mut parts.recorder);
 }

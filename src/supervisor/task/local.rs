@@ -18,7 +18,7 @@ use super::{jobs, verifying};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::protocol::Reply;
-use crate::run::RunId;
+use crate::run::{RunId, State};
 use crate::supervisor::hub::{Hub, KeepAlive, Signal};
 use crate::supervisor::job::{Answer, Mailbox};
 use crate::supervisor::notification::{Announced, announce};
@@ -151,10 +151,11 @@ impl Task {
 
     /// Gives up the slot and the hold on the supervisor when they are no longer needed.
     fn note_business(&mut self) {
-        let Parts { recorder, slot, .. } = &mut self.parts;
+        let Parts { recorder, slot, session, .. } = &mut self.parts;
         let run = recorder.run();
         slot.take_if(|_| !run.phase.is_active() || run.throttle.is_some());
-        let is_busy = run.phase.is_active() || run.preview.is_some();
+        let will_wake = run.phase == State::Ready && session.as_ref().is_some_and(|it| !it.schedule().is_empty());
+        let is_busy = run.phase.is_active() || run.preview.is_some() || will_wake;
         if is_busy != self.keep_alive.is_some() {
             self.keep_alive = is_busy.then(|| recorder.hub().keep_alive());
             self.last_busy = Instant::now();

@@ -31,6 +31,12 @@ pub fn use_tool(parts: &mut Parts, token: &str, call: ToolUse, reply: Replier) -
                 .for_each(|(step, text)| parts.recorder.show_added(&format!("To the subagent of step {step}: {text}")));
             Ok(Reply::Text(mail.map(|(_, text)| text).unwrap_or_default()))
         }
+        ToolUse::Schedule { prompts } => {
+            if let Some(session) = &mut parts.session {
+                session.set_schedule(&mut parts.recorder, prompts);
+            }
+            Ok(Reply::Text(String::new()))
+        }
         ToolUse::Progress => {
             parts.actions.oversight().observe(Observation::Bookkeeping { is_news: false });
             Ok(Reply::Text(guidance::report(run, mode)))

@@ -13,6 +13,7 @@ use crate::problem::{Problem, Result};
 use crate::process::table::{Process, Table};
 use crate::run::{Conversation, Delivery, Event, Run, Setting, Spending, StepStatus, Usage};
 use crate::supervisor::recorder::Recorder;
+use crate::text::one_line;
 
 const NOISE_REPORTS: usize = 3;
 /// One may be our cancel of the turn before, arriving late.
@@ -39,6 +40,8 @@ pub struct Session {
     noise: usize,
     /// How many prompts in a row it has cancelled unasked and unanswered. Each is sent again.
     dropped_prompts: usize,
+    /// The prompts that it will give itself later, if its process lives until then.
+    schedule: Vec<String>,
 }
 
 #[derive(Default)]
@@ -70,6 +73,7 @@ impl Session {
             request: None,
             noise: 0,
             dropped_prompts: 0,
+            schedule: Vec::new(),
         }
     }
 
@@ -83,6 +87,18 @@ impl Session {
 
     pub fn has_token(&self, token: &str) -> bool {
         self.token == token
+    }
+
+    pub fn schedule(&self) -> &[String] {
+        &self.schedule
+    }
+
+    pub fn set_schedule(&mut self, recorder: &mut Recorder, prompts: Vec<String>) {
+        for prompt in prompts.iter().filter(|prompt| !self.schedule.contains(prompt)) {
+            let prompt = one_line(prompt, 120);
+            recorder.report(StepStatus::Ok, format!("The agent will wake later for its scheduled prompt: {prompt}"));
+        }
+        self.schedule = prompts;
     }
 
     /// Nothing once the driver is gone. Safe to cancel.
