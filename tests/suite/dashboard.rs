@@ -302,7 +302,7 @@ fn huge_diffs_open_and_scroll_without_holding_up_keys() {
     terminal.escape("DASHBOARD");
     terminal.sees("let value_1 =");
     timed(&mut terminal, "G", "abababab");
-    timed(&mut terminal, &format!("{RIGHT}{RIGHT}"), "19999);");
+    timed(&mut terminal, RIGHT, "+ mpute(19999);");
     timed(&mut terminal, "g?", "DASHBOARD");
     eprintln!("slowest key: {slowest:?}");
     assert!(slowest < Duration::from_secs(3), "{slowest:?}");
