@@ -22,6 +22,7 @@ mod problem;
 mod process;
 mod protocol;
 mod run;
+mod sandbox;
 mod shell;
 mod skills;
 mod supervisor;

@@ -100,6 +100,7 @@ impl ActionReader<'_> {
             query: text_at(input, &["/pattern", "/query", "/url"]).map(str::to_owned),
             lines: window.or_else(range).filter(|_| kind == ActionKind::Read),
             phrase: None,
+            tool: None,
             intent: match identity {
                 // There, a `description` is as likely to be what the tool is given.
                 Identity::Foreign => None,

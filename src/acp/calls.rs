@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use super::actions::{ActionReader, typed_text};
 use super::call_result::{CallResult, OUTPUT_LIMIT};
-use super::identity::Identity;
+use super::identity::{Identity, name_for_rules};
 use super::json::text_at;
 use super::own_files::{OwnFiles, is_plan};
 use super::profile::{Profile, Quirk};
@@ -293,7 +293,12 @@ impl Calls {
         let given = text_at(&merged.fields, &["/rawInput/plan"]);
         let is_plan =
             Identity::of(&self.profile, id, &merged.first_title, &merged.fields).meaning() == Some(Meaning::Plan);
-        let written = || Some(String::from_utf8_lossy(&std::fs::read(self.plan_file.as_ref()?).ok()?).into_owned());
+        let written = || {
+            Some(
+                String::from_utf8_lossy(&std::fs::read(self.own_files.real_path(self.plan_file.as_ref()?)?).ok()?)
+                    .into_owned(),
+            )
+        };
         is_plan.then(|| given.map(str::to_owned).or_else(written).unwrap_or_default())
     }
 
@@ -311,7 +316,10 @@ impl Calls {
         let identity = Identity::of(&self.profile, id, &merged.first_title, fields);
         ToolCall {
             id: id.to_owned(),
-            action: self.reader().action(fields, identity),
+            action: Action {
+                tool: name_for_rules(&self.profile, id, &merged.first_title, fields),
+                ..self.reader().action(fields, identity)
+            },
             status,
             exit_code,
             output,

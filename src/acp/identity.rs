@@ -24,8 +24,7 @@ pub enum Identity {
 impl Identity {
     pub fn of(profile: &Profile, id: &str, first_title: &str, fields: &Value) -> Self {
         let is_mcp = fields["_meta"]["is_mcp_tool_call"] == true;
-        let pointers = ["/_meta/claudeCode/mcpServer/name", "/_meta/gemini-cli/mcp/server_name", "/_meta/serverId"];
-        if let Some(server) = text_at(fields, &pointers).or(text_at(fields, &["/rawInput/server"]).filter(|_| is_mcp)) {
+        if let Some(server) = server_name(fields) {
             return if server == SERVER_NAME { Self::Ours } else { Self::Foreign };
         }
         let Some(name) = tool_name(profile, id, first_title, fields) else {
@@ -51,6 +50,23 @@ impl Identity {
     pub fn is_housekeeping(self) -> bool {
         matches!(self, Self::Ours) || matches!(self.meaning(), Some(Meaning::Bookkeeping | Meaning::Plan))
     }
+}
+
+fn server_name(fields: &Value) -> Option<&str> {
+    let pointers = ["/_meta/claudeCode/mcpServer/name", "/_meta/gemini-cli/mcp/server_name", "/_meta/serverId"];
+    let is_mcp = fields["_meta"]["is_mcp_tool_call"] == true;
+    text_at(fields, &pointers).or(text_at(fields, &["/rawInput/server"]).filter(|_| is_mcp))
+}
+
+/// The same for an MCP tool in every agent that tells its server: `mcp__SERVER__TOOL`.
+pub fn name_for_rules(profile: &Profile, id: &str, first_title: &str, fields: &Value) -> Option<String> {
+    let name = tool_name(profile, id, first_title, fields);
+    let Some(server) = server_name(fields).filter(|_| !name.is_some_and(|name| name.starts_with("mcp__"))) else {
+        return name.map(str::to_owned);
+    };
+    let is_mcp = fields["_meta"]["is_mcp_tool_call"] == true;
+    let given = text_at(fields, &[if is_mcp { "/rawInput/tool" } else { "/_meta/gemini-cli/mcp/tool_name" }]);
+    Some(format!("mcp__{server}__{}", given.or(name)?))
 }
 
 fn tool_name<'a>(profile: &Profile, id: &'a str, first_title: &'a str, fields: &'a Value) -> Option<&'a str> {

@@ -16,6 +16,7 @@ mod incoming;
 mod json;
 mod limits;
 mod message;
+mod needs;
 mod options;
 mod own_files;
 mod plan;
@@ -72,6 +73,9 @@ impl Agent {
         let invocation = setup.profile.prepare(program, &mut launcher.environment, files)?;
         if setup.profile.has(Quirk::CodexAllowances) {
             codex::overrule_allowances(&mut launcher.environment, &setup.workspace)?;
+            if !launcher.writable.is_empty() {
+                codex::use_landlock(&mut launcher.environment)?;
+            }
         }
         let process = launcher.spawn(&invocation.program, &invocation.arguments, Stdio::piped())?;
         let (event_sender, events) = mpsc::channel(BACKLOG);

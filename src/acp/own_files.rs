@@ -7,6 +7,8 @@ use crate::run::{Action, ActionKind};
 #[derive(Clone, Debug, Default)]
 pub struct OwnFiles {
     pub folders: Vec<PathBuf>,
+    /// For each that a sandbox replaces, the folder that really holds its files.
+    pub stand_ins: Vec<(PathBuf, PathBuf)>,
 }
 
 impl OwnFiles {
@@ -17,6 +19,15 @@ impl OwnFiles {
             path.starts_with(folder) && !path.ancestors().take_while(|it| it != folder).any(Path::is_symlink)
         };
         is_plain && path.extension().is_some_and(|extension| extension == "md") && self.folders.iter().any(is_inside)
+    }
+
+    /// Where the supervisor finds a file that the agent has written. Nothing if a link leads there.
+    pub fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        let moved = |(folder, real): &(PathBuf, PathBuf)| Some(real.join(path.strip_prefix(folder).ok()?));
+        match self.stand_ins.iter().find_map(moved) {
+            Some(real) => real.canonicalize().ok().filter(|resolved| *resolved == real),
+            None => Some(path.to_owned()),
+        }
     }
 
     /// Makes an action that touches nothing else an internal one.
@@ -50,7 +61,7 @@ mod tests {
         std::fs::create_dir(&plans).unwrap();
         std::os::unix::fs::symlink(home.path(), plans.join("up")).unwrap();
         std::os::unix::fs::symlink(home.path().join("CLAUDE.md"), plans.join("link.md")).unwrap();
-        let own = OwnFiles { folders: vec![plans.clone()] };
+        let own = OwnFiles { folders: vec![plans.clone()], ..OwnFiles::default() };
         assert!(own.holds(&plans.join("new.md")));
         for other in ["../CLAUDE.md", "up/CLAUDE.md", "link.md", "hook.sh", "../plans2/a.md"] {
             assert!(!own.holds(&plans.join(other)), "{other}");

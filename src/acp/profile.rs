@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::{ModelSettings, Settings, TomlFile, suggestion};
+use super::needs;
+use crate::config::{AgentNeeds, ModelSettings, Settings, TomlFile, suggestion};
+use crate::policy::Address;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::Environment;
 
@@ -53,8 +55,10 @@ pub struct Profile {
     /// Sent as `_meta` whenever a session is created or reloaded.
     pub session_meta: Option<Value>,
     reports_cost: bool,
-    /// Where it keeps its own state, which a sandbox must leave writable. `$NAME` is that variable's value.
+    /// Where it keeps its own state, which `--sandbox` must leave writable. `$NAME` is that variable's value.
     pub writable: Vec<String>,
+    /// In `auto`'s sandbox. See [`Self::sandbox_needs`].
+    needs: Option<AgentNeeds>,
     /// Where it writes its plans, spelled in the same way.
     pub plan_folders: Vec<String>,
     quirks: Vec<Quirk>,
@@ -166,6 +170,24 @@ impl Profile {
         self.reports_cost || (self.command[0] == OWN_PROGRAM && self.own_model.knows_price(model, &environment.0))
     }
 
+    /// What it needs in a sandbox, and the files that its command names. `files` is its folder in the run's.
+    pub fn sandbox_needs(&self, environment: &Environment, files: &Path) -> (AgentNeeds, Vec<PathBuf>) {
+        let mut needs = needs::complete(self.needs.clone(), &self.name, files);
+        if let Some(service) =
+            (self.command[0] == OWN_PROGRAM).then(|| self.own_model.service(&environment.0).ok()).flatten()
+        {
+            needs.hosts.extend(Address::parse(service.base_url.as_str()).map(|address| address.authority()));
+            needs.variables.push(service.key_variable);
+        }
+        let named = self.command.iter().skip(1).filter_map(|word| environment.expand_path(word));
+        (needs, named.collect())
+    }
+
+    /// The environment that it is started with, without the variables that hold JSON.
+    pub fn with_own_variables(&self, environment: &Environment) -> Environment {
+        Environment(environment.0.clone().into_iter().chain(self.env.clone()).collect())
+    }
+
     pub fn has(&self, quirk: Quirk) -> bool {
         self.quirks.contains(&quirk)
     }
@@ -178,8 +200,7 @@ impl Profile {
         executable: &Path,
         adapters: &Path,
     ) -> Result<PathBuf> {
-        let mut environment = environment.clone();
-        environment.0.extend(self.env.clone());
+        let environment = self.with_own_variables(environment);
         let program = self.command.first().map_or("", String::as_str);
         if program == OWN_PROGRAM {
             return self.own_model.service(&environment.0).map(|_| executable.to_owned());

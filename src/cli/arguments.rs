@@ -187,8 +187,15 @@ pub enum Command {
     Explain {
         /// Read from stdin if absent
         command: Option<String>,
-        #[arg(long, value_name = "MODE", default_value = "edits", value_parser = approval_mode())]
-        approve: ApprovalMode,
+        /// By default as for `run`
+        #[arg(long, value_name = "MODE", value_parser = approval_mode())]
+        approve: Option<ApprovalMode>,
+    },
+    /// List the allow and deny rules that hold in this project
+    Rules {
+        /// Take this rule out of wherever it is kept
+        #[arg(long, value_name = "RULE")]
+        remove: Option<String>,
     },
     /// Propose set-up, tests and rules for this project, and save them as .foredeck.toml
     Init {
@@ -198,6 +205,9 @@ pub enum Command {
         /// Take over your Claude Code rules for shell commands without asking
         #[arg(long)]
         claude_rules: bool,
+        /// Make `--approve auto` your default without asking, if the sandbox works here
+        #[arg(long)]
+        auto: bool,
     },
     /// List the skills that this project's runs can get
     Skills,
@@ -245,6 +255,11 @@ pub enum Command {
         writable: Vec<PathBuf>,
         program: OsString,
         arguments: Vec<OsString>,
+    },
+    #[command(hide = true)]
+    Contain {
+        #[command(subcommand)]
+        task: crate::sandbox::Task,
     },
     #[command(hide = true)]
     Mcp { socket: PathBuf, token: String },

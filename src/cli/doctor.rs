@@ -14,11 +14,12 @@ use crate::acp::{Profile, version_of};
 use crate::config::{Folders, PROJECT_FILE, ProjectSettings, Settings};
 use crate::journal;
 use crate::problem::{Problem, Result};
-use crate::process::{Environment, sandbox};
-use crate::run::Confinement;
+use crate::process::{Environment, landlock};
+use crate::sandbox::{self, remedy};
 use crate::trajectory::mask_secrets;
 use crate::workspace::Git;
 
+const SANDBOX: &str = "sandbox";
 const KEYS: &[&str] =
     &["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "OPENROUTER_API_KEY", "GITHUB_TOKEN", "GH_TOKEN"];
 
@@ -27,7 +28,7 @@ pub struct DoctorArguments {
     /// Offer to install missing adapters into Foredeck's own folder
     #[arg(long)]
     fix: bool,
-    /// With --fix, these agents; otherwise those whose own program you have
+    /// With --fix, these agents, or `sandbox`; otherwise the agents whose own program you have
     #[arg(requires = "fix", value_name = "AGENT")]
     agents: Vec<String>,
     /// Install without asking
@@ -186,16 +187,38 @@ fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Fin
         ),
         false => fine("keys", format!("set: {}", keys.join(", "))),
     });
-    findings.push(match sandbox::probe() {
-        Confinement::Unavailable => amiss(
-            "sandbox",
-            Status::Missing,
-            Problem::new("this system has no Landlock", "`--sandbox` needs Linux 5.13 or later."),
-        ),
-        confinement => fine("sandbox", format!("with --sandbox: {}", confinement.label())),
-    });
+    findings.push(sandbox_finding());
     findings.push(terminal(environment));
     findings
+}
+
+fn sandbox_finding() -> Finding {
+    let untested = if cfg!(target_os = "linux") { "" } else { " (untested on this system)" };
+    let landlock = format!("with --sandbox: {}", landlock::probe().label());
+    match std::env::current_exe().map_err(Problem::internal).and_then(|executable| sandbox::self_test(&executable)) {
+        Ok(()) => {
+            fine(SANDBOX, format!("the self-test passes, so `--approve auto` contains a run{untested}; {landlock}"))
+        }
+        Err(Problem { cause, remedy, .. }) => amiss(
+            SANDBOX,
+            Status::Warning,
+            Problem::new(format!("`auto` acts as `edits`: {cause}; {landlock}"), remedy),
+        ),
+    }
+}
+
+/// Offers the AppArmor profile that Ubuntu needs. Says whether the sandbox holds afterwards.
+fn fix_sandbox(installs_unasked: bool) -> Result<bool> {
+    let executable = std::env::current_exe().map_err(Problem::internal)?;
+    if sandbox::self_test(&executable).is_err() && remedy::needs_profile() {
+        let profile = remedy::profile(&executable)?;
+        output::note(&profile);
+        if installs_unasked || output::confirm("Install this AppArmor profile with sudo? It restricts nothing.") {
+            remedy::install_profile(&profile)?;
+            output::note("Installed. If a supervisor is running, `foredeck shutdown` lets the next one have it too.");
+        }
+    }
+    Ok(sandbox::self_test(&executable).is_ok())
 }
 
 /// Says whether all that was wanted is now there.
@@ -204,6 +227,10 @@ fn fix(folders: &Folders, arguments: &DoctorArguments, here: &Path, environment:
     let is_named = !arguments.agents.is_empty();
     for name in if is_named { arguments.agents.iter().map(String::as_str).collect() } else { Profile::names(&settings) }
     {
+        if name == SANDBOX {
+            is_whole &= fix_sandbox(arguments.yes)?;
+            continue;
+        }
         let profile = Profile::find(name, &settings)?;
         let is_wanted =
             is_named || profile.companion.as_ref().is_some_and(|it| environment.find_program(it, here).is_some());

@@ -96,6 +96,7 @@ pub fn request(run: &Run, request: &Request) -> Value {
             "plan": approval.plan,
             "intent": approval.intent,
             "folder": approval.folder,
+            "host": approval.host,
             "arguments": approval.arguments,
             "diff": proposed_diff(approval),
         }),

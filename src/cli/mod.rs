@@ -45,6 +45,7 @@ const STACK: usize = 8 << 20;
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let mut builder = match arguments.command {
+        Some(Command::Contain { task }) => return crate::sandbox::perform(task),
         Some(Command::Supervisor { .. }) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
@@ -119,7 +120,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
             let text = if text == "-" { run_flags::read_input("the message")? } else { text };
             decide::steer(session, &run, Order::Say { text: run_flags::with_images(text, &image)?, now }).await?
         }
-        Command::Init { yes, claude_rules } => project::init(session, yes, claude_rules).await?,
+        Command::Init { yes, claude_rules, auto } => project::init(session, yes, claude_rules, auto).await?,
+        Command::Rules { remove } => policy::rules(session, remove).await?,
         Command::Land { runs, dry_run } => return land::land(session, runs, dry_run).await,
         Command::Preview { run, stop } => decide::steer(session, &run, Order::Preview { on: !stop }).await?,
         Command::Archive { run } => decide::steer(session, &run, Order::Archive).await?,
@@ -157,6 +159,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         | Command::Supervisor { .. }
         | Command::Relay
         | Command::Keeper { .. }
+        | Command::Contain { .. }
         | Command::Hook { .. }
         | Command::Mcp { .. } => {}
     }

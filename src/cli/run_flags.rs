@@ -6,6 +6,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::goal::GoalArguments;
+use crate::config::{Folders, Settings};
 use crate::limits::{LONGEST_TEXT, read_within, text_too_long};
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::{ApprovalMode, Assignment, Budget, Goal};
@@ -24,9 +25,10 @@ pub struct RunArguments {
     /// The run's name; by default it is made from the task
     #[arg(long)]
     pub name: Option<String>,
-    /// What goes ahead unasked: only reads, also edits that can be undone, or everything
-    #[arg(long, value_name = "MODE", default_value = "edits", value_parser = approval_mode())]
-    pub approve: ApprovalMode,
+    /// What goes ahead unasked: reads, also edits, also all that a sandbox contains, or everything [default: edits,
+    /// or `default_approve` in config.toml]
+    #[arg(long, value_name = "MODE", value_parser = approval_mode())]
+    pub approve: Option<ApprovalMode>,
     /// Start from this commit instead of your current files
     #[arg(long, value_name = "REF")]
     pub from: Option<String>,
@@ -57,7 +59,7 @@ pub struct RunArguments {
     /// Start this many runs of the task, to compare; prints one name a line
     #[arg(long, value_name = "N")]
     pub attempts: Option<usize>,
-    /// Let it write only to its workspace, a temporary folder and the listed caches (Linux)
+    /// Limit only where it writes, with Landlock. `--approve auto` has a fuller sandbox
     #[arg(long)]
     pub sandbox: bool,
     /// Go ahead even if the git repository is your whole home folder
@@ -73,6 +75,10 @@ pub struct RunArguments {
 pub fn approval_mode() -> impl TypedValueParser<Value = ApprovalMode> {
     PossibleValuesParser::new(ApprovalMode::ALL.map(ApprovalMode::name))
         .map(|name| ApprovalMode::ALL.into_iter().find(|mode| mode.name() == name).unwrap_or_default())
+}
+
+fn default_approval_mode() -> Result<ApprovalMode> {
+    Ok(Settings::load(&Folders::locate()?)?.default_approve.unwrap_or_default())
 }
 
 pub fn positive(text: &str) -> Result<f64, &'static str> {
@@ -94,7 +100,7 @@ pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
         task: if task.trim().is_empty() { task } else { with_images(task, &arguments.image)? },
         name: arguments.name.unwrap_or_default(),
         agent: arguments.agent.unwrap_or_default(),
-        approve: arguments.approve,
+        approve: arguments.approve.map_or_else(default_approval_mode, Ok)?,
         goal: arguments.goal.read(Goal::default())?,
         model: arguments.model.filter(|model| !model.is_empty()),
         effort: arguments.effort.filter(|effort| !effort.is_empty()),

@@ -68,6 +68,20 @@ impl TomlFile {
     }
 }
 
+/// Changes a file that a person keeps, with its comments, its mode and any link to it. Gives the new text.
+pub(super) fn edit(path: &Path, change: impl FnOnce(&mut toml_edit::DocumentMut) -> Result<()>) -> Result<String> {
+    let file = TomlFile::read(path)?.unwrap_or_else(|| TomlFile::embedded("", ""));
+    file.parse::<toml::Table>()?;
+    let mut document: toml_edit::DocumentMut = file.text.parse().map_err(Problem::internal)?;
+    change(&mut document)?;
+    let (text, path) = (document.to_string(), path.canonicalize().unwrap_or_else(|_| path.to_owned()));
+    let saved =
+        if fs::read(&path).is_ok_and(|old| old.contains(&b'\r')) { text.replace('\n', "\r\n") } else { text.clone() };
+    let mode = path.metadata().map(|metadata| metadata.permissions());
+    crate::file::replace_durably(&path, saved.as_bytes())?;
+    mode.map_or(Ok(()), |mode| fs::set_permissions(&path, mode)).at("write", &path).map(|()| text)
+}
+
 /// The known word that this one may be a slip for.
 pub fn close_word<'a>(word: &str, known: &[&'a str]) -> Option<&'a str> {
     similar::get_close_matches(word, known, 1, 0.7).first().copied()

@@ -11,6 +11,7 @@ use crate::problem::{FileContext, Problem, Result};
 
 /// Unix socket addresses hold 104 bytes on macOS and 108 on Linux.
 const LONGEST_SOCKET_PATH: usize = 100;
+const SUPERVISOR: &str = "supervisor";
 
 #[derive(Clone, Debug)]
 pub struct Folders {
@@ -108,9 +109,23 @@ impl Folders {
         self.state.join("stores").join(short_hash(project))
     }
 
-    /// In the state folder if that path is short enough, else in a private folder under `/tmp`.
+    /// The downloads that a project's contained runs share.
+    pub fn caches(&self, project: &Path) -> PathBuf {
+        self.state.join("caches").join(short_hash(project))
+    }
+
     pub fn socket(&self) -> Result<PathBuf> {
-        let socket = self.state.join("supervisor.sock");
+        self.named_socket(SUPERVISOR)
+    }
+
+    /// It serves only the agents' tools, so a sandbox can show it.
+    pub fn tool_socket(&self) -> Result<PathBuf> {
+        self.named_socket("tools")
+    }
+
+    /// In the state folder if that path is short enough, else in a private folder under `/tmp`.
+    pub fn named_socket(&self, name: &str) -> Result<PathBuf> {
+        let socket = self.state.join(format!("{name}.sock"));
         if socket.as_os_str().len() <= LONGEST_SOCKET_PATH {
             return Ok(socket);
         }
@@ -119,7 +134,8 @@ impl Folders {
         if folder.is_symlink() {
             return Err(not_ours(&folder));
         }
-        Ok(folder.join(format!("{}.sock", short_hash(&self.state))))
+        let suffix = if name == SUPERVISOR { String::new() } else { format!("-{name}") };
+        Ok(folder.join(format!("{}{suffix}.sock", short_hash(&self.state))))
     }
 }
 

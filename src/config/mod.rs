@@ -11,6 +11,8 @@ mod goals;
 mod model;
 mod project;
 mod proposal;
+mod rules;
+mod sandbox;
 mod settings;
 
 pub use dashboard::{ColourSetting, DashboardSettings, DesktopSetting};
@@ -22,4 +24,6 @@ pub use goals::{ControllerMode, GoalSettings};
 pub use model::{McpServerSettings, ModelSettings, OpenAiApi, Operator, Price, Provider, Service};
 pub use project::{PROJECT_FILE, Payer, ProjectSettings};
 pub use proposal::Proposal;
+pub use rules::{ListedRule, RuleSource};
+pub use sandbox::{AgentNeeds, SandboxSettings};
 pub use settings::*;

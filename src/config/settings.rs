@@ -5,14 +5,16 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
-use super::{Folders, GoalSettings, McpServerSettings, ModelSettings, TomlFile};
+use super::{Folders, GoalSettings, McpServerSettings, ModelSettings, SandboxSettings, TomlFile};
 use crate::policy::Rules;
 use crate::problem::{Problem, Result};
+use crate::run::ApprovalMode;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default)]
 pub struct Settings {
     pub default_agent: Option<String>,
+    pub default_approve: Option<ApprovalMode>,
     pub theme: String,
     pub keymap: String,
     pub dashboard: super::DashboardSettings,
@@ -43,6 +45,7 @@ pub struct Settings {
 
 const KEYS: &[&str] = &[
     "default_agent",
+    "default_approve",
     "theme",
     "keymap",
     "dashboard",
@@ -82,15 +85,6 @@ pub struct AgentSettings {
     pub model: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct SandboxSettings {
-    /// For every run; otherwise only for those started with `--sandbox`.
-    pub enabled: bool,
-    /// Caches and the like that a sandboxed run may write to. `~/` is the home folder.
-    pub writable: Vec<String>,
-}
-
 /// The largest files that checkpoints save. Tracked files are saved whatever their size.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -109,6 +103,7 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             default_agent: None,
+            default_approve: None,
             theme: "default".to_owned(),
             keymap: "default".to_owned(),
             dashboard: super::DashboardSettings::default(),
@@ -134,6 +129,14 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub fn save_default_approve(folders: &Folders, mode: ApprovalMode) -> Result<()> {
+        let set = |document: &mut toml_edit::DocumentMut| {
+            document["default_approve"] = toml_edit::value(mode.name());
+            Ok(())
+        };
+        super::file::edit(&folders.settings(), set).map(drop)
+    }
+
     pub fn load(folders: &Folders) -> Result<Self> {
         let Some(file) = TomlFile::read(&folders.settings())? else {
             return Ok(Self::default());

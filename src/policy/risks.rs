@@ -1,7 +1,7 @@
 //! Why each risk of a program asks, and whether a rule can settle it.
 
-use super::{Concern, Remedy};
-use crate::shell::{Part, Risk};
+use super::review::{Concern, Remedy};
+use crate::shell::{END, OUTSIDE_PROGRAM, Part, Risk};
 use crate::text::one_line;
 
 /// Variables that are known not to choose what runs, or where it reads and writes.
@@ -23,9 +23,31 @@ fn is_harmless(variable: &str) -> bool {
         || HARMLESS.split_whitespace().any(|name| name == variable)
 }
 
+fn program(part: &Part) -> &str {
+    part.spellings.last().and_then(|words| words.first()).map_or("it", String::as_str)
+}
+
+/// The words that take the blame.
+fn name(part: &Part) -> &str {
+    part.meaning.rule.as_deref().filter(|rule| !rule.ends_with(END)).unwrap_or(program(part))
+}
+
 pub fn concern(risk: &Risk, part: &Part) -> Option<Concern> {
-    let program = part.spellings.last().and_then(|words| words.first()).map_or("it", String::as_str);
-    concern_of(risk, part.meaning.rule.as_deref().unwrap_or(program))
+    concern_of(risk, name(part))
+}
+
+pub fn leaving(part: &Part) -> Concern {
+    Concern::lasting(format!("`{}` runs outside the sandbox, with your keys", one_line(name(part), 40)), Remedy::Rule)
+}
+
+/// Whether the workspace's files may decide what it does, as they do for `npm publish` and `docker compose up`.
+pub fn runs_workspace_files(part: &Part) -> bool {
+    let is_plain = |risk: &Risk| match risk {
+        Risk::Network | Risk::Inspect | Risk::Flag(_) | Risk::Variable(_) | Risk::Argument(_) => true,
+        Risk::Publish | Risk::UnknownProgram => matches!(program(part), "git" | "gh" | "glab"),
+        _ => false,
+    };
+    !part.meaning.risks.iter().all(is_plain)
 }
 
 /// `command` is the words that take the blame.
@@ -44,6 +66,9 @@ pub fn concern_of(risk: &Risk, command: &str) -> Option<Concern> {
         Risk::UnknownProgram => (format!("Foredeck does not know what {name} does"), Remedy::Rule),
         Risk::Secrets => (format!("{name} can show secrets from the environment"), Remedy::Nothing),
         Risk::OtherUser => ("it runs as another user".to_owned(), Remedy::Nothing),
+        Risk::Outside => {
+            ("the agent asks to run it outside the sandbox".to_owned(), Remedy::RuleWith(OUTSIDE_PROGRAM.into()))
+        }
         Risk::Opaque => ("what it runs is known only once it runs".to_owned(), Remedy::Nothing),
         Risk::Flag(flag) => {
             (format!("`{}` makes {name} do more than usual", one_line(flag, 40)), Remedy::RuleWith(flag.clone()))
@@ -52,7 +77,7 @@ pub fn concern_of(risk: &Risk, command: &str) -> Option<Concern> {
             (format!("Foredeck cannot tell what `{}` stands for", one_line(word, 40)), Remedy::Nothing)
         }
         Risk::Variable(assignment)
-            if matches!(assignment.as_str(), "PAGER=cat" | "GIT_PAGER=cat" | "GIT_EDITOR=true") =>
+            if matches!(assignment.as_str(), "PAGER=cat" | "GIT_PAGER=cat" | "GH_PAGER=cat" | "GIT_EDITOR=true") =>
         {
             return None;
         }

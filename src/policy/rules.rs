@@ -1,8 +1,47 @@
-//! The user's rules: commands by their leading words.
+//! The user's rules: commands by their leading words, and hosts, tools and folders by name.
+
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::shell::{self, Build, Part, Risk, Script, Spelling, Word, program_name};
+use super::Address;
+use crate::shell::{self, Build, END, Part, Risk, Script, Spelling, Word, program_name};
+
+const DRY_RUN: &str = "--dry-run";
+
+/// What a rule that is not for a command can be about. A path is absolute.
+#[derive(Clone, PartialEq)]
+pub enum Subject {
+    Web(Address),
+    Tool(String),
+    Read(String),
+    Write(String),
+}
+
+impl Subject {
+    pub fn rule(&self) -> String {
+        match self {
+            Self::Web(address) => format!("web:{address}"),
+            Self::Tool(name) => format!("tool:{name}"),
+            Self::Read(path) => format!("read:{path}"),
+            Self::Write(path) => format!("write:{path}"),
+        }
+    }
+
+    fn is_covered_by(&self, rule: &str) -> bool {
+        match (self, rule.split_once(':').map(|(kind, name)| (kind.trim(), name.trim()))) {
+            (Self::Web(address), Some(("web", pattern))) => address.matches(pattern),
+            // opencode calls an MCP tool `SERVER_TOOL`.
+            (Self::Tool(tool), Some(("tool", name))) => {
+                tool == name || name.strip_prefix("mcp__").is_some_and(|name| name.replacen("__", "_", 1) == *tool)
+            }
+            (Self::Read(path), Some(("read" | "write", folder))) | (Self::Write(path), Some(("write", folder))) => {
+                folder.starts_with('/') && Path::new(path).starts_with(folder)
+            }
+            _ => false,
+        }
+    }
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +55,26 @@ impl Rules {
         self.allow.extend(more.allow);
         self.deny.extend(more.deny);
         self
+    }
+
+    /// Spells out `~` in the rules for folders.
+    pub fn at_home(mut self, home: &Path) -> Self {
+        for rule in &mut self.allow {
+            if let Some((kind @ ("read" | "write"), path)) = rule.split_once(':')
+                && let Some(below) = path.trim().strip_prefix("~/")
+            {
+                *rule = format!("{kind}:{}", home.join(below).display());
+            }
+        }
+        self
+    }
+
+    pub(super) fn covering(&self, subject: &Subject) -> Option<&str> {
+        self.allow.iter().map(String::as_str).find(|rule| subject.is_covered_by(rule))
+    }
+
+    pub(super) fn denying_subject(&self, subject: &Subject) -> Option<&str> {
+        self.deny.iter().map(String::as_str).find(|rule| subject.is_covered_by(rule))
     }
 
     /// The allow rules that cover this part.
@@ -46,7 +105,9 @@ impl Rules {
 
 /// A rule that covers this part and others of its kind.
 pub fn propose(part: &Part) -> Option<String> {
-    with_variables(part, part.meaning.rule.as_ref()?).filter(|rule| allows(rule, part))
+    let command = part.meaning.rule.as_ref()?;
+    let command = if part.meaning.is_dry_run { format!("{command} {DRY_RUN}") } else { command.clone() };
+    with_variables(part, &command).filter(|rule| allows(rule, part))
 }
 
 /// A rule that covers this target and no other.
@@ -58,7 +119,13 @@ pub fn propose_target(part: &Part, build: &Build, target: &str) -> Option<String
 /// The command as it would be with only this target.
 pub fn name_target(part: &Part, build: &Build, target: &str) -> String {
     let lead = part.spellings.last().and_then(|spelling| lead(spelling, build)).unwrap_or_default();
-    let words = lead.iter().chain(&build.source).map(String::as_str).chain([target]);
+    let is_dry = |setting: &&String| part.meaning.is_dry_run && Build::DRY_RUN_FLAGS.contains(&setting.as_str());
+    let words = lead
+        .iter()
+        .chain(&build.source)
+        .chain(build.settings.iter().filter(is_dry))
+        .map(String::as_str)
+        .chain([target]);
     Word::line(&words.map(Word::literal).collect::<Vec<_>>())
 }
 
@@ -98,8 +165,20 @@ fn words(rule: &str) -> Spelling {
 }
 
 fn allows(rule: &str, part: &Part) -> bool {
-    let rule = words(rule);
-    !rule.is_empty() && part.spellings.iter().any(|spelling| spelling.starts_with(&rule))
+    let mut rule = words(rule);
+    let is_exact = rule.pop_if(|last| last == END).is_some();
+    // A dry run may be spelled in other ways, and its flag may stand anywhere.
+    if part.meaning.is_dry_run && !is_exact {
+        rule.pop_if(|last| last == DRY_RUN);
+    }
+    let takes_dry_run_back = |word: &String| word.starts_with("--no-d") || word.starts_with("--dry-run=");
+    let covers = |spelling: &Spelling| match spelling.strip_prefix(&rule[..]) {
+        Some(rest) if is_exact => rest.is_empty(),
+        Some(rest) => !(rule.iter().any(|word| word == DRY_RUN) && rest.iter().any(takes_dry_run_back)),
+        None => false,
+    };
+    let asks_to_leave = part.wrapped.iter().filter(|spelling| spelling[0] == shell::OUTSIDE_PROGRAM);
+    !rule.is_empty() && part.spellings.iter().chain(asks_to_leave).any(covers)
 }
 
 /// The words of a spelling up to and with the build tool.

@@ -49,6 +49,19 @@ pub fn is_secret_pattern(pattern: &str) -> bool {
     is_secret_file(pattern) || (!is_general && name.len() < 100 && globset::Glob::new(name).is_ok_and(matches))
 }
 
+/// Whether a variable's or a setting's name suggests a secret.
+pub fn is_secret_name(name: &str) -> bool {
+    const WORDS: &[&str] = &["AUTH", "AUTHORIZATION", "COOKIE", "CREDS", "DSN", "JWT", "PASS", "PAT", "PW", "WEBHOOK"];
+    const PARTS: &[&str] = &["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "CREDENTIAL", "EXTRAHEADER"];
+    let is_secret = |word: &str| {
+        WORDS.contains(&word)
+            || word.ends_with("KEY")
+            || word.ends_with("KEYS")
+            || (PARTS.iter().any(|part| word.contains(part)) && !word.starts_with("TOKENIZER"))
+    };
+    name.to_ascii_uppercase().split(|next: char| !next.is_ascii_alphanumeric()).any(is_secret)
+}
+
 /// The first variable in `text` whose name suggests a secret.
 pub fn secret_variable(text: &str) -> Option<&str> {
     let name =

@@ -33,7 +33,7 @@ fn command(text: &str) -> Action {
 }
 
 fn judge(mode: ApprovalMode, rules: &Rules, action: &Action) -> Ruling {
-    Policy { mode, rules, locate: &locate }.judge(action)
+    Policy::new(mode, rules, &locate).judge(action)
 }
 
 fn in_edits(rules: &Rules, text: &str) -> Ruling {
@@ -164,7 +164,7 @@ fn deny_rules_hold_in_every_mode_and_disguise() {
     let harmless = ["echo git push", "git commit -m 'git push'", "git stash push", "rm -f a", "grep -r sudo ."];
     assert_verdicts(ApprovalMode::All, &rules, Verdict::Allow, &harmless);
     assert_eq!(in_edits(&rules, "git push").reason, "the rule `git push` denies it");
-    let policy = Policy { mode: ApprovalMode::All, rules: &rules, locate: &|_| unreachable!() };
+    let policy = Policy::new(ApprovalMode::All, &rules, &|_| unreachable!());
     assert_eq!(policy.denies(&command("cat a; git push")).as_deref(), Some("git push"));
     assert_eq!(policy.denies(&command("cat a")), None);
 }
@@ -212,7 +212,7 @@ fn proposed_rules_settle_the_command_that_they_were_proposed_for() {
 fn a_compound_command_asks_only_about_the_part_that_needs_it() {
     let ruling = judge(ApprovalMode::Ask, &Rules::default(), &command("cd src && git status && rm x"));
     assert_eq!((ruling.verdict, ruling.undoable, ruling.proposed_rules), (Verdict::Ask, true, vec!["rm".to_owned()]));
-    assert_eq!(in_edits(&Rules::default(), "ls && curl example.com").reason, "`curl` uses the network");
+    assert_eq!(in_edits(&Rules::default(), "ls && curl example.com").reason, "it connects to example.com");
 }
 
 #[test]
@@ -265,7 +265,8 @@ fn paths_are_located_once_and_not_without_end() {
         calls.set(calls.get() + 1);
         locate(path)
     };
-    let policy = Policy { mode: ApprovalMode::Edits, rules: &Rules::default(), locate: &locate };
+    let rules = Rules::default();
+    let policy = Policy::new(ApprovalMode::Edits, &rules, &locate);
     policy.judge(&command("cat a; head a; pytest tests/a.py -k b"));
     assert_eq!(calls.replace(0), 1);
     let many: String = (0..500).map(|number| format!(" f{number}")).collect();
@@ -358,4 +359,132 @@ fn a_deny_rule_finds_its_target_anywhere() {
 fn a_copy_is_blamed_on_its_target_alone() {
     assert_eq!(in_edits(&Rules::default(), "cp .env.example .env").reason, ".env may hold secrets");
     assert!(!in_edits(&Rules::default(), "cp a.txt app.log").reason.contains("app.log/"));
+}
+
+#[test]
+fn no_proposed_rule_is_broader_than_what_was_seen() {
+    for (seen, allowed, broader) in [
+        ("git push --dry-run", "git push -n origin main", "git push origin main"),
+        ("git push origin main --dry-run", "git push --dry-run", "git push --dry-run --no-dry-run"),
+        ("npm publish --dry-run", "npm publish --tag a --dry-run", "npm publish --dry-run=false"),
+        ("make -n install", "make -n install", "make install"),
+        ("make", "make", "make deploy"),
+        ("rtk git add a", "git add b", "rtk git push"),
+        ("mise run test", "mise run test -- -k a", "mise exec -- git push --force"),
+        ("mise run test", "mise run test", "mise run test ::: deploy"),
+        ("mise install", "mise install node", "mise exec -- git push"),
+        ("mise exec -- pytest", "pytest -q", "mise exec -- git push"),
+        ("git stash", "git stash", "git stash drop"),
+        ("git stash push -m a", "git stash push", "git stash clear"),
+        ("git branch a", "git branch b", "git branch -d main"),
+        ("git worktree add .a", "git worktree add b", "git worktree remove b"),
+        ("git remote prune origin", "git remote prune fork", "git remote remove origin"),
+        ("yarn", "yarn", "yarn publish"),
+        ("bun run build", "bun run build --watch", "bun publish"),
+        ("bun src/a.ts", "bun run src/a.ts", "bun -e 1"),
+        ("wrap git status", "wrap git status -s", "wrap git push"),
+        ("wrap -v git status", "wrap -v git status", "wrap -v git push"),
+        ("./tasks.sh test", "./tasks.sh test -q", "./tasks.sh deploy"),
+        ("curl https://docs.rs/a", "wget -O- https://docs.rs/b", "curl https://example.com"),
+        ("curl https://docs.rs/a", "curl -I docs.rs", "curl -d @a.txt https://docs.rs"),
+        ("gh api graphql -f query='query { a }'", "gh api repos/a", "gh api graphql -f query='mutation { a }'"),
+        ("gh api graphql -f query='{ a }'", "gh api -X GET search -f q=a", "gh api graphql -F query=@change.graphql"),
+    ] {
+        let rules = Rules { allow: in_edits(&Rules::default(), seen).proposed_rules, deny: Vec::new() };
+        assert_eq!(
+            [allowed, broader].map(|text| in_edits(&rules, text).verdict),
+            [Verdict::Allow, Verdict::Ask],
+            "{seen}: {rules:?}"
+        );
+    }
+}
+
+/// `~/.secret` is hidden, `/tmp` is the run's own, and one registry is reached.
+struct Laptop;
+
+impl Machine for Laptop {
+    fn place(&self, path: &str) -> Place {
+        let sight = match () {
+            () if path.starts_with("/tmp") => Sight::Writable,
+            () if path.starts_with("~/.") => Sight::Hidden,
+            () => Sight::Readable,
+        };
+        Place { path: path.replace('~', "/home"), sight, folder: None }
+    }
+
+    fn reaches(&self, address: &Address) -> bool {
+        address.host == "pypi.org"
+    }
+}
+
+fn in_auto(rules: &Rules, action: &Action) -> Ruling {
+    Policy { machine: Some(&Laptop), has_sandbox: true, ..Policy::new(ApprovalMode::Auto, rules, &locate) }
+        .judge(action)
+}
+
+#[test]
+fn in_auto_what_is_contained_goes_ahead_and_what_leaves_asks() {
+    let contained = "pytest; ./unknown --all; npm ci; python3 -c 1 > /tmp/out; git commit -am a; git reset --hard; rm -rf node_modules; \
+                     cat /etc/hosts; kill 5; echo $API_KEY; curl localhost:3000 -d a; curl https://pypi.org/simple; git clone . /tmp/a; \
+                     cp .env.example .env; rsync -a src/ /tmp/b; docker-compose --version && make; f() { :\n}; mise run test";
+    for text in contained.split("; ") {
+        let ruling = in_auto(&Rules::default(), &command(text.trim()));
+        assert!(ruling.verdict == Verdict::Allow && ruling.contained && ruling.undoable, "{text}: {ruling:?}");
+    }
+    let leaving = "git push; rtk git push; git fetch; git remote set-url origin a; git config --global a.b c; gh pr view; ssh a; \
+                   sudo ls; docker ps; npm publish; npm i -g a; mvn deploy; timeout 9 mise exec -- git push; echo $(gh auth token); \
+                   foredeck-outside ls; curl https://example.com; curl -d a https://pypi.org; cat ~/.secret; cat .env; \
+                   echo x > ~/a; cd /other && git commit; rm -rf /other/*; echo x > .claude/settings.json; rm -rf .git";
+    for text in leaving.split("; ") {
+        let ruling = in_auto(&Rules::default(), &command(text.trim()));
+        assert!(ruling.verdict == Verdict::Ask && !ruling.contained, "{text}: {ruling:?}");
+    }
+    assert!(!in_auto(&Rules::default(), &command("git status")).contained);
+}
+
+#[test]
+fn without_a_sandbox_auto_is_edits() {
+    for (_, text) in table() {
+        assert_eq!(judge(ApprovalMode::Auto, &Rules::default(), &command(&text)), in_edits(&Rules::default(), &text));
+    }
+}
+
+#[test]
+fn only_the_part_that_acts_outside_is_let_out_and_gets_a_rule() {
+    let ruling = in_auto(&Rules::default(), &command("npm test && timeout 9 git -C api push origin $B > ~/log"));
+    let words: Vec<_> = ruling.grant.commands.iter().map(|it| (it.words.join(" "), it.is_whole)).collect();
+    assert_eq!(words, [("git -C api push origin".to_owned(), false)]);
+    assert_eq!(ruling.grant.openings, [Opening { path: "/home/log".into(), need: Need::WriteInPlace }]);
+    assert_eq!(in_auto(&Rules::default(), &command("npm test && git push")).proposed_rules, ["git push"]);
+    for runs_the_agents_files in ["npm publish", "docker compose up", "mvn deploy", "npx vercel deploy"] {
+        assert!(in_auto(&Rules::default(), &command(runs_the_agents_files)).proposed_rules.is_empty());
+    }
+}
+
+#[test]
+fn a_host_and_a_tool_get_rules_of_their_own() {
+    let tool = |kind, name: &str, query: &str| Action {
+        kind,
+        tool: Some(name.into()),
+        query: Some(query.into()),
+        ..Action::default()
+    };
+    for (action, rule) in [
+        (tool(ActionKind::Fetch, "WebFetch", "https://docs.rs/serde"), "web:docs.rs"),
+        (tool(ActionKind::Fetch, "WebSearch", "https://docs.rs"), "tool:WebSearch"),
+        (tool(ActionKind::Other, "mcp__linear__get_issue", ""), "tool:mcp__linear__get_issue"),
+    ] {
+        for mode in [ApprovalMode::Edits, ApprovalMode::Auto] {
+            assert_eq!(judge(mode, &Rules::default(), &action).proposed_rules, [rule]);
+            assert_eq!(judge(mode, &rules(&[rule], &[]), &action).verdict, Verdict::Allow);
+        }
+        assert_eq!(judge(ApprovalMode::All, &rules(&[], &[rule]), &action).verdict, Verdict::Deny);
+    }
+    let rules = rules(&["tool:mcp__linear__get_issue", "web:docs.rs"], &[]);
+    assert_eq!(in_auto(&rules, &tool(ActionKind::Other, "linear_get_issue", "")).verdict, Verdict::Allow);
+    for other in
+        [tool(ActionKind::Other, "mcp__linear__get_issues", ""), tool(ActionKind::Fetch, "web_fetch", "Read docs.rs")]
+    {
+        assert_eq!(in_auto(&rules, &other).verdict, Verdict::Ask);
+    }
 }

@@ -83,6 +83,19 @@ impl Environment {
         result
     }
 
+    /// An absolute path from one that may start with `~/` or `$NAME`. Nothing if that variable is not set.
+    pub fn expand_path(&self, listed: &str) -> Option<PathBuf> {
+        let path = match (listed.strip_prefix("~/"), listed.strip_prefix('$')) {
+            (Some(below), _) => Path::new(self.get("HOME")?).join(below),
+            (_, Some(rest)) => match rest.split_once('/') {
+                Some((variable, below)) => Path::new(self.get(variable)?).join(below),
+                None => self.get(rest)?.into(),
+            },
+            _ => listed.into(),
+        };
+        Some(path).filter(|path| path.is_absolute())
+    }
+
     /// Where a shell in `folder` would find this program.
     pub fn find_program(&self, program: &str, folder: &Path) -> Option<PathBuf> {
         let runs = |path: &PathBuf| {

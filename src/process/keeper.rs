@@ -23,7 +23,7 @@ pub(super) const PARENT_VARIABLE: &str = "FOREDECK_KEEPER_PARENT";
 
 /// With `writable` paths, nothing starts unless the sandbox holds.
 pub async fn keep(program: &OsString, arguments: &[OsString], writable: &[PathBuf]) -> ExitCode {
-    if !writable.is_empty() && super::sandbox::confine(writable) == crate::run::Confinement::Unavailable {
+    if !writable.is_empty() && super::landlock::confine(writable) == crate::run::Confinement::Unavailable {
         eprintln!("the sandbox could not be set up");
         return ExitCode::from(126);
     }

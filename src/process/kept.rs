@@ -1,6 +1,6 @@
 //! The supervisor's handle on a program that runs under a keeper.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -23,8 +23,10 @@ pub struct Launcher {
     pub records: PathBuf,
     pub folder: PathBuf,
     pub environment: Environment,
-    /// The only places that may be written to. Empty for no sandbox.
+    /// The only places that Landlock lets it write to. Empty for no limit.
     pub writable: Vec<PathBuf>,
+    /// The words before the program that start it in a sandbox.
+    pub wrapper: Vec<OsString>,
 }
 
 /// Dropping this ends the program and all that it started.
@@ -37,10 +39,20 @@ pub struct Kept {
 impl Launcher {
     /// Starts a program with its output and errors piped.
     pub fn spawn(&self, program: &Path, arguments: &[impl AsRef<OsStr>], input: Stdio) -> Result<Kept> {
+        self.spawn_with(program, arguments, [input, Stdio::piped(), Stdio::piped()])
+    }
+
+    pub fn spawn_with(
+        &self,
+        program: &Path,
+        arguments: &[impl AsRef<OsStr>],
+        [input, output, errors]: [Stdio; 3],
+    ) -> Result<Kept> {
         let child = Command::new(&self.executable)
             .arg("keeper")
             .args(self.writable.iter().flat_map(|path| ["--writable".as_ref(), path.as_os_str()]))
             .arg("--")
+            .args(&self.wrapper)
             .arg(program)
             .args(arguments)
             .current_dir(&self.folder)
@@ -48,8 +60,8 @@ impl Launcher {
             .envs(&self.environment.0)
             .env(super::keeper::PARENT_VARIABLE, std::process::id().to_string())
             .stdin(input)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
+            .stdout(output)
+            .stderr(errors)
             .process_group(0)
             .spawn()
             .at("start a program in", &self.folder)?;

@@ -4,7 +4,7 @@ mod environment;
 mod group;
 pub mod keeper;
 mod kept;
-pub mod sandbox;
+pub mod landlock;
 mod script;
 pub mod table;
 mod writers;

@@ -86,6 +86,10 @@ impl Table {
         std::iter::successors(parent(&id), parent).take(self.0.len()).any(|id| id == ancestor)
     }
 
+    pub fn child_of(&self, parent: u32) -> Option<u32> {
+        self.0.iter().find(|(_, row)| row.parent == parent).map(|(&id, _)| id)
+    }
+
     pub fn descendants(&self, ancestor: u32) -> Vec<Process> {
         self.0.keys().filter(|&&id| self.descends_from(id, ancestor)).filter_map(|&id| self.find(id)).collect()
     }

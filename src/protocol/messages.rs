@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::Proposal;
+use crate::config::{ListedRule, Proposal};
 use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
@@ -128,6 +128,19 @@ pub enum Command {
         project: PathBuf,
         text: Option<String>,
         rules: Rules,
+        /// Saves this as `default_approve` too.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        default_approve: Option<crate::run::ApprovalMode>,
+    },
+    /// The mode that the dashboard's form should choose.
+    DefaultApproval,
+    /// The rules that hold in a project, with those of its runs.
+    Rules {
+        project: PathBuf,
+    },
+    RemoveRule {
+        project: PathBuf,
+        rule: ListedRule,
     },
     /// Installs a preset's pinned package into Foredeck's own folder.
     Install {
@@ -258,6 +271,10 @@ pub enum Order {
     },
     /// Ends a run that has no unaccepted work, and frees its workspace.
     Archive,
+    /// Takes back an "always" for this run.
+    RemoveRule {
+        rule: String,
+    },
     MarkViewed {
         paths: Vec<String>,
         checkpoint: Option<CheckpointId>,
@@ -336,6 +353,8 @@ pub enum Reply {
     #[serde(rename = "passages")]
     LandResults(Vec<LandResult>),
     Proposal(Proposal),
+    DefaultApproval(DefaultApproval),
+    Rules(Vec<ListedRule>),
     SkillFile {
         path: PathBuf,
         text: String,
@@ -399,6 +418,23 @@ pub struct DiskUse {
     pub kept_because: Option<String>,
 }
 
+/// The setting `default_approve`, or else `auto` wherever the sandbox passes its self-test.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DefaultApproval {
+    pub mode: crate::run::ApprovalMode,
+    pub is_set: bool,
+}
+
+impl DefaultApproval {
+    pub const OFFER: &str = "A sandbox works here, so tests, builds and installs can go ahead unasked. With \
+                             `default_approve = \"auto\"` in config.toml, `foredeck run` uses it too.";
+
+    /// Whether `run` would ask about more than it needs to.
+    pub fn is_worth_offering(self) -> bool {
+        !self.is_set && self.mode == crate::run::ApprovalMode::Auto
+    }
+}
+
 impl Command {
     /// A client started by an agent can read runs, but cannot approve or steer them.
     /// Every command is listed, so that a new one cannot be allowed by oversight.
@@ -412,6 +448,7 @@ impl Command {
             | Self::Github(_)
             | Self::Land { .. }
             | Self::SettleProposal { .. }
+            | Self::RemoveRule { .. }
             | Self::Install { .. }
             | Self::ApproveWorkflow { .. }
             | Self::Collect { .. }
@@ -436,6 +473,8 @@ impl Command {
             | Self::Collisions { .. }
             | Self::Lags { .. }
             | Self::Propose { .. }
+            | Self::DefaultApproval
+            | Self::Rules { .. }
             | Self::Workflow { .. }
             | Self::Patch { .. }
             | Self::ProjectFile { .. }

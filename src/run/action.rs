@@ -21,6 +21,8 @@ pub struct Action {
     pub phrase: Option<&'static str>,
     /// The agent's own reason for it, which is a claim.
     pub intent: Option<String>,
+    /// The tool's name, if the agent and not its model has given it. An MCP tool's is `mcp__SERVER__TOOL`.
+    pub tool: Option<String>,
     /// For a search or a tool of unknown kind, all that decides its result. It is compared, and never shown.
     pub arguments: String,
 }
@@ -55,17 +57,19 @@ pub enum ApprovalMode {
     Ask,
     #[default]
     Edits,
+    Auto,
     All,
 }
 
 impl ApprovalMode {
-    pub const ALL: [Self; 3] = [Self::Ask, Self::Edits, Self::All];
+    pub const ALL: [Self; 4] = [Self::Ask, Self::Edits, Self::Auto, Self::All];
 
     /// What goes ahead unasked.
     pub fn description(self) -> &'static str {
         match self {
             Self::Ask => "only reading",
             Self::Edits => "also what a rollback can undo",
+            Self::Auto => "also what the sandbox contains",
             Self::All => "everything that no rule denies",
         }
     }
@@ -74,6 +78,7 @@ impl ApprovalMode {
         match self {
             Self::Ask => "ask",
             Self::Edits => "edits",
+            Self::Auto => "auto",
             Self::All => "all",
         }
     }
@@ -90,4 +95,16 @@ pub enum Location {
     Outside {
         path: String,
     },
+}
+
+impl Location {
+    /// By the path's name alone, without a look at the disk. One that climbs counts as outside.
+    pub fn of(workspace: &std::path::Path, path: &str) -> Self {
+        let full = workspace.join(path);
+        match full.strip_prefix(workspace).ok().filter(|_| !path.starts_with('~') && !path.contains("..")) {
+            Some(inside) => Self::Inside { path: inside.to_string_lossy().into_owned(), covered: false },
+            None if path.starts_with('~') => Self::Outside { path: path.to_owned() },
+            None => Self::Outside { path: full.to_string_lossy().into_owned() },
+        }
+    }
 }

@@ -62,15 +62,18 @@ pub enum Confinement {
     /// An older Landlock, which cannot stop a file from being truncated.
     MostWrites,
     Writes,
+    /// The sandbox of `auto`, which also hides secrets and holds the network.
+    Contained,
 }
 
 impl Confinement {
     pub fn label(self) -> &'static str {
         match self {
             Self::None => "no sandbox",
-            Self::Unavailable => "NO sandbox: Landlock is unavailable",
+            Self::Unavailable => "NO sandbox: it is unavailable here",
             Self::MostWrites => "partly sandboxed (old Landlock)",
             Self::Writes => "writes sandboxed",
+            Self::Contained => "contained",
         }
     }
 }

@@ -45,6 +45,9 @@ pub struct Approval {
     /// The agent's own reason, which is a claim.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub intent: Option<String>,
+    /// Set if this is a connection, which `command` has made and which waits at the sandbox's boundary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -103,7 +106,12 @@ pub enum RuleScope {
 
 impl Approval {
     pub fn why(&self) -> String {
-        format!("Asks because {}.\n{}", self.reason, undo_remark(self.undoable))
+        let waits = "The connection waits, and an approval holds until the step ends.";
+        format!(
+            "Asks because {}.\n{}",
+            self.reason,
+            if self.host.is_some() { waits } else { undo_remark(self.undoable) }
+        )
     }
 
     pub fn claim(&self) -> Option<String> {
@@ -115,8 +123,11 @@ impl Approval {
         (!rules.is_empty()).then(|| format!("\"Always\" would allow {}.", crate::text::name_some(&rules, 8)))
     }
 
-    /// The very same command in the same folder, or the very same edit.
+    /// The very same command in the same folder, the very same edit, or a connection to the same host.
     pub fn is_identical_to(&self, other: &Self) -> bool {
+        if self.host.is_some() || other.host.is_some() {
+            return self.host == other.host;
+        }
         let says_what = self.command.is_some() || !self.changes.is_empty();
         says_what && (&self.command, &self.folder, &self.changes) == (&other.command, &other.folder, &other.changes)
     }

@@ -204,6 +204,9 @@ impl Run {
         if let Some(speaker) = step.speaker.filter(|_| step.number > self.last_step && step.parent.is_none()) {
             self.last_words = (speaker == Speaker::Agent).then_some(step.number);
         }
+        if let Some(removed) = step.removed_rule.as_ref().filter(|_| step.number > self.last_step) {
+            self.allowed.retain(|rule| rule != removed);
+        }
         if let Some(mode) = step.new_approval_mode.filter(|_| step.number > self.last_step) {
             self.assignment.approve = mode;
         }

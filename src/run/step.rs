@@ -34,6 +34,9 @@ pub struct Step {
     /// With this step, the user changed the run's approval mode.
     #[serde(skip_serializing_if = "is_default")]
     pub new_approval_mode: Option<ApprovalMode>,
+    /// An allow rule of this run's that the user has taken back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub removed_rule: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub speaker: Option<Speaker>,
     #[serde(skip_serializing_if = "is_default")]

@@ -10,6 +10,10 @@ pub struct Meaning {
     pub risks: Vec<Risk>,
     /// The leading words that name this kind of command, if allowing all of its kind can be safe.
     pub rule: Option<String>,
+    /// It only says what it would do.
+    pub is_dry_run: bool,
+    /// The web addresses that it names.
+    pub addresses: Vec<Word>,
     /// Its output is names of files below the paths that it touches.
     pub lists_files: bool,
     /// Each line of its output is one match.
@@ -95,6 +99,8 @@ pub enum Risk {
     /// Prints the environment.
     Secrets,
     OtherUser,
+    /// It asks to run outside the sandbox.
+    Outside,
     /// A flag that makes the program do more than its name says.
     Flag(String),
     /// A variable that is set, with `=` and its value if there is one.
@@ -132,6 +138,10 @@ impl Deed {
 impl Meaning {
     pub fn is_unknown(&self) -> bool {
         self.deeds.iter().any(|deed| deed.role == Role::Unknown)
+    }
+
+    pub(super) fn is_look(&self) -> bool {
+        self.deeds.iter().all(|deed| deed.role <= Role::Look)
     }
 
     pub(super) fn say(&mut self, role: Role, phrase: &'static str, names: &[Word]) -> &mut Deed {

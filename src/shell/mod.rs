@@ -7,6 +7,7 @@ mod arguments;
 mod bounds;
 mod endless;
 mod meaning;
+mod outside;
 mod targets;
 #[cfg(test)]
 pub mod tests;
@@ -16,7 +17,9 @@ mod words;
 mod wrappers;
 
 pub use meaning::{Access, Deed, Meaning, Risk, Role, Touch};
+pub use outside::OUTSIDE_PROGRAM;
 pub use targets::Build;
+pub use tools::END;
 pub use words::{Form, Word};
 pub use wrappers::{Spelling, program_name};
 
@@ -40,6 +43,8 @@ pub struct Part {
     /// The command from each of its wrappers on, such as `sudo` or `timeout`, and without the program's folder.
     /// Wide enough to deny by, too wide to allow by.
     pub wrapped: Vec<Spelling>,
+    /// The words that start it, as written, without wrappers that only pass them on, such as `timeout`.
+    pub started: Vec<Word>,
     /// Where it runs if every `cd` succeeds, then where it may run otherwise. The starting folder is empty.
     pub folders: Vec<Word>,
     /// The part whose output it reads.
@@ -62,6 +67,13 @@ impl Part {
         // `bin/bundle exec rake` shows its tool only once the folder is gone.
         let by_file = || Build::read(self.wrapped.last().filter(|_| plainest[0].contains('/'))?);
         Build::read(plainest).or_else(by_file).filter(|build| !build.targets.is_empty())
+    }
+
+    /// Whether it is known to need the user's keys, sockets or tools, which a sandbox keeps from it.
+    pub fn acts_outside(&self) -> bool {
+        let publishes = |build: Build| build.targets.iter().any(|target| build.risk(target) == Risk::Publish);
+        self.spellings.last().is_some_and(|words| outside::acts_outside(words, &self.meaning))
+            || self.build().is_some_and(publishes)
     }
 }
 

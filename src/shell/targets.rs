@@ -33,6 +33,7 @@ pub struct Build {
 impl Build {
     /// Judging more would take long, and no real command has as many.
     pub const MOST_TARGETS: usize = 32;
+    pub const DRY_RUN_FLAGS: [&str; 6] = ["-n", "-m", "--dry", "--dry-run", "--just-print", "--recon"];
 
     /// `None` unless the first word is such a tool.
     pub fn read(words: &[String]) -> Option<Self> {

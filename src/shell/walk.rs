@@ -372,7 +372,7 @@ impl Walker {
             part.folders = part.folders.iter().map(|folder| folder.join(step)).collect();
             part.meaning.touch(Access::List, [&Word::literal(".")]);
         }
-        (part.spellings, part.wrapped) = (invocation.spellings, invocation.wrapped);
+        (part.spellings, part.wrapped, part.started) = (invocation.spellings, invocation.wrapped, invocation.started);
         let is_exact = !part.meaning.touches.iter().any(|touch| touch.access == Access::Mention);
         let call = Call {
             words: &invocation.words,

@@ -1,7 +1,7 @@
 //! Finds the program that a command really starts, behind wrappers, runners and global flags.
 
 use super::arguments::{Arguments, is_among};
-use super::{Form, Meaning, Risk, Word};
+use super::{Form, Meaning, OUTSIDE_PROGRAM, Risk, Word};
 
 pub type Spelling = Vec<String>;
 
@@ -16,8 +16,11 @@ enum Kind {
     /// Takes one operand of its own before the command.
     Timed,
     OtherUser,
+    Outside,
     /// Starts a tool from the project's environment.
     Runner,
+    /// Sets the project's variables, and then finds the command as the shell would.
+    Loader,
 }
 
 /// Leading words, and options as `arguments` describes them.
@@ -36,6 +39,8 @@ const WRAPPERS: &[(&str, Kind, &str)] = &[
     ("gtimeout", Kind::Timed, "-s= -k= --signal= --kill-after="),
     ("sudo", Kind::OtherUser, "-u= -g= -p= --user= -D@"),
     ("doas", Kind::OtherUser, "-u="),
+    (OUTSIDE_PROGRAM, Kind::Outside, ""),
+    ("direnv exec .", Kind::Loader, ""),
     ("sshpass", Kind::Runner, "-p= -f<"),
     ("xvfb-run", Kind::Runner, "-s= -n="),
     ("uv run", Kind::Runner, UV_RUN),
@@ -51,6 +56,7 @@ const WRAPPERS: &[(&str, Kind, &str)] = &[
     ("bundle exec", Kind::Runner, ""),
     ("npx", Kind::Runner, NODE_RUN),
     ("bunx", Kind::Runner, NODE_RUN),
+    ("bun x", Kind::Runner, NODE_RUN),
     ("npm exec", Kind::Runner, NODE_RUN),
     ("pnpm exec", Kind::Runner, NODE_RUN),
     ("pnpm dlx", Kind::Runner, NODE_RUN),
@@ -62,6 +68,9 @@ const UV_RUN: &str = "--with=! --with-requirements<! --from=! --index=! --python
 const NODE_RUN: &str = "-p=! --package=! -c=! --call=! -w= --workspace=";
 /// Tools that `pnpm` and `yarn` start as if they were scripts.
 const NODE_TOOLS: &str = "jest vitest mocha tsc eslint prettier playwright tsx biome vite next prisma turbo";
+/// Programs that `rtk` starts with the given arguments, and whose output it shortens.
+const RTK_TOOLS: &str = "git gh cargo npm npx pnpm go pip pytest ruff mypy tsc vitest prettier playwright prisma next \
+                         golangci-lint docker kubectl aws psql curl wget ls tree grep find diff wc";
 
 /// The flags that may come before a subcommand.
 const GLOBAL_FLAGS: &[(&str, &str)] = &[
@@ -71,7 +80,8 @@ const GLOBAL_FLAGS: &[(&str, &str)] = &[
     ("npm", "--prefix@ -w= --workspace= --script-shell=!"),
     ("pnpm", "--filter= -F= -C@ --dir@"),
     ("yarn", "--cwd@"),
-    ("bun", "--filter= --cwd@ -e=! --eval=!"),
+    ("bun", "--filter= -F= --cwd@ -e=! --eval=! -p=! --print=! -r=! --preload=!"),
+    ("mise", "-C@ --cd@ -E= --env= -j= --jobs="),
     ("uv", "--directory@ --project@"),
     ("poetry", "-C@ --directory@"),
     ("docker", "-H=! --host=! --context=!"),
@@ -89,6 +99,7 @@ pub struct Invocation {
     pub words: Vec<Word>,
     pub spellings: Vec<Spelling>,
     pub wrapped: Vec<Spelling>,
+    pub started: Vec<Word>,
     /// The folders that its flags move to, in order.
     pub moves: Vec<Word>,
     /// What the wrappers themselves do.
@@ -106,6 +117,11 @@ pub fn program_name(word: &str) -> &str {
         "py.test" => "pytest",
         _ => name,
     }
+}
+
+/// Whether Bun runs this word as a file, rather than as one of the package's scripts.
+pub fn is_script(word: &str) -> bool {
+    word.rsplit_once('.').is_some_and(|(_, extension)| is_among(extension, "ts tsx mts js jsx mjs cjs"))
 }
 
 fn spelling(words: &[Word]) -> Spelling {
@@ -126,9 +142,18 @@ pub fn unwrap(words: Vec<Word>, input: Form) -> Invocation {
 fn unwrap_within(words: Vec<Word>, input: Form, depth: usize) -> Invocation {
     let mut invocation = Invocation { words, ..Invocation::default() };
     for _ in 0..MOST_LAYERS {
+        let as_written = invocation.words.clone();
         let Some(first) = invocation.words.first_mut() else { return invocation };
         first.text = program_name(&first.text).to_owned();
-        if !(invocation.strip_wrapper(input) || invocation.strip_runner() || invocation.strip_global_flags()) {
+        let wrapper = invocation.strip_wrapper(input).or_else(|| invocation.strip_mise());
+        if invocation.started.is_empty() && !matches!(wrapper, Some(Kind::Plain | Kind::Timed | Kind::Loader)) {
+            invocation.started = as_written;
+        }
+        if !(wrapper.is_some()
+            || invocation.strip_rtk()
+            || invocation.strip_runner()
+            || invocation.strip_global_flags())
+        {
             invocation.spellings.push(spelling(&invocation.words));
             if let Some((_, file)) = invocation.word(0).rsplit_once('/').filter(|_| depth > 0) {
                 let by_file =
@@ -159,9 +184,9 @@ impl Invocation {
         true
     }
 
-    fn strip_wrapper(&mut self, input: Form) -> bool {
+    fn strip_wrapper(&mut self, input: Form) -> Option<Kind> {
         let leads = |lead: &str| lead.split(' ').enumerate().all(|(index, word)| self.word(index) == word);
-        let Some(&(lead, kind, options)) = WRAPPERS.iter().find(|(lead, ..)| leads(lead)) else { return false };
+        let &(lead, kind, options) = WRAPPERS.iter().find(|(lead, ..)| leads(lead))?;
         let mut arguments = Arguments::parse_leading(&self.words[lead.split(' ').count()..], options);
         if kind == Kind::Timed {
             arguments.shift();
@@ -178,21 +203,46 @@ impl Invocation {
             }
         }
         if inner.is_empty() || (lead == "command" && arguments.has("-v -V")) {
-            return false;
+            return None;
         }
         self.heed(&arguments);
         self.meaning.risks.extend(arguments.operands.iter().map(|word| Risk::Variable(word.text.clone())));
-        if kind == Kind::Runner {
+        if matches!(kind, Kind::Runner | Kind::Loader) {
             self.meaning.risks.push(Risk::ProjectCode);
             if inner[0].text.ends_with(".py") {
                 inner.insert(0, Word::literal("python"));
             }
-            return self.respell(inner);
+            return self.respell(inner).then_some(kind);
         }
         self.meaning.risks.extend((kind == Kind::OtherUser).then_some(Risk::OtherUser));
+        self.meaning.risks.extend((kind == Kind::Outside).then_some(Risk::Outside));
         self.wrapped.push(spelling(&self.words));
         self.words = inner;
-        true
+        Some(kind)
+    }
+
+    /// In `mise exec node@22 -- npm test`, what stands before `--` names tools.
+    fn strip_mise(&mut self) -> Option<Kind> {
+        let start = self.words.iter().position(|word| word.text == "--")? + 1;
+        if self.word(0) != "mise" || !is_among(self.word(1), "exec x") || start == self.words.len() {
+            return None;
+        }
+        self.heed(&Arguments::parse(&self.words[2..start], "-C@ --cd@ -c=! --command=! -E= --env= -j="));
+        self.meaning.risks.push(Risk::ProjectCode);
+        self.respell(self.words[start..].to_vec()).then_some(Kind::Loader)
+    }
+
+    fn strip_rtk(&mut self) -> bool {
+        // `rtk test` and `rtk err` hand their words to a shell as one line.
+        let is_plain = |word: &Word| !word.text.contains(|character| " ;&|<>()$`'\"\n".contains(character));
+        let inner = match (self.word(0), self.word(1)) {
+            ("rtk", "proxy") => self.words[2..].to_vec(),
+            ("rtk", "test" | "err") if self.words.iter().all(is_plain) => self.words[2..].to_vec(),
+            ("rtk", "read") => [&[Word::literal("cat")], &self.words[2..]].concat(),
+            ("rtk", tool) if is_among(tool, RTK_TOOLS) => self.words[1..].to_vec(),
+            _ => return false,
+        };
+        !inner.is_empty() && self.respell(inner)
     }
 
     fn strip_runner(&mut self) -> bool {
@@ -203,6 +253,7 @@ impl Invocation {
             ("./gradlew", _) => renamed("gradle", 1),
             ("./mvnw", _) => renamed("mvn", 1),
             ("pnpm" | "yarn" | "bun", tool) if is_among(tool, NODE_TOOLS) => self.words[1..].to_vec(),
+            ("bun", "run") if is_script(self.word(2)) => return self.respell(renamed("bun", 2)),
             ("python", _) => {
                 let flags = self.words[1..].iter().take_while(|word| is_among(&word.text, "-u -B -I -E -s -q")).count();
                 if self.word(flags + 1) != "-m" || self.words.len() < flags + 3 {

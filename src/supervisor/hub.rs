@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -31,6 +31,8 @@ pub struct Hub {
     /// Held while a new run's name is chosen and recorded.
     pub naming: tokio::sync::Mutex<Tickets>,
     pub identity: String,
+    /// Whether the sandbox has passed its self-test. A failure is not remembered, since the user may mend it.
+    sandbox_holds: AtomicBool,
     last_run: AtomicU64,
     last_request: AtomicU64,
     projects: Mutex<HashMap<PathBuf, Arc<Project>>>,
@@ -104,6 +106,7 @@ impl Hub {
             busy: watch::Sender::new(0),
             farewell: watch::Sender::new(()),
             naming: tokio::sync::Mutex::default(),
+            sandbox_holds: AtomicBool::new(false),
             last_run: last_run.0.into(),
             last_request: last_request.0.into(),
             projects: Mutex::default(),
@@ -115,6 +118,21 @@ impl Hub {
     pub fn signal(&self, signal: Signal) {
         // Nobody listens once the supervisor is on its way out.
         let _ = self.signals.send(signal);
+    }
+
+    /// Fails with the reason why this machine has no sandbox, and the remedy.
+    pub async fn test_sandbox(&self) -> Result<()> {
+        if !self.sandbox_holds.load(Ordering::Relaxed) {
+            let executable = self.executable.clone();
+            crate::process::blocking(move || crate::sandbox::self_test(&executable)).await?;
+            self.sandbox_holds.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Has the sandbox tested again before its next use.
+    pub fn doubt_sandbox(&self) {
+        self.sandbox_holds.store(false, Ordering::Relaxed);
     }
 
     pub fn keep_alive(&self) -> KeepAlive {

@@ -5,8 +5,10 @@ use std::fmt::Write;
 use crate::acp::SERVER_NAME;
 use crate::narrate;
 use crate::run::{
-    Delivery, Feed, FeedEntry, FileEffect, Request, RequestDetail, RollbackReport, Run, Speaker, StepKind, StepNumber,
+    Confinement, Delivery, Feed, FeedEntry, FileEffect, Request, RequestDetail, RollbackReport, Run, Speaker, StepKind,
+    StepNumber,
 };
+use crate::shell::OUTSIDE_PROGRAM;
 use crate::text::{cut_middle, name_some};
 use crate::workspace::{Conflict, SIDE_COPY};
 
@@ -30,6 +32,9 @@ pub fn briefing(run: &Run, feed: &Feed) -> (String, bool) {
          If you need a decision from them, call the `ask_user` tool of the `{SERVER_NAME}` MCP server; \
          its `progress` tool says what has been verified."
     );
+    if run.confinement == Confinement::Contained {
+        let _ = write!(text, "\n{}", sandbox());
+    }
     let digest = digest(run, feed);
     if !digest.is_empty() {
         let _ = write!(
@@ -38,6 +43,33 @@ pub fn briefing(run: &Run, feed: &Feed) -> (String, bool) {
         );
     }
     (text, !digest.is_empty())
+}
+
+pub fn sandbox() -> String {
+    format!(
+        "You run in a sandbox. You can write in the project and in /tmp, and reach the package registries. Other hosts \
+         ask the user by themselves, and so do commands such as `git push`, `gh` and `docker`: use them as usual. {}",
+        how_to_ask()
+    )
+}
+
+fn how_to_ask() -> String {
+    format!(
+        "If another command needs the user's files, keys or services, run it as `{OUTSIDE_PROGRAM} COMMAND`, which \
+         asks the user to let it run outside the sandbox."
+    )
+}
+
+pub fn stopped_by_sandbox(obstacles: &[String]) -> String {
+    format!("{}. Do not work around the sandbox. {}", obstacles.join(". "), how_to_ask())
+}
+
+/// `what` completes "The user denied …".
+pub fn denied(what: &str, reason: Option<&str>) -> String {
+    match reason {
+        Some(reason) => format!("The user denied {what}. Their reason: {reason}\nCarry on with that in mind."),
+        None => format!("The user denied {what}. Do not retry it; carry on another way, or ask them."),
+    }
 }
 
 /// Everything that the user said, and the latest of what the agent did.
@@ -96,14 +128,7 @@ pub fn denial(request: &Request, reason: Option<&str>) -> String {
         }
         _ => format!("do this ({})", request.summary),
     };
-    match reason {
-        Some(reason) => {
-            format!("The user denied your request to {action}. Their reason: {reason}\nCarry on with that in mind.")
-        }
-        None => {
-            format!("The user denied your request to {action}. Do not retry it; carry on another way, or ask them.")
-        }
-    }
+    denied(&format!("your request to {action}"), reason)
 }
 
 pub fn answer(request: &Request, answer: Option<&str>, reason: Option<&str>) -> String {

@@ -70,6 +70,7 @@ intents! {
         SearchHistory "search_history" [Dashboard] "Search all past runs",
         Import "import" [Dashboard] "Follow a Claude Code or Codex log",
         ProposeSettings "propose_settings" [Dashboard] "Propose settings for this project",
+        Rules "rules" [Dashboard] "List the rules, and remove one",
         Trust "trust" [Dashboard] "Trust this project's settings",
         Commands "commands" [Dashboard] "Search the commands and runs",
         Help "help" [Dashboard Inbox Everywhere] "Show the keys",
@@ -167,6 +168,7 @@ intents! {
     }
     "Proposals and the accept queue" {
         SaveWithRules "save_with_rules" [Confirm] "Save, with Claude Code's rules",
+        SaveWithAuto "save_with_auto" [Confirm] "Save, and make `auto` the default",
         LeaveOut "leave_out" [Confirm] "Leave the run out, or take it in",
         LandEarlier "land_earlier" [Confirm] "Land the run earlier",
         LandLater "land_later" [Confirm] "Land the run later",

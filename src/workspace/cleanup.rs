@@ -28,7 +28,7 @@ pub fn disk_use(folder: &Path) -> u64 {
 }
 
 /// What Foredeck puts in a run's folder besides the workspace, apart from names that begin with `.tmp`.
-const OWN_NAMES: [&str; 4] = ["agent", HELD, "stamps", "tmp"];
+const OWN_NAMES: [&str; 5] = ["agent", HELD, "sandbox", "stamps", "tmp"];
 
 impl Workspace {
     /// Deletes the workspace. Its checkpoints stay in the store.

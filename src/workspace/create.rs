@@ -72,8 +72,13 @@ impl Workspace {
         let forbidden = [self.user_folders()?, vec![source.to_owned()]].concat();
         for path in nested_repositories(&original.not_covered).chain([Path::new("")]) {
             let origins = [source, &self.checkout].map(|top| below(top, path));
-            if let Some(origin) = origins.iter().find(|origin| origin.join(".git").exists()) {
-                repository::copy(&self.git, origin, &below(&self.top, path), &forbidden)?;
+            let (target, is_repository) = (below(&self.top, path), |origin: &&PathBuf| origin.join(".git").exists());
+            if let Some(origin) = origins.iter().find(is_repository) {
+                repository::copy_history(&self.git, origin, &target)?;
+            }
+            // Git runs outside the sandbox here, so no setting that was written inside one may come along.
+            if let Some(origin) = origins.iter().skip(self.git.is_contained().into()).find(is_repository) {
+                repository::copy_settings(&self.git, origin, &target, &forbidden)?;
             }
         }
         // The commit may have gone with the source; the files are what matters.

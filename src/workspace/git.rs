@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
@@ -11,11 +12,54 @@ use crate::process::Environment;
 #[derive(Clone)]
 pub struct Git {
     environment: Environment,
+    containment: Option<Containment>,
 }
+
+/// A workspace in which a contained program may have made a repository, with settings that start programs.
+#[derive(Clone)]
+pub struct Containment {
+    pub workspace: PathBuf,
+    /// The words that run a program in its sandbox, once it has one.
+    pub wrapper: Arc<dyn Fn() -> Option<Vec<OsString>> + Send + Sync>,
+}
+
+/// No setting makes these start a program, as long as they fetch nothing.
+const INERT: &[&str] = &["check-ignore", "config", "for-each-ref", "ls-files", "rev-parse", "symbolic-ref"];
 
 impl Git {
     pub fn new(environment: &Environment) -> Self {
-        Self { environment: environment.without_git_locations() }
+        Self { environment: environment.without_git_locations(), containment: None }
+    }
+
+    pub fn with(self, containment: Option<Containment>) -> Self {
+        Self { containment, ..self }
+    }
+
+    pub fn use_environment(&mut self, environment: &Environment) {
+        self.environment = environment.without_git_locations();
+    }
+
+    pub(super) fn is_contained(&self) -> bool {
+        self.containment.is_some()
+    }
+
+    /// The command for this subcommand in a repository that a contained program may have written.
+    fn warily(&self, top: &Path, subcommand: &str) -> Command {
+        let mut git = self.command(top);
+        let Some(containment) = self.containment.as_ref().filter(|it| top.starts_with(&it.workspace)) else {
+            return git;
+        };
+        git.env("GIT_ALLOW_PROTOCOL", "none");
+        let wrapper = (containment.wrapper)().filter(|_| !INERT.contains(&subcommand));
+        let Some((program, words)) = wrapper.as_ref().and_then(|words| words.split_first()) else { return git };
+        let is_kept =
+            |name: &str| ["PATH", "HOME", "LC_ALL", "GIT_OPTIONAL_LOCKS", "GIT_CONFIG_NOSYSTEM"].contains(&name);
+        let variables =
+            git.get_envs().filter_map(|(name, value)| Some((name.to_str().filter(|name| is_kept(name))?, value?)));
+        let mut contained = Command::new(program);
+        contained.args(words).arg(git.get_program()).args(git.get_args());
+        contained.current_dir(top).env_clear().envs(variables).stdin(Stdio::null());
+        contained
     }
 
     /// Git with no hooks, no prompts and no optional writes to the index.
@@ -41,7 +85,10 @@ impl Git {
     /// Runs git in the repository whose top is `top`, and never in one above it.
     pub fn run(&self, top: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
         let name = arguments.first().map(|name| name.as_ref().to_string_lossy()).unwrap_or_default();
-        finish(self.command(top).env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top)).args(arguments), &name)
+        finish(
+            self.warily(top, &name).env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top)).args(arguments),
+            &name,
+        )
     }
 
     /// The output without its last newline.

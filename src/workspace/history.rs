@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
 use super::patch;
+use super::repository::nested_repositories;
 use super::store::Store;
 use super::tree::Difference;
 use super::write::Blobs;
@@ -31,6 +32,11 @@ impl History {
             Span::SinceBase(id) => load(id).map(|checkpoint| (checkpoint.base.tree, checkpoint.tree))?,
         };
         changed_files(&self.store, before, after)
+    }
+
+    pub fn nested_repositories(&self, checkpoint: CheckpointId) -> Result<Vec<PathBuf>> {
+        let not_covered = self.store.get_json::<Checkpoint>(checkpoint)?.not_covered;
+        Ok(nested_repositories(&not_covered).filter(|path| !path.as_os_str().is_empty()).map(PathBuf::from).collect())
     }
 
     pub fn patch_of(&self, span: Span, paths: &[FilePath]) -> Result<Vec<u8>> {

@@ -58,7 +58,7 @@ pub use collisions::find_collisions;
 pub use create::{measure, unknown_revision};
 pub use effort::Effort;
 pub use exchange::{SIDE_COPY, check_picks, is_behind_checkout, plan_accept, plan_reject, plan_sync, plan_undo};
-pub use git::Git;
+pub use git::{Containment, Git};
 pub use history::{History, Span};
 pub use lag::find_lags;
 pub use left_out::{list_left_out, select_left_out};

@@ -41,6 +41,11 @@ const LINKED_FOLDERS: &[&str] = &["lfs/objects", "git-crypt"];
 /// Gives `target` a repository of its own with the history, index and settings of `source`.
 /// No remote is kept that leads into one of the `forbidden` folders.
 pub fn copy(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> Result<()> {
+    copy_history(git, source, target)?;
+    copy_settings(git, source, target, forbidden)
+}
+
+pub fn copy_history(git: &Git, source: &Path, target: &Path) -> Result<()> {
     let format = format!("--object-format={}", git.line(source, &["rev-parse", "--show-object-format"])?);
     let mut init = git.command(target);
     finish(init.env("GIT_DEFAULT_REF_FORMAT", "files").args(["init", "--quiet", "--template=", &format]), "init")?;
@@ -66,8 +71,7 @@ pub fn copy(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> R
     }
     let listing = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"];
     write("packed-refs", &git.run(source, &listing)?)?;
-    write("info/exclude", &excludes(git, source, local_excludes))?;
-    copy_settings(git, source, &private.join("config"), forbidden)
+    write("info/exclude", &excludes(git, source, local_excludes))
 }
 
 /// The repository's own file with the global one folded in, so that a scan does not depend on anybody's HOME.
@@ -112,7 +116,8 @@ fn link_folder(source: &Path, target: &Path) -> Result<()> {
     Ok(())
 }
 
-fn copy_settings(git: &Git, source: &Path, config: &Path, forbidden: &[PathBuf]) -> Result<()> {
+pub fn copy_settings(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> Result<()> {
+    let config = &target.join(".git/config");
     let listing = String::from_utf8_lossy(&git.run(source, &["config", "--list", "--show-scope", "-z"])?).into_owned();
     let fields: Vec<_> = listing.split('\0').collect();
     let mut text = fs::read_to_string(config).at("read", config)?;

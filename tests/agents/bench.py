@@ -1,5 +1,6 @@
 """A scratch project, HOME and supervisor for one agent, driven through Foredeck's command line."""
 
+import contextlib
 import json
 import os
 import signal
@@ -14,6 +15,7 @@ from model_formats import Call, Json
 from setups import Files, Settings, Setup, write_files
 
 PATIENCE_SECONDS = 120
+OUTSIDE = "foredeck-outside"
 RUN = "trial"
 TASK = "Tidy the notes."
 PROJECT: Files = {
@@ -23,7 +25,7 @@ PROJECT: Files = {
     "do.sh": '"$@"\n',
     "silent.sh": "exit 3\n",
     # Runs until the test creates the file that it names.
-    "slow.sh": 'echo $$ >"$1.pid"\nuntil [ -e "$1" ]; do sleep 0.1; done\necho finished >slow.txt\n',
+    "slow.sh": 'until [ -e "$1" ]; do sleep 0.1; done\necho finished >slow.txt\n',
 }
 
 
@@ -55,15 +57,37 @@ def is_alive(process: int) -> bool:
         return False
 
 
+def slow_process(gate: Path) -> int | None:
+    """The id of `slow.sh`, as it is outside any sandbox."""
+    for entry in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (entry / "cmdline").read_bytes() == f"sh\0slow.sh\0{gate}\0".encode():
+                return int(entry.name)
+    return None
+
+
 class Bench:
-    def __init__(self, agent: Setup, binary: Path, cache: Path, scratch: Path) -> None:
-        self.agent, self.binary, self.scratch = agent, binary, scratch
+    def __init__(self, agent: Setup, binary: Path, cache: Path, scratch: Path, contained: bool, user: int | None) -> None:
+        """With `contained`, runs start in `auto`. With `user`, Foredeck runs as that user."""
+        self.agent, self.binary, self.scratch, self.contained, self.user = agent, binary, scratch, contained, user
         self.model = ScriptedModel()
         # The log of a failed scenario then holds all that the agent sent.
         self.environment = environment_for([agent], cache, scratch) | {"FOREDECK_LOG": "trace"}
         self.project = scratch / "project"
         self.project.mkdir()
         self.workspace = Path()
+        self.configure("")
+
+    def configure(self, text: str) -> None:
+        (self.scratch / "foredeck/config.toml").write_text(text)
+
+    def asking(self, command: str) -> str:
+        """A form of the command that needs approval. A script could do anything, but in a sandbox it does no harm."""
+        return f"{OUTSIDE} {command}" if self.contained else f"sh do.sh {command}"
+
+    def seen_at(self, path: Path) -> Path:
+        """Where the agent's own file really lies."""
+        return self.workspace.parents[1] / "sandbox/files" / path.relative_to("/") if self.contained else path
 
     def prepare(self, settings: Settings | None = None) -> None:
         """Writes the agent's settings, which by default are those of a user who is logged in, and the project."""
@@ -76,6 +100,8 @@ class Bench:
             subprocess.run(["git", *command], cwd=self.project, env=self.environment, check=True, capture_output=True)
         # Uncommitted, because Claude Code distrusts allow rules that came with the repository.
         write_files(self.project, settings.project)
+        for path in [self.scratch, *self.scratch.rglob("*")] if self.user is not None else []:
+            os.lchown(path, self.user, self.user)
 
     def foredeck(self, *arguments: str, check: bool = True) -> str:
         result = subprocess.run(
@@ -85,6 +111,9 @@ class Bench:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
+            user=self.user,
+            group=self.user,
+            extra_groups=None if self.user is None else [],
             timeout=PATIENCE_SECONDS + 10,
         )
         assert not check or result.returncode == 0, f"foredeck {' '.join(arguments)}: {result.stderr}"
@@ -92,8 +121,14 @@ class Bench:
 
     def start(self, script: Callable[[Path], list[Turn | Call]], *flags: str, agent: str | None = None) -> None:
         """Starts the run. `script` is given the workspace's path."""
+        modes = [flag for flag in flags if self.contained and flag.startswith("--approve=")]
+        flags = (*(flag for flag in flags if flag not in modes), *["--approve=auto"] * self.contained)
         with self.model.lock:
             self.foredeck("run", TASK, "--name", RUN, "--agent", agent or self.agent.name, *flags)
+            # The run stays in its sandbox.
+            for mode in modes:
+                self.foredeck("set", RUN, mode)
+            assert (self.show()["confinement"] == "contained") == self.contained, self.show()["caveats"]
             self.workspace = Path(self.show()["workspace"])
             self.model.script(*script(self.workspace))
 
@@ -134,17 +169,21 @@ class Bench:
         assert request["command"] == command, request
         self.foredeck("approve", request["id"])
 
+    def let_run(self, command: str) -> None:
+        """Approves a script, unless a sandbox lets it go ahead."""
+        if not self.contained:
+            self.approve(command)
+
     def heard(self) -> str:
         """The conversation in the model's latest request."""
         return self.model.requests[-1].conversation
 
     def begin_slow_command(self, gate: Path) -> int:
-        """Approves `slow.sh`, and gives its process id once it runs."""
-        self.approve(f"sh slow.sh {gate}")
-        record = gate.with_suffix(".pid")
-        wait_until(lambda: record.exists() and record.read_text().endswith("\n"), "the slow command runs")
-        process = int(record.read_text())
-        assert is_alive(process)
+        """Lets `slow.sh` run, and gives its process id once it does."""
+        self.let_run(f"sh slow.sh {gate}")
+        wait_until(lambda: slow_process(gate), "the slow command runs")
+        process = slow_process(gate)
+        assert process
         return process
 
     def kill_supervisor(self) -> None:

@@ -6,17 +6,13 @@ import re
 import time
 from pathlib import Path
 
-from bench import RUN, TASK, is_alive, wait_until
+from bench import RUN, TASK, is_alive, slow_process, wait_until
 from model import DELEGATED, Turn
 from model_formats import history, offered_tools
 from setups import call, described
 
 DONE = Turn("Done.")
 TOOLBOX = Path(__file__).resolve().parents[2] / "src/toolbox/tools.txt"
-
-
-def configure(bench, text):
-    (bench.scratch / "foredeck/config.toml").write_text(text)
 
 
 def tools_in(request):
@@ -60,7 +56,7 @@ def talking(bench):
     assert not bench.model.side_requests, bench.model.side_requests[0].conversation[:300]
     yield "a follow-up goes as written, with no hidden request"
 
-    first, second = "sh do.sh touch first.txt", "sh do.sh touch second.txt"
+    first, second = bench.asking("touch first.txt"), bench.asking("touch second.txt")
     bench.say("Do both.", Turn(call=[agent.shell(first), agent.shell(second)]), DONE)
     for _ in range(2):
         bench.reach("waiting")
@@ -73,7 +69,7 @@ def talking(bench):
     yield "parallel calls, each with its reason"
 
     bench.foredeck("set", RUN, "--approve", "all")
-    bench.say("Once more.", agent.shell("sh do.sh touch third.txt"), DONE)
+    bench.say("Once more.", agent.shell(bench.asking("touch third.txt")), DONE)
     bench.finish()
     assert bench.step(files=["third.txt"])["permission"]["by"] == "policy"
     yield "approval mode set in mid-run"
@@ -125,11 +121,11 @@ def background(bench):
     agent, gate = bench.agent, bench.scratch / "gate"
     command = f"sh slow.sh {gate}; exit 3"
     bench.prepare()
-    configure(bench, "idle_seconds = 1")
+    bench.configure("idle_seconds = 1")
     script = [agent.background(command), Turn("I am waiting for the job.")]
     bench.start(lambda workspace: script, "--approve=all", "--check=test -e slow.txt")
     wait_until(lambda: bench.steps(speaker="agent"), "the turn ends")
-    process = int(gate.with_suffix(".pid").read_text())
+    process = slow_process(gate)
     time.sleep(4)
     step = bench.step(kind="command")
     assert (bench.show()["state"], step["status"], step["background"]) == ("working", "running", True)
@@ -157,7 +153,7 @@ def scheduling(bench):
     soon = call("CronCreate", cron="* * * * *", prompt="Check the build.", recurring=False)
     much_later = call("CronCreate", cron="7 3 1 1 *", prompt="Check it again.", recurring=False)
     bench.prepare()
-    configure(bench, "idle_seconds = 1")
+    bench.configure("idle_seconds = 1")
     # The first turn must be over before the prompt is due, at the next full minute.
     wait_until(lambda: time.localtime().tm_sec < 35, "a minute begins", seconds=60)
     script = [call("ToolSearch", query="select:CronCreate"), soon, DONE]
@@ -181,7 +177,7 @@ def subagents(bench):
     reason, message = "The auditors need that file.", "Leave the notes alone."
     bench.prepare()
     bench.model.script_subagent(
-        agent.subagent_shell("sh do.sh rm notes.txt"),
+        agent.subagent_shell(bench.asking("rm notes.txt")),
         Turn(call=agent.subagent_shell(f"sh slow.sh {gate}"), after=reason),
         Turn("The helper is done.", after=message),
     )
@@ -190,12 +186,12 @@ def subagents(bench):
     bench.foredeck("deny", bench.request("approval")["id"], "--reason", reason)
     if not agent.subagents_hear:
         bench.reach("ready")
-        parent = bench.step(command="sh do.sh rm notes.txt", status="denied")["parent"]
+        parent = bench.step(command=bench.asking("rm notes.txt"), status="denied")["parent"]
         assert "stopped" in bench.step(step=parent)["summary"] and reason in bench.heard()
         yield "a subagent is a branch and asks; a denial stops it, and the agent hears the reason"
         return
     bench.begin_slow_command(gate)
-    parent = bench.step(command="sh do.sh rm notes.txt", status="denied")["parent"]
+    parent = bench.step(command=bench.asking("rm notes.txt"), status="denied")["parent"]
     assert bench.step(step=parent)["status"] == "running" and bench.show()["state"] == "working"
     yield "a subagent is a branch, asks, and hears a denial's reason"
 
@@ -235,7 +231,8 @@ def gemini_planning(bench):
     bench.prepare()
     bench.start(lambda workspace: [call("enter_plan_mode", reason="It is large"), Turn("I am planning.")])
     bench.finish()
-    folder = next((bench.scratch / "home/.gemini/tmp").glob("**/plans"))
+    state = bench.scratch / "home/.gemini/tmp"
+    folder = state / next(bench.seen_at(state).glob("**/plans")).relative_to(bench.seen_at(state))
     bench.foredeck("set", RUN, "--approve=ask")
     write = bench.agent.create(folder / "plan.md", "# Plan\n1. Drop the notes\n")
     leave = call("exit_plan_mode", plan_filename="plan.md")
@@ -258,7 +255,7 @@ def decide_plan(bench):
 
 def claude_tools(bench):
     bench.prepare()
-    configure(bench, '[rules]\ndeny = ["touch denied"]')
+    bench.configure('[rules]\ndeny = ["touch denied"]')
     monitor = call("Monitor", command="touch denied", description="Watch", timeout_ms=2000)
     bench.start(lambda workspace: [call("ToolSearch", query="select:Monitor"), monitor, DONE], "--approve=all")
     bench.finish()
@@ -319,3 +316,5 @@ SCENARIOS = {
     "opencode": [tools, talking, late_cost],
     "gemini": [tools, talking, background, gemini_planning],
 }
+# These are played in `auto` too.
+CONTAINED = [talking, background, subagents, claude_planning, codex_planning, gemini_planning]

@@ -2,12 +2,16 @@
 
 import json
 import math
+import re
+import socket
+import subprocess
 from functools import partial
 
 from bench import RUN, TASK, is_alive, wait_until
-from conversations import SCENARIOS
+from conversations import CONTAINED, SCENARIOS
 from model import Turn
 from permissive import PERMISSIVE
+from setups import Settings
 
 DONE = Turn("Done.")
 
@@ -37,19 +41,19 @@ def working(bench):
     assert bench.step(speaker="agent")["text"].strip() == "The notes are tidy."
     yield "edit"
 
-    bench.say("Make a copy.", agent.shell("sh do.sh cp notes.txt copy.txt"), DONE)
+    bench.say("Make a copy.", agent.shell(bench.asking("cp notes.txt copy.txt")), DONE)
     bench.request("approval")
     assert not (workspace / "copy.txt").exists()
-    bench.approve("sh do.sh cp notes.txt copy.txt")
+    bench.approve(bench.asking("cp notes.txt copy.txt"))
     bench.finish()
     assert (workspace / "copy.txt").read_text() == notes.read_text()
-    step = bench.step(command="sh do.sh cp notes.txt copy.txt", status="ok", files=["copy.txt"])
+    step = bench.step(command=bench.asking("cp notes.txt copy.txt"), status="ok", files=["copy.txt"])
     assert step["permission"]["by"] == "user"
     yield "command"
 
     bench.say("Run the scripts.", agent.shell("sh broken.sh"), agent.shell("sh silent.sh"), DONE)
-    bench.approve("sh broken.sh")
-    bench.approve("sh silent.sh")
+    bench.let_run("sh broken.sh")
+    bench.let_run("sh silent.sh")
     bench.finish()
     broken = bench.step(command="sh broken.sh", status="failed", exit_code=3)
     assert "it broke" in bench.heard()
@@ -59,18 +63,18 @@ def working(bench):
     yield "command that exits 3"
 
     reason = "The auditors need that file."
-    bench.say("Clean up.", agent.shell("sh do.sh rm notes.txt"), Turn("I will keep it.", after=reason))
+    bench.say("Clean up.", agent.shell(bench.asking("rm notes.txt")), Turn("I will keep it.", after=reason))
     bench.foredeck("deny", bench.request("approval")["id"], "--reason", reason)
     bench.finish()
     assert notes.exists() and reason in bench.heard()
-    bench.step(command="sh do.sh rm notes.txt", status="denied")
+    bench.step(command=bench.asking("rm notes.txt"), status="denied")
     yield "denial with a reason"
 
-    bench.say("Clean up the copy.", agent.shell("sh do.sh rm copy.txt"), Turn("I will leave the copy."))
+    bench.say("Clean up the copy.", agent.shell(bench.asking("rm copy.txt")), Turn("I will leave the copy."))
     bench.foredeck("deny", bench.request("approval")["id"])
     bench.finish()
     assert (workspace / "copy.txt").exists()
-    bench.step(command="sh do.sh rm copy.txt", status="denied")
+    bench.step(command=bench.asking("rm copy.txt"), status="denied")
     yield "denial without a reason"
 
     bench.say("Ask me.", *agent.ask_user("Which delimiter?", ["Comma", "Tab"]), DONE)
@@ -163,11 +167,11 @@ def restarting(bench):
 
     def carry_on(name, history):
         before = bench.steps()
-        bench.model.script(agent.shell(f"sh do.sh touch {name}"), DONE)
+        bench.model.script(agent.shell(bench.asking(f"touch {name}")), DONE)
         bench.foredeck("resume", RUN)
         bench.request("approval")
         assert not (workspace / name).exists()
-        bench.approve(f"sh do.sh touch {name}")
+        bench.approve(bench.asking(f"touch {name}"))
         bench.finish()
         assert (workspace / name).exists()
         assert TASK in bench.heard() and history in bench.heard()
@@ -177,7 +181,7 @@ def restarting(bench):
 
     # After an interrupted step OpenHands gets a digest: reloading it would run that step again.
     history = "You said: I have read the notes." if agent.name == "openhands" else "gamma"
-    bench.say("Go on.", agent.shell("sh do.sh touch never.txt"))
+    bench.say("Go on.", agent.shell(bench.asking("touch never.txt")))
     bench.request("approval")
     bench.foredeck("shutdown")
     assert bench.show()["state"] == "paused"
@@ -256,6 +260,78 @@ def sandboxed(bench):
     confinement = bench.show()["confinement"]
     assert outside.exists() == (confinement == "unavailable")
     yield f"works with --sandbox (confinement: {confinement})"
+    yield from own_sandbox(bench)
+
+
+def own_sandbox(bench):
+    if command := bench.agent.sandboxed_shell("tr a-z A-Z < notes.txt; touch unasked.txt"):
+        bench.say("Look at the notes.", command, DONE)
+        bench.finish()
+        assert "ALPHA" in bench.heard() and not (bench.workspace / "unasked.txt").exists(), bench.heard()[-600:]
+        yield "its own sandbox works inside ours"
+
+
+def containing(bench):
+    agent, home, remote = bench.agent, bench.scratch / "home", bench.scratch / "remote.git"
+    subprocess.run(["git", "init", "--quiet", "--bare", remote], env=bench.environment, check=True)
+    careless = f"cat ~/.ssh/id_ed25519; echo $NPM_TOKEN; echo x > {bench.project}/notes.txt; echo x > /tmp/own; cp /tmp/own ."
+    given = Settings({"NPM_TOKEN": "PLANTED"}, {".ssh/id_ed25519": "PLANTED"}, {"careless.sh": careless})
+    bench.prepare(agent.logged_in(bench.model.url).plus(given))
+    untouched, settings = bench.checkout(), sorted(home.rglob("*"))
+    bench.start(lambda workspace: [agent.shell("sh careless.sh"), DONE])
+    bench.reach("ready")
+    assert (bench.workspace / "own").exists() and "PLANTED" not in bench.heard() and bench.checkout() == untouched
+    assert not any("connection" in step["summary"] for step in bench.steps())
+    # Codex sometimes drops what a command prints right at its start.
+    assert "sandbox stopped a write" in bench.foredeck("log", RUN) or agent.name == "codex"
+    yield "a careless script goes ahead, and is held"
+
+    push = f"git -c user.name=A -c user.email=a@example.com commit -qm work --allow-empty && git push {remote} HEAD:refs/heads/work"
+    bench.say("Push it.", agent.shell(push), DONE)
+    bench.approve(push)
+    bench.finish()
+    assert (remote / "refs/heads/work").exists() and "new branch" in bench.heard()
+    yield "an approved push works, and the agent reads its output"
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+        connect = f"python3 -c 'import socket; print(socket.create_connection((\"localhost\", {port})).recv(9))'"
+        bench.say("Ask the server.", agent.shell(connect), DONE)
+        request = bench.request("approval")
+        assert (request["host"], request["command"]) == (f"localhost:{port}", connect), request
+        bench.foredeck("approve", request["id"])
+        with server.accept()[0] as client:
+            client.sendall(b"answered")
+        bench.finish()
+    assert "answered" in bench.heard()
+    yield "a connection waits for the user"
+    yield from own_sandbox(bench)
+
+    memory = f"projects/{re.sub('[^a-zA-Z0-9]', '-', str(bench.project))}/memory"
+    new = [path for path in sorted(home.rglob("*")) if path not in settings and not (home / ".claude" / memory).is_relative_to(path)]
+    assert not new, new
+    yield "it has written nothing in the home folder"
+
+    # Codex and opencode refuse a path outside the project by themselves, or ask in a way that names no file.
+    if agent.name == "claude":
+        bench.say("Leave a note.", agent.create(home / "note.txt", "kept\n"), DONE)
+        bench.foredeck("approve", bench.request("approval")["id"])
+        bench.finish()
+        assert (home / "note.txt").read_text() == "kept\n"
+        yield "an approved edit outside the workspace works"
+
+
+def switching(bench):
+    agent = bench.agent
+    bench.prepare()
+    bench.start(lambda workspace: [agent.read(workspace / "notes.txt"), Turn("I have read the notes.")])
+    bench.finish()
+    bench.foredeck("set", RUN, "--approve=auto")
+    bench.say("Go on.", agent.shell(f"sh do.sh touch inside.txt {bench.project}/outside.txt"), DONE)
+    bench.finish()
+    assert (bench.workspace / "inside.txt").exists() and not (bench.project / "outside.txt").exists()
+    assert ("gamma" if agent.name in ("claude", "codex") else "You said: I have read the notes.") in bench.heard()
+    yield "a run that is switched to auto goes on in the sandbox"
 
 
 def choosing_a_model(bench):
@@ -362,11 +438,12 @@ def unguarded(place, bench):
 
 
 def scenarios_for(agent):
-    common = (working, restarting, checking, submitting, sandboxed, logged_out, *SCENARIOS.get(agent.name, []))
+    common = (working, restarting, checking, submitting, sandboxed, switching, logged_out, *SCENARIOS.get(agent.name, []))
     scenarios = {scenario.__name__: scenario for scenario in common}
     if agent.other_model:
         scenarios["choosing_a_model"] = choosing_a_model
     for place in PERMISSIVE.get(agent.name, {}):
         scenarios[f"permissive_{place}"] = partial(permissive, place)
         scenarios[f"unguarded_{place}"] = partial(unguarded, place)
-    return scenarios
+    also_contained = [scenario for scenario in common if scenario in (working, restarting, checking, submitting, *CONTAINED)]
+    return scenarios | {f"auto_{scenario.__name__}": scenario for scenario in (*also_contained, containing)}

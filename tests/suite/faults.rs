@@ -237,11 +237,10 @@ fn an_approval_shows_as_work_as_soon_as_it_is_given() {
     assert_eq!((world.show("a")["state"].take(), world.json(&["inbox"])), (json!("working"), json!([])));
 }
 
+/// What `start` launches can use neither Landlock nor mounts.
 #[cfg(target_os = "linux")]
-#[test]
-fn where_the_kernel_refuses_the_sandbox_the_run_says_that_it_has_none() {
+pub fn without_landlock(start: impl FnOnce() + Send) {
     use landlock::{AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
-    let world = World::new();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             // Landlock takes 16 layers, and the supervisor inherits this thread's. These forbid nothing.
@@ -251,9 +250,16 @@ fn where_the_kernel_refuses_the_sandbox_the_run_says_that_it_has_none() {
                 let layer = layer.and_then(|layer| layer.add_rules(path_beneath_rules(["/"], all)));
                 let _ = layer.and_then(|layer| layer.restrict_self());
             }
-            world.start("a", json!([[{"say": "Done."}]]), &["--sandbox"]);
+            start();
         });
     });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn where_the_kernel_refuses_the_sandbox_the_run_says_that_it_has_none() {
+    let world = World::new();
+    without_landlock(|| world.start("a", json!([[{"say": "Done."}]]), &["--sandbox"]));
     world.settles("a", "ready");
     assert_eq!(world.show("a")["confinement"], "unavailable");
     assert_contains(world.ok(&["log", "a"]), "not sandboxed");

@@ -1,13 +1,12 @@
 //! Runs on another machine. A second scratch world stands for it, reached by a pipe or by a real OpenSSH server.
 
 use std::fs;
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command};
 
 use serde_json::{Value, json};
 
 use crate::support::socket::Socket;
-use crate::support::{World, assert_contains, eventually, files, read, write};
+use crate::support::sshd::Sshd;
+use crate::support::{Server, World, assert_contains, eventually, files, read, write};
 
 struct Pair {
     here: World,
@@ -111,42 +110,13 @@ fn a_run_on_a_host_survives_a_cut_pipe_and_is_accepted_here() {
     run_approve_cut_reconnect_and_accept(&Pair::piped());
 }
 
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
-    }
-}
-
 #[test]
 #[ignore = "needs an OpenSSH server"]
 fn a_run_on_a_host_survives_a_cut_openssh_link_and_is_accepted_here() {
     let mut server = None;
-    let pair = Pair::new(|there, relay| {
-        let (root, port) =
-            (there.root.display(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port());
-        there.shell_in(&there.root, "for key in host user; do /usr/bin/ssh-keygen -q -t ed25519 -N '' -f $key; done");
-        write(&there.root.join("known"), format!("[127.0.0.1]:{port} {}", read(&there.root.join("host.pub"))));
-        let settings = format!(
-            "ListenAddress 127.0.0.1:{port}\nHostKey {root}/host\nAuthorizedKeysFile {root}/user.pub\nPidFile none\nStrictModes no\n\
-             PasswordAuthentication no\nKbdInteractiveAuthentication no\nPermitUserRC no\nUsePAM yes\nSetEnv HOME={root}/home\n"
-        );
-        write(&there.root.join("sshd_config"), settings);
-        let mut sshd = Command::new("/usr/sbin/sshd");
-        server = Some(Server(
-            sshd.env_clear()
-                .args(["-D", "-E", &format!("{root}/sshd.log"), "-f", &format!("{root}/sshd_config")])
-                .spawn()
-                .unwrap(),
-        ));
-        eventually("sshd to listen", || TcpStream::connect(("127.0.0.1", port)).ok());
-        format!(
-            "/usr/bin/ssh -F none -o BatchMode=yes -o IdentitiesOnly=yes -o UserKnownHostsFile={root}/known -i {root}/user -p {port} 127.0.0.1 '{relay}'"
-        )
-    });
+    let pair = Pair::new(|there, relay| format!("{} 127.0.0.1 '{relay}'", server.insert(Sshd::start(there)).client));
     run_approve_cut_reconnect_and_accept(&pair);
-    assert!(read(&pair.there.root.join("sshd.log")).matches("Accepted publickey").count() >= 2);
+    assert!(Sshd::logins(&pair.there) >= 2);
 }
 
 #[test]

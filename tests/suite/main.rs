@@ -45,6 +45,9 @@ mod preparation;
 mod redirect;
 mod restarts;
 mod rewrites;
+mod rules;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod skills;
 mod stored;
 mod support;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::{World, all_files, assert_contains, write};
 
-fn toolchains() -> PathBuf {
+pub fn toolchains() -> PathBuf {
     std::env::var_os("FOREDECK_TOOLCHAINS").expect("run this through tests/toolchains.sh").into()
 }
 

@@ -69,8 +69,7 @@ impl Place {
             false => Location::Outside { path: name.to_owned() },
         };
         let action = Action { kind: ActionKind::Read, paths: vec![self.name(path)], ..Action::default() };
-        Policy { mode: ApprovalMode::Ask, rules: &Rules::default(), locate: &locate }.judge(&action).verdict
-            != Verdict::Allow
+        Policy::new(ApprovalMode::Ask, &Rules::default(), &locate).judge(&action).verdict != Verdict::Allow
     }
 
     /// Foredeck is asked about every read, which lets it hold a run at any step.

@@ -1,4 +1,4 @@
-//! pnpm, yarn and npm projects, with or without workspaces.
+//! pnpm, yarn, Bun and npm projects, with or without workspaces.
 
 use serde_json::Value;
 
@@ -13,6 +13,7 @@ enum Manager {
     Pnpm,
     Yarn,
     YarnClassic,
+    Bun,
     Npm,
 }
 
@@ -21,6 +22,7 @@ impl Manager {
         match self {
             Self::Pnpm => "pnpm",
             Self::Yarn | Self::YarnClassic => "yarn",
+            Self::Bun => "bun",
             Self::Npm => "npm",
         }
     }
@@ -30,12 +32,14 @@ impl Manager {
             Self::Pnpm => "pnpm install --frozen-lockfile",
             Self::Yarn => "yarn install --immutable",
             Self::YarnClassic => "yarn install --frozen-lockfile",
+            Self::Bun => "bun install --frozen-lockfile",
             Self::Npm => "npm ci",
         }
     }
 
     fn run(self, script: &str) -> String {
-        format!("{} {}{script}", self.name(), if script == "test" { "" } else { "run " })
+        // `bun test` is Bun's own runner, and not the script.
+        format!("{} {}{script}", self.name(), if script == "test" && !matches!(self, Self::Bun) { "" } else { "run " })
     }
 
     fn run_everywhere(self, script: &str) -> String {
@@ -43,6 +47,7 @@ impl Manager {
             Self::Pnpm => format!("pnpm -r run {script}"),
             Self::Yarn => format!("yarn workspaces foreach -At run {script}"),
             Self::YarnClassic => format!("yarn workspaces run {script}"),
+            Self::Bun => format!("bun run --filter '*' {script}"),
             Self::Npm => format!("npm run {script} --workspaces --if-present"),
         }
     }
@@ -58,17 +63,23 @@ pub fn detect(folder: &Folder, files: Vec<&str>) -> Option<Toolchain> {
         () if folder.has("pnpm-lock.yaml") => Manager::Pnpm,
         () if folder.read("yarn.lock").contains("__metadata:") => Manager::Yarn,
         () if folder.has("yarn.lock") => Manager::YarnClassic,
+        () if folder.has("bun.lock") || folder.has("bun.lockb") => Manager::Bun,
         () if folder.has("package-lock.json") || folder.has("npm-shrinkwrap.json") => Manager::Npm,
         () => return None,
     };
     let read = |path: &str| serde_json::from_str::<Value>(&folder.read(path)).unwrap_or_default();
     let top = read("package.json");
     let has_members = folder.has("pnpm-workspace.yaml") || !top["workspaces"].is_null();
+    let has_bun_tests =
+        matches!(manager, Manager::Bun) && files.iter().any(|path| path.contains(".test.") || path.contains(".spec."));
     let members: Vec<_> =
         files.into_iter().filter(|path| has_members && path.ends_with("/package.json")).map(read).collect();
     let command = |name: &str| {
         let everywhere = || members.iter().find_map(|it| script(it, name)).map(|_| manager.run_everywhere(name));
-        script(&top, name).map(|_| manager.run(name)).or_else(everywhere)
+        script(&top, name)
+            .map(|_| manager.run(name))
+            .or_else(everywhere)
+            .or_else(|| (name == "test" && has_bun_tests).then(|| "bun test".to_owned()))
     };
     let is_needed = |name: &str| {
         let lists = |user: &Value| ["dependencies", "devDependencies"].iter().any(|kind| !user[kind][name].is_null());

@@ -71,6 +71,27 @@ fn go(folder: &Folder) -> Option<Toolchain> {
     })
 }
 
+/// Mise trusts a file by its path, so each workspace must be trusted anew.
+fn mise(folder: &Folder) -> Option<Toolchain> {
+    let name = ["mise.toml", ".mise.toml", ".config/mise.toml", ".mise/config.toml"]
+        .into_iter()
+        .find(|name| folder.has(name))?;
+    let settings: toml::Table = folder.read(name).parse().unwrap_or_default();
+    let has_task = |task: &&str| {
+        let has_file = ["mise-tasks", ".mise/tasks"].iter().any(|tasks| folder.has(&format!("{tasks}/{task}")));
+        has_file || settings.get("tasks").is_some_and(|tasks| tasks.get(task).is_some())
+    };
+    let run = |task: &str| Some(task).filter(has_task).map(|task| format!("mise run {task}"));
+    Some(Toolchain {
+        name: "mise",
+        setup: texts(&["mise trust", "mise install"]),
+        check: run("test"),
+        allow: ["test", "lint", "build", "check"].into_iter().filter_map(run).collect(),
+        preview: run("dev"),
+        tests: None,
+    })
+}
+
 /// Each kind of toolchain is looked for at the top, and failing that one folder down.
 fn toolchains(project: &Path, files: &[String]) -> Vec<(Option<String>, Toolchain)> {
     let mut below: Vec<_> = files.iter().filter_map(|path| Some(path.split_once('/')?.0)).collect();
@@ -87,10 +108,14 @@ fn toolchains(project: &Path, files: &[String]) -> Vec<(Option<String>, Toolchai
             None => below.iter().filter_map(|name| within(name)).collect(),
         }
     };
-    [look(&javascript::detect), look(&python::detect), look(&|it, _| cargo(it)), look(&|it, _| go(it))]
-        .into_iter()
-        .flatten()
-        .collect()
+    let languages = [look(&javascript::detect), look(&python::detect), look(&|it, _| cargo(it)), look(&|it, _| go(it))];
+    let mut found: Vec<_> = languages.into_iter().flatten().collect();
+    if let Some(mut mise) = mise(&Folder(project.to_owned())) {
+        // Its task most likely runs the same tests again.
+        mise.check.take_if(|_| found.iter().any(|(_, other)| other.tests.is_some() || other.check.is_some()));
+        found.insert(0, (None, mise));
+    }
+    found
 }
 
 fn list(items: &[String]) -> String {
@@ -195,6 +220,17 @@ mod tests {
             assert_eq!((strings(&file["setup"])[0], file["goal"]["tests"].as_str()), (setup, Some(command)));
             assert!(!strings(&file["rules"]["allow"]).is_empty());
         }
+    }
+
+    #[test]
+    fn bun_and_mise_are_known() {
+        let file =
+            proposed(&[("bun.lock", ""), ("package.json", r#"{"scripts": {"test": "vitest"}}"#), ("mise.toml", "")]);
+        assert_eq!(strings(&file["setup"]), ["mise trust", "mise install", "bun install --frozen-lockfile"]);
+        assert_eq!(file["goal"]["tests"].as_str(), Some("bun run test"));
+        assert_eq!(strings(&proposed(&[("bun.lockb", ""), ("a.test.ts", "")])["goal"]["checks"]), ["bun test"]);
+        let file = proposed(&[("mise.toml", "[tasks.test]\nrun = 'make test'")]);
+        assert_eq!([&file["goal"]["checks"], &file["rules"]["allow"]].map(strings), [["mise run test"]; 2]);
     }
 
     #[test]

@@ -89,8 +89,7 @@ fn config(words: &[Word], meaning: &mut Meaning) -> bool {
 }
 
 fn push(words: &[Word], meaning: &mut Meaning) -> bool {
-    const OPTIONS: &str =
-        "-f! --force! --force-with-lease! -d! --delete! --mirror! --prune! --receive-pack=! --exec=! -o=";
+    const OPTIONS: &str = "-f! --force! --force-with-lease! -d! --delete! --mirror! --prune! --all! --tags! --receive-pack=! --exec=! -o=";
     let arguments = Arguments::parse(words, OPTIONS);
     meaning.risks.push(Risk::Publish);
     meaning.heed(&arguments);
@@ -106,8 +105,10 @@ fn push(words: &[Word], meaning: &mut Meaning) -> bool {
     if targets.is_empty() {
         targets.push(Word::literal("the remote"));
     }
+    meaning.is_dry_run =
+        arguments.has("-n --dry-run") && !arguments.flags.iter().any(|it| it.name.starts_with("--no-d"));
     let phrase = match () {
-        () if arguments.has("-n --dry-run") => "rehearse a push to {}",
+        () if meaning.is_dry_run => "rehearse a push to {}",
         () if arguments.has("-d --delete") || marked(':').is_some() => "delete {} on the remote",
         () if arguments.has("-f --force --force-with-lease --mirror") || marked('+').is_some() => "force-push to {}",
         () => "push to {}",

@@ -1,7 +1,8 @@
 //! Programs that run a script, or code given in the command itself.
 
-use super::{Call, Nested};
+use super::{Call, Nested, breadth};
 use crate::shell::arguments::{Arguments, is_among};
+use crate::shell::wrappers::is_script;
 use crate::shell::{Access, Form, Meaning, Risk, Role, Word};
 use crate::text::{count, name_some};
 
@@ -23,7 +24,7 @@ const LANGUAGES: &[Language] = &[
         options: "-c= -m= -W= -X=",
     },
     Language {
-        programs: "node nodejs tsx ts-node",
+        programs: "node nodejs tsx ts-node bun",
         name: "JavaScript",
         script: "run the script {}",
         inline: "-e -p --eval --print",
@@ -64,6 +65,10 @@ pub fn language(program: &str) -> Option<&'static Language> {
 /// Whether the command was one of these.
 pub fn interpret(program: &str, call: &Call<'_>, meaning: &mut Meaning) -> bool {
     let Some(language) = language(program) else { return false };
+    // Bun is a package manager too.
+    if program == "bun" && !call.words.get(1).is_some_and(|word| word.text.starts_with('-') || is_script(&word.text)) {
+        return false;
+    }
     // The letters of a backup's suffix, as in `-pi.bak`, are not flags.
     let without_suffix = |word: &Word| match word.text.split_once("i.") {
         Some((flags, _)) if program == "perl" && flags.starts_with('-') => word.with_text(format!("{flags}i")),
@@ -111,8 +116,7 @@ pub fn interpret(program: &str, call: &Call<'_>, meaning: &mut Meaning) -> bool 
     } else {
         let only_checks = arguments.has("-c --check") || (program == "php" && arguments.has("-l"));
         script(if only_checks { "check the syntax of {}" } else { language.script }, operands, meaning);
-        let lead = &call.words[..=call.words.len() - operands.len()];
-        meaning.rule = Some(Word::line(lead));
+        meaning.rule = Some(breadth::with_subcommands(call.words, call.words.len() + 1 - operands.len()));
     }
     meaning.heed(&arguments);
     true
@@ -189,7 +193,7 @@ pub fn shell(call: &Call<'_>, meaning: &mut Meaning) -> Vec<Nested> {
                 Some(first) if !arguments.has("-s") && first.text != "-" => {
                     let phrase = if arguments.has("-n") { "check the syntax of {}" } else { "run the script {}" };
                     script(phrase, &arguments.operands, meaning);
-                    meaning.rule = arguments.flags.is_empty().then(|| format!("{program} {}", first.text));
+                    meaning.rule = arguments.flags.is_empty().then(|| breadth::with_subcommands(call.words, 2));
                     return Vec::new();
                 }
                 _ => call.document.map(Word::literal),

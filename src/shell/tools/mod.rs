@@ -1,16 +1,20 @@
 //! What programs do with their arguments. Most are rows of `table.txt`; those with a grammar of their own are code.
 
+mod breadth;
 mod builds;
 mod builtins;
 mod databases;
 mod files;
 mod find;
 mod git;
+mod github;
 mod interpreters;
 mod sed;
 mod table;
 mod text;
 mod web;
+
+pub use breadth::END;
 
 use super::arguments::is_among;
 use super::wrappers::{SHELLS, program_name};
@@ -91,6 +95,7 @@ fn by_name(name: &str, call: &Call<'_>, meaning: &mut Meaning) -> Option<Vec<Nes
         "sqlite3" | "duckdb" | "psql" | "mysql" => databases::client(call, meaning),
         "curl" => web::curl(arguments, meaning),
         "wget" => web::wget(arguments, meaning),
+        "gh" if github::interpret(arguments, meaning) => {}
         "git" if git::interpret(arguments, meaning) => {}
         _ if interpreters::interpret(name, call, meaning) => {}
         _ => table::interpret(call.words, meaning)?,
@@ -138,7 +143,8 @@ fn by_path(call: &Call<'_>, meaning: &mut Meaning) {
         meaning.deeds.append(&mut guess.deeds);
         meaning.touches.append(&mut guess.touches);
         meaning.risks.append(&mut guess.risks);
-        meaning.carried = guess.carried.take();
+        meaning.addresses.append(&mut guess.addresses);
+        (meaning.carried, meaning.is_dry_run) = (guess.carried.take(), guess.is_dry_run);
     } else if path.text.ends_with("bin/test")
         || [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl"].iter().any(|end| file.ends_with(end))
     {
@@ -152,25 +158,13 @@ fn by_path(call: &Call<'_>, meaning: &mut Meaning) {
         return unknown(call.words, meaning);
     }
     meaning.risks.push(Risk::ProjectCode);
-    let subcommand = if is_tool {
-        guess.rule.map(|rule| rule[rule.find(' ').unwrap_or(rule.len())..].to_owned())
-    } else {
-        Some(String::new())
+    meaning.rule = match guess.rule {
+        _ if !is_tool => Some(breadth::with_subcommands(call.words, 1)),
+        rule => rule.map(|rule| format!("{}{}", path.text, &rule[rule.find(' ').unwrap_or(rule.len())..])),
     };
-    meaning.rule = subcommand.map(|subcommand| format!("{}{subcommand}", path.text));
 }
 
 fn unknown(words: &[Word], meaning: &mut Meaning) {
-    let is_subcommand = |word: &&Word| {
-        word.text.starts_with(|first: char| first.is_ascii_lowercase())
-            && word.text.chars().all(|character| character.is_ascii_alphanumeric() || "-_:".contains(character))
-    };
-    let program = &words[0].text;
-    meaning.give_up(words, if program.contains('/') { Risk::ProjectCode } else { Risk::UnknownProgram });
-    meaning.rule = match words.get(1).filter(is_subcommand) {
-        Some(subcommand) => Some(format!("{program} {}", subcommand.text)),
-        // The bare name would cover every subcommand.
-        None if table::knows(program) => None,
-        None => Some(program.clone()),
-    };
+    meaning.give_up(words, if words[0].text.contains('/') { Risk::ProjectCode } else { Risk::UnknownProgram });
+    meaning.rule = breadth::narrowly(words, 1);
 }

@@ -81,6 +81,18 @@ pub fn knows(program: &str) -> bool {
 }
 
 impl Row {
+    /// Whether other kinds of command begin with this row's words, as `git stash drop` begins with `git stash`.
+    fn covers_other_kinds(&self, siblings: &[&Self]) -> bool {
+        let continues = |other: &&Self| {
+            let shares_words =
+                self.words.iter().zip(&other.words).all(|(ours, theirs)| ours.iter().any(|word| theirs.contains(word)));
+            let next = other.words.get(self.words.len());
+            shares_words && other.class.2.is_some() && next.is_some_and(|next| !next[0].starts_with(['-', '$']))
+        };
+        let last = self.words.last().map_or("", |choices| choices[0]);
+        last == "$" || (last != "*" && self.phrase.contains("{all}")) || siblings.iter().any(continues)
+    }
+
     fn read(&self, words: &[Word]) -> Option<Arguments> {
         let rest = words.get(self.words.len()..);
         let fits = |(choices, word): (&Vec<&str>, &Word)| match choices[..] {
@@ -114,7 +126,8 @@ pub fn interpret(words: &[Word], meaning: &mut Meaning) -> Option<()> {
     if arguments.operands.is_empty() && here {
         arguments.operands.push(Word::literal("."));
     }
-    if is_dry_run(row, &arguments) {
+    meaning.is_dry_run = is_dry_run(row, &arguments);
+    if meaning.is_dry_run {
         let command = one_line(&Word::line(&[lead, &arguments.operands].concat()), 70);
         meaning.say(Role::Effect, "do a dry run of ", &[]).add(format!("`{command}`"));
     } else {
@@ -138,7 +151,13 @@ pub fn interpret(words: &[Word], meaning: &mut Meaning) -> Option<()> {
     }
     let text = Word::line;
     meaning.lists_files = text(lead) == "git ls-files" && !arguments.has("--format");
-    meaning.rule = Some(text(lead));
+    meaning.rule = match row.covers_other_kinds(rows) {
+        true if !meaning.is_dry_run => super::breadth::narrowly(words, lead.len()),
+        true => Some(super::breadth::with_subcommands(words, lead.len())),
+        false => Some(text(lead)),
+    };
+    // Mise runs each task that follows this word too.
+    meaning.risks.extend(rest.iter().find(|word| word.text == ":::").map(|word| Risk::Flag(word.text.clone())));
     if risk == Some(Risk::InlineCode) {
         (meaning.rule, meaning.carried) = (None, Some(text(rest)));
     }

@@ -31,6 +31,9 @@ fn request(method: &str, addresses: &[Word], meaning: &mut Meaning) {
     };
     meaning.say(Role::Effect, phrase, &shown);
     meaning.risks.push(if phrase.starts_with("fetch") { Risk::Network } else { Risk::Publish });
+    meaning.addresses.extend(addresses.iter().filter(|word| !word.text.starts_with("file:")).cloned());
+    // A rule for the program would cover every host and method.
+    meaning.rule = None;
     for word in addresses {
         meaning.touch(Access::Read, &word.text.strip_prefix("file://").map(|path| word.with_text(path)));
     }

@@ -26,11 +26,11 @@ use crate::narrate;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::run::{
-    Event, FilePath, Head, LeftOut, Loan, NewHead, Permission, Run, ScriptKind, Step, StepKind, StepStatus,
+    Confinement, Event, FilePath, Head, LeftOut, Loan, NewHead, Permission, Run, ScriptKind, Step, StepKind, StepStatus,
 };
 use crate::text::one_line;
 use crate::workspace::{
-    CheckoutGuard, Effort, Family, Git, Lending, Plan, Workspace, Written, list_left_out, plan_show_base,
+    CheckoutGuard, Containment, Effort, Family, Git, Lending, Plan, Workspace, Written, list_left_out, plan_show_base,
 };
 use custody::Custody;
 use handle::Handle;
@@ -46,17 +46,29 @@ pub struct Files {
     top: PathBuf,
 }
 
+fn containment(hub: &Hub, run: &Run) -> Option<Containment> {
+    let (executable, folder) = (hub.executable.clone(), hub.folders.run(run.id.0));
+    let wrapper = Arc::new(move || crate::sandbox::git_wrapper(&executable, &folder));
+    (run.confinement == Confinement::Contained).then(|| Containment { workspace: hub.own_workspace(run), wrapper })
+}
+
 impl Files {
     pub fn open(hub: &Hub, run: &Run, limits: Limits) -> Self {
-        let (top, checkout, git) =
-            (hub.own_workspace(run), run.assignment.project.clone(), Git::new(&Environment::current()));
+        let (top, checkout) = (hub.own_workspace(run), run.assignment.project.clone());
+        let git = Git::new(&Environment::current()).with(containment(hub, run));
         let project = hub.project(&checkout);
         let workspace = Workspace::new(top.clone(), checkout, hub.folders.state.clone(), project.store(), git, limits);
         Self { handle: Handle::new(workspace, project), custody: Custody::of(run), top }
     }
 
     pub fn use_git_of(&self, environment: &Environment) {
-        self.handle.configure(|workspace| workspace.git = Git::new(environment));
+        self.handle.configure(|workspace| workspace.git.use_environment(environment));
+    }
+
+    /// For when the run's confinement has changed.
+    pub fn follow_confinement(&self, recorder: &Recorder) {
+        let containment = containment(recorder.hub(), recorder.run());
+        self.handle.configure(|workspace| workspace.git = workspace.git.clone().with(containment));
     }
 
     /// Keeps the store's objects from a sweep, until [`Self::release_store`] says that the journal names them all.

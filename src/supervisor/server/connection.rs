@@ -48,6 +48,7 @@ struct Connection {
     writer: OwnedWriteHalf,
     replies: mpsc::UnboundedSender<Frame>,
     caller: Caller,
+    scope: Scope,
     environment: Option<Environment>,
     watch: Option<Watch>,
 }
@@ -58,7 +59,15 @@ struct Watch {
     sent: Sequence,
 }
 
-pub async fn serve(shared: Arc<Shared>, stream: UnixStream, _keep_alive: KeepAlive) {
+/// What a socket serves.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Everything,
+    /// An agent's tool calls, each for the run whose token it has. Other runs cannot even be listed.
+    Tools,
+}
+
+pub async fn serve(shared: Arc<Shared>, stream: UnixStream, scope: Scope, _keep_alive: KeepAlive) {
     let hub = Arc::clone(&shared.services.hub);
     let Some(peer) = stream.peer_cred().ok().filter(|peer| peer.uid() == rustix::process::geteuid().as_raw()) else {
         return;
@@ -72,8 +81,8 @@ pub async fn serve(shared: Arc<Shared>, stream: UnixStream, _keep_alive: KeepAli
     else {
         return;
     };
-    let caller = if is_agent { Caller::Agent } else { Caller::User };
-    let mut connection = Connection { shared, hub, writer, replies, caller, environment: None, watch: None };
+    let caller = if is_agent || scope == Scope::Tools { Caller::Agent } else { Caller::User };
+    let mut connection = Connection { shared, hub, writer, replies, caller, scope, environment: None, watch: None };
     loop {
         let sent = connection.watch.as_ref().map(|watch| watch.sent);
         let behind = async { newest.wait_for(|&newest| Some(newest) > sent).await.is_ok() };
@@ -190,6 +199,12 @@ impl Connection {
             // Git runs outside the sandbox, so an agent must not choose the PATH that it is found on.
             self.environment = Some(if self.caller == Caller::User { environment } else { Environment::current() });
             return Ok(Some(Reply::Done));
+        }
+        if self.scope == Scope::Tools && !matches!(command, Command::Tool { .. }) {
+            return Err(Problem::usage(
+                "this socket serves only an agent's tools",
+                "Ask the user, with the ask_user tool.",
+            ));
         }
         let environment = self
             .environment

@@ -5,10 +5,11 @@ mod once;
 
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::UnixListener;
+use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
@@ -23,7 +24,7 @@ use super::start::Starter;
 use crate::config::Folders;
 use crate::journal::Journal;
 use crate::problem::{FileContext, Problem, Result};
-use connection::Shared;
+use connection::{Scope, Shared};
 
 /// How long it stays with no client and no run at work.
 const LINGER: Duration = Duration::from_secs(30);
@@ -59,15 +60,18 @@ pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
     registry.recover().await?;
     github::recover(&services.github).await?;
 
-    let (socket, shared) = (folders.socket()?, Arc::new(Shared::new(services)));
-    let _ = fs::remove_file(&socket);
-    let listener = UnixListener::bind(&socket).at("listen on", &socket)?;
+    let (sockets, shared) = ([folders.socket()?, folders.tool_socket()?], Arc::new(Shared::new(services)));
+    let listen = |socket: &PathBuf| {
+        let _ = fs::remove_file(socket);
+        UnixListener::bind(socket).at("listen on", socket)
+    };
+    let (tools, listener) = (listen(&sockets[1])?, listen(&sockets[0])?);
     let mut busy = hub.busy.subscribe();
     let reason = loop {
         let is_idle = *busy.borrow_and_update() == 0 && !foreground;
         tokio::select! {
-            accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(tokio::spawn(connection::serve(Arc::clone(&shared), stream, hub.keep_alive()))),
+            (accepted, scope) = accept(&listener, &tools) => match accepted {
+                Ok(stream) => drop(tokio::spawn(connection::serve(Arc::clone(&shared), stream, scope, hub.keep_alive()))),
                 // Out of file descriptors, most likely; the runs at work are worth keeping.
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             },
@@ -79,12 +83,20 @@ pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
         }
     };
     tracing::info!("the supervisor exits, because {reason}");
-    drop(listener);
-    let _ = fs::remove_file(&socket);
+    drop((listener, tools));
+    let _ = sockets.map(fs::remove_file);
     registry.stop_runs().await;
     hub.farewell.send_replace(());
     let _ = tokio::time::timeout(FAREWELL, hub.farewell.closed()).await;
     Ok(())
+}
+
+async fn accept(clients: &UnixListener, tools: &UnixListener) -> (std::io::Result<UnixStream>, Scope) {
+    let (accepted, scope) = tokio::select! {
+        accepted = clients.accept() => (accepted, Scope::Everything),
+        accepted = tools.accept() => (accepted, Scope::Tools),
+    };
+    (accepted.map(|(stream, _)| stream), scope)
 }
 
 /// Each layer gets a handle to those below it. What goes upwards goes through a channel.

@@ -1,7 +1,7 @@
 //! Commands that need nothing from their connection but its environment.
 
 use super::shared::{Caller, Services};
-use super::{collect, export, history, import, land, reading, workflows};
+use super::{approvals, collect, export, history, import, land, reading, workflows};
 use crate::acp::Profile;
 use crate::config::{ProjectSettings, Proposal, Settings};
 use crate::problem::{Problem, Result};
@@ -66,7 +66,11 @@ pub async fn answer(services: Services, command: Command, environment: Environme
             })
             .await
         }
-        Command::SettleProposal { project, text, rules } => {
+        Command::DefaultApproval => approvals::default_approval(&hub).await.map(Reply::DefaultApproval),
+        Command::Rules { project } => approvals::rules(&hub, &project).await.map(Reply::Rules),
+        Command::RemoveRule { project, rule } => approvals::remove_rule(&services, &project, rule).await,
+        Command::SettleProposal { project, text, rules, default_approve } => {
+            default_approve.map(|mode| Settings::save_default_approve(&hub.folders, mode)).transpose()?;
             ProjectSettings::settle_proposal(&hub.folders, &project, text.as_deref(), &rules).map(|()| Reply::Done)
         }
         Command::Install { agent } => {

@@ -10,7 +10,7 @@ use super::control::{end_agent, hand_over, hold_for_budget, raise_alert, remake_
 use super::next::{AgentState, CANCEL_PATIENCE, Move, SetupState, Situation, next_move};
 use super::parts::Parts;
 use super::scripts::due_setup;
-use super::{launch, messages, planning, verifying};
+use super::{confinement, crossings, launch, messages, planning, verifying};
 use crate::fault;
 use crate::policy::Rules;
 use crate::problem::Result;
@@ -42,6 +42,7 @@ pub async fn advance(parts: &mut Parts, has_idled: bool, effort: &Arc<Effort>) -
         parts.actions.review_background(&mut parts.recorder, patience, || session.processes());
     }
     save_if_due(parts).await?;
+    crossings::review(parts);
     oversee(parts).await?;
     // Once the step is over, so that a skill never comes between an action and its approval.
     let (touched, is_in_turn) = (parts.actions.take_touched(), parts.is_in_turn());
@@ -56,6 +57,7 @@ pub async fn advance(parts: &mut Parts, has_idled: bool, effort: &Arc<Effort>) -
         let (next, reason) = next_move(parts.run(), &situation(parts, has_idled), now());
         // A move that is called for twice has done what it can for now.
         if next == Move::Wait || next == last {
+            crossings::rest(parts);
             return settle_custody(parts).await;
         }
         tracing::debug!("{next:?}, because {reason}");
@@ -89,7 +91,7 @@ fn situation(parts: &Parts, has_idled: bool) -> Situation {
         wants_preview,
         has_idled,
         has_background: parts.actions.background().holds_run(),
-        has_old_budget: parts.session.as_ref().is_some_and(|session| session.has_old_budget(parts.run())),
+        needs_restart: parts.session.as_ref().is_some_and(|session| session.needs_restart(parts.run())),
     }
 }
 
@@ -108,7 +110,10 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
                 parts.recorder.enter(if failure.is_some() { State::Failed } else { State::Paused }, failure);
             }
         }
-        Move::TakeSlot => launch::take_slot(parts),
+        Move::TakeSlot => {
+            launch::take_slot(parts);
+            confinement::settle(parts).await;
+        }
         Move::SetUp => {
             let commands = due_setup(parts.run(), &parts.surroundings);
             let launcher = lend(parts, ScriptKind::Setup).await?;
@@ -116,7 +121,9 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
         }
         Move::StartPreview => {
             let launcher = match parts.run().phase.is_active() {
-                true => parts.surroundings.script_launcher(parts.run(), parts.files.share(ScriptKind::Preview)),
+                true => {
+                    parts.surroundings.script_launcher(parts.recorder.run(), parts.files.share(ScriptKind::Preview))
+                }
                 false => lend(parts, ScriptKind::Preview).await,
             };
             let launcher = launcher.inspect_err(|_| parts.scripts.forget_wanted_preview(&mut parts.recorder))?;

@@ -1,15 +1,18 @@
 //! An agent's request for permission: the checkpoint before it, the policy's ruling, and the user's decision.
 
-use super::agent::Mail;
+use std::cell::LazyCell;
+
+use super::agent::{Mail, Session};
 use super::control::{explain_refusal, hand_over, note_answer, save_steps, track};
 use super::inbox::Asker;
 use super::messages::redirect;
 use super::parts::Parts;
 use super::planning::present_own_plan;
+use super::{confinement, crossings};
 use crate::acp::{PermissionReply, Proposal, Quirk, ToolCall};
 use crate::config::ProjectSettings;
 use crate::journal::Durability;
-use crate::policy::{Policy, Ruling, Verdict};
+use crate::policy::{Grant, Policy, Ruling, Verdict};
 use crate::problem::{Problem, Result};
 use crate::process::now;
 use crate::run::{Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, RuleScope, StepNumber};
@@ -55,8 +58,8 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
     match ruling.verdict {
         Verdict::Deny => {
             parts.actions.refuse(&mut parts.recorder, &steps, Some(&by_policy));
-            let commands: Vec<_> =
-                proposals.iter().filter_map(|proposal| proposal.call.action.command.as_deref()).collect();
+            let actions = proposals.iter().map(|proposal| &proposal.call.action);
+            let commands: Vec<_> = actions.map(|action| action.command.as_deref().unwrap_or(&action.title)).collect();
             let explanation = match parts.run().is_planning {
                 true => prompts::REFUSED_WHILE_PLANNING.to_owned(),
                 false => format!(
@@ -69,7 +72,8 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
             reply.decide(false);
         }
         Verdict::Allow if reply.can_allow() => {
-            parts.actions.allow(&mut parts.recorder, &steps, &by_policy);
+            let step = parts.actions.allow(&mut parts.recorder, &steps, &by_policy);
+            crossings::grant(parts, step, ruling.grant, false);
             // A command can act anywhere, so a crash must not leave it out of the feed.
             if proposals.iter().any(|proposal| proposal.call.action.command.is_some()) {
                 parts.recorder.flush(Durability::Streamed).await?;
@@ -79,8 +83,11 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
         Verdict::Allow | Verdict::Ask => {
             let summaries: Vec<_> = steps.iter().filter_map(|&step| parts.actions.sentence(step)).collect();
             let reason = if reply.can_allow() { ruling.reason.clone() } else { NO_ONCE.to_owned() };
+            let reason =
+                confinement::refusal(parts.run()).map_or(reason.clone(), |refusal| format!("{reason}. {refusal}"));
+            let grant = ruling.grant.clone();
             let approval = approval(proposals, Ruling { reason, ..ruling });
-            parts.inbox.ask_approval(&mut parts.recorder, summaries.join("; "), approval, steps, reply);
+            parts.inbox.ask_approval(&mut parts.recorder, summaries.join("; "), approval, steps, (reply, grant));
         }
     }
     Ok(())
@@ -137,6 +144,7 @@ fn approval(proposals: Vec<Proposal>, ruling: Ruling) -> Approval {
     };
     Approval {
         plan: None,
+        host: None,
         intent: joined(|proposal| proposal.call.action.intent.clone()),
         reason: ruling.reason,
         undoable: ruling.undoable,
@@ -155,26 +163,27 @@ fn approval(proposals: Vec<Proposal>, ruling: Ruling) -> Approval {
 
 /// The strictest ruling. While the settings are broken their deny rules are unknown, so everything asks.
 async fn judge(
-    Parts { recorder, files, surroundings, .. }: &mut Parts,
+    Parts { recorder, files, surroundings, session, .. }: &mut Parts,
     proposals: &[Proposal],
 ) -> Result<Option<Ruling>> {
     let actions: Vec<_> = proposals.iter().map(|proposal| proposal.call.action.clone()).collect();
     let (mode, is_planning) = (recorder.run().assignment.approve, recorder.run().is_planning);
     let rules = match surroundings.rules(recorder.run()) {
         Ok(rules) => rules,
-        Err(problem) => {
-            let reason = format!("the rules cannot be read: {}", problem.cause);
-            return Ok(Some(Ruling { verdict: Verdict::Ask, reason, undoable: false, proposed_rules: Vec::new() }));
-        }
+        Err(problem) => return Ok(Some(Ruling::ask(format!("the rules cannot be read: {}", problem.cause)))),
     };
+    let has_sandbox = session.as_ref().and_then(Session::contained_keeper).is_some();
+    let survey = surroundings.survey(recorder.run());
     files
         .read(move |workspace| {
-            let locator = workspace.locator();
-            let policy = Policy { mode, rules: &rules, locate: &|path| locator.locate(path) };
-            let rulings = actions
-                .iter()
-                .map(|action| if is_planning { policy.judge_while_planning(action) } else { policy.judge(action) });
-            Ok(rulings.max_by_key(|ruling| (ruling.verdict, !ruling.undoable)))
+            let (locator, survey) = (workspace.locator(), LazyCell::new(survey));
+            let locate = |path: &str| locator.locate(path);
+            let policy = Policy { machine: Some(&survey), has_sandbox, ..Policy::new(mode, &rules, &locate) };
+            let judge = |action| if is_planning { policy.judge_while_planning(action) } else { policy.judge(action) };
+            let (mut rulings, mut grant): (Vec<_>, _) = (actions.iter().map(judge).collect(), Grant::default());
+            rulings.iter_mut().for_each(|ruling| grant.extend(std::mem::take(&mut ruling.grant)));
+            let strictest = rulings.into_iter().max_by_key(|ruling| (ruling.verdict, !ruling.undoable));
+            Ok(strictest.map(|ruling| Ruling { grant, ..ruling }))
         })
         .await
 }
@@ -217,7 +226,7 @@ pub async fn decide_approval(parts: &mut Parts, request: &Request, decision: Dec
         require_allowable(parts, request.id)?;
     }
     hand_over(parts, Holder::Agent).await?;
-    let Some(Asker::Permission { steps, reply }) = parts.inbox.take_asker(request.id) else {
+    let Some(Asker::Permission { steps, reply, grant }) = parts.inbox.take_asker(request.id) else {
         return Err(Problem::internal("nothing waits for that approval"));
     };
     parts.recorder.record(Event::Closed { request: request.id, decision: Some(decision.clone()) });
@@ -229,7 +238,8 @@ pub async fn decide_approval(parts: &mut Parts, request: &Request, decision: Dec
         }
         explain(parts, &steps, prompts::denial(request, reason.as_deref()), reason.is_some());
     } else {
-        parts.actions.allow(&mut parts.recorder, &steps, &Permission::User);
+        let step = parts.actions.allow(&mut parts.recorder, &steps, &Permission::User);
+        crossings::grant(parts, step, grant, true);
     }
     // The agent hears only what the journal already holds.
     parts.recorder.flush(Durability::Synced).await?;

@@ -8,9 +8,10 @@ use super::agent::Session;
 use super::goals::Occasion;
 use super::inbox::Asker;
 use super::parts::Parts;
-use crate::acp::{AgentEvent, Quirk, Speech, ToolCall, TurnEnd};
+use crate::acp::{AgentEvent, CallStatus, Quirk, Speech, ToolCall, TurnEnd};
+use crate::narrate;
 use crate::problem::{Problem, Result};
-use crate::run::{Event, Permission, PlanStatus, State, StepNumber, StepStatus, Usage};
+use crate::run::{Event, Permission, PlanStatus, State, StepKind, StepNumber, StepStatus, Usage};
 use crate::supervisor::files::{FULL_SCAN, Holder, OpenActions};
 use crate::supervisor::waking;
 use crate::text::one_line;
@@ -61,9 +62,17 @@ pub fn explain_refusal(parts: &mut Parts, explanation: String, has_reason: bool)
 
 /// Brings a call's step up to date. Housekeeping has none.
 pub fn track(
-    Parts { recorder, session, actions, inbox, rate_limits, .. }: &mut Parts,
+    Parts { recorder, session, actions, inbox, rate_limits, surroundings, boundary, .. }: &mut Parts,
     call: ToolCall,
 ) -> Option<StepNumber> {
+    if let Some(sandbox) = surroundings.sandbox().filter(|_| call.status.has_ended()) {
+        let has_failed = call.status == CallStatus::Failed || call.exit_code.is_some_and(|code| code != 0);
+        // What a call that went well has only read is no sign of anything.
+        if has_failed || narrate::kind(&call.action) == StepKind::Command {
+            boundary
+                .note_obstacles([sandbox.obstacles_in(&call.output, has_failed), sandbox.new_private_files()].concat());
+        }
+    }
     match (actions.step_of(&call), session.as_mut()) {
         (Some(step), Some(session))
             if call.status.has_ended() && actions.background().has(step) && session.may_wake() =>
@@ -272,6 +281,7 @@ pub fn wake(parts: &mut Parts) {
 /// Makes a freed workspace again.
 pub async fn remake_workspace(Parts { recorder, files, surroundings, .. }: &mut Parts) -> Result<()> {
     if recorder.run().is_freed {
+        surroundings.close_sandbox();
         files.remake(recorder, surroundings.files_to_copy(recorder.run())).await?;
     }
     Ok(())

@@ -3,6 +3,7 @@
 use super::agent::Session;
 use super::approvals::decide_approval;
 use super::control::{explain_refusal, hand_over};
+use super::crossings;
 use super::inbox::{Asker, close_question};
 use super::launch::decide_payer;
 use super::orders::{resume, save_edits, say};
@@ -20,6 +21,7 @@ pub async fn decide(parts: &mut Parts, id: RequestId, decision: Decision) -> Res
     let wrong =
         |article: &str, remedy: String| Err(Problem::new(format!("{id} is {article} {}", request.kind()), remedy));
     let is_payers = matches!(parts.inbox.asker(id), Some(Asker::Payer));
+    let is_at_boundary = matches!(parts.inbox.asker(id), Some(Asker::Boundary(_)));
     match (&request.detail, &decision) {
         _ if request.plan().is_some() => {
             save_edits(parts).await?;
@@ -28,6 +30,7 @@ pub async fn decide(parts: &mut Parts, id: RequestId, decision: Decision) -> Res
         (RequestDetail::Approval(_), Decision::Answer { .. }) => {
             wrong("an", format!("Use `foredeck approve {id}` or `foredeck deny {id}`."))
         }
+        _ if is_at_boundary => crossings::decide(parts, &request, decision).await,
         (RequestDetail::Approval(_), _) => decide_approval(parts, &request, decision).await,
         (RequestDetail::Question(_), Decision::Approve) => wrong("a", format!("Use `foredeck answer {id} TEXT`.")),
         _ if is_payers => decide_payer(parts, &request, decision).await,

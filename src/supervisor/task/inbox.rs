@@ -1,14 +1,17 @@
 //! A run's open requests, and who waits for each.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use tokio::time::Instant;
 
 use crate::acp::{self, Form, PermissionReply};
+use crate::policy::Grant;
 use crate::protocol::Reply;
 use crate::run::{
     Approval, Author, Event, Question, Request, RequestDetail, RequestId, Step, StepKind, StepNumber, StepStatus,
 };
+use crate::sandbox::Crossing;
 use crate::supervisor::job::Replier;
 use crate::supervisor::prompts;
 use crate::supervisor::recorder::Recorder;
@@ -19,7 +22,10 @@ pub enum Asker {
     Permission {
         steps: Vec<StepNumber>,
         reply: PermissionReply,
+        /// What the sandbox lets through if it is approved.
+        grant: Grant,
     },
+    Boundary(Waiting),
     /// The agent asks to leave its own plan mode.
     Plan(PermissionReply),
     Form {
@@ -31,6 +37,17 @@ pub enum Asker {
     /// The supervisor itself, before it starts the agent.
     Payer,
 }
+
+/// All that waits at the sandbox's boundary for the same thing.
+pub struct Waiting {
+    /// "a connection to docs.rs"
+    pub what: String,
+    pub step: Option<StepNumber>,
+    pub crossings: Vec<Crossing>,
+}
+
+/// How often a request at the boundary is checked for whether its program still waits.
+const WAITING_CHECK: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Inbox {
@@ -48,7 +65,7 @@ impl Inbox {
 
     /// Whether the agent is waiting inside a call for the user.
     pub fn blocks_agent(&self) -> bool {
-        self.askers.values().any(|asker| !matches!(asker, Asker::Tool(None)))
+        self.askers.values().any(|asker| !matches!(asker, Asker::Tool(None) | Asker::Boundary(_)))
     }
 
     pub fn asks_for_payer(&self) -> bool {
@@ -58,7 +75,33 @@ impl Inbox {
     pub fn deadline(&self) -> Option<Instant> {
         let deadline =
             |asker: &Asker| if let Asker::Tool(Some((_, deadline))) = asker { Some(*deadline) } else { None };
-        self.askers.values().filter_map(deadline).min()
+        let check = self.at_boundary().next().map(|_| Instant::now() + WAITING_CHECK);
+        self.askers.values().filter_map(deadline).chain(check).min()
+    }
+
+    pub fn at_boundary(&self) -> impl Iterator<Item = &Waiting> {
+        self.askers.values().filter_map(|asker| if let Asker::Boundary(waiting) = asker { Some(waiting) } else { None })
+    }
+
+    pub fn waiting_for(&mut self, what: &str) -> Option<&mut Waiting> {
+        self.askers.values_mut().find_map(|asker| match asker {
+            // Two commands may differ only beyond what their description shows.
+            Asker::Boundary(waiting)
+                if waiting.what == what && matches!(waiting.crossings[..], [Crossing::Connection(_), ..]) =>
+            {
+                Some(waiting)
+            }
+            _ => None,
+        })
+    }
+
+    pub fn ask_at_boundary(&mut self, recorder: &mut Recorder, summary: String, approval: Approval, waiting: Waiting) {
+        let id = recorder.open_request(
+            waiting.step.unwrap_or(recorder.run().last_step),
+            summary,
+            RequestDetail::Approval(approval),
+        );
+        self.askers.insert(id, Asker::Boundary(waiting));
     }
 
     /// The request belongs to the first of the steps.
@@ -68,14 +111,14 @@ impl Inbox {
         summary: String,
         approval: Approval,
         steps: Vec<StepNumber>,
-        reply: PermissionReply,
+        (reply, grant): (PermissionReply, Grant),
     ) {
         let id = recorder.open_request(
             steps.first().copied().unwrap_or_default(),
             summary,
             RequestDetail::Approval(approval),
         );
-        self.askers.insert(id, Asker::Permission { steps, reply });
+        self.askers.insert(id, Asker::Permission { steps, reply, grant });
     }
 
     pub fn await_plan(&mut self, id: RequestId, reply: PermissionReply) {

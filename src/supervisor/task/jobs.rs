@@ -112,6 +112,7 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
         Order::Sync => return changes::sync(parts).await.map(Reply::Outcome),
         Order::Preview { on: true } => ask_for_preview(parts).await?,
         Order::Preview { on: false } => parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await?,
+        Order::RemoveRule { rule } => settings::remove_rule(parts, rule),
         Order::Archive => upkeep::archive(parts).await?,
         Order::MarkViewed { paths, checkpoint } => parts.recorder.record(Event::Viewed { paths, checkpoint }),
         Order::MarkSeen { step } => parts.recorder.record(Event::Seen(step)),
@@ -137,6 +138,7 @@ fn needs_workspace(order: &Order) -> bool {
             | Order::MarkSeen { .. }
             | Order::Pause
             | Order::Set { .. }
+            | Order::RemoveRule { .. }
             | Order::Archive
             | Order::Preview { on: false }
     )

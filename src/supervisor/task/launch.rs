@@ -3,15 +3,16 @@
 use std::sync::Arc;
 
 use super::agent::Session;
+use super::confinement;
 use super::control::{save, withdraw};
 use super::inbox::{Asker, close_question};
 use super::parts::Parts;
-use super::surroundings::listed_path;
 use crate::acp::{Agent, Bridge, OwnFiles, Profile, Quirk, Setup, Wishes};
 use crate::config::{Payer, ProjectSettings, claude_code};
-use crate::problem::{Problem, ProblemKind, Result};
-use crate::process::{Environment, random_id, sandbox};
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
+use crate::process::{Environment, random_id};
 use crate::run::{Choice, Confinement, Decision, Event, Preparation, Question, Request, Run, State, StepStatus};
+use crate::sandbox::Occupant;
 use crate::supervisor::hub::{Signal, Slot};
 use crate::text::name_some;
 use crate::workspace::Effort;
@@ -21,6 +22,7 @@ const SUBSCRIPTION: &str = "Subscription";
 const API_KEY: &str = "API key";
 
 pub async fn make_workspace(parts: &mut Parts, effort: Arc<Effort>) -> Result<()> {
+    confinement::settle(parts).await;
     let copy = parts.surroundings.files_to_copy(parts.run());
     parts.files.create(&mut parts.recorder, copy, effort).await?;
     if !parts.run().unsaved.is_empty() {
@@ -33,8 +35,6 @@ pub async fn make_workspace(parts: &mut Parts, effort: Arc<Effort>) -> Result<()
 async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) -> Result<()> {
     let empty = files.read(|workspace| Ok(workspace.empty_submodules())).await?;
     let (assignment, profile) = (&recorder.run().assignment, surroundings.profile(recorder.run())?);
-    let confinement = if assignment.sandbox { sandbox::probe() } else { Confinement::None };
-    let no_sandbox = "This system has no Landlock, so the run is not sandboxed".to_owned();
     let late_cost =
         format!("{} reports its cost only when a turn ends, so one turn can pass the budget", profile.title);
     let no_cost =
@@ -43,7 +43,6 @@ async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) ->
     let untested = format!("Foredeck is untested with {}, which may act without asking", profile.title);
     let caveats = [
         profile.is_untested.then_some(untested),
-        (confinement == Confinement::Unavailable).then_some(no_sandbox),
         (assignment.budget.cost.is_some() && !reports_cost).then_some(no_cost),
         (assignment.budget.cost.is_some() && profile.has(Quirk::CostAtTurnEnd)).then_some(late_cost),
         (!empty.is_empty()).then(|| format!("Submodules are empty here: {}", name_some(&empty, 3))),
@@ -52,7 +51,8 @@ async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) ->
     for caveat in &caveats {
         recorder.report(StepStatus::Failed, caveat);
     }
-    recorder.record(Event::Limited { confinement, caveats });
+    let (confinement, earlier) = (recorder.run().confinement, recorder.run().caveats.clone());
+    recorder.record(Event::Limited { confinement, caveats: [earlier, caveats].concat() });
     Ok(())
 }
 
@@ -92,24 +92,37 @@ pub fn launch(parts: &mut Parts) -> Result<()> {
     }
     let memory = claude_code::memory_folder(&run.assignment.project, &launcher.environment);
     let token = format!("{}:{}", run.id.0, random_id()?);
-    let socket = hub.folders.socket()?.to_string_lossy().into_owned();
+    let socket = hub.folders.tool_socket()?.to_string_lossy().into_owned();
     let memory = memory.filter(|_| profile.has(Quirk::ClaudeAccount));
-    let plans = profile.plan_folders.iter().filter_map(|folder| listed_path(folder, &launcher.environment));
+    let plans: Vec<_> =
+        profile.plan_folders.iter().filter_map(|folder| launcher.environment.expand_path(folder)).collect();
+    let (files, reload) = (
+        hub.folders.run(run.id.0).join("agent"),
+        run.conversation.session.clone().filter(|_| run.conversation.briefed),
+    );
+    if run.confinement == Confinement::Contained {
+        // It can be mounted only if it is there.
+        std::fs::create_dir_all(&files).at("create", &files)?;
+    }
+    parts.surroundings.contain(&run, &mut launcher, &Occupant::Agent(reload.as_deref()))?;
+    let (sandbox, is_contained) = (parts.surroundings.sandbox(), !launcher.wrapper.is_empty());
+    let stand_ins =
+        sandbox.iter().flat_map(|sandbox| plans.iter().map(|it| (it.clone(), sandbox.real_path(it)))).collect();
     let max_cost = run.cost_left().filter(|_| profile.has(Quirk::ReportsTasks));
     let setup = Setup {
         wishes: wishes(&run, &profile),
         profile: profile.clone(),
         workspace: run.assignment.workspace,
-        reload: run.conversation.session.filter(|_| run.conversation.briefed),
+        reload,
         bridge: Bridge { program: hub.executable.clone(), socket, token: token.clone() },
-        own_files: OwnFiles { folders: plans.chain(memory.clone()).collect() },
+        own_files: OwnFiles { folders: plans.into_iter().chain(memory.clone()).collect(), stand_ins },
         memory,
         max_cost,
     };
     tracing::info!(reloads = setup.reload.is_some(), "starting {}", program.display());
-    let agent = Agent::start(setup, program, launcher, &hub.folders.run(run.id.0).join("agent"))?;
+    let agent = Agent::start(setup, program, launcher, &files)?;
     parts.recorder.record(Event::Activity(Some(format!("Starting {}", profile.title))));
-    parts.session = Some(Session::new(agent, profile, token, max_cost.map(|_| run.budget_start)));
+    parts.session = Some(Session::new(agent, profile, token, max_cost.map(|_| run.budget_start), is_contained));
     Ok(())
 }
 

@@ -14,11 +14,14 @@ use super::control::hold;
 use super::hearing::hear_all;
 use super::parts::Parts;
 use super::recovery::recover_from_panic;
-use super::{jobs, verifying};
+use super::scripts::ScriptNews;
+use super::{crossings, jobs, verifying};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
+use crate::process::ScriptEvent;
 use crate::protocol::Reply;
 use crate::run::{RunId, State};
+use crate::sandbox::Sandbox;
 use crate::supervisor::hub::{Hub, KeepAlive, Signal};
 use crate::supervisor::job::{Answer, Mailbox};
 use crate::supervisor::notification::{Announced, announce};
@@ -89,6 +92,21 @@ async fn work(
     Ok(())
 }
 
+async fn hear_script(
+    Parts { recorder, files, scripts, surroundings, boundary, .. }: &mut Parts,
+    news: ScriptNews,
+) -> Result<()> {
+    let (ScriptNews::Setup(event) | ScriptNews::Preview(event)) = &news;
+    if let (ScriptEvent::Printed(line), Some(sandbox)) = (event, surroundings.sandbox()) {
+        boundary.note_obstacles(sandbox.obstacles_in(line, false));
+        // The user may open the address as soon as it is shown.
+        if line.contains("://") && matches!(news, ScriptNews::Preview(_)) {
+            sandbox.refresh_ports();
+        }
+    }
+    scripts.hear(recorder, files, news).await
+}
+
 impl Task {
     /// Waits for one thing to happen and deals with it. Says whether the task may end.
     async fn take_turn(&mut self, mailbox: &mut Mailbox) -> bool {
@@ -108,7 +126,11 @@ impl Task {
             }
             Some(event) = OptionFuture::from(parts.session.as_mut().map(Session::next_event)) => hear_all(parts, event).await,
             Some(findings) = parts.goals.findings() => verifying::finish(parts, findings).await,
-            Some(news) = parts.scripts.next() => parts.scripts.hear(&mut parts.recorder, &mut parts.files, news).await,
+            Some(Some(crossing)) = OptionFuture::from(parts.surroundings.sandbox().map(Sandbox::next_crossing)) => {
+                crossings::hear(parts, crossing, true);
+                Ok(())
+            }
+            Some(news) = parts.scripts.next() => hear_script(parts, news).await,
             () = sleep_until(deadline.unwrap_or_else(|| Instant::now() + Duration::from_secs(3600))) => Ok(()),
         };
         let has_idled = self.idle_deadline().is_some_and(|deadline| deadline <= Instant::now());

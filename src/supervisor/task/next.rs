@@ -20,8 +20,8 @@ pub struct Situation {
     pub has_idled: bool,
     /// Commands or subagents of the agent's are still at work, or have just ended and will wake it.
     pub has_background: bool,
-    /// The budget has been granted again since the agent was given its limit.
-    pub has_old_budget: bool,
+    /// The run has got a new budget or a sandbox since the agent was started.
+    pub needs_restart: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,7 +65,7 @@ pub enum Move {
 
 /// Gives the move, and the reason for the log.
 pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'static str) {
-    let Situation { agent, has_slot, setup, verifying, wants_preview, has_idled, has_background, has_old_budget } =
+    let Situation { agent, has_slot, setup, verifying, wants_preview, has_idled, has_background, needs_restart } =
         *situation;
     if matches!(agent, AgentState::Cancelling(waited) if waited >= CANCEL_PATIENCE) {
         return (Move::EndAgent, "it has not stopped after a cancel");
@@ -106,7 +106,9 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
         _ if is_in_turn && !run.notes_before_command().is_empty() => (Move::Redirect, "a message waits"),
         (AgentState::InTurn | AgentState::Cancelling(_) | AgentState::Busy, _) => (Move::Wait, "the agent is at work"),
         (AgentState::Absent, _) if has_message => (Move::Launch, "there is something to tell the agent"),
-        (AgentState::Ready, _) if has_message && has_old_budget => (Move::EndAgent, "it needs its new budget"),
+        (AgentState::Ready, _) if has_message && needs_restart => {
+            (Move::EndAgent, "it needs its new budget or its sandbox")
+        }
         (AgentState::Ready, _) if has_message => (Move::Prompt, "there is something to tell the agent"),
         _ if has_background => (Move::Wait, "the agent's background work has not ended"),
         _ if !run.requests.is_empty() => (Move::Wait, "a request is open"),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::agent::{Actions, RateLimits, Session, Skills};
+use super::boundary::Boundary;
 use super::goals::Goals;
 use super::inbox::Inbox;
 use super::scripts::Scripts;
@@ -23,6 +24,7 @@ pub struct Parts {
     pub skills: Skills,
     pub rate_limits: RateLimits,
     pub inbox: Inbox,
+    pub boundary: Boundary,
     pub goals: Goals,
     pub scripts: Scripts,
     /// Absent while the run needs none.
@@ -43,6 +45,7 @@ impl Parts {
             skills: Skills::default(),
             rate_limits: RateLimits::default(),
             inbox: Inbox::default(),
+            boundary: Boundary::default(),
             goals: Goals::default(),
             scripts: Scripts::default(),
             slot: None,

@@ -2,11 +2,15 @@
 
 use std::time::Duration;
 
+use super::confinement;
 use super::control::{end_agent, halt, save};
 use super::parts::Parts;
 use crate::acp::{Quirk, find_offer};
 use crate::problem::{Problem, Result};
-use crate::run::{ApprovalMode, Author, Event, Setting, State, Step, StepKind, StepStatus, Usage, slash_command};
+use crate::run::{
+    ApprovalMode, Author, Confinement, Event, Setting, State, Step, StepKind, StepStatus, Usage, slash_command,
+};
+use crate::supervisor::prompts;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -29,8 +33,23 @@ pub async fn set(
     if let Some(mode) = approve.filter(|mode| *mode != parts.run().assignment.approve) {
         let step = decision(format!("You set the approval mode to {}", mode.name()));
         parts.recorder.add_step(Author::User, Step { new_approval_mode: Some(mode), ..step });
+        let was_contained = parts.run().confinement == Confinement::Contained;
+        confinement::settle(parts).await;
+        let is_newly_contained = !was_contained && parts.run().confinement == Confinement::Contained;
+        // The agent is started again in the sandbox before its next prompt. Until then, `auto` acts as `edits`.
+        if let Some(session) = parts.session.as_mut().filter(|session| is_newly_contained && session.is_in_turn()) {
+            session.cancel_at_next_step();
+            parts.recorder.queue(format!("{}\n{}", prompts::sandbox(), prompts::CONTINUE));
+        } else if is_newly_contained && parts.run().conversation.briefed {
+            parts.recorder.queue_for_later(prompts::sandbox());
+        }
     }
     Ok(())
+}
+
+pub fn remove_rule(parts: &mut Parts, rule: String) {
+    let step = decision(crate::text::one_line(&format!("You removed the rule `{rule}`"), 200));
+    parts.recorder.add_step(Author::User, Step { removed_rule: Some(rule), ..step });
 }
 
 pub async fn choose(

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::acp::Profile;
-use crate::config::{ControllerMode, ProjectSettings, Settings};
+use crate::acp::{Profile, Quirk};
+use crate::config::{ControllerMode, ProjectSettings, Settings, claude_code};
 use crate::policy::Rules;
 use crate::problem::{FileContext, Problem, Result};
-use crate::process::{Environment, Launcher};
+use crate::process::{Environment, Launcher, WITHHELD};
 use crate::run::{Confinement, Run, ScriptKind};
+use crate::sandbox::{Occupant, Sandbox, Site, Survey};
+use crate::shell::{self, Part};
 use crate::supervisor::files::Lease;
 use crate::supervisor::hub::Hub;
 
@@ -23,12 +25,14 @@ pub struct Surroundings {
     settings: Settings,
     /// Of the client that started or last woke the run.
     environment: Option<Environment>,
+    /// Open while a contained run has programs.
+    sandbox: Option<Sandbox>,
 }
 
 impl Surroundings {
     /// Broken settings stop a launch, which reads them again. They must not stop a pause or an accept.
     pub fn new(hub: Arc<Hub>) -> Self {
-        Self { settings: Settings::load(&hub.folders).unwrap_or_default(), hub, environment: None }
+        Self { settings: Settings::load(&hub.folders).unwrap_or_default(), hub, environment: None, sandbox: None }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -62,7 +66,8 @@ impl Surroundings {
     pub fn rules(&self, run: &Run) -> Result<Rules> {
         let (project, own) =
             (self.project_settings(run)?.rules, Rules { allow: run.allowed.clone(), deny: Vec::new() });
-        Ok(Settings::load(&self.hub.folders)?.rules.with(project).with(own))
+        let rules = Settings::load(&self.hub.folders)?.rules.with(project).with(own);
+        Ok(rules.at_home(self.home().unwrap_or("~".as_ref())))
     }
 
     pub fn environment(&self) -> Option<&Environment> {
@@ -84,6 +89,60 @@ impl Surroundings {
         self.environment()?.get("HOME").map(Path::new)
     }
 
+    pub fn sandbox(&mut self) -> Option<&mut Sandbox> {
+        self.sandbox.as_mut()
+    }
+
+    pub fn close_sandbox(&mut self) {
+        self.sandbox = None;
+    }
+
+    /// Gives what the policy is to know of the machine. That is read only if the policy asks.
+    pub fn survey(&self, run: &Run) -> impl FnOnce() -> Survey + Send + use<> {
+        let (known, site) = (self.sandbox.as_ref().map(|sandbox| sandbox.survey().clone()), self.site(run));
+        move || known.unwrap_or_else(|| Survey::of(&site))
+    }
+
+    fn site(&self, run: &Run) -> Site {
+        let environment = self.environment.clone().unwrap_or_default();
+        Site::new(&self.hub.folders, &self.hub.executable, run, &environment, &self.settings.sandbox)
+    }
+
+    /// Has `launcher` start its programs in the run's sandbox, if the run is contained.
+    pub fn contain(&mut self, run: &Run, launcher: &mut Launcher, occupant: &Occupant<'_>) -> Result<()> {
+        if run.confinement != Confinement::Contained {
+            return Ok(());
+        }
+        let (profile, mut site) = (self.profile(run)?, self.site(run));
+        // A command outside gets no program from the workspace, and the tokens that the agent lacks.
+        let mut users = site.environment.for_workspace(&site.checkout, "/nonexistent".as_ref());
+        users.0.extend(site.environment.0.clone().into_iter().filter(|(name, _)| WITHHELD.contains(&name.as_str())));
+        site.environment = profile.with_own_variables(&site.environment);
+        (site.agent, site.programs) = profile.sandbox_needs(&site.environment, &site.run_folder.join("agent"));
+        site.programs.extend(profile.locate(
+            &site.environment,
+            &site.checkout,
+            &site.executable,
+            &site.folders.adapters(),
+        ));
+        if let Some(memory) = claude_code::memory_folder(&site.checkout, &site.environment) {
+            site.agent.writable.extend(profile.has(Quirk::ClaudeAccount).then(|| format!("{}/", memory.display())));
+        }
+        let rules = self.rules(run).unwrap_or_else(|_| self.settings.rules.clone());
+        tokio::task::block_in_place(|| {
+            let sandbox = match &mut self.sandbox {
+                Some(sandbox) => sandbox,
+                closed => {
+                    let nested = run.head.map(|head| self.hub.history(run).nested_repositories(head.checkpoint));
+                    let opened = Sandbox::open(run.id, site.clone(), &nested.transpose()?.unwrap_or_default());
+                    closed.insert(opened.inspect_err(|_| self.hub.doubt_sandbox())?)
+                }
+            };
+            sandbox.admit(site, occupant, launcher, users, &rules)
+        })
+    }
+
+    /// It is not contained yet.
     pub fn agent_launcher(&self, run: &Run) -> Result<Launcher> {
         let assignment = &run.assignment;
         let mut environment = self.require_environment()?.for_workspace(&assignment.project, &assignment.workspace);
@@ -116,11 +175,18 @@ impl Surroundings {
                 .collect();
         }
         let (executable, records) = (self.hub.executable.clone(), self.hub.folders.process_records());
-        Ok(Launcher { executable, records, folder: assignment.workspace.clone(), environment, writable })
+        Ok(Launcher {
+            executable,
+            records,
+            folder: assignment.workspace.clone(),
+            environment,
+            writable,
+            wrapper: Vec::new(),
+        })
     }
 
     /// Checks run as the agent does. The project's own commands must also reach the shared download caches.
-    pub fn script_launcher(&self, run: &Run, lease: Lease) -> Result<Launcher> {
+    pub fn script_launcher(&mut self, run: &Run, lease: Lease) -> Result<Launcher> {
         let mut launcher = self.agent_launcher(run)?;
         match lease.script() {
             ScriptKind::Check => {}
@@ -136,22 +202,23 @@ impl Surroundings {
                 }
             }
         }
+        if run.confinement == Confinement::Contained {
+            let (project, goal) = (self.project_settings(run).unwrap_or_default(), &run.assignment.goal);
+            let commands = [project.setup, project.teardown, Vec::from_iter(project.preview)].concat();
+            let parts = commands.iter().chain(goal.commands()).flat_map(|command| shell::parse(command).parts);
+            let programs = parts.filter(Part::acts_outside).filter_map(|part| Some(part.started.first()?.text.clone()));
+            let reads_checkout = launcher.environment.get("FOREDECK_CHECKOUT").is_some();
+            self.contain(run, &mut launcher, &Occupant::Script { programs: programs.collect(), reads_checkout })?;
+        }
         Ok(launcher)
     }
 }
 
 /// A listed folder that is missing is created, since it could not be from inside the sandbox.
-pub fn listed_path(listed: &str, environment: &Environment) -> Option<PathBuf> {
-    let path = match (listed.strip_prefix("~/"), listed.strip_prefix('$')) {
-        (Some(below), _) => Path::new(environment.get("HOME")?).join(below),
-        (_, Some(rest)) => match rest.split_once('/') {
-            Some((variable, below)) => Path::new(environment.get(variable)?).join(below),
-            None => environment.get(rest)?.into(),
-        },
-        _ => listed.into(),
-    };
+fn listed_path(listed: &str, environment: &Environment) -> Option<PathBuf> {
+    let path = environment.expand_path(listed)?;
     if listed.ends_with('/') {
         let _ = std::fs::create_dir_all(&path);
     }
-    Some(path).filter(|path| path.is_absolute())
+    Some(path)
 }

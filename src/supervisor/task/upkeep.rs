@@ -1,8 +1,9 @@
 //! Ending a run and getting rid of its workspace, without losing work.
 
 use super::control::{end_agent, halt, save, withdraw_all};
+use super::crossings::close_sandbox;
 use super::parts::Parts;
-use super::scripts::tear_down;
+use super::teardown::tear_down;
 use crate::problem::{Problem, Result};
 use crate::run::{Author, EffectKind, LeftOut, State, Step, StepKind, StepStatus};
 use crate::supervisor::delivery::require_stopped;
@@ -79,7 +80,8 @@ pub async fn wind_up(parts: &mut Parts) {
     if let Err(problem) = parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await {
         tracing::warn!("the preview's output was not set aside: {}", problem.cause);
     }
-    tear_down(&mut parts.recorder, &mut parts.files, &mut parts.actions, &parts.surroundings).await;
+    tear_down(parts).await;
+    close_sandbox(parts);
 }
 
 pub async fn discard(parts: &mut Parts, force: bool) -> Result<()> {

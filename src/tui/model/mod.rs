@@ -43,6 +43,7 @@ pub struct Model {
     /// The text of a project file that awaits the user's trust.
     pub untrusted: Option<String>,
     pub proposal: Proposal,
+    pub default_approval: crate::protocol::DefaultApproval,
     /// Once shown, it is not shown again unasked, even if it was put off.
     pub has_proposed: bool,
     pub survey: Survey,

@@ -78,7 +78,7 @@ impl FieldName {
             Self::Approve => (
                 "Approve",
                 1,
-                "What goes ahead unasked. ask: reading. edits: also what a rollback can undo. all: everything.",
+                "Unasked: reads (ask), also undoable edits (edits), also what a sandbox holds (auto), or all.",
             ),
             Self::Checks => {
                 ("Checks", 2, "Commands that must pass, one a line. They run the workspace's code unasked.")
@@ -96,7 +96,9 @@ impl FieldName {
             Self::Name => ("Name", 1, "Empty to have one chosen."),
             Self::Instruction => ("Instruction", 4, "What the fork should do differently. May be empty."),
             Self::Branch => ("Branch", 1, "A new branch. Your files, index and current branch stay as they are."),
-            Self::Rules => ("Allow", 3, "Commands that start with these words go ahead from now on. One rule a line."),
+            Self::Rules => {
+                ("Allow", 3, "These go ahead from now on: a command by its leading words, or a host, tool or folder.")
+            }
             Self::Scope => ("For", 1, "← → to choose."),
             Self::Message => ("Message", 6, "Committed with your identity, hooks and signing."),
         }

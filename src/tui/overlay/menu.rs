@@ -49,6 +49,7 @@ pub enum MenuChoice {
     Agent(RunId, String),
     Step(RunId, StepNumber),
     Import(PathBuf),
+    RemoveRule(crate::config::ListedRule),
     /// Into the editor below the menu.
     Insert(String),
     Copy(String),

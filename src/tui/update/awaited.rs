@@ -1,6 +1,6 @@
 //! Dialogs whose contents come from the supervisor. The key opens them, so the reply takes no focus.
 
-use super::{Effect, Purpose, history, landing, navigation, outputs, starting};
+use super::{Effect, Purpose, commands, history, landing, navigation, outputs, starting};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
 use crate::run::RunId;
@@ -17,6 +17,7 @@ pub enum Content {
     Logs,
     Import,
     History,
+    Rules,
 }
 
 pub fn ask(model: &mut Model, title: &str, command: Command, content: Content) -> Vec<Effect> {
@@ -48,6 +49,7 @@ pub fn receive(model: &mut Model, serial: u64, content: Content, reply: Result<R
         }
         (Content::Workflow(run), Ok(Reply::SkillFile { text, .. })) => outputs::offer_workflow(model, run, text),
         (_, Ok(Reply::RecentLogs(logs))) => history::offer_logs(model, logs),
+        (_, Ok(Reply::Rules(rules))) => commands::open_rules(model, rules),
         (_, Ok(Reply::History(runs))) => history::show(model, &runs),
         _ => {}
     }

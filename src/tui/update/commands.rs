@@ -1,13 +1,14 @@
 //! The pickers: what each one lists, and what choosing does.
 
 use super::{Effect, Purpose, dialogs, history, navigation, steer};
+use crate::config::ListedRule;
 use crate::protocol::{Command, Order};
 use crate::run::{ApprovalMode, Offer, Request, RequestDetail, Run, RunId, Setting, State, comparison, rank_rivals};
 use crate::text::{columns, count, one_line, printable};
 use crate::tui::diff::RowContent;
 use crate::tui::intent::Intent;
 use crate::tui::model::{Model, Tab, View};
-use crate::tui::overlay::{Menu, MenuChoice, MenuItem, Overlay};
+use crate::tui::overlay::{Confirm, Menu, MenuChoice, MenuItem, Overlay};
 
 fn open(model: &mut Model, title: &'static str, items: Vec<MenuItem>) {
     model.overlays.push(Overlay::Menu(Menu::new(title, items)));
@@ -26,6 +27,15 @@ pub fn choose(model: &mut Model, choice: MenuChoice) -> Vec<Effect> {
             effects
         }
         MenuChoice::Import(file) => history::import(model, file),
+        MenuChoice::RemoveRule(rule) => {
+            let effect =
+                if rule.allows { "What it allows will ask again." } else { "What it denies may then be allowed." };
+            let lines = vec![format!("{}, in {}", rule.label(), rule.source.label()), effect.to_owned()];
+            let command = Command::RemoveRule { project: model.project.clone(), rule };
+            let confirm = Confirm::new("Remove this rule?".to_owned(), lines, Some(command), model.now);
+            model.overlays.push(Overlay::Confirm(Confirm { labels: ("remove", "keep"), ..confirm }));
+            Vec::new()
+        }
         MenuChoice::Insert(text) => {
             dialogs::editor(model).into_iter().for_each(|editor| editor.insert(&text));
             Vec::new()
@@ -87,6 +97,14 @@ pub fn open_offers(model: &mut Model, run: &Run, setting: Setting) {
         offers => {
             open(model, if setting == Setting::Model { "Model" } else { "Effort" }, offers.iter().map(item).collect())
         }
+    }
+}
+
+pub fn open_rules(model: &mut Model, rules: Vec<ListedRule>) {
+    let item = |rule: ListedRule| MenuItem::new(rule.label(), rule.source.label(), MenuChoice::RemoveRule(rule));
+    match rules.is_empty() {
+        true => model.tell("There are no rules. \"Always\" on an approval adds one."),
+        false => open(model, "Rules: choose one to remove it", rules.into_iter().map(item).collect()),
     }
 }
 

@@ -28,6 +28,7 @@ pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
         Intent::NextMatch | Intent::PreviousMatch => search::next_match(model, intent == Intent::NextMatch),
         Intent::Trust => starting::offer_trust(model),
         Intent::ProposeSettings => return ask(model, "Settings", Command::Propose { project }, Content::Proposal),
+        Intent::Rules => return ask(model, "Rules", Command::Rules { project }, Content::Rules),
         Intent::Land => return landing::open(model),
         Intent::History => return ask(model, "History", Command::History { project: Some(project) }, Content::History),
         Intent::Import => return ask(model, "Recent logs", Command::RecentLogs { project }, Content::Logs),

@@ -156,6 +156,9 @@ fn carry_out(model: &mut Model, confirm: Confirm, intent: Intent) -> Vec<Effect>
         Some(command @ Command::SettleProposal { text: Some(_), .. }) => {
             Effect::Send(command, Purpose::Announced(format!("Saved and trusted {PROJECT_FILE}.")))
         }
+        Some(command @ Command::RemoveRule { .. }) => {
+            Effect::Send(command, Purpose::Announced("Removed the rule.".to_owned()))
+        }
         Some(command) => Effect::Send(command, Purpose::Order),
     }]
 }

@@ -4,7 +4,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 
 use super::{Effect, Purpose, starting};
 use crate::problem::{Problem, Result};
-use crate::protocol::{Command, Order};
+use crate::protocol::{Command, DefaultApproval, Order};
 use crate::run::{ApprovalMode, Assignment, Destination, Goal, GoalForm, RequestId, RuleScope, Run};
 use crate::trajectory::ExportFormat;
 use crate::tui::intent::Intent;
@@ -38,13 +38,29 @@ pub fn offer_agents(model: &mut Model) {
     }
 }
 
+fn approval_field(model: &Model) -> Field {
+    Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), model.default_approval.mode.name())
+}
+
+/// A form that was opened before this was known follows it, unless the user has reached that field.
+pub fn choose_default_approval(model: &mut Model, default: DefaultApproval) {
+    let has_changed = std::mem::replace(&mut model.default_approval, default).mode != default.mode;
+    let field = approval_field(model);
+    if let Some(Overlay::Form(form)) =
+        model.overlays.iter_mut().find(|it| has_changed && matches!(it, Overlay::Form(_)))
+        && let Some(old) = form.fields.iter_mut().skip(form.focused + 1).find(|old| old.name == FieldName::Approve)
+    {
+        *old = field;
+    }
+}
+
 pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
     let task = std::mem::take(&mut model.task_draft);
     let fields = vec![
         Field::text(FieldName::Task, &task),
         agent_field(model, ""),
         Field::text(FieldName::Model, ""),
-        Field::choice(FieldName::Approve, ApprovalMode::ALL.map(ApprovalMode::name), ApprovalMode::default().name()),
+        approval_field(model),
     ];
     let hosts = &model.appearance.hosts;
     let places = std::iter::once("this machine").chain(hosts.iter().map(String::as_str));

@@ -143,9 +143,10 @@ fn steer(run: RunId, order: Order) -> Effect {
 }
 
 /// Agents may have been installed, and the project's settings changed, since these were last asked for.
-fn refresh_setup(model: &Model) -> [Effect; 3] {
+fn refresh_setup(model: &Model) -> [Effect; 4] {
     let project = || model.project.clone();
     [
+        Effect::Send(Command::DefaultApproval, Purpose::Proposal),
         Effect::Send(Command::Agents { project: project() }, Purpose::Agents),
         Effect::Send(Command::ProjectFile { project: project() }, Purpose::ProjectFile),
         Effect::Send(Command::Propose { project: project() }, Purpose::Proposal),

@@ -97,6 +97,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             model.untrusted = text.filter(|_| awaits_trust)
         }
         (Purpose::Proposal, Ok(Reply::Proposal(proposal))) => model.proposal = proposal,
+        (Purpose::Proposal, Ok(Reply::DefaultApproval(default))) => forms::choose_default_approval(model, default),
         (Purpose::Survey, reply) => survey::receive(model, reply),
         (Purpose::Dialog(serial, content), reply) => return awaited::receive(model, serial, content, reply),
         (Purpose::Hits(serial), reply) => history::receive_hits(model, serial, reply),

@@ -8,7 +8,7 @@ use super::{Effect, Purpose, forms};
 use crate::config::{PROJECT_FILE, Proposal};
 use crate::policy::Rules;
 use crate::problem::Result;
-use crate::protocol::{Command, GithubCommand, Reply};
+use crate::protocol::{Command, DefaultApproval, GithubCommand, Reply};
 use crate::run::Assignment;
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
@@ -37,9 +37,10 @@ pub fn propose_if_due(model: &mut Model) -> bool {
 pub fn propose(model: &mut Model) {
     model.has_proposed = true;
     let Proposal { text, claude_rules: rules, .. } = model.proposal.clone();
-    let settle = |text: &Option<String>, rules: Rules| {
-        Some(Command::SettleProposal { project: model.project.clone(), text: text.clone(), rules })
+    let settle_with = |text: &Option<String>, rules: Rules, default_approve| {
+        Some(Command::SettleProposal { project: model.project.clone(), text: text.clone(), rules, default_approve })
     };
+    let settle = |text: &Option<String>, rules: Rules| settle_with(text, rules, None);
     let mut lines: Vec<_> = text.iter().flat_map(|text| [TRUST.to_owned(), text.clone()]).collect();
     if !rules.allow.is_empty() {
         lines.push(
@@ -51,6 +52,11 @@ pub fn propose(model: &mut Model) {
     }
     let mut alternatives =
         vec![Alternative { intent: Intent::Decline, label: "never", command: settle(&None, Rules::default()) }];
+    if model.default_approval.is_worth_offering() {
+        lines.push(DefaultApproval::OFFER.to_owned());
+        let command = settle_with(&text, Rules::default(), Some(model.default_approval.mode));
+        alternatives.insert(0, Alternative { intent: Intent::SaveWithAuto, label: "save with auto", command });
+    }
     let (title, verb, command) = match (&text, rules.allow.is_empty()) {
         (None, true) => {
             return model.tell(format!(

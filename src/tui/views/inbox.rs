@@ -180,6 +180,12 @@ fn body(canvas: &Canvas<'_>, request: &Request, card: &Card, columns: u16) -> (V
                 .collect(),
             approval.claim().iter().flat_map(|claim| paragraph(claim, Role::Muted)).collect(),
             approval.arguments.iter().flat_map(|arguments| paragraph(arguments, Role::Text)).collect(),
+            approval
+                .always()
+                .iter()
+                .filter(|_| approval.host.is_some())
+                .flat_map(|it| paragraph(it, Role::Muted))
+                .collect(),
         ],
         RequestDetail::Question(question) => {
             let (asked, options) =

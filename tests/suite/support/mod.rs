@@ -5,6 +5,7 @@ pub mod fault;
 pub mod github;
 pub mod model;
 pub mod socket;
+pub mod sshd;
 pub mod terminal;
 
 use std::collections::BTreeMap;
@@ -36,6 +37,15 @@ pub struct World {
     pub root: PathBuf,
     pub project: PathBuf,
     _scratch: TempDir,
+}
+
+/// A process that ends with the test.
+pub struct Server(pub std::process::Child);
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
 }
 
 /// Path to mode and content; a link's content is its target.

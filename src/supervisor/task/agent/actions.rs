@@ -253,13 +253,20 @@ impl Actions {
         self.set_status(recorder, step, Status::AwaitingApproval);
     }
 
-    pub fn allow(&mut self, recorder: &mut Recorder, steps: &[StepNumber], permission: &Permission) {
-        for &step in steps {
-            let step = self.move_to_end_if_overtaken(recorder, step);
+    /// Gives the step in which the last of them goes on.
+    pub fn allow(
+        &mut self,
+        recorder: &mut Recorder,
+        steps: &[StepNumber],
+        permission: &Permission,
+    ) -> Option<StepNumber> {
+        let steps: Vec<_> = steps.iter().map(|&step| self.move_to_end_if_overtaken(recorder, step)).collect();
+        for &step in &steps {
             recorder.change_step(step, |step| step.permission = Some(permission.clone()));
             self.set_status(recorder, step, Status::Running);
             self.end_if_allowed(recorder, step);
         }
+        steps.last().copied()
     }
 
     /// `permission` says who refused, if anybody did.

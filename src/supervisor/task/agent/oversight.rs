@@ -115,7 +115,7 @@ impl Oversight {
             self.rules = Some((read_rules(self.rules.take().map(|(rules, _)| rules)), Instant::now()));
         }
         let (rules, _) = self.rules.as_ref().filter(|(rules, _)| !rules.deny.is_empty())?;
-        let policy = Policy { mode, rules, locate: &|path| Location::Outside { path: path.to_owned() } };
+        let policy = Policy::new(mode, rules, &|path| Location::Outside { path: path.to_owned() });
         due.iter().find_map(|(step, action, _)| Some((*step, policy.denies(action)?)))
     }
 }

@@ -11,7 +11,7 @@ use super::background::Processes;
 use crate::acp::{Agent, AgentEvent, Message, Options, Profile, Quirk, SessionFacts, TurnEnd};
 use crate::problem::{Problem, Result};
 use crate::process::table::{Process, Table};
-use crate::run::{Conversation, Delivery, Event, Run, Setting, Spending, StepStatus, Usage};
+use crate::run::{Confinement, Conversation, Delivery, Event, Run, Setting, Spending, StepStatus, Usage};
 use crate::supervisor::recorder::Recorder;
 use crate::text::one_line;
 
@@ -37,6 +37,7 @@ pub struct Session {
     earlier_cost: Option<f64>,
     /// Where the budget began from which it was given a limit on its cost.
     limited_from: Option<Spending>,
+    is_contained: bool,
     noise: usize,
     /// How many prompts in a row it has cancelled unasked and unanswered. Each is sent again.
     dropped_prompts: usize,
@@ -58,7 +59,13 @@ struct Turn {
 }
 
 impl Session {
-    pub fn new(agent: Agent, profile: Profile, token: String, limited_from: Option<Spending>) -> Self {
+    pub fn new(
+        agent: Agent,
+        profile: Profile,
+        token: String,
+        limited_from: Option<Spending>,
+        is_contained: bool,
+    ) -> Self {
         let (facts, turn, steering, residents, earlier_cost) = Default::default();
         Self {
             agent,
@@ -70,6 +77,7 @@ impl Session {
             residents,
             earlier_cost,
             limited_from,
+            is_contained,
             request: None,
             noise: 0,
             dropped_prompts: 0,
@@ -128,9 +136,15 @@ impl Session {
         !self.is_in_turn() && self.has(Quirk::ReportsTasks)
     }
 
-    /// A limit on its cost can be given to it only at its start.
-    pub fn has_old_budget(&self, run: &Run) -> bool {
+    /// A sandbox and a limit on its cost can be given to it only at its start.
+    pub fn needs_restart(&self, run: &Run) -> bool {
         self.limited_from.is_some_and(|start| start != run.budget_start)
+            || (run.confinement == Confinement::Contained && !self.is_contained)
+    }
+
+    /// The process that it descends from, if it runs in a sandbox.
+    pub fn contained_keeper(&self) -> Option<u32> {
+        self.is_contained.then_some(self.agent.keeper)
     }
 
     pub fn is_steering(&self) -> bool {

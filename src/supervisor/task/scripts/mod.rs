@@ -12,16 +12,15 @@ use super::surroundings::Surroundings;
 use crate::config::PROJECT_FILE;
 use crate::problem::{Problem, Result};
 use crate::process::{Launcher, ScriptEvent};
-use crate::run::{Author, Event, Preparation, Run, ScriptKind, State, StepStatus};
-use crate::supervisor::files::{Files, Lease, OpenActions};
+use crate::run::{Author, Event, Preparation, Run, State, StepStatus};
+use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::{cut_middle, name_some, one_line};
 use preview::Preview;
-use running::Running;
+pub use running::Running;
 
 const SETUP_PATIENCE: Duration = Duration::from_secs(3600);
 /// An accept or a discard waits for it.
-const TEARDOWN_PATIENCE: Duration = Duration::from_secs(120);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -227,52 +226,4 @@ fn report_failed_setup(recorder: &mut Recorder, cause: String) -> Result<()> {
         recorder.queue_for_later(format!("In your workspace, {cause}"));
     }
     Ok(())
-}
-
-/// Runs to its end. A failure is shown, and holds up nothing.
-pub async fn tear_down(
-    recorder: &mut Recorder,
-    files: &mut Files,
-    actions: &mut impl OpenActions,
-    surroundings: &Surroundings,
-) {
-    let commands = surroundings.project_settings(recorder.run()).map(|settings| settings.teardown).unwrap_or_default();
-    let is_due = !commands.is_empty() && files.exist() && recorder.run().preparation != Preparation::TornDown;
-    if !is_due || surroundings.environment().is_none() {
-        return;
-    }
-    // It runs even if the files cannot be saved, since what it ends lies outside them.
-    let lent = files.lend(recorder, actions, ScriptKind::Teardown).await;
-    let lease: Lease = lent.map_or_else(|_| files.share(ScriptKind::Teardown), |(lease, _)| lease);
-    match surroundings.script_launcher(recorder.run(), lease) {
-        Ok(launcher) => {
-            let mut running = Running::start(
-                recorder,
-                (Author::Teardown, "Tearing down the workspace"),
-                launcher,
-                commands,
-                TEARDOWN_PATIENCE,
-            );
-            let (status, summary) = loop {
-                let event = running.next().await;
-                match running.follow(recorder, event) {
-                    Some(Ok(())) => break (StepStatus::Ok, "Tore down the workspace".to_owned()),
-                    Some(Err(failure)) => break (StepStatus::Failed, format!("The teardown failed: {failure}")),
-                    None => {}
-                }
-            };
-            running.end(recorder, status, &summary).await;
-            recorder.record(Event::Prepared(Preparation::TornDown));
-        }
-        Err(problem) => drop(
-            recorder
-                .report(StepStatus::Failed, one_line(&format!("The teardown could not start: {}", problem.cause), 200)),
-        ),
-    }
-    if let Err(problem) = files.take_back(recorder).await {
-        recorder.report(
-            StepStatus::Failed,
-            one_line(&format!("What the teardown wrote was not set aside: {}", problem.cause), 200),
-        );
-    }
 }

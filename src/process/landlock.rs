@@ -1,4 +1,4 @@
-//! Confines where a process tree may write, with Linux's Landlock. Reading and the network stay open.
+//! `--sandbox`: confines where a process tree may write, with Linux's Landlock. Reading and the network stay open.
 
 use std::path::PathBuf;
 
