@@ -39,6 +39,7 @@ use tracing::Instrument;
 
 pub use adapters::version_of;
 pub use calls::{CallStatus, Proposal, ToolCall};
+pub use codex::daemon_folder as codex_daemon_folder;
 pub use event::{AgentEvent, SessionFacts, Speech};
 pub use identity::SERVER_NAME;
 pub use limits::is_overload;
@@ -73,9 +74,6 @@ impl Agent {
         let invocation = setup.profile.prepare(program, &mut launcher.environment, files)?;
         if setup.profile.has(Quirk::CodexAllowances) {
             codex::overrule_allowances(&mut launcher.environment, &setup.workspace)?;
-            if !launcher.writable.is_empty() {
-                codex::use_landlock(&mut launcher.environment)?;
-            }
         }
         let process = launcher.spawn(&invocation.program, &invocation.arguments, Stdio::piped())?;
         let (event_sender, events) = mpsc::channel(BACKLOG);

@@ -105,6 +105,8 @@ pub enum Quirk {
     QuotesCommands,
     /// It reports its cost only when a turn ends, and cannot be given a limit.
     CostAtTurnEnd,
+    /// It runs commands in a sandbox of its own, whose mounts Landlock would forbid.
+    MountsFileSystems,
     /// The models that it offers are only suggestions.
     TakesAnyModel,
 }

@@ -20,7 +20,7 @@ use super::obstacles::{self, Obstacle};
 use super::opening::{self, Opened};
 use super::outside::server::Outside;
 use super::outside::{self, Shims};
-use super::plan::{Change, PATH_VARIABLE, Plan};
+use super::plan::{Change, PATH_VARIABLE, Plan, wrapper};
 use super::private::{Login, PrivateFile};
 use super::repository::{Repository, UNSIGNED};
 use super::survey::{Site, Survey, real};
@@ -62,7 +62,7 @@ pub struct Sandbox {
 /// The words that run a program in a run's sandbox, with no network. Nothing if no program has been contained there.
 pub fn git_wrapper(executable: &Path, run_folder: &Path) -> Option<Vec<OsString>> {
     let plan = Some(run_folder.join("sandbox").join(GIT_PLAN)).filter(|plan| plan.exists())?;
-    Some(vec![executable.into(), "contain".into(), "enter".into(), plan.into(), "--offline".into(), "--".into()])
+    Some(wrapper(executable, &plan))
 }
 
 impl Sandbox {
@@ -147,7 +147,7 @@ impl Sandbox {
         };
         self.shims.offer(&self.shims.folder.join(name), programs)?;
         let mut plan = self.plan(name);
-        plan.save(&site.folder().join(GIT_PLAN))?;
+        Plan { layout: plan.layout.clone(), ..Plan::default() }.save(&site.folder().join(GIT_PLAN))?;
         if !matches!(occupant, Occupant::Script { reads_checkout: true, .. }) {
             survey
                 .secrets_of_checkout(&site.workspace)
@@ -158,8 +158,7 @@ impl Sandbox {
         plan.save(&path)?;
         launcher.environment =
             variables::without_secrets(&launcher.environment, &[kept, &site.settings.variables].concat());
-        launcher.wrapper =
-            vec![site.executable.clone().into(), "contain".into(), "enter".into(), path.into(), "--".into()];
+        launcher.wrapper = wrapper(&site.executable, &path);
         self.late_sockets.retain(|_| !matches!(occupant, Occupant::Agent(_)));
         Ok(())
     }
@@ -175,6 +174,9 @@ impl Sandbox {
         let layout = &mut survey.layout;
         self.repositories.iter().try_for_each(|repository| repository.add_mounts(layout))?;
         layout.show(&self.shims.folder);
+        // Codex's sandbox looks for each path by which `/tmp` could be reached, and fails if one is missing.
+        fs::create_dir_all(site.run_folder.join("tmp")).at("write in", &site.run_folder)?;
+        layout.share(&site.run_folder.join("tmp"));
         [&self.shims.socket, &site.folders.tool_socket()?].iter().for_each(|socket| layout.share(socket));
         if site.agent.reads_settings
             && let Some(file) = TomlFile::read(&site.folders.settings())?
@@ -247,7 +249,13 @@ impl Sandbox {
         }
         let ports =
             self.run.ports().chain([self.network.proxy_port()]).chain(self.site.settings.ports.clone()).collect();
-        Plan { layout, network: self.network.holder(), ports, variables, shims: Some(self.shims.folder.join(occupant)) }
+        Plan {
+            layout,
+            network: self.network.connectivity(),
+            ports,
+            variables,
+            shims: Some(self.shims.folder.join(occupant)),
+        }
     }
 
     pub fn survey(&self) -> &Survey {

@@ -17,14 +17,7 @@ use super::{outside, self_test};
 #[derive(Subcommand)]
 pub enum Task {
     /// Run a program in the sandbox that a plan describes
-    Enter {
-        plan: PathBuf,
-        /// With no network at all
-        #[arg(long)]
-        offline: bool,
-        program: OsString,
-        arguments: Vec<OsString>,
-    },
+    Enter { plan: PathBuf, program: OsString, arguments: Vec<OsString> },
     /// Hold a run's network
     #[cfg(target_os = "linux")]
     Network,
@@ -39,7 +32,7 @@ pub enum Task {
 
 pub fn perform(task: Task) -> ExitCode {
     let result = match task {
-        Task::Enter { plan, offline, program, arguments } => run_inside(&plan, offline, program, arguments),
+        Task::Enter { plan, program, arguments } => run_inside(&plan, program, arguments),
         #[cfg(target_os = "linux")]
         Task::Network => super::linux::hold_network().map(|()| 0),
         #[cfg(target_os = "linux")]
@@ -56,11 +49,8 @@ pub fn perform(task: Task) -> ExitCode {
     })
 }
 
-fn run_inside(plan: &Path, offline: bool, program: OsString, arguments: Vec<OsString>) -> io::Result<u8> {
-    let mut plan: Plan = serde_json::from_slice(&std::fs::read(plan)?)?;
-    if offline {
-        (plan.network, plan.ports, plan.shims) = (None, Vec::new(), None);
-    }
+fn run_inside(plan: &Path, program: OsString, arguments: Vec<OsString>) -> io::Result<u8> {
+    let plan: Plan = serde_json::from_slice(&std::fs::read(plan)?)?;
     let mut command = Command::new(program);
     plan.apply_variables(command.args(arguments));
     enter(&plan, command)

@@ -29,5 +29,6 @@ pub use enclosure::{Occupant, Sandbox, git_wrapper};
 pub use entry::{Task, perform};
 pub use obstacles::Obstacle;
 pub use opening::Opened;
+pub use plan::limit_writes_by_mounts;
 pub use self_test::self_test;
 pub use survey::{Site, Survey};

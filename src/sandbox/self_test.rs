@@ -34,7 +34,7 @@ fn try_to_escape(executable: &Path) -> io::Result<()> {
     if proxy.local_addr()?.port() == server_port {
         proxy = sockets.listen((Ipv4Addr::LOCALHOST, 0).into())?;
     }
-    let mut plan = Plan { network: sockets.holder(), ports: vec![proxy.local_addr()?.port()], ..Plan::default() };
+    let mut plan = Plan { network: sockets.connectivity(), ports: vec![proxy.local_addr()?.port()], ..Plan::default() };
     plan.layout.share(&folder.join("workspace"));
     plan.layout.set(folder.join("home"), Mount::Private(folder.join("private")));
     plan.layout.set(folder.join("checkout/socket"), Mount::Hidden);

@@ -352,6 +352,7 @@ fn installation(path: &Path) -> Vec<PathBuf> {
     let bin = path.ancestors().take(2).find(|folder| folder.ends_with("bin"));
     match (packages, bin.and_then(Path::parent)) {
         (Some(packages), _) => vec![packages.to_owned()],
+        (_, Some(prefix)) if prefix.join("conda-meta").is_dir() => vec![prefix.to_owned()],
         // `~/.local/share` is where programs keep their logins.
         (_, Some(prefix)) => {
             BESIDE_BIN.iter().map(|name| prefix.join(name)).filter(|it| !it.ends_with(".local/share")).collect()

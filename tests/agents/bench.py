@@ -40,6 +40,8 @@ def environment_for(setups: Iterable[Setup], cache: Path, scratch: Path) -> dict
         "FOREDECK_HOME": str(scratch / "foredeck"),
         "TMPDIR": str(scratch / "tmp"),
         "LANG": "C.UTF-8",
+        # A Node from conda-forge looks for this where it was installed, which another user may not enter.
+        "OPENSSL_CONF": "/dev/null",
     }
 
 

@@ -3,9 +3,9 @@
 mod approved_tools;
 mod prefix_rules;
 
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::profile::merge_into_variable;
 use crate::problem::Result;
 use crate::process::Environment;
 
@@ -19,7 +19,9 @@ pub fn overrule_allowances(environment: &mut Environment, workspace: &Path) -> R
     approved_tools::overrule(&folders, environment)
 }
 
-/// Codex's usual sandbox mounts file systems, which Landlock forbids. Its older one is Landlock too, and stacks on ours.
-pub fn use_landlock(environment: &mut Environment) -> Result<()> {
-    merge_into_variable(environment, "CODEX_CONFIG", &serde_json::json!({"features": {"use_legacy_landlock": true}}))
+/// Codex's own sandbox does not start unless it can write here, whatever TMPDIR says.
+pub fn daemon_folder() -> PathBuf {
+    let folder = PathBuf::from(format!("/tmp/codex-daemon-{}", rustix::process::geteuid().as_raw()));
+    let _ = std::fs::DirBuilder::new().mode(0o700).create(&folder);
+    folder
 }

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, WaitOptions, getegid, geteuid, set_parent_process_death_signal, wait};
 use rustix::thread::{CapabilitySet, UnshareFlags, move_into_link_name_space, remove_capability_from_bounding_set};
 
-use super::plan::{Change, Plan};
+use super::plan::{Change, Connectivity, Plan};
 
 /// How long a process that the program has left behind gets to save its state.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -37,9 +37,9 @@ fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
 }
 
 /// The user keeps their ids, so files keep their owner.
-fn become_owner() -> io::Result<()> {
+fn become_owner(also: UnshareFlags) -> io::Result<()> {
     let (user, group) = (geteuid().as_raw(), getegid().as_raw());
-    unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNET)?;
+    unshare(UnshareFlags::NEWUSER | also)?;
     let maps = [
         ("setgroups", "deny".to_owned()),
         ("uid_map", format!("{user} {user} 1")),
@@ -61,8 +61,11 @@ fn join(namespace: &File) -> io::Result<()> {
 pub fn enter(plan: &Plan, mut command: Command) -> io::Result<u8> {
     let folder = std::env::current_dir()?;
     match plan.network {
-        Some(holder) => [namespace(holder, "user")?, namespace(holder, "net")?].iter().try_for_each(join)?,
-        None => become_owner()?,
+        Connectivity::HeldBy(holder) => {
+            [namespace(holder, "user")?, namespace(holder, "net")?].iter().try_for_each(join)?
+        }
+        Connectivity::Offline => become_owner(UnshareFlags::NEWNET)?,
+        Connectivity::Machine => become_owner(UnshareFlags::empty())?,
     }
     unshare(UnshareFlags::NEWNS | UnshareFlags::NEWPID | UnshareFlags::NEWIPC)?;
     set_parent_process_death_signal(Some(Signal::KILL))?;

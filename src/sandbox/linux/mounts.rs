@@ -29,6 +29,9 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
 /// Root could change the machine through these, since they go by the owner and not by capabilities.
 const KERNEL_SETTINGS: [&str; 4] = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"];
 const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
+/// Codex's sandbox would set these on each mount that lacks them, and fail on one that is a link.
+const INERT: MountAttrFlags =
+    READ_ONLY.union(MountAttrFlags::MOUNT_ATTR_NOSUID).union(MountAttrFlags::MOUNT_ATTR_NODEV);
 
 /// A copy of the mounts at a path, which is attached nowhere yet.
 struct Tree(OwnedFd);
@@ -81,7 +84,9 @@ fn gather(layout: &Layout) -> io::Result<Vec<(&Path, &Mount, Option<Tree>)>> {
         let tree = match mount {
             Mount::ReadOnly(source) => Tree::whole(source).and_then(|tree| tree.restricted(READ_ONLY)).map(Some),
             Mount::Writable(source) | Mount::Private(source) => Tree::whole(source).map(Some),
-            Mount::Pinned => Tree::of(path, OpenTreeFlags::AT_SYMLINK_NOFOLLOW).map(Some),
+            Mount::Pinned => {
+                Tree::of(path, OpenTreeFlags::AT_SYMLINK_NOFOLLOW).and_then(|it| it.restricted(INERT)).map(Some)
+            }
             Mount::Hidden | Mount::Link(_) => Ok(None),
         };
         let is_optional = matches!(mount, Mount::ReadOnly(source) | Mount::Writable(source) if source == path);

@@ -12,7 +12,7 @@ use crate::sandbox::outside::descriptors;
 
 /// Returns when the supervisor closes the socket that is this process's input.
 pub fn hold_network() -> io::Result<()> {
-    become_owner()?;
+    become_owner(rustix::thread::UnshareFlags::NEWNET)?;
     during("set up a network", configure_loopback())?;
     let supervisor = std::io::stdin();
     let mut wanted = [0];

@@ -29,6 +29,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use super::crossing::Crossing;
+use super::plan::Connectivity;
 use gate::Gate;
 
 /// Dropping it ends every connection.
@@ -60,8 +61,8 @@ impl Network {
         })
     }
 
-    pub fn holder(&self) -> Option<u32> {
-        self.sockets.holder()
+    pub fn connectivity(&self) -> Connectivity {
+        self.sockets.connectivity()
     }
 
     pub fn proxy_port(&self) -> u16 {

@@ -14,6 +14,7 @@ use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 
 use crate::sandbox::outside::descriptors;
+use crate::sandbox::plan::Connectivity;
 
 const BACKLOG: i32 = 512;
 
@@ -69,6 +70,10 @@ impl Sockets {
 
     pub fn holder(&self) -> Option<u32> {
         self.0.as_ref().map(|(holder, _)| holder.id())
+    }
+
+    pub fn connectivity(&self) -> Connectivity {
+        self.holder().map_or(Connectivity::Machine, Connectivity::HeldBy)
     }
 
     /// It never blocks.

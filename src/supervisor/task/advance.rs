@@ -133,7 +133,7 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
         Move::RecountTests => verifying::recount_tests(parts).await?,
         Move::StopVerifying => stop_verifying(parts).await?,
         Move::Launch => {
-            if let Err(problem) = launch::launch(parts) {
+            if let Err(problem) = launch::launch(parts).await {
                 parts.recorder.enter(State::Failed, Some(problem));
             }
         }

@@ -7,12 +7,12 @@ use super::confinement;
 use super::control::{save, withdraw};
 use super::inbox::{Asker, close_question};
 use super::parts::Parts;
-use crate::acp::{Agent, Bridge, OwnFiles, Profile, Quirk, Setup, Wishes};
+use crate::acp::{Agent, Bridge, OwnFiles, Profile, Quirk, Setup, Wishes, codex_daemon_folder};
 use crate::config::{Payer, ProjectSettings, claude_code};
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::{Environment, random_id};
 use crate::run::{Choice, Confinement, Decision, Event, Preparation, Question, Request, Run, State, StepStatus};
-use crate::sandbox::Occupant;
+use crate::sandbox::{Occupant, limit_writes_by_mounts};
 use crate::supervisor::hub::{Signal, Slot};
 use crate::text::name_some;
 use crate::workspace::Effort;
@@ -75,7 +75,7 @@ pub fn take_slot(Parts { recorder, surroundings, slot, .. }: &mut Parts) {
     }
 }
 
-pub fn launch(parts: &mut Parts) -> Result<()> {
+pub async fn launch(parts: &mut Parts) -> Result<()> {
     parts.surroundings.reload_settings()?;
     let (hub, run) = (Arc::clone(parts.recorder.hub()), parts.run().clone());
     let (profile, environment) = (parts.surroundings.profile(&run)?, parts.surroundings.require_environment()?);
@@ -105,7 +105,11 @@ pub fn launch(parts: &mut Parts) -> Result<()> {
         std::fs::create_dir_all(&files).at("create", &files)?;
     }
     parts.surroundings.contain(&run, &mut launcher, &Occupant::Agent(reload.as_deref()))?;
-    let (sandbox, is_contained) = (parts.surroundings.sandbox(), !launcher.wrapper.is_empty());
+    if profile.has(Quirk::MountsFileSystems) && !launcher.writable.is_empty() && hub.test_sandbox().await.is_ok() {
+        launcher.writable.push(codex_daemon_folder());
+        limit_writes_by_mounts(&mut launcher, &hub.folders.run(run.id.0))?;
+    }
+    let (sandbox, is_contained) = (parts.surroundings.sandbox(), run.confinement == Confinement::Contained);
     let stand_ins =
         sandbox.iter().flat_map(|sandbox| plans.iter().map(|it| (it.clone(), sandbox.real_path(it)))).collect();
     let max_cost = run.cost_left().filter(|_| profile.has(Quirk::ReportsTasks));
