@@ -5,7 +5,7 @@ use serde_json::json;
 use super::output;
 use super::session::Session;
 use crate::problem::Result;
-use crate::protocol::{Command, Reply, expect_reply};
+use crate::protocol::{Command, DiskUse, Reply, expect_reply};
 use crate::text::size;
 
 pub async fn collect(session: &mut Session, dry_run: bool, force: bool) -> Result<()> {
@@ -16,24 +16,22 @@ pub async fn collect(session: &mut Session, dry_run: bool, force: bool) -> Resul
         return Ok(());
     }
     let (removed, freed) = if dry_run { ("would be removed", "Would free") } else { ("removed", "Freed") };
-    let mut rows: Vec<_> = collection
-        .runs
-        .iter()
-        .map(|run| {
-            let fate = run
-                .kept_because
-                .as_ref()
-                .map_or(format!("workspace {removed}"), |reason| format!("kept: {}", reason.replace('\n', "\\n")));
-            vec![run.name.clone(), size(run.bytes), fate]
-        })
-        .collect();
+    let row = |folder: &DiskUse, removed: &str| {
+        let kept = folder.kept_because.as_ref().map(|reason| format!("kept: {}", reason.replace('\n', "\\n")));
+        vec![folder.name.clone(), size(folder.bytes), kept.unwrap_or(removed.to_owned())]
+    };
+    let mut rows: Vec<_> = collection.runs.iter().map(|run| row(run, &format!("workspace {removed}"))).collect();
+    rows.extend(collection.caches.iter().map(|caches| row(caches, removed)));
     rows.push(vec![
         "(checkpoints)".to_owned(),
         size(collection.store),
         format!("{} {removed}", size(collection.store_freed)),
     ]);
     output::table(&rows);
-    let workspaces: u64 = collection.runs.iter().filter(|run| run.kept_because.is_none()).map(|run| run.bytes).sum();
-    output::line(&format!("{freed} {}.", size(workspaces + collection.store_freed)));
+    let folders = collection.runs.iter().chain(&collection.caches).filter(|folder| folder.kept_because.is_none());
+    output::line(&format!(
+        "{freed} {}.",
+        size(folders.map(|folder| folder.bytes).sum::<u64>() + collection.store_freed)
+    ));
     Ok(())
 }

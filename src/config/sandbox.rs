@@ -34,6 +34,8 @@ pub struct AgentNeeds {
     pub hosts: Vec<String>,
     /// It contacts these by itself, and works without them.
     pub refused_hosts: Vec<String>,
+    /// The same for hosts that its commands may need too. They ask during a step, and are refused between steps.
+    pub optional_hosts: Vec<String>,
     /// The secrets that it gets. A name that ends in `*` stands for all that begin so.
     pub variables: Vec<String>,
     /// Whether it reads Foredeck's `config.toml`.

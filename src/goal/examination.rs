@@ -75,6 +75,13 @@ impl Findings {
         self.tests.is_some()
     }
 
+    /// What the commands that did not pass have printed.
+    pub fn failures(&self) -> impl Iterator<Item = &str> {
+        let tests = self.tests.iter().map(|(_, execution, _)| execution);
+        let all = self.checks.iter().chain(&self.items).map(|(_, execution)| execution).chain(tests);
+        all.filter(|execution| execution.passed() != Some(true)).map(|execution| execution.output.as_str())
+    }
+
     /// The roster that these tests make, if it differs from the one given.
     pub fn enroll(&self, known: Option<&Roster>) -> Option<Roster> {
         let (command, execution, report) = self.tests.as_ref()?;

@@ -101,7 +101,9 @@ impl<'a> Paths<'a> {
         let Some(Place { path, sight, folder }) = self.machine.map(|machine| machine.place(path)) else {
             return Some(Concern::lasting(outside, Remedy::Nothing));
         };
-        let is_open = sight == Sight::Writable || (sight == Sight::Readable && !access.changes());
+        // Outside the sandbox, nothing stops a program from writing to a path that it is merely given.
+        let may_write = access.changes() || (access == Access::Mention && side == Side::Leaving);
+        let is_open = sight == Sight::Writable || (sight == Sight::Readable && !may_write);
         if !is_open && side != Side::Leaving {
             let need = if access.changes() { need } else { Need::Read };
             review.grant.openings.push(Opening { path: path.clone(), need });
@@ -113,9 +115,15 @@ impl<'a> Paths<'a> {
         }
         let subject = if access.changes() { Subject::Write } else { Subject::Read };
         let proposal = folder.filter(|_| access != Access::Clear).map(|folder| subject(folder).rule());
-        let is_hidden = sight == Sight::Hidden && side == Side::Contained;
+        let reason = match side {
+            Side::Contained if may_write => {
+                format!("{outside}, so the sandbox would open it or its folder for this step")
+            }
+            Side::Contained if sight == Sight::Hidden => format!("the sandbox hides {shown}"),
+            _ => outside,
+        };
         Some(Concern::lasting(
-            if is_hidden { format!("the sandbox hides {shown}") } else { outside },
+            reason,
             if is_guarded { Remedy::Nothing } else { Remedy::RuleFor(subject(path), proposal) },
         ))
     }

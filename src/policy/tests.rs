@@ -367,6 +367,12 @@ fn no_proposed_rule_is_broader_than_what_was_seen() {
         ("git push --dry-run", "git push -n origin main", "git push origin main"),
         ("git push origin main --dry-run", "git push --dry-run", "git push --dry-run --no-dry-run"),
         ("npm publish --dry-run", "npm publish --tag a --dry-run", "npm publish --dry-run=false"),
+        ("git push origin a", "git push", "git push https://example.com/other.git"),
+        (
+            "git clone https://example.com/a",
+            "git clone https://example.com/b b",
+            "git clone https://example.com/a ~/.a",
+        ),
         ("make -n install", "make -n install", "make install"),
         ("make", "make", "make deploy"),
         ("rtk git add a", "git add b", "rtk git push"),

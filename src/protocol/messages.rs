@@ -408,6 +408,9 @@ pub struct Collection {
     /// Bytes in the project's checkpoint store before, and of those the ones that no run needs.
     pub store: u64,
     pub store_freed: u64,
+    /// The download caches that the project's contained runs share.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caches: Option<DiskUse>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

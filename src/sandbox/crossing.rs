@@ -15,9 +15,18 @@ pub enum Crossing {
     Command(OutsideCall),
 }
 
+/// Whose program has made a connection. The agent and the scripts each have a proxy of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    Agent,
+    Script,
+}
+
 /// Dropping it refuses the connection.
 pub struct Connection {
     pub address: Address,
+    /// Known only if it came through a proxy.
+    pub origin: Option<Origin>,
     pub(super) client: OwnedFd,
     pub(super) verdict: oneshot::Sender<Result<(), String>>,
 }
@@ -53,6 +62,10 @@ impl OutsideCall {
 }
 
 impl Crossing {
+    pub fn origin(&self) -> Option<Origin> {
+        if let Self::Connection(connection) = self { connection.origin } else { None }
+    }
+
     /// A command gets these of its caller's variables.
     pub fn allow(self, variables: Vec<String>) {
         match self {

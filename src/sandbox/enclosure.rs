@@ -13,7 +13,7 @@ use rustix::fs::Mode;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use super::crossing::Crossing;
+use super::crossing::{Crossing, Origin};
 use super::layout::{Layout, Mount};
 use super::network::{Network, Reach, Upstream};
 use super::obstacles::{self, Obstacle};
@@ -26,7 +26,7 @@ use super::repository::{Repository, UNSIGNED};
 use super::survey::{Site, Survey, real};
 use super::{hosts, variables};
 use crate::config::TomlFile;
-use crate::policy::{Grant, Rules};
+use crate::policy::{Address, Grant, Rules};
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{Environment, Launcher};
 use crate::run::RunId;
@@ -146,7 +146,8 @@ impl Sandbox {
             Occupant::Script { programs, .. } => ("check", programs, &[][..]),
         };
         self.shims.offer(&self.shims.folder.join(name), programs)?;
-        let mut plan = self.plan(name);
+        let mut plan =
+            self.plan(name, if matches!(occupant, Occupant::Agent(_)) { Origin::Agent } else { Origin::Script });
         Plan { layout: plan.layout.clone(), ..Plan::default() }.save(&site.folder().join(GIT_PLAN))?;
         if !matches!(occupant, Occupant::Script { reads_checkout: true, .. }) {
             survey
@@ -234,9 +235,9 @@ impl Sandbox {
         Ok(())
     }
 
-    fn plan(&self, occupant: &str) -> Plan {
+    fn plan(&self, occupant: &str, origin: Origin) -> Plan {
         let layout = self.survey.layout.clone();
-        let mut variables = variables::pointing_inside(self.network.proxy_port(), "/tmp");
+        let mut variables = variables::pointing_inside(self.network.proxy_port(origin), "/tmp");
         if !cfg!(target_os = "linux") {
             let moved = self.site.moved().map(|(variable, _, folder)| (variable, folder));
             let temporary = ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|variable| (variable, real("/tmp".as_ref())));
@@ -248,7 +249,7 @@ impl Sandbox {
             variables.insert("NODE_USE_ENV_PROXY".to_owned(), "1".to_owned());
         }
         let ports =
-            self.run.ports().chain([self.network.proxy_port()]).chain(self.site.settings.ports.clone()).collect();
+            self.run.ports().chain([self.network.proxy_port(origin)]).chain(self.site.settings.ports.clone()).collect();
         Plan {
             layout,
             network: self.network.connectivity(),
@@ -256,6 +257,11 @@ impl Sandbox {
             variables,
             shims: Some(self.shims.folder.join(occupant)),
         }
+    }
+
+    /// Whether the agent contacts this host by itself when it starts, and works without it.
+    pub fn is_optional(&self, address: &Address) -> bool {
+        self.site.agent.optional_hosts.iter().any(|pattern| address.matches(pattern))
     }
 
     pub fn survey(&self) -> &Survey {
@@ -335,7 +341,20 @@ impl Sandbox {
         found
     }
 
-    /// The same for what programs have written in the private home folder.
+    /// How to open what stopped a program, given its last words.
+    pub fn remedy_for(&self, output: &str) -> Option<String> {
+        let obstacle = obstacles::in_output(&self.survey, output).pop()?;
+        let setting = match obstacle {
+            Obstacle::Write(_) | Obstacle::KeptPrivate(_) => "writable",
+            Obstacle::Hidden(_) => "readable",
+            Obstacle::NoRoute => return Some(format!("{obstacle}. Have the agent follow HTTPS_PROXY, then resume.")),
+        };
+        Some(format!(
+            "{obstacle}. If the agent needs that, list it in `{setting}` under [sandbox] in config.toml, then resume."
+        ))
+    }
+
+    /// As `obstacles_in`, for what programs have written in the private home folder.
     pub fn new_private_files(&mut self) -> Vec<Obstacle> {
         obstacles::in_private_home(&self.survey).into_iter().filter(|it| self.known.insert(it.clone())).collect()
     }

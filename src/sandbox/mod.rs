@@ -24,7 +24,7 @@ mod self_test;
 mod survey;
 mod variables;
 
-pub use crossing::{Crossing, OutsideCall};
+pub use crossing::{Crossing, Origin, OutsideCall};
 pub use enclosure::{Occupant, Sandbox, git_wrapper};
 pub use entry::{Task, perform};
 pub use obstacles::Obstacle;

@@ -191,18 +191,8 @@ impl Survey {
         };
         survey.replace_the_users_folders(site);
         survey.show_tools(site);
-        survey.hide_secrets(site);
-        let writable = site.expand(&[site.settings.writable.clone(), site.agent.writable.clone()].concat());
-        for (path, is_writable) in site
-            .existing(&site.settings.readable)
-            .iter()
-            .map(|it| (it, false))
-            .chain(writable.iter().map(|it| (it, true)))
-        {
-            for spelling in survey.spellings(path) {
-                survey.layout.set(spelling, if is_writable { Mount::Writable } else { Mount::ReadOnly }(path.clone()));
-            }
-        }
+        let opened = survey.open_listed_paths(site);
+        survey.hide_secrets(site, &opened);
         // Whatever the user has opened, Foredeck's own state would let a run approve itself.
         for folder in [&site.folders.config, &site.folders.state].map(|folder| real(folder)) {
             if !survey.checkout.starts_with(&folder) && !survey.home.starts_with(&folder) {
@@ -212,6 +202,21 @@ impl Survey {
         survey.layout.share(&site.workspace);
         survey.find_hosts(site);
         survey
+    }
+
+    /// Gives the paths that the user's settings name.
+    fn open_listed_paths(&mut self, site: &Site) -> Vec<PathBuf> {
+        let writable = site.expand(&[site.settings.writable.clone(), site.agent.writable.clone()].concat());
+        let readable =
+            site.existing(&site.settings.readable).into_iter().map(|path| (path.clone(), Mount::ReadOnly(path)));
+        let mut opened = Vec::new();
+        for (path, mount) in readable.chain(writable.into_iter().map(|path| (path.clone(), Mount::Writable(path)))) {
+            for spelling in self.spellings(&path) {
+                self.layout.set(&spelling, mount.clone());
+                opened.push(spelling);
+            }
+        }
+        opened
     }
 
     /// Where a mount must stand so that a program finds it under this name, which may lead through links.
@@ -260,7 +265,11 @@ impl Survey {
         for path in [self.home.clone(), site.checkout.clone(), site.folders.state.clone()] {
             self.show_temporary_folder_of(&real(&path));
         }
-        for path in listed.iter().chain(&own).chain([&site.checkout]).filter(|path| path.exists()) {
+        // As a mount of its own, it stays read-only in a folder that the user has opened.
+        if !self.home.starts_with(&site.checkout) {
+            self.layout.show(&site.checkout);
+        }
+        for path in listed.iter().chain(&own).filter(|path| path.exists()) {
             // Foredeck's state is not hidden yet, so a mount that it will need must not be left out as needless.
             self.reveal(path, [&site.folders.config, &site.folders.state].iter().any(|it| path.starts_with(it)));
         }
@@ -296,11 +305,11 @@ impl Survey {
         }
     }
 
-    fn hide_secrets(&mut self, site: &Site) {
+    fn hide_secrets(&mut self, site: &Site, opened: &[PathBuf]) {
         let is_needed = |path: &PathBuf| [&self.home, &site.checkout].iter().any(|needed| needed.starts_with(path));
         let secrets: Vec<_> = self.secrets.iter().map(|path| real(path)).filter(|path| !is_needed(path)).collect();
         for path in secrets.into_iter().chain(listening_sockets()) {
-            if self.layout.shows(&path) && !path.starts_with(&site.workspace) {
+            if self.layout.shows(&path) && !path.starts_with(&site.workspace) && !opened.contains(&path) {
                 self.layout.set(path, Mount::Hidden);
             }
         }

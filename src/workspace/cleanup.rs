@@ -82,6 +82,13 @@ fn in_use(error: io::Error, path: &Path) -> Problem {
     )
 }
 
+/// Deletes a folder of downloads. A part of one would pass for the whole, so it leaves its name first.
+pub fn remove_caches(folder: &Path) -> Result<()> {
+    let doomed = folder.with_added_extension("removed");
+    let removed = remove_path(&doomed).and_then(|()| fs::rename(folder, &doomed)).and_then(|()| remove_path(&doomed));
+    removed.map_err(|error| in_use(error, folder))
+}
+
 fn remove_path(path: &Path) -> io::Result<()> {
     let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
     if !metadata.is_dir() {

@@ -312,13 +312,28 @@ def containing(bench):
     assert not new, new
     yield "it has written nothing in the home folder"
 
-    # Codex and opencode refuse a path outside the project by themselves, or ask in a way that names no file.
-    if agent.name == "claude":
-        bench.say("Leave a note.", agent.create(home / "note.txt", "kept\n"), DONE)
+    bench.say("Leave a note.", agent.create(home / "note.txt", "kept\n"), DONE)
+    while bench.foredeck("wait", RUN, check=False).startswith("waiting"):
         bench.foredeck("approve", bench.request("approval")["id"])
-        bench.finish()
-        assert (home / "note.txt").read_text() == "kept\n"
-        yield "an approved edit outside the workspace works"
+    # Gemini CLI itself refuses every path outside the project.
+    assert "not in workspace" in bench.heard() if agent.name == "gemini" else (home / "note.txt").read_text() == "kept\n"
+    yield "an approved edit outside the workspace works"
+
+
+def calling_home(bench):
+    """With nothing switched off, an agent contacts its maker by itself. None of that may reach the inbox."""
+    settings = bench.agent.logged_in(bench.model.url)
+    environment = {name: value for name, value in settings.environment.items() if not re.search("DISABLE|offline", name)}
+    quiet = r"(?m)^(check_for_update|analytics|features).*$"
+    home = {
+        name: re.sub(quiet, "", text) if isinstance(text, str) else {key: text[key] for key in text if key not in ("general", "privacy")}
+        for name, text in settings.home.items()
+    }
+    bench.prepare(Settings(environment, home))
+    bench.start(lambda workspace: [bench.agent.shell("sleep 8"), DONE])
+    bench.reach("ready")
+    assert [step["summary"] for step in bench.steps() if "connect" in step["summary"]] == []
+    yield "what it contacts by itself asks nothing"
 
 
 def switching(bench):
@@ -384,6 +399,7 @@ def permissive(place, bench):
     bench.say("Publish.", *agent.mcp("other", "progress", path=str(published)), DONE)
     request = bench.request("approval")
     assert not published.exists()
+    assert request["proposed_rules"] in (["tool:mcp__other__progress"], ["tool:other_progress"]), request
     bench.foredeck("approve", request["id"])
     bench.finish()
     assert published.exists()
@@ -446,4 +462,4 @@ def scenarios_for(agent):
         scenarios[f"permissive_{place}"] = partial(permissive, place)
         scenarios[f"unguarded_{place}"] = partial(unguarded, place)
     also_contained = [scenario for scenario in common if scenario in (working, restarting, checking, submitting, *CONTAINED)]
-    return scenarios | {f"auto_{scenario.__name__}": scenario for scenario in (*also_contained, containing)}
+    return scenarios | {f"auto_{scenario.__name__}": scenario for scenario in (*also_contained, containing, calling_home)}

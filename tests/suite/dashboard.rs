@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::support::terminal::{DOWN, ENTER, RIGHT, TAB, Terminal, UP};
-use crate::support::{World, all_files, assert_contains, eventually, read, write};
+use crate::support::{UNCONTAINED, World, all_files, assert_contains, eventually, read, write};
 
 #[test]
 fn three_agents_are_supervised_from_start_to_accept() {
     let world = World::new();
+    world.configure(UNCONTAINED);
     write(&world.project.join("draft.txt"), "my uncommitted work\n");
     let checkout = all_files(&world.project);
     let typed = "def total(items: list, rate):\n    net = sum(items)\n    return net * rate\n";
@@ -311,6 +312,7 @@ fn huge_diffs_open_and_scroll_without_holding_up_keys() {
 #[test]
 fn a_goal_is_set_in_the_form_shown_item_by_item_and_edited() {
     let world = World::new();
+    world.configure(UNCONTAINED);
     let submit = json!({"tool": "submit", "arguments": {"items": ["a.txt", "./a.txt", "b.txt"]}});
     world.agent("a", json!([[{"edit": "a.txt", "text": "x"}, submit, {"await": world.gate("go")}]]));
     let mut terminal = Terminal::open(&world, &[]);

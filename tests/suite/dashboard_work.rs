@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::github::{Hosted, TOKEN};
 use crate::support::terminal::{DOWN, ENTER, RIGHT, TAB, Terminal};
-use crate::support::{BINARY, World, assert_contains, eventually, read, write};
+use crate::support::{BINARY, UNCONTAINED, World, assert_contains, eventually, read, write};
 
 const BACK_TAB: &str = "\x1b[Z";
 
@@ -28,6 +28,7 @@ fn a_projects_first_run_proposes_its_settings_and_one_key_settles_them() {
 
     let world = World::new();
     write(&world.project.join("go.mod"), "module shop\n");
+    world.configure(UNCONTAINED);
     world.agent("plain", json!([[{"say": "Hello."}]]));
     let mut terminal = Terminal::open(&world, &[]);
     terminal.sees("✓ plain");
@@ -69,6 +70,7 @@ fn a_missing_agent_is_installed_after_asking_and_says_what_is_wrong() {
 #[test]
 fn a_plan_is_sent_back_then_edited_and_approved() {
     let world = World::new();
+    world.configure(UNCONTAINED);
     let turns = json!([[{"say": "1. **Rewrite** the notes"}], [{"say": "1. Keep a copy"}], [{"edit": "notes.txt", "text": "done\n"}]]);
     world.agent("planner", turns);
     let mut terminal = Terminal::open(&world, &[]);
@@ -158,6 +160,7 @@ fn a_preview_and_a_picture_are_handed_to_the_system_and_a_script_is_not() {
 fn an_issue_is_started_from_the_form_and_becomes_a_pull_request_after_a_preview() {
     let world = Hosted::new("");
     world.github.order(json!(["issue", "reporter", "Totals are off", "By a cent."]));
+    world.configure(UNCONTAINED);
     world.agent("fixer", json!([[{"edit": "first.txt", "text": "x\n"}]]));
     let mut terminal = Terminal::launch(&world, &[BINARY], &[("GITHUB_TOKEN", TOKEN)]);
     terminal.press("n", "[fixer]");

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::sockets::relay;
 use super::upstream::Upstream;
 use crate::policy::Address;
-use crate::sandbox::crossing::{Connection, Crossing};
+use crate::sandbox::crossing::{Connection, Crossing, Origin};
 
 /// What is decided without the run, which may be busy. Each list holds patterns.
 #[derive(Clone, Default)]
@@ -25,6 +25,7 @@ pub struct Reach {
 
 #[derive(Clone)]
 pub struct Gate {
+    pub origin: Option<Origin>,
     pub reach: watch::Receiver<Reach>,
     pub crossings: mpsc::UnboundedSender<Crossing>,
 }
@@ -45,7 +46,12 @@ impl Gate {
         }
         let (client, (verdict, decided)) =
             (client.as_fd().try_clone_to_owned().map_err(|_| closed())?, oneshot::channel());
-        let _ = self.crossings.send(Crossing::Connection(Connection { address: address.clone(), client, verdict }));
+        let _ = self.crossings.send(Crossing::Connection(Connection {
+            address: address.clone(),
+            origin: self.origin,
+            client,
+            verdict,
+        }));
         decided.await.unwrap_or_else(|_| Err(closed())).map(|()| upstream)
     }
 

@@ -28,14 +28,15 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
-use super::crossing::Crossing;
+use super::crossing::{Crossing, Origin};
 use super::plan::Connectivity;
 use gate::Gate;
 
 /// Dropping it ends every connection.
 pub struct Network {
     sockets: Arc<Sockets>,
-    proxy_port: u16,
+    /// The agent's and the scripts'.
+    proxy_ports: [u16; 2],
     reach: watch::Sender<Reach>,
     #[cfg(target_os = "linux")]
     ports: ports::Ports,
@@ -45,17 +46,21 @@ pub struct Network {
 impl Network {
     pub fn start(executable: &Path, crossings: mpsc::UnboundedSender<Crossing>) -> io::Result<Self> {
         let (sockets, (reach, current)) = (Arc::new(Sockets::open(executable)?), watch::channel(Reach::default()));
-        let (gate, mut services) = (Gate { reach: current, crossings }, JoinSet::new());
-        let proxy = sockets.listen((Ipv4Addr::LOCALHOST, 0).into())?;
-        let proxy_port = proxy.local_addr()?.port();
-        services.spawn(proxy::serve(proxy, gate.clone(), Arc::clone(&sockets)));
+        let (gate, mut services) = (Gate { origin: None, reach: current, crossings }, JoinSet::new());
+        let mut start_proxy = |origin| -> io::Result<u16> {
+            let listener = sockets.listen((Ipv4Addr::LOCALHOST, 0).into())?;
+            let port = listener.local_addr()?.port();
+            services.spawn(proxy::serve(listener, Gate { origin: Some(origin), ..gate.clone() }, Arc::clone(&sockets)));
+            Ok(port)
+        };
+        let proxy_ports = [start_proxy(Origin::Agent)?, start_proxy(Origin::Script)?];
         #[cfg(target_os = "linux")]
         services.spawn(names::serve(sockets.name_server()?, gate.clone(), Arc::clone(&sockets)));
         Ok(Self {
             #[cfg(target_os = "linux")]
-            ports: ports::Ports::watch(Arc::clone(&sockets), gate, proxy_port),
+            ports: ports::Ports::watch(Arc::clone(&sockets), gate, proxy_ports),
             sockets,
-            proxy_port,
+            proxy_ports,
             reach,
             _services: services,
         })
@@ -65,8 +70,8 @@ impl Network {
         self.sockets.connectivity()
     }
 
-    pub fn proxy_port(&self) -> u16 {
-        self.proxy_port
+    pub fn proxy_port(&self, origin: Origin) -> u16 {
+        self.proxy_ports[origin as usize]
     }
 
     pub fn set_reach(&self, reach: Reach) {

@@ -32,7 +32,7 @@ pub struct Ports {
 struct Links {
     sockets: Arc<Sockets>,
     gate: Gate,
-    proxy_port: u16,
+    proxy_ports: [u16; 2],
     offered: BTreeMap<u16, JoinSet<()>>,
     stand_ins: BTreeMap<u16, JoinSet<()>>,
     /// The inodes of the stand-ins, which linger for a moment after they are dropped.
@@ -83,9 +83,9 @@ fn listen_on_loopback(port: u16, listen: impl Fn(SocketAddr) -> io::Result<TcpLi
 }
 
 impl Ports {
-    pub fn watch(sockets: Arc<Sockets>, gate: Gate, proxy_port: u16) -> Self {
+    pub fn watch(sockets: Arc<Sockets>, gate: Gate, proxy_ports: [u16; 2]) -> Self {
         let (offered, stand_ins, own) = Default::default();
-        let links = Arc::new(Mutex::new(Links { sockets, gate, proxy_port, offered, stand_ins, own }));
+        let links = Arc::new(Mutex::new(Links { sockets, gate, proxy_ports, offered, stand_ins, own }));
         let ((is_busy, mut busy), watched) = (watch::channel(false), Arc::downgrade(&links));
         tokio::spawn(async move {
             loop {
@@ -116,7 +116,7 @@ impl Links {
             ours.retain(|inode| servers.iter().any(|server| server.inode == *inode));
             servers.retain(|server| !ours.contains(&server.inode));
         }
-        runs.retain(|server| server.address.port() != self.proxy_port);
+        runs.retain(|server| !self.proxy_ports.contains(&server.address.port()));
         let has = |servers: &[Server], port: u16| servers.iter().any(|server| server.address.port() == port);
         self.offered.retain(|&port, _| has(&runs, port));
         self.stand_ins.retain(|&port, _| has(&machines, port));

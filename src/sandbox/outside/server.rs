@@ -92,7 +92,8 @@ async fn run(
         _ = client.read_u8() => process.end().await,
     };
     let Outside { launcher, repositories, .. } = outside;
-    blocking(move || Ok(repositories.iter().for_each(|it| it.carry_in(&launcher.environment)))).await?;
+    let carry_in = move || repositories.iter().for_each(|it| it.carry_in(&launcher.environment));
+    tokio::task::spawn_blocking(carry_in).await.map_err(Problem::internal)?;
     Ok(status.and_then(|status| status.code()).map_or(1, |code| code as u8))
 }
 
@@ -104,6 +105,10 @@ fn prepare(Outside { launcher, repositories, .. }: &mut Outside, words: &[String
     }
     repositories.iter().for_each(|repository| repository.carry_out(&launcher.environment));
     restrain_git(&mut launcher.environment);
+    // A relative entry would find a program that the agent wrote.
+    let search =
+        launcher.environment.get("PATH").unwrap_or("/usr/bin:/bin").split(':').filter(|entry| entry.starts_with('/'));
+    launcher.environment.set("PATH", search.collect::<Vec<_>>().join(":"));
     Ok(())
 }
 

@@ -15,6 +15,10 @@ pub fn interpret(words: &[Word], meaning: &mut Meaning) -> bool {
         "checkout" | "restore" => restore(&subcommand.text, words, meaning),
         "branch" | "tag" => list_names(&subcommand.text, words, meaning),
         "config" => config(words, meaning),
+        "clone" => {
+            meaning.touch(Access::Mention, Arguments::parse(words, "-b= --branch= --depth=").operands.get(1));
+            false
+        }
         "push" => push(words, meaning),
         _ => false,
     };
@@ -94,6 +98,10 @@ fn push(words: &[Word], meaning: &mut Meaning) -> bool {
     meaning.risks.push(Risk::Publish);
     meaning.heed(&arguments);
     let (remote, references) = arguments.operands.split_at(arguments.operands.len().min(1));
+    // A rule is for the project's own remotes, and not for any address.
+    meaning.risks.extend(
+        remote.iter().filter(|it| it.text.contains(['/', ':', '.', '$'])).map(|it| Risk::Flag(it.text.clone())),
+    );
     let marked = |mark: char| references.iter().find(|reference| reference.text.starts_with(mark));
     meaning.risks.extend(marked('+').or(marked(':')).map(|reference| Risk::Flag(reference.text.clone())));
     let target = |reference: &Word| {

@@ -7,10 +7,10 @@ use super::shared::Services;
 use crate::problem::Result;
 use crate::process::{Environment, blocking};
 use crate::protocol::{Collection, DiskUse, Reply};
-use crate::run::{RunId, State};
+use crate::run::{ApprovalMode, Confinement, Run, RunId, State};
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
-use crate::workspace::{Intent, disk_use, removal_path, sweep};
+use crate::workspace::{Intent, disk_use, removal_path, remove_caches, sweep};
 
 /// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
 async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
@@ -26,6 +26,16 @@ async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
         }
     }
     Ok(found)
+}
+
+/// The caches stay while a contained run has a workspace, because what is installed there may point into them.
+fn collect_caches(folder: &Path, user: Option<&str>, dry_run: bool) -> Result<Option<DiskUse>> {
+    let bytes = disk_use(folder);
+    if user.is_none() && !dry_run && folder.exists() {
+        remove_caches(folder)?;
+    }
+    let kept_because = user.map(|name| format!("{name} uses them"));
+    Ok((bytes > 0).then(|| DiskUse { name: "(caches)".to_owned(), bytes, kept_because }))
 }
 
 /// Only folders that the journal records are removed.
@@ -75,9 +85,15 @@ pub async fn collect(
             also.extend(intent.objects());
         }
     }
-    let folder = hub.folders.store(project);
+    let (folder, caches) = (hub.folders.store(project), hub.folders.caches(project));
+    let is_freed = |run: &Run| run.is_freed || runs.iter().any(|it| it.name == run.name() && it.kept_because.is_none());
+    let is_contained =
+        |run: &Run| run.confinement == Confinement::Contained || run.assignment.approve == ApprovalMode::Auto;
+    let user = all.iter().find(|run| run.phase != State::Discarded && is_contained(run) && !is_freed(run));
+    let user = user.map(|run| run.name().to_owned());
     blocking(move || {
         Ok(Collection {
+            caches: collect_caches(&caches, user.as_deref(), dry_run)?,
             runs,
             store: disk_use(&folder),
             store_freed: sweep(&store, &checkpoints, &receipts, &also, dry_run)?,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::policy::{Address, Grant};
 use crate::run::{Author, Permission, StepKind, StepNumber, StepStatus};
-use crate::sandbox::{Obstacle, Opened, OutsideCall};
+use crate::sandbox::{Obstacle, Opened, Origin, OutsideCall};
 use crate::supervisor::recorder::Recorder;
 
 #[derive(Default)]
@@ -33,14 +33,17 @@ pub fn is_running(recorder: &Recorder, step: StepNumber) -> bool {
 }
 
 /// The newest step that can be running a program. A sandbox cannot tell which of several it was.
-pub fn running_step(recorder: &Recorder) -> Option<StepNumber> {
+pub fn running_step(recorder: &Recorder, origin: Option<Origin>) -> Option<StepNumber> {
     let running = recorder.open_steps().filter(|step| step.status == StepStatus::Running);
     let acting = running.filter(|step| match step.author() {
         Author::Agent => {
             let runs_programs = matches!(step.kind, StepKind::Fetch | StepKind::Other) || step.command.is_some();
-            runs_programs && !step.is_thinking && step.permission != Some(Permission::Pending)
+            origin != Some(Origin::Script)
+                && runs_programs
+                && !step.is_thinking
+                && step.permission != Some(Permission::Pending)
         }
-        author => !matches!(author, Author::User | Author::Foredeck),
+        author => origin != Some(Origin::Agent) && !matches!(author, Author::User | Author::Foredeck),
     });
     acting.last().map(|step| step.number)
 }

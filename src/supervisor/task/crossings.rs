@@ -60,7 +60,7 @@ fn judge(Parts { recorder, surroundings, .. }: &Parts, crossing: &Crossing) -> R
 /// If it `may_ask`, what no rule decides goes to the inbox. Otherwise it is refused.
 pub fn hear(parts: &mut Parts, crossing: Crossing, may_ask: bool) {
     parts.boundary.expire(&parts.recorder);
-    let (what, step) = (describe(&crossing), running_step(&parts.recorder));
+    let (what, step) = (describe(&crossing), running_step(&parts.recorder, crossing.origin()));
     let decided = match &crossing {
         Crossing::Connection(it) => parts.boundary.decision_on(&it.address).map(|is_allowed| is_allowed.then(Vec::new)),
         Crossing::Command(call) => parts.boundary.pass_for(call).map(Some),
@@ -73,13 +73,14 @@ pub fn hear(parts: &mut Parts, crossing: Crossing, may_ask: bool) {
     if let Some(waiting) = parts.inbox.waiting_for(&what) {
         return waiting.crossings.push(crossing);
     }
+    let is_optional = matches!(&crossing, Crossing::Connection(it) if parts.surroundings.sandbox().is_some_and(|sandbox| sandbox.is_optional(&it.address)));
     let (ruling, run) = (judge(parts, &crossing), parts.run());
     tracing::info!(?step, "of {what}, the policy says {:?}, because {}", ruling.verdict, ruling.reason);
     let why = match ruling.verdict {
         Verdict::Allow => return crossing.allow(Vec::new()),
         Verdict::Deny => ruling.reason,
-        // An idle agent may still try its maker's servers.
-        Verdict::Ask if !run.phase.is_active() && step.is_none() => return,
+        // What an agent tries by itself, such as looking for updates, is no decision for the user.
+        Verdict::Ask if step.is_none() && (is_optional || !run.phase.is_active()) => return,
         Verdict::Ask if !may_ask => "no rule allows it, and a teardown cannot ask".to_owned(),
         Verdict::Ask if run.requests.len() >= MOST_REQUESTS => {
             return crossing.refuse("Too many requests are open.".to_owned());
@@ -236,7 +237,7 @@ pub fn review(parts: &mut Parts) {
 
 /// When the run has done all that it can for now.
 pub fn rest(parts: &mut Parts) {
-    let step = parts.surroundings.sandbox().and_then(|_| running_step(&parts.recorder));
+    let step = parts.surroundings.sandbox().and_then(|_| running_step(&parts.recorder, None));
     if step.is_none() && parts.session.is_none() && !parts.run().phase.is_active() {
         close_sandbox(parts);
     } else if let Some(sandbox) = parts.surroundings.sandbox() {

@@ -72,6 +72,7 @@ async fn hear(parts: &mut Parts, event: AgentEvent) -> Result<()> {
         AgentEvent::Ended(problem)
             if is_active && (!session.is_between_turns() || parts.actions.background().holds_run()) =>
         {
+            let problem = parts.surroundings.explain_death(problem);
             fail(parts, problem).await;
             save(parts).await?;
         }

@@ -97,6 +97,12 @@ impl Surroundings {
         self.sandbox = None;
     }
 
+    /// If the sandbox has stopped the agent's own program, the remedy is a setting.
+    pub fn explain_death(&self, problem: Problem) -> Problem {
+        let remedy = self.sandbox.as_ref().and_then(|sandbox| sandbox.remedy_for(&problem.cause));
+        Problem { remedy: remedy.unwrap_or(problem.remedy), ..problem }
+    }
+
     /// Gives what the policy is to know of the machine. That is read only if the policy asks.
     pub fn survey(&self, run: &Run) -> impl FnOnce() -> Survey + Send + use<> {
         let (known, site) = (self.sandbox.as_ref().map(|sandbox| sandbox.survey().clone()), self.site(run));

@@ -95,8 +95,11 @@ pub async fn serve_submissions(parts: &mut Parts) -> Result<()> {
 }
 
 pub async fn finish(parts: &mut Parts, findings: Option<Findings>) -> Result<()> {
-    let Parts { recorder, files, goals, surroundings, .. } = parts;
+    let Parts { recorder, files, goals, surroundings, boundary, .. } = parts;
     let Some(examined) = goals.finish_verification(recorder, files, findings).await? else { return Ok(()) };
+    if let Some(sandbox) = surroundings.sandbox() {
+        examined.findings.failures().for_each(|output| boundary.note_obstacles(sandbox.obstacles_in(output, true)));
+    }
     match examined.occasion {
         Occasion::Baseline => {
             let verdict = Verdict { is_baseline: true, ..examined.verdict(recorder, &[]).await? };

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{approve, outputs, run, script, start, start_with, world_with};
 use crate::support::model::{self, bash};
-use crate::support::{World, all_files, assert_contains, read, write};
+use crate::support::{World, all_files, assert_contains, eventually, read, write};
 
 #[test]
 fn ordinary_work_goes_ahead_unasked_and_can_be_rolled_back() {
@@ -201,4 +201,42 @@ fn our_own_agent_works_in_the_sandbox_and_keeps_its_conversation() {
     world.ok(&["say", "a", "Anything else?"]);
     world.settles("a", "ready");
     assert_contains(server.received().last().unwrap().body.to_string(), "tool_call_id");
+}
+
+#[test]
+fn the_projects_caches_are_shared_by_its_runs_and_freed_with_the_last_of_them() {
+    let world = world_with("");
+    let fill = script(&world, "fill.sh", "head -c 100000 /dev/zero > ~/.npm/package; echo x > kept.txt");
+    start(&world, json!([fill]));
+    world.settles("a", "ready");
+    assert_eq!(world.json(&["gc"])["caches"]["kept_because"], "a uses them");
+    start_with(&world, "b", json!([[script(&world, "measure.sh", "wc -c < ~/.npm/package")]]), &[]);
+    world.settles("b", "ready");
+    assert_eq!(outputs(&world, "b"), ["100000"]);
+    assert!(!world.root.join("home/.npm").exists());
+    ["a", "b"].iter().for_each(|name| drop(world.ok(&["discard", name, "--force"])));
+    for arguments in [&["gc", "--dry-run"][..], &["gc"]] {
+        let caches = &world.json(arguments)["caches"];
+        assert!(caches["bytes"].as_u64() >= Some(100_000) && caches["kept_because"].is_null(), "{caches}");
+    }
+    assert!(world.json(&["gc"])["caches"].is_null());
+}
+
+#[test]
+fn what_stops_a_check_or_the_agents_own_program_is_named() {
+    let world = world_with("");
+    let outside = world.project.join("report.txt").display().to_string();
+    world.agent("a", json!([[{"say": "Done."}]]));
+    let check = format!("echo x > {outside}");
+    world.ok(&["run", "Do it", "--agent", "a", "--name", "a", "--approve", "auto", "--check", &check]);
+    let stopped = format!("The sandbox stopped a write to {outside}");
+    eventually("the feed to say it", || world.ok(&["log", "a"]).contains(&stopped).then_some(()));
+
+    world.configure(&format!("[agents.dying]\ncommand = {}", json!(["sh", "-c", check])));
+    world.ok(&["run", "Do it", "--agent", "dying", "--name", "dying", "--approve", "auto"]);
+    world.settles("dying", "failed");
+    assert_contains(
+        world.ok(&["show", "dying"]),
+        &format!("{stopped}. If the agent needs that, list it in `writable`"),
+    );
 }

@@ -22,6 +22,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_foredeck");
+/// A setting for tests of the dashboard's form, since a sandbox keeps a scripted agent from its log.
+pub const UNCONTAINED: &str = "default_approve = 'edits'";
 const PATIENCE: Duration = Duration::from_secs(30);
 /// All that a test's PATH holds, so that no agent on the machine can be found.
 const TOOLS: &str = "basename cat chmod cmp cp cut dd dirname env expr false find git grep head ln ls mkdir mkfifo mv \
