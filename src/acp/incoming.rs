@@ -29,8 +29,9 @@ const MOST_COMMANDS: usize = 100;
 const MOST_UNKNOWN_NOTED: usize = 20;
 /// Updates that only repeat what Foredeck sent or shows in another way.
 const REDUNDANT_UPDATES: &[&str] = &["user_message_chunk", "session_info_update", "session_message", "cursor_update"];
-/// Qwen Code asks this before each model request, and takes a refusal for "nothing".
-const HARMLESS_REQUESTS: &[&str] = &["craft/drainMidTurnQueue"];
+/// Qwen Code asks the first before each model request, and takes a refusal for "nothing". opencode sends the second
+/// after each approved edit, and writes the file by itself.
+const HARMLESS_REQUESTS: &[&str] = &["craft/drainMidTurnQueue", "fs/write_text_file"];
 
 pub struct Translator {
     profile: Profile,

@@ -87,7 +87,7 @@ impl<'a> Policy<'a> {
             None if self.mode == ApprovalMode::All => {
                 (Verdict::Allow, "mode `all` allows everything that no rule denies".to_owned())
             }
-            None if review.open.is_empty() => (Verdict::Allow, why_it_is_allowed(action, &review)),
+            None if review.open.is_empty() => (Verdict::Allow, why_it_is_allowed(action, &review, self.mode)),
             None => (Verdict::Ask, why_it_asks(&review)),
         };
         if verdict == Verdict::Ask {
@@ -368,13 +368,13 @@ fn why_it_asks(review: &Review<'_>) -> String {
     reasons[..reasons.len().min(3)].join("; ")
 }
 
-fn why_it_is_allowed(action: &Action, review: &Review<'_>) -> String {
+fn why_it_is_allowed(action: &Action, review: &Review<'_>, mode: ApprovalMode) -> String {
     let rules = distinct(review.rules_used.iter().map(|rule| format!("`{rule}`")));
     match rules.len() {
         0 if action.kind == ActionKind::Delegate => "each action of the subagent is judged by itself".to_owned(),
         0 if action.kind == ActionKind::Internal => "it affects only the agent itself".to_owned(),
         0 if review.relies_on_sandbox => "mode `auto` allows what the sandbox contains".to_owned(),
-        0 if review.changes_files => "mode `edits` allows changes that a rollback can undo".to_owned(),
+        0 if review.changes_files => format!("mode `{}` allows changes that a rollback can undo", mode.name()),
         0 => "it only reads inside the workspace, which every mode allows".to_owned(),
         1 => format!("the rule {} allows it", rules[0]),
         _ => format!("the rules {} allow it", name_some(&rules, 4)),

@@ -69,15 +69,11 @@ fn a_careless_script_changes_neither_the_checkout_nor_the_home_folder() {
 #[test]
 fn a_file_that_lands_in_the_private_home_folder_is_named() {
     let world = world_with("");
-    start_with(
-        &world,
-        "a",
-        json!({"steering": true, "turns": [[script(&world, "report.sh", "echo x > ~/report.md")]]}),
-        &[],
-    );
-    world.settles("a", "ready");
-    assert_contains(world.ok(&["log", "a"]), "home/report.md from the real home folder");
-    assert_contains(read(&world.root.join("a.log")), "report.md from the real home folder. Do not work around");
+    let moves = json!([script(&world, "report.sh", "echo x > ~/report.md"), {"await": world.gate("never")}]);
+    start_with(&world, "a", json!({"steering": true, "turns": [moves]}), &[]);
+    let told = "report.md from the real home folder. Do not work around";
+    eventually("the agent to be told", || read(&world.root.join("a.log")).contains(told).then_some(()));
+    eventually("the step", || world.ok(&["log", "a"]).contains("home/report.md from the real home").then_some(()));
 }
 
 #[test]
