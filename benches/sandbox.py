@@ -1,12 +1,13 @@
 """What the sandbox costs: sandbox.py BINARY. See docs/sandbox.md.
 
-Each figure compares `--approve auto` with `--approve all`, in runs that take turns. The agent is the tests' scripted one,
-which times nothing itself: the start is timed from outside, and each command by the feed. The installs use the real
+Each figure compares `--approve auto` with `--approve all`, in runs that take turns. The agent is the tests' scripted one.
+The start is timed from outside, and each command by its shell. The installs use the real
 registries, with caches that a first round has filled.
 """
 
 import json
 import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -22,6 +23,7 @@ CARGO = '[package]\nname = "shop"\nedition = "2021"\n[dependencies]\nregex = "1"
 PACKAGES = {"dependencies": {"express": "4", "typescript": "5", "eslint": "8", "lodash": "4"}}
 FILES = {
     "Cargo.toml": CARGO,
+    "timed.sh": 'TIMEFORMAT=%R; time sh -c "$1"',
     "src/main.rs": "fn main() {}",
     "package.json": json.dumps(PACKAGES),
     ".gitignore": "target/\nnode_modules/\n.venv/\n",
@@ -78,9 +80,9 @@ class Bench:
 
     def command(self, text: str) -> Callable[[str], float]:
         def measure(mode: str) -> float:
-            step = self.run(mode, [{"run": text}])[1][0]
+            step = self.run(mode, [{"run": f"bash timed.sh {shlex.quote(text)}"}])[1][0]
             assert step["exit_code"] == 0, step
-            return float(str(step["milliseconds"])) / 1000
+            return float(str(step["text"]).split()[-1])
 
         return measure
 

@@ -237,7 +237,7 @@ impl Sandbox {
 
     fn plan(&self, occupant: &str, origin: Origin) -> Plan {
         let layout = self.survey.layout.clone();
-        let mut variables = variables::pointing_inside(self.network.proxy_port(origin), "/tmp");
+        let mut variables = variables::pointing_inside(self.network.proxy_port(origin), &self.survey.direct, "/tmp");
         if !cfg!(target_os = "linux") {
             let moved = self.site.moved().map(|(variable, _, folder)| (variable, folder));
             let temporary = ["TMPDIR", "CLAUDE_CODE_TMPDIR"].map(|variable| (variable, real("/tmp".as_ref())));

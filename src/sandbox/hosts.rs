@@ -1,5 +1,6 @@
 //! Reads the tools' settings line by line, whatever their format: the servers that they name, and their secrets.
 
+use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -27,6 +28,18 @@ pub fn services(text: &str) -> Vec<String> {
     let values = SERVICE.captures_iter(&text).filter_map(|found| found.iter().last().flatten());
     let addresses = values.flat_map(|value| ADDRESS.find_iter(value.as_str()));
     addresses.filter_map(|address| Address::parse(address.as_str())).map(|address| address.authority()).collect()
+}
+
+/// The HTTPS hosts among `registries` for which the sandbox's name server would be asked. `fixed` is `/etc/hosts`.
+///
+/// Behind a proxy, pnpm makes a new connection for each request, and takes four times as long.
+pub fn direct<'a>(registries: impl Iterator<Item = &'a String>, fixed: &str) -> Vec<String> {
+    let is_looked_up = |host: &str| {
+        let is_fixed = fixed.split_whitespace().any(|name| name.eq_ignore_ascii_case(host));
+        host.contains('.') && !host.ends_with(".local") && host.parse::<IpAddr>().is_err() && !is_fixed
+    };
+    let addresses = registries.filter_map(|registry| Address::parse(&format!("https://{registry}")));
+    addresses.filter(|it| it.port == 443 && is_looked_up(&it.host)).map(|it| it.host).collect()
 }
 
 pub fn proxy(text: &str) -> Option<String> {
@@ -74,6 +87,14 @@ mod tests {
         ] {
             assert_eq!(services(text).join(" "), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn a_registry_goes_without_the_proxy_only_if_its_name_leads_to_the_sandbox() {
+        let registries =
+            "pypi.org a.example.com:443 b.example.com:80 c.example.com:443 nas.local:443 nexus:443 10.0.0.1:443";
+        let registries: Vec<_> = registries.split(' ').map(str::to_owned).collect();
+        assert_eq!(direct(registries.iter(), "10.0.0.2\tC.example.com\n"), ["pypi.org", "a.example.com"]);
     }
 
     #[test]

@@ -69,6 +69,8 @@ pub struct Survey {
     pub(super) agent_folders: Vec<PathBuf>,
     /// Patterns of the addresses that are reached unasked.
     pub(super) hosts: Vec<String>,
+    /// The registries among those that programs reach by name, without a proxy.
+    pub(super) direct: Vec<String>,
     /// A company's proxy that one of the tools' settings names.
     pub(super) proxy: Option<String>,
 }
@@ -350,7 +352,12 @@ impl Survey {
         let texts: Vec<_> = tools.iter().cloned().chain(others.iter().filter_map(read)).chain(variables).collect();
         let local = site.settings.ports.iter().map(|&port| Address::local(port).to_string());
         let listed = [&PLACES.registries, &site.agent.hosts, &site.settings.hosts].into_iter().flatten().cloned();
-        self.hosts = listed.chain(local).chain(texts.iter().flat_map(|text| hosts::services(text))).collect();
+        let services: Vec<_> = texts.iter().flat_map(|text| hosts::services(text)).collect();
+        if cfg!(target_os = "linux") {
+            let fixed = fs::read_to_string("/etc/hosts").unwrap_or_default();
+            self.direct = hosts::direct(PLACES.registries.iter().chain(&services), &fixed);
+        }
+        self.hosts = listed.chain(local).chain(services).collect();
         self.proxy = tools.iter().find_map(|text| hosts::proxy(text));
     }
 }

@@ -30,13 +30,12 @@ pub fn without_secrets(environment: &Environment, kept: &[String]) -> Environmen
     Environment(environment.0.iter().filter_map(filter).collect())
 }
 
-/// Sends programs to the sandbox's proxy, and to its temporary folder.
-pub fn pointing_inside(proxy_port: u16, temporary: &str) -> BTreeMap<String, String> {
+/// Sends programs to the sandbox's temporary folder, and to its proxy for every host but the `direct` ones.
+pub fn pointing_inside(proxy_port: u16, direct: &[String], temporary: &str) -> BTreeMap<String, String> {
     let proxy = format!("http://127.0.0.1:{proxy_port}");
+    let exempt = direct.iter().fold("localhost,127.0.0.1,::1,0.0.0.0".to_owned(), |list, host| list + "," + host);
     let mut variables = BTreeMap::new();
-    for (name, value) in
-        [("http_proxy", &*proxy), ("https_proxy", &proxy), ("no_proxy", "localhost,127.0.0.1,::1,0.0.0.0")]
-    {
+    for (name, value) in [("http_proxy", &proxy), ("https_proxy", &proxy), ("no_proxy", &exempt)] {
         variables.extend([name.to_owned(), name.to_ascii_uppercase()].map(|name| (name, value.to_owned())));
     }
     // A cache is on another mount than the workspace, so uv cannot link its files and would warn of that.
