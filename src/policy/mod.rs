@@ -87,7 +87,9 @@ impl<'a> Policy<'a> {
             None if self.mode == ApprovalMode::All => {
                 (Verdict::Allow, "mode `all` allows everything that no rule denies".to_owned())
             }
-            None if review.open.is_empty() => (Verdict::Allow, why_it_is_allowed(action, &review, self.mode)),
+            None if review.open.is_empty() => {
+                (Verdict::Allow, why_it_is_allowed(action, &review, self.trusts_sandbox()))
+            }
             None => (Verdict::Ask, why_it_asks(&review)),
         };
         if verdict == Verdict::Ask {
@@ -368,7 +370,8 @@ fn why_it_asks(review: &Review<'_>) -> String {
     reasons[..reasons.len().min(3)].join("; ")
 }
 
-fn why_it_is_allowed(action: &Action, review: &Review<'_>, mode: ApprovalMode) -> String {
+fn why_it_is_allowed(action: &Action, review: &Review<'_>, is_auto: bool) -> String {
+    let mode = if is_auto { ApprovalMode::Auto } else { ApprovalMode::Edits };
     let rules = distinct(review.rules_used.iter().map(|rule| format!("`{rule}`")));
     match rules.len() {
         0 if action.kind == ActionKind::Delegate => "each action of the subagent is judged by itself".to_owned(),
