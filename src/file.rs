@@ -24,3 +24,8 @@ fn beside(path: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
     let mut file = fs::create_dir_all(folder).and_then(|()| NamedTempFile::new_in(folder)).at("write in", folder)?;
     file.write_all(bytes).at("write", path).map(|()| file)
 }
+
+/// Nothing if the file cannot be read, or is not text.
+pub fn read_text(path: &Path) -> Option<String> {
+    crate::text::decode(&fs::read(path).ok()?)
+}

@@ -48,7 +48,7 @@ impl Report {
 
 /// The settings without their comments or the values of agents' variables, which are given apart.
 fn settings(folders: &Folders) -> (String, Vec<String>) {
-    let text = fs::read(folders.settings()).ok().and_then(|bytes| crate::text::decode(&bytes)).unwrap_or_default();
+    let text = crate::file::read_text(&folders.settings()).unwrap_or_default();
     let Ok(mut table) = text.parse::<toml::Table>() else { return ("(cannot be read)".to_owned(), Vec::new()) };
     let agents = table.get_mut("agents").and_then(toml::Value::as_table_mut).into_iter().flatten();
     let variables = agents.filter_map(|(_, agent)| agent.get_mut("env")?.as_table_mut()).flatten();

@@ -13,7 +13,7 @@ fn folder(environment: &Environment) -> Option<PathBuf> {
 }
 
 fn read(path: Option<PathBuf>) -> Value {
-    let text = path.and_then(|path| crate::text::decode(&std::fs::read(path).ok()?));
+    let text = path.and_then(|path| crate::file::read_text(&path));
     text.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
 }
 

@@ -207,7 +207,7 @@ impl Sandbox {
             PrivateFile::at(layout, path).map(|it| it.write(text.as_bytes(), Mode::RUSR | Mode::WUSR))
         };
         for path in &self.survey.settings {
-            let text = fs::read(path).ok().and_then(|bytes| crate::text::decode(&bytes)).unwrap_or_default();
+            let text = crate::file::read_text(path).unwrap_or_default();
             let is_gits = path.ends_with(".gitconfig") || path.ends_with("git/config");
             write(path, &(hosts::without_secrets(&text) + if is_gits { UNSIGNED } else { "" }));
         }

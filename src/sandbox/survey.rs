@@ -342,7 +342,7 @@ impl Survey {
     }
 
     fn find_hosts(&mut self, site: &Site) {
-        let read = |path: &PathBuf| fs::read(path).ok().and_then(|bytes| crate::text::decode(&bytes));
+        let read = |path: &PathBuf| crate::file::read_text(path);
         let tools: Vec<_> = self.settings.iter().filter_map(read).collect();
         let is_small = |path: &&PathBuf| path.metadata().is_ok_and(|found| found.len() < LARGEST_SETTINGS);
         let is_prose = |path: &&PathBuf| path.extension().is_some_and(|extension| extension == "md");

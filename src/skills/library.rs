@@ -64,7 +64,7 @@ impl Library {
             return;
         };
         let source = path.display().to_string();
-        let text = (size <= LARGEST_FILE).then(|| crate::text::decode(&fs::read(path).ok()?)).flatten();
+        let text = (size <= LARGEST_FILE).then(|| crate::file::read_text(path)).flatten();
         let unreadable = || {
             Problem::new(format!("{source} is not readable text of at most 1 MiB"), "Shorten it, or save it as UTF-8.")
         };

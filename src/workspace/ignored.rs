@@ -25,7 +25,7 @@ impl Workspace {
     /// Copies the checkout's ignored files that match these patterns or `.worktreeinclude`, where the
     /// workspace lacks them. As in `.gitignore`, but only a pattern that names an ignored folder looks inside it.
     pub(super) fn copy_ignored(&self, patterns: &[String]) -> Result<()> {
-        let included = fs::read(self.checkout.join(INCLUDE_FILE)).ok().and_then(|bytes| crate::text::decode(&bytes));
+        let included = crate::file::read_text(&self.checkout.join(INCLUDE_FILE));
         let lines = patterns.iter().map(String::as_str).chain(included.iter().flat_map(|text| text.lines()));
         let lines: Vec<_> = lines
             .map(|line| line.trim().strip_prefix('.').filter(|it| it.starts_with('/')).unwrap_or(line.trim()))

@@ -43,7 +43,7 @@ impl Folder {
     }
 
     fn read(&self, name: &str) -> String {
-        std::fs::read(self.0.join(name)).ok().and_then(|bytes| crate::text::decode(&bytes)).unwrap_or_default()
+        crate::file::read_text(&self.0.join(name)).unwrap_or_default()
     }
 }
 

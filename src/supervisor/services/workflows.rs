@@ -25,7 +25,7 @@ async fn admitted(hub: &Hub, id: RunId) -> Result<Run> {
 pub async fn draft(hub: &Hub, id: RunId) -> Result<Reply> {
     let run = admitted(hub, id).await?;
     for path in [file(hub, &run, "drafts"), file(hub, &run, "skills")] {
-        if let Some(text) = fs::read(&path).ok().and_then(|bytes| crate::text::decode(&bytes)) {
+        if let Some(text) = crate::file::read_text(&path) {
             return Ok(Reply::SkillFile { path, text });
         }
     }

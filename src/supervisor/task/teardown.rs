@@ -12,6 +12,7 @@ use crate::run::{Author, Event, Preparation, ScriptKind, StepStatus};
 use crate::sandbox::Sandbox;
 use crate::text::one_line;
 
+/// An accept or a discard waits for it.
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Runs to its end. A failure is shown, and holds up nothing.

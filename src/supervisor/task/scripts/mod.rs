@@ -20,7 +20,6 @@ use preview::Preview;
 pub use running::Running;
 
 const SETUP_PATIENCE: Duration = Duration::from_secs(3600);
-/// An accept or a discard waits for it.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
