@@ -109,6 +109,12 @@ impl Folders {
         self.state.join("stores").join(short_hash(project))
     }
 
+    /// The folders that stand in for the user's in a run's sandbox. They hold the agent's conversation and may hold
+    /// work, so they outlast the workspace.
+    pub fn private(&self, run: u64) -> PathBuf {
+        self.state.join("private").join(run.to_string())
+    }
+
     /// The downloads that a project's contained runs share.
     pub fn caches(&self, project: &Path) -> PathBuf {
         self.state.join("caches").join(short_hash(project))

@@ -46,6 +46,7 @@ pub struct Site {
     pub checkout: PathBuf,
     pub workspace: PathBuf,
     pub run_folder: PathBuf,
+    private_folder: PathBuf,
     /// The client's, with the agent's own settings over it.
     pub environment: Environment,
     pub settings: SandboxSettings,
@@ -121,6 +122,7 @@ impl Site {
             checkout: run.assignment.project.clone(),
             workspace: run.assignment.workspace.clone(),
             run_folder: folders.run(run.id.0),
+            private_folder: folders.private(run.id.0),
             environment: environment.clone(),
             settings: settings.clone(),
             agent: AgentNeeds::default(),
@@ -128,7 +130,7 @@ impl Site {
         }
     }
 
-    /// Holds all that the sandbox keeps for the run, apart from its `/tmp`.
+    /// Holds all that the sandbox keeps for the run, apart from its `/tmp` and its private folders.
     pub(super) fn folder(&self) -> PathBuf {
         self.run_folder.join("sandbox")
     }
@@ -174,7 +176,7 @@ impl Site {
 
     /// The run's own folder that stands in for one of the user's.
     fn private(&self, folder: &Path) -> PathBuf {
-        self.folder().join("files").join(folder.strip_prefix("/").unwrap_or(folder))
+        self.private_folder.join(folder.strip_prefix("/").unwrap_or(folder))
     }
 }
 

@@ -82,8 +82,11 @@ fn in_use(error: io::Error, path: &Path) -> Problem {
     )
 }
 
-/// Deletes a folder of downloads. A part of one would pass for the whole, so it leaves its name first.
-pub fn remove_caches(folder: &Path) -> Result<()> {
+/// Deletes a folder if it is there. It leaves its name first, so that a part of it never passes for the whole.
+pub fn remove_folder(folder: &Path) -> Result<()> {
+    if !folder.exists() {
+        return Ok(());
+    }
     let doomed = folder.with_added_extension("removed");
     let removed = remove_path(&doomed).and_then(|()| fs::rename(folder, &doomed)).and_then(|()| remove_path(&doomed));
     removed.map_err(|error| in_use(error, folder))

@@ -53,7 +53,7 @@ mod write;
 
 pub use base::Family;
 pub use branch::{BranchRequest, Draft};
-pub use cleanup::{disk_use, objects_of, removal_path, remove_caches, sweep};
+pub use cleanup::{disk_use, objects_of, removal_path, remove_folder, sweep};
 pub use collisions::find_collisions;
 pub use create::{measure, unknown_revision};
 pub use effort::Effort;

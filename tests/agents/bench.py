@@ -89,7 +89,9 @@ class Bench:
 
     def seen_at(self, path: Path) -> Path:
         """Where the agent's own file really lies."""
-        return self.workspace.parents[1] / "sandbox/files" / path.relative_to("/") if self.contained else path
+        if not self.contained:
+            return path
+        return self.scratch / "foredeck/state/private" / self.workspace.parents[1].name / path.relative_to("/")
 
     def prepare(self, settings: Settings | None = None) -> None:
         """Writes the agent's settings, which by default are those of a user who is logged in, and the project."""

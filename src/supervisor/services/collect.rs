@@ -10,7 +10,7 @@ use crate::protocol::{Collection, DiskUse, Reply};
 use crate::run::{ApprovalMode, Confinement, Run, RunId, State};
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
-use crate::workspace::{Intent, disk_use, removal_path, remove_caches, sweep};
+use crate::workspace::{Intent, disk_use, removal_path, remove_folder, sweep};
 
 /// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
 async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
@@ -31,8 +31,8 @@ async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
 /// The caches stay while a contained run has a workspace, because what is installed there may point into them.
 fn collect_caches(folder: &Path, user: Option<&str>, dry_run: bool) -> Result<Option<DiskUse>> {
     let bytes = disk_use(folder);
-    if user.is_none() && !dry_run && folder.exists() {
-        remove_caches(folder)?;
+    if user.is_none() && !dry_run {
+        remove_folder(folder)?;
     }
     let kept_because = user.map(|name| format!("{name} uses them"));
     Ok((bytes > 0).then(|| DiskUse { name: "(caches)".to_owned(), bytes, kept_because }))

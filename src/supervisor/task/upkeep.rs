@@ -5,10 +5,11 @@ use super::crossings::close_sandbox;
 use super::parts::Parts;
 use super::teardown::tear_down;
 use crate::problem::{Problem, Result};
+use crate::process::blocking;
 use crate::run::{Author, EffectKind, LeftOut, State, Step, StepKind, StepStatus};
 use crate::supervisor::delivery::require_stopped;
 use crate::text::name_some;
-use crate::workspace::{Unaccepted, Workspace, find_unaccepted, unsaved_changes};
+use crate::workspace::{Unaccepted, Workspace, find_unaccepted, remove_folder, unsaved_changes};
 
 /// Takes a checkpoint of a stopped run before its files go anywhere. Refuses once if somebody has emptied its
 /// workspace, since nobody has seen those deletions in the feed.
@@ -101,6 +102,8 @@ pub async fn discard(parts: &mut Parts, force: bool) -> Result<()> {
     }
     wind_up(parts).await;
     parts.files.free(&mut parts.recorder).await?;
+    let private = parts.recorder.hub().folders.private(parts.run().id.0);
+    blocking(move || remove_folder(&private)).await?;
     parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, "You discarded the run"));
     parts.recorder.enter(State::Discarded, None);
     Ok(())

@@ -236,3 +236,20 @@ fn what_stops_a_check_or_the_agents_own_program_is_named() {
         &format!("{stopped}. If the agent needs that, list it in `writable`"),
     );
 }
+
+#[test]
+fn the_private_home_folder_outlasts_the_workspace_and_goes_with_the_run() {
+    let world = world_with("");
+    let turns =
+        [[script(&world, "write.sh", "echo kept > ~/report.md")], [script(&world, "read.sh", "cat ~/report.md")]];
+    start_with(&world, "a", json!(turns), &[]);
+    world.settles("a", "ready");
+    let workspace = world.workspace("a");
+    world.ok(&["archive", "a"]);
+    assert!(!workspace.exists());
+    world.ok(&["say", "a", "Read it"]);
+    world.settles("a", "ready");
+    assert_eq!(outputs(&world, "a"), ["", "kept"]);
+    world.ok(&["discard", "a"]);
+    assert!(!all_files(&world.root.join("foredeck")).keys().any(|path| path.ends_with("report.md")));
+}
