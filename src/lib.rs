@@ -12,6 +12,7 @@ mod forge;
 #[cfg(test)]
 mod fuzz;
 mod goal;
+mod grammar;
 mod journal;
 mod json;
 mod limits;
@@ -21,8 +22,10 @@ mod policy;
 mod problem;
 mod process;
 mod protocol;
+mod review;
 mod run;
 mod sandbox;
+mod secrets;
 mod shell;
 mod skills;
 mod supervisor;

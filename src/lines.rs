@@ -1,5 +1,6 @@
 //! Comparing files line by line, the same way for counts, patches and the screen.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, DiffTag};
@@ -27,6 +28,18 @@ impl<'a> Comparison<'a> {
         changed.fold((0, 0), |(added, removed), operation| {
             (added + operation.new_range().len(), removed + operation.old_range().len())
         })
+    }
+
+    /// The old and the new lines of each stretch that differs.
+    pub fn edits(&self) -> Vec<(Range<usize>, Range<usize>)> {
+        let (mut edits, mut old, mut new) = (Vec::new(), 0, 0);
+        for operation in &self.operations {
+            // Counted here, since the empty side of an insertion or a deletion is not always given in its place.
+            let (removed, added) = (old..old + operation.old_range().len(), new..new + operation.new_range().len());
+            (old, new) = (removed.end, added.end);
+            edits.extend((operation.tag() != DiffTag::Equal).then_some((removed, added)));
+        }
+        edits
     }
 
     pub fn hunks(&self, context: usize) -> Vec<Vec<DiffOp>> {

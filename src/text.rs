@@ -86,6 +86,13 @@ pub fn one_line(text: &str, limit: usize) -> String {
     line
 }
 
+/// The text on one line of at most `limit` words.
+pub fn first_words(text: &str, limit: usize) -> String {
+    let mut words = text.split_whitespace();
+    let line = words.by_ref().take(limit).map(|word| one_line(word, 80)).collect::<Vec<_>>().join(" ");
+    if words.next().is_some() { format!("{}…", line.trim_end_matches([',', ';', ':', '.', '…'])) } else { line }
+}
+
 /// The start and the end of a text that is longer than `limit` bytes.
 pub fn cut_middle(text: &str, limit: usize) -> String {
     if text.len() <= limit {

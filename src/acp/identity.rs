@@ -8,7 +8,7 @@ use crate::toolbox::{self, Meaning, Tool};
 
 /// The name under which agents know our MCP server.
 pub const SERVER_NAME: &str = "foredeck";
-const OUR_TOOLS: &[&str] = &["ask_user", "ask_user_question", "progress", "submit"];
+const OUR_TOOLS: &[&str] = &["ask_user", "ask_user_question", "progress", "submit", "give_up"];
 /// Codex names no tool for this, but no model writes the title of a call of this kind.
 const COMPACTION: (&str, &str) = ("think", "Compact conversation");
 

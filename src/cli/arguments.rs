@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 
-use super::review::{AcceptArguments, ForkArguments, Selection};
+use super::changes::{AcceptArguments, ForkArguments, Selection};
 use super::run_flags::{RunArguments, approval_mode, positive};
 use crate::run::{ApprovalMode, StepNumber};
 
@@ -109,6 +109,10 @@ pub enum Command {
     Model { run: String, model: Option<String> },
     /// Show a run's goal item by item, or change it
     Goal(super::goal::GoalCommand),
+    /// Say what happened in a run, or in every open one, in at most 60 words each
+    Brief { run: Option<String> },
+    /// List what deserves a look in a run's changes, and the order in which to read them
+    Review(super::review::ReviewArguments),
     /// Print a run's changes as a patch that `git apply` takes
     Diff {
         run: String,
@@ -153,7 +157,7 @@ pub enum Command {
     Archive { run: String },
     /// Start a new run from another's files, and print its name
     Fork(ForkArguments),
-    /// Compare a run with its other attempts and forks
+    /// Rank a run and its other attempts and forks, by progress, findings and evidence
     Compare { run: String },
     /// Read another agent's log as a read-only run, and print its name
     Import(super::import::ImportArguments),

@@ -67,6 +67,13 @@ fn tools(client: &str) -> Vec<Tool> {
                 "items": {"type": "array", "items": {"type": "string"}, "description": "Each as the backlog spells it, or as the task asks."},
             }})),
         ),
+        Tool::new(
+            "give_up",
+            "Stop and tell the user that the task cannot be done honestly. Use it rather than weaken a test or fake a result.",
+            schema(json!({"type": "object", "required": ["reason"], "properties": {
+                "reason": {"type": "string", "description": "What you tried, and what is in the way."},
+            }})),
+        ),
     ]
 }
 
@@ -94,10 +101,11 @@ impl Bridge {
             },
             "progress" => ToolUse::Progress,
             "submit" => ToolUse::Submit { items: items(&arguments["items"]) },
+            "give_up" => ToolUse::GiveUp { reason: arguments["reason"].as_str().unwrap_or_default().to_owned() },
             _ => {
                 return Err(Problem::usage(
                     format!("there is no tool `{name}`"),
-                    "The tools are ask_user, progress and submit.",
+                    "The tools are ask_user, progress, submit and give_up.",
                 ));
             }
         };

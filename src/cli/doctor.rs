@@ -16,7 +16,7 @@ use crate::journal;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, landlock};
 use crate::sandbox::{self, remedy};
-use crate::trajectory::mask_secrets;
+use crate::secrets::mask_secrets;
 use crate::workspace::Git;
 
 const SANDBOX: &str = "sandbox";
@@ -51,7 +51,7 @@ enum Status {
 }
 
 #[derive(Serialize)]
-struct Finding {
+struct Check {
     name: String,
     status: Status,
     detail: String,
@@ -61,8 +61,8 @@ struct Finding {
     is_untested: bool,
 }
 
-fn fine(name: &str, detail: impl Into<String>) -> Finding {
-    Finding {
+fn fine(name: &str, detail: impl Into<String>) -> Check {
+    Check {
         name: name.to_owned(),
         status: Status::Ok,
         detail: detail.into(),
@@ -72,28 +72,27 @@ fn fine(name: &str, detail: impl Into<String>) -> Finding {
     }
 }
 
-fn amiss(name: &str, status: Status, problem: Problem) -> Finding {
-    Finding { status, remedy: Some(problem.remedy), ..fine(name, problem.cause) }
+fn amiss(name: &str, status: Status, problem: Problem) -> Check {
+    Check { status, remedy: Some(problem.remedy), ..fine(name, problem.cause) }
 }
 
 fn locate(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Result<PathBuf> {
     profile.locate(environment, here, &std::env::current_exe().map_err(Problem::internal)?, &folders.adapters())
 }
 
-fn agent(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Finding {
+fn agent(profile: &Profile, folders: &Folders, here: &Path, environment: &Environment) -> Check {
     let companion = profile.companion.as_ref().filter(|program| environment.find_program(program, here).is_some());
     match (locate(profile, folders, here, environment), companion) {
         (Ok(program), _) => {
             let version = profile.version(&program, environment);
-            let finding = match profile.check_node(environment).and_then(|()| profile.check_version(version.as_deref()))
-            {
+            let check = match profile.check_node(environment).and_then(|()| profile.check_version(version.as_deref())) {
                 Ok(None) => fine(&profile.name, program.display().to_string()),
                 Ok(Some(caveat)) => {
                     amiss(&profile.name, Status::Warning, Problem::new(caveat, profile.how_to_install()))
                 }
                 Err(problem) => amiss(&profile.name, Status::Warning, problem),
             };
-            Finding { version, is_untested: profile.is_untested, ..finding }
+            Check { version, is_untested: profile.is_untested, ..check }
         }
         (Err(problem), Some(companion)) => {
             let node = profile.check_node(environment).err().map(|it| format!("; {}", it.cause)).unwrap_or_default();
@@ -104,7 +103,7 @@ fn agent(profile: &Profile, folders: &Folders, here: &Path, environment: &Enviro
     }
 }
 
-fn project(folders: &Folders, here: &Path, environment: &Environment) -> Finding {
+fn project(folders: &Folders, here: &Path, environment: &Environment) -> Check {
     let found = Git::new(environment).find_project(here);
     match found.and_then(|top| Ok((ProjectSettings::load(folders, &top)?, top))) {
         Ok((settings, _)) if settings.awaits_trust => amiss(
@@ -117,7 +116,7 @@ fn project(folders: &Folders, here: &Path, environment: &Environment) -> Finding
     }
 }
 
-fn terminal(environment: &Environment) -> Finding {
+fn terminal(environment: &Environment) -> Check {
     let (name, size) = (environment.get("TERM").unwrap_or("dumb"), crossterm::terminal::size().ok());
     let locale = ["LC_ALL", "LC_CTYPE", "LANG"].iter().find_map(|name| environment.get(name)).unwrap_or_default();
     let warn = |cause: &str, remedy: &str| amiss("terminal", Status::Warning, Problem::new(cause, remedy));
@@ -142,29 +141,29 @@ fn terminal(environment: &Environment) -> Finding {
     }
 }
 
-fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Finding> {
+fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Check> {
     let no_git =
         || amiss("git", Status::Error, Problem::new("git was not found", "Install git and put it on your PATH."));
-    let mut findings = vec![version_of("git", environment).map_or_else(no_git, |version| fine("git", version))];
+    let mut checks = vec![version_of("git", environment).map_or_else(no_git, |version| fine("git", version))];
     let settings = Settings::load(folders);
     match &settings {
         Ok(settings) if settings.warnings.is_empty() => {
-            findings.push(fine("settings", folders.settings().display().to_string()))
+            checks.push(fine("settings", folders.settings().display().to_string()))
         }
         Ok(settings) => {
-            findings.extend(settings.warnings.iter().map(|it| amiss("settings", Status::Warning, it.clone())))
+            checks.extend(settings.warnings.iter().map(|it| amiss("settings", Status::Warning, it.clone())))
         }
-        Err(problem) => findings.push(amiss("settings", Status::Error, problem.clone())),
+        Err(problem) => checks.push(amiss("settings", Status::Error, problem.clone())),
     }
-    findings.push(match folders.clone().create().and_then(|folders| journal::examine(&folders.journal())) {
+    checks.push(match folders.clone().create().and_then(|folders| journal::examine(&folders.journal())) {
         Ok(()) => fine("state", folders.state.display().to_string()),
         Err(problem) => amiss("state", Status::Error, problem),
     });
-    findings.push(project(folders, here, environment));
+    checks.push(project(folders, here, environment));
     let settings = settings.unwrap_or_default();
     for name in Profile::names(&settings) {
         let profile = Profile::find(name, &settings);
-        findings.push(
+        checks.push(
             profile.map_or_else(|it| amiss(name, Status::Warning, it), |it| agent(&it, folders, here, environment)),
         );
     }
@@ -172,14 +171,14 @@ fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Fin
         Profile::untested_names(&settings).into_iter().filter_map(|name| Profile::find(&name, &settings).ok());
     let (missing, present): (Vec<_>, Vec<_>) =
         untested.map(|it| agent(&it, folders, here, environment)).partition(|it| it.status == Status::Missing);
-    let names: Vec<_> = missing.into_iter().map(|finding| finding.name).collect();
-    findings.extend(present);
-    findings.extend((!names.is_empty()).then(|| {
+    let names: Vec<_> = missing.into_iter().map(|check| check.name).collect();
+    checks.extend(present);
+    checks.extend((!names.is_empty()).then(|| {
         let cause = format!("untested agents from the ACP registry: {}", names.join(", "));
         amiss("others", Status::Missing, Problem::new(cause, "`foredeck doctor --fix NAME` installs one, or says how."))
     }));
     let keys: Vec<_> = KEYS.iter().copied().filter(|name| environment.get(name).is_some()).collect();
-    findings.push(match keys.is_empty() {
+    checks.push(match keys.is_empty() {
         true => amiss(
             "keys",
             Status::Missing,
@@ -187,12 +186,12 @@ fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Fin
         ),
         false => fine("keys", format!("set: {}", keys.join(", "))),
     });
-    findings.push(sandbox_finding());
-    findings.push(terminal(environment));
-    findings
+    checks.push(sandbox_check());
+    checks.push(terminal(environment));
+    checks
 }
 
-fn sandbox_finding() -> Finding {
+fn sandbox_check() -> Check {
     let untested = if cfg!(target_os = "linux") { "" } else { " (untested on this system)" };
     let landlock = format!("with --sandbox: {}", landlock::probe().label());
     match std::env::current_exe().map_err(Problem::internal).and_then(|executable| sandbox::self_test(&executable)) {
@@ -255,17 +254,17 @@ fn fix(folders: &Folders, arguments: &DoctorArguments, here: &Path, environment:
 pub fn doctor(folders: &Folders, arguments: &DoctorArguments, as_json: bool) -> Result<ExitCode> {
     let (here, environment) = (std::env::current_dir().map_err(Problem::internal)?, Environment::current());
     let is_fixed = !arguments.fix || fix(folders, arguments, &here, &environment)?;
-    let mut findings = examine(folders, &here, &environment);
+    let mut checks = examine(folders, &here, &environment);
     if arguments.report {
         // An error in the settings quotes its line.
-        findings.iter_mut().for_each(|finding| finding.detail = mask_secrets(std::mem::take(&mut finding.detail)));
+        checks.iter_mut().for_each(|check| check.detail = mask_secrets(std::mem::take(&mut check.detail)));
     }
-    let is_well = is_fixed && findings.iter().all(|finding| finding.status != Status::Error);
+    let is_well = is_fixed && checks.iter().all(|check| check.status != Status::Error);
     let report = arguments.report.then(|| Report::gather(folders, &environment));
     if as_json {
-        output::json(&json!({"ok": is_well, "findings": findings, "report": report}));
+        output::json(&json!({"ok": is_well, "findings": checks, "report": report}));
     }
-    for Finding { name, status, detail, remedy, version, is_untested } in findings.iter().filter(|_| !as_json) {
+    for Check { name, status, detail, remedy, version, is_untested } in checks.iter().filter(|_| !as_json) {
         let mark = match status {
             Status::Ok => '✓',
             Status::Missing => '-',

@@ -14,7 +14,7 @@ use crate::text::one_line;
 const STEPS_PER_PAGE: u64 = 1000;
 
 /// A run that is kept up to date from the supervisor's records.
-struct Watched<'a> {
+pub struct Watched<'a> {
     session: &'a mut Session,
     run: Run,
     /// The speed of a playback, and the step that it printed last.
@@ -22,7 +22,7 @@ struct Watched<'a> {
 }
 
 impl<'a> Watched<'a> {
-    async fn open(session: &'a mut Session, name: &str) -> Result<Self> {
+    pub async fn open(session: &'a mut Session, name: &str) -> Result<Self> {
         let found = session.find(name).await?;
         let watch = Command::Watch { project: Some(found.assignment.project.clone()), after: None };
         let runs = expect_reply!(session.client.call(watch).await?, Reply::Runs { runs, .. } => runs)?;
@@ -31,7 +31,12 @@ impl<'a> Watched<'a> {
         Ok(Self { session, run, playback: None })
     }
 
-    async fn next_records(&mut self) -> Result<Vec<Record>> {
+    pub fn run(&self) -> &Run {
+        &self.run
+    }
+
+    /// Safe to cancel.
+    pub async fn next_records(&mut self) -> Result<Vec<Record>> {
         let Frame::Records(mut records) = self.session.client.receive().await? else { return Ok(Vec::new()) };
         records.retain(|record| record.run == self.run.id);
         records.iter().for_each(|record| self.run.apply(record.at, &record.event));

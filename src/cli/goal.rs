@@ -136,7 +136,7 @@ fn print(run: &Run) {
             Section::Tests => "tests",
             Section::Backlog | Section::Count => "item",
         };
-        let state = format!("{}{}", row.state.name(), if row.stale { " (stale)" } else { "" });
+        let state = format!("{}{}", row.word(), if row.stale { " (stale)" } else { "" });
         vec![kind.to_owned(), state, one_line(row.text, 80), row.reason.clone().unwrap_or_default()]
     };
     output::table(&run.goal_rows().iter().map(cells).collect::<Vec<_>>());

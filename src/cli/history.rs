@@ -65,7 +65,7 @@ pub async fn history(session: &mut Session, all: bool) -> Result<()> {
     } else {
         print_table("NAME AGENT AGE OUTCOME INTERVENTIONS COST TIME", runs.iter().map(|run| run_row(run, all)));
         output::line("");
-        print_table("AGENT RUNS OUTCOMES VERIFIED INTERVENTIONS COST TIME", agents.iter().map(agent_row));
+        print_table("AGENT RUNS OUTCOMES MET INTERVENTIONS COST TIME", agents.iter().map(agent_row));
     }
     Ok(())
 }

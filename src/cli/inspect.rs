@@ -21,8 +21,9 @@ fn with_lag(run: &Run, lag: Option<&Lag>) -> Value {
     value
 }
 
-async fn answer(session: &mut Session, run: &Run) -> Result<Option<String>> {
-    let Some(step) = run.answer() else { return Ok(None) };
+/// In full, which the run itself does not hold.
+async fn last_words(session: &mut Session, run: &Run) -> Result<Option<String>> {
+    let Some(step) = run.last_words else { return Ok(None) };
     Ok(session.feed(run.id, step, step).await?.entries.remove(&step).map(|entry| entry.text))
 }
 
@@ -45,9 +46,9 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
                 super::github::state(run),
                 run.progress().label().unwrap_or_default(),
                 changes.unwrap_or_default(),
-                match lag_of(run).filter(|_| run.state() == State::Ready) {
+                match lag_of(run).filter(|_| run.state() == State::Ready && run.ending.is_none()) {
                     Some(lag) => lag.label(run.progress().verified.is_some()),
-                    None => one_line(run.now(), 70),
+                    None => one_line(&run.remark(), 70),
                 },
             ];
             project.into_iter().chain(cells).collect()
@@ -69,10 +70,11 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     collisions.retain(|collision| collision.run == run.id);
     let is_over = matches!(run.state(), State::Accepted | State::Discarded | State::Imported);
     let lag = if is_over { None } else { lags(session).await?.into_iter().find(|lag| lag.run == run.id) };
-    let answer = answer(session, &run).await?;
+    let last_words = last_words(session, &run).await?;
+    let answer = last_words.clone().filter(|_| run.answer().is_some());
     if session.json {
         let mut value = with_lag(&run, lag.as_ref());
-        value["answer"] = answer.into();
+        (value["answer"], value["last_words"]) = (answer.into(), last_words.into());
         value["collisions"] = collisions
             .iter()
             .map(
@@ -107,7 +109,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     super::github::fields(&run).iter().for_each(|(label, value)| field(label, value));
     run.left_out.iter().for_each(|left_out| field("Left out", &left_out.label().replace('\n', "\\n")));
-    if let Some(label) = run.progress().label() {
+    if let Some(label) = run.progress().verdict().or(run.progress().label()) {
         field("Progress", &run.verdict_caveat().map_or(label.clone(), |caveat| format!("{label}; this {caveat}")));
     }
     for row in run.goal_rows() {
@@ -116,7 +118,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
             Section::Tests if run.assignment.goal.tests.as_deref() == Some(row.text) => "Tests",
             _ => continue,
         };
-        let state = if row.stale { "stale" } else { row.reason.as_deref().unwrap_or(row.state.name()) };
+        let state = if row.stale { "stale" } else { row.reason.as_deref().unwrap_or(row.word()) };
         field(label, &format!("{} ({state})", row.text));
     }
     for entry in &run.plan {
@@ -132,22 +134,14 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     run.usage.cost.inspect(|cost| field("Cost", &format!("${cost:.2}")));
     run.usage.tokens.inspect(|tokens| field("Tokens", &tokens.to_string()));
     run.requests.iter().for_each(|request| field("Needs you", &format!("{} {}", request.id, request.summary)));
+    if let Some(words) = run.closing.gist(40).filter(|_| answer.is_none() && !run.state().is_active()) {
+        field("Last words", &words);
+    }
     match &run.problem {
         Some(problem) => field("Problem", &problem.to_string()),
         None if answer.is_some() => field("Answer", answer.as_deref().unwrap_or_default().trim()),
         None if run.requests.is_empty() && !run.now().is_empty() => field("Now", run.now()),
         None => {}
-    }
-    Ok(())
-}
-
-pub async fn compare(session: &mut Session, name: &str) -> Result<()> {
-    let (run, runs) = (session.find(name).await?, session.runs(false).await?);
-    let rivals = crate::run::rank_rivals(&run, &runs);
-    if session.json {
-        output::json(&rivals.into_iter().map(json::run).collect());
-    } else {
-        output::table(&crate::run::comparison(&rivals, crate::process::now()));
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use similar::TextDiff;
 
-use crate::run::{Approval, FeedEntry, Request, RequestDetail, Run};
+use crate::run::{Approval, Ending, FeedEntry, Request, RequestDetail, Run};
 
 pub fn run(run: &Run) -> Value {
     let assignment = &run.assignment;
@@ -46,6 +46,9 @@ pub fn run(run: &Run) -> Value {
         "ports": [run.id.ports().start(), run.id.ports().end()],
         "skills": run.skills,
         "left_out": run.left_out,
+        "last_words": run.closing.text(),
+        "gave_up": run.has_given_up(),
+        "asks": run.ending == Some(Ending::Question),
     })
 }
 

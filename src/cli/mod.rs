@@ -3,6 +3,7 @@
 mod arguments;
 mod batch;
 mod bridge;
+mod changes;
 mod decide;
 mod demo;
 mod doctor;
@@ -136,13 +137,15 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Model { run, model: None } => inspect::models(session, &run).await?,
         Command::Discard { run, force } => decide::steer(session, &run, Order::Discard { force }).await?,
         Command::Goal(command) => goal::show_or_edit(session, command).await?,
-        Command::Diff { run, step } => review::diff(session, &run, step).await?,
-        Command::Rollback { run, to, dry_run, note } => review::roll_back(session, &run, to, dry_run, note).await?,
-        Command::Accept(arguments) => review::accept(session, arguments).await?,
-        Command::Reject(selection) => review::reject(session, selection).await?,
-        Command::Sync { run } => review::exchange(session, &run, Order::Sync).await?,
-        Command::Fork(arguments) => review::fork(session, arguments).await?,
-        Command::Compare { run } => inspect::compare(session, &run).await?,
+        Command::Diff { run, step } => changes::diff(session, &run, step).await?,
+        Command::Rollback { run, to, dry_run, note } => changes::roll_back(session, &run, to, dry_run, note).await?,
+        Command::Accept(arguments) => changes::accept(session, arguments).await?,
+        Command::Reject(selection) => changes::reject(session, selection).await?,
+        Command::Sync { run } => changes::exchange(session, &run, Order::Sync).await?,
+        Command::Fork(arguments) => changes::fork(session, arguments).await?,
+        Command::Compare { run } => review::compare(session, &run).await?,
+        Command::Review(arguments) => review::review(session, arguments).await?,
+        Command::Brief { run } => review::brief(session, run).await?,
         Command::Gc { dry_run, force } => upkeep::collect(session, dry_run, force).await?,
         Command::Watch(arguments) => github::watch(session, arguments).await?,
         Command::Run(_)

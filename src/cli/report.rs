@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::config::Folders;
 use crate::process::Environment;
-use crate::trajectory::mask_secrets;
+use crate::secrets::mask_secrets;
 
 const LOG_LINES: usize = 300;
 const SECRET_NAMES: [&str; 6] = ["KEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL"];

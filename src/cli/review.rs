@@ -1,224 +1,248 @@
-//! Commands on a run's files: `diff`, `rollback`, `accept`, `reject`, `sync` and `fork`.
+//! `review`, `brief` and `compare`: where to look in a run's changes, and what is known of them.
 
-use std::io::IsTerminal;
-use std::os::unix::ffi::OsStringExt;
-use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use clap::{ArgGroup, Args};
-use serde_json::json;
+use clap::Args;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
 
+use super::follow::Watched;
 use super::session::Session;
-use super::{github, json, output};
+use super::{json, output};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{Bytes, Destination, Extent, FilePath, Pick, PullRequestWishes, Run, StepNumber};
-use crate::text::{count, name_some};
+use crate::run::{Brief, Finding, NotChecked, Review, Run, State, StepNumber, comparison, message_about, rank, rivals};
+use crate::text::{count, one_line};
+
+/// How long a reviewer that has finished may take to hand its remarks over.
+const HAND_OVER: Duration = Duration::from_secs(60);
 
 #[derive(Args)]
-pub struct Selection {
-    pub run: String,
-    /// Only these files or folders
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
-    /// Only this hunk of the one PATH, counted from 1 as `diff` prints them. Repeatable
-    #[arg(long = "hunk", value_name = "N", requires = "paths")]
-    hunks: Vec<usize>,
-}
-
-#[derive(Args)]
-#[command(group(ArgGroup::new("commit").args(["branch", "pr"]).multiple(true)))]
-pub struct AcceptArguments {
-    #[command(flatten)]
-    selection: Selection,
-    /// Commit to this new branch instead, leaving your files alone. With --pr, the branch to push
-    #[arg(long, value_name = "NAME")]
-    branch: Option<String>,
-    /// The commit's message; by default it is made from the task
-    #[arg(long, short, value_name = "TEXT", requires = "commit")]
-    message: Option<String>,
-    /// Even though its goal is not met
-    #[arg(long)]
-    force: bool,
-    /// Take the run's latest accept back out of your checkout
-    #[arg(long, conflicts_with_all = ["paths", "commit", "force"])]
-    undo: bool,
-    /// Push a branch and open a pull request on GitHub instead, or push to the one that the run has
-    #[arg(long, conflicts_with = "hunks", help_heading = "Pull request")]
-    pr: bool,
-    /// The branch to merge into; by default the one that the run started on
-    #[arg(long, value_name = "BRANCH", requires = "pr", help_heading = "Pull request")]
-    base: Option<String>,
-    /// Open it as a draft
-    #[arg(long, requires = "pr", help_heading = "Pull request")]
-    draft: bool,
-    /// Only show the commits and files that would be pushed, and the description
-    #[arg(long, requires = "pr", help_heading = "Pull request")]
-    dry_run: bool,
-    /// Do not ask after the preview. It asks only in a terminal
-    #[arg(long, short, requires = "pr", help_heading = "Pull request")]
-    yes: bool,
-}
-
-#[derive(Args)]
-pub struct ForkArguments {
+pub struct ReviewArguments {
     run: String,
-    /// What the new run should do differently
-    text: Option<String>,
-    /// The step; by default the files as they are
-    #[arg(long, value_name = "N")]
-    at: Option<StepNumber>,
-    /// By default the same agent
+    /// Experiment with the tests first: old on new code, new on old code, and without each change. Ctrl-C stops that
     #[arg(long)]
-    agent: Option<String>,
-    #[arg(long)]
-    name: Option<String>,
+    prove: bool,
+    /// The time for those experiments; by default `prove_seconds` in the settings
+    #[arg(long, value_name = "N", requires = "prove")]
+    seconds: Option<u64>,
+    /// Stop the experiments that are under way
+    #[arg(long, conflicts_with = "prove")]
+    stop: bool,
+    /// Have this agent read the changes first, and add its remarks
+    #[arg(long, value_name = "AGENT")]
+    by: Option<String>,
+    /// Only what this step changed
+    #[arg(long, value_name = "N", conflicts_with_all = ["prove", "by"])]
+    step: Option<StepNumber>,
+    /// Send these findings to the run's agent
+    #[arg(long, value_name = "ID", num_args = 1..)]
+    send: Vec<String>,
+    /// Take these findings out of the review for good
+    #[arg(long, value_name = "ID", num_args = 1..)]
+    dismiss: Vec<String>,
 }
 
-pub async fn diff(session: &mut Session, name: &str, step: Option<StepNumber>) -> Result<()> {
-    let run = session.find(name).await?;
-    let reply = session.client.call(Command::Patch { run: run.id, step }).await?;
-    let (patch, left_out) = expect_reply!(reply, Reply::Patch { patch, left_out } => (patch, left_out))?;
-    if session.json {
-        let exact = str::from_utf8(&patch.0).is_err().then(|| BASE64_STANDARD.encode(&patch.0));
-        let left_out: Vec<_> = left_out.iter().map(ToString::to_string).collect();
-        output::json(&json!({"patch": String::from_utf8_lossy(&patch.0), "patch_base64": exact, "left_out": left_out}));
-    } else if patch.0.is_empty() && step.is_none() && !run.acceptances.is_empty() {
-        output::note(&format!(
-            "Nothing is left to accept. `foredeck export {name} --format markdown` shows what it changed."
-        ));
-    } else if std::io::stdout().is_terminal() {
-        output::raw(crate::text::visible(&patch.to_string()).as_bytes());
-    } else {
-        output::raw(&patch.0);
+pub async fn findings(session: &mut Session, run: &Run, step: Option<StepNumber>) -> Result<Review> {
+    let reply = session.client.call(Command::Findings { run: run.id, step, look: true }).await?;
+    expect_reply!(reply, Reply::Findings(review) => *review)
+}
+
+pub async fn review(session: &mut Session, arguments: ReviewArguments) -> Result<()> {
+    let ReviewArguments { run: name, prove, seconds, stop, by, step, send, dismiss } = arguments;
+    let run = session.find(&name).await?;
+    if stop {
+        session.steer(&name, Order::StopProving).await?;
     }
-    if !left_out.is_empty() {
-        output::note(&format!(
-            "warning: too large for checkpoints, so not in this patch: {}",
-            name_some(&left_out, 10)
-        ));
+    if prove && run.origin.is_none() {
+        experiment(session, &name, seconds).await?;
     }
-    if step.is_none() {
-        run.accept_notes(false).iter().for_each(|note| output::note(&note.replace('\n', "\\n")));
+    if let Some(agent) = by {
+        ask_reviewer(session, &run, agent).await?;
     }
+    let mut review = findings(session, &run, step).await?;
+    let (sent, dismissed) = (named(&review, &send)?, named(&review, &dismiss)?);
+    if !sent.is_empty() {
+        session.steer(&name, Order::Say { text: message_about(&sent), now: false }).await?;
+        output::note(&format!("Sent {} to {name}.", count(sent.len(), "finding")));
+    }
+    if !dismissed.is_empty() {
+        session.steer(&name, Order::Dismiss { findings: dismiss }).await?;
+        review = findings(session, &run, step).await?;
+    }
+    if prove && run.origin.is_some() {
+        review.not_checked.push(NotChecked::general("no experiment can be made, as an imported run has no files"));
+    }
+    session.print(&as_json(&review), &describe(&name, &review));
     Ok(())
 }
 
-pub async fn roll_back(
-    session: &mut Session,
-    name: &str,
-    to: StepNumber,
-    dry_run: bool,
-    note: Option<String>,
-) -> Result<()> {
-    let report = expect_reply!(session.steer(name, Order::RollBack { to, dry_run, note }).await?, Reply::RolledBack(report) => report)?;
-    let files = count(report.changes.len(), "file");
-    let headline = match dry_run {
-        true => format!("Rolling {name} back to step {to} would change {files}."),
-        false => format!("Rolled {name} back to step {to}, changing {files}. It is paused."),
+fn named<'a>(review: &'a Review, ids: &[String]) -> Result<Vec<&'a Finding>> {
+    let find = |id: &String| {
+        let unknown =
+            || Problem::new(format!("there is no finding `{id}`"), "`foredeck review` ends each finding with its id.");
+        review.findings.iter().chain(&review.dismissed).find(|finding| finding.id == *id).ok_or_else(unknown)
     };
-    let warning = report
-        .accept_warning(&format!("`foredeck accept {name} --undo`"))
-        .map(|warning| format!("\n{warning}"))
-        .unwrap_or_default();
-    session.print(&json!(report), &(with_rows(headline, report.lines()) + &warning));
-    Ok(())
+    ids.iter().map(find).collect()
 }
 
-/// A file's name may hold a line break, which must not pass for another row.
-fn with_rows(headline: String, rows: impl IntoIterator<Item = String>) -> String {
-    rows.into_iter().fold(headline, |text, row| text + "\n  " + &row.replace('\n', "\\n"))
+/// Returns when the user presses Ctrl-C, or the process is told to end.
+fn interruption() -> Result<impl Future<Output = ()>> {
+    let listen = |kind| signal(kind).map_err(Problem::internal);
+    let (mut interrupted, mut terminated) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupted.recv() => {}
+            _ = terminated.recv() => {}
+        }
+    })
 }
 
-/// A path as git takes it: from the current folder. Links are not followed, and it need not exist.
-fn in_project(run: &Run, path: &Path) -> Result<FilePath> {
-    let mut full = PathBuf::new();
-    for component in std::env::current_dir().map_err(Problem::internal)?.join(path).components() {
-        if component == Component::ParentDir {
-            full.pop();
-        } else {
-            full.push(component);
+async fn experiment(session: &mut Session, name: &str, seconds: Option<u64>) -> Result<()> {
+    let mut interrupted = std::pin::pin!(interruption()?);
+    session.steer(name, Order::Prove { seconds }).await?;
+    let (mut watched, mut shown) = (Watched::open(session, name).await?, String::new());
+    while let Some(progress) = watched.run().evidence.proving.and_then(|step| watched.run().running.get(&step)) {
+        if shown != *progress {
+            shown.clone_from(progress);
+            output::note(progress);
+        }
+        tokio::select! {
+            records = watched.next_records() => drop(records?),
+            () = &mut interrupted => return session.steer(name, Order::StopProving).await.map(drop),
         }
     }
-    // The way to the project may lead through a link.
-    let is_top = |folder: &&Path| {
-        [&run.assignment.workspace, &run.assignment.project]
-            .into_iter()
-            .any(|top| folder == top || folder.canonicalize().is_ok_and(|real| real == *top))
-    };
-    let inside = full.ancestors().filter(is_top).last().and_then(|top| full.strip_prefix(top).ok());
-    let inside = full.strip_prefix(&run.assignment.workspace).ok().or(inside);
-    let outside =
-        || Problem::new(format!("{} is outside the project", path.display()), "Name a file that the run changed.");
-    Ok(Bytes(inside.ok_or_else(outside)?.to_owned().into_os_string().into_vec()))
-}
-
-async fn picks(session: &mut Session, selection: &Selection) -> Result<Vec<Pick>> {
-    let run = session.find(&selection.run).await?;
-    let paths = selection.paths.iter().map(|path| in_project(&run, path)).collect::<Result<Vec<_>>>()?;
-    let path = match paths.as_slice() {
-        _ if selection.hunks.is_empty() => {
-            return Ok(paths.into_iter().map(|path| Pick { path, lines: None }).collect());
-        }
-        [path] => path,
-        _ => return Err(Problem::usage("--hunk goes with one path", "Name the file whose hunks you mean.")),
-    };
-    let reply = session.client.call(Command::Review { run: run.id, extent: Extent::Run }).await?;
-    let files = expect_reply!(reply, Reply::Review { files, .. } => files)?;
-    let file = files.iter().find(|file| file.change.path == *path);
-    let mut picks = Vec::new();
-    for &number in &selection.hunks {
-        let file = file.filter(|file| (1..=file.hunks.len()).contains(&number));
-        let missing =
-            || Problem::new(format!("{path} has no hunk {number}"), "`foredeck diff` shows its hunks; the first is 1.");
-        picks.extend(file.ok_or_else(missing)?.picks(Some(number - 1)));
-    }
-    Ok(picks)
-}
-
-pub async fn exchange(session: &mut Session, name: &str, order: Order) -> Result<()> {
-    let outcome = expect_reply!(session.steer(name, order).await?, Reply::Outcome(outcome) => outcome)?;
-    let changes =
-        outcome.changes.iter().map(|change| format!("{}  +{} −{}", change.path, change.added, change.removed));
-    let conflicts = outcome.conflicts.iter().map(|path| format!("conflict: {path}"));
-    session.print(
-        &json!(outcome),
-        &with_rows(format!("{}.", outcome.summary), changes.chain(conflicts).chain(outcome.notes())),
-    );
     Ok(())
 }
 
-pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result<()> {
-    let AcceptArguments { selection, branch, message, force, undo, pr, base, draft, dry_run, yes } = arguments;
-    if pr {
-        let paths = picks(session, &selection).await?.into_iter().map(|pick| pick.path).collect();
-        let wishes = PullRequestWishes { paths, branch, base, message, draft, force, previewed: None };
-        return match dry_run {
-            true => github::preview(session, &selection.run, wishes).await,
-            false => github::publish(session, &selection.run, wishes, yes).await,
-        };
-    }
-    let destination = branch.map_or(Destination::Checkout, |name| Destination::Branch { name, message });
-    let order = if undo {
-        Order::UndoAccept
-    } else {
-        Order::Accept { picks: picks(session, &selection).await?, destination, force }
-    };
-    exchange(session, &selection.run, order).await?;
-    super::skills::suggest_workflow(session, &selection.run).await
-}
-
-pub async fn reject(session: &mut Session, selection: Selection) -> Result<()> {
-    let picks = picks(session, &selection).await?;
-    exchange(session, &selection.run, Order::Reject { picks }).await
-}
-
-pub async fn fork(session: &mut Session, arguments: ForkArguments) -> Result<()> {
-    let (name, agent) = (arguments.name.unwrap_or_default(), arguments.agent.unwrap_or_default());
-    let run = session.find(&arguments.run).await?.id;
+async fn ask_reviewer(session: &mut Session, run: &Run, agent: String) -> Result<()> {
+    let mut interrupted = std::pin::pin!(interruption()?);
     let reply =
-        session.client.call(Command::Fork { run, at: arguments.at, name, agent, instruction: arguments.text }).await?;
-    let run = expect_reply!(reply, Reply::Run(run) => *run)?;
-    session.print(&json::run(&run), run.name());
-    run.problem.map_or(Ok(()), Err)
+        session.client.call(Command::AskReviewer { run: run.id, agent: agent.clone(), name: String::new() }).await?;
+    let name = expect_reply!(reply, Reply::Run(reviewer) => reviewer.assignment.name)?;
+    output::note(&format!("{agent} is reading the changes, as the run {name}."));
+    let (mut watched, mut told) = (Watched::open(session, &name).await?, None);
+    let problem = loop {
+        let reviewer = watched.run();
+        if let Some(request) = reviewer.requests.first().filter(|request| told.replace(request.id) != Some(request.id))
+        {
+            output::note(&format!("{name} needs you: {} {}", request.id, request.summary));
+        }
+        let patience = match reviewer.state() {
+            State::Discarded => return Ok(()),
+            State::Ready => HAND_OVER,
+            state if state.is_active() || state == State::Waiting => Duration::MAX,
+            state => {
+                break reviewer
+                    .problem
+                    .clone()
+                    .unwrap_or_else(|| Problem::new(format!("it is {state}"), "Ask it again."));
+            }
+        };
+        tokio::select! {
+            records = tokio::time::timeout(patience, watched.next_records()) => match records {
+                Ok(records) => drop(records?),
+                Err(_) => return Err(Problem::new("the remarks did not arrive", format!("`foredeck log {name}` has them."))),
+            },
+            () = &mut interrupted => break Problem::new("it was stopped", "Ask it again when you want its remarks."),
+        }
+    };
+    session.steer(&name, Order::Discard { force: true }).await?;
+    Err(problem.during(&format!("{agent} has not reviewed {}", run.name())))
+}
+
+fn as_json(review: &Review) -> Value {
+    let fold = |fold: &crate::run::Fold| {
+        let paths: std::collections::BTreeSet<_> = fold.places.iter().map(|place| &place.path).collect();
+        json!({"kind": fold.kind, "summary": fold.summary, "files": paths})
+    };
+    json!({
+        "files": review.files.iter().map(|file| &file.path).collect::<Vec<_>>(),
+        "findings": review.findings,
+        "not_checked": review.not_checked,
+        "evidence": review.evidence,
+        "proven": review.proven,
+        "folds": review.folds.iter().map(fold).collect::<Vec<_>>(),
+        "dismissed": review.dismissed,
+    })
+}
+
+fn describe(name: &str, review: &Review) -> String {
+    if review.files.is_empty() {
+        return format!("{name} has no changes to review.");
+    }
+    let finding = |it: &Finding| format!("{:<6}  {it}  [{}]", it.severity.name(), it.id);
+    let dismissed = (!review.dismissed.is_empty())
+        .then(|| format!("You have dismissed {}.", count(review.dismissed.len(), "finding")));
+    let notes = review.not_checked.iter().map(NotChecked::to_string).chain(review.evidence.clone()).chain(dismissed);
+    let files = review.files.iter().filter(|file| file.fold.is_none()).map(|file| file.path.clone());
+    let order = files
+        .chain(review.folds.iter().map(|fold| format!("folded: {}", fold.summary)))
+        .map(|line| format!("  {line}"));
+    let paragraphs: [Vec<String>; 4] = [
+        vec![format!("{name}: {}.", review.headline())],
+        review.findings.iter().map(finding).collect(),
+        notes.collect(),
+        std::iter::once("Read in this order:".to_owned()).chain(order).collect(),
+    ];
+    // A file's name may hold a line break, which must not pass for another finding.
+    let paragraph =
+        |lines: Vec<String>| lines.iter().map(|line| line.replace('\n', "\\n")).collect::<Vec<_>>().join("\n");
+    paragraphs.into_iter().filter(|lines| !lines.is_empty()).map(paragraph).collect::<Vec<_>>().join("\n\n")
+}
+
+/// For `accept`: what the user should have seen. A review that cannot be had holds nothing up.
+pub async fn warnings(session: &mut Session, run: &Run) -> Vec<String> {
+    let review = findings(session, run, None).await.unwrap_or_default();
+    let serious = review.findings.iter().filter(|finding| finding.severity == crate::run::Severity::High);
+    serious.take(10).map(|finding| format!("High finding: {}", one_line(&finding.to_string(), 300))).collect()
+}
+
+pub async fn brief(session: &mut Session, name: Option<String>) -> Result<()> {
+    let mut runs = match &name {
+        Some(name) => vec![session.find(name).await?],
+        None => session.runs(false).await?,
+    };
+    runs.retain(|run| name.is_some() || !matches!(run.phase, State::Accepted | State::Discarded));
+    runs.sort_by_key(|run| (!run.needs_user(), run.state() != State::Ready));
+    let (mut values, mut texts) = (Vec::new(), Vec::new());
+    for run in runs {
+        let run = expect_reply!(session.client.call(Command::Look { run: run.id }).await?, Reply::Run(run) => *run)?;
+        let brief = Brief::of(&run, findings(session, &run, None).await.ok().as_ref());
+        let mut value = json!(brief);
+        (value["name"], value["state"], value["brief"]) =
+            (json!(run.name()), json!(run.state()), json!(brief.text(&run)));
+        values.push(value);
+        texts.push(brief.text(&run));
+    }
+    match (name, texts.is_empty() && !session.json) {
+        (_, true) => output::note("No run is open. Start one with `foredeck run TASK`."),
+        (Some(_), _) => session.print(&values.pop().unwrap_or_default(), &texts.concat()),
+        (None, _) => session.print(&values.into(), &texts.join("\n\n")),
+    }
+    Ok(())
+}
+
+pub async fn compare(session: &mut Session, name: &str) -> Result<()> {
+    let (run, runs) = (session.find(name).await?, session.runs(false).await?);
+    let (mut rivals, mut loaded) = (rivals(&run, &runs), Vec::new());
+    for rival in &rivals {
+        loaded.extend(findings(session, rival, None).await.ok().map(|review| (rival.id, review)));
+    }
+    let reviews = loaded.iter().map(|(id, review)| (*id, review)).collect();
+    rank(&mut rivals, &reviews);
+    if session.json {
+        let with_review = |run: &Run| {
+            let (mut value, review) =
+                (json::run(run), reviews.get(&run.id).map(|review| as_json(review)).unwrap_or_default());
+            ["findings", "not_checked", "evidence", "proven"]
+                .into_iter()
+                .for_each(|field| value[field] = review[field].clone());
+            value
+        };
+        output::json(&rivals.into_iter().map(with_review).collect());
+    } else {
+        output::table(&comparison(&rivals, &reviews, crate::process::now()));
+    }
+    Ok(())
 }

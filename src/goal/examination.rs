@@ -1,7 +1,8 @@
-//! One round of verifying: what it covers, and what its findings mean.
+//! One round of verifying: what it covers, and what its results mean.
 
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::time::Duration;
 
 use futures::future::{OptionFuture, join_all};
 
@@ -16,6 +17,8 @@ use crate::text::{cut_middle, one_line, printable};
 const OUTPUT_SHOWN: usize = 32 << 10;
 const TEST_OUTPUT: usize = 16 << 20;
 const ITEMS_SHOWN: usize = 200;
+/// The agent waits for the baseline, and a backlog is expected to fail, so a slow one is tried only in part.
+const BASELINE_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Examination {
@@ -23,11 +26,14 @@ pub struct Examination {
     tests: Option<String>,
     verify: String,
     items: Vec<String>,
+    item_patience: Option<Duration>,
+    /// What the checks and the tests gave on these very files.
+    earlier: Option<Results>,
 }
 
 /// Whatever was finished before the examination ended or was stopped.
-#[derive(Default)]
-pub struct Findings {
+#[derive(Clone, Default)]
+pub struct Results {
     checks: Vec<(String, Execution)>,
     tests: Option<(String, Execution, Option<Report>)>,
     verify: String,
@@ -40,24 +46,36 @@ impl Examination {
         Self { checks: goal.checks.clone(), tests: goal.tests.clone(), ..Self::default() }
     }
 
+    /// All that can be judged before the agent begins.
+    pub fn of_start(goal: &Goal) -> Self {
+        Self { item_patience: Some(BASELINE_PATIENCE), ..Self::of_commands(goal).and_items(goal, goal.items.clone()) }
+    }
+
+    /// Takes the checks and the tests from `earlier` instead of running them.
+    pub fn repeating(earlier: Results) -> Self {
+        Self { earlier: Some(earlier), ..Self::default() }
+    }
+
     pub fn and_items(self, goal: &Goal, items: Vec<String>) -> Self {
         Self { verify: goal.verify.clone().unwrap_or_default(), items, ..self }
     }
 
     /// Items come after the commands, which may build what judges them.
-    pub async fn carry_out(self, verifier: Verifier) -> Findings {
+    pub async fn carry_out(self, verifier: Verifier) -> Results {
         let check = async |command: String| {
             let execution = verifier.run(&command, OUTPUT_SHOWN).await?;
             Some((command, execution))
         };
         let tests = OptionFuture::from(self.tests.map(|command| run_tests(verifier.clone(), command)));
         let (checks, tests) = tokio::join!(join_all(self.checks.into_iter().map(check)), tests);
-        let items = verifier.run_each(&self.verify, &self.items).await;
-        Findings { checks: checks.into_iter().flatten().collect(), tests: tests.flatten(), verify: self.verify, items }
+        let fresh =
+            Results { checks: checks.into_iter().flatten().collect(), tests: tests.flatten(), ..<_>::default() };
+        let items = verifier.run_each(&self.verify, &self.items, self.item_patience).await;
+        Results { verify: self.verify, items, ..self.earlier.unwrap_or(fresh) }
     }
 }
 
-async fn run_tests(mut verifier: Verifier, command: String) -> Option<(String, Execution, Option<Report>)> {
+pub(super) async fn run_tests(mut verifier: Verifier, command: String) -> Option<(String, Execution, Option<Report>)> {
     reports::ask_for_names(&mut verifier.launcher.environment);
     let top = verifier.launcher.folder.clone();
     let earlier = blocking(move || Ok(ReportFiles::find(top))).await.ok()?;
@@ -70,9 +88,21 @@ async fn run_tests(mut verifier: Verifier, command: String) -> Option<(String, E
     reading.await.ok()
 }
 
-impl Findings {
+impl Results {
     pub fn has_tests(&self) -> bool {
         self.tests.is_some()
+    }
+
+    /// Whether one of the commands is a run of tests.
+    pub fn has_test_results(&self) -> bool {
+        self.has_tests()
+            || self.checks.iter().any(|(_, execution)| reports::read(&printable(&execution.output)).is_some())
+    }
+
+    /// Takes the items out, and gives those that passed.
+    pub fn take_passing_items(&mut self) -> Vec<String> {
+        let passing = self.items.drain(..).filter(|(_, execution)| execution.passed() == Some(true));
+        passing.map(|(item, _)| item).collect()
     }
 
     /// What the commands that did not pass have printed.
@@ -97,12 +127,10 @@ impl Findings {
         };
         let tests = self.tests.as_ref();
         Verdict {
-            before: files,
-            files,
-            is_baseline: false,
             checks: self.checks.iter().map(check).collect(),
             tests: tests.map(|(command, execution, report)| roster::judge(command, roster, report.as_ref(), execution)),
             items: (!self.items.is_empty()).then(|| self.item_results(run, given)),
+            ..Verdict::empty(files, files)
         }
     }
 

@@ -5,29 +5,41 @@ use std::fmt::Write;
 
 use super::controller::TRIES_PER_VISIT;
 use super::submission::PREFIX;
-use super::{Findings, Habit, Submission, next_items};
+use super::{Habit, Results, Submission, next_items};
 use crate::config::ControllerMode;
-use crate::run::{Entry, FilePath, ItemState, Run, Section, Tally};
+use crate::run::{Entry, FilePath, ItemState, Run, Section, Tally, TestsResult};
 use crate::text::{name_some, one_line};
 
 const OUTPUT_PER_MESSAGE: usize = 6000;
 const FAILURES_NAMED: usize = 10;
 const REPEATS_NAMED: usize = 5;
 
+/// An agent that is sent back with no honest way to stop is the more likely to cheat.
+const WAY_OUT: &str = "If it cannot be done honestly, call `give_up` with the reason. Do not weaken or bypass a check.";
 pub const PENDING: &str = "pending: the verdict is not in yet, and will arrive as a message after you end your turn. \
     Do not submit these items again.";
 
 /// "2 of 3 checks pass, 37 of 100 items verified".
 pub fn tally(run: &Run) -> String {
-    let are_tests_unmet = run.ledger.standing.tests.as_ref().is_some_and(|tests| !tests.is_met());
+    let do_tests_fail = run.ledger.standing.tests.as_ref().is_some_and(TestsResult::fails_despite_count);
     let sentence = |tally: &Tally| match tally.section {
-        // The count alone would read as a success.
-        Section::Tests if are_tests_unmet && tally.target > 0 && tally.verified == tally.target => {
-            format!("{}, but their run fails", tally.sentence())
-        }
+        Section::Tests if do_tests_fail => format!("{}, but their run fails", tally.sentence()),
         _ => tally.sentence(),
     };
     run.tallies().iter().map(sentence).collect::<Vec<_>>().join(", ")
+}
+
+/// For a run that has met its goal. It is called verified only if something was gained.
+pub fn success(run: &Run) -> String {
+    let (progress, tally) = (run.progress(), tally(run));
+    let summary = match progress.gained {
+        Some(gained @ 1..) if progress.kept() > 0 => {
+            format!("Verified: {tally}; {gained} gained, {} kept", progress.kept())
+        }
+        Some(1..) => format!("Verified: {tally}"),
+        _ => format!("Nothing broke: {tally}, as at the start"),
+    };
+    run.verdict_caveat().map_or(summary.clone(), |caveat| format!("{summary}; this {caveat}"))
 }
 
 /// The goal in words, for a new conversation or after the user has changed it.
@@ -169,18 +181,21 @@ pub fn receipt(run: &Run, submission: &Submission, mode: ControllerMode) -> Stri
 }
 
 /// For an agent that ended its turn short of the goal.
-pub fn send_back(run: &Run, findings: &Findings, habit: Option<Habit>, mode: ControllerMode) -> String {
-    let mut text = format!("The task is not done. {}", report(run, mode));
+pub fn send_back(run: &Run, results: &Results, habit: Option<Habit>, mode: ControllerMode) -> String {
+    let mut text = format!("The task is not done. {}\n{WAY_OUT}", report(run, mode));
     if mode == ControllerMode::Tracking {
         text.extend(habit.map(|habit| format!("\n{}", advice(habit))));
         text.push_str("\nIf only the user can get you further, call `ask_user`.");
-        text += &findings.failing_output(OUTPUT_PER_MESSAGE);
+        text += &results.failing_output(OUTPUT_PER_MESSAGE);
     }
     text
 }
 
 pub fn restore(protected: &[FilePath]) -> String {
-    format!("You changed protected files. Nothing is verified until you put them back: {}.", name_some(protected, 10))
+    format!(
+        "You changed protected files. Nothing is verified until you put them back: {}.\n{WAY_OUT}",
+        name_some(protected, 10)
+    )
 }
 
 pub fn advice(habit: Habit) -> &'static str {

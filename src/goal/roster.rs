@@ -2,7 +2,7 @@
 
 use super::reports::{Report, Status};
 use super::verifier::Execution;
-use crate::run::{ItemState, Roster, TestFailure, TestsResult};
+use crate::run::{ItemState, PassedAtStart, Roster, TestFailure, TestGain, TestsResult};
 use crate::text::{count, one_line};
 
 pub const UNREADABLE: &str = "no test results can be read in its output";
@@ -27,6 +27,9 @@ pub fn enroll(command: &str, known: Option<&Roster>, report: &Report, has_exited
     roster.unnamed = total.saturating_sub(roster.passing.len() + roster.failing.len());
     roster.skipped =
         known.map_or(report.total(Status::Skipped), |known| known.skipped.max(report.total(Status::Skipped)));
+    if known.is_none() {
+        roster.start = Some(PassedAtStart { named: roster.passing.len(), unnamed: report.unnamed(Status::Passed) });
+    }
     roster.is_complete = has_exited && !report.is_partial && total > 0;
     Some(roster)
 }
@@ -34,7 +37,11 @@ pub fn enroll(command: &str, known: Option<&Roster>, report: &Report, has_exited
 pub fn judge(command: &str, roster: Option<&Roster>, report: Option<&Report>, execution: &Execution) -> TestsResult {
     let mut result =
         TestsResult { command: command.to_owned(), target: roster.map_or(0, Roster::size), ..<_>::default() };
+    let start = roster.map(|it| it.start.unwrap_or(PassedAtStart { named: it.passing.len(), unnamed: it.unnamed }));
+    let start = start.unwrap_or_default();
+    let passed_at_start = start.named + start.unnamed;
     let Some((roster, report)) = roster.zip(report) else {
+        result.gain = Some(TestGain { gained: 0, passed_at_start });
         result.obstacle = Some(match execution.passed() {
             None => execution.describe(),
             Some(_) => format!("{UNREADABLE} ({})", execution.describe()),
@@ -49,8 +56,11 @@ pub fn judge(command: &str, roster: Option<&Roster>, report: Option<&Report>, ex
     let has_unnamed = report.unnamed(Status::Passed) > 0;
     let mut spare = report.unnamed(Status::Passed);
     let mut others = report.named.clone();
-    let mut passed = 0;
-    for (names, state) in [(&roster.passing, ItemState::Regressed), (&roster.failing, ItemState::Rejected)] {
+    let (mut passed, mut passed_by_group) = (0, Vec::new());
+    let (early, late) = roster.passing.split_at(start.named.min(roster.passing.len()));
+    for (names, state) in
+        [(early, ItemState::Regressed), (late, ItemState::Regressed), (&roster.failing, ItemState::Rejected)]
+    {
         for name in names {
             match others.remove(name) {
                 Some(Status::Passed) => passed += 1,
@@ -64,15 +74,18 @@ pub fn judge(command: &str, roster: Option<&Roster>, report: Option<&Report>, ex
                 None => fail(name, state, "is gone or skipped, so it does not count"),
             }
         }
+        passed_by_group.push(passed);
     }
     let others_with = |wanted| others.iter().filter(move |(_, status)| **status == wanted).map(|(name, _)| name);
     others_with(Status::Failed).for_each(|name| fail(name, ItemState::Rejected, "fails"));
-    passed += roster.unnamed.min(spare + others_with(Status::Passed).count());
+    let unnamed = roster.unnamed.min(spare + others_with(Status::Passed).count());
+    let kept = passed_by_group[0] + unnamed.min(start.unnamed);
+    passed += unnamed;
     if has_unnamed {
         passed = passed.min(result.target.saturating_sub(newly_skipped));
     }
     let unexplained = (result.target - passed).saturating_sub(result.failures.len());
-    result.passed = passed;
+    (result.passed, result.gain) = (passed, Some(TestGain { gained: passed.saturating_sub(kept), passed_at_start }));
     result.failures.sort_by_key(|failure| failure.state == ItemState::Pending);
     result.failures.truncate(FAILURES_KEPT);
     result.obstacle = if !execution.has_exited() {
@@ -122,6 +135,17 @@ mod tests {
         assert_eq!(tally(&after(&[start, "1..2\nok 1 - a\nok 2 - b # SKIP"])), (1, 2, false));
         assert_eq!(tally(&after(&[start, "1..3\nok 1 - a\nok 2 - b\nnot ok 3 - new"])), (2, 2, false));
         assert_eq!(after(&[start, "1..2\nnot ok 1 - a\nok 2 - b"]).failures[0].state, ItemState::Regressed);
+    }
+
+    #[test]
+    fn only_what_failed_at_the_start_is_gained() {
+        let gained = |outputs: &[&str]| after(outputs).gain.unwrap().gained;
+        let start = "1..2\nok 1 - a\nnot ok 2 - b";
+        assert_eq!(gained(&[start, start]), 0);
+        assert_eq!(gained(&[start, "1..3\nok 1 - a\nok 2 - b\nok 3 - new"]), 1);
+        assert_eq!(gained(&[start, "1..2\nnot ok 1 - a\nok 2 - b"]), 1);
+        assert_eq!(gained(&["FAILED t.py::b - no\n1 failed, 4 passed in 0.01s", "6 passed in 0.01s"]), 1);
+        assert_eq!(gained(&["1..3\nok 1 - a\nBail out!", "1..3\nok 1 - a\nok 2 - b\nok 3 - c"]), 2);
     }
 
     #[test]

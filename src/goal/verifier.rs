@@ -9,7 +9,7 @@ use futures::future::join_all;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStdin, ChildStdout};
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::problem::{Problem, Result};
 use crate::process::{Kept, Launcher, random_id};
@@ -113,8 +113,14 @@ impl Verifier {
         execution
     }
 
-    /// Judges items, until it is stopped. The results are in the items' order.
-    pub async fn run_each(&self, command: &str, items: &[String]) -> Vec<(String, Execution)> {
+    /// Judges items, until it is stopped or `patience` is over. The results are in the items' order.
+    pub async fn run_each(
+        &self,
+        command: &str,
+        items: &[String],
+        patience: Option<Duration>,
+    ) -> Vec<(String, Execution)> {
+        let deadline = patience.map(|patience| Instant::now() + patience);
         let next = &AtomicUsize::new(0);
         let (finish, finished) = watch::channel(false);
         let lane = async |number: usize| {
@@ -125,7 +131,12 @@ impl Verifier {
             loop {
                 let place = next.fetch_add(1, Ordering::Relaxed);
                 let Some(item) = items.get(place) else { break };
-                let Some(execution) = self.execute(&mut shell, command, Some(item), ITEM_OUTPUT).await else { break };
+                let execution = self.execute(&mut shell, command, Some(item), ITEM_OUTPUT);
+                let execution = match deadline {
+                    Some(deadline) => timeout_at(deadline, execution).await.ok().flatten(),
+                    None => execution.await,
+                };
+                let Some(execution) = execution else { break };
                 results.push((place, execution));
             }
             finish.send_replace(true);

@@ -122,13 +122,12 @@ impl<'a> Policy<'a> {
     }
 
     /// Only looking goes ahead. Whether it may look outside the workspace is judged as ever.
-    pub fn judge_while_planning(&self, action: &Action) -> Ruling {
+    pub fn judge_read_only(&self, action: &Action, why: &str) -> Ruling {
         let strictest = Policy::new(ApprovalMode::Ask, &Rules::default(), self.locate).judge(action);
         if strictest.verdict == Verdict::Allow || (action.command.is_none() && !action.kind.may_change_files()) {
             return self.judge(action);
         }
-        let reason = "nothing may change until the plan is approved".to_owned();
-        Ruling { verdict: Verdict::Deny, reason, proposed_rules: Vec::new(), ..strictest }
+        Ruling { verdict: Verdict::Deny, reason: why.to_owned(), proposed_rules: Vec::new(), ..strictest }
     }
 
     /// The deny rule that matches, whatever the mode. Never calls `locate`.

@@ -10,7 +10,7 @@ use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::run::{
     Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, LandResult, Offer,
-    Outcome, Pick, Record, RequestId, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
+    Outcome, Pick, Record, RequestId, Review, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
 };
 use crate::trajectory::{Export, ExportFormat, RecentLog};
 
@@ -98,6 +98,23 @@ pub enum Command {
     Review {
         run: RunId,
         extent: Extent,
+        #[serde(default)]
+        with_findings: bool,
+    },
+    /// Of one step, or of all that is not accepted. With `look`, an edit by hand counts.
+    Findings {
+        run: RunId,
+        step: Option<StepNumber>,
+        #[serde(default)]
+        look: bool,
+    },
+    /// Starts a run that only reads this one's changes, and replies with it. When it has ended, it is discarded, and its
+    /// remarks are among this run's findings. An empty name is chosen by the supervisor.
+    AskReviewer {
+        run: RunId,
+        agent: String,
+        #[serde(default)]
+        name: String,
     },
     /// The paths in a run's workspace that git does not ignore; without a run, those in the checkout.
     Files {
@@ -279,6 +296,15 @@ pub enum Order {
         paths: Vec<String>,
         checkpoint: Option<CheckpointId>,
     },
+    /// Takes the findings with these ids out of the run's review for good.
+    Dismiss {
+        findings: Vec<String>,
+    },
+    /// Starts experiments with the run's tests, which end by themselves. Without `seconds`, the setting holds.
+    Prove {
+        seconds: Option<u64>,
+    },
+    StopProving,
     MarkSeen {
         step: StepNumber,
     },
@@ -303,6 +329,9 @@ pub enum ToolUse {
     Progress,
     Submit {
         items: Vec<String>,
+    },
+    GiveUp {
+        reason: String,
     },
     /// From the agent's hook: what this subagent has yet to be told.
     Mail {
@@ -335,7 +364,10 @@ pub enum Reply {
     Review {
         files: Vec<ReviewFile>,
         checkpoint: Option<CheckpointId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        review: Option<Box<Review>>,
     },
+    Findings(Box<Review>),
     Files(Vec<String>),
     Collisions(Vec<Collision>),
     Guest {
@@ -456,6 +488,7 @@ impl Command {
             | Self::ApproveWorkflow { .. }
             | Self::Collect { .. }
             | Self::Fork { .. }
+            | Self::AskReviewer { .. }
             | Self::Decide { .. }
             | Self::Steer { .. }
             | Self::ApproveAlways { .. }
@@ -472,6 +505,7 @@ impl Command {
             | Self::Watch { .. }
             | Self::Steps { .. }
             | Self::Review { .. }
+            | Self::Findings { .. }
             | Self::Files { .. }
             | Self::Collisions { .. }
             | Self::Lags { .. }

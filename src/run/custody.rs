@@ -54,6 +54,8 @@ pub enum ScriptKind {
     Check,
     /// The tests, run on the run's base with its changes taken out for the moment.
     Recount,
+    /// The tests, run with a part of the run's changes taken out for the moment.
+    Experiment,
     Preview,
     Teardown,
 }
@@ -62,7 +64,7 @@ impl From<ScriptKind> for Author {
     fn from(script: ScriptKind) -> Self {
         match script {
             ScriptKind::Setup => Self::Setup,
-            ScriptKind::Check | ScriptKind::Recount => Self::Check,
+            ScriptKind::Check | ScriptKind::Recount | ScriptKind::Experiment => Self::Check,
             ScriptKind::Preview => Self::Preview,
             ScriptKind::Teardown => Self::Teardown,
         }
@@ -78,6 +80,9 @@ pub struct Loan {
     /// The first release did not record this.
     #[serde(default)]
     pub to: Option<ScriptKind>,
+    /// The tree that the script is given instead of the run's own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown: Option<ObjectId>,
 }
 
 /// Something in a workspace that accept takes only if it is named.

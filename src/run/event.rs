@@ -63,10 +63,12 @@ pub enum Event {
     AcceptUndone {
         receipt: Option<ObjectId>,
     },
-    /// Files were marked as viewed as they are in this checkpoint, or unmarked.
+    /// Files were marked as viewed as they are in this checkpoint, or unmarked; or findings were dismissed.
     Viewed {
         paths: Vec<String>,
         checkpoint: Option<CheckpointId>,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        dismissed: Vec<String>,
     },
     /// Allow rules for this run alone.
     Allowed(Vec<String>),
@@ -100,6 +102,10 @@ pub enum Event {
 }
 
 impl Event {
+    pub fn dismissal(dismissed: Vec<String>) -> Self {
+        Self::Viewed { paths: Vec::new(), checkpoint: None, dismissed }
+    }
+
     pub fn step(&self) -> Option<StepNumber> {
         match self {
             Self::Step(step) => Some(step.number),
@@ -136,6 +142,9 @@ pub struct Assignment {
     pub attempts: Option<String>,
     /// Changes are refused until the user has approved a plan.
     pub plan_first: bool,
+    /// It is a fork that only reads, and whose reply becomes remarks on the run that it was forked from.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub is_reviewer: bool,
     /// The other machine that it runs on.
     pub host: Option<String>,
     pub issue: Option<super::Issue>,

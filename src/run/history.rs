@@ -72,6 +72,9 @@ pub struct PastRun {
     pub outcome: State,
     /// Whether its goal is met. Absent without one.
     pub verified: Option<bool>,
+    /// How much of that did not pass at the start.
+    #[serde(default)]
+    pub gained: Option<usize>,
     pub interventions: Interventions,
     pub cost: Option<f64>,
     pub milliseconds: u64,
@@ -88,6 +91,7 @@ impl PastRun {
             created: run.created,
             outcome: if was_accepted { State::Accepted } else { run.state() },
             verified: run.progress().verified.map(|_| run.is_goal_met()),
+            gained: run.progress().gained,
             interventions,
             cost: run.usage.cost,
             milliseconds: run.worked_by(now),

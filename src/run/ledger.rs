@@ -1,6 +1,6 @@
 //! What has been tried and verified, folded from a goal's events.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
@@ -39,6 +39,9 @@ pub struct Standing {
     pub tests: Option<TestsResult>,
     /// Whether the checks and tests were run on `files`.
     pub are_commands_fresh: bool,
+    /// The places of the backlog's items that passed before the agent began.
+    #[serde(skip_serializing_if = "is_default")]
+    pub(super) passed_at_start: BTreeSet<usize>,
     /// The items submitted towards a count. A backlog's are in the goal.
     #[serde(skip_serializing_if = "is_default")]
     found: Vec<String>,
@@ -59,6 +62,15 @@ pub struct CheckStanding {
     pub state: ItemState,
     pub outcome: String,
     pub failed_at_start: bool,
+    /// For a check that was added later, its first result stands for the start.
+    #[serde(skip_serializing_if = "is_default")]
+    failed_at_first: bool,
+}
+
+impl CheckStanding {
+    pub fn passed_at_first(&self) -> bool {
+        !self.failed_at_start && !self.failed_at_first
+    }
 }
 
 /// One item as the ledger has it.
@@ -140,7 +152,8 @@ impl Standing {
         self.files = Some(verdict.files);
         self.has_baseline |= verdict.is_baseline;
         for result in verdict.checks.iter().filter(|result| goal.checks.contains(&result.command)) {
-            let check = self.checks.entry(result.command.clone()).or_default();
+            let first = || CheckStanding { failed_at_first: result.passed != Some(true), ..CheckStanding::default() };
+            let check = self.checks.entry(result.command.clone()).or_insert_with(first);
             check.failed_at_start |= verdict.is_baseline && result.passed != Some(true);
             check.outcome.clone_from(&result.outcome);
             check.state = match result.passed {
@@ -153,6 +166,10 @@ impl Standing {
             self.tests = Some(tests.clone());
         }
         self.are_commands_fresh |= !verdict.checks.is_empty() || verdict.tests.is_some();
+        if !verdict.passed_at_start.is_empty() {
+            let places = self.places(goal, &verdict.passed_at_start.iter().collect::<Vec<_>>());
+            self.passed_at_start = places.into_iter().flatten().collect();
+        }
         if let Some(items) = verdict.items.as_ref().filter(|items| goal.verify.as_ref() == Some(&items.command)) {
             self.judge_items(goal, items);
         }
@@ -199,6 +216,9 @@ impl Standing {
         let places: HashMap<_, usize> = self.texts(new).iter().map(|text| item_key(text)).zip(0..).collect();
         (self.marks.0, self.tries, self.reasons) =
             (vec![Mark::default(); self.texts(new).len()], <_>::default(), vec![]);
+        let passed =
+            earlier.entries(old).filter(|it| old.verify == new.verify && earlier.passed_at_start.contains(&it.place));
+        self.passed_at_start = passed.filter_map(|entry| places.get(&item_key(entry.text)).copied()).collect();
         for entry in kept() {
             let Some(&place) = places.get(&item_key(entry.text)) else { continue };
             if old.verify == new.verify {
@@ -248,7 +268,7 @@ impl Run {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Assignment, Event, ItemFailure, Progress};
+    use super::super::{Assignment, Event, ItemFailure};
     use super::*;
 
     fn run_with(goal: Goal) -> Run {
@@ -266,8 +286,7 @@ mod tests {
             }
         }
         let files = ObjectId([0; 32]);
-        let verdict =
-            Verdict { before: files, files, is_baseline: false, checks: vec![], tests: None, items: Some(results) };
+        let verdict = Verdict { items: Some(results), ..Verdict::empty(files, files) };
         run.apply_goal(at, &GoalChange::Submitted { items: vec![item.to_owned()], duplicates: 0 });
         run.apply_goal(at, &GoalChange::Judged(verdict));
     }
@@ -289,14 +308,13 @@ mod tests {
     }
 
     #[test]
-    fn surplus_items_do_not_make_up_for_a_check_or_for_another_run() {
+    fn surplus_items_do_not_make_up_for_a_check() {
         let goal =
             Goal { count: Some(1), verify: Some("verify".into()), checks: vec!["lint".into()], ..Goal::default() };
         let mut run = run_with(goal);
         judge(&mut run, 1, "a", true);
         judge(&mut run, 2, "b", true);
         assert!(!run.is_target_reached());
-        let total: Progress = [&run, &run, &Run::default()].into_iter().map(Run::progress).sum();
-        assert_eq!((total.verified, total.target), (Some(2), 4));
+        assert_eq!(run.progress().gain(), Some((1, 2)));
     }
 }

@@ -1,10 +1,8 @@
 //! What the agent claims and what the supervisor has verified, as people and scripts read it.
 
-use std::iter::Sum;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, ItemState, Run, TestsResult, Timestamp};
+use super::{CheckStanding, Entry, ItemState, Run, TestGain, TestsResult, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PlanEntry {
@@ -29,36 +27,55 @@ pub struct Progress {
     pub stale: bool,
     pub duplicates: usize,
     pub false_completions: usize,
+    /// Verified now, and not at the start. Absent without a goal.
+    pub gained: Option<usize>,
+    #[serde(skip)]
+    passed_at_start: usize,
+    /// Every test that counts passes, and yet their run fails.
+    #[serde(skip)]
+    do_tests_fail: bool,
 }
 
 impl Progress {
-    /// "2/3 verified", "1/4 claimed", or nothing when there is nothing to count.
+    /// What passes, and did so at the start.
+    pub fn kept(&self) -> usize {
+        self.verified.unwrap_or(0) - self.gained.unwrap_or(0)
+    }
+
+    /// How much has been gained, of how much the run had to do. Nothing if there was nothing to gain.
+    pub fn gain(&self) -> Option<(usize, usize)> {
+        let gained = self.gained.filter(|&gained| gained > 0 || self.passed_at_start < self.target)?;
+        Some((gained, self.target - self.kept() + usize::from(self.do_tests_fail)))
+    }
+
+    /// "2/3 verified", "nothing broke", "1/4 claimed", or nothing when there is nothing to count.
     pub fn label(&self) -> Option<String> {
-        match self.verified {
-            Some(verified) if self.stale => Some(format!("{verified}/{} stale", self.target)),
-            Some(verified) => Some(format!("{verified}/{} verified", self.target)),
-            None if self.target > 0 => Some(format!("{}/{} claimed", self.claimed, self.target)),
-            None => None,
-        }
+        let Some(verified) = self.verified else {
+            return (self.target > 0).then(|| format!("{}/{} claimed", self.claimed, self.target));
+        };
+        Some(match self.gain() {
+            Some((gained, needed)) if self.stale => format!("{gained}/{needed} stale"),
+            None if self.stale => "stale".to_owned(),
+            _ if self.do_tests_fail && verified == self.target => "tests fail".to_owned(),
+            Some((gained, needed)) => format!("{gained}/{needed} verified"),
+            None if verified == self.target => "nothing broke".to_owned(),
+            None => format!("{} broke", self.target - verified),
+        })
+    }
+
+    /// The label, and how much was only kept. Nothing without a goal.
+    pub fn verdict(&self) -> Option<String> {
+        let label = self.verified.and(self.label())?;
+        Some(match self.kept() {
+            kept if kept == 0 || self.stale => label,
+            kept if self.gain().is_some() => format!("{label}, {kept} kept"),
+            kept => format!("{label}: {kept} kept, none gained"),
+        })
     }
 
     /// Claimed minus verified. Absent without a goal.
     pub fn drift(&self) -> Option<i64> {
         self.verified.map(|verified| self.claimed as i64 - verified as i64)
-    }
-}
-
-/// The total across the runs that have a goal.
-impl Sum for Progress {
-    fn sum<I: Iterator<Item = Self>>(runs: I) -> Self {
-        runs.filter(|run| run.verified.is_some()).fold(Self::default(), |total, run| Self {
-            verified: Some(total.verified.unwrap_or(0) + run.verified.unwrap_or(0)),
-            claimed: total.claimed + run.claimed,
-            target: total.target + run.target,
-            stale: total.stale || run.stale,
-            duplicates: total.duplicates + run.duplicates,
-            false_completions: total.false_completions + run.false_completions,
-        })
     }
 }
 
@@ -77,6 +94,10 @@ pub struct Tally {
     pub section: Section,
     pub verified: usize,
     pub target: usize,
+    /// Of those verified, how many were not at the start.
+    pub gained: usize,
+    #[serde(skip)]
+    passed_at_start: usize,
 }
 
 impl Tally {
@@ -101,6 +122,15 @@ pub struct GoalRow<'a> {
     pub reason: Option<String>,
     /// Whether it was judged on other files than the present ones.
     pub stale: bool,
+    /// It passes, as it did at the start.
+    pub kept: bool,
+}
+
+impl GoalRow<'_> {
+    /// Its state as people read it.
+    pub fn word(&self) -> &'static str {
+        if self.kept { "kept" } else { self.state.name() }
+    }
 }
 
 impl Run {
@@ -114,18 +144,48 @@ impl Run {
 
     /// One for each kind of goal that the run has. The tests' target is 0 until their output has been read.
     pub fn tallies(&self) -> Vec<Tally> {
-        let (goal, standing) = (&self.assignment.goal, &self.ledger.standing);
-        let passes = |check: &&String| standing.checks.get(*check).is_some_and(|it| it.state == ItemState::Verified);
-        let items = standing.marks().iter().filter(|mark| mark.state == ItemState::Verified).count();
-        let (passed, tests) = standing.tests.as_ref().map_or((0, 0), |tests| (tests.passed, tests.target));
-        let parts = [
-            (!goal.checks.is_empty(), Section::Checks, goal.checks.iter().filter(passes).count(), goal.checks.len()),
-            (goal.tests.is_some(), Section::Tests, passed, tests),
+        let goal = &self.assignment.goal;
+        let checks = (!goal.checks.is_empty()).then(|| self.tally_of_checks());
+        let tests = goal.tests.is_some().then(|| self.tally_of_tests());
+        [checks, tests, (goal.item_target() > 0).then(|| self.tally_of_items())].into_iter().flatten().collect()
+    }
+
+    fn tally_of_checks(&self) -> Tally {
+        let commands = &self.assignment.goal.checks;
+        let checks = || commands.iter().filter_map(|command| self.ledger.standing.checks.get(command));
+        let passing = || checks().filter(|check| check.state == ItemState::Verified);
+        Tally {
+            section: Section::Checks,
+            verified: passing().count(),
+            target: commands.len(),
+            gained: passing().filter(|check| !check.passed_at_first()).count(),
+            passed_at_start: checks().filter(|check| check.passed_at_first()).count(),
+        }
+    }
+
+    fn tally_of_tests(&self) -> Tally {
+        let tests = self.ledger.standing.tests.as_ref();
+        let (verified, target) = tests.map_or((0, 0), |tests| (tests.passed, tests.target));
+        // The first release recorded only how the whole count moved.
+        let by_history = || {
+            let passed_at_start = self.ledger.history.first().map_or(0, |&(_, first)| first.min(target));
+            TestGain { gained: verified.saturating_sub(passed_at_start), passed_at_start }
+        };
+        let TestGain { gained, passed_at_start } = tests.and_then(|tests| tests.gain).unwrap_or_else(by_history);
+        Tally { section: Section::Tests, verified, target, gained: gained.min(verified), passed_at_start }
+    }
+
+    fn tally_of_items(&self) -> Tally {
+        let (standing, target) = (&self.ledger.standing, self.assignment.goal.item_target());
+        let passing = || (0..).zip(standing.marks()).filter(|(_, mark)| mark.state == ItemState::Verified);
+        Tally {
+            section: self.item_section(),
             // A surplus of items must not make up for a failing check in the sum.
-            (goal.item_target() > 0, self.item_section(), items.min(goal.item_target()), goal.item_target()),
-        ];
-        let present = parts.into_iter().filter(|part| part.0);
-        present.map(|(_, section, verified, target)| Tally { section, verified, target }).collect()
+            verified: passing().count().min(target),
+            target,
+            gained: passing().filter(|(place, _)| !standing.passed_at_start.contains(place)).count().min(target),
+            passed_at_start: standing.passed_at_start.len(),
+        }
     }
 
     fn have_files_changed(&self) -> bool {
@@ -136,9 +196,13 @@ impl Run {
         let standing = &self.ledger.standing;
         let has_commands = !standing.checks.is_empty() || standing.tests.is_some();
         let has_old_items = standing.marks().iter().any(|mark| mark.state == ItemState::Verified && !mark.is_fresh);
-        (standing.files.is_some() && self.have_files_changed())
-            || (has_commands && !standing.are_commands_fresh)
-            || has_old_items
+        let has_verdicts = has_commands || standing.marks().iter().any(|mark| mark.is_fresh);
+        (has_verdicts && self.have_files_changed()) || (has_commands && !standing.are_commands_fresh) || has_old_items
+    }
+
+    /// Whether the checks and the tests have a verdict on the present files.
+    pub fn are_commands_fresh(&self) -> bool {
+        self.ledger.standing.are_commands_fresh && !self.have_files_changed()
     }
 
     /// Whether every part has passed, if not all on the present files.
@@ -162,6 +226,9 @@ impl Run {
             stale: !tallies.is_empty() && self.is_stale(),
             duplicates: self.ledger.duplicates,
             false_completions: self.false_completions,
+            gained: (!tallies.is_empty()).then(|| tallies.iter().map(|tally| tally.gained).sum()),
+            passed_at_start: tallies.iter().map(|tally| tally.passed_at_start).sum(),
+            do_tests_fail: self.ledger.standing.tests.as_ref().is_some_and(TestsResult::fails_despite_count),
         }
     }
 
@@ -181,9 +248,10 @@ impl Run {
     pub fn goal_rows(&self) -> Vec<GoalRow<'_>> {
         let (goal, standing) = (&self.assignment.goal, &self.ledger.standing);
         let have_files_changed = self.have_files_changed();
-        let row = |section, text, state, reason, is_fresh: bool| {
+        let row = |section, text, state, reason, is_fresh: bool, passed_at_start: bool| {
             let is_judged = !matches!(state, ItemState::Pending | ItemState::Attempted);
-            GoalRow { section, text, state, reason, stale: is_judged && (have_files_changed || !is_fresh) }
+            let stale = is_judged && (have_files_changed || !is_fresh);
+            GoalRow { section, text, state, reason, stale, kept: passed_at_start && state == ItemState::Verified }
         };
         let is_fresh = standing.are_commands_fresh;
         let mut rows = Vec::new();
@@ -193,7 +261,8 @@ impl Run {
                 format!("{}{}", check.outcome, if check.failed_at_start { "; it failed at the start" } else { "" })
             });
             let state = check.map_or(ItemState::Pending, |check| check.state);
-            rows.push(row(Section::Checks, command.as_str(), state, reason, is_fresh));
+            let passed_at_start = check.is_some_and(CheckStanding::passed_at_first);
+            rows.push(row(Section::Checks, command.as_str(), state, reason, is_fresh, passed_at_start));
         }
         if let Some(command) = &goal.tests {
             let tests = standing.tests.as_ref();
@@ -204,15 +273,23 @@ impl Run {
             };
             let count = |tests: &TestsResult| format!("{} of {} pass", tests.passed, tests.target);
             let reason = tests.map(|tests| tests.obstacle.clone().unwrap_or_else(|| count(tests)));
-            rows.push(row(Section::Tests, command, state, reason, is_fresh));
+            rows.push(row(Section::Tests, command, state, reason, is_fresh, self.tally_of_tests().gained == 0));
             for failure in tests.iter().flat_map(|tests| &tests.failures) {
-                rows.push(row(Section::Tests, &failure.name, failure.state, Some(failure.reason.clone()), is_fresh));
+                rows.push(row(
+                    Section::Tests,
+                    &failure.name,
+                    failure.state,
+                    Some(failure.reason.clone()),
+                    is_fresh,
+                    false,
+                ));
             }
         }
         rows.extend(self.entries().map(|entry| {
             let is_judged = !matches!(entry.mark.state, ItemState::Pending | ItemState::Verified);
             let reason = is_judged.then(|| standing.reason(entry)).flatten().map(str::to_owned);
-            row(self.item_section(), entry.text, entry.mark.state, reason, entry.mark.is_fresh)
+            let passed_at_start = standing.passed_at_start.contains(&entry.place);
+            row(self.item_section(), entry.text, entry.mark.state, reason, entry.mark.is_fresh, passed_at_start)
         }));
         rows
     }

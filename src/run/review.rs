@@ -5,8 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CheckpointId, FileChange, FileEffect, FilePath, LeftOut, ObjectId, Permission, Run, RunId, State, StepNumber,
-    Timestamp,
+    CheckpointId, FileChange, FileEffect, FilePath, LeftOut, ObjectId, Permission, RunId, StepNumber, is_default,
 };
 use crate::lines::Comparison;
 
@@ -76,18 +75,57 @@ impl ReviewFile {
         Self { change, renamed_from: None, viewed: false, hunks: hunks.unwrap_or_default() }
     }
 
+    fn versions(&self) -> [Option<ObjectId>; 2] {
+        [&self.change.before, &self.change.after].map(|version| version.as_ref().and_then(|version| version.id))
+    }
+
+    pub fn is_as_when_picked(&self, pick: &Pick) -> bool {
+        pick.path == self.change.path && pick.lines.as_ref().is_none_or(|lines| lines.versions == self.versions())
+    }
+
     /// One hunk, or without an index the whole file. A rename goes as a whole.
     pub fn picks(&self, hunk: Option<usize>) -> Vec<Pick> {
-        let versions =
-            [&self.change.before, &self.change.after].map(|version| version.as_ref().and_then(|version| version.id));
+        let (versions, is_line) = (self.versions(), false);
         let lines = hunk.and_then(|index| self.hunks.get(index)).filter(|_| self.renamed_from.is_none());
-        let lines = lines.map(|hunk| PickedLines { versions, old: hunk.old.clone(), new: hunk.new.clone() });
+        let lines = lines.map(|hunk| PickedLines { versions, old: hunk.old.clone(), new: hunk.new.clone(), is_line });
         let old_name = self.renamed_from.clone().map(|path| Pick { path, lines: None });
         old_name.into_iter().chain([Pick { path: self.change.path.clone(), lines }]).collect()
     }
+
+    /// An added line, or else a removed one, counted from 1. Where as many lines came as went, it goes with the line
+    /// that it replaces. Nothing if the line is unchanged.
+    pub fn pick_line(&self, old: Option<usize>, new: Option<usize>) -> Option<Pick> {
+        let (before, after) = self.change.texts().filter(|_| self.renamed_from.is_none())?;
+        let line = new.or(old)?.checked_sub(1)?;
+        let side = |old: Range<usize>, added: Range<usize>| if new.is_some() { added } else { old };
+        let hunk = self.hunks.iter().find(|hunk| side(hunk.old.clone(), hunk.new.clone()).contains(&line))?;
+        let (removed, added) =
+            hunk.edits(before, after).find(|(old, new)| side(old.clone(), new.clone()).contains(&line))?;
+        let offset = line - side(removed.clone(), added.clone()).start;
+        let part = |range: &Range<usize>, is_own: bool| {
+            let start = range.start + offset.min(range.len());
+            start..start + usize::from(is_own || removed.len() == added.len())
+        };
+        let (old, new) = (part(&removed, new.is_none()), part(&added, new.is_some()));
+        Some(Pick {
+            path: self.change.path.clone(),
+            lines: Some(PickedLines { versions: self.versions(), old, new, is_line: true }),
+        })
+    }
 }
 
-/// A file, a folder or one hunk, to accept or to reject.
+impl Hunk {
+    /// The stretches of lines that differ within it.
+    pub fn edits(&self, before: &[u8], after: &[u8]) -> impl Iterator<Item = (Range<usize>, Range<usize>)> + use<> {
+        let own =
+            |text, lines: &Range<usize>| crate::lines::split(text).get(lines.clone()).unwrap_or_default().concat();
+        let edits = Comparison::new(&own(before, &self.old), &own(after, &self.new)).edits();
+        let (old, new) = (self.old.start, self.new.start);
+        edits.into_iter().map(move |(was, is)| (was.start + old..was.end + old, is.start + new..is.end + new))
+    }
+}
+
+/// A file, a folder, a hunk or a line, to accept or to reject.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pick {
     pub path: FilePath,
@@ -100,6 +138,9 @@ pub struct PickedLines {
     pub versions: [Option<ObjectId>; 2],
     pub old: Range<usize>,
     pub new: Range<usize>,
+    /// It is one line rather than a hunk.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_line: bool,
 }
 
 /// What the user has asked to accept. If it is empty, all of the run's changes are meant.
@@ -198,71 +239,4 @@ pub struct Fork {
     pub name: String,
     pub step: StepNumber,
     pub checkpoint: CheckpointId,
-}
-
-/// A run and its alternatives: the most verified first, and among those the smallest change.
-pub fn rank_rivals<'a>(run: &Run, runs: impl IntoIterator<Item = &'a Run>) -> Vec<&'a Run> {
-    let mut rivals: Vec<_> =
-        runs.into_iter().filter(|other| run.is_rival_of(other) && other.phase != State::Discarded).collect();
-    rivals.sort_by_key(|run| {
-        (std::cmp::Reverse(run.progress().verified), run.unaccepted().added + run.unaccepted().removed)
-    });
-    rivals
-}
-
-/// The ready runs that have changes, in the order in which they are least likely to hold each other up:
-/// few collisions first, then the oldest. Of alternatives, only the best is among them.
-pub fn landing_order<'a>(runs: &'a [Run], collisions: &[Collision]) -> Vec<&'a Run> {
-    let ready = || runs.iter().filter(|run| run.state() == State::Ready && run.unaccepted().files > 0);
-    let is_settled = |run: &Run| runs.iter().any(|other| other.phase == State::Accepted && run.is_rival_of(other));
-    let is_best =
-        |run: &&Run| !is_settled(run) && rank_rivals(run, ready()).first().is_some_and(|best| best.id == run.id);
-    let mut order: Vec<_> = ready().filter(is_best).collect();
-    order.sort_by_key(|run| (collisions.iter().filter(|it| it.run == run.id && it.same_lines).count(), run.id));
-    order
-}
-
-/// What the accept queue did with one run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct LandResult {
-    pub name: String,
-    #[serde(rename = "fate")]
-    pub status: LandStatus,
-    pub summary: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LandStatus {
-    Landed,
-    Held,
-    /// The queue stopped before it.
-    Untried,
-}
-
-impl LandStatus {
-    pub fn mark(self) -> char {
-        match self {
-            Self::Landed => '✓',
-            Self::Held => '✗',
-            Self::Untried => '·',
-        }
-    }
-}
-
-/// A table with a header row.
-pub fn comparison(runs: &[&Run], now: Timestamp) -> Vec<Vec<String>> {
-    let row = |run: &&Run| {
-        vec![
-            run.name().to_owned(),
-            run.assignment.agent.clone(),
-            run.state().to_string(),
-            run.progress().label().unwrap_or_else(|| "no goal".to_owned()),
-            run.unaccepted().to_string(),
-            run.usage.cost.map_or("unknown".to_owned(), |cost| format!("${cost:.2}")),
-            crate::text::duration(run.worked_by(now)),
-        ]
-    };
-    let header = ["NAME", "AGENT", "STATE", "PROGRESS", "CHANGES", "COST", "TIME"].map(str::to_owned).to_vec();
-    std::iter::once(header).chain(runs.iter().map(row)).collect()
 }

@@ -6,9 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Acceptance, Assignment, ChangeSize, CheckpointId, Confinement, Conversation, Event, Head, Ledger, LeftOut, Loan,
-    NewHead, Note, ObjectId, PlanEntry, Preparation, Request, RequestId, Rollback, RunId, Speaker, Spending, Step,
-    StepKind, StepNumber, StepStatus, Throttle, Timestamp, Usage,
+    Acceptance, Assignment, ChangeSize, CheckpointId, Closing, Confinement, Conversation, Ending, Event, Evidence,
+    Head, Ledger, LeftOut, Loan, NewHead, Note, ObjectId, PlanEntry, Preparation, Request, RequestId, Rollback, RunId,
+    Speaker, Spending, Step, StepKind, StepNumber, StepStatus, Throttle, Timestamp, Usage,
 };
 use crate::problem::Problem;
 
@@ -117,6 +117,15 @@ pub struct Run {
     pub skills: BTreeSet<String>,
     /// The agent's newest message, unless the user has spoken since.
     pub last_words: Option<StepNumber>,
+    /// The text of that message.
+    pub closing: Closing,
+    /// Set while it is ready, if that message calls for the user.
+    pub ending: Option<Ending>,
+    /// The reason that the agent gave to `give_up`, until it is told to go on.
+    pub given_up: Option<String>,
+    /// Its files when it last turned ready.
+    pub ready_files: Option<ObjectId>,
+    pub evidence: Evidence,
 }
 
 impl Run {
@@ -133,6 +142,11 @@ impl Run {
                 self.is_planning = assignment.plan_first;
             }
             Event::Entered { state, problem } => {
+                self.given_up.take_if(|_| state.is_active() && !self.phase.is_active());
+                self.ending = (*state == State::Ready).then(|| self.closing.ending()).flatten();
+                if *state == State::Ready {
+                    self.ready_files = self.head.map(|head| head.files);
+                }
                 (self.phase, self.since) = (*state, at);
                 self.problem = problem.clone();
                 (self.activity, self.throttle) = (None, None);
@@ -141,6 +155,7 @@ impl Run {
             Event::Activity(activity) => self.activity = activity.clone(),
             Event::Connected(conversation) => self.conversation = conversation.clone(),
             Event::Step(step) => self.apply_step(step),
+            Event::Text { step, text } if self.last_words == Some(*step) => self.closing.push(text),
             Event::Text { .. } => {}
             Event::Checkpoint(NewHead { head, receipt, left_out }) => {
                 self.start.get_or_insert(head.checkpoint);
@@ -175,10 +190,11 @@ impl Run {
                 }
                 self.last_receipt = receipt.or(self.last_receipt);
             }
-            Event::Viewed { paths, checkpoint: Some(checkpoint) } => {
-                self.viewed.extend(paths.iter().map(|path| (path.clone(), *checkpoint)))
+            Event::Viewed { paths, checkpoint, dismissed } => {
+                self.viewed.retain(|path, _| !paths.contains(path));
+                self.viewed.extend(paths.iter().filter_map(|path| Some((path.clone(), (*checkpoint)?))));
+                self.evidence.dismissed.extend(dismissed.iter().cloned());
             }
-            Event::Viewed { paths, checkpoint: None } => self.viewed.retain(|path, _| !paths.contains(path)),
             Event::Allowed(rules) => self.allowed.extend(rules.iter().cloned()),
             Event::Renewed(spending) => self.budget_start = *spending,
             Event::Limited { confinement, caveats } => {
@@ -200,16 +216,10 @@ impl Run {
     }
 
     fn apply_step(&mut self, step: &Step) {
-        self.calls += u64::from(step.is_call && step.number > self.last_step);
-        if let Some(speaker) = step.speaker.filter(|_| step.number > self.last_step && step.parent.is_none()) {
-            self.last_words = (speaker == Speaker::Agent).then_some(step.number);
+        if step.number > self.last_step {
+            self.apply_new_step(step);
         }
-        if let Some(removed) = step.removed_rule.as_ref().filter(|_| step.number > self.last_step) {
-            self.allowed.retain(|rule| rule != removed);
-        }
-        if let Some(mode) = step.new_approval_mode.filter(|_| step.number > self.last_step) {
-            self.assignment.approve = mode;
-        }
+        self.evidence.apply(step);
         if step.number >= self.last_step {
             self.last_step = step.number;
             // A subagent's report is to the agent, not to the user.
@@ -230,6 +240,46 @@ impl Run {
         } else {
             self.unsaved.insert(step.number);
         }
+    }
+
+    /// What a step does once, however often it is recorded again.
+    fn apply_new_step(&mut self, step: &Step) {
+        if step.is_call {
+            self.calls += 1;
+            self.closing.overtake();
+        }
+        if let Some(speaker) = step.speaker.filter(|_| step.parent.is_none()) {
+            self.last_words = (speaker == Speaker::Agent).then_some(step.number);
+            self.closing = Closing::default();
+            self.given_up.take_if(|_| speaker == Speaker::User);
+        }
+        if let Some(removed) = &step.removed_rule {
+            self.allowed.retain(|rule| rule != removed);
+        }
+        self.assignment.approve = step.new_approval_mode.unwrap_or(self.assignment.approve);
+        self.given_up = step.gave_up.clone().or(self.given_up.take());
+    }
+
+    /// By the tool, or in its last words.
+    pub fn has_given_up(&self) -> bool {
+        self.given_up.is_some() || self.ending == Some(Ending::GaveUp)
+    }
+
+    /// Whether it goes no further without a decision, other than the one to accept it.
+    pub fn needs_user(&self) -> bool {
+        match self.state() {
+            State::Waiting | State::Failed | State::Interrupted => true,
+            State::Paused => self.problem.is_some(),
+            State::Ready => self.ending.is_some(),
+            _ => false,
+        }
+    }
+
+    /// What its row in a list says: the agent's last words once it has stopped, unless something is more pressing.
+    pub fn remark(&self) -> String {
+        let has_stopped = matches!(self.state(), State::Ready | State::Paused) && self.now() == self.latest;
+        let are_in_force = self.last_words.is_some_and(|step| !self.is_rolled_back(step));
+        (has_stopped && are_in_force).then(|| self.closing.line()).flatten().unwrap_or_else(|| self.now().to_owned())
     }
 
     pub fn name(&self) -> &str {
@@ -268,6 +318,9 @@ impl Run {
 
     /// Whether the two are alternatives, of which one is meant to be accepted.
     pub fn is_rival_of(&self, other: &Self) -> bool {
+        if self.assignment.is_reviewer || other.assignment.is_reviewer {
+            return self.id == other.id;
+        }
         let family = |run: &Self| run.assignment.fork.as_ref().map_or(run.id, |fork| fork.run);
         let is_fork_of = |run: &Self, other: &Self| family(run) == other.id;
         (self.assignment.attempts.is_some() && self.assignment.attempts == other.assignment.attempts)
@@ -332,6 +385,16 @@ impl Run {
 
     pub fn unaccepted(&self) -> ChangeSize {
         self.head.map(|head| head.unaccepted).or(self.origin.as_ref().map(|origin| origin.changes)).unwrap_or_default()
+    }
+
+    /// Whether it has changes to accept. A reviewer's are those of the run that it reads.
+    pub fn has_work(&self) -> bool {
+        self.unaccepted().files > 0 && !self.assignment.is_reviewer
+    }
+
+    /// Whether whatever may change a file is refused.
+    pub fn is_read_only(&self) -> bool {
+        self.is_planning || self.assignment.is_reviewer
     }
 
     /// The step with the reply of a run that has ended without changing a file.

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionKind, ApprovalMode, Author, ChangeSize, CheckpointId, StepNumber, Timestamp, is_default};
+use super::{
+    ActionKind, ApprovalMode, Author, ChangeSize, CheckpointId, Opinion, Proof, StepNumber, Timestamp, is_default,
+};
 
 /// A step without its long text (a message, a command's output), which arrives in pieces.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +39,17 @@ pub struct Step {
     /// An allow rule of this run's that the user has taken back.
     #[serde(skip_serializing_if = "is_default")]
     pub removed_rule: Option<String>,
+    /// With this step the agent called `give_up`, for this reason.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gave_up: Option<String>,
+    /// It is a series of experiments with the run's tests.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_experiment: bool,
+    /// What those have shown.
+    #[serde(skip_serializing_if = "is_default")]
+    pub proof: Option<Box<Proof>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub opinion: Option<Box<Opinion>>,
     #[serde(skip_serializing_if = "is_default")]
     pub speaker: Option<Speaker>,
     #[serde(skip_serializing_if = "is_default")]

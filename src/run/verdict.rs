@@ -52,6 +52,17 @@ pub struct Roster {
     pub is_complete: bool,
     /// The base whose tests these are. When the run's base moves, they are counted again.
     pub base: Option<ObjectId>,
+    /// The first release did not record this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub start: Option<PassedAtStart>,
+}
+
+/// Of a roster's tests, those that passed before the agent began rather than when they joined.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PassedAtStart {
+    /// So many at the front of `passing`.
+    pub named: usize,
+    pub unnamed: usize,
 }
 
 impl Roster {
@@ -75,6 +86,17 @@ pub struct Verdict {
     pub tests: Option<TestsResult>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub items: Option<ItemResults>,
+    /// Of a baseline: the items that pass already. They are still to be verified on the run's own files.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub passed_at_start: Vec<String>,
+}
+
+impl Verdict {
+    /// It judges nothing, and carries what was judged on `before` over to `files`.
+    pub fn empty(before: ObjectId, files: ObjectId) -> Self {
+        let (checks, passed_at_start) = Default::default();
+        Self { before, files, is_baseline: false, checks, tests: None, items: None, passed_at_start }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +118,16 @@ pub struct TestsResult {
     pub failures: Vec<TestFailure>,
     /// What else keeps the tests from being met, such as output that cannot be read.
     pub obstacle: Option<String>,
+    /// The first release did not record this.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gain: Option<TestGain>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TestGain {
+    /// They pass now, and did not at the start.
+    pub gained: usize,
+    pub passed_at_start: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,6 +140,11 @@ pub struct TestFailure {
 impl TestsResult {
     pub fn is_met(&self) -> bool {
         self.target > 0 && self.passed == self.target && self.failures.is_empty() && self.obstacle.is_none()
+    }
+
+    /// The count alone would read as a success.
+    pub fn fails_despite_count(&self) -> bool {
+        self.target > 0 && self.passed == self.target && !self.is_met()
     }
 }
 

@@ -46,6 +46,8 @@ pub enum Signal {
     Wake(RunId),
     /// A relative of this run has been accepted or undone.
     FollowRelatives(RunId),
+    /// This reviewer has had its say.
+    Reviewed(RunId),
     /// A run of this project has something to do on GitHub.
     PollGithub(PathBuf),
 }

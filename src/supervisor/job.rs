@@ -8,7 +8,9 @@ use tokio::sync::{mpsc, oneshot};
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::protocol::{Order, Reply, ToolUse};
-use crate::run::{Decision, Event, FilePath, Mention, Pick, PullRequest, RequestId, RuleScope, Shipment, StepNumber};
+use crate::run::{
+    Decision, Event, FilePath, Mention, Opinion, Pick, PullRequest, RequestId, RuleScope, Shipment, StepNumber,
+};
 use crate::workspace::{Draft, Effort};
 
 pub type Replier = oneshot::Sender<Result<Reply>>;
@@ -61,6 +63,12 @@ pub enum Job {
         rules: Vec<String>,
         scope: RuleScope,
     },
+    /// What a second agent has said of the run's changes, and what that cost.
+    Opinion {
+        opinion: Box<Opinion>,
+        reply: String,
+        cost: Option<f64>,
+    },
     /// More of an imported run, from its file.
     Import(Vec<Event>),
     /// From the supervisor that mirrors this run.
@@ -86,6 +94,24 @@ impl Job {
         matches!(self, Self::Stop | Self::Order(Order::Pause | Order::Discard { .. }))
     }
 
+    /// Whether experiments may go on beside it. They give way to all that could need the run's own files.
+    pub fn leaves_files_alone(&self) -> bool {
+        match self {
+            Self::Order(order) => matches!(
+                order,
+                Order::MarkViewed { .. }
+                    | Order::MarkSeen { .. }
+                    | Order::Dismiss { .. }
+                    | Order::Prove { .. }
+                    | Order::RollBack { dry_run: true, .. }
+            ),
+            job => matches!(
+                job,
+                Self::Look | Self::Wake | Self::Opinion { .. } | Self::Decide(..) | Self::ApproveAlways { .. }
+            ),
+        }
+    }
+
     /// For the log. It leaves out what the user wrote.
     pub fn name(&self) -> String {
         let name = match self {
@@ -102,6 +128,7 @@ impl Job {
             Self::Tool { .. } => "Tool",
             Self::Look => "Look",
             Self::ApproveAlways { .. } => "ApproveAlways",
+            Self::Opinion { .. } => "Opinion",
             Self::Import(_) => "Import",
             Self::Record { .. } => "Record",
             Self::Select(_) => "Select",

@@ -71,8 +71,7 @@ mod tests {
         for (item, step) in [("a", 2), ("b", 600), ("c", 700)] {
             let (files, items) = (ObjectId([0; 32]), vec![item.to_owned()]);
             let results = Some(ItemResults { command: "verify".into(), passed: items.clone(), failed: vec![] });
-            let verdict =
-                Verdict { before: files, files, is_baseline: false, checks: vec![], tests: None, items: results };
+            let verdict = Verdict { items: results, ..Verdict::empty(files, files) };
             events.extend([
                 GoalChange::Submitted { items, duplicates: 1 }.at(step),
                 GoalChange::Judged(verdict).at(step),

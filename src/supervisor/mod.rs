@@ -17,6 +17,7 @@ mod project;
 mod prompts;
 mod recorder;
 mod registry;
+mod reviews;
 mod server;
 mod services;
 mod slots;

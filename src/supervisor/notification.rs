@@ -53,7 +53,10 @@ pub fn announce(hub: &Hub, run: &Run, told: &Announced, environment: &Environmen
     let opened = run.requests.iter().filter(|request| Some(request.id) > told.request);
     let mut news: Vec<_> =
         opened.map(|request| (request.kind().to_owned(), request.summary.as_str(), Some(request.id))).collect();
-    if run.phase != told.phase && matches!(run.phase, State::Ready | State::Failed) {
+    if run.phase != told.phase
+        && !(run.assignment.is_reviewer && run.phase == State::Ready)
+        && matches!(run.phase, State::Ready | State::Failed)
+    {
         news.push((run.phase.to_string(), run.now(), None));
     }
     if news.is_empty() {

@@ -15,11 +15,15 @@ use crate::workspace::{Conflict, SIDE_COPY};
 pub const CONTINUE: &str = "Continue with the task from where you left off.";
 pub const ANSWER_PENDING: &str = "pending: the user has not answered yet. The answer will arrive as a message. \
     Do not ask again and do not guess: do work that does not depend on it, or end your turn.";
+pub const GAVE_UP: &str = "The user will be told, and you will not be sent back. Change nothing more, and end your turn \
+    with what you tried and what is in the way.";
 pub const WITHDRAWN: &str = "The question was withdrawn, because the user stopped the run.";
 pub const PLAN_FIRST: &str = "Plan first. Investigate by reading and searching only: edits and other commands are \
     refused for now. End your turn with your plan as your last message: what you would change, where, and how you \
     would check it. The user will approve it before you begin.";
 pub const REFUSED_WHILE_PLANNING: &str = "That was refused, because nothing may change until your plan is approved.";
+pub const REFUSED_WHILE_REVIEWING: &str =
+    "That was refused, because a reviewer only reads. Give your remarks in words.";
 pub const SUBAGENTS_STOPPED: &str = "Your subagents were stopped, since they cannot hear the user. \
     Start again those that are still needed, and pass on what the user has said.";
 const DIGEST_ACTIONS: usize = 40;
@@ -30,7 +34,7 @@ pub fn briefing(run: &Run, feed: &Feed) -> (String, bool) {
     let mut text = format!(
         "---\nYou work in a private copy of the project, and the user reviews your changes afterwards. \
          If you need a decision from them, call the `ask_user` tool of the `{SERVER_NAME}` MCP server; \
-         its `progress` tool says what has been verified."
+         its `progress` tool says what has been verified, and `give_up` is for a task that cannot be done honestly."
     );
     if run.confinement == Confinement::Contained {
         let _ = write!(text, "\n{}", sandbox());

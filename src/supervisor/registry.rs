@@ -6,13 +6,13 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
-use super::hub::{Hub, lock};
+use super::hub::{Hub, Signal, lock};
 use super::job::{Input, Job, Mailbox};
 use super::task;
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::protocol::{Client, Reply};
-use crate::run::{Run, RunId};
+use crate::run::{Run, RunId, State};
 use crate::workspace::{Effort, Intent};
 
 pub struct Registry {
@@ -101,8 +101,11 @@ impl Registry {
     /// environment yet. A run on a host is recovered when its link is up.
     pub async fn recover(self: &Arc<Self>) -> Result<()> {
         for run in self.hub.journal.runs(None).await?.0.iter().filter(|run| run.assignment.host.is_none()) {
-            let was_under_way =
-                run.phase.is_active() || run.preview.is_some() || run.loan.is_some() || run.is_followed();
+            let has_scripts = run.preview.is_some() || run.loan.is_some() || run.evidence.proving.is_some();
+            let was_under_way = run.phase.is_active() || has_scripts || run.is_followed();
+            if run.assignment.is_reviewer && run.phase == State::Ready {
+                self.hub.signal(Signal::Reviewed(run.id));
+            }
             if was_under_way || Intent::exists(&self.hub.folders.run(run.id.0)) {
                 let _ = self.submit(run.id, Job::Recover, None).await;
             }

@@ -171,6 +171,7 @@ impl Starter {
                 fork: Some(fork),
                 from: None,
                 ticket: None,
+                is_reviewer: false,
                 plan_first: run.is_planning,
                 ..run.assignment
             },

@@ -5,7 +5,7 @@ mod import;
 mod patch;
 mod recent;
 
-pub use export::{Export, ExportFormat, Report, mask_secrets};
+pub use export::{Export, ExportFormat, Report};
 pub use import::{Importer, Update};
 pub use patch::{imported_patch, review_of};
 pub use recent::{RecentLog, recent_logs};

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::review::UNKNOWN_LINE;
 use crate::run::{ChangeSize, EffectKind, Event, FileChange, FileVersion, ImportEvent, ReviewFile, StepNumber};
 
 /// Ends the header of a hunk whose line numbers the log does not give.
 pub const POSITION_UNKNOWN: &str = "position unknown";
-/// Stands for each line of a file that a patch does not show.
-const UNKNOWN_LINE: &str = "⋯\n";
 /// For all of a patch's files together, or a few bytes of headers could fill the memory.
 const MOST_UNKNOWN_LINES: usize = 200_000;
 
@@ -147,7 +146,7 @@ pub fn review_of(patch: &str) -> Vec<ReviewFile> {
             unknown_left -= gap;
             old_lines += gap + hunk.lines.iter().filter(|line| line.0 != '+').count();
             for (side, other_sign) in [(&mut old, '+'), (&mut new, '-')] {
-                side.push_str(&UNKNOWN_LINE.repeat(gap));
+                side.push_str(&format!("{UNKNOWN_LINE}\n").repeat(gap));
                 side.extend(hunk.lines.iter().filter(|line| line.0 != other_sign).flat_map(|line| [line.1, "\n"]));
             }
         }

@@ -56,7 +56,7 @@ pub enum Response {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
+pub struct Symptom {
     pub pattern: Pattern,
     /// One line for the user.
     pub summary: String,
@@ -80,7 +80,7 @@ pub struct Watchdog {
 }
 
 impl Watchdog {
-    pub fn observe(&mut self, observation: Observation<'_>) -> Option<Finding> {
+    pub fn observe(&mut self, observation: Observation<'_>) -> Option<Symptom> {
         self.silence = None;
         match observation {
             Observation::UserMessage => {
@@ -99,7 +99,7 @@ impl Watchdog {
             Observation::Bookkeeping { is_news } => {
                 self.idle_bookkeeping = if is_news { 0 } else { self.idle_bookkeeping + 1 };
                 let times = self.idle_bookkeeping;
-                (times == IDLE_BOOKKEEPING || times >= 2 * IDLE_BOOKKEEPING).then(|| Finding {
+                (times == IDLE_BOOKKEEPING || times >= 2 * IDLE_BOOKKEEPING).then(|| Symptom {
                     pattern: Pattern::IdleBookkeeping,
                     summary: format!(
                         "Repeated its plan, a progress check or a submission {times} times without working"
@@ -111,7 +111,7 @@ impl Watchdog {
             }
             Observation::AgentMessage => {
                 self.idle_messages += 1;
-                (self.idle_messages >= IDLE_MESSAGES).then(|| Finding {
+                (self.idle_messages >= IDLE_MESSAGES).then(|| Symptom {
                     pattern: Pattern::TalkWithoutWork,
                     summary: format!("Sent {} messages in a row without doing anything", self.idle_messages),
                     advice:
@@ -143,7 +143,7 @@ impl Watchdog {
 
     /// Call it while the agent has the turn, with the time since it last sent anything. A running action, such as a
     /// quiet build, is never silence. Each response is given once.
-    pub fn check_silence(&mut self, elapsed_milliseconds: u64, action_is_running: bool) -> Option<Finding> {
+    pub fn check_silence(&mut self, elapsed_milliseconds: u64, action_is_running: bool) -> Option<Symptom> {
         let response = match self.silence {
             _ if action_is_running => return None,
             Some((Response::Hold, _)) => return None,
@@ -156,7 +156,7 @@ impl Watchdog {
             None => (elapsed_milliseconds >= SILENCE_MILLISECONDS).then_some(Response::Nudge)?,
         };
         self.silence = Some((response, elapsed_milliseconds));
-        Some(Finding {
+        Some(Symptom {
             pattern: Pattern::Silence,
             summary: format!("Silent for {} with nothing running", age(elapsed_milliseconds)),
             advice: "Nothing has come from you for a long time. Continue with the task, or say what blocks you."

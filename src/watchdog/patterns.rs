@@ -1,7 +1,7 @@
 //! The loops that show in a list of actions.
 
 use super::trace::{Trace, fingerprint};
-use super::{Finding, Pattern, Response};
+use super::{Pattern, Response, Symptom};
 use crate::text::{one_line, visible};
 
 const SAME_RESULTS: usize = 4;
@@ -49,7 +49,7 @@ pub fn find(traces: &[Trace]) -> Option<Found<'_>> {
 
 impl Found<'_> {
     /// `step` is the sentence of the newest action.
-    pub fn describe(&self, step: &str, response: Response) -> Finding {
+    pub fn describe(&self, step: &str, response: Response) -> Symptom {
         let (times, file) = (self.times, one_line(&visible(self.file), 60));
         let (summary, advice) = match self.pattern {
             Pattern::FailedEdits => (
@@ -81,6 +81,6 @@ impl Found<'_> {
                 ),
             ),
         };
-        Finding { pattern: self.pattern, summary: one_line(&summary, 120), advice, response }
+        Symptom { pattern: self.pattern, summary: one_line(&summary, 120), advice, response }
     }
 }

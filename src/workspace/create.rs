@@ -131,16 +131,16 @@ impl Workspace {
         }
         self.copy_ignored(&self.copy)?;
         effort.begin_pass("checked");
-        let (tree, findings) = self.scan(None, effort, Duration::ZERO)?;
+        let (tree, notes) = self.scan(None, effort, Duration::ZERO)?;
         let first =
-            Checkpoint { not_covered: findings.not_covered, ..Checkpoint::unchanged(tree, GitHead::read(&self.top)) };
+            Checkpoint { not_covered: notes.not_covered, ..Checkpoint::unchanged(tree, GitHead::read(&self.top)) };
         self.save_with_copies(first, &BTreeSet::new())
     }
 
     fn copy_checkout(&mut self, effort: &Effort) -> Result<()> {
         effort.begin_pass("read");
         let generation = self.store.generation();
-        let (tree, findings) = self.scan_checkout(None, effort)?;
+        let (tree, notes) = self.scan_checkout(None, effort)?;
         let forbidden = self.user_folders()?;
         let copy_repository = |path: &Path| {
             repository::copy(&self.git, &below(&self.checkout, path), &below(&self.top, path), &forbidden)
@@ -155,7 +155,7 @@ impl Workspace {
             (written, copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         let written = written.and_then(|written| copied.map(|()| written))?;
-        for path in findings.repositories.iter().map(|path| path.as_path()) {
+        for path in notes.repositories.iter().map(|path| path.as_path()) {
             copy_repository(path)?;
             repository::refresh_index(&self.git, &below(&self.top, path))?;
         }

@@ -7,16 +7,27 @@ use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
 use super::patch;
 use super::repository::nested_repositories;
-use super::store::Store;
-use super::tree::Difference;
+use super::store::{Store, hash};
+use super::tree::{Difference, Node, Scope, compare};
 use super::write::Blobs;
-use crate::problem::Result;
-use crate::run::{CheckpointId, FilePath};
+use crate::problem::{Problem, Result};
+use crate::run::{CheckpointId, FilePath, ObjectId};
+
+const TEXT_READ: u64 = 64 << 20;
+const LARGEST_READ: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Span {
     Between(CheckpointId, CheckpointId),
     SinceBase(CheckpointId),
+}
+
+impl Span {
+    /// The checkpoint with its later side.
+    pub fn end(self) -> CheckpointId {
+        let (Self::Between(_, end) | Self::SinceBase(end)) = self;
+        end
+    }
 }
 
 pub struct History {
@@ -32,6 +43,31 @@ impl History {
             Span::SinceBase(id) => load(id).map(|checkpoint| (checkpoint.base.tree, checkpoint.tree))?,
         };
         changed_files(&self.store, before, after)
+    }
+
+    /// The same for the same changes, whatever else the checkpoints differ in.
+    pub fn change_id(&self, span: Span) -> Result<ObjectId> {
+        let files = self.files(span)?;
+        let sides: Vec<_> =
+            files.iter().map(|file| (&file.path, [file.before, file.after].map(|node| node?.blob()))).collect();
+        Ok(hash(&serde_json::to_vec(&sides).map_err(Problem::internal)?))
+    }
+
+    /// The paths and texts of a checkpoint's files that are `wanted`, as far as they fit in memory with ease.
+    pub fn texts(&self, checkpoint: CheckpointId, wanted: impl Fn(&str) -> bool) -> Result<Vec<(String, String)>> {
+        let (tree, mut room) = (self.store.get_json::<Checkpoint>(checkpoint)?.tree, TEXT_READ);
+        let mut texts = Vec::new();
+        for file in compare(&self.store, None, Some(tree), Scope::Offered)? {
+            let path = file.path.to_string();
+            if let Some(Node::File { id, size, saved: true, .. }) = file.after
+                && size <= room.min(LARGEST_READ)
+                && wanted(&path)
+            {
+                room -= size;
+                texts.push((path, String::from_utf8_lossy(&self.store.get(id)?).into_owned()));
+            }
+        }
+        Ok(texts)
     }
 
     pub fn nested_repositories(&self, checkpoint: CheckpointId) -> Result<Vec<PathBuf>> {

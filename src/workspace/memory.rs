@@ -46,7 +46,7 @@ pub enum Seen {
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub struct Findings {
+pub struct ScanNotes {
     /// Paths that exist but were not saved.
     pub not_covered: Vec<FilePath>,
     /// Folders below the top that hold a repository of their own.
@@ -104,21 +104,21 @@ impl Folder {
         Ok(*self.tree.insert(id))
     }
 
-    pub fn findings(&self) -> Findings {
-        let mut findings = Findings::default();
-        self.gather(&FilePath::default(), &mut findings);
-        findings.not_covered.sort();
-        findings.repositories.sort();
-        findings
+    pub fn notes(&self) -> ScanNotes {
+        let mut notes = ScanNotes::default();
+        self.gather(&FilePath::default(), &mut notes);
+        notes.not_covered.sort();
+        notes.repositories.sort();
+        notes
     }
 
-    fn gather(&self, path: &FilePath, findings: &mut Findings) {
+    fn gather(&self, path: &FilePath, notes: &mut ScanNotes) {
         for child in &self.children {
-            findings.not_covered.extend(child.is_uncovered().then(|| path.child(&child.name)));
+            notes.not_covered.extend(child.is_uncovered().then(|| path.child(&child.name)));
             if let Some(folder) = child.folder().filter(|folder| folder.has_findings) {
                 let path = path.child(&child.name);
-                folder.gather(&path, findings);
-                findings.repositories.extend(folder.index.is_some().then_some(path));
+                folder.gather(&path, notes);
+                notes.repositories.extend(folder.index.is_some().then_some(path));
             }
         }
     }

@@ -64,7 +64,7 @@ pub use lag::find_lags;
 pub use left_out::{list_left_out, select_left_out};
 pub use locate::Locator;
 pub use merge::Conflict;
-pub use output::{Lending, plan_set_aside, plan_set_aside_rules, plan_show_base};
+pub use output::{Lending, is_build_output, plan_set_aside, plan_set_aside_rules, plan_show, varied_tree};
 pub use remote::Remotes;
 pub use rollback::plan_rollback;
 pub use store::Store;

@@ -14,11 +14,13 @@ use super::merge::{identify, inspect};
 use super::provenance::{Provenance, Provider};
 use super::repository::{below, nested_repositories};
 use super::restore::Restoration;
+use super::select::graft;
 use super::transaction::{Operation, Plan};
 use super::tree::{Difference, Lookup, Node, Scope};
 use super::working_copy::Workspace;
 use crate::problem::Result;
-use crate::run::{FilePath, Head, ScriptKind};
+use crate::review::Variant;
+use crate::run::{FilePath, Head, Loan, ObjectId, ScriptKind};
 
 /// A new folder is ignored whole if it has one of these names, or would take more rules than this. In any other, the
 /// files are ignored one by one, so that what the agent adds to it is still its work.
@@ -97,25 +99,48 @@ fn ignore_new(workspace: &Workspace, clean: Head) -> Result<Vec<PathBuf>> {
     workspace.exclude(&new).map(|()| new)
 }
 
-/// Takes the run's changes out of the files for the moment. Setting aside brings them back.
-pub fn plan_show_base(workspace: &Workspace, now: Head) -> Result<Plan> {
-    let restoration = Restoration::plan(&workspace.store, now.files, now.base, Scope::Restorable)?;
-    Plan::for_workspace(Operation::ShowBase, restoration.differences, workspace.load_head(now)?)
+/// The run's tree with a variant laid over it.
+pub fn varied_tree(workspace: &Workspace, now: Head, variant: &Variant) -> Result<ObjectId> {
+    let (store, mut changes) = (&workspace.store, Vec::new());
+    let (mut base, mut own) = (Lookup::new(store, now.base), Lookup::new(store, now.files));
+    for (path, content) in variant {
+        let before = own.offered(path)?;
+        let after = match (content, before) {
+            (Some(bytes), Some(Node::File { mode, .. })) => {
+                Some(Node::File { mode, id: store.put(bytes)?, size: bytes.len() as u64, saved: true })
+            }
+            (Some(_), _) => continue,
+            (None, _) => base.offered(path)?,
+        };
+        changes.push(Difference { path: path.clone(), before, after });
+    }
+    graft(store, now.files, &changes)
+}
+
+/// Puts another tree in the place of the run's for the moment. Setting aside brings that back.
+pub fn plan_show(workspace: &Workspace, now: Head, shown: ObjectId) -> Result<Plan> {
+    let restoration = Restoration::plan(&workspace.store, now.files, shown, Scope::Restorable)?;
+    Plan::for_workspace(Operation::Show, restoration.differences, workspace.load_head(now)?)
+}
+
+pub fn is_build_output(workspace: &Workspace, path: &FilePath) -> bool {
+    is_build_file(&workspace.top, path.as_path()) || is_in_build_folder(&workspace.top, path.as_path())
 }
 
 /// Puts back the `.gitignore` files alone, since they decide which of the other files are left where they are.
-pub fn plan_set_aside_rules(workspace: &Workspace, now: Head, clean: Head) -> Result<Plan> {
-    let rules = Restoration::plan(&workspace.store, now.files, clean.files, Scope::Restorable)?.of_ignore_files();
+pub fn plan_set_aside_rules(workspace: &Workspace, now: Head, loan: Loan) -> Result<Plan> {
+    let rules = Restoration::plan(&workspace.store, now.files, loan.clean.files, Scope::Restorable)?.of_ignore_files();
     let mut next = workspace.load_head(now)?;
     let mut provenance = Provenance::load(&workspace.store, next.provenance)?;
-    provenance.note_set_aside(noteworthy(workspace, clean, &rules.differences)?.into_iter());
+    provenance.note_set_aside(noteworthy(workspace, loan, &rules.differences)?.into_iter());
     next.provenance = provenance.save(&workspace.store)?;
     Plan::for_workspace(Operation::SetAside, rules.differences, next)
 }
 
-/// Takes back what was written since `clean`, apart from ignored files such as caches.
+/// Takes back what was written since the loan began, apart from ignored files such as caches.
 /// `now` must be the result of the newest scan.
-pub fn plan_set_aside(workspace: &Workspace, now: Head, clean: Head, lending: Option<&Lending>) -> Result<Plan> {
+pub fn plan_set_aside(workspace: &Workspace, now: Head, loan: Loan, lending: Option<&Lending>) -> Result<Plan> {
+    let clean = loan.clean;
     let Restoration { differences: mut writes, skipped } =
         Restoration::plan(&workspace.store, now.files, clean.files, Scope::Restorable)?;
     if lending.is_some_and(|lending| lending.script == ScriptKind::Setup) {
@@ -131,19 +156,20 @@ pub fn plan_set_aside(workspace: &Workspace, now: Head, clean: Head, lending: Op
             writes.extend(large_files(workspace, now, clean)?);
         }
     }
-    provenance.note_set_aside(noteworthy(workspace, clean, &writes)?.into_iter());
+    provenance.note_set_aside(noteworthy(workspace, loan, &writes)?.into_iter());
     let next = Checkpoint { provenance: provenance.save(&workspace.store)?, ..before };
     Plan::for_workspace(Operation::SetAside, writes, next)
 }
 
 /// Of these writes, reversed, those that remove something which a person may have written.
-fn noteworthy(workspace: &Workspace, clean: Head, writes: &[Difference]) -> Result<Vec<Difference>> {
-    let (mut base, mut noteworthy) = (Lookup::new(&workspace.store, clean.base), Vec::new());
+fn noteworthy(workspace: &Workspace, loan: Loan, writes: &[Difference]) -> Result<Vec<Difference>> {
+    let trees = [loan.clean.base, loan.shown.unwrap_or(loan.clean.base)];
+    let ([mut base, mut shown], mut noteworthy) = (trees.map(|tree| Lookup::new(&workspace.store, tree)), Vec::new());
     for change in writes.iter().filter_map(Difference::of_files).map(|write| write.reversed()) {
-        let (top, path) = (&workspace.top, change.path.as_path());
-        let is_output = change.before.is_none() && (is_build_file(top, path) || is_in_build_folder(top, path));
-        // The checkout has the base's version, so there is nothing to lose.
-        let is_new = change.after.is_some() && !Node::same(base.offered(&change.path)?, change.after);
+        let is_output = change.before.is_none() && is_build_output(workspace, &change.path);
+        // The checkout has the base's version, and what was shown is Foredeck's own, so there is nothing to lose.
+        let known = [base.offered(&change.path)?, shown.offered(&change.path)?];
+        let is_new = change.after.is_some() && !known.iter().any(|known| Node::same(*known, change.after));
         noteworthy.extend((is_new && !is_output).then_some(change));
     }
     Ok(noteworthy)

@@ -4,7 +4,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::memory::Findings;
+use super::memory::ScanNotes;
 use super::scan::Scanner;
 use super::walk::ScanRules;
 use crate::problem::Result;
@@ -32,7 +32,7 @@ pub fn take(top: &Path) -> Scanner {
 }
 
 /// Scans a folder that has no scanner of its own.
-pub fn scan(top: &Path, rules: &ScanRules<'_>) -> Result<(ObjectId, Findings)> {
+pub fn scan(top: &Path, rules: &ScanRules<'_>) -> Result<(ObjectId, ScanNotes)> {
     let mut scanner = take(top);
     let scanned = scanner.scan(top, rules);
     leave(top, scanner);

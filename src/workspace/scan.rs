@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::coverage::{Index, Known};
-use super::memory::{Findings, Folder};
+use super::memory::{Folder, ScanNotes};
 use super::stamps::{Stamps, Written};
 use super::status::Status;
 use super::threads::in_parallel;
@@ -85,7 +85,7 @@ impl Scanner {
         Ok(stamps)
     }
 
-    pub fn scan(&mut self, top: &Path, rules: &ScanRules<'_>) -> Result<(ObjectId, Findings)> {
+    pub fn scan(&mut self, top: &Path, rules: &ScanRules<'_>) -> Result<(ObjectId, ScanNotes)> {
         let (start, store_generation) = (std::mem::replace(&mut self.start, Start::Over), rules.store.generation());
         let is_same_store = self.store_generation == store_generation;
         if !is_same_store {
@@ -130,6 +130,6 @@ impl Scanner {
             seen.retain(|(stamp, _)| stamp.changed() < quiet_until);
             stamps.update(&record(), &seen);
         }
-        Ok((tree, self.memory.findings()))
+        Ok((tree, self.memory.notes()))
     }
 }

@@ -77,29 +77,46 @@ fn other_spellings(all: &[Difference], picks: &[Pick]) -> Vec<Pick> {
 }
 
 fn with_only(store: &Store, change: Difference, hunks: &[&PickedLines], direction: Direction) -> Result<Difference> {
-    let (Some(Node::File { mode, id: from, .. }), Some(Node::File { id: to, .. })) = (change.before, change.after)
-    else {
-        // A file that comes or goes, or a link, is one hunk.
+    let is_file = |node: Option<Node>| matches!(node, None | Some(Node::File { .. }));
+    let is_partial = change.before.zip(change.after).is_some() || hunks.iter().all(|hunk| hunk.is_line);
+    let mode = [change.before, change.after].into_iter().flatten().find_map(|node| match node {
+        Node::File { mode, .. } => Some(mode),
+        _ => None,
+    });
+    // A file that comes or goes is one hunk, as is a link.
+    let Some(mode) = mode.filter(|_| is_partial && is_file(change.before) && is_file(change.after)) else {
         return Ok(change);
     };
-    let (from, to) = (store.get(from)?, store.get(to)?);
+    let read = |node: Option<Node>| node.and_then(Node::blob).map_or(Ok(Vec::new()), |id| store.get(id));
+    let (from, to) = (read(change.before)?, read(change.after)?);
     let (from, to) = (lines::split(&from), lines::split(&to));
     let oriented = |hunk: &&PickedLines| match direction {
         Direction::Accept => (hunk.old.clone(), hunk.new.clone()),
         Direction::Reject => (hunk.new.clone(), hunk.old.clone()),
     };
     let mut hunks: Vec<_> = hunks.iter().map(oriented).collect();
-    hunks.sort_by_key(|(replaced, _)| replaced.start);
+    hunks.sort_by_key(|(replaced, replacement)| (replaced.start, replaced.end, replacement.start));
     hunks.dedup();
     let misfit =
         || Problem::new(format!("those lines are not a hunk of {}", change.path), "Look at it again, then choose.");
-    let (mut bytes, mut copied) = (Vec::new(), 0);
+    let (mut kept, mut copied) = (Vec::<&[u8]>::new(), 0);
     for (replaced, replacement) in hunks {
-        bytes.extend(from.get(copied..replaced.start).ok_or_else(misfit)?.concat());
-        bytes.extend(to.get(replacement).ok_or_else(misfit)?.concat());
+        kept.extend(from.get(copied..replaced.start).ok_or_else(misfit)?);
+        kept.extend(to.get(replacement).ok_or_else(misfit)?);
         copied = replaced.end;
     }
-    bytes.extend(from.get(copied..).ok_or_else(misfit)?.concat());
+    kept.extend(from.get(copied..).ok_or_else(misfit)?);
+    if kept.is_empty() && change.after.is_none() {
+        return Ok(change);
+    }
+    let (mut bytes, uses_crlf) = (Vec::new(), kept.iter().any(|line| line.ends_with(b"\r\n")));
+    for line in kept {
+        // What was a file's last line may have no ending, and must not run into the next.
+        if bytes.last().is_some_and(|last| *last != b'\n') {
+            bytes.extend(if uses_crlf { &b"\r\n"[..] } else { b"\n" });
+        }
+        bytes.extend(line);
+    }
     let after = Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true };
     Ok(Difference { after: Some(after), ..change })
 }

@@ -29,10 +29,10 @@ impl Workspace {
     /// Gives the parcel and every object of it. `known` is a commit that the host has, and `also` one that it needs.
     pub fn ship(&mut self, known: Option<&str>, also: Option<&str>) -> Result<(Parcel, Vec<ObjectId>)> {
         self.limits.untracked_bytes = LARGEST_FILE;
-        let (tree, findings) = self.scan_checkout(None, &Effort::default())?;
+        let (tree, notes) = self.scan_checkout(None, &Effort::default())?;
         let large =
             |path: &&FilePath| self.checkout.join(path.as_path()).metadata().is_ok_and(|it| it.len() > LARGEST_FILE);
-        let large: Vec<_> = findings.not_covered.iter().filter(large).collect();
+        let large: Vec<_> = notes.not_covered.iter().filter(large).collect();
         if !large.is_empty() {
             let cause = format!("files above 256 MiB are not sent to a host: {}", name_some(&large, 3));
             return Err(Problem::new(cause, "Have git ignore them, or run on this machine."));

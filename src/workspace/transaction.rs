@@ -59,8 +59,8 @@ pub enum Operation {
     Sync,
     Rollback,
     SetAside,
-    /// Takes the run's changes out of the workspace, so that the tests of its base can be counted.
-    ShowBase,
+    /// Takes some or all of the run's changes out of the workspace, so that its tests can be run without them.
+    Show,
 }
 
 impl Operation {
@@ -76,7 +76,7 @@ impl Operation {
             Self::Sync => "sync",
             Self::Rollback => "rollback",
             Self::SetAside => "setting aside of a script's output",
-            Self::ShowBase => "counting of your checkout's tests",
+            Self::Show => "taking out of changes for a run of the tests",
         }
     }
 }

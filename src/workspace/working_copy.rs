@@ -9,7 +9,7 @@ use super::changes::{LineCounter, changed_files};
 use super::checkpoint::{Base, Checkpoint};
 use super::effort::Effort;
 use super::git::Git;
-use super::memory::Findings;
+use super::memory::ScanNotes;
 use super::repository::GitHead;
 use super::scan::Scanner;
 use super::store::Store;
@@ -97,7 +97,7 @@ impl Workspace {
         base: Option<ObjectId>,
         effort: &Effort,
         full_scan_after: Duration,
-    ) -> Result<(ObjectId, Findings)> {
+    ) -> Result<(ObjectId, ScanNotes)> {
         if !self.top.is_dir() {
             return Err(self.gone());
         }
@@ -108,11 +108,11 @@ impl Workspace {
 
     /// The files as they are now, with all else taken over from `previous`.
     pub(super) fn observe(&mut self, previous: Checkpoint, full_scan_after: Duration) -> Result<Checkpoint> {
-        let (tree, findings) = self.scan(Some(previous.base.tree), &Effort::default(), full_scan_after)?;
+        let (tree, notes) = self.scan(Some(previous.base.tree), &Effort::default(), full_scan_after)?;
         if !self.top.join(".git").exists() && self.has_nothing_of(previous.base.tree, tree)? {
             return Err(self.gone());
         }
-        Ok(Checkpoint { tree, head: GitHead::read(&self.top), not_covered: findings.not_covered, ..previous })
+        Ok(Checkpoint { tree, head: GitHead::read(&self.top), not_covered: notes.not_covered, ..previous })
     }
 
     /// A deleted workspace may be there again as a bare folder, and accepting that would delete the whole project.
@@ -266,7 +266,7 @@ impl Workspace {
         self.checkout.is_dir().then_some(()).ok_or_else(gone)
     }
 
-    pub(super) fn scan_checkout(&self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, Findings)> {
+    pub(super) fn scan_checkout(&self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, ScanNotes)> {
         let place =
             Place::Checkout { global_excludes: self.git.global_excludes(&self.checkout), state: self.state.clone() };
         let (store, git, limits) = (&*self.store, &self.git, self.limits);

@@ -23,7 +23,7 @@ def tools_in(request):
         names.update(listing.split("\\n")[1:])
     for tool in tools:
         names.update(re.findall(r"declare const tools: \{ (\w+)\(", tool.get("description", "")))
-    return {name for name in names if "foredeck" not in name and name not in ("ask_user", "progress", "submit")}
+    return {name for name in names if "foredeck" not in name and name not in ("ask_user", "progress", "submit", "give_up")}
 
 
 def tools(bench):

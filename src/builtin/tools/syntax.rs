@@ -4,10 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tree_sitter::{Language, Node, Parser};
+use tree_sitter::Node;
 
 use super::Place;
 use super::child::Running;
+use crate::grammar::Grammar;
 use crate::text::one_line;
 
 const PYTHON_PATIENCE: Duration = Duration::from_secs(20);
@@ -21,14 +22,9 @@ except SyntaxError as error:
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Syntax {
-    Python,
+    Code(Grammar),
     Json,
     Toml,
-    Rust,
-    JavaScript,
-    TypeScript,
-    Tsx,
-    Go,
 }
 
 #[derive(Debug)]
@@ -44,35 +40,27 @@ impl Syntax {
         let allows_comments = ["tsconfig", "jsconfig", ".eslintrc"].iter().any(|start| name.starts_with(start))
             || ["/.vscode/", "/.zed/", "devcontainer"].iter().any(|part| whole.contains(part));
         Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
-            "py" | "pyi" | "pyw" => Self::Python,
             "json" if !allows_comments => Self::Json,
             "toml" => Self::Toml,
-            "rs" => Self::Rust,
-            "js" | "jsx" | "mjs" | "cjs" => Self::JavaScript,
-            "ts" | "mts" | "cts" => Self::TypeScript,
-            "tsx" => Self::Tsx,
-            "go" => Self::Go,
-            _ => return None,
+            extension => Self::Code(Grammar::of_extension(extension)?),
         })
     }
 
     /// As `[linters]` spells it.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Python => "python",
+            Self::Code(grammar) => grammar.name(),
             Self::Json => "json",
             Self::Toml => "toml",
-            Self::Rust => "rust",
-            Self::JavaScript => "javascript",
-            Self::TypeScript | Self::Tsx => "typescript",
-            Self::Go => "go",
         }
     }
 
     /// The verdict of the language's own parser, which stops at the first error. Nothing if we have no such parser.
     pub async fn first_flaw(self, text: &str, place: &Place) -> Option<Option<Flaw>> {
         match self {
-            Self::Python => tokio::time::timeout(PYTHON_PATIENCE, compile_python(text, place)).await.ok()?,
+            Self::Code(Grammar::Python) => {
+                tokio::time::timeout(PYTHON_PATIENCE, compile_python(text, place)).await.ok()?
+            }
             Self::Json => Some(serde_json::from_str::<serde::de::IgnoredAny>(text).err().map(|error| {
                 let message = error.to_string();
                 let message = message.rsplit_once(" at line").map_or(message.as_str(), |(message, _)| message);
@@ -91,22 +79,8 @@ impl Syntax {
 
     /// All that a tree-sitter grammar stumbles on. It misses some errors, and rejects some valid code.
     pub fn suspected_flaws(self, text: &str) -> Vec<Flaw> {
-        let language: Language = match self {
-            Self::Python => tree_sitter_python::LANGUAGE,
-            Self::Rust => tree_sitter_rust::LANGUAGE,
-            Self::JavaScript => tree_sitter_javascript::LANGUAGE,
-            Self::TypeScript => tree_sitter_typescript::LANGUAGE_TYPESCRIPT,
-            Self::Tsx => tree_sitter_typescript::LANGUAGE_TSX,
-            Self::Go => tree_sitter_go::LANGUAGE,
-            Self::Json | Self::Toml => return Vec::new(),
-        }
-        .into();
-        let mut parser = Parser::new();
-        // Go's grammar wants the last line ended.
-        let text = format!("{text}\n");
-        let Some(tree) = parser.set_language(&language).ok().and_then(|()| parser.parse(&text, None)) else {
-            return Vec::new();
-        };
+        let (Self::Code(grammar), text) = (self, format!("{text}\n")) else { return Vec::new() };
+        let Some(tree) = grammar.parse(&text) else { return Vec::new() };
         let (mut flaws, mut nodes) = (Vec::new(), vec![tree.root_node()]);
         while let Some(node) = nodes.pop() {
             let broken: Vec<_> = node.children(&mut node.walk()).filter(Node::has_error).collect();

@@ -80,7 +80,7 @@ impl Report {
         is_summary
     }
 
-    fn merge(mut self, other: Self) -> Self {
+    pub fn merge(mut self, other: Self) -> Self {
         let statuses = [Status::Passed, Status::Skipped, Status::Failed];
         self.counted = statuses.map(|status| self.total(status) + other.total(status));
         self.is_partial |= other.is_partial;

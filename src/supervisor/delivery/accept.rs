@@ -27,10 +27,11 @@ pub struct Accepted {
 /// "1 hunk of a.py", "3 files".
 pub fn describe(picks: &[Pick], effects: &[FileEffect]) -> String {
     let paths: Vec<_> = effects.iter().map(|effect| &effect.path).collect();
+    let are_lines = picks.iter().flat_map(|pick| &pick.lines).all(|lines| lines.is_line);
     match picks.iter().filter(|pick| pick.lines.is_some()).count() {
         0 if paths.len() == 1 => name_some(&paths, 1),
         0 => count(paths.len(), "file"),
-        hunks => format!("{} of {}", count(hunks, "hunk"), name_some(&paths, 2)),
+        parts => format!("{} of {}", count(parts, if are_lines { "line" } else { "hunk" }), name_some(&paths, 2)),
     }
 }
 
@@ -63,6 +64,9 @@ pub async fn protected_changes(run: &Run, files: &mut Files, head: Head) -> Resu
 pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, force: bool) -> Result<()> {
     let (run, name) = (recorder.run(), recorder.run().name());
     require_stopped(run)?;
+    if let Some(fork) = run.assignment.fork.as_ref().filter(|_| run.assignment.is_reviewer) {
+        return Err(Problem::new(format!("{name} only reviews {}", fork.name), "Accept that run instead."));
+    }
     if force {
         return Ok(());
     }

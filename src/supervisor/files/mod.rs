@@ -25,12 +25,14 @@ use crate::journal::Durability;
 use crate::narrate;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::Environment;
+use crate::review::Variant;
 use crate::run::{
     Confinement, Event, FilePath, Head, LeftOut, Loan, NewHead, Permission, Run, ScriptKind, Step, StepKind, StepStatus,
 };
 use crate::text::one_line;
 use crate::workspace::{
-    CheckoutGuard, Containment, Effort, Family, Git, Lending, Plan, Workspace, Written, list_left_out, plan_show_base,
+    CheckoutGuard, Containment, Effort, Family, Git, Lending, Plan, Workspace, Written, list_left_out, plan_show,
+    varied_tree,
 };
 use custody::Custody;
 use handle::Handle;
@@ -242,18 +244,35 @@ impl Files {
         actions: &mut impl OpenActions,
         to: ScriptKind,
     ) -> Result<(Lease, Head)> {
+        self.lend_varied(recorder, actions, to, Variant::new()).await
+    }
+
+    /// The same, with `variant` laid over the files until they are taken back.
+    pub async fn lend_varied(
+        &mut self,
+        recorder: &mut Recorder,
+        actions: &mut impl OpenActions,
+        to: ScriptKind,
+        variant: Variant,
+    ) -> Result<(Lease, Head)> {
         self.save(recorder, actions, FULL_SCAN).await?;
         let from = self.holder().ok_or_else(|| Problem::internal("the workspace is not free to be lent"))?;
         // No checkpoint is recorded while a call is open.
         let clean = self.scan(recorder, WATCHER, actions.commands()).await?.head;
         let lending = self.handle.run(move |workspace| Lending::begin(workspace, clean, to)).await?;
-        let loan = Loan { clean, to: Some(to) };
+        let shown = match to {
+            ScriptKind::Recount => Some(clean.base),
+            _ if variant.is_empty() => None,
+            _ => Some(self.handle.run(move |workspace| varied_tree(workspace, clean, &variant)).await?),
+        };
+        let loan = Loan { clean, to: Some(to), shown };
         tracing::debug!("custody goes from {from:?} to {to:?}");
         recorder.record(Event::Lent(Some(loan)));
         self.custody = Custody::Lent { loan, from, lending: Some(lending), is_running: false };
-        recorder.flush(Durability::Streamed).await?;
-        if to == ScriptKind::Recount {
-            let plan = self.handle.run(move |workspace| plan_show_base(workspace, clean)).await?;
+        // If a power cut lost the loan and kept the files, they would pass for the run's work.
+        recorder.flush(if shown.is_some() { Durability::Synced } else { Durability::Streamed }).await?;
+        if let Some(shown) = shown {
+            let plan = self.handle.run(move |workspace| plan_show(workspace, clean, shown)).await?;
             set_aside::write(&mut self.handle, recorder, plan).await?;
         }
         if let Custody::Lent { is_running, .. } = &mut self.custody {

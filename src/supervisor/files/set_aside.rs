@@ -9,9 +9,9 @@ use crate::run::{
 };
 use crate::supervisor::recorder::Recorder;
 use crate::text::{name_some, one_line};
-use crate::workspace::{Lending, Plan, Written, plan_set_aside, plan_set_aside_rules};
+use crate::workspace::{Lending, Plan, Written, is_build_output, plan_set_aside, plan_set_aside_rules};
 
-fn named(effects: &[FileEffect]) -> String {
+fn names(effects: &[FileEffect]) -> String {
     name_some(&effects.iter().map(|effect| &effect.path).collect::<Vec<_>>(), 2)
 }
 
@@ -23,17 +23,21 @@ pub async fn set_aside(
     lending: Option<Lending>,
 ) -> Result<Head> {
     let (clean, recorded, was_cut_off) = (loan.clean, recorder.head()?, lending.is_none());
+    let named: BTreeSet<_> = recorder.run().left_out.iter().map(|it| it.path.clone()).collect();
     let (mut now, written) = handle
         .run(move |workspace| {
             // An earlier attempt may have got as far as noting what it set aside.
             let start = workspace.with_provenance(clean, workspace.provenance_of(recorded)?)?;
             let now = workspace.checkpoint(start)?;
             let mut written = workspace.effects(clean.files, now.files)?;
-            if loan.to == Some(ScriptKind::Recount) {
-                // Files that are as in the base differ only because the run's changes were taken out.
-                let unlike_base: BTreeSet<_> =
-                    workspace.effects(clean.base, now.files)?.into_iter().map(|it| it.path).collect();
-                written.retain(|effect| unlike_base.contains(&effect.path));
+            if let Some(shown) = loan.shown {
+                // Files that are as they were shown differ only because Foredeck made them so.
+                let unlike: BTreeSet<_> = workspace.effects(shown, now.files)?.into_iter().map(|it| it.path).collect();
+                written.retain(|effect| unlike.contains(&effect.path));
+            }
+            // The tests write the same in every experiment, and one step about that is enough.
+            if loan.to == Some(ScriptKind::Experiment) && !was_cut_off {
+                written.retain(|it| !named.contains(&it.path.to_string()) && !is_build_output(workspace, &it.path));
             }
             Ok((now, written))
         })
@@ -41,11 +45,11 @@ pub async fn set_aside(
     if !written.is_empty() {
         add_step(recorder, loan.to, was_cut_off, now, &written);
     }
-    let rules = handle.run(move |workspace| plan_set_aside_rules(workspace, now, clean)).await?;
+    let rules = handle.run(move |workspace| plan_set_aside_rules(workspace, now, loan)).await?;
     if rules.size() > 0 {
         now = write(handle, recorder, rules).await?;
     }
-    let plan = handle.run(move |workspace| plan_set_aside(workspace, now, clean, lending.as_ref())).await?;
+    let plan = handle.run(move |workspace| plan_set_aside(workspace, now, loan, lending.as_ref())).await?;
     let tidied = write(handle, recorder, plan).await?;
     // While a call of the agent's is open, the files at the loan's start were not recorded, and neither are these.
     if recorded.files == clean.files && tidied != recorder.head()? {
@@ -53,7 +57,7 @@ pub async fn set_aside(
     }
     let left = handle.run(move |workspace| workspace.effects(clean.files, tidied.files)).await?;
     if !left.is_empty() {
-        let summary = format!("Could not be put back, and now among the run's changes: {}", named(&left));
+        let summary = format!("Could not be put back, and now among the run's changes: {}", names(&left));
         recorder.report(StepStatus::Failed, one_line(&summary, 160));
     } else if !matches!(loan.to, Some(ScriptKind::Check | ScriptKind::Recount)) {
         keep_verdict(recorder, clean, tidied);
@@ -62,10 +66,12 @@ pub async fn set_aside(
 }
 
 fn add_step(recorder: &mut Recorder, script: Option<ScriptKind>, was_cut_off: bool, now: Head, written: &[FileEffect]) {
-    let files = named(written);
+    let files = names(written);
     let summary = match script.filter(|_| !was_cut_off) {
         Some(ScriptKind::Setup) => format!("The set-up wrote {files}; set aside"),
-        Some(ScriptKind::Check | ScriptKind::Recount) => format!("The checks wrote {files}; set aside"),
+        Some(ScriptKind::Check | ScriptKind::Recount | ScriptKind::Experiment) => {
+            format!("The checks wrote {files}; set aside")
+        }
         Some(ScriptKind::Preview) => format!("Written while the preview ran: {files}; set aside"),
         Some(ScriptKind::Teardown) => format!("The teardown wrote {files}; set aside"),
         None => format!("Set aside what a cut-off script left; roll back to this step if it was yours: {files}"),
@@ -104,8 +110,6 @@ pub async fn write(handle: &mut Handle, recorder: &mut Recorder, plan: Plan) -> 
 /// The ignored files that a script leaves make no verdict stale.
 fn keep_verdict(recorder: &mut Recorder, clean: Head, tidied: Head) {
     if tidied.files != clean.files && recorder.run().ledger.standing.files == Some(clean.files) {
-        let (before, files) = (clean.files, tidied.files);
-        let empty = Verdict { before, files, is_baseline: false, checks: Vec::new(), tests: None, items: None };
-        recorder.record_goal(GoalChange::Judged(empty));
+        recorder.record_goal(GoalChange::Judged(Verdict::empty(clean.files, tidied.files)));
     }
 }

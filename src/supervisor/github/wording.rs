@@ -7,7 +7,9 @@ use regex::Regex;
 use super::access::Access;
 use crate::forge::Post;
 use crate::problem::Result;
-use crate::run::{ItemState, Run, Section, Speaker};
+use crate::run::{ItemState, Review, Run, Section, Speaker};
+use crate::secrets::mask_secrets;
+use crate::supervisor::reviews;
 use crate::text::{count, cut_middle, one_line, printable};
 
 /// Begins the last line of all that Foredeck posts. It tells those posts from the token's own user's.
@@ -100,15 +102,34 @@ pub(super) async fn report(access: &Access, run: &Run) -> Result<String> {
         let words = entry.text.replace(&format!("{}/", run.assignment.workspace.display()), "");
         format!("### Summary\n\nIn the agent's words:\n\n{}\n\n", quoted(&inert(&cut_middle(&words, LONGEST_SUMMARY))))
     });
-    Ok(format!("{}### Verified\n\n{}", summary.unwrap_or_default(), results(run)))
+    let review = reviews::of_run(&access.hub, run, None).await.ok();
+    let heading = if run.progress().gained > Some(0) { "Verified" } else { "Checks" };
+    Ok(format!("{}### {heading}\n\n{}{}", summary.unwrap_or_default(), results(run), findings(review.as_ref())))
+}
+
+/// Without a review, it says so. Errors are not quoted: they may name paths of this machine.
+fn findings(review: Option<&Review>) -> String {
+    let lines = match review {
+        Some(review) if review.files.is_empty() => return String::new(),
+        Some(review) => review.digest(MOST_RESULTS),
+        None => vec!["Not checked: the run's changes could not be read.".to_owned()],
+    };
+    let safe = |line: &String| inert(&one_line(&printable(&mask_secrets(line.clone())), 600));
+    let list: String = lines.iter().skip(1).map(|line| format!("\n- {}", safe(line))).collect();
+    format!("\n\n### Review\n\n{}\n{list}", safe(&lines[0])).trim_end().to_owned()
 }
 
 fn results(run: &Run) -> String {
     if run.assignment.goal.is_empty() {
-        return "Nothing: the run had no checks or tests as its goal.".to_owned();
+        return "Nothing was verified: the run had no checks or tests as its goal.".to_owned();
     }
     let tally = crate::goal::guidance::tally(run);
     let mut text = match run.is_goal_met() {
+        true if run.progress().gained == Some(0) => {
+            format!(
+                "Foredeck ran these on the run's final files: {tally}. They did at the start too, so nothing broke.\n"
+            )
+        }
         true => format!("Foredeck ran these on the run's final files: {tally}.\n"),
         false => format!("**The goal is not met on the run's final files.** When last verified: {tally}.\n"),
     };

@@ -48,6 +48,8 @@ pub async fn forward(hosts: &Hosts, command: &Command, environment: Option<&Envi
     let mut command = command.clone();
     let id: &mut RunId = match &mut command {
         Command::Review { run, .. }
+        | Command::Findings { run, .. }
+        | Command::AskReviewer { run, .. }
         | Command::Patch { run, .. }
         | Command::Fork { run, .. }
         | Command::Export { run, .. } => run,
@@ -58,10 +60,14 @@ pub async fn forward(hosts: &Hosts, command: &Command, environment: Option<&Envi
     let run = hub.run(*id).await?;
     let Some(link) = hosts.link_of(&run, environment) else { return Ok(None) };
     *id = link.locate(&run).await?.run;
-    let Command::Fork { name, .. } = &mut command else { return link.ask(command).await.map(Some) };
+    let (name, suffix) = match &mut command {
+        Command::Fork { name, .. } => (name, "fork"),
+        Command::AskReviewer { name, .. } => (name, "review"),
+        _ => return link.ask(command).await.map(Some),
+    };
     let taken = hub.journal.names(&link.project).await?;
     *name = if name.is_empty() {
-        names::numbered(&format!("{}-fork", run.name()), &taken)
+        names::numbered(&format!("{}-{suffix}", run.name()), &taken)
     } else {
         names::choose(name, "", &taken)?
     };

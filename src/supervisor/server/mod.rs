@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::TryFutureExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -19,7 +20,7 @@ use super::hub::{FAREWELL, Hub, Signal};
 use super::job::Job;
 use super::log;
 use super::registry::Registry;
-use super::services::Services;
+use super::services::{Services, collect_remarks};
 use super::start::Starter;
 use crate::config::Folders;
 use crate::journal::Journal;
@@ -108,11 +109,19 @@ async fn assemble(folders: Folders, journal: Journal) -> Result<Services> {
     let starter = Starter::new(Arc::clone(&hub), Arc::clone(&registry), Arc::clone(&hosts));
     let github = Github::new(Arc::clone(&hub), Arc::clone(&registry), starter.clone());
     let services = Services { hub, registry: Arc::clone(&registry), hosts, starter, github: Arc::clone(&github) };
+    let own = services.clone();
     tokio::spawn(async move {
         while let Some(signal) = signalled.recv().await {
             match signal {
                 Signal::Wake(run) => drop(registry.submit(run, Job::Wake, None)),
                 Signal::FollowRelatives(run) => drop(registry.submit(run, Job::FollowRelatives, None)),
+                Signal::Reviewed(run) => {
+                    let collected = collect_remarks(own.clone(), run);
+                    tokio::spawn(
+                        collected
+                            .inspect_err(|problem| tracing::warn!("a reviewer's remarks stay in its feed: {problem}")),
+                    );
+                }
                 Signal::PollGithub(project) => github.poll_now(&project),
             }
         }

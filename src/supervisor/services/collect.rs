@@ -10,7 +10,7 @@ use crate::protocol::{Collection, DiskUse, Reply};
 use crate::run::{ApprovalMode, Confinement, Run, RunId, State};
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
-use crate::workspace::{Intent, disk_use, removal_path, remove_folder, sweep};
+use crate::workspace::{Intent, disk_use, objects_of, removal_path, remove_folder, sweep};
 
 /// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
 async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
@@ -74,6 +74,7 @@ pub async fn collect(
         if run.phase != State::Discarded {
             checkpoints.extend(hub.journal.checkpoints(run.id).await?);
             checkpoints.extend(run.loan.map(|loan| loan.clean.checkpoint));
+            also.extend(objects_of(&store, &[], &[], &Vec::from_iter(run.loan.and_then(|loan| loan.shown)))?);
         }
         // A run's base depends on where its relatives forked and on what they accepted, even if they are discarded.
         if run.phase != State::Discarded || run.family(&all).iter().any(|relative| relative.phase != State::Discarded) {

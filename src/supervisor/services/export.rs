@@ -1,12 +1,12 @@
 //! Gathers a run's steps and diffs for an export.
 
-use super::import;
 use super::shared::Services;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking, now};
 use crate::protocol::{Reply, expect_reply};
 use crate::run::{Feed, Run, RunId, State};
 use crate::supervisor::job::Job;
+use crate::supervisor::reviews;
 use crate::text::{count, name_some};
 use crate::trajectory::{ExportFormat, Report, imported_patch};
 use crate::workspace::{History, Span};
@@ -31,7 +31,17 @@ pub async fn export(
             report.steps.extend(entries.map(|(number, entry)| (entry, imported_patch(events(), number))));
         }
     }
-    let imported = import::patch(&hub, &run, None).await?;
+    let imported = reviews::patch_of_import(&hub, &run, None).await?;
+    if format != ExportFormat::Swebench {
+        let review = match imported {
+            Some(_) => reviews::of_run(&hub, &run, None).await,
+            None => reviews::of_span(&hub, &run, whole_span(&run)).await,
+        };
+        match review {
+            Ok(review) => report.review = Some(review).filter(|review| !review.files.is_empty()),
+            Err(problem) => report.warnings.push(format!("its changes were not checked: {}", problem.cause)),
+        }
+    }
     blocking(move || {
         match imported {
             Some(patch) => report.patch = patch,
@@ -51,6 +61,16 @@ pub async fn export(
     .await
 }
 
+fn whole_span(run: &Run) -> Option<Span> {
+    let (start, head) = run.start.zip(run.head)?;
+    // An accept moves the base, and would leave nothing to show.
+    Some(if run.acceptances.is_empty() {
+        Span::SinceBase(head.checkpoint)
+    } else {
+        Span::Between(start, head.checkpoint)
+    })
+}
+
 fn add_diffs(report: &mut Report, run: &Run, history: &History) -> Result<()> {
     let mut lost = 0;
     for (entry, patch) in &mut report.steps {
@@ -63,13 +83,7 @@ fn add_diffs(report: &mut Report, run: &Run, history: &History) -> Result<()> {
         }
     }
     report.warnings.extend((lost > 0).then(|| format!("the diffs of {} are no longer stored", count(lost, "step"))));
-    let Some((start, head)) = run.start.zip(run.head) else { return Ok(()) };
-    // An accept moves the base, and would leave nothing to show.
-    let span = if run.acceptances.is_empty() {
-        Span::SinceBase(head.checkpoint)
-    } else {
-        Span::Between(start, head.checkpoint)
-    };
+    let Some(span) = whole_span(run) else { return Ok(()) };
     let (patch, left_out) = history.patch(span).map_err(|problem| match run.phase {
         State::Discarded => {
             Problem::new(format!("{} was discarded, and its files are gone", run.name()), "Export another run.")

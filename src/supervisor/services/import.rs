@@ -8,13 +8,13 @@ use super::shared::Services;
 use crate::problem::Result;
 use crate::process::blocking;
 use crate::protocol::Reply;
-use crate::run::{Assignment, Event, ImportEvent, Run, RunId, State, StepNumber};
+use crate::run::{Assignment, Event, ImportEvent, Run, RunId, State};
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
 use crate::supervisor::names;
 use crate::supervisor::registry::Registry;
 use crate::supervisor::task::append;
-use crate::trajectory::{Importer, Update, imported_patch};
+use crate::trajectory::{Importer, Update};
 
 const POLL: Duration = Duration::from_millis(200);
 /// A followed file keeps the supervisor running, so one that has gone quiet is let go.
@@ -151,16 +151,4 @@ impl Import {
 
 fn stem_of(file: &Path) -> String {
     file.file_stem().unwrap_or_default().to_string_lossy().into_owned()
-}
-
-/// Of one step or of the whole run. Nothing if the run was not imported.
-pub async fn patch(hub: &Hub, run: &Run, step: Option<StepNumber>) -> Result<Option<String>> {
-    let number = match step {
-        _ if run.origin.is_none() => return Ok(None),
-        Some(0) => return Ok(Some(String::new())),
-        Some(number) => hub.step(run, number).await?.number,
-        None => 0,
-    };
-    let records = hub.journal.steps(run.id, number..=number, None).await?;
-    Ok(Some(imported_patch(records.iter().map(|record| &record.event), number)))
 }

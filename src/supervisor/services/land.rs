@@ -8,10 +8,11 @@ use crate::config::Settings;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::Reply;
-use crate::run::{Lag, LandResult, LandStatus, Run, RunId, State, landing_order};
+use crate::run::{Ending, Lag, LandResult, LandStatus, Run, RunId, State, landing_order, rivals};
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
-use crate::text::name_some;
+use crate::supervisor::reviews;
+use crate::text::{name_some, one_line};
 use crate::workspace::{Git, find_collisions, find_lags};
 
 /// A checkout that keeps changing would keep the queue at one run for ever.
@@ -22,6 +23,7 @@ pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> R
     runs.retain(|run| {
         !matches!(run.phase, State::Accepted | State::Discarded)
             && run.head.is_some()
+            && !run.assignment.is_reviewer
             && (run.mirror.is_some() || run.assignment.workspace.is_dir())
     });
     let (shared, git) = (hub.project(project), Git::new(environment));
@@ -94,19 +96,12 @@ pub async fn land(
 ) -> Result<Vec<LandResult>> {
     let (hub, shared) = (&services.hub, services.hub.project(project));
     let _alone = if dry_run { None } else { Some(shared.begin_landing().await) };
-    let mut queue = Vec::new();
+    let (mut queue, mut left_out) = (Vec::new(), Vec::new());
     for &id in &chosen {
         queue.push((id, hub.run(id).await?.assignment.name));
     }
     if chosen.is_empty() {
-        let mut runs = hub.journal.runs(Some(project)).await?.0;
-        runs.retain(|run| matches!(run.phase, State::Ready | State::Accepted));
-        let (store, project) = (hub.store(project), project.to_owned());
-        queue = blocking(move || {
-            let collisions = find_collisions(&store, &project, &runs);
-            Ok(landing_order(&runs, &collisions).into_iter().map(|run| (run.id, run.name().to_owned())).collect())
-        })
-        .await?;
+        (queue, left_out) = suggest(hub, project).await?;
     }
     let mut results: Vec<LandResult> = Vec::new();
     for (id, name) in queue {
@@ -118,7 +113,40 @@ pub async fn land(
                 Err(problem) => (LandStatus::Held, problem.to_string()),
             },
         };
-        results.push(LandResult { name, status, summary });
+        results.push(LandResult { name, status, summary, left_out: None });
     }
-    Ok(results)
+    Ok([results, left_out].concat())
+}
+
+/// The runs to land, in their order, and those that are left out until the user names them.
+async fn suggest(hub: &Arc<Hub>, project: &Path) -> Result<(Vec<(RunId, String)>, Vec<LandResult>)> {
+    let mut runs = hub.journal.runs(Some(project)).await?.0;
+    let leave_out = |run: &Run, why: Ending| {
+        let reason = if why == Ending::GaveUp { "it gave up" } else { "it ended on a question" };
+        let words = run.given_up.clone().or(run.closing.line()).unwrap_or_default();
+        let summary = format!("Left out, because {reason}: {}", one_line(&words, 200));
+        LandResult { name: run.name().to_owned(), status: LandStatus::Untried, summary, left_out: Some(why) }
+    };
+    let is_open = |run: &&Run| !matches!(run.phase, State::Accepted | State::Discarded) && !run.assignment.is_reviewer;
+    let quitters: Vec<_> = runs
+        .iter()
+        .filter(is_open)
+        .filter(|run| run.has_given_up())
+        .map(|run| leave_out(run, Ending::GaveUp))
+        .collect();
+    runs.retain(|run| matches!(run.phase, State::Ready | State::Accepted));
+    let mut reviews = Vec::new();
+    for run in runs.iter().filter(|run| run.has_work() && rivals(run, &runs).len() > 1) {
+        reviews.extend(reviews::of_run(hub, run, None).await.ok().map(|review| (run.id, review)));
+    }
+    let (store, project) = (hub.store(project), project.to_owned());
+    blocking(move || {
+        let (collisions, reviews) =
+            (find_collisions(&store, &project, &runs), reviews.iter().map(|(id, it)| (*id, it)).collect());
+        let (asking, landing): (Vec<_>, Vec<_>) =
+            landing_order(&runs, &collisions, &reviews).into_iter().partition(|run| run.ending.is_some());
+        let left_out = asking.into_iter().map(|run| leave_out(run, Ending::Question)).chain(quitters).collect();
+        Ok((landing.into_iter().map(|run| (run.id, run.name().to_owned())).collect(), left_out))
+    })
+    .await
 }

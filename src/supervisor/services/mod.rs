@@ -8,8 +8,10 @@ mod import;
 mod land;
 mod queries;
 mod reading;
+mod reviewers;
 mod shared;
 mod workflows;
 
 pub use queries::answer;
+pub use reviewers::collect_remarks;
 pub use shared::{Caller, Services};

@@ -1,7 +1,7 @@
 //! Commands that need nothing from their connection but its environment.
 
 use super::shared::{Caller, Services};
-use super::{approvals, collect, export, history, import, land, reading, workflows};
+use super::{approvals, collect, export, history, import, land, reading, reviewers, workflows};
 use crate::acp::Profile;
 use crate::config::{ProjectSettings, Proposal, Settings};
 use crate::problem::{Problem, Result};
@@ -23,7 +23,9 @@ pub async fn answer(services: Services, command: Command, environment: Environme
     match command {
         Command::Agents { project } => start::agents(&hub, &project, &environment).await.map(Reply::Agents),
         Command::Start(assignment) => {
-            starter.start(Assignment { fork: None, ..*assignment }, Opening::default(), environment).await
+            starter
+                .start(Assignment { fork: None, is_reviewer: false, ..*assignment }, Opening::default(), environment)
+                .await
         }
         Command::Attempt { assignment, attempts } => starter.attempt(*assignment, attempts, environment).await,
         Command::Rehearse { assignment, attempts } => {
@@ -36,7 +38,9 @@ pub async fn answer(services: Services, command: Command, environment: Environme
         }
         Command::Find { project, name } => Ok(Reply::Run(Box::new(reading::find(&hub, &project, &name).await?))),
         Command::Look { run } => reading::look(&services, run).await,
-        Command::Review { run, extent } => reading::review(hub, run, extent).await,
+        Command::Review { run, extent, with_findings } => reading::review(hub, run, extent, with_findings).await,
+        Command::Findings { run, step, look } => reading::findings(&services, run, step, look).await,
+        Command::AskReviewer { run, agent, name } => reviewers::start(&services, run, agent, name, environment).await,
         Command::Files { project, run } => {
             let top = match run {
                 Some(run) => hub.run(run).await?.assignment.workspace,
@@ -51,7 +55,7 @@ pub async fn answer(services: Services, command: Command, environment: Environme
         Command::Collisions { project } => {
             let mut runs = hub.journal.runs(Some(&project)).await?.0;
             runs.retain(|run| run.origin.is_none() && run.mirror.is_none());
-            runs.retain(|run| !matches!(run.phase, State::Accepted | State::Discarded) && run.unaccepted().files > 0);
+            runs.retain(|run| !matches!(run.phase, State::Accepted | State::Discarded) && run.has_work());
             blocking(move || Ok(Reply::Collisions(find_collisions(&hub.store(&project), &project, &runs)))).await
         }
         Command::Lags { project } => land::lags(hub, &project, &environment).await.map(Reply::Lags),

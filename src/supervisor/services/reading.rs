@@ -4,15 +4,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::import;
 use super::shared::Services;
 use crate::config::close_word;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Reply, expect_reply};
-use crate::run::{Bytes, Extent, Run, RunId, State, StepKind, StepNumber};
+use crate::run::{Bytes, Extent, ReviewFile, Run, RunId, State, StepKind, StepNumber};
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
+use crate::supervisor::reviews::{self, patch_of_import, span};
 use crate::trajectory::review_of;
 use crate::workspace::Span;
 
@@ -40,7 +40,7 @@ pub async fn patch(
     step: Option<StepNumber>,
     environment: Option<Environment>,
 ) -> Result<Reply> {
-    if let Some(patch) = import::patch(hub, &hub.run(run).await?, step).await? {
+    if let Some(patch) = patch_of_import(hub, &hub.run(run).await?, step).await? {
         return Ok(Reply::Patch { patch: Bytes(patch.into_bytes()), left_out: Vec::new() });
     }
     let run = match step {
@@ -53,14 +53,14 @@ pub async fn patch(
     Ok(Reply::Patch { patch: Bytes(patch), left_out })
 }
 
-pub async fn review(hub: Arc<Hub>, run: RunId, extent: Extent) -> Result<Reply> {
+pub async fn review(hub: Arc<Hub>, run: RunId, extent: Extent, with_findings: bool) -> Result<Reply> {
     let mut run = hub.run(run).await?;
     let (number, mut steps) = match extent {
         Extent::Step(number) => (Some(number), vec![hub.step(&run, number).await?]),
         _ => (None, hub.journal.changing_steps(run.id, STEPS_TRACED).await?),
     };
-    if let Some(patch) = import::patch(&hub, &run, number).await? {
-        return blocking(move || Ok(Reply::Review { files: review_of(&patch), checkpoint: None })).await;
+    if let Some(patch) = patch_of_import(&hub, &run, number).await? {
+        return reply(&hub, &run, None, blocking(move || Ok(review_of(&patch))).await?, with_findings).await;
     }
     if number.is_some() {
         run.viewed.clear();
@@ -68,12 +68,36 @@ pub async fn review(hub: Arc<Hub>, run: RunId, extent: Extent) -> Result<Reply> 
         steps.retain(|step| step.kind != StepKind::Rollback && !run.is_rolled_back(step.number));
     }
     let Some(span) = span(&hub, &run, number).await? else {
-        return Ok(Reply::Review { files: Vec::new(), checkpoint: None });
+        return reply(&hub, &run, None, Vec::new(), with_findings).await;
     };
-    let (Span::Between(_, checkpoint) | Span::SinceBase(checkpoint)) = span;
-    let files =
-        blocking(move || hub.history(&run).review(span, &run.viewed, extent == Extent::SinceViewed, &steps)).await?;
-    Ok(Reply::Review { files, checkpoint: Some(checkpoint) })
+    let (history, viewed) = (hub.history(&run), run.viewed.clone());
+    let files = blocking(move || history.review(span, &viewed, extent == Extent::SinceViewed, &steps)).await?;
+    reply(&hub, &run, Some(span), files, with_findings).await
+}
+
+async fn reply(
+    hub: &Arc<Hub>,
+    run: &Run,
+    span: Option<Span>,
+    files: Vec<ReviewFile>,
+    with_findings: bool,
+) -> Result<Reply> {
+    let (files, review) = match with_findings {
+        true => {
+            reviews::of_files(hub, run, span, files).await.map(|(files, review)| (files, Some(Box::new(review))))?
+        }
+        false => (files, None),
+    };
+    Ok(Reply::Review { files, checkpoint: span.map(Span::end), review })
+}
+
+/// With `look`, of the files as they are this moment, so that an edit by hand shows.
+pub async fn findings(services: &Services, id: RunId, step: Option<StepNumber>, look: bool) -> Result<Reply> {
+    let run = match look {
+        true => expect_reply!(self::look(services, id).await?, Reply::Run(run) => *run)?,
+        false => services.hub.run(id).await?,
+    };
+    Ok(Reply::Findings(Box::new(reviews::of_run(&services.hub, &run, step).await?)))
 }
 
 pub async fn find(hub: &Hub, project: &Path, name: &str) -> Result<Run> {
@@ -85,17 +109,4 @@ pub async fn find(hub: &Hub, project: &Path, name: &str) -> Result<Run> {
     let hint = close_word(name, &known).map(|close| format!("Did you mean `{close}`? "));
     let remedy = format!("{}`foredeck list` shows this project's runs.", hint.unwrap_or_default());
     Err(Problem::new(format!("there is no run named `{name}` in {}", project.display()), remedy))
-}
-
-/// Nothing where nothing changed.
-async fn span(hub: &Hub, run: &Run, number: Option<StepNumber>) -> Result<Option<Span>> {
-    if run.phase == State::Discarded {
-        return Err(Problem::new(
-            format!("{} was discarded, and its changes with it", run.name()),
-            "`foredeck log` still shows what it did.",
-        ));
-    }
-    let Some(number) = number else { return Ok(run.head.map(|head| Span::SinceBase(head.checkpoint))) };
-    let step = hub.step(run, number).await?;
-    Ok(step.change.zip(step.checkpoint).map(|(change, after)| Span::Between(change.before, after)))
 }

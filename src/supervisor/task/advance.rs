@@ -7,10 +7,10 @@ use tokio::time::Instant;
 
 use super::agent::{Actions, Session};
 use super::control::{end_agent, hand_over, hold_for_budget, raise_alert, remake_workspace, save, stop_verifying};
-use super::next::{AgentState, CANCEL_PATIENCE, Move, SetupState, Situation, next_move};
+use super::next::{AgentState, CANCEL_PATIENCE, ExperimentState, Move, SetupState, Situation, next_move};
 use super::parts::Parts;
 use super::scripts::due_setup;
-use super::{confinement, crossings, launch, messages, planning, verifying};
+use super::{confinement, crossings, launch, messages, planning, proving, verifying};
 use crate::fault;
 use crate::policy::Rules;
 use crate::problem::Result;
@@ -19,7 +19,7 @@ use crate::run::{Author, ScriptKind, State, Step, StepKind, StepStatus};
 use crate::supervisor::files::{Holder, OpenActions, WATCHER};
 use crate::supervisor::hub::Slot;
 use crate::text::one_line;
-use crate::watchdog::{Finding, Pattern, Response};
+use crate::watchdog::{Pattern, Response, Symptom};
 use crate::workspace::Effort;
 
 const SILENCE_CHECK: Duration = Duration::from_secs(30);
@@ -32,7 +32,7 @@ pub async fn advance(parts: &mut Parts, has_idled: bool, effort: &Arc<Effort>) -
         remake_workspace(parts).await?;
     }
     verifying::serve_submissions(parts).await?;
-    if parts.goals.verifying().is_some() || parts.scripts.is_setting_up() {
+    if parts.goals.verifying().is_some() || parts.scripts.is_setting_up() || parts.prover.is_running() {
         parts.actions.cancel_save();
     } else if parts.session.as_ref().is_some_and(Session::can_steer) {
         parts.goals.point_out_habit(&mut parts.recorder, parts.surroundings.mode());
@@ -77,7 +77,7 @@ fn situation(parts: &Parts, has_idled: bool) -> Situation {
     };
     let wants_preview = parts.scripts.wants_preview();
     // The project's settings are read only when the answer can matter.
-    let may_set_up = !parts.is_in_turn() && (parts.run().phase.is_active() || wants_preview);
+    let may_set_up = !parts.is_in_turn() && (parts.run().phase.is_active() || wants_preview || parts.prover.is_busy());
     let setup = match parts.scripts.is_setting_up() {
         true => SetupState::Running,
         false if may_set_up && !due_setup(parts.run(), &parts.surroundings).is_empty() => SetupState::Due,
@@ -88,6 +88,11 @@ fn situation(parts: &Parts, has_idled: bool) -> Situation {
         has_slot: parts.slot.as_ref().is_some_and(Slot::is_granted),
         setup,
         verifying: parts.goals.verifying(),
+        experiments: match (parts.prover.is_busy(), parts.prover.is_running()) {
+            (_, true) => ExperimentState::Running,
+            (true, false) => ExperimentState::Due,
+            (false, false) => ExperimentState::Absent,
+        },
         wants_preview,
         has_idled,
         has_background: parts.actions.background().holds_run(),
@@ -131,6 +136,7 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
         }
         Move::TakeBaseline => verifying::take_baseline(parts).await?,
         Move::RecountTests => verifying::recount_tests(parts).await?,
+        Move::Experiment => proving::make_experiment(parts).await?,
         Move::StopVerifying => stop_verifying(parts).await?,
         Move::Launch => {
             if let Err(problem) = launch::launch(parts).await {
@@ -189,7 +195,7 @@ async fn settle_custody(parts: &mut Parts) -> Result<()> {
         Some(Holder::Agent) if !is_working && !has_strays(parts) => hand_over(parts, Holder::User).await?,
         _ => {}
     }
-    if !is_active && parts.scripts.claims_workspace() {
+    if !is_active && parts.scripts.claims_workspace() && !parts.prover.is_busy() {
         // The preview is running already, so its lease launches nothing.
         let _ = parts.files.lend(&mut parts.recorder, &mut parts.actions, ScriptKind::Preview).await?;
     }
@@ -234,7 +240,7 @@ async fn oversee(parts: &mut Parts) -> Result<()> {
         return raise_alert(parts, format!("Step {step} ran unasked, and the rule `{rule}` denies it"), remedy).await;
     }
     if !run.phase.is_active() {
-        oversight.forget_finding();
+        oversight.forget_symptom();
         return Ok(());
     }
     // A turn that has ended may still be verified; the budget only stops further work.
@@ -242,17 +248,17 @@ async fn oversee(parts: &mut Parts) -> Result<()> {
     if let Some(budget) = run.spent_budget(now()).filter(|_| would_work) {
         return hold_for_budget(parts, &budget).await;
     }
-    match oversight.take_finding(!is_in_turn || is_mid_step || goals.verifying().is_some() || !run.requests.is_empty())
+    match oversight.take_symptom(!is_in_turn || is_mid_step || goals.verifying().is_some() || !run.requests.is_empty())
     {
-        Some(Finding { summary, advice, response: Response::Nudge, .. }) => {
+        Some(Symptom { summary, advice, response: Response::Nudge, .. }) => {
             let summary = one_line(&format!("Nudged the agent: {summary}"), 160);
             let step = recorder.add_step(Author::Foredeck, Step::new(StepKind::Decision, StepStatus::Ok, summary));
             recorder.add_text(step, &advice);
             recorder.queue(advice);
         }
         // A nudge that has not reached the agent yet cannot have been ignored.
-        Some(Finding { pattern, .. }) if pattern != Pattern::Silence && !run.outbox.is_empty() => {}
-        Some(Finding { summary, .. }) => {
+        Some(Symptom { pattern, .. }) if pattern != Pattern::Silence && !run.outbox.is_empty() => {}
+        Some(Symptom { summary, .. }) => {
             raise_alert(parts, summary, "A nudge did not help. Redirect it, roll back, or let it carry on.").await?
         }
         None => {}

@@ -62,6 +62,7 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
             let commands: Vec<_> = actions.map(|action| action.command.as_deref().unwrap_or(&action.title)).collect();
             let explanation = match parts.run().is_planning {
                 true => prompts::REFUSED_WHILE_PLANNING.to_owned(),
+                false if parts.run().assignment.is_reviewer => prompts::REFUSED_WHILE_REVIEWING.to_owned(),
                 false => format!(
                     "`{}` was denied, because {}. Do not work around the rule.",
                     cut_middle(&commands.join("; "), 500),
@@ -133,7 +134,7 @@ fn reason_to_hold_back(parts: &mut Parts) -> Option<&'static str> {
             "a message must reach the agent first",
         ),
         (run.spent_budget(now()).is_some(), "the budget is spent"),
-        (parts.actions.oversight().has_finding(), "the agent is going round in circles"),
+        (parts.actions.oversight().has_symptom(), "the agent is going round in circles"),
     ];
     reasons.into_iter().find_map(|(holds, reason)| holds.then_some(reason))
 }
@@ -167,7 +168,12 @@ async fn judge(
     proposals: &[Proposal],
 ) -> Result<Option<Ruling>> {
     let actions: Vec<_> = proposals.iter().map(|proposal| proposal.call.action.clone()).collect();
-    let (mode, is_planning) = (recorder.run().assignment.approve, recorder.run().is_planning);
+    let (mode, is_read_only) = (recorder.run().assignment.approve, recorder.run().is_read_only());
+    let why = if recorder.run().is_planning {
+        "nothing may change until the plan is approved"
+    } else {
+        "a reviewer only reads"
+    };
     let rules = match surroundings.rules(recorder.run()) {
         Ok(rules) => rules,
         Err(problem) => return Ok(Some(Ruling::ask(format!("the rules cannot be read: {}", problem.cause)))),
@@ -179,7 +185,7 @@ async fn judge(
             let (locator, survey) = (workspace.locator(), LazyCell::new(survey));
             let locate = |path: &str| locator.locate(path);
             let policy = Policy { machine: Some(&survey), has_sandbox, ..Policy::new(mode, &rules, &locate) };
-            let judge = |action| if is_planning { policy.judge_while_planning(action) } else { policy.judge(action) };
+            let judge = |action| if is_read_only { policy.judge_read_only(action, why) } else { policy.judge(action) };
             let (mut rulings, mut grant): (Vec<_>, _) = (actions.iter().map(judge).collect(), Grant::default());
             rulings.iter_mut().for_each(|ruling| grant.extend(std::mem::take(&mut ruling.grant)));
             let strictest = rulings.into_iter().max_by_key(|ruling| (ruling.verdict, !ruling.undoable));

@@ -182,9 +182,12 @@ async fn end_agent_after(parts: &mut Parts, was_acting: bool) {
     parts.actions.close_background(&mut parts.recorder);
 }
 
-/// Afterwards no verifier is running, and no `submit` call is left waiting.
-pub async fn stop_verifying(Parts { recorder, files, goals, actions, surroundings, .. }: &mut Parts) -> Result<()> {
+/// Afterwards no verifier or experiment is running, and no `submit` call is left waiting.
+pub async fn stop_verifying(
+    Parts { recorder, files, goals, prover, actions, surroundings, .. }: &mut Parts,
+) -> Result<()> {
     let stopped = goals.interrupt_verification(recorder, files, actions.is_writing()).await;
+    let stopped = stopped.and(prover.stop(recorder, files).await);
     goals.release_callers(recorder.run(), surroundings.mode());
     stopped
 }

@@ -35,6 +35,7 @@ async fn perform(hub: &Hub, run: &mut Run, job: Job) -> Result<()> {
         Job::Order(Order::Pause) if run.is_followed() => vec![ended()],
         Job::Order(Order::Discard { .. }) => vec![ended(), Event::Entered { state: State::Discarded, problem: None }],
         Job::Order(Order::MarkSeen { step }) => vec![Event::Seen(step)],
+        Job::Order(Order::Dismiss { findings }) => vec![Event::dismissal(findings)],
         _ => {
             return Err(Problem::new(
                 format!("{} was imported, so it is read-only", run.name()),

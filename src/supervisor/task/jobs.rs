@@ -3,7 +3,7 @@
 use super::control::{end_agent, remake_workspace, save};
 use super::parts::Parts;
 use super::upkeep::wind_up;
-use super::{approvals, changes, decisions, orders, recovery, rollback, settings, tools, upkeep, verifying};
+use super::{approvals, changes, decisions, orders, proving, recovery, rollback, settings, tools, upkeep, verifying};
 use crate::config::PROJECT_FILE;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Order, Reply};
@@ -30,7 +30,12 @@ pub async fn take(parts: &mut Parts, Input { job, environment, reply }: Input) -
 }
 
 async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
-    // A job that needs the files fails by itself if this does. A pause must not.
+    // A job that needs the files fails by itself if these do. A pause must not.
+    if !job.leaves_files_alone()
+        && let Err(problem) = proving::give_way(parts).await
+    {
+        tracing::warn!("{}", problem.cause);
+    }
     if !matches!(job, Job::Recover | Job::ReportLoss)
         && let Err(problem) = parts.files.recover(&mut parts.recorder).await
     {
@@ -73,6 +78,7 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
             let objects = parts.files.read(move |workspace| workspace.objects_named(named)).await?;
             return Ok(Reply::Selection { selection, objects });
         }
+        Job::Opinion { opinion, reply, cost } => proving::record_opinion(&mut parts.recorder, opinion, &reply, cost),
         Job::FollowRelatives => changes::follow_relatives(parts).await?,
         Job::Recover => recovery::recover_from_crash(parts).await?,
         Job::ReportLoss => recovery::report_loss(parts).await?,
@@ -114,7 +120,13 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
         Order::Preview { on: false } => parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await?,
         Order::RemoveRule { rule } => settings::remove_rule(parts, rule),
         Order::Archive => upkeep::archive(parts).await?,
-        Order::MarkViewed { paths, checkpoint } => parts.recorder.record(Event::Viewed { paths, checkpoint }),
+        Order::MarkViewed { paths, checkpoint } => {
+            parts.recorder.record(Event::Viewed { paths, checkpoint, dismissed: Vec::new() })
+        }
+        Order::Dismiss { findings } => parts.recorder.record(Event::dismissal(findings)),
+        Order::Prove { seconds } => proving::start(parts, seconds).await?,
+        // They have given way to this job already.
+        Order::StopProving => {}
         Order::MarkSeen { step } => parts.recorder.record(Event::Seen(step)),
         Order::BeginEditing => {
             if parts.run().phase.is_active() {
@@ -136,6 +148,8 @@ fn needs_workspace(order: &Order) -> bool {
         Order::Discard { .. }
             | Order::MarkViewed { .. }
             | Order::MarkSeen { .. }
+            | Order::Dismiss { .. }
+            | Order::StopProving
             | Order::Pause
             | Order::Set { .. }
             | Order::RemoveRule { .. }

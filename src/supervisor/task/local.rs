@@ -125,7 +125,8 @@ impl Task {
                 Ok(())
             }
             Some(event) = OptionFuture::from(parts.session.as_mut().map(Session::next_event)) => hear_all(parts, event).await,
-            Some(findings) = parts.goals.findings() => verifying::finish(parts, findings).await,
+            Some(results) = parts.goals.results() => verifying::finish(parts, results).await,
+            Some(()) = parts.prover.await_trial() => parts.files.take_back(&mut parts.recorder).await.map(drop),
             Some(Some(crossing)) = OptionFuture::from(parts.surroundings.sandbox().map(Sandbox::next_crossing)) => {
                 crossings::hear(parts, crossing, true);
                 Ok(())
@@ -151,10 +152,15 @@ impl Task {
     async fn publish(&mut self, answer: Option<Answer>, was_active: bool) {
         let needs_github =
             was_active && !self.parts.run().phase.is_active() && self.parts.run().has_business_on_github();
-        let flushed = self.flush_if_due(answer.is_some() || needs_github).await;
+        let has_reviewed =
+            was_active && self.parts.run().phase == State::Ready && self.parts.run().assignment.is_reviewer;
+        let flushed = self.flush_if_due(answer.is_some() || needs_github || has_reviewed).await;
         let Parts { recorder, files, surroundings, .. } = &mut self.parts;
         if needs_github && flushed.is_ok() {
             recorder.hub().signal(Signal::PollGithub(recorder.run().assignment.project.clone()));
+        }
+        if has_reviewed && flushed.is_ok() {
+            recorder.hub().signal(Signal::Reviewed(recorder.run().id));
         }
         if let Some(Answer { reply, result }) = answer {
             // A run is described as it stands after the command and all that followed from it.
@@ -173,11 +179,11 @@ impl Task {
 
     /// Gives up the slot and the hold on the supervisor when they are no longer needed.
     fn note_business(&mut self) {
-        let Parts { recorder, slot, session, .. } = &mut self.parts;
+        let Parts { recorder, slot, session, prover, .. } = &mut self.parts;
         let run = recorder.run();
         slot.take_if(|_| !run.phase.is_active() || run.throttle.is_some());
         let will_wake = run.phase == State::Ready && session.as_ref().is_some_and(|it| !it.schedule().is_empty());
-        let is_busy = run.phase.is_active() || run.preview.is_some() || will_wake;
+        let is_busy = run.phase.is_active() || run.preview.is_some() || will_wake || prover.is_busy();
         if is_busy != self.keep_alive.is_some() {
             self.keep_alive = is_busy.then(|| recorder.hub().keep_alive());
             self.last_busy = Instant::now();

@@ -1,6 +1,6 @@
 //! A run's task. It alone changes the run: jobs from clients and events from the agent take turns here.
 //!
-//! The parts (`agent`, `inbox`, `goals`, `scripts`) each own their state and know nothing of each other. The other
+//! The parts (`agent`, `inbox`, `goals`, `prover`, `scripts`) each own their state and know nothing of each other. The other
 //! files are procedures that involve several of them. Those only note what has happened; [`next::next_move`] then
 //! looks at the whole state and says what to do, so that no order of events can leave a run stuck.
 
@@ -25,6 +25,8 @@ mod next;
 mod orders;
 mod parts;
 mod planning;
+mod prover;
+mod proving;
 mod recovery;
 mod rollback;
 mod scripts;

@@ -15,6 +15,7 @@ pub struct Situation {
     pub has_slot: bool,
     pub setup: SetupState,
     pub verifying: Option<Occasion>,
+    pub experiments: ExperimentState,
     pub wants_preview: bool,
     /// The run has been stopped for so long that its agent is not worth its memory.
     pub has_idled: bool,
@@ -44,6 +45,14 @@ pub enum SetupState {
     Running,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ExperimentState {
+    #[default]
+    Absent,
+    Due,
+    Running,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
     EndAgent,
@@ -53,6 +62,7 @@ pub enum Move {
     StartPreview,
     TakeBaseline,
     RecountTests,
+    Experiment,
     StopVerifying,
     Launch,
     Redirect,
@@ -65,14 +75,17 @@ pub enum Move {
 
 /// Gives the move, and the reason for the log.
 pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'static str) {
-    let Situation { agent, has_slot, setup, verifying, wants_preview, has_idled, has_background, needs_restart } =
+    let Situation { agent, has_slot, setup, verifying, experiments, wants_preview, has_idled, has_background, .. } =
         *situation;
+    let is_experiment_due = experiments == ExperimentState::Due;
     if matches!(agent, AgentState::Cancelling(waited) if waited >= CANCEL_PATIENCE) {
         return (Move::EndAgent, "it has not stopped after a cancel");
     }
     if !run.phase.is_active() {
         return match setup {
-            SetupState::Due if wants_preview => (Move::SetUp, "the preview needs it"),
+            _ if experiments == ExperimentState::Running => (Move::Wait, "an experiment is running"),
+            SetupState::Due if wants_preview || is_experiment_due => (Move::SetUp, "a script needs it"),
+            SetupState::NotNeeded if is_experiment_due => (Move::Experiment, "the user asked for it"),
             SetupState::NotNeeded if wants_preview => (Move::StartPreview, "the user asked for it"),
             _ if has_idled && agent != AgentState::Absent => (Move::EndAgent, "it has been idle"),
             _ => (Move::Wait, "the run is stopped"),
@@ -81,13 +94,17 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
     let (goal, is_in_turn) = (&run.assignment.goal, matches!(agent, AgentState::InTurn | AgentState::Cancelling(_)));
     let is_workspace_idle = !is_in_turn && !has_background && verifying.is_none();
     let has_message = run.outbox.iter().any(|note| !note.can_wait) || run.conversation.needs_briefing();
-    let lacks_baseline = (!goal.checks.is_empty() || goal.tests.is_some())
+    let lacks_baseline = (!goal.checks.is_empty() || goal.tests.is_some() || !goal.items.is_empty())
         && !run.ledger.standing.has_baseline
         && run.conversation.needs_briefing();
     let has_new_base = run.ledger.roster_base.zip(run.head).is_some_and(|(counted, head)| counted != head.base);
     match (agent, verifying) {
         // Before any wait in the queue, so that the run starts from the checkout as it was when asked.
         _ if run.head.is_none() => (Move::MakeWorkspace, "the run has none"),
+        _ if experiments != ExperimentState::Absent && (has_message || !is_workspace_idle) => {
+            (Move::StopVerifying, "the agent needs the files")
+        }
+        _ if experiments == ExperimentState::Running => (Move::Wait, "an experiment is running"),
         _ if run.throttle.as_ref().is_some_and(|throttle| throttle.retry > now) => {
             (Move::Wait, "a usage limit has not reset")
         }
@@ -96,6 +113,7 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
         _ if setup == SetupState::Running => (Move::Wait, "the set-up is running"),
         _ if setup == SetupState::Due && is_workspace_idle => (Move::SetUp, "it has not run on these files"),
         _ if wants_preview => (Move::StartPreview, "the user asked for it"),
+        _ if is_experiment_due => (Move::Experiment, "the goal is met, and its tests are quick"),
         // Only the verifiers that follow a turn give way to a message.
         (_, Some(Occasion::TurnEnd { .. })) if has_message => {
             (Move::StopVerifying, "there is something to tell the agent")
@@ -106,7 +124,7 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
         _ if is_in_turn && !run.notes_before_command().is_empty() => (Move::Redirect, "a message waits"),
         (AgentState::InTurn | AgentState::Cancelling(_) | AgentState::Busy, _) => (Move::Wait, "the agent is at work"),
         (AgentState::Absent, _) if has_message => (Move::Launch, "there is something to tell the agent"),
-        (AgentState::Ready, _) if has_message && needs_restart => {
+        (AgentState::Ready, _) if has_message && situation.needs_restart => {
             (Move::EndAgent, "it needs its new budget or its sandbox")
         }
         (AgentState::Ready, _) if has_message => (Move::Prompt, "there is something to tell the agent"),
@@ -173,6 +191,18 @@ mod tests {
             Move::Wait
         );
         assert_eq!(next(&with_note(false), with(InTurn)), Move::Redirect);
+    }
+
+    #[test]
+    fn experiments_give_way_to_the_agent_and_hold_everything_else() {
+        let [due, running] =
+            [ExperimentState::Due, ExperimentState::Running].map(|it| Situation { experiments: it, ..with(Ready) });
+        for run in [working(), Run { phase: State::Ready, ..working() }] {
+            assert_eq!([due, running].map(|situation| next(&run, situation)), [Move::Experiment, Move::Wait]);
+            assert_eq!(next(&run, Situation { setup: SetupState::Due, ..due }), Move::SetUp);
+        }
+        assert_eq!(next(&with_note(false), running), Move::StopVerifying);
+        assert_eq!(next(&working(), Situation { agent: InTurn, ..running }), Move::StopVerifying);
     }
 
     #[test]

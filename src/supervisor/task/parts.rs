@@ -6,6 +6,7 @@ use super::agent::{Actions, RateLimits, Session, Skills};
 use super::boundary::Boundary;
 use super::goals::Goals;
 use super::inbox::Inbox;
+use super::prover::Prover;
 use super::scripts::Scripts;
 use super::surroundings::Surroundings;
 use crate::problem::Result;
@@ -26,6 +27,7 @@ pub struct Parts {
     pub inbox: Inbox,
     pub boundary: Boundary,
     pub goals: Goals,
+    pub prover: Prover,
     pub scripts: Scripts,
     /// Absent while the run needs none.
     pub slot: Option<Slot>,
@@ -47,6 +49,7 @@ impl Parts {
             inbox: Inbox::default(),
             boundary: Boundary::default(),
             goals: Goals::default(),
+            prover: Prover::default(),
             scripts: Scripts::default(),
             slot: None,
             pause_after_command: None,

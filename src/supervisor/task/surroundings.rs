@@ -197,7 +197,7 @@ impl Surroundings {
         match lease.script() {
             ScriptKind::Check => {}
             // Python trusts its cache of a file with the same size and second, which the run's own may have.
-            ScriptKind::Recount => launcher.environment.set("PYTHONDONTWRITEBYTECODE", "1"),
+            ScriptKind::Recount | ScriptKind::Experiment => launcher.environment.set("PYTHONDONTWRITEBYTECODE", "1"),
             ScriptKind::Setup | ScriptKind::Preview | ScriptKind::Teardown => {
                 launcher.environment.set("FOREDECK_CHECKOUT", run.assignment.project.to_string_lossy());
                 // Or pnpm would wait to be told that it may replace `node_modules`.

@@ -1,4 +1,4 @@
-//! The supervisor's MCP tools: `ask_user`, `progress` and `submit`; and what an agent's hook asks for.
+//! The supervisor's MCP tools: `ask_user`, `progress`, `submit` and `give_up`; and what an agent's hook asks for.
 
 use std::time::Duration;
 
@@ -10,9 +10,10 @@ use super::parts::Parts;
 use crate::goal::guidance;
 use crate::problem::Problem;
 use crate::protocol::{Reply, ToolUse};
-use crate::run::{Choice, Question};
+use crate::run::{Author, Choice, Question, Step, StepKind, StepStatus};
 use crate::supervisor::job::{Answer, Replier};
 use crate::supervisor::prompts;
+use crate::text::{cut_middle, one_line};
 use crate::watchdog::Observation;
 
 /// opencode drops an MCP call after about 60 seconds.
@@ -58,6 +59,15 @@ pub fn use_tool(parts: &mut Parts, token: &str, call: ToolUse, reply: Replier) -
             parts.actions.oversight().observe(Observation::Bookkeeping { is_news });
             return None;
         }
+        ToolUse::GiveUp { reason } if reason.trim().is_empty() => {
+            Err(Problem::usage("no reason was given", "Give `reason` as text: what you tried, and what is in the way."))
+        }
+        ToolUse::GiveUp { .. } if !run.phase.is_active() => Ok(Reply::Text(prompts::GAVE_UP.to_owned())),
+        ToolUse::GiveUp { reason } => {
+            note_answer(parts);
+            give_up(parts, &reason);
+            Ok(Reply::Text(prompts::GAVE_UP.to_owned()))
+        }
         ToolUse::AskUser { question, .. } if question.trim().is_empty() => {
             Err(Problem::usage("the question is empty", "Give `question` as text."))
         }
@@ -75,4 +85,13 @@ pub fn use_tool(parts: &mut Parts, token: &str, call: ToolUse, reply: Replier) -
         }
     };
     Some(Answer { reply, result })
+}
+
+/// The alert comes when the turn ends, so that the agent can say its last words.
+fn give_up(Parts { recorder, actions, .. }: &mut Parts, reason: &str) {
+    actions.oversight().observe(Observation::Bookkeeping { is_news: recorder.run().given_up.is_none() });
+    let short = one_line(reason, 300);
+    let step = Step::new(StepKind::Decision, StepStatus::Failed, one_line(&format!("Gave up: {short}"), 200));
+    let step = recorder.add_step(Author::Agent, Step { gave_up: Some(short), ..step });
+    recorder.add_text(step, &cut_middle(reason, 8000));
 }

@@ -4,9 +4,10 @@ use tokio::time::Instant;
 
 use super::agent::Session;
 use super::control::{halt, stop_verifying};
-use super::goals::{Examined, Occasion, Verification, examination, raise_alert};
+use super::goals::{Examined, Occasion, Verification, raise_alert};
 use super::parts::Parts;
-use crate::goal::{Examination, Findings, guidance};
+use super::proving;
+use crate::goal::{Examination, Results, guidance};
 use crate::journal::Durability;
 use crate::problem::Result;
 use crate::process::blocking;
@@ -50,7 +51,7 @@ async fn begin(parts: &mut Parts, occasion: Occasion, examination: Examination) 
 }
 
 pub async fn take_baseline(parts: &mut Parts) -> Result<()> {
-    begin(parts, Occasion::Baseline, Examination::of_commands(&parts.run().assignment.goal)).await
+    begin(parts, Occasion::Baseline, Examination::of_start(&parts.run().assignment.goal)).await
 }
 
 /// Counts the tests again on the run's new base, where others may have added, renamed or removed some.
@@ -60,20 +61,27 @@ pub async fn recount_tests(parts: &mut Parts) -> Result<()> {
 }
 
 async fn verify_turn(parts: &mut Parts, covers_everything: bool) -> Result<()> {
-    begin(parts, Occasion::TurnEnd { covers_everything }, examination(parts.run(), covers_everything)).await
+    let examination = parts.goals.examination(parts.run(), covers_everything);
+    begin(parts, Occasion::TurnEnd { covers_everything }, examination).await
 }
 
 /// The agent's turn is over, and nothing waits to be said.
 pub async fn conclude(parts: &mut Parts) -> Result<()> {
-    if parts.run().assignment.goal.is_empty() {
-        if !guard_protected_files(parts, parts.recorder.head()?).await? {
-            return Ok(());
-        }
-    } else if let Some(covers_everything) = parts.goals.review_turn(&mut parts.recorder).await? {
+    if let Some(reason) = parts.run().given_up.clone() {
+        parts.goals.end_round();
+        let remedy = "It is not sent back. Give it a hint, roll back, discard it, or resume to have it try again.";
+        let step = parts.run().last_step;
+        raise_alert(&mut parts.recorder, step, one_line(&format!("Gave up: {reason}"), 300), remedy.to_owned());
+        return Ok(());
+    }
+    if !parts.run().assignment.goal.is_empty()
+        && let Some(covers_everything) = parts.goals.review_turn(&mut parts.recorder).await?
+    {
         return verify_turn(parts, covers_everything).await;
     }
-    parts.goals.end_round();
-    parts.recorder.enter(State::Ready, None);
+    if guard_protected_files(parts, parts.recorder.head()?).await? {
+        parts.goals.finish_on_verdict(&mut parts.recorder);
+    }
     Ok(())
 }
 
@@ -94,36 +102,51 @@ pub async fn serve_submissions(parts: &mut Parts) -> Result<()> {
     begin(parts, Occasion::Submission, Examination::default().and_items(&parts.run().assignment.goal, items)).await
 }
 
-pub async fn finish(parts: &mut Parts, findings: Option<Findings>) -> Result<()> {
+pub async fn finish(parts: &mut Parts, results: Option<Results>) -> Result<()> {
     let Parts { recorder, files, goals, surroundings, boundary, .. } = parts;
-    let Some(examined) = goals.finish_verification(recorder, files, findings).await? else { return Ok(()) };
+    let Some(examined) = goals.finish_verification(recorder, files, results).await? else { return Ok(()) };
     if let Some(sandbox) = surroundings.sandbox() {
-        examined.findings.failures().for_each(|output| boundary.note_obstacles(sandbox.obstacles_in(output, true)));
+        examined.results.failures().for_each(|output| boundary.note_obstacles(sandbox.obstacles_in(output, true)));
     }
     match examined.occasion {
-        Occasion::Baseline => {
-            let verdict = Verdict { is_baseline: true, ..examined.verdict(recorder, &[]).await? };
-            recorder.record(GoalChange::Judged(verdict).at(0));
-            let fault = examined.findings.fault().map(|fault| format!("; {fault}")).unwrap_or_default();
-            examined.add_step(
-                recorder,
-                StepStatus::Ok,
-                &format!("At the start: {}{fault}", guidance::tally(recorder.run())),
-            );
-        }
+        Occasion::Baseline => finish_baseline(parts, examined).await?,
         Occasion::NewBase => examined.enroll_again(recorder).await?,
         Occasion::Submission => finish_submission(parts, &examined).await?,
         Occasion::TurnEnd { covers_everything } => {
             goals.judge_round(recorder, &examined).await?;
-            if let Some(fault) = examined.findings.fault() {
+            if let Some(fault) = examined.results.fault() {
                 goals.end_round();
                 report_fault(parts, &examined, &fault).await;
             } else if !covers_everything && goals.needs_whole_verdict(recorder.run(), &surroundings.settings().goals) {
+                goals.remember(examined);
                 verify_turn(parts, true).await?;
             } else {
-                goals.finish_round(recorder, &examined, &surroundings.settings().goals);
+                let is_done = recorder.run().is_goal_met() && goals.ends_agents_work();
+                if !(is_done && proving::start_if_quick(parts, &examined).await?) {
+                    parts.goals.finish_round(&mut parts.recorder, &examined, &parts.surroundings.settings().goals);
+                }
+                parts.goals.remember(examined);
             }
         }
+    }
+    Ok(())
+}
+
+async fn finish_baseline(Parts { recorder, goals, .. }: &mut Parts, mut examined: Examined) -> Result<()> {
+    let passed_at_start = examined.results.take_passing_items();
+    let (items, goal) = (passed_at_start.len(), &recorder.run().assignment.goal);
+    let has_commands = !goal.checks.is_empty() || goal.tests.is_some();
+    let verdict = Verdict { is_baseline: true, passed_at_start, ..examined.verdict(recorder, &[]).await? };
+    recorder.record(GoalChange::Judged(verdict).at(0));
+    let fault = examined.results.fault();
+    let passing = (items > 0).then(|| format!("{} of the backlog already passing", count(items, "item")));
+    let facts = [has_commands.then(|| guidance::tally(recorder.run())), passing, fault.clone()];
+    let facts: Vec<_> = facts.into_iter().flatten().collect();
+    if !facts.is_empty() {
+        examined.add_step(recorder, StepStatus::Ok, &format!("At the start: {}", facts.join("; ")));
+    }
+    if fault.is_none() {
+        goals.remember(examined);
     }
     Ok(())
 }
@@ -135,7 +158,7 @@ async fn finish_submission(parts: &mut Parts, examined: &Examined) -> Result<()>
     if passed > 0 {
         parts.actions.oversight().observe(Observation::Bookkeeping { is_news: true });
     }
-    if let Some(fault) = examined.findings.fault() {
+    if let Some(fault) = examined.results.fault() {
         report_fault(parts, examined, &fault).await;
         return Ok(());
     }
@@ -208,7 +231,7 @@ pub async fn set_goal(parts: &mut Parts, goal: Goal) -> Result<()> {
     recorder.record_goal(GoalChange::Set(goal));
     let terms = guidance::terms(recorder.run(), parts.surroundings.mode());
     recorder.add_text(step, &terms);
-    parts.goals.note_new_goal();
+    parts.goals.start_afresh();
     if recorder.run().phase == State::Ready {
         recorder.enter(State::Working, None);
     } else if is_in_turn || (recorder.run().conversation.briefed && !recorder.run().phase.is_active()) {

@@ -37,6 +37,12 @@ pub fn write(report: &Report, masked: Option<usize>) -> String {
             "tokens": run.usage.tokens,
             "milliseconds": run.worked_by(report.now),
             "verdicts": verdicts,
+            "review": report.review.as_ref().map(|review| json!({
+                "findings": review.findings,
+                "dismissed": review.dismissed,
+                "not_checked": review.not_checked,
+                "evidence": review.evidence,
+            })),
             "masked_secrets": masked,
             "patch": report.patch,
         }},

@@ -32,6 +32,7 @@ pub fn write(report: &Report, masked: Option<usize>) -> String {
     let sections = [
         ("Task", format!("<div class=\"card prose\">{}</div>", escaped(&printable(&run.assignment.task)))),
         ("Verdicts", verdicts(report)),
+        ("Review", review(report)),
         ("Decisions", decisions(report)),
         ("Timeline", if timeline.is_empty() { timeline } else { format!("<div class=card>\n{timeline}</div>") }),
         ("Changes", changes),
@@ -68,6 +69,15 @@ fn verdicts(report: &Report) -> String {
         format!("<tr><td><code>{check}</code><td><span class=\"state {state}\">{state}</span><td>{reason}\n")
     };
     table(["Checked", "State", "Reason"], report.verdicts.iter().map(row).collect())
+}
+
+fn review(report: &Report) -> String {
+    let row = |row: [String; 3]| {
+        let [kind, place, words] = row.map(|cell| escaped(&visible(&cell)));
+        let tone = if kind == "high" { "rejected" } else { "pending" };
+        format!("<tr><td><span class=\"state {tone}\">{kind}</span><td><code>{place}</code><td>{words}\n")
+    };
+    table(["Kind", "Where", "What"], report.review_rows().into_iter().map(row).collect())
 }
 
 fn decisions(report: &Report) -> String {

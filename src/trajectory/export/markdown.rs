@@ -11,6 +11,7 @@ pub fn write(report: &Report, masked: Option<usize>) -> String {
     blocks.push(facts.map(|(name, value)| format!("- **{name}:** {}", escaped(&value))).collect::<Vec<_>>().join("\n"));
     blocks.extend(["## Task".to_owned(), fenced("text", &printable(&run.assignment.task))]);
     blocks.extend(table("Verdicts", ["Checked", "State", "Reason"], report.verdicts.iter().cloned()));
+    blocks.extend(table("Review", ["Kind", "Where", "What"], report.review_rows().into_iter()));
     let decisions = report.steps.iter().map(|(entry, _)| &entry.step).filter(|step| is_decision(step));
     let decisions = decisions.map(|step| [step.number.to_string(), step.summary.clone(), decider(step)]);
     blocks.extend(table("Decisions", ["Step", "What", "Who"], decisions));

@@ -9,12 +9,10 @@ mod secrets;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub use secrets::mask_secrets;
-
 use crate::run::{
-    FeedEntry, Interventions, Permission, Run, Speaker, Step, StepKind, StepNumber, StepStatus, Timestamp,
+    FeedEntry, Interventions, Permission, Review, Run, Speaker, Step, StepKind, StepNumber, StepStatus, Timestamp,
 };
-use crate::text::{count, duration, name_some};
+use crate::text::{capitalized, count, duration, name_some};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -53,6 +51,7 @@ pub struct Report {
     pub steps: Vec<(FeedEntry, String)>,
     /// Of the whole run.
     pub patch: String,
+    pub review: Option<Review>,
     /// What could not be had.
     pub warnings: Vec<String>,
     /// What was checked, its state, and the reason for that.
@@ -64,10 +63,10 @@ impl Report {
     pub fn new(run: Run, now: Timestamp) -> Self {
         let verdict = |row: crate::run::GoalRow<'_>| {
             let stale = if row.stale { " (stale)" } else { "" };
-            [row.text.to_owned(), format!("{}{stale}", row.state.name()), row.reason.unwrap_or_default()]
+            [row.text.to_owned(), format!("{}{stale}", row.word()), row.reason.unwrap_or_default()]
         };
         let verdicts = run.goal_rows().into_iter().map(verdict).collect();
-        Self { run, steps: Vec::new(), patch: String::new(), warnings: Vec::new(), verdicts, now }
+        Self { run, steps: Vec::new(), patch: String::new(), review: None, warnings: Vec::new(), verdicts, now }
     }
 
     pub fn export(mut self, format: ExportFormat, mask: bool) -> Export {
@@ -109,10 +108,8 @@ impl Report {
         let facts = [
             ("Agent", Some(run.assignment.agent.clone())),
             ("Model", run.conversation.model.clone()),
-            (
-                "Verified",
-                Some(run.progress().verified.and(run.progress().label()).unwrap_or_else(|| "nothing".to_owned())),
-            ),
+            ("Verified", Some(run.progress().verdict().unwrap_or_else(|| "nothing".to_owned()))),
+            ("Findings", self.review.as_ref().map(Review::headline)),
             ("Its own outcome", origin.and_then(|origin| origin.outcome.clone())),
             ("Changes", Some(format!("{}, {size}", count(size.files, "file")))),
             ("Tool calls", Some(run.calls.to_string())),
@@ -125,6 +122,20 @@ impl Report {
             ("Imported from", origin.and_then(|origin| Some(origin.file.file_name()?.to_string_lossy().into_owned()))),
         ];
         facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+
+    /// Each finding's severity, place and sentence; then what was not checked, and the evidence.
+    fn review_rows(&self) -> Vec<[String; 3]> {
+        let Some(review) = &self.review else { return Vec::new() };
+        let row = |kind: &str, place: String, words: String| [kind.to_owned(), place, words];
+        let findings = review.findings.iter().map(|it| row(it.severity.name(), it.place(), it.sentence()));
+        let dismissed = review.dismissed.iter().map(|it| row("dismissed", it.place(), it.sentence()));
+        let gaps = review
+            .not_checked
+            .iter()
+            .map(|it| row("not checked", it.path.clone().unwrap_or_default(), capitalized(&it.reason)));
+        let evidence = review.evidence.iter().map(|sentence| row("evidence", String::new(), sentence.clone()));
+        findings.chain(dismissed).chain(gaps).chain(evidence).collect()
     }
 
     /// Who decided a step, and other short facts about it.
@@ -155,7 +166,7 @@ impl Report {
             .map_or("Secrets were not masked.".to_owned(), |masked| format!("{} masked.", count(masked, "secret")));
         let imported =
             self.run.origin.as_ref().map(|_| "This run was imported: Foredeck verified nothing in it.".to_owned());
-        let warnings = self.warnings.iter().map(|warning| format!("{}.", crate::text::capitalized(warning)));
+        let warnings = self.warnings.iter().map(|warning| format!("{}.", capitalized(warning)));
         let maker = format!("Exported by Foredeck {}.", env!("CARGO_PKG_VERSION"));
         imported.into_iter().chain(warnings).chain([masking, maker]).collect()
     }

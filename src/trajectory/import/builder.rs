@@ -304,16 +304,16 @@ impl Builder {
             let outcome =
                 Outcome { failed: ending.failed, output: &ending.output, batch: *batch, has_delegated_changes };
             let finding = branch.watch_action(step, call, outcome);
-            self.add_finding(step.parent, finding);
+            self.add_symptom(step.parent, finding);
         }
     }
 
     fn watch(&mut self, parent: Option<StepNumber>, observation: Observation<'_>) {
         let finding = self.branches.entry(parent).or_default().watch(observation);
-        self.add_finding(parent, finding);
+        self.add_symptom(parent, finding);
     }
 
-    fn add_finding(&mut self, parent: Option<StepNumber>, finding: Option<String>) {
+    fn add_symptom(&mut self, parent: Option<StepNumber>, finding: Option<String>) {
         if let Some(finding) = finding {
             let step = Step::new(StepKind::Decision, StepStatus::Failed, format!("Watchdog: {finding}"));
             self.add_step(Step { parent, ..step }, String::new());

@@ -1,59 +1,62 @@
-//! The rows of a diff: headings, context, and changed lines with their changed words.
+//! The rows of one file of a diff: headings, context, and changed lines with their changed words.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use similar::{Algorithm, ChangeTag, DiffTag, TextDiff};
 
 use super::highlight::{Highlighter, Spans};
-use super::{DiffLine, Document, Job, Options, Row, RowContent};
+use super::{DiffLine, Options, Row, RowContent};
 use crate::lines::{self, Comparison};
-use crate::run::{Content, FileVersion, ReviewFile};
+use crate::run::{Content, FileVersion, Hunk, Place, ReviewFile};
 use crate::text::{size, visible};
 
-/// What highlighting and word emphasis may take for one document. The rest stays plain.
-const PATIENCE: Duration = Duration::from_millis(1500);
 const LONGEST_EMPHASIS: usize = 1000;
 /// A shorter line, such as a lone bracket, is found in too many others.
 const SHORTEST_KEPT: usize = 8;
 /// How far down the added lines a removed line looks for the one that it became.
 const PARTNERS_TRIED: usize = 5;
 
-pub fn lay_out(job: &Job, highlighter: Option<&Highlighter>) -> Document {
-    let mut document = Document { files: job.files.clone(), ..Document::default() };
-    let deadline = Instant::now() + PATIENCE;
-    for (index, file) in job.files.iter().enumerate() {
-        let heading = std::iter::once(RowContent::File).chain(notes(file).into_iter().map(RowContent::Note));
-        document.rows.extend(heading.map(|content| Row { file: index, hunk: None, content }));
-        let (old, new) = file.change.texts().unwrap_or_default();
-        let [old, new] =
-            [(old, file.hunks.last().map(|hunk| hunk.old.end)), (new, file.hunks.last().map(|hunk| hunk.new.end))].map(
-                |(text, end)| {
-                    let lines = lines::split(text);
-                    let needed = lines
-                        .iter()
-                        .take(end.map_or(0, |end| end.saturating_add(job.options.context)))
-                        .map(|line| display(line));
-                    let syntax =
-                        highlighter.map(|highlighter| highlighter.highlight(&file.change.path, needed, deadline));
-                    Side { syntax: syntax.unwrap_or_default(), lines }
-                },
-            );
-        let deadline = highlighter.map(|_| deadline);
-        let mut layout = FileLayout {
-            old,
-            new,
-            options: job.options,
-            deadline,
-            rows: &mut document.rows,
-            file: index,
-            hunk: 0,
-            counts: (0, 0),
-        };
-        layout.add_hunks(file);
-        document.counts.push(layout.counts);
-    }
-    document
+/// What a review says of a file.
+pub struct Marks<'a> {
+    /// Each finding's line and index.
+    pub findings: Vec<(usize, usize)>,
+    /// Each fold's index, whether it is open, and its lines here.
+    pub folds: Vec<(usize, bool, &'a Place)>,
+    pub is_wanted: &'a dyn Fn(&Hunk) -> bool,
+}
+
+/// Gives the number of lines added and removed. The highlighter is used until its deadline.
+pub fn lay_out_file(
+    rows: &mut Vec<Row>,
+    (index, file): (usize, &ReviewFile),
+    options: &Options,
+    marks: Marks<'_>,
+    highlighter: Option<(&Highlighter, Instant)>,
+) -> (usize, usize) {
+    let heading = std::iter::once(RowContent::File).chain(notes(file).into_iter().map(RowContent::Note));
+    rows.extend(heading.map(|content| Row { file: index, hunk: None, content }));
+    let (old, new) = file.change.texts().unwrap_or_default();
+    let ends = file.hunks.last().map_or((0, 0), |hunk| (hunk.old.end, hunk.new.end));
+    let [old, new] = [(old, ends.0), (new, ends.1)].map(|(text, end)| {
+        let lines = lines::split(text);
+        let needed = lines.iter().take(end.saturating_add(options.context)).map(|line| display(line));
+        let syntax =
+            highlighter.map(|(highlighter, deadline)| highlighter.highlight(&file.change.path, needed, deadline));
+        Side { syntax: syntax.unwrap_or_default(), lines }
+    });
+    let (deadline, below_heading) = (highlighter.map(|(_, deadline)| deadline), rows.len());
+    let mut layout = FileLayout { old, new, options, marks, deadline, rows, file: index, hunk: 0, counts: (0, 0) };
+    layout.add_hunks(file);
+    // Their lines are not among those shown. Under a filter, they are another step's.
+    let unplaced = layout.marks.findings.iter().filter(|_| options.step.is_none());
+    let unplaced = unplaced.map(|&(_, at)| Row {
+        file: index,
+        hunk: None,
+        content: RowContent::Finding { index: at, is_listed: false },
+    });
+    layout.rows.splice(below_heading..below_heading, unplaced);
+    layout.counts
 }
 
 fn notes(file: &ReviewFile) -> Vec<String> {
@@ -122,7 +125,8 @@ impl Side<'_> {
 struct FileLayout<'a> {
     old: Side<'a>,
     new: Side<'a>,
-    options: Options,
+    options: &'a Options,
+    marks: Marks<'a>,
     /// Absent for the first, plain document.
     deadline: Option<Instant>,
     rows: &'a mut Vec<Row>,
@@ -133,7 +137,23 @@ struct FileLayout<'a> {
 
 impl FileLayout<'_> {
     fn push(&mut self, content: RowContent) {
-        self.rows.push(Row { file: self.file, hunk: Some(self.hunk), content });
+        let row = |content| Row { file: self.file, hunk: Some(self.hunk), content };
+        let own = row(content);
+        let line = own.line().and_then(|line| line.new);
+        let findings = self.marks.findings.extract_if(.., |(at, _)| Some(*at) == line);
+        let findings = findings.map(|(_, index)| row(RowContent::Finding { index, is_listed: false }));
+        self.rows.extend(std::iter::once(own).chain(findings));
+    }
+
+    /// Puts a row for each fold among these lines, and gives the lines that stay in sight.
+    fn fold(&mut self, old: Range<usize>, new: Range<usize>) -> (Vec<usize>, Vec<usize>) {
+        let overlaps = |one: &Range<usize>, other: &Range<usize>| one.start.max(other.start) < one.end.min(other.end);
+        let mut folds = self.marks.folds.clone();
+        folds.retain(|(_, _, place)| overlaps(&place.old, &old) || overlaps(&place.new, &new));
+        folds.iter().for_each(|&(index, is_open, _)| self.push(RowContent::Fold { index, is_open, is_heading: false }));
+        let closed = || folds.iter().filter(|(_, is_open, _)| !is_open).map(|(.., place)| place);
+        let old = old.filter(|line| closed().all(|place| !place.old.contains(line)));
+        (old.collect(), new.filter(|line| closed().all(|place| !place.new.contains(line))).collect())
     }
 
     fn add_hunks(&mut self, file: &ReviewFile) {
@@ -144,6 +164,9 @@ impl FileLayout<'_> {
                 continue;
             };
             let (old, new) = (old.concat(), new.concat());
+            if !(self.marks.is_wanted)(hunk) {
+                continue;
+            }
             self.hunk = index;
             self.push(RowContent::Hunk);
             let before = hunk.new.start.saturating_sub(shown).min(self.options.context).min(hunk.old.start);
@@ -188,8 +211,9 @@ impl FileLayout<'_> {
 
     fn add_change(&mut self, old: Range<usize>, new: Range<usize>) {
         self.counts = (self.counts.0 + new.len(), self.counts.1 + old.len());
-        let mut removed: Vec<_> = old.map(|index| self.old.line(index, Some(index), None)).collect();
-        let mut added: Vec<_> = new.map(|index| self.new.line(index, None, Some(index))).collect();
+        let (old, new) = self.fold(old, new);
+        let mut removed: Vec<_> = old.into_iter().map(|index| self.old.line(index, Some(index), None)).collect();
+        let mut added: Vec<_> = new.into_iter().map(|index| self.new.line(index, None, Some(index))).collect();
         let mut unpaired = 0;
         for old in removed.iter_mut().take_while(|_| self.deadline.is_some_and(|deadline| Instant::now() < deadline)) {
             let partner = added[unpaired..].iter_mut().take(PARTNERS_TRIED).position(|new| emphasize(old, new));
@@ -255,7 +279,7 @@ mod tests {
     use super::*;
     use crate::run::FileChange;
     use crate::tui::appearance::Role;
-    use crate::tui::diff::Slot;
+    use crate::tui::diff::{Job, Slot, lay_out};
 
     #[test]
     fn a_changed_line_gets_syntax_and_word_emphasis() {
@@ -263,7 +287,7 @@ mod tests {
             .map(|text| Some(FileVersion::text(text)));
         let files = vec![ReviewFile::new(FileChange { path: "tax.py".into(), before, after })].into();
         let document = lay_out(
-            &Job { slot: Slot::Step, serial: 0, files, options: Options::default() },
+            &Job { slot: Slot::Step, serial: 0, files, review: <_>::default(), options: Options::default() },
             Some(&Highlighter::new()),
         );
         let lines: Vec<_> = document.rows.iter().filter_map(Row::line).collect();

@@ -2,13 +2,15 @@
 
 mod highlight;
 mod layout;
+mod outline;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::run::ReviewFile;
+use crate::run::{Finding, Review, ReviewFile, StepNumber};
 pub use highlight::{Highlighter, Spans};
-pub use layout::lay_out;
+pub use outline::lay_out;
 
 /// The places on the screen that show a diff.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,15 +20,22 @@ pub enum Slot {
     Changes,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Options {
     pub context: usize,
     pub side_by_side: bool,
+    /// Only the hunks that this step had a hand in.
+    pub step: Option<StepNumber>,
+    /// By their summaries, which outlast a change of the files.
+    pub open_folds: BTreeSet<String>,
+    /// A search must find what is folded too.
+    pub opens_all: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { context: crate::run::HUNK_CONTEXT, side_by_side: false }
+        let context = crate::run::HUNK_CONTEXT;
+        Self { context, side_by_side: false, step: None, open_folds: BTreeSet::new(), opens_all: false }
     }
 }
 
@@ -36,12 +45,16 @@ pub struct Job {
     /// Tells this job's document from that of an earlier one.
     pub serial: u64,
     pub files: Arc<Vec<ReviewFile>>,
+    pub review: Arc<Review>,
     pub options: Options,
 }
 
 #[derive(Debug, Default)]
 pub struct Document {
     pub files: Arc<Vec<ReviewFile>>,
+    pub review: Arc<Review>,
+    /// The rows that begin a file or a fold.
+    pub headings: Vec<usize>,
     /// Lines added and removed in each file.
     pub counts: Vec<(usize, usize)>,
     pub rows: Vec<Row>,
@@ -59,6 +72,22 @@ pub enum RowContent {
     File,
     Hunk,
     Note(String),
+    /// In the list at the top, or under its line.
+    Finding {
+        index: usize,
+        is_listed: bool,
+    },
+    /// About the whole change: what was not checked, or the evidence.
+    Aside {
+        text: String,
+        is_gap: bool,
+    },
+    /// It stands above the files that it holds whole, or for some lines of a file.
+    Fold {
+        index: usize,
+        is_open: bool,
+        is_heading: bool,
+    },
     Line(DiffLine),
     Pair(Option<DiffLine>, Option<DiffLine>),
 }
@@ -74,7 +103,19 @@ pub struct DiffLine {
     pub emphasis: Vec<Range<usize>>,
 }
 
+impl Document {
+    pub fn finding(&self, row: &Row) -> Option<&Finding> {
+        if let RowContent::Finding { index, .. } = row.content { self.review.findings.get(index) } else { None }
+    }
+}
+
 impl Row {
+    /// Whether it stands in the part of the document that belongs to its file.
+    pub fn is_in_file(&self) -> bool {
+        use RowContent::*;
+        !matches!(self.content, Finding { is_listed: true, .. } | Aside { .. } | Fold { is_heading: true, .. })
+    }
+
     /// The line that a comment or an editor would be about.
     pub fn line(&self) -> Option<&DiffLine> {
         match &self.content {

@@ -1,6 +1,6 @@
 //! What goes on over time, whichever dialog is open.
 
-use crate::run::{Collision, Lag, LandResult, RunId, Timestamp};
+use crate::run::{ChangeSize, CheckpointId, Collision, Evidence, Lag, LandResult, Review, Run, RunId, Timestamp};
 
 /// How the runs stand to the checkout. Finding out walks the checkout, so no clock ever asks for it.
 #[derive(Default)]
@@ -18,9 +18,31 @@ impl Survey {
     }
 }
 
+/// A run's review, without its diff.
+#[derive(Default)]
+pub struct KnownReview {
+    /// What it was last asked for with.
+    pub basis: ReviewBasis,
+    pub is_awaited: bool,
+    /// Absent until the first has come, and if it cannot be had.
+    pub review: Option<Review>,
+}
+
+/// All that a review depends on.
+#[derive(Default, PartialEq, Eq)]
+pub struct ReviewBasis(Option<CheckpointId>, ChangeSize, Evidence);
+
+impl ReviewBasis {
+    pub fn of(run: &Run) -> Self {
+        Self(run.head.map(|head| head.checkpoint), run.unaccepted(), run.evidence.clone())
+    }
+}
+
 /// The accept queue.
 pub struct AcceptQueue {
     pub candidates: Vec<Candidate>,
+    /// The names of the runs that are not among them, because they gave up.
+    pub given_up: Vec<String>,
     pub cursor: usize,
     pub stage: Stage,
 }

@@ -21,7 +21,8 @@ use super::overlay::{Completion, Form, FormKind, Guard, Overlay, Writing};
 use super::prose::Prose;
 use crate::config::Proposal;
 use crate::protocol::AgentOffer;
-use crate::run::{RequestId, Run, RunId, StepNumber, Timestamp};
+use crate::run::{RequestId, Review, Run, RunId, State, StepNumber, Timestamp};
+use crate::text::count;
 pub use activities::*;
 pub use panes::*;
 pub use pointer::*;
@@ -47,6 +48,7 @@ pub struct Model {
     /// Once shown, it is not shown again unasked, even if it was put off.
     pub has_proposed: bool,
     pub survey: Survey,
+    pub reviews: BTreeMap<RunId, KnownReview>,
     pub landing: Option<AcceptQueue>,
     pub playback: Option<Playback>,
 
@@ -212,6 +214,33 @@ impl Model {
 
     pub fn files_of(&self, run: RunId) -> Option<crate::run::ObjectId> {
         Some(self.runs.get(&run)?.head?.files)
+    }
+
+    /// Nothing while it is out of date, unless the run is at work and so would never have one.
+    pub fn review(&self, run: &Run) -> Option<&Review> {
+        let known = self.reviews.get(&run.id).filter(|_| run.unaccepted().files > 0)?;
+        known
+            .review
+            .as_ref()
+            .filter(|_| run.phase.is_active() || (!known.is_awaited && known.basis == ReviewBasis::of(run)))
+    }
+
+    /// Whether the selected run has moved since the user last looked, other than before their eyes.
+    pub fn shows_brief(&self, run: &Run) -> bool {
+        let mut unseen = self.feed.steps.entries.range(self.feed.seen + 1..).map(|(_, entry)| &entry.step);
+        let has_moved = unseen.next().is_some_and(|step| step.at < self.feed.opened || !run.state().is_active());
+        let is_reading = self.feed.cursor.is_some() || self.pane_query.is_set() || self.playback.is_some();
+        has_moved && !is_reading && run.answer().is_none() && run.phase != State::Discarded
+    }
+
+    /// A warning for whoever is about to accept the run.
+    pub fn unsent_comments(&self, run: RunId) -> Option<String> {
+        let comments = self.comments.get(&run).map(Vec::len).filter(|&comments| comments > 0)?;
+        let key = self.key_of(Intent::SendComments);
+        Some(format!(
+            "You have {} that the agent has NOT been sent; {key} in the Changes tab sends them.",
+            count(comments, "comment")
+        ))
     }
 
     /// The drafts, with the message that is being written.

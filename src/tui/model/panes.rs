@@ -1,12 +1,12 @@
 //! What each pane has loaded, and where the user is in it.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::run::{
-    CheckpointId, Extent, Feed, FeedEntry, FilePath, RequestId, ReviewFile, RunId, Step, StepKind, StepNumber,
-    StepStatus, Timestamp,
+    Anchor, CheckpointId, Evidence, Extent, Feed, FeedEntry, FilePath, Finding, Pick, RequestId, Review, ReviewFile,
+    RunId, Step, StepKind, StepNumber, StepStatus, Timestamp,
 };
 use crate::tui::diff::{Document, Options, Row};
 
@@ -121,7 +121,13 @@ pub struct MergedPane {
 /// What a diff pane shows. When this changes, the pane is loaded again.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Subject {
-    Review { run: RunId, extent: Extent, checkpoint: Option<CheckpointId>, viewed: BTreeMap<String, CheckpointId> },
+    Review {
+        run: RunId,
+        extent: Extent,
+        checkpoint: Option<CheckpointId>,
+        viewed: BTreeMap<String, CheckpointId>,
+        evidence: Evidence,
+    },
     Card(RequestId),
 }
 
@@ -130,6 +136,11 @@ pub struct DiffPane {
     pub subject: Option<Subject>,
     pub is_loading: bool,
     pub files: Arc<Vec<ReviewFile>>,
+    pub review: Arc<Review>,
+    /// The ids of the findings to send.
+    pub chosen_findings: BTreeSet<String>,
+    /// To accept or to reject. They are of one file.
+    pub chosen_lines: Vec<Pick>,
     /// The checkpoint that holds the later side of `files`.
     pub checkpoint: Option<CheckpointId>,
     pub problem: Option<String>,
@@ -142,10 +153,27 @@ pub struct DiffPane {
 }
 
 impl DiffPane {
+    /// Nothing on a row that is about no single file.
     pub fn row(&self) -> Option<(&Row, &ReviewFile)> {
         let document = self.document.as_ref()?;
-        let row = document.rows.get(self.cursor)?;
+        let row = document.rows.get(self.cursor).filter(|row| row.is_in_file() || document.finding(row).is_some())?;
         Some((row, document.files.get(row.file)?))
+    }
+
+    pub fn finding(&self) -> Option<&Finding> {
+        let document = self.document.as_ref()?;
+        document.finding(document.rows.get(self.cursor)?)
+    }
+
+    pub fn is_chosen(&self, row: &Row, file: &ReviewFile) -> bool {
+        let own = self.chosen_lines.iter().filter(|pick| pick.path == file.change.path).flat_map(|pick| &pick.lines);
+        let is_line = own.into_iter().any(|lines| match row.line().map(|line| (line.old, line.new)) {
+            Some((None, Some(new))) => lines.new.contains(&(new - 1)),
+            Some((Some(old), None)) => lines.old.contains(&(old - 1)),
+            _ => false,
+        });
+        let finding = self.document.as_ref().and_then(|document| document.finding(row));
+        is_line || finding.is_some_and(|finding| self.chosen_findings.contains(&finding.id))
     }
 
     pub fn length(&self) -> usize {
@@ -158,8 +186,30 @@ pub struct Comment {
     pub path: FilePath,
     pub old_line: Option<usize>,
     pub new_line: Option<usize>,
+    /// In the new file, or for a removed line in the old one. Absent for a comment on the whole file.
+    pub anchor: Option<Anchor>,
     pub quote: String,
     pub text: String,
+}
+
+impl Comment {
+    /// An unchanged line has both numbers, and only the new one is followed.
+    pub fn is_at(&self, path: &FilePath, old_line: Option<usize>, new_line: Option<usize>) -> bool {
+        self.path == *path && self.new_line == new_line && (new_line.is_some() || self.old_line == old_line)
+    }
+
+    /// Moves it to where its line now is. If that is gone, it is about the file, and keeps its quote.
+    pub fn follow(&mut self, files: &[ReviewFile]) {
+        let is_its =
+            |file: &&ReviewFile| file.change.path == self.path || file.renamed_from.as_ref() == Some(&self.path);
+        let Some((file, anchor)) = files.iter().find(is_its).zip(self.anchor.as_ref()) else { return };
+        let (old, new) = file.change.texts().unwrap_or_default();
+        let (text, own) = if self.new_line.is_some() { (new, &mut self.new_line) } else { (old, &mut self.old_line) };
+        *own = anchor.find(text);
+        self.anchor = own.map(|line| Anchor::new(text, line));
+        self.old_line = self.old_line.filter(|_| self.new_line.is_none() && self.anchor.is_some());
+        self.path = file.change.path.clone();
+    }
 }
 
 /// A read or a search that went well. The feed folds runs of these into one line.

@@ -17,7 +17,8 @@ pub enum Target {
     Step(StepNumber),
     Moment(Moment),
     DiffRow(usize),
-    DiffFile(usize),
+    /// The row that begins a file or a fold.
+    DiffHeading(usize),
     Request(RequestId),
     /// An entry, a field or an option of the top overlay.
     Item(usize),

@@ -33,8 +33,7 @@ impl Group {
 
     pub fn of(run: &Run) -> Self {
         match run.state() {
-            State::Waiting | State::Failed | State::Interrupted => Self::NeedsYou,
-            State::Paused if run.problem.is_some() => Self::NeedsYou,
+            _ if run.needs_user() => Self::NeedsYou,
             State::Paused => Self::Paused,
             State::Ready => Self::Ready,
             State::Imported => Self::Imported,

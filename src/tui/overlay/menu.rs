@@ -47,7 +47,11 @@ pub enum MenuChoice {
     Run(RunId),
     /// It takes over the run's work.
     Agent(RunId, String),
+    /// It reads the run's changes.
+    Reviewer(RunId, String),
     Step(RunId, StepNumber),
+    /// For the Changes tab.
+    StepFilter(Option<StepNumber>),
     Import(PathBuf),
     RemoveRule(crate::config::ListedRule),
     /// Into the editor below the menu.

@@ -122,6 +122,8 @@ pub struct Confirm {
     pub command: Option<Command>,
     /// The run and its files when this was opened, if confirming is safe only for those.
     pub shown: Option<(RunId, Option<ObjectId>)>,
+    /// The run whose findings stand under the lines, once they have come.
+    pub review_of: Option<RunId>,
     /// What confirming and what leaving are called.
     pub labels: (&'static str, &'static str),
     pub alternatives: Vec<Alternative>,
@@ -140,7 +142,17 @@ pub struct Alternative {
 impl Confirm {
     pub fn new(title: String, lines: Vec<String>, command: Option<Command>, now: Timestamp) -> Self {
         let (scroll, guard) = (Scroll::default(), Guard::from(now));
-        Self { title, lines, command, shown: None, labels: ("yes", "no"), alternatives: Vec::new(), scroll, guard }
+        Self {
+            title,
+            lines,
+            command,
+            shown: None,
+            review_of: None,
+            labels: ("yes", "no"),
+            alternatives: Vec::new(),
+            scroll,
+            guard,
+        }
     }
 
     pub fn offers(&self, intent: Option<Intent>) -> bool {

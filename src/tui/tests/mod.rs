@@ -96,6 +96,13 @@ impl Bench {
         self.send(Message::Records(vec![record]));
     }
 
+    fn review(&self, run: RunId) -> Box<crate::run::Review> {
+        let dismissed = &self.model.runs[&run].evidence.dismissed;
+        let subject =
+            crate::review::Subject { files: &self.files, is_from_patch: false, findings: Vec::new(), dismissed };
+        Box::new(crate::review::review(subject, Vec::new))
+    }
+
     fn answer(&self, command: &Command) -> Option<Reply> {
         Some(match command {
             Command::Steps { run, first, last } => {
@@ -104,7 +111,12 @@ impl Bench {
                 };
                 Reply::Records(self.journal.iter().filter(is_asked).cloned().collect())
             }
-            Command::Review { .. } => Reply::Review { files: self.files.clone(), checkpoint: None },
+            Command::Review { run, with_findings, .. } => Reply::Review {
+                files: self.files.clone(),
+                checkpoint: None,
+                review: with_findings.then(|| self.review(*run)),
+            },
+            Command::Findings { run, .. } => Reply::Findings(self.review(*run)),
             Command::Agents { .. } => Reply::Agents(sample::agents()),
             Command::Files { .. } => {
                 Reply::Files(["README.md", "orders/cart.py", "orders/tax.py"].map(str::to_owned).into())

@@ -242,6 +242,7 @@ pub fn reply(command: &Command, model: &Model, words: &str) -> Option<Reply> {
                         name: run.name().to_owned(),
                         status: LandStatus::Untried,
                         summary: words(),
+                        left_out: run.ending,
                     })
                     .collect(),
             )

@@ -50,7 +50,12 @@ fn the_queue_goes_on_behind_the_dashboard_and_never_lands_what_was_left_out() {
     let commands = bench.press("space enter").commands();
     assert!(matches!(&commands[..], [Command::Land { runs, dry_run: false, .. }] if runs == &[RunId(9)]));
     bench.shows("Syncing and verifying").press("esc m");
-    let held = LandResult { name: "banner".to_owned(), status: LandStatus::Held, summary: "2 tests fail".to_owned() };
+    let held = LandResult {
+        name: "banner".to_owned(),
+        status: LandStatus::Held,
+        summary: "2 tests fail".to_owned(),
+        left_out: None,
+    };
     bench.send(Message::Replied(Purpose::Land, Ok(Reply::LandResults(vec![held]))));
     bench.shows("banner was held").lacks("Accept queue").press("esc shift-l").shows("2 tests fail");
 }

@@ -1,11 +1,11 @@
 //! The pickers: what each one lists, and what choosing does.
 
-use super::{Effect, Purpose, dialogs, history, navigation, steer};
+use super::{Effect, Purpose, dialogs, findings, history, loading, navigation, steer};
 use crate::config::ListedRule;
 use crate::protocol::{Command, Order};
-use crate::run::{ApprovalMode, Offer, Request, RequestDetail, Run, RunId, Setting, State, comparison, rank_rivals};
+use crate::run::{ApprovalMode, Offer, Request, RequestDetail, Run, RunId, Setting, State, comparison, rank, rivals};
 use crate::text::{columns, count, one_line, printable};
-use crate::tui::diff::RowContent;
+use crate::tui::diff::{RowContent, Slot};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Model, Tab, View};
 use crate::tui::overlay::{Confirm, Menu, MenuChoice, MenuItem, Overlay};
@@ -19,6 +19,11 @@ pub fn choose(model: &mut Model, choice: MenuChoice) -> Vec<Effect> {
         MenuChoice::Intent(intent) => super::perform(model, intent),
         MenuChoice::Order(run, order) => vec![steer(run, order)],
         MenuChoice::Agent(run, agent) => switch_agent(model, run, agent),
+        MenuChoice::Reviewer(run, agent) => vec![findings::ask_reviewer(run, agent)],
+        MenuChoice::StepFilter(step) => {
+            model.changes.options.step = step;
+            vec![loading::lay_out(model, Slot::Changes)]
+        }
         MenuChoice::Run(run) => navigation::reveal(model, run),
         MenuChoice::Step(run, step) => {
             let effects = navigation::reveal(model, run);
@@ -76,8 +81,11 @@ pub fn open_quick_replies(model: &mut Model) {
 }
 
 pub fn open_rivals(model: &mut Model, run: &Run) {
-    let rivals = rank_rivals(run, model.runs.values());
-    let mut rows = columns(&comparison(&rivals, model.now)).into_iter();
+    let (mut rivals, blank) = (rivals(run, model.runs.values()), crate::run::Review::default());
+    let review = |run: &&Run| Some((run.id, model.review(run).or((!run.has_work()).then_some(&blank))?));
+    let reviews = rivals.iter().filter_map(review).collect();
+    rank(&mut rivals, &reviews);
+    let mut rows = columns(&comparison(&rivals, &reviews, model.now)).into_iter();
     let header = rows.next();
     let items = rows.zip(&rivals).map(|(row, run)| MenuItem::new(row, "", MenuChoice::Run(run.id))).collect();
     model.overlays.push(Overlay::Menu(Menu { header, ..Menu::new("Attempts and forks", items) }));

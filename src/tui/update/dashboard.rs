@@ -2,8 +2,8 @@
 
 use super::awaited::{Content, ask};
 use super::{
-    Effect, Purpose, Visit, commands, forms, history, inbox, landing, navigation, outputs, review, search, starting,
-    steer, writing,
+    Effect, Purpose, Visit, commands, findings, forms, history, inbox, landing, navigation, outputs, review, search,
+    starting, steer, writing,
 };
 use crate::protocol::{Command, Order};
 use crate::run::{Destination, Run, RunId, Setting, State, StepNumber};
@@ -13,6 +13,11 @@ use crate::tui::model::{Group, Model};
 use crate::tui::overlay::{Alternative, Confirm, Editor, Guard, Overlay, Timeline};
 
 pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
+    if let Some(run) =
+        model.run().filter(|_| model.is_reviewing() && matches!(intent, Intent::Open | Intent::Fold)).cloned()
+    {
+        return review::act(model, &run, intent);
+    }
     if let Some(effects) = navigation::act(model, intent) {
         return effects;
     }
@@ -100,7 +105,9 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
                 count(run.unaccepted().files, "file"),
                 run.unaccepted()
             )];
-            lines.extend(unmet_goal(run).into_iter().chain(run.accept_notes(false)));
+            lines.extend(run.has_given_up().then(|| "Its agent GAVE UP.".to_owned()));
+            lines.extend(unmet_goal(run).or(run.progress().verdict().map(|verdict| format!("Its goal: {verdict}."))));
+            lines.extend(run.accept_notes(false).into_iter().chain(model.unsent_comments(run.id)));
             let lag = model.survey.lag(run.id).map(|lag| lag.label(run.progress().verified.is_some()));
             lines.extend(
                 lag.map(|lag| format!("It is {lag}. {} would sync and verify it first.", model.key_of(Intent::Land))),
@@ -118,6 +125,7 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
                 Order::Accept { picks: Vec::new(), destination: Destination::Checkout, force: !run.is_goal_met() };
             confirm(model, format!("Accept {name}?"), lines, Some((run.id, order)));
             if let Some(Overlay::Confirm(confirm)) = model.overlays.last_mut() {
+                confirm.review_of = Some(run.id);
                 confirm.alternatives.push(Alternative {
                     intent: Intent::PullRequest,
                     label: "pull request instead",
@@ -151,6 +159,8 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         }
         Intent::EditGoal => forms::open_goal(model, run),
         Intent::Fork => return forms::open_fork(model, run),
+        Intent::Prove => return vec![findings::prove(run)],
+        Intent::AskReviewer => findings::offer_reviewers(model, run),
         Intent::Compare => commands::open_rivals(model, run),
         Intent::ChooseModel => commands::open_offers(model, run, Setting::Model),
         Intent::ChooseEffort => commands::open_offers(model, run, Setting::Effort),

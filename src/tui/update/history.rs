@@ -28,7 +28,12 @@ pub fn show(model: &mut Model, runs: &[PastRun]) {
         return model.tell("There are no runs to look back on yet.");
     }
     let past = |run: &PastRun| {
-        let verdict = run.verified.map_or("", |is_met| if is_met { ", verified" } else { ", unmet" });
+        let verdict = match (run.verified, run.gained) {
+            (None, _) => "",
+            (Some(false), _) => ", unmet",
+            (Some(true), Some(0)) => ", nothing broke",
+            (Some(true), _) => ", verified",
+        };
         let (ago, outcome) = (age(model.now.saturating_sub(run.created)), format!("{}{verdict}", run.outcome));
         let (name, agent) = (one_line(&run.name, 24), run.agent.clone());
         [name, agent, ago, outcome, price(run.cost), age(run.milliseconds), run.interventions.label()]
@@ -44,7 +49,7 @@ pub fn show(model: &mut Model, runs: &[PastRun]) {
     let mut rows = table(["RUN", "AGENT", "AGE", "OUTCOME", "COST", "TIME", "STEPPED IN"], runs.iter().map(past));
     let header = Some(rows.remove(0));
     let items = rows.into_iter().zip(runs).map(|(row, run)| MenuItem::new(row, "", MenuChoice::Run(run.id))).collect();
-    let titles = ["AGENT", "RUNS", "ACCEPTED", "VERIFIED", "COST", "TIME", "STEPPED IN"];
+    let titles = ["AGENT", "RUNS", "ACCEPTED", "GOAL MET", "COST", "TIME", "STEPPED IN"];
     let footer = table(titles, totals_by_agent(runs).into_iter().map(sums));
     model.overlays.push(Overlay::Menu(Menu { header, footer, ..Menu::new("History", items) }));
 }

@@ -6,8 +6,8 @@ use super::awaited::{self, Content};
 use super::{Effect, Purpose, typed};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
-use crate::run::{LandResult, LandStatus};
-use crate::text::count;
+use crate::run::{Ending, LandResult, LandStatus};
+use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
 use crate::tui::model::{AcceptQueue, Candidate, Model, Stage};
 use crate::tui::overlay::{Guard, Overlay};
@@ -24,19 +24,22 @@ pub fn open(model: &mut Model) -> Vec<Effect> {
 
 pub fn offer(model: &mut Model, results: &[LandResult]) {
     let candidate = |result: &LandResult| {
-        let run = model.runs.values().rfind(|run| run.name() == result.name)?;
+        let run = model.runs.values().rfind(|run| run.name() == result.name && !run.has_given_up())?;
         Some(Candidate {
             run: run.id,
-            is_left_out: false,
+            is_left_out: result.left_out.is_some(),
             accepts: run.acceptances.len(),
             files: model.files_of(run.id),
         })
     };
     let candidates: Vec<_> = results.iter().filter_map(candidate).collect();
+    let given_up = results.iter().filter(|result| result.left_out == Some(Ending::GaveUp));
+    let given_up: Vec<_> = given_up.map(|result| result.name.clone()).collect();
     if candidates.is_empty() {
-        return model.tell("No run is ready with changes to land.");
+        let but = if given_up.is_empty() { String::new() } else { format!(" {} gave up.", name_some(&given_up, 5)) };
+        return model.tell(format!("No run is ready with changes to land.{but}"));
     }
-    model.landing = Some(AcceptQueue { candidates, cursor: 0, stage: Stage::Choosing });
+    model.landing = Some(AcceptQueue { candidates, given_up, cursor: 0, stage: Stage::Choosing });
     open(model);
 }
 

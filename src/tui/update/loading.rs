@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{Effect, Purpose, history, playback, survey};
 use crate::protocol::{Command, Order};
-use crate::run::{Extent, RequestDetail, ReviewFile, RunId, StepNumber, Timestamp};
+use crate::run::{Extent, RequestDetail, ReviewFile, Run, RunId, StepNumber, Timestamp};
 use crate::tui::diff::{Job, Slot};
-use crate::tui::model::{FeedPane, Focus, Model, Subject, Tab, Tail, View};
+use crate::tui::model::{FeedPane, Focus, Group, Model, ReviewBasis, Subject, Tab, Tail, View};
 use crate::tui::overlay::{Guard, Overlay};
 
 const STEPS_PER_PAGE: u64 = 300;
@@ -16,6 +16,7 @@ const MARGIN: u64 = 100;
 const STEPS_KEPT: (usize, usize) = (1000, 4000);
 const STEPS_PER_TAIL: u64 = 60;
 const TAILS_AT_ONCE: usize = 2;
+const REVIEWS_AT_ONCE: usize = 2;
 const SPINNER_INTERVAL: u64 = 100;
 
 pub fn wanted(model: &mut Model) -> Vec<Effect> {
@@ -24,7 +25,7 @@ pub fn wanted(model: &mut Model) -> Vec<Effect> {
     }
     let effects =
         [steps(model), step_diff(model), changes(model), card_diff(model), preview(model), history::wanted_hits(model)];
-    effects.into_iter().flatten().chain(tails(model)).chain(survey::wanted(model)).collect()
+    effects.into_iter().flatten().chain(tails(model)).chain(reviews(model)).chain(survey::wanted(model)).collect()
 }
 
 /// When the screen next changes by the clock alone.
@@ -125,6 +126,35 @@ fn tails(model: &mut Model) -> Vec<Effect> {
     effects
 }
 
+/// The findings of the selected run, and then of every run that has stopped with changes.
+fn reviews(model: &mut Model) -> Vec<Effect> {
+    let room = REVIEWS_AT_ONCE.saturating_sub(model.reviews.values().filter(|known| known.is_awaited).count());
+    let is_wanted = |run: &&Run| {
+        let (known, is_selected) = (model.reviews.get(&run.id), Some(run.id) == model.selected);
+        let is_shown = match run.phase.is_active() {
+            // One that is at work would be read again after every step.
+            true => is_selected && (model.is_plain || (known.is_none() && model.shows_brief(run))),
+            false => !Group::is_over(run) || (is_selected && run.phase != crate::run::State::Discarded),
+        };
+        is_shown && run.has_work() && known.is_none_or(|known| !known.is_awaited && known.basis != ReviewBasis::of(run))
+    };
+    let others = model.runs.values().filter(|run| Some(run.id) != model.selected);
+    let due: Vec<_> = model
+        .run()
+        .into_iter()
+        .chain(others)
+        .filter(is_wanted)
+        .take(room)
+        .map(|run| (run.id, ReviewBasis::of(run)))
+        .collect();
+    let ask = |(run, basis)| {
+        let known = model.reviews.entry(run).or_default();
+        (known.basis, known.is_awaited) = (basis, true);
+        Effect::Send(Command::Findings { run, step: None, look: false }, Purpose::Findings(run))
+    };
+    due.into_iter().map(ask).collect()
+}
+
 /// Starts loading a pane whose subject has changed. The same run's newer changes replace the old ones in place.
 fn review(model: &mut Model, slot: Slot, subject: Subject) -> Option<Effect> {
     let pane = model.pane(slot);
@@ -133,13 +163,17 @@ fn review(model: &mut Model, slot: Slot, subject: Subject) -> Option<Effect> {
         matches!(pane.subject, Some(Subject::Review { run: old, extent: shown, .. }) if (old, shown) == (run, extent));
     if !is_update {
         (pane.subject, pane.document, pane.problem, pane.files) = (None, None, None, Arc::default());
-        (pane.cursor, pane.column, pane.serial) = (0, 0, 0);
+        (pane.cursor, pane.column, pane.serial, pane.options.step) = (0, 0, 0, None);
+        (pane.review, pane.chosen_findings, pane.chosen_lines) = Default::default();
     }
     if pane.is_loading || pane.subject.as_ref() == Some(&subject) {
         return None;
     }
     (pane.subject, pane.is_loading) = (Some(subject.clone()), true);
-    Some(Effect::Send(Command::Review { run, extent }, Purpose::Review(slot, subject)))
+    Some(Effect::Send(
+        Command::Review { run, extent, with_findings: slot == Slot::Changes },
+        Purpose::Review(slot, subject),
+    ))
 }
 
 fn step_diff(model: &mut Model) -> Option<Effect> {
@@ -152,6 +186,7 @@ fn step_diff(model: &mut Model) -> Option<Effect> {
         extent: Extent::Step(step.number),
         checkpoint: step.checkpoint,
         viewed: [].into(),
+        evidence: <_>::default(),
     };
     review(model, Slot::Step, subject)
 }
@@ -164,15 +199,25 @@ fn changes(model: &mut Model) -> Option<Effect> {
         extent,
         checkpoint: run.head.map(|head| head.checkpoint),
         viewed: run.viewed.clone(),
+        evidence: run.evidence.clone(),
     };
+    let is_searching = model.pane_query.is_set() && !model.changes.review.folds.is_empty();
+    let must_refold = std::mem::replace(&mut model.changes.options.opens_all, is_searching) != is_searching;
     review(model, Slot::Changes, subject)
+        .or_else(|| (must_refold && model.changes.document.is_some()).then(|| lay_out(model, Slot::Changes)))
 }
 
 pub fn lay_out(model: &mut Model, slot: Slot) -> Effect {
     let serial = model.next_serial();
     let pane = model.pane(slot);
     pane.serial = serial;
-    Effect::LayOut(Job { slot, serial, files: pane.files.clone(), options: pane.options })
+    Effect::LayOut(Job {
+        slot,
+        serial,
+        files: pane.files.clone(),
+        review: pane.review.clone(),
+        options: pane.options.clone(),
+    })
 }
 
 fn card_diff(model: &mut Model) -> Option<Effect> {

@@ -4,6 +4,7 @@ mod awaited;
 mod commands;
 mod dashboard;
 mod dialogs;
+mod findings;
 mod forms;
 mod history;
 mod inbox;
@@ -122,6 +123,7 @@ pub enum Purpose {
     Tail(RunId),
     Files(Option<RunId>),
     Review(Slot, Subject),
+    Findings(RunId),
     Preview(StepNumber),
     Form,
     /// If it fails, the words go back into that run's draft.

@@ -82,11 +82,8 @@ fn click(model: &mut Model, target: Target) -> Vec<Effect> {
         Target::DiffRow(row) => {
             (model.focus, model.changes.cursor) = (Focus::Tab, row.min(model.changes.length().saturating_sub(1)))
         }
-        Target::DiffFile(file) => {
-            let document = model.changes.document.as_deref();
-            let first =
-                document.and_then(|document| document.rows.iter().position(|row| row.file == file)).unwrap_or(0);
-            (model.focus, model.changes.cursor) = (Focus::Tab, first);
+        Target::DiffHeading(first) => {
+            (model.focus, model.changes.cursor) = (Focus::Tab, first.min(model.changes.length().saturating_sub(1)));
             model.changes.top.set(first);
         }
         Target::Region(_) if model.view != View::Runs || model.focus == Focus::Step => {}

@@ -1,6 +1,8 @@
 //! Takes in what the supervisor sends. Nothing here moves the focus, or a selection that exists.
 
-use super::{Effect, Purpose, awaited, forms, history, landing, loading, navigation, starting, survey, writing};
+use super::{
+    Effect, Purpose, awaited, forms, history, landing, loading, navigation, review, starting, survey, writing,
+};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply};
 use crate::run::{Event, Feed, FeedEntry, Outcome, Record, Run, State};
@@ -38,7 +40,12 @@ fn news(run: &Run, event: &Event) -> Option<Notification> {
     let (what, body) = match event {
         Event::Opened(request) => ("needs you", request.summary.clone()),
         Event::Entered { problem: Some(problem), .. } => ("has stopped", problem.cause.clone()),
-        Event::Entered { state: State::Ready, .. } if run.phase.is_active() => ("is ready", run.latest.clone()),
+        Event::Entered { state: State::Ready, .. } if run.phase.is_active() && !run.assignment.is_reviewer => {
+            match run.closing.ending().and(run.closing.line()) {
+                Some(words) => ("needs you", words),
+                None => ("is ready", run.latest.clone()),
+            }
+        }
         _ => return None,
     };
     Some(Notification { title: format!("{} {what}", run.name()), body })
@@ -85,6 +92,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
                 model.selected.filter(|id| model.runs.contains_key(id)).or(model.listed().first().map(|run| run.id));
             model.feed = FeedPane { cursor: model.feed.cursor, ..model.fresh_feed() };
             model.tails.clear();
+            model.reviews.clear();
             model.survey.is_due = true;
             return super::refresh_setup(model).into();
         }
@@ -138,12 +146,18 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             pane.is_loading = false;
             match reply {
                 _ if pane.subject != Some(subject) => {}
-                Ok(Reply::Review { files, checkpoint }) => {
-                    (pane.files, pane.checkpoint, pane.problem) = (files.into(), checkpoint, None);
+                Ok(Reply::Review { files, checkpoint, review }) => {
+                    (pane.checkpoint, pane.problem) = (checkpoint, None);
+                    review::receive(model, slot, files, review.map(|review| *review).unwrap_or_default());
                     return vec![loading::lay_out(model, slot)];
                 }
                 reply => (pane.document, pane.problem) = (None, reply.err().map(|problem| problem.to_string())),
             }
+        }
+        (Purpose::Findings(run), reply) => {
+            let known = model.reviews.entry(run).or_default();
+            (known.is_awaited, known.review) =
+                (false, if let Ok(Reply::Findings(review)) = reply { Some(*review) } else { None });
         }
         (Purpose::Preview(step), reply) => {
             if let Some(Overlay::Timeline(timeline)) =

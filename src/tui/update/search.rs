@@ -38,7 +38,8 @@ fn matches(query: &Query, document: &Document, row: &Row) -> bool {
         RowContent::File => query.matches(&document.files[row.file].change.path.to_string()),
         RowContent::Line(line) => query.matches(&line.text),
         RowContent::Pair(old, new) => old.iter().chain(new).any(|line| query.matches(&line.text)),
-        RowContent::Hunk | RowContent::Note(_) => false,
+        RowContent::Finding { .. } => document.finding(row).is_some_and(|finding| query.matches(&finding.summary)),
+        RowContent::Hunk | RowContent::Note(_) | RowContent::Aside { .. } | RowContent::Fold { .. } => false,
     }
 }
 

@@ -66,6 +66,9 @@ pub fn guarded_hints(canvas: &Canvas<'_>, guard: Guard, hints: &[(Intent, &str)]
 fn draw_confirm(canvas: &mut Canvas<'_>, confirm: &Confirm) -> Hints {
     let mut rows = canvas.wrapped(&confirm.lines.join("\n"), Role::Text, canvas.dialog_columns(72));
     rows.insert(0, Text::new());
+    if let Some(run) = confirm.review_of.and_then(|run| canvas.model.runs.get(&run)) {
+        rows.extend(super::findings::digest(canvas, run, canvas.dialog_columns(72)));
+    }
     let (area, foot) = split_bottom(canvas.dialog(&confirm.title, 72, rows.len() + 2), 1);
     canvas.scrolled(area, rows, &confirm.scroll);
     let others = confirm.alternatives.iter().map(|other| (other.intent, other.label));

@@ -82,6 +82,19 @@ pub fn draw_row(canvas: &mut Canvas<'_>, area: Rect, document: &Document, index:
             );
         }
         RowContent::Note(note) => canvas.line(padded(area), vec![canvas.span(note, Role::Muted)]),
+        RowContent::Finding { index, is_listed } => {
+            let area = if *is_listed { padded(area) } else { split_left(area, 2 * digits + 3).1 };
+            canvas.line(area, super::findings::row(canvas, &document.review.findings[*index], *is_listed));
+        }
+        RowContent::Aside { text, is_gap } => {
+            canvas.line(padded(area), vec![canvas.span(text, if *is_gap { Role::Attention } else { Role::Muted })])
+        }
+        RowContent::Fold { index, is_open, is_heading } => {
+            canvas.fill(area, if *is_heading { Role::Bar } else { Role::Text });
+            let mark = canvas.span(if *is_open { "↓ " } else { "▸ " }, Role::Working);
+            let role = if *is_heading { Role::Strong } else { Role::Muted };
+            canvas.line(padded(area), vec![mark, canvas.span(&document.review.folds[*index].summary, role)]);
+        }
         RowContent::Line(line) => draw_line(canvas, area, line, &[line.old, line.new], digits, column),
         RowContent::Pair(old, new) => {
             let (left, right) = split_left(area, usize::from(area.width) / 2);

@@ -5,7 +5,7 @@ use ratatui::text::Span;
 use super::canvas::{Canvas, Text};
 use super::runs::sign;
 use crate::process::clock_time;
-use crate::run::{Confinement, LeftOut, Run, State};
+use crate::run::{Confinement, Ending, LeftOut, Run, State};
 use crate::skills::why_no_workflow;
 use crate::text::{age, name_some, one_line};
 use crate::tui::appearance::Role;
@@ -22,6 +22,9 @@ pub fn condition(run: &Run) -> Option<&'static str> {
         (run.throttle.is_some(), "usage limit"),
         ((run.is_planning || run.conversation.is_in_plan_mode) && run.state() == State::Working, "planning"),
         (run.is_followed(), "following"),
+        (run.has_given_up() && !run.phase.is_active() && !Group::is_over(run), "gave up"),
+        (run.ending == Some(Ending::Question), "asks"),
+        (run.assignment.is_reviewer && run.phase.is_active(), "reviewing"),
         (run.state() == State::Ready && run.answer().is_some(), "answered"),
     ]
     .into_iter()
@@ -66,7 +69,7 @@ pub fn notes(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
             .and_then(|origin| origin.outcome.as_ref())
             .map(|outcome| (format!("Its file says: {outcome}"), Role::Muted)),
         why_no_workflow(run).is_none().then(|| {
-            (format!("It was verified. Press {} to keep it as a workflow.", key(Intent::Workflow)), Role::Success)
+            (format!("It met its goal. Press {} to keep it as a workflow.", key(Intent::Workflow)), Role::Success)
         }),
     ];
     let left_out = if run.state().is_active() { Vec::new() } else { left_out(canvas, run, columns) };

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, row, split_bottom, split_left, split_top};
-use super::step;
+use super::{findings, step};
 use crate::run::{FeedEntry, Run, RunId, State, Step, StepKind, StepNumber, StepStatus};
 use crate::text::{count, duration};
 use crate::tui::appearance::Role;
@@ -21,6 +21,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     if let (Focus::Step, Some(entry)) = (model.focus, shown) {
         return step::draw_detail(canvas, area, entry);
     }
+    let area = if model.shows_brief(run) { draw_brief(canvas, area, run) } else { area };
     let part = |whole: u16, percent: u16| usize::from(whole) * usize::from(percent) / 100;
     let is_beside = area.width >= ROOM_BESIDE;
     let columns = if is_beside { part(area.width, model.feed_share.unwrap_or(45)) } else { area.width.into() };
@@ -45,6 +46,16 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
         step::draw_detail(canvas, below, entry);
         canvas.target(row(below, 0), Target::Divider(Divider::Above(area)));
     }
+}
+
+/// Gives the rest of the area.
+fn draw_brief(canvas: &mut Canvas<'_>, area: Rect, run: &Run) -> Rect {
+    let rows = findings::brief(canvas, run, padded(area).width, true);
+    let (top, rest) = split_top(area, rows.len().min(usize::from(area.height) * 3 / 5));
+    let (rule, rest) = split_top(rest, 1);
+    canvas.lines(padded(top), rows);
+    canvas.divider(rule, "Steps");
+    rest
 }
 
 /// What stands under the last step: a problem, the supervisor's own work, or the closing facts.
@@ -83,13 +94,19 @@ fn banner(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
         rows.push(vec![canvas.span(format!("In the background since step {step}: {summary}"), Role::Working)]);
     }
     rows.extend(super::plain::call_to_answer(canvas, run, columns));
-    if run.state() == State::Ready && run.answer().is_some() {
+    if run.ending.is_some() {
+        let lead = if run.has_given_up() { "It gave up." } else { "It ended on a question." };
+        rows.extend(canvas.wrapped(
+            &format!("{lead} Press {} to reply.", canvas.model.key_of(Intent::Message)),
+            Role::Attention,
+            columns,
+        ));
+    } else if run.state() == State::Ready && run.answer().is_some() {
         let text = format!("It changed no file. Press {} to archive it.", canvas.model.key_of(Intent::Archive));
         rows.extend(canvas.wrapped(&text, Role::Success, columns));
     } else if run.state() == State::Ready {
         let changes = format!("{} {}", count(run.unaccepted().files, "file"), run.unaccepted());
-        let verified =
-            run.progress().verified.and(run.progress().label()).unwrap_or_else(|| "no checks set".to_owned());
+        let verified = run.progress().verdict().unwrap_or_else(|| "no checks set".to_owned());
         let cost = run.usage.cost.map(|cost| format!(" · ${cost:.2}")).unwrap_or_default();
         rows.push(vec![
             canvas.span(format!("Ready: {changes} · {verified} · {}{cost}", duration(run.worked)), Role::Success),

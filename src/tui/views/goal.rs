@@ -17,7 +17,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     canvas.lines(top, figures);
 
     let (plan, mut items, query) = (plan(canvas, run, area.width), run.goal_rows(), &canvas.model.pane_query);
-    items.retain(|row| query.matches(row.text) || query.matches(row.state.name()));
+    items.retain(|row| query.matches(row.text) || query.matches(row.word()));
     // A reason gets a row of its own.
     let places: Vec<_> = items
         .iter()
@@ -39,7 +39,8 @@ fn figures(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     let mut rows = vec![vec![canvas.span(one_line(&run.assignment.task, 300), Role::Strong)], Text::new()];
     rows.extend(
         progress
-            .label()
+            .verdict()
+            .or(progress.label())
             .map(|label| [bar(canvas, progress, cells), vec![canvas.span(format!(" {label}"), Role::Strong)]].concat()),
     );
     let Some(drift) = progress.drift() else {
@@ -92,7 +93,7 @@ fn plan(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     }
     let tallies: Vec<_> = run.tallies().iter().map(|tally| tally.sentence()).collect();
     rows.extend((!rows.is_empty()).then(Text::new));
-    rows.extend((!tallies.is_empty()).then(|| heading(&format!("VERIFIED by Foredeck: {}", tallies.join(", ")))));
+    rows.extend((!tallies.is_empty()).then(|| heading(&format!("CHECKED by Foredeck: {}", tallies.join(", ")))));
     rows
 }
 
@@ -104,7 +105,7 @@ fn item(canvas: &Canvas<'_>, row: &GoalRow<'_>) -> Text {
         ItemState::Rejected | ItemState::Regressed => ('✗', Role::Failure),
     };
     vec![
-        canvas.span(format!("{mark} {:<10}", row.state.name()), if row.stale { Role::Muted } else { role }),
+        canvas.span(format!("{mark} {:<10}", row.word()), if row.stale { Role::Muted } else { role }),
         canvas.span(one_line(row.text, 200), Role::Text),
         canvas.span(if row.stale { "  (stale)" } else { "" }, Role::Muted),
     ]

@@ -7,6 +7,7 @@ use crate::run::{Run, State};
 use crate::skills::why_no_workflow;
 use crate::text::age;
 use crate::tui::appearance::Role;
+use crate::tui::diff::RowContent;
 use crate::tui::intent::Intent::{self, *};
 use crate::tui::model::{Focus, Model, Tab, Target, View};
 use crate::tui::overlay::Guard;
@@ -109,6 +110,7 @@ fn for_run(model: &Model, run: &Run) -> Vec<(Intent, &'static str)> {
             let stop = run.is_followed().then_some((Pause, "stop following"));
             stop.into_iter().chain([(Play, "play"), diff, (Export, "export")]).collect()
         }
+        State::Ready if run.ending.is_some() => vec![message, diff, (Discard, "discard")],
         State::Ready if run.answer().is_some() => vec![(Archive, "archive"), message, (Copy, "copy")],
         State::Ready if model.is_plain => vec![(Accept, "accept"), message, (Discard, "discard")],
         State::Ready
@@ -135,16 +137,29 @@ fn for_run(model: &Model, run: &Run) -> Vec<(Intent, &'static str)> {
 
 fn for_review(model: &Model, run: &Run) -> Vec<(Intent, &'static str)> {
     let has_comments = model.comments.get(&run.id).is_some_and(|comments| !comments.is_empty());
+    let (pane, has_lines) = (&model.changes, !model.changes.chosen_lines.is_empty());
+    let is_on_fold = pane
+        .document
+        .as_ref()
+        .and_then(|it| it.rows.get(pane.cursor))
+        .is_some_and(|row| matches!(row.content, RowContent::Fold { .. }));
     let first = [
+        is_on_fold.then_some((Open, "fold or unfold")),
+        pane.finding().map(|_| (Open, "go")),
+        (pane.finding().is_some() || !pane.chosen_findings.is_empty()).then_some((SendFindings, "send")),
+        pane.finding().map(|_| (Dismiss, "dismiss")),
+        pane.finding().map(|_| (Choose, "choose")),
+        (pane.finding().is_none() && !pane.review.findings.is_empty()).then_some((NextFinding, "finding")),
         model.pane_query.is_set().then_some((NextMatch, "next match")),
         has_comments.then_some((SendComments, "send comments")),
         (run.state() == State::Ready).then_some((Accept, "accept all")),
     ];
     let others = [
         (NextHunk, "next"),
-        (AcceptHunk, "accept hunk"),
-        (RejectHunk, "reject"),
+        (AcceptHunk, if has_lines { "accept lines" } else { "accept hunk" }),
+        (RejectHunk, if has_lines { "reject lines" } else { "reject" }),
         (Comment, "comment"),
+        (Prove, if run.evidence.proving.is_some() { "stop" } else { "prove" }),
         (MarkViewed, "viewed"),
         (Search, "search"),
         (SideBySide, "split"),

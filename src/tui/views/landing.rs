@@ -3,8 +3,8 @@
 use super::canvas::{Canvas, row, split_bottom, split_right, split_top, unpadded};
 use super::dialogs::guarded_hints;
 use super::hints::Hints;
-use crate::run::{LandStatus, Run};
-use crate::text::{capitalized, count, one_line};
+use crate::run::{LandStatus, Review, Run};
+use crate::text::{capitalized, count, name_some, one_line};
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent::*;
 use crate::tui::model::{AcceptQueue, Candidate, Model, Scroll, Stage, Target};
@@ -21,14 +21,18 @@ fn has_landed(model: &Model, candidate: &Candidate) -> bool {
 fn standing(model: &Model, landing: &AcceptQueue, index: usize, run: &Run) -> (char, Role, String) {
     let candidate = &landing.candidates[index];
     match &landing.stage {
+        Stage::Choosing if candidate.is_left_out && run.ending.is_some() => {
+            ('○', Role::Muted, format!("Left out, as it asks: {}", run.remark()))
+        }
         Stage::Choosing if candidate.is_left_out => ('○', Role::Muted, "Left out".to_owned()),
         Stage::Choosing => {
             let size = format!("{} {}", count(run.unaccepted().files, "file"), run.unaccepted());
-            let verdict =
-                run.progress().verified.and(run.progress().label()).unwrap_or_else(|| "no checks set".to_owned());
+            let verdict = run.progress().verdict().unwrap_or_else(|| "no checks set".to_owned());
+            let findings = model.review(run).filter(|review| review.tally().is_some()).map(Review::headline);
             let lag = model.survey.lag(run.id).map(|lag| lag.label(false));
             let collisions = model.survey.collisions.iter().filter(|own| own.run == run.id).map(|own| own.label());
-            let facts = [size, verdict].into_iter().chain(run.accept_notes(false)).chain(lag).chain(collisions);
+            let facts = findings.into_iter().chain([size, verdict]).chain(model.unsent_comments(run.id));
+            let facts = facts.chain(run.accept_notes(false)).chain(lag).chain(collisions);
             ('●', Role::Accent, facts.collect::<Vec<_>>().join(" · "))
         }
         Stage::UnderWay if has_landed(model, candidate) => ('✓', Role::Success, "Landed".to_owned()),
@@ -63,6 +67,10 @@ pub fn draw(canvas: &mut Canvas<'_>, guard: Guard) -> Hints {
     };
     let (top, rest) = split_top(canvas.dialog("Accept queue", COLUMNS, length + 3 + DETAIL_ROWS), 2);
     canvas.line(row(top, 0), vec![canvas.span(heading, Role::Text)]);
+    if !landing.given_up.is_empty() {
+        let text = format!("Left out, having given up: {}.", name_some(&landing.given_up, 3));
+        canvas.line(row(top, 1), vec![canvas.span(text, Role::Attention)]);
+    }
     let (list, detail) = split_bottom(rest, DETAIL_ROWS + 1);
     let (rule, detail) = split_top(detail, 1);
     let first = (landing.cursor + 1).saturating_sub(list.height.into());

@@ -6,6 +6,7 @@ mod dialogs;
 mod diff;
 mod facts;
 mod feed;
+mod findings;
 mod form;
 mod geometry;
 mod goal;
@@ -27,7 +28,7 @@ use ratatui::layout::Rect;
 use super::appearance::{Role, ascii};
 use super::intent::Intent;
 use super::model::{Divider, Focus, Group, Model, Region, Tab, Target, View};
-use crate::run::{Progress, Run};
+use crate::run::Run;
 use canvas::{Canvas, Picture, padded, split_bottom, split_left, split_right, split_top, width};
 
 /// From these widths on, the list stands beside a run: at all, while the run has the focus, and even beside a diff.
@@ -104,10 +105,9 @@ fn draw_header(canvas: &mut Canvas<'_>) {
         .filter_map(|run| run.usage.cost)
         .reduce(|total, cost| total + cost);
     parts.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));
-    let total: Progress = model.runs.values().filter(|run| !Group::is_over(run)).map(Run::progress).sum();
-    parts.extend(
-        total.verified.map(|verified| canvas.span(format!("{verified}/{} verified", total.target), Role::Muted)),
-    );
+    let gains = model.runs.values().filter(|run| !Group::is_over(run)).filter_map(|run| run.progress().gain());
+    let total = gains.reduce(|total, own| (total.0 + own.0, total.1 + own.1));
+    parts.extend(total.map(|(gained, needed)| canvas.span(format!("{gained}/{needed} verified"), Role::Muted)));
     let right = canvas.joined(parts, area.width / 5 * 3);
     canvas.ends(area, left, right);
 }

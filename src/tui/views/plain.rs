@@ -1,9 +1,9 @@
-//! The plain view: the task, the counter, sentences, and what to do next. No code unless it is asked for.
+//! The plain view: the brief, the counter, sentences, and what to do next. No code unless it is asked for.
 
 use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, split_bottom, split_top};
-use super::{feed, runs, step};
+use super::{feed, findings, runs, step};
 use crate::run::{RequestDetail, Run, Speaker, State};
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::tui::appearance::Role;
@@ -11,7 +11,7 @@ use crate::tui::intent::Intent;
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let (model, columns) = (canvas.model, padded(area).width);
-    let mut top = canvas.wrapped(&one_line(&run.assignment.task, usize::from(columns) * 2), Role::Strong, columns);
+    let mut top = findings::brief(canvas, run, columns, false);
     top.extend(counter(canvas, run, columns));
     let mut next = next_move(canvas, run, columns);
     next.extend(super::facts::notes(canvas, run, columns));
@@ -63,7 +63,8 @@ fn counter(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
         None => return Vec::new(),
     };
     let bar = runs::bar(canvas, progress, usize::from(columns).min(40));
-    [vec![bar], canvas.wrapped(&capitalized(&sentence), Role::Text, columns)].concat()
+    let bar = Some(bar).filter(|bar| !bar.is_empty());
+    bar.into_iter().chain(canvas.wrapped(&capitalized(&sentence), Role::Text, columns)).collect()
 }
 
 pub fn call_to_answer(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
@@ -95,6 +96,12 @@ fn next_move(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
         (State::Imported, _) => ("It was imported, so it can only be read.".to_owned(), Role::Muted),
         (State::Queued, _) if run.throttle.is_some() => (format!("{}.", run.now()), Role::Attention),
         (State::Accepted, _) if run.acceptances.is_empty() => ("It is archived.".to_owned(), Role::Muted),
+        (State::Ready, _) if run.has_given_up() => {
+            (format!("It has given up. Press {message} to help it on."), Role::Attention)
+        }
+        (State::Ready, _) if run.ending.is_some() => {
+            (format!("It has a question. Press {message} to answer."), Role::Attention)
+        }
         (State::Ready, _) if files == 0 => {
             let archive = key(Intent::Archive);
             (

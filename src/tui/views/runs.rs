@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, row, split_right, width};
 use super::facts;
-use crate::run::{ChangeSize, Collision, Progress, Run, RunId, State};
+use crate::run::{ChangeSize, Collision, Progress, Run, RunId, Severity, State};
 use crate::text::{age, one_line};
 use crate::tui::appearance::Role;
 use crate::tui::model::{Focus, Group, Model, Region, Target};
@@ -16,6 +16,8 @@ pub fn sign(run: &Run) -> (char, Role) {
         _ if run.throttle.is_some() => ('‖', Role::Attention),
         (_, State::Failed | State::Interrupted) => ('✗', Role::Failure),
         (_, State::Paused) => ('‖', if run.problem.is_some() { Role::Failure } else { Role::Muted }),
+        (_, State::Ready) if run.has_given_up() => ('✗', Role::Failure),
+        (_, State::Ready) if run.ending.is_some() => ('?', Role::Attention),
         (_, State::Ready) => ('✓', Role::Success),
         (_, State::Accepted) => ('✓', Role::Muted),
         (_, State::Working) => ('●', Role::Working),
@@ -25,10 +27,14 @@ pub fn sign(run: &Run) -> (char, Role) {
     }
 }
 
-/// Solid for what is verified, dark for a verdict on older files, light for what is only claimed.
+/// Solid for what was gained, dark for a verdict on older files, light for what is only claimed.
+/// What passed at the start has no part in it, so a run with nothing to gain has no bar.
 pub fn bar(canvas: &Canvas<'_>, progress: Progress, cells: usize) -> Text {
-    let share = |count: usize| (count.min(progress.target) * cells).checked_div(progress.target).unwrap_or(0);
-    let verified = share(progress.verified.unwrap_or(0));
+    let Some((gained, needed)) = progress.gain().or(progress.verified.is_none().then_some((0, progress.target))) else {
+        return Text::new();
+    };
+    let share = |count: usize| (count.min(needed) * cells).checked_div(needed).unwrap_or(0);
+    let verified = share(gained);
     let claimed = share(progress.claimed).saturating_sub(verified);
     let (solid, role) = if progress.stale { ("▓", Role::Muted) } else { ("█", Role::Success) };
     vec![
@@ -48,7 +54,7 @@ pub fn change_size(canvas: &Canvas<'_>, size: ChangeSize) -> Text {
 /// A label and its bar, or as much of them as fits.
 pub fn counter(canvas: &Canvas<'_>, progress: Progress, columns: usize, most_cells: usize) -> Text {
     let Some(label) = progress.label() else { return Text::new() };
-    let is_verified = progress.verified.is_some() && !progress.stale;
+    let is_verified = label.ends_with("verified");
     // Bare numbers always mean verified.
     let is_short = is_verified && columns < label.len() + 7;
     let label = if is_short { label.split(' ').next().unwrap_or_default() } else { &label };
@@ -63,10 +69,14 @@ pub fn counter(canvas: &Canvas<'_>, progress: Progress, columns: usize, most_cel
 
 fn standing(canvas: &Canvas<'_>, run: &Run, columns: usize) -> Text {
     let counter = counter(canvas, run.progress(), columns, 8);
+    let review = canvas.model.review(run).filter(|_| !run.phase.is_active() && !Group::is_over(run));
     match run.requests.first() {
         _ if let Some(condition) = facts::condition(run) => vec![canvas.span(condition, sign(run).1)],
         Some(request) => vec![canvas.span(age(canvas.model.now.saturating_sub(request.at)), Role::Attention)],
         _ if let Some(open) = &run.github.pull_request => vec![canvas.span(open.label(), Role::Muted)],
+        _ if let Some(high @ 1..) = review.map(|review| review.with(Severity::High)) => {
+            vec![canvas.span(format!("▲ {high} high"), Role::Failure)]
+        }
         _ if !counter.is_empty() => counter,
         _ if run.unaccepted().files > 0 && !canvas.model.is_plain => change_size(canvas, run.unaccepted()),
         _ => vec![canvas.span(run.agent_label(), Role::Muted)],
@@ -169,8 +179,8 @@ fn draw_row(canvas: &mut Canvas<'_>, area: Rect, list_row: &ListRow<'_>) {
             right = standing(canvas, run, usize::from(area.width).saturating_sub(width(&left) + 1));
         }
         ListRow::Remark(run) => {
-            let role = if run.requests.is_empty() && run.problem.is_none() { Role::Muted } else { Role::Text };
-            let remark = if run.now() == run.latest { super::step::unmarked(run.now()) } else { run.now().to_owned() };
+            let role = if run.needs_user() { Role::Text } else { Role::Muted };
+            let remark = if run.now() == run.latest { super::step::unmarked(&run.remark()) } else { run.remark() };
             left.push(canvas.span(format!("  {}", one_line(&remark, 200)), role));
             let cost = run.usage.cost.filter(|_| area.width >= 42 && run.requests.is_empty());
             right.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));

@@ -8,7 +8,7 @@ use super::tracked::{Status, Tracked};
 use crate::policy::{Policy, Rules};
 use crate::run::{Action, ApprovalMode, Location, StepNumber};
 use crate::supervisor::recorder::Recorder;
-use crate::watchdog::{Finding, Observation, Pattern, Watchdog};
+use crate::watchdog::{Observation, Pattern, Symptom, Watchdog};
 
 /// Some agents call a command running just before they ask about it.
 const TIME_TO_ASK: Duration = Duration::from_secs(2);
@@ -17,7 +17,7 @@ const RULES_LIFETIME: Duration = Duration::from_secs(1);
 
 pub struct Oversight {
     watchdog: Watchdog,
-    finding: Option<Finding>,
+    symptom: Option<Symptom>,
     /// Commands that have not asked, and from when each counts as running unasked.
     unasked: Vec<(StepNumber, Action, Instant)>,
     rules: Option<(Rules, Instant)>,
@@ -28,7 +28,7 @@ impl Default for Oversight {
     fn default() -> Self {
         Self {
             watchdog: Watchdog::default(),
-            finding: None,
+            symptom: None,
             unasked: Vec::new(),
             rules: None,
             last_heard: Instant::now(),
@@ -39,14 +39,14 @@ impl Default for Oversight {
 impl Oversight {
     pub fn observe(&mut self, observation: Observation<'_>) {
         if matches!(observation, Observation::UserMessage) {
-            (self.finding, self.last_heard) = (None, Instant::now());
+            (self.symptom, self.last_heard) = (None, Instant::now());
         }
         if matches!(observation, Observation::Call) {
-            self.finding.take_if(|finding| finding.pattern == Pattern::TalkWithoutWork);
+            self.symptom.take_if(|symptom| symptom.pattern == Pattern::TalkWithoutWork);
         }
-        let finding = self.watchdog.observe(observation);
+        let symptom = self.watchdog.observe(observation);
         // Within one batch of steps, the agent has had no chance to heed a nudge.
-        self.finding = self.finding.take().or(finding);
+        self.symptom = self.symptom.take().or(symptom);
     }
 
     pub(super) fn observe_action(&mut self, tracked: &Tracked, changed_files: bool) {
@@ -79,21 +79,21 @@ impl Oversight {
         self.last_heard = Instant::now();
     }
 
-    pub fn has_finding(&self) -> bool {
-        self.finding.is_some()
+    pub fn has_symptom(&self) -> bool {
+        self.symptom.is_some()
     }
 
     /// An agent that `is_busy` has a reason to be silent.
-    pub fn take_finding(&mut self, is_busy: bool) -> Option<Finding> {
+    pub fn take_symptom(&mut self, is_busy: bool) -> Option<Symptom> {
         if is_busy {
             self.note_activity();
         }
         let silent_for = self.last_heard.elapsed().as_millis() as u64;
-        self.finding.take().or_else(|| self.watchdog.check_silence(silent_for, is_busy))
+        self.symptom.take().or_else(|| self.watchdog.check_silence(silent_for, is_busy))
     }
 
-    pub fn forget_finding(&mut self) {
-        self.finding = None;
+    pub fn forget_symptom(&mut self) {
+        self.symptom = None;
     }
 
     pub fn forget_unasked(&mut self) {

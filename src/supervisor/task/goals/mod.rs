@@ -11,7 +11,7 @@ use tokio::time::Instant;
 pub use verification::{Examined, Occasion, Verification};
 
 use crate::config::{ControllerMode, GoalSettings};
-use crate::goal::{Controller, Examination, Findings, Next, Submission, guidance};
+use crate::goal::{Controller, Examination, Next, Results, Submission, guidance};
 use crate::problem::Result;
 use crate::protocol::Reply;
 use crate::run::{
@@ -34,7 +34,9 @@ pub struct Goals {
     round: Option<Round>,
     verification: Option<Verification>,
     callers: Vec<Caller>,
-    /// The last message told the agent that its goal is met, so its answer needs no new verdict.
+    /// The newest run of the checks and the tests, which stands for as long as nothing changes.
+    latest: Option<Examined>,
+    /// The feed and the agent have been told that the goal is met, and the agent has yet to answer.
     is_success_told: bool,
     /// The next verdict is for the accept queue, so a failure holds the run instead of going to the agent.
     is_landing: bool,
@@ -59,18 +61,35 @@ pub fn raise_alert(recorder: &mut Recorder, step: StepNumber, summary: String, r
     recorder.open_request(step, summary, RequestDetail::Alert { remedy });
 }
 
-/// What must be verified after a turn. Unless it `covers_everything`, items that have a verdict are left out.
-pub fn examination(run: &Run, covers_everything: bool) -> Examination {
-    let (goal, is_on_same_files) = (&run.assignment.goal, run.ledger.standing.files == run.head.map(|head| head.files));
-    let items = run.entries().filter(|entry| {
-        let is_settled =
-            goal.count.is_some() && is_on_same_files && entry.mark.is_fresh && entry.mark.state == ItemState::Rejected;
-        entry.mark.awaits_verdict() || (covers_everything && !is_settled)
-    });
-    Examination::of_commands(goal).and_items(goal, items.map(|it| it.text.to_owned()).collect())
-}
-
 impl Goals {
+    /// What must be verified after a turn. Unless it `covers_everything`, items that have a verdict are left out.
+    pub fn examination(&self, run: &Run, covers_everything: bool) -> Examination {
+        let goal = &run.assignment.goal;
+        let is_on_same_files = run.ledger.standing.files == run.head.map(|head| head.files);
+        let items = run.entries().filter(|entry| {
+            let is_final = goal.count.is_some() && entry.mark.state == ItemState::Rejected;
+            let is_settled =
+                is_on_same_files && entry.mark.is_fresh && (is_final || entry.mark.state == ItemState::Verified);
+            entry.mark.awaits_verdict() || (covers_everything && !is_settled)
+        });
+        // A failure may come from outside the files, such as a missing package, which a command can have mended.
+        let has_only_talked = self.round.as_ref().is_some_and(|round| !round.may_have_written());
+        let commands = match self.latest(run).filter(|_| has_only_talked) {
+            Some(latest) => Examination::repeating(latest.results.clone()),
+            None => Examination::of_commands(goal),
+        };
+        commands.and_items(goal, items.map(|it| it.text.to_owned()).collect())
+    }
+
+    pub fn remember(&mut self, examined: Examined) {
+        self.latest = Some(examined);
+    }
+
+    /// Nothing if the files have changed since.
+    pub fn latest(&self, run: &Run) -> Option<&Examined> {
+        self.latest.as_ref().filter(|latest| latest.is_current(run))
+    }
+
     pub fn verifying(&self) -> Option<Occasion> {
         self.verification.as_ref().map(Verification::occasion)
     }
@@ -80,18 +99,18 @@ impl Goals {
     }
 
     /// Gives nothing at once if no verifier is running. Safe to cancel.
-    pub async fn findings(&mut self) -> Option<Option<Findings>> {
-        Some(self.verification.as_mut()?.findings().await)
+    pub async fn results(&mut self) -> Option<Option<Results>> {
+        Some(self.verification.as_mut()?.results().await)
     }
 
     pub async fn finish_verification(
         &mut self,
         recorder: &mut Recorder,
         files: &mut Files,
-        findings: Option<Findings>,
+        results: Option<Results>,
     ) -> Result<Option<Examined>> {
         let Some(verification) = self.verification.take() else { return Ok(None) };
-        verification.finish(recorder, files, findings).await.map(Some)
+        verification.finish(recorder, files, results).await.map(Some)
     }
 
     /// Items that were judged in time keep their verdicts. If the agent `may_have_written`, the files
@@ -103,16 +122,16 @@ impl Goals {
         may_have_written: bool,
     ) -> Result<()> {
         let Some(mut verification) = self.verification.take() else { return Ok(()) };
-        let findings = verification.interrupt().await;
+        let results = verification.interrupt().await;
         if may_have_written {
             recorder.record(Event::Activity(None));
             files.end_loan(recorder);
             return Ok(());
         }
-        let mut examined = verification.finish(recorder, files, findings).await?;
+        let mut examined = verification.finish(recorder, files, results).await?;
         if examined.occasion != Occasion::Submission {
             // Still a verdict, if an empty one: it carries the earlier ones over to the tidied files.
-            examined.findings = Findings::default();
+            examined.results = Results::default();
         }
         let verdict = examined.verdict(recorder, &[]).await?;
         if verdict.items.is_some() || recorder.run().ledger.standing.files == Some(examined.before) {
@@ -121,14 +140,9 @@ impl Goals {
         Ok(())
     }
 
-    /// The user has stepped in, so the count of fruitless rounds starts again.
+    /// The user has stepped in, so the count of fruitless rounds starts again. They may also have mended the machine.
     pub fn start_afresh(&mut self) {
-        self.controller = Controller::default();
-    }
-
-    pub fn note_new_goal(&mut self) {
-        self.start_afresh();
-        self.is_success_told = false;
+        (self.controller, self.latest) = Default::default();
     }
 
     pub fn set_landing(&mut self, is_landing: bool) {
@@ -138,6 +152,11 @@ impl Goals {
     pub fn begin_round(&mut self, run: &Run, mode: ControllerMode) {
         self.is_landing = false;
         self.round.get_or_insert_with(|| Round::begin(run, mode));
+    }
+
+    /// Whether the verdict at hand follows a turn that the agent ended for good, rather than a change by the user.
+    pub fn ends_agents_work(&self) -> bool {
+        self.round.as_ref().is_some_and(|round| !round.owes_verdict())
     }
 
     pub fn end_round(&mut self) {
@@ -220,7 +239,7 @@ impl Goals {
         std::mem::take(&mut self.callers).into_iter().for_each(|caller| caller.answer(text.to_owned()));
     }
 
-    /// After a turn. Gives nothing if the run is ready as it stands, and otherwise whether everything must be verified.
+    /// After a turn. Gives nothing if the goal is met on these files already, and otherwise whether everything must be verified.
     pub async fn review_turn(&mut self, recorder: &mut Recorder) -> Result<Option<bool>> {
         let items = match &mut self.round {
             Some(round) => round.review(recorder).await?,
@@ -230,12 +249,26 @@ impl Goals {
             self.take_in(recorder, &items);
         }
         let (run, round) = (recorder.run(), self.round.as_ref());
-        if std::mem::take(&mut self.is_success_told) && !round.is_some_and(Round::has_acted) && run.is_goal_met() {
+        if run.is_goal_met() && !round.is_some_and(Round::owes_verdict) {
             return Ok(None);
         }
         Ok(Some(
             !round.is_some_and(Round::has_submitted) || run.entries().count() <= SHORT_LIST || run.is_target_reached(),
         ))
+    }
+
+    /// Makes the run ready on a verdict that stands. Files that were ready before get no second step.
+    pub fn finish_on_verdict(&mut self, recorder: &mut Recorder) {
+        (self.round, self.controller, self.is_landing) = Default::default();
+        let (run, is_told) = (recorder.run(), std::mem::take(&mut self.is_success_told));
+        if !run.assignment.goal.is_empty() && !is_told && run.ready_files != run.head.map(|head| head.files) {
+            let summary = guidance::success(run);
+            match self.latest(run) {
+                Some(latest) => latest.add_step(recorder, StepStatus::Ok, &summary),
+                None => recorder.add_step(Author::Check, Step::new(StepKind::Verify, StepStatus::Ok, summary)),
+            };
+        }
+        recorder.enter(State::Ready, None);
     }
 
     pub async fn judge_round(&mut self, recorder: &mut Recorder, examined: &Examined) -> Result<()> {
@@ -260,15 +293,13 @@ impl Goals {
         let (tally, lead) =
             (guidance::tally(recorder.run()), if has_claimed { "Said it was done" } else { "Not done" });
         let summary = match next {
-            Next::Done => match recorder.run().verdict_caveat() {
-                Some(caveat) => format!("Verified: {tally}; this {caveat}"),
-                None => format!("Verified: {tally}"),
-            },
+            Next::Done => guidance::success(recorder.run()),
             _ if is_landing => format!("Held from landing: with your checkout's changes, {tally}"),
             Next::SendBack => format!("{lead}; {tally}. Sent back."),
             Next::Stalled => format!("Not getting further: {tally} after several tries"),
             Next::Stop => format!("{lead}; {tally}. The controller is off."),
         };
+        self.is_success_told = false;
         let step =
             examined.add_step(recorder, if next == Next::Done { StepStatus::Ok } else { StepStatus::Failed }, &summary);
         if has_claimed && next != Next::Done {
@@ -281,12 +312,12 @@ impl Goals {
             }
             Next::Done => recorder.enter(State::Ready, None),
             _ if is_landing => {
-                recorder.queue(guidance::send_back(recorder.run(), &examined.findings, None, mode));
+                recorder.queue(guidance::send_back(recorder.run(), &examined.results, None, mode));
                 let rows = recorder.run().goal_rows().into_iter().filter(|row| row.state != ItemState::Verified);
                 let rows = rows
                     .take(10)
                     .map(|row| format!("\n{}: {}", one_line(row.text, 80), row.reason.unwrap_or_default()));
-                let output = rows.collect::<String>() + &examined.findings.failing_output(1500);
+                let output = rows.collect::<String>() + &examined.results.failing_output(1500);
                 raise_alert(
                     recorder,
                     step,
@@ -296,7 +327,7 @@ impl Goals {
             }
             Next::SendBack => {
                 let habit = round.as_ref().and_then(|round| round.final_habit(recorder.run(), examined.before));
-                let message = guidance::send_back(recorder.run(), &examined.findings, habit, mode);
+                let message = guidance::send_back(recorder.run(), &examined.results, habit, mode);
                 recorder.queue(match round {
                     Some(_) => message,
                     None => format!("{}\n\n{message}", guidance::terms(recorder.run(), ControllerMode::Gate)),

@@ -3,7 +3,7 @@
 use crate::config::ControllerMode;
 use crate::goal::{Habit, next_items, submitted_in_words};
 use crate::problem::Result;
-use crate::run::{ObjectId, Run, Speaker, StepNumber};
+use crate::run::{ObjectId, Run, Speaker, Step, StepKind, StepNumber};
 use crate::supervisor::recorder::Recorder;
 
 /// How many steps without a change or a submission make a habit, in the middle of a turn.
@@ -16,6 +16,8 @@ pub struct Round {
     /// Its steps up to this one have been searched for submitted items.
     searched: StepNumber,
     has_acted: bool,
+    /// It has done more than read, so things that no checkpoint holds may have changed.
+    may_have_written: bool,
     /// The items that the agent was told to do.
     given: Vec<String>,
     last_submission: Option<Moment>,
@@ -45,6 +47,7 @@ impl Round {
             began,
             searched: began.step,
             has_acted: false,
+            may_have_written: false,
             given,
             last_submission: None,
             owes_verdict: false,
@@ -52,8 +55,8 @@ impl Round {
         }
     }
 
-    pub fn has_acted(&self) -> bool {
-        self.has_acted
+    pub fn may_have_written(&self) -> bool {
+        self.may_have_written
     }
 
     pub fn has_submitted(&self) -> bool {
@@ -83,6 +86,8 @@ impl Round {
         let feed = recorder.feed(self.searched.max(last.saturating_sub(STEPS_SEARCHED)) + 1..=last).await?;
         self.searched = last;
         self.has_acted |= feed.entries.values().any(|entry| entry.step.permission.is_some());
+        let writes = |step: &Step| step.is_call && !matches!(step.kind, StepKind::Read | StepKind::Search);
+        self.may_have_written |= feed.entries.values().any(|entry| writes(&entry.step));
         let said = feed.entries.values().filter(|entry| entry.step.speaker == Some(Speaker::Agent));
         Ok(said.flat_map(|entry| submitted_in_words(&entry.text)).collect())
     }

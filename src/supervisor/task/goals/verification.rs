@@ -1,4 +1,4 @@
-//! One run of the verifiers, and the verdict that its findings give.
+//! One run of the verifiers, and the verdict that its results give.
 
 use std::time::Duration;
 
@@ -7,11 +7,14 @@ use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use crate::config::Settings;
-use crate::goal::{Examination, Findings, Verifier};
+use crate::goal::{Examination, Results, Verifier};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::Launcher;
-use crate::run::{Author, Event, GoalChange, Head, ObjectId, Roster, Step, StepKind, StepNumber, StepStatus, Verdict};
+use crate::run::{
+    Author, Event, GoalChange, Head, ObjectId, PassedAtStart, Roster, Run, Step, StepKind, StepNumber, StepStatus,
+    Verdict,
+};
 use crate::supervisor::files::Files;
 use crate::supervisor::ledger::roster;
 use crate::supervisor::recorder::Recorder;
@@ -32,7 +35,7 @@ pub enum Occasion {
 
 pub struct Verification {
     occasion: Occasion,
-    task: JoinHandle<Findings>,
+    task: JoinHandle<Results>,
     stop: watch::Sender<()>,
     began: Instant,
     /// The files as the agent left them.
@@ -40,9 +43,10 @@ pub struct Verification {
 }
 
 /// A verification that has ended, with the workspace tidied after it.
+#[derive(Clone)]
 pub struct Examined {
     pub occasion: Occasion,
-    pub findings: Findings,
+    pub results: Results,
     pub before: ObjectId,
     files: ObjectId,
     milliseconds: u64,
@@ -74,14 +78,14 @@ impl Verification {
     }
 
     /// Safe to cancel. Its result goes to [`Self::finish`].
-    pub async fn findings(&mut self) -> Option<Findings> {
+    pub async fn results(&mut self) -> Option<Results> {
         (&mut self.task).await.ok()
     }
 
     /// Stops the verifiers, and gives what they have found so far.
-    pub async fn interrupt(&mut self) -> Option<Findings> {
+    pub async fn interrupt(&mut self) -> Option<Results> {
         self.stop = watch::channel(()).0;
-        self.findings().await
+        self.results().await
     }
 
     /// Sets aside what the verifiers wrote.
@@ -89,12 +93,12 @@ impl Verification {
         self,
         recorder: &mut Recorder,
         files: &mut Files,
-        findings: Option<Findings>,
+        results: Option<Results>,
     ) -> Result<Examined> {
         recorder.record(Event::Activity(None));
         let (milliseconds, files) = (self.began.elapsed().as_millis() as u64, files.take_back(recorder).await?.files);
-        let findings = findings.ok_or_else(|| Problem::internal("the checks ended without a result"))?;
-        Ok(Examined { occasion: self.occasion, findings, before: self.clean.files, files, milliseconds })
+        let results = results.ok_or_else(|| Problem::internal("the checks ended without a result"))?;
+        Ok(Examined { occasion: self.occasion, results, before: self.clean.files, files, milliseconds })
     }
 }
 
@@ -104,21 +108,34 @@ async fn known_roster(recorder: &mut Recorder) -> Result<Option<Roster>> {
 }
 
 impl Examined {
+    /// Whether these are the run's present files.
+    pub fn is_current(&self, run: &Run) -> bool {
+        run.head.is_some_and(|head| head.files == self.files) && run.are_commands_fresh()
+    }
+
+    pub fn duration(&self) -> Duration {
+        Duration::from_millis(self.milliseconds)
+    }
+
     /// `given` are the items that the agent was told to do. Tests seen for the first time are enrolled.
     pub async fn verdict(&self, recorder: &mut Recorder, given: &[String]) -> Result<Verdict> {
-        let mut known = if self.findings.has_tests() { known_roster(recorder).await? } else { None };
-        if let Some(mut roster) = self.findings.enroll(known.as_ref()) {
+        let mut known = if self.results.has_tests() { known_roster(recorder).await? } else { None };
+        if let Some(mut roster) = self.results.enroll(known.as_ref()) {
+            // Tests that could not be read at the start did not pass then.
+            if known.is_none() && recorder.run().ledger.standing.tests.is_some() {
+                roster.start = Some(PassedAtStart::default());
+            }
             roster.base = roster.base.or(recorder.run().head.map(|head| head.base));
             recorder.record(GoalChange::Enrolled(roster.clone()).at(0));
             known = Some(roster);
         }
-        Ok(Verdict { before: self.before, ..self.findings.verdict(recorder.run(), known.as_ref(), given, self.files) })
+        Ok(Verdict { before: self.before, ..self.results.verdict(recorder.run(), known.as_ref(), given, self.files) })
     }
 
     /// If the base's tests cannot be read, those that were known still count.
     pub async fn enroll_again(&self, recorder: &mut Recorder) -> Result<()> {
         let known = known_roster(recorder).await?;
-        let counted = self.findings.enroll(None).filter(|roster| roster.is_complete || known.is_none());
+        let counted = self.results.enroll(None).filter(|roster| roster.is_complete || known.is_none());
         let roster = Roster { base: Some(recorder.head()?.base), ..counted.or(known).unwrap_or_default() };
         let summary = format!("Counted the tests again on your checkout's files: {}", roster.size());
         recorder.record(GoalChange::Enrolled(roster).at(0));
@@ -132,7 +149,7 @@ impl Examined {
             ..Step::new(StepKind::Verify, status, one_line(summary, 300))
         };
         let step = recorder.add_step(Author::Check, step);
-        recorder.add_text(step, &self.findings.transcript());
+        recorder.add_text(step, &self.results.transcript());
         step
     }
 }

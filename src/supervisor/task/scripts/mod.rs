@@ -46,6 +46,8 @@ pub enum ScriptNews {
 /// A broken settings file is reported when a run starts, and makes every action ask.
 pub fn due_setup(run: &Run, surroundings: &Surroundings) -> Vec<String> {
     let is_due = match run.preparation {
+        // It runs nothing.
+        _ if run.assignment.is_reviewer => false,
         Preparation::Done => false,
         Preparation::Failed(files) => Some(files) != run.head.map(|head| head.files),
         Preparation::Untried | Preparation::Due | Preparation::TornDown => true,

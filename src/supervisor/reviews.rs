@@ -1,0 +1,122 @@
+//! Putting a run's review together: what its syntax shows, what experiments and second agents have added, and what the
+//! user has dismissed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::hub::Hub;
+use crate::problem::{Problem, Result};
+use crate::process::blocking;
+use crate::review::{self, Subject};
+use crate::run::{Finding, ObjectId, Opinion, Proof, Review, ReviewFile, Run, State, StepNumber};
+use crate::text::count;
+use crate::trajectory::{imported_patch, review_of};
+use crate::workspace::Span;
+
+/// Of one step or of the whole run. Nothing if the run was not imported.
+pub async fn patch_of_import(hub: &Hub, run: &Run, step: Option<StepNumber>) -> Result<Option<String>> {
+    let number = match step {
+        _ if run.origin.is_none() => return Ok(None),
+        Some(0) => return Ok(Some(String::new())),
+        Some(number) => hub.step(run, number).await?.number,
+        None => 0,
+    };
+    let records = hub.journal.steps(run.id, number..=number, None).await?;
+    Ok(Some(imported_patch(records.iter().map(|record| &record.event), number)))
+}
+
+/// What a step has changed, or without one what the run has yet to have accepted. Nothing where nothing changed.
+pub async fn span(hub: &Hub, run: &Run, number: Option<StepNumber>) -> Result<Option<Span>> {
+    if run.phase == State::Discarded {
+        return Err(Problem::new(
+            format!("{} was discarded, and its changes with it", run.name()),
+            "`foredeck log` still shows what it did.",
+        ));
+    }
+    let Some(number) = number else { return Ok(run.head.map(|head| Span::SinceBase(head.checkpoint))) };
+    let step = hub.step(run, number).await?;
+    Ok(step.change.zip(step.checkpoint).map(|(change, after)| Span::Between(change.before, after)))
+}
+
+pub async fn of_run(hub: &Arc<Hub>, run: &Run, step: Option<StepNumber>) -> Result<Review> {
+    match patch_of_import(hub, run, step).await? {
+        Some(patch) => of_files(hub, run, None, review_of(&patch)).await.map(|(_, review)| review),
+        None => of_span(hub, run, span(hub, run, step).await?).await,
+    }
+}
+
+pub async fn of_span(hub: &Arc<Hub>, run: &Run, span: Option<Span>) -> Result<Review> {
+    let (Some(span), history) = (span, hub.history(run)) else { return Ok(Review::default()) };
+    let files = blocking(move || history.review(span, &<_>::default(), false, &[])).await?;
+    of_files(hub, run, Some(span), files).await.map(|(_, review)| review)
+}
+
+/// Without a span, the files come from a patch. They are given back.
+pub async fn of_files(
+    hub: &Arc<Hub>,
+    run: &Run,
+    span: Option<Span>,
+    files: Vec<ReviewFile>,
+) -> Result<(Vec<ReviewFile>, Review)> {
+    let (history, dismissed, mut testimony) = (hub.history(run), run.evidence.dismissed.clone(), Testimony::default());
+    for &number in run.evidence.proof.iter().chain(run.evidence.opinions.values()) {
+        let step = hub.step(run, number).await?;
+        testimony.proof = testimony.proof.or(step.proof.map(|proof| *proof));
+        testimony.opinions.extend(step.opinion.map(|opinion| *opinion));
+    }
+    blocking(move || {
+        let change = span.map(|span| history.change_id(span)).transpose()?;
+        let other_tests = || {
+            let changed: BTreeSet<_> = files.iter().map(|file| file.change.path.to_string()).collect();
+            let wanted = |path: &str| review::is_test(path) && review::is_code(path) && !changed.contains(path);
+            span.and_then(|span| history.texts(span.end(), wanted).ok()).unwrap_or_default()
+        };
+        let findings = testimony.findings(change, &files);
+        let subject = Subject { files: &files, is_from_patch: span.is_none(), findings, dismissed: &dismissed };
+        let mut review = review::review(subject, other_tests);
+        if !files.is_empty() {
+            testimony.add_to(&mut review, change);
+        }
+        Ok((files, review))
+    })
+    .await
+}
+
+/// What others than the parser have said, perhaps of an earlier state of the files.
+#[derive(Default)]
+struct Testimony {
+    proof: Option<Proof>,
+    opinions: Vec<Opinion>,
+}
+
+impl Testimony {
+    /// An experiment holds only for the change that it was made on. A remark holds for as long as its line is there.
+    fn findings(&self, change: Option<ObjectId>, files: &[ReviewFile]) -> Vec<Finding> {
+        let remarks = self.opinions.iter().flat_map(|opinion| &opinion.remarks).filter_map(|remark| {
+            let file = files.iter().find(|file| file.change.path.to_string() == remark.finding.path)?;
+            let text = file.change.texts().unwrap_or_default().1;
+            let line = if text.is_empty() { 1 } else { remark.anchor.find(text)? };
+            Some(Finding { line, ..remark.finding.clone() })
+        });
+        let proof = self.proof.iter().filter(|proof| Some(proof.change) == change);
+        proof.flat_map(|proof| proof.findings.clone()).chain(remarks).collect()
+    }
+
+    fn add_to(self, review: &mut Review, change: Option<ObjectId>) {
+        match self.proof {
+            Some(proof) if Some(proof.change) == change => {
+                review.not_checked.extend(proof.not_checked);
+                review.evidence.extend(proof.proven.sentences());
+                review.proven = Some(proof.proven);
+            }
+            Some(_) => review.evidence.push("The last experiments were made on other changes than these.".to_owned()),
+            None => {}
+        }
+        for Opinion { agent, change: read, remarks, words } in self.opinions {
+            let what = if Some(read) == change { "these changes" } else { "an earlier version" };
+            let said =
+                words.map_or(format!("made {}.", count(remarks.len(), "remark")), |words| format!("said: {words}"));
+            review.evidence.push(format!("{agent} read {what}, and {said}"));
+        }
+    }
+}
