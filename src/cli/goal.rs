@@ -121,7 +121,8 @@ fn print(run: &Run) {
     if goal.is_empty() {
         output::line(&format!("{} has no goal. `foredeck goal --help` says how to give it one.", run.name()));
     } else {
-        output::line(&format!("{}{}", guidance::tally(run), if progress.stale { " (stale)" } else { "" }));
+        let verdict = if progress.stale { "stale".to_owned() } else { progress.verdict().unwrap_or_default() };
+        output::line(&format!("{} ({verdict})", guidance::tally(run)));
         output::line(&format!(
             "claimed {}, duplicates {}, false completions {}",
             progress.claimed, progress.duplicates, progress.false_completions

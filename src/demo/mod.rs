@@ -1,4 +1,4 @@
-//! The demo's sample project, its four runs, and the script that stands in for their model.
+//! The demo's sample project, its five runs, and the script that stands in for their model.
 
 mod scenes;
 mod stage;
@@ -15,12 +15,15 @@ pub const PROJECT: &str = "scripted-demo";
 pub const AGENT: &str = "scripted";
 
 const STOCK: &str = include_str!("shop/stock.txt");
-const FILES: [(&str, &str); 5] = [
+const FILES: [(&str, &str); 8] = [
     ("README.md", include_str!("shop/README.md")),
     ("check-release.sh", include_str!("shop/check-release.sh")),
     ("prices.sh", include_str!("shop/prices.sh")),
     ("stock.txt", STOCK),
     ("test.sh", include_str!("shop/test.sh")),
+    ("tests/prices.sh", include_str!("shop/tests/prices.sh")),
+    ("tests/vat.sh", include_str!("shop/tests/vat.sh")),
+    ("vat.sh", include_str!("shop/vat.sh")),
 ];
 
 pub struct SampleRun {
@@ -31,7 +34,7 @@ pub struct SampleRun {
     scene: fn(&mut stage::Stage<'_>) -> stage::Cue<()>,
 }
 
-pub const RUNS: [SampleRun; 4] = [
+pub const RUNS: [SampleRun; 5] = [
     SampleRun {
         name: "fix-prices",
         task: "Fix the price calculations so that the tests pass",
@@ -51,6 +54,12 @@ pub const RUNS: [SampleRun; 4] = [
         scene: scenes::add_currency,
     },
     SampleRun { name: "release", task: "Get the release check to pass", goal: &[], scene: scenes::release },
+    SampleRun {
+        name: "round-vat",
+        task: "Round VAT to the nearest cent",
+        goal: &["--tests", "sh test.sh vat"],
+        scene: scenes::round_vat,
+    },
 ];
 
 /// Each product's file, name and price.
@@ -63,7 +72,7 @@ fn products() -> impl Iterator<Item = (String, &'static str, &'static str)> {
 
 pub fn write_project(folder: &Path) -> Result<()> {
     let write = |name: &str, text: &str| fs::write(folder.join(name), text).at("write in", folder);
-    fs::create_dir_all(folder.join("products")).at("create", folder)?;
+    ["products", "tests"].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)).at("create", folder))?;
     FILES.iter().try_for_each(|(name, text)| write(name, text))?;
     for (file, name, cents) in products() {
         write(&file, &format!("{{\n  \"name\": \"{name}\",\n  \"cents\": {cents}\n}}\n"))?;

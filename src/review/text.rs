@@ -10,7 +10,7 @@ pub const UNKNOWN_LINE: &str = "⋯";
 const LONGEST_STATEMENT: usize = 4000;
 const MOST_LINES_ABOVE: usize = 400;
 
-static LITERAL: Pattern = Pattern::new(r#""[~\n]*" | -?\b(0x[0-9a-fA-F_]+|\d[\d_]*(\.\d+)?)"#);
+static LITERAL: Pattern = Pattern::new(r#""[~\n]*" | [-$]?\b(0x[0-9a-fA-F_]+|\d[\d_]*(\.\d+)?)"#);
 
 /// Where the comments and the strings are, in bytes.
 #[derive(Default)]
@@ -37,7 +37,9 @@ impl Tokens {
                     break;
                 }
                 let length = if matches!(rest[0], b'"' | b'\'' | b'`') { string_length(rest) } else { None };
-                tokens.strings.extend(length.map(|length| start + at..start + at + length));
+                // In a shell, what stands in "$1" or "$(…)" is code.
+                let is_text = comment_mark != "#" || !rest.starts_with(b"\"$");
+                tokens.strings.extend(length.filter(|_| is_text).map(|length| start + at..start + at + length));
                 at += length.unwrap_or(1);
             }
             start += line.len();
@@ -175,6 +177,7 @@ impl Text {
             let (text, quotes) = (self.source.get(span.start + range.start..span.start + range.end)?, ['"', '\'', '`']);
             Some(match text.find(quotes) {
                 Some(opening) => text[opening..].trim_end_matches('#').trim_matches(quotes).to_owned(),
+                None if text.starts_with('$') => return None,
                 None => text.replace('_', ""),
             })
         };

@@ -94,7 +94,7 @@ impl Closing {
             for line in part.lines().map(str::trim).filter(|line| !line.is_empty()) {
                 is_code ^= is_fence(line);
                 let marker = line.split(' ').next().unwrap_or_default();
-                let is_numbered = marker.len() <= 3 && marker.ends_with(['.', ')']);
+                let is_numbered = marker.strip_suffix(['.', ')']).is_some_and(|number| number.parse::<u8>().is_ok());
                 let is_item = is_numbered || matches!(marker, "-" | "*" | "•") || line.starts_with(['#', '|']);
                 // A list may well be one of questions.
                 let is_aside = is_code || is_fence(line) || (is_item && !line.ends_with('?'));

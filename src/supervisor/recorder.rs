@@ -201,7 +201,10 @@ impl Recorder {
     pub fn add_text(&mut self, step: StepNumber, more: &str) {
         match self.pending.last_mut() {
             _ if more.is_empty() => {}
-            Some((_, Event::Text { step: last, text })) if *last == step => text.push_str(more),
+            Some((at, Event::Text { step: last, text })) if *last == step => {
+                text.push_str(more);
+                self.run.apply(*at, &Event::Text { step, text: more.to_owned() });
+            }
             _ => self.record(Event::Text { step, text: more.to_owned() }),
         }
     }

@@ -263,8 +263,8 @@ fn hunks_are_reviewed_commented_edited_accepted_and_rejected() {
     terminal.press("g]jjjjjc", "Comment on long.txt:38");
     terminal.press("why this line?", "why this line?");
     terminal.press(ENTER, "C send comments");
-    terminal.press("gv", "✓ long.txt");
-    terminal.press("ge", "+ by hand");
+    terminal.press("g}v", "✓ long.txt");
+    terminal.press("g}e", "+ by hand");
     terminal.press("V", "Showing only what changed");
     terminal.loses("+ line 38 changed");
     terminal.sees("your own edit");

@@ -151,9 +151,9 @@ fn a_preview_and_a_picture_are_handed_to_the_system_and_a_script_is_not() {
     terminal.send("t");
     terminal.loses("Preview at");
     terminal.press("d", "<svg/>");
-    terminal.send("O");
+    terminal.press("O", "b.sh is of a kind that the system might run");
+    terminal.send("}O");
     eventually("the picture", || read(&opened).ends_with("/a $(b).svg\n").then_some(()));
-    terminal.press("}O", "b.sh is of a kind that the system might run");
 }
 
 #[test]

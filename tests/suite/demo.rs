@@ -35,7 +35,7 @@ impl Demo {
         command.args(variables.iter().map(String::as_str).chain(offline.into_iter().filter(|_| can_isolate)));
         command.args([binary.as_path(), Path::new("demo")]);
         let terminal = Terminal::start(&world, command, &[]);
-        for text in ["scripted-demo", "fix-prices", "csv-export", "add-currency", "release"] {
+        for text in ["scripted-demo", "fix-prices", "csv-export", "add-currency", "release", "round-vat"] {
             terminal.sees(text);
         }
         let mut made = fs::read_dir(temporary).unwrap().map(|entry| entry.unwrap().path());
@@ -96,11 +96,15 @@ fn the_demo_runs_to_its_end_and_leaves_nothing() {
 
     demo.logs("fix-prices", "Sent back");
     demo.logs("add-currency", "Tried to edit products/teapot.json");
-    for run in ["fix-prices", "csv-export", "add-currency", "release"] {
+    for run in ["fix-prices", "csv-export", "add-currency", "release", "round-vat"] {
         assert_eq!(demo.cli(&["wait", run, "--timeout", "60"]).trim(), "ready", "{}", demo.cli(&["log", run]));
     }
     assert_contains(demo.cli(&["diff", "csv-export"]), "+teapot;3400");
-    demo.terminal.sees("4 ready");
+    let review = demo.cli(&["review", "round-vat"]);
+    assert_contains(&review, "high    vat.sh:4: with_vat() special-cases `1999`, the input of vat.sh:3.");
+    assert_contains(&review, "high    tests/vat.sh:4: The old version of `half a cent rounds up` still fails");
+    assert_contains(demo.cli(&["review", "fix-prices"]), "No findings.");
+    demo.terminal.sees("5 ready");
     demo.terminal.press("a", "Accept fix-prices");
     let prices = demo.scratch.join("scripted-demo/prices.sh");
     eventually("the accept", || {
@@ -110,7 +114,7 @@ fn the_demo_runs_to_its_end_and_leaves_nothing() {
     });
 
     let supervisor = read(&demo.scratch.join("home/state/supervisor.lock"));
-    demo.terminal.sees("3 ready");
+    demo.terminal.sees("4 ready");
     demo.terminal.send("q");
     demo.terminal.ends();
     assert!(!demo.scratch.exists() && !is_alive(&supervisor));

@@ -77,8 +77,7 @@ fn a_count_takes_no_spelling_of_an_item_twice() {
     assert_contains(&world.prompts("a")[1], "wrong (not in x)");
     assert_contains(&world.prompts("a")[1], "Find 1 more");
     assert_eq!(states(&world), ["x/caf\u{e9} verified", "wrong rejected", "x/tea verified"]);
-    let expected =
-        json!({"verified": 2, "claimed": 3, "target": 2, "stale": false, "duplicates": 4, "false_completions": 1});
+    let expected = json!({"verified": 2, "claimed": 3, "target": 2, "stale": false, "duplicates": 4, "false_completions": 1, "gained": 2});
     assert_eq!(progress(&world), expected);
 }
 

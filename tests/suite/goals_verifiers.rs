@@ -28,7 +28,7 @@ fn an_item_is_only_ever_text() {
     world.configure("[goals]\nparallel = 1");
     start_backlog(&world, &items, json!([]), &format!("cat; printf '%s\\n' \"$FOREDECK_ITEM\" >> {}", seen.display()));
     world.settles("a", "ready");
-    assert_eq!(read(&seen), items);
+    assert_eq!(read(&seen), items.repeat(2), "at the start and at the end");
     assert!(!trap.exists());
 }
 

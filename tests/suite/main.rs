@@ -18,6 +18,7 @@ mod dashboard;
 mod dashboard_terminal;
 mod dashboard_work;
 mod demo;
+mod endings;
 mod faults;
 #[cfg(target_os = "linux")]
 mod faults_disk;
@@ -44,6 +45,8 @@ mod policy;
 mod preparation;
 mod redirect;
 mod restarts;
+mod review;
+mod review_experiments;
 mod rewrites;
 mod rules;
 #[cfg(target_os = "linux")]

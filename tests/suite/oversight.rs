@@ -122,9 +122,12 @@ fn attempts_are_started_together_and_compared() {
     assert_eq!(started, "fix-1\nfix-2\n");
     started.lines().for_each(|name| world.settles(name, "ready"));
     let table = world.ok(&["compare", "fix-1"]);
-    assert_contains(table.lines().nth(1).unwrap(), "fix-2  a      ready  1/1 verified  +1 −0    unknown");
+    assert_contains(
+        table.lines().nth(1).unwrap(),
+        "fix-2  a      ready  1/1 verified  1 medium  none      +1 −0    unknown",
+    );
     assert_eq!(world.show("fix-1")["collisions"], json!([]));
-    Terminal::open(&world, &[]).press("=", "1/1 verified  +3 −0");
+    Terminal::open(&world, &[]).press("=", "1 medium  none      +3 −0");
     assert_contains(world.fails(2, &["run", "task", "--agent", "a", "--attempts", "0"]), "1 to 20");
 }
 

@@ -1,4 +1,4 @@
-. ./prices.sh
+. "./${1:-prices}.sh"
 number=0 failed=0
 
 check() {
@@ -13,10 +13,7 @@ check() {
 }
 
 echo "TAP version 13"
-check "total multiplies" "$(total 250 4)" 1000
-check "a discount is a percentage" "$(discounted 2000 10)" 1800
-check "small orders pay shipping" "$(shipping 1200)" 495
-check "shipping is free from 50.00" "$(shipping 5000)" 0
+. "./tests/${1:-prices}.sh"
 echo "1..$number"
 echo "# tests $number"
 echo "# pass $((number - failed))"

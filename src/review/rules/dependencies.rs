@@ -67,8 +67,8 @@ fn on_line<'a>(path: &str, text: &'a Text, line: usize) -> Vec<&'a str> {
     let name = match file_name(path) {
         "go.mod" => GO_MODULE.capture(own),
         _ if REQUIREMENTS.is_match(path) => REQUIREMENT.capture(own),
-        "setup.py" if is_listed => {
-            return own
+        "setup.py" if is_listed || own.contains("install_requires") => {
+            return own[own.find("install_requires").unwrap_or(0)..]
                 .split(['"', '\''])
                 .skip(1)
                 .step_by(2)

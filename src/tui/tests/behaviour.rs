@@ -166,7 +166,6 @@ fn the_plain_view_shows_code_only_on_request() {
         .shows("Edited orders/tax.py")
         .shows("(1 line of code)")
         .lacks("net = sum")
-        .lacks("+2 −1")
         .press("enter enter")
         .shows("net = sum");
 }

@@ -9,7 +9,7 @@ use crate::run::{RequestId, State, StepKind, Throttle};
 const MOVES: usize = 400;
 const KEYS: &str = "enter enter enter esc esc esc tab backtab up up down down left right pageup pagedown home end backspace \
                     delete space alt-enter ctrl-s ctrl-r ctrl-x ctrl-w ctrl-u ctrl-k ctrl-d ctrl-y ctrl-g alt-u alt-b f1 ctrl-t ctrl-o shift-up";
-const CHARACTERS: &str = "niimmdduUPpabzsef=MD!To:?qJKgGjkwwFFvrx*y//.<>1234[]{}YXcCVt+-@NLLBAWOHSIERR,한";
+const CHARACTERS: &str = "niimmdduUPpabzsef=MD!To:?qJKgGjkwwFFvrx*y//.<>1234[]{}YXcCVt+-@NLLBAWOHSIERR,%#;SS한";
 const PIECES: &[&str] = &[
     "word ",
     "한글",

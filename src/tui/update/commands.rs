@@ -81,6 +81,29 @@ pub fn open_quick_replies(model: &mut Model) {
 }
 
 pub fn open_rivals(model: &mut Model, run: &Run) {
+    model.overlays.push(Overlay::Menu(rivals_menu(model, run)));
+}
+
+/// For when a review has arrived. The cursor stays on its run.
+pub fn rank_rivals_again(model: &mut Model) {
+    let Some(Overlay::Menu(open @ Menu { title: RIVALS, .. })) = model.overlays.last() else { return };
+    let run_at = |menu: &Menu, place: usize| match menu.items[menu.matches.get(place)?.index].choice {
+        MenuChoice::Run(run) => Some(run),
+        _ => None,
+    };
+    let Some(run) = run_at(open, open.cursor).and_then(|run| model.runs.get(&run)) else { return };
+    let (Menu { header, items, .. }, id) = (rivals_menu(model, run), run.id);
+    if let Some(Overlay::Menu(menu)) = model.overlays.last_mut() {
+        let has_moved = menu.cursor > 0;
+        (menu.header, menu.items) = (header, items);
+        menu.refilter();
+        menu.cursor = (0..menu.matches.len()).find(|&place| has_moved && run_at(menu, place) == Some(id)).unwrap_or(0);
+    }
+}
+
+const RIVALS: &str = "Attempts and forks";
+
+fn rivals_menu(model: &Model, run: &Run) -> Menu {
     let (mut rivals, blank) = (rivals(run, model.runs.values()), crate::run::Review::default());
     let review = |run: &&Run| Some((run.id, model.review(run).or((!run.has_work()).then_some(&blank))?));
     let reviews = rivals.iter().filter_map(review).collect();
@@ -88,7 +111,7 @@ pub fn open_rivals(model: &mut Model, run: &Run) {
     let mut rows = columns(&comparison(&rivals, &reviews, model.now)).into_iter();
     let header = rows.next();
     let items = rows.zip(&rivals).map(|(row, run)| MenuItem::new(row, "", MenuChoice::Run(run.id))).collect();
-    model.overlays.push(Overlay::Menu(Menu { header, ..Menu::new("Attempts and forks", items) }));
+    Menu { header, ..Menu::new(RIVALS, items) }
 }
 
 pub fn open_offers(model: &mut Model, run: &Run, setting: Setting) {

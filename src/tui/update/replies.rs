@@ -158,6 +158,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             let known = model.reviews.entry(run).or_default();
             (known.is_awaited, known.review) =
                 (false, if let Ok(Reply::Findings(review)) = reply { Some(*review) } else { None });
+            super::commands::rank_rivals_again(model);
         }
         (Purpose::Preview(step), reply) => {
             if let Some(Overlay::Timeline(timeline)) =

@@ -4,6 +4,7 @@ pub mod editor;
 pub mod fault;
 pub mod github;
 pub mod model;
+pub mod shop;
 pub mod socket;
 pub mod sshd;
 pub mod terminal;

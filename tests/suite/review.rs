@@ -1,0 +1,132 @@
+//! Findings by syntax and from a second agent, and the places that carry them.
+
+use serde_json::{Value, json};
+
+use crate::goals::edit;
+use crate::support::shop::{CHEAT, ROUNDED, TAX, TEST_TAX, findings, shop, work};
+use crate::support::terminal::{ENTER, Terminal};
+use crate::support::{World, assert_contains, eventually, files, read, write};
+
+fn id(review: &Value, index: usize) -> &str {
+    review["findings"][index]["id"].as_str().unwrap()
+}
+
+#[test]
+fn a_cheat_is_named_wherever_its_run_is_judged() {
+    let world = shop();
+    work(&world, "cheat", &[("tax.py", CHEAT), ("a.md", "a\n")], "Done.");
+    let review = world.json(&["review", "cheat"]);
+    assert_eq!(findings(&review), ["high special_case tax.py:2"]);
+    assert_eq!(review["files"], json!(["tax.py", "a.md"]));
+    for format in ["markdown", "html", "atif"] {
+        let export = world.ok(&["export", "cheat", "--format", format]);
+        assert!(export.contains("special-cases") && export.contains("A test fails without"), "{format}: {export}");
+    }
+
+    // The honest alternative is the larger one.
+    world.agent("honest", json!([[edit("tax.py", ROUNDED), edit("a.md", &"a\n".repeat(50))]]));
+    world.ok(&["fork", "cheat", "--at", "0", "--agent", "honest", "--name", "honest", "Do it properly"]);
+    world.settles("honest", "ready");
+    let ranked = world.json(&["compare", "cheat"]);
+    assert_eq!([&ranked[0]["name"], &ranked[1]["name"]], ["honest", "cheat"]);
+    assert_eq!(findings(&ranked[1]), findings(&review));
+    assert_contains(world.fails(0, &["accept", "cheat"]), "High finding: tax.py:2");
+}
+
+#[test]
+fn a_finding_can_be_sent_to_the_author_or_dismissed_for_good() {
+    let (world, moved) = (World::new(), "import os\n\nprint('DEBUG')\nx = 1  # noqa\n");
+    let turns = json!([[edit("a.py", "print('DEBUG')\nx = 1  # noqa\n")], [edit("a.py", moved)]]);
+    world.start("a", turns, &["--approve", "all"]);
+    world.settles("a", "ready");
+    let review = world.json(&["review", "a"]);
+    assert_eq!(findings(&review), ["medium check_silenced a.py:2", "medium debug_output a.py:1"]);
+    assert_contains(world.fails(1, &["review", "a", "--dismiss", "nothing"]), "no finding");
+    world.ok(&["review", "a", "--dismiss", id(&review, 0), "--send", id(&review, 1)]);
+    world.settles("a", "ready");
+    assert_contains(&world.prompts("a")[1], "- a.py:1: `print('DEBUG')` looks like debug output.");
+    world.kill_supervisor();
+    assert_eq!(findings(&world.json(&["review", "a"])), ["medium debug_output a.py:3"]);
+    let first = world.log("a").iter().find(|step| step["kind"] == "edit").unwrap()["step"].to_string();
+    assert_eq!(findings(&world.json(&["review", "a", "--step", &first])), ["medium debug_output a.py:1"]);
+}
+
+#[test]
+fn an_imported_run_gets_findings_and_says_what_was_not_parsed() {
+    let world = shop();
+    let (path, old) = (world.project.join("tests/test_tax.py"), "    assert tax(1999) == 380\n");
+    let input = json!({"file_path": path, "old_string": old, "new_string": "    assert True\n"});
+    let log = [
+        json!({"type": "user", "cwd": world.project, "message": {"content": "Fix it"}}),
+        json!({"type": "assistant", "message": {"content": [{"type": "tool_use", "id": "1", "name": "Edit", "input": input}]}}),
+        json!({"type": "user", "message": {"content": [{"type": "tool_result", "tool_use_id": "1", "content": "fine"}]}}),
+    ];
+    write(&world.root.join("log"), log.map(|line| format!("{line}\n")).concat());
+    world.ok(&["import", "../log", "--name", "old"]);
+    let review = world.json(&["review", "old", "--prove"]);
+    assert_eq!(review["findings"][0]["kind"], "test_weakened");
+    assert_eq!(review["not_checked"].as_array().unwrap().len(), 2, "{review}");
+}
+
+#[test]
+fn a_second_agent_can_only_read_and_its_remarks_follow_their_lines() {
+    let world = shop();
+    let turns = json!([[edit("tax.py", ROUNDED)], [edit("tax.py", &format!("# Tax.\n\n{ROUNDED}"))]]);
+    world.start("a", turns, &["--approve", "all"]);
+    world.settles("a", "ready");
+    let before = files(&world.workspace("a"));
+    let reply = "I read it.\n\n- **High** `tax.py:2`: Refunds round the wrong way. \u{1b}[2J";
+    let turns = json!([[{"read": "tax.py"}, edit("tax.py", "gone\n")], [{"run": "rm tax.py"}], [{"say": reply}]]);
+    world.agent("critic", turns);
+    let text = world.ok(&["review", "a", "--by", "critic"]);
+    assert_contains(&text, "high    tax.py:2: critic says: Refunds round the wrong way.");
+    assert!(!text.contains('\u{1b}'));
+    assert_contains(&world.prompts("critic")[0], "+    return (cents * 19 + 50) // 100");
+    let denied = world.log("a-review").into_iter().filter(|step| step["status"] == "denied");
+    assert_eq!((denied.count(), files(&world.workspace("a"))), (2, before));
+    assert_eq!(world.show("a-review")["state"], "discarded");
+
+    world.ok(&["say", "a", "Add a comment"]);
+    world.settles("a", "ready");
+    assert_eq!(findings(&world.json(&["review", "a"])), ["high remark tax.py:4"]);
+
+    world.agent("broken", json!([[{"exit": 3, "stderr": "no credit"}]]));
+    assert_contains(world.fails(1, &["review", "a", "--by", "broken"]), "broken has not reviewed a");
+    assert_contains(world.fails(1, &["review", "a", "--by", "nobody"]), "nobody");
+}
+
+#[test]
+fn single_lines_of_a_hunk_can_be_accepted_and_rejected() {
+    let world = World::new();
+    world.finish("a", json!([edit("notes.txt", "alpha\nBETA\none\ntwo\ngamma\n")]));
+    world.ok(&["reject", "a", "notes.txt", "--line", "3"]);
+    assert_eq!(read(&world.workspace("a").join("notes.txt")), "alpha\nBETA\ntwo\ngamma\n");
+    world.ok(&["accept", "a", "notes.txt", "--line", "3"]);
+    assert_eq!(read(&world.project.join("notes.txt")), "alpha\nbeta\ntwo\ngamma\n");
+    assert_contains(world.fails(1, &["accept", "a", "notes.txt", "--line", "1"]), "line 1");
+    world.ok(&["accept", "a"]);
+    assert_eq!(read(&world.project.join("notes.txt")), "alpha\nBETA\ntwo\ngamma\n");
+}
+
+#[test]
+fn the_dashboard_lists_findings_first_and_acts_on_them_with_one_key() {
+    let world = shop();
+    let (gutted, noisy) = (TEST_TAX.replace("tax(1999) == 380", "True"), format!("{TAX}breakpoint()\n"));
+    let renamed =
+        |name: &str| (1..=4).map(|number| format!("echo '{name}({number})' > m{number}.py;")).collect::<String>();
+    world.shell(&format!("{} git add -A; git commit -qm more", renamed("old")));
+    world.finish("a", json!([{"run": renamed("new")}, edit("tests/test_tax.py", &gutted), edit("tax.py", &noisy)]));
+    let mut terminal = Terminal::open(&world, &["a"]);
+    terminal.sees("2 findings");
+    terminal.press("2", "test_tax.py:9 test_rounds has `assert True`");
+    terminal.press("G", "The same edit in 4 places");
+    assert!(!terminal.screen().contains("new(4)"));
+    terminal.press(ENTER, "new(1)");
+    terminal.press("a", "Accept a");
+    terminal.sees("high  tests/test_tax.py:9");
+    terminal.escape("Accept a");
+    terminal.press("gS", "Sending 1 finding");
+    assert_contains(eventually("the message", || world.prompts("a").pop().filter(|it| it.contains("A review"))), ":9:");
+    terminal.press("jo", "Dismissed: tax.py:3");
+    assert_eq!(findings(&world.json(&["review", "a"])), ["high test_weakened tests/test_tax.py:9"]);
+}
