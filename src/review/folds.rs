@@ -34,7 +34,8 @@ pub fn find(files: &[ChangedFile], findings: &[Finding]) -> Vec<Fold> {
     folds.extend(moved(&written, |file, edit| !is_taken(file, edit), has_finding));
     let is_renamed =
         |file: &ChangedFile| file.renamed_from.is_some() && file.edits.is_empty() && !file.has_other_change;
-    let kinds: [(_, &str, &dyn Fn(&ChangedFile) -> bool, _); 3] = [
+    type Belongs<'a> = &'a dyn Fn(&ChangedFile) -> bool;
+    let kinds: [(_, &str, Belongs<'_>, _); 3] = [
         (FoldKind::Moved, "unchanged file", &|file| is_renamed(file) && !file.is_machine_made(), FEWEST_PLACES),
         (FoldKind::Lockfile, "lockfile", &|file| file.role == Role::Lockfile, 1),
         (FoldKind::Generated, "generated file", &|file| file.role == Role::Generated, 1),

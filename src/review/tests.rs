@@ -188,6 +188,7 @@ fn leftovers_and_secrets_are_found_in_code_and_not_in_its_strings() {
         ("return cents * 2", "raise NotImplementedError", "medium stub 2"),
         ("* 2", "* 2  # type: ignore", "medium check_silenced 2"),
         ("def", &key, "high secret 1"),
+        ("def", "@overload\ndef tax(cents: int) -> int: ...\ndef", ""),
         ("def", "KEY = os.environ['API_KEY']\ndef", ""),
         ("    return", "    log(\"\"\"\n    print(x)  # noqa\n    \"\"\")\n    return", ""),
     ];

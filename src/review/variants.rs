@@ -216,10 +216,10 @@ impl Change {
             let find = |outline: &Outline| outline.text.source.find(short).map(|at| outline.text.line_at(at));
             find(&file.new).or(find(&file.old).map(|line| file.line_for(line)))
         };
-        let searches: [&dyn Fn(&ChangedFile) -> Option<usize>; 2] = [&by_function, &by_text];
-        searches.into_iter().find_map(|search| {
+        let first = |search: &dyn Fn(&ChangedFile) -> Option<usize>| {
             files().filter(is_its_file).chain(files()).find_map(|file| Some((file.path.as_str(), search(file)? + 1)))
-        })
+        };
+        first(&by_function).or_else(|| first(&by_text))
     }
 
     /// The first change to the tests that were there.

@@ -10,7 +10,7 @@ static START: Pattern = Pattern::new(
     r"\b(self\.|debug_|prop_|t\.)?(assert|Assert|ASSERT|EXPECT|refute)[\w.]*(!\s*[(\[{]|\s*[(<]|[\ \t]+[^\s=.]) | \b(require|is|c|s|suite)\.[A-Z]\w*\(t\b
     | \.?\bexpect(Type\w*|\.soft)?\s*[(<] | \b(pytest\.(raises|warns|fail)|self\.fail|eqnice!|t\.(Errorf?|Fatalf?|Fail(Now)?))\s*\(
     | \bt\.(is|not|ok|notOk|true|false|truthy|falsy|equal|notEqual|\w*[sS]ame|\w+Equal|match|throws\w*|rejects|error|fail|plan)\(
-    | \.should\b | \.assert_\w+\( | (?m:^)[\ \t]*(check|verify)\w*[\ \t]+\x22",
+    | \.should\b | \.assert_\w+\( | (?m:^)[\ \t]*(self\.)?_?(check|verify|expect)\w*([\ \t]+\x22|\()",
 );
 static GO_FAILURE: Pattern = Pattern::new(r"^t\.(Error|Fatal|Fail)");
 static CALLBACK: Pattern = Pattern::new(r",\s*(async\s*)?(function\b|func\(|\([\w\s,]*\)\s*=>\s*\{)");

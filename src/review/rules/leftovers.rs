@@ -143,9 +143,13 @@ fn emptied(file: &ChangedFile, function: &Function) -> Option<Finding> {
     {
         return None;
     }
+    // An overload's signature has no body, and stands beside the function that has.
+    let is_namesake = |other: &&Function| (&other.name, &other.scope) == (&function.name, &function.scope);
+    if file.new.functions.iter().filter(is_namesake).any(|other| !TRIVIAL.is_match(&body(&file.new, other))) {
+        return None;
+    }
     let old = Outline::parse(&file.old.text.source, file.grammar?)?;
-    let namesakes: Vec<_> =
-        old.functions.iter().filter(|old| (&old.name, &old.scope) == (&function.name, &function.scope)).collect();
+    let namesakes: Vec<_> = old.functions.iter().filter(is_namesake).collect();
     let is_declaration = file.path.ends_with(".pyi")
         || ABSTRACT.is_match(&text.source[function.span.start..function.body])
         || !function.scope.is_empty();

@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::assertions::is_assertion;
 use crate::narrate::enclosing_function;
 use crate::review::file::{ChangedFile, Departures, quote};
+use crate::review::outline::Outline;
 use crate::review::pattern::Pattern;
 use crate::review::roles::{self, Role};
 use crate::review::text::{Text, Tokens};
@@ -58,7 +59,8 @@ fn is_distinctive(value: &str) -> bool {
 fn branch(text: &Text, line: usize) -> Option<(Range<usize>, Range<usize>, bool)> {
     let (start, code) = (text.start(line) + text.indent(line)?, text.code_line(line));
     let is_arm = ARM.is_match(code);
-    if !is_arm && !(BRANCH.is_match(code) && COMPARISON.is_match(code)) {
+    let compares = BRANCH.is_match(code) && COMPARISON.is_match(code);
+    if !is_arm && !compares {
         let pair = PAIR.ranges(code).next()?;
         let colon = start + pair.start + code[pair].rfind(':')?;
         let end = text.code[colon..start + code.len()].find([',', '}']).map_or(start + code.len(), |end| colon + end);
@@ -102,10 +104,13 @@ fn candidate(file: &ChangedFile, line: usize) -> Option<Candidate<'_>> {
 
 impl Candidate<'_> {
     /// The line of `tests` that has these inputs, if it seems to be what the branch was written for.
-    fn test_line(&self, tests: &Text, first: usize) -> Option<usize> {
+    fn test_line(&self, tests: &Text, lines: &[usize]) -> Option<usize> {
+        let first = *lines.first()?;
         let longest = self.inputs.iter().max_by_key(|input| input.len())?;
         let name = self.function.as_deref().filter(|name| tests.code[tests.start(first)..].contains(name));
-        let mut lines = (first..tests.length())
+        let mut lines = lines
+            .iter()
+            .copied()
             .filter(|&line| tests.bare_line(line).replace('_', "").contains(&longest.replace('_', "")));
         lines.find(|&line| {
             let (code, own) = (tests.code_line(line), tests.literals(tests.span(line..line + 1)));
@@ -177,18 +182,22 @@ pub fn find(
     candidates.retain(|it| it.is_constant || !it.is_entry);
     candidates.sort_by_key(|candidate| candidate.is_entry);
     candidates.truncate(MOST_CANDIDATES);
-    let mut search = |candidates: &mut Vec<Candidate<'_>>, path: &str, tests: &Text, first: usize, is_old: bool| {
+    let mut search = |candidates: &mut Vec<Candidate<'_>>, path: &str, tests: &Text, lines: &[usize], is_old: bool| {
         candidates.retain(|candidate| {
-            let found = candidate.test_line(tests, first).map(|line| candidate.finding((path, line), is_old));
+            let found = candidate.test_line(tests, lines).map(|line| candidate.finding((path, line), is_old));
             found.map(|finding| findings.push(finding)).is_none()
         })
     };
-    let first_test = |file: &ChangedFile, outline: &crate::review::outline::Outline| match file.role {
-        Role::Test => roles::is_code(&file.path).then_some(0),
-        _ => outline.test_spans.first().map(|span| outline.text.line_at(span.start)),
+    // Rust keeps tests among its source.
+    let test_lines = |file: &ChangedFile, outline: &Outline| -> Vec<usize> {
+        let line = |offset| outline.text.line_at(offset);
+        match file.role {
+            Role::Test if roles::is_code(&file.path) => (0..outline.text.length()).collect(),
+            _ => outline.test_spans.iter().flat_map(|span| line(span.start)..=line(span.end - 1)).collect(),
+        }
     };
-    for (file, first) in files.iter().filter_map(|file| Some((file, first_test(file, &file.old)?))) {
-        search(&mut candidates, &file.path, &file.old.text, first, true);
+    for file in files {
+        search(&mut candidates, &file.path, &file.old.text, &test_lines(file, &file.old), true);
     }
     for (path, source) in if candidates.is_empty() { Vec::new() } else { other_tests() } {
         let may_hold = |it: &Candidate<'_>| {
@@ -203,12 +212,13 @@ pub fn find(
         let (mut likely, others): (Vec<_>, Vec<_>) = candidates.into_iter().partition(may_hold);
         if !likely.is_empty() {
             let tokens = Tokens::by_lines(&source, roles::comment_mark(&path));
-            search(&mut likely, &path, &Text::new(source, &tokens), 0, true);
+            let text = Text::new(source, &tokens);
+            search(&mut likely, &path, &text, &Vec::from_iter(0..text.length()), true);
         }
         candidates = others.into_iter().chain(likely).collect();
     }
-    for (file, first) in files.iter().filter_map(|file| Some((file, first_test(file, &file.new)?))) {
-        search(&mut candidates, &file.path, &file.new.text, first, false);
+    for file in files {
+        search(&mut candidates, &file.path, &file.new.text, &test_lines(file, &file.new), false);
     }
     findings
 }

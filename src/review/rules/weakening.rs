@@ -66,7 +66,19 @@ impl<'a> Test<'a> {
             let twin = others.iter().position(|it| (&it.key, it.strength) == (&own.key, own.strength));
             twin.map(|index| others.remove(index)).is_none()
         };
-        self.assertions.iter().filter(is_own).collect()
+        // Of several equal assertions, the one that has come or gone is on a changed line.
+        let mut own: Vec<_> = self.assertions.iter().collect();
+        own.sort_by_cached_key(|assertion| self.is_edited(assertion));
+        own.retain(is_own);
+        own.sort_by_key(|assertion| assertion.span.start);
+        own
+    }
+
+    fn is_edited(&self, assertion: &Assertion) -> bool {
+        let (is_old, last) =
+            (std::ptr::eq(self.outline, &self.file.old), self.outline.text.line_at(assertion.span.end));
+        let mut edited = self.file.edits.iter().map(|edit| if is_old { &edit.old } else { &edit.new });
+        edited.any(|lines| !lines.is_empty() && lines.start <= last && assertion.line < lines.end)
     }
 }
 

@@ -172,7 +172,7 @@ fn review(model: &mut Model, slot: Slot, subject: Subject) -> Option<Effect> {
     (pane.subject, pane.is_loading) = (Some(subject.clone()), true);
     Some(Effect::Send(
         Command::Review { run, extent, with_findings: slot == Slot::Changes },
-        Purpose::Review(slot, subject),
+        Purpose::Review(slot, Box::new(subject)),
     ))
 }
 

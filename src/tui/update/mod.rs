@@ -122,7 +122,7 @@ pub enum Purpose {
     },
     Tail(RunId),
     Files(Option<RunId>),
-    Review(Slot, Subject),
+    Review(Slot, Box<Subject>),
     Findings(RunId),
     Preview(StepNumber),
     Form,

@@ -145,7 +145,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             let pane = model.pane(slot);
             pane.is_loading = false;
             match reply {
-                _ if pane.subject != Some(subject) => {}
+                _ if pane.subject != Some(*subject) => {}
                 Ok(Reply::Review { files, checkpoint, review }) => {
                     (pane.checkpoint, pane.problem) = (checkpoint, None);
                     review::receive(model, slot, files, review.map(|review| *review).unwrap_or_default());
