@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from drawing import draw
-from story import PARTS, PROJECT, Part
+from story import CHEAT, GROWN_PROJECT, PARTS, PROJECT, Part
 
 AGENT = Path(__file__).resolve().parent.parent / "tests/suite/support/agent.py"
 COLUMNS, ROWS = 132, 38
@@ -101,7 +101,7 @@ def take_pictures(stage: Stage) -> None:
     stage.shoot("timeline")
     stage.press("Escape", "d", until="hunk 1")
     stage.shoot("review")
-    stage.press("3", until="VERIFIED by")
+    stage.press("3", until="CHECKED by")
     stage.shoot("goal")
     stage.press("Escape", "w", until="recovers after")
     stage.shoot("wall")
@@ -112,7 +112,7 @@ def take_pictures(stage: Stage) -> None:
     stage.press("L", until="Each is synced")
     stage.shoot("queue")
     stage.press("Escape", until="? help")
-    stage.press("v", until="What now")
+    stage.press("v", until="Asked")
     stage.shoot("plain")
     stage.use_theme("light")
     stage.press("v", "4", until="Public holidays")
@@ -127,8 +127,21 @@ def finish(stage: Stage) -> None:
     assert stage.run("git", "status", "--short") == " M orders/dates.py\n"
 
 
+def review_a_cheat(stage: Stage) -> None:
+    stage.use_theme("default")
+    for name, text in GROWN_PROJECT.items():
+        write(stage.project / name, text)
+    stage.start(CHEAT)
+    stage.go_to(CHEAT.name)
+    stage.press("d", until="Changes 35")
+    for fault in ("special-cases", "looser", "skip", "py-moneyed", "debug output"):
+        stage.see(fault)
+    stage.shoot("findings")
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, Stage(Path(sys.argv[1]), Path(folder), Path(sys.argv[2])) as own:
         stage_story(own)
         take_pictures(own)
         finish(own)
+        review_a_cheat(own)
