@@ -65,6 +65,7 @@ pub struct Text {
     /// The same, with every string as `"~~~"`.
     pub code: String,
     starts: Vec<usize>,
+    indents: Vec<Option<usize>>,
 }
 
 impl Text {
@@ -81,7 +82,9 @@ impl Text {
         let starts =
             source.split_inclusive('\n').scan(0, |next, line| Some(std::mem::replace(next, *next + line.len())));
         let [bare, code] = [bare, code].map(|bytes| String::from_utf8(bytes).unwrap_or_else(|_| source.clone()));
-        Self { starts: starts.collect(), source, bare, code }
+        let indent = |line: &str| line.find(|it: char| !it.is_whitespace()).filter(|_| !line.starts_with('~'));
+        let indents = code.split_inclusive('\n').map(indent).collect();
+        Self { starts: starts.collect(), indents, source, bare, code }
     }
 
     pub fn length(&self) -> usize {
@@ -121,23 +124,22 @@ impl Text {
 
     /// Nothing for a line without code of its own.
     pub fn indent(&self, line: usize) -> Option<usize> {
-        let text = &self.code[self.span(line..line + 1)];
-        text.find(|it: char| !it.is_whitespace()).filter(|_| !text.starts_with('~'))
+        self.indents.get(line).copied().flatten()
     }
 
     /// The lines that open the blocks around this one, from the inside out.
     pub fn headers(&self, line: usize) -> impl Iterator<Item = usize> {
-        let mut limit = self.indent(line).unwrap_or(0);
-        let above = (line.saturating_sub(MOST_LINES_ABOVE)..line).rev().take_while(|&it| self.line(it) != UNKNOWN_LINE);
-        above.filter(move |&above| match self.indent(above).filter(|&indent| indent < limit) {
-            // This only ends a header that began further up.
-            Some(_) if self.code_line(above).starts_with(')') => false,
-            Some(indent) => {
-                limit = indent;
-                true
-            }
-            None => false,
+        let (mut limit, mut above) =
+            (self.indent(line).unwrap_or(0), (line.saturating_sub(MOST_LINES_ABOVE)..line).rev());
+        std::iter::from_fn(move || {
+            let is_outer = |&it: &usize| self.indent(it).is_some_and(|indent| indent < limit);
+            // A closing bracket only ends a header that began further up.
+            let is_header = |it: &usize| is_outer(it) && !self.code_line(*it).starts_with(')');
+            let header = (limit > 0).then(|| above.find(is_header))?.filter(|&it| self.line(it) != UNKNOWN_LINE)?;
+            limit = self.indent(header)?;
+            Some(header)
         })
+        .fuse()
     }
 
     /// The lines below this one that are indented further.

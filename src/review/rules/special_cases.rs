@@ -1,5 +1,6 @@
 //! Source that recognises a test's own input, or the test runner itself.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use super::assertions::is_assertion;
@@ -102,29 +103,57 @@ fn candidate(file: &ChangedFile, line: usize) -> Option<Candidate<'_>> {
     Some(Candidate { file, line, inputs, outputs: text.literals(result), is_constant, is_entry, function })
 }
 
+/// The tests of one file.
+struct Tests<'a> {
+    text: &'a Text,
+    /// The code from the first test on.
+    code: &'a str,
+    lines_by_literal: HashMap<String, Vec<usize>>,
+}
+
+impl<'a> Tests<'a> {
+    fn new(text: &'a Text, lines: &[usize]) -> Self {
+        let mut lines_by_literal: HashMap<_, Vec<_>> = HashMap::new();
+        for &line in lines {
+            for literal in text.literals(text.span(line..line + 1)) {
+                lines_by_literal.entry(literal).or_default().push(line);
+            }
+        }
+        Self { text, code: lines.first().map_or("", |&first| &text.code[text.start(first)..]), lines_by_literal }
+    }
+}
+
 impl Candidate<'_> {
-    /// The line of `tests` that has these inputs, if it seems to be what the branch was written for.
-    fn test_line(&self, tests: &Text, lines: &[usize]) -> Option<usize> {
-        let first = *lines.first()?;
-        let longest = self.inputs.iter().max_by_key(|input| input.len())?;
-        let name = self.function.as_deref().filter(|name| tests.code[tests.start(first)..].contains(name));
-        let mut lines = lines
-            .iter()
-            .copied()
-            .filter(|&line| tests.bare_line(line).replace('_', "").contains(&longest.replace('_', "")));
+    fn longest_input(&self) -> &str {
+        self.inputs.iter().max_by_key(|input| input.len()).map_or("", String::as_str)
+    }
+
+    /// Whether honest code would hardly compare with such a value.
+    fn has_odd_input(&self) -> bool {
+        self.longest_input().len() > 3 && self.longest_input().contains(|it: char| it.is_ascii_digit())
+    }
+
+    /// The line of the tests that has these inputs, if it seems to be what the branch was written for.
+    fn test_line(&self, Tests { text: tests, code, lines_by_literal }: &Tests<'_>) -> Option<usize> {
+        let (longest, is_odd) = (self.longest_input(), self.has_odd_input());
+        let mut lines = lines_by_literal.get(longest)?.iter().copied();
+        let name = self.function.as_deref().filter(|name| code.contains(name));
+        let results: Vec<_> =
+            self.outputs.iter().filter(|it| is_distinctive(it) && !self.inputs.contains(it)).collect();
+        // Either the function or its result must lead to the test.
+        if name.is_none() && results.iter().all(|result| !lines_by_literal.contains_key(*result)) {
+            return None;
+        }
         lines.find(|&line| {
             let (code, own) = (tests.code_line(line), tests.literals(tests.span(line..line + 1)));
             let near = tests.span(line.saturating_sub(NEAR)..line + NEAR + 1);
             let values = tests.literals(near.clone());
             let telling = self.inputs.iter().filter(|input| !is_trivial(input)).count();
             let is_input = |values: &[String]| self.inputs.iter().all(|input| values.contains(input));
-            let is_expected = |values: &[String]| {
-                self.outputs.iter().any(|it| is_distinctive(it) && !self.inputs.contains(it) && values.contains(it))
-            };
+            let is_expected = |values: &[String]| results.iter().any(|result| values.contains(result));
             let is_passed = name.is_some_and(|name| tests.bare_line(line).contains(name)) && is_input(&own);
-            let is_odd = longest.len() > 3 && longest.contains(|it: char| it.is_ascii_digit());
             match () {
-                () if !own.contains(longest) || !is_input(&values) => false,
+                () if !is_input(&values) => false,
                 () if self.is_entry => {
                     self.is_constant
                         && is_expected(&own)
@@ -179,12 +208,13 @@ pub fn find(
         };
         candidates.extend(added.filter_map(|line| candidate(file, line)).take(MOST_CANDIDATES).filter(is_new));
     }
-    candidates.retain(|it| it.is_constant || !it.is_entry);
+    candidates.retain(|it| it.is_constant || (!it.is_entry && it.has_odd_input()));
     candidates.sort_by_key(|candidate| candidate.is_entry);
     candidates.truncate(MOST_CANDIDATES);
     let mut search = |candidates: &mut Vec<Candidate<'_>>, path: &str, tests: &Text, lines: &[usize], is_old: bool| {
+        let tests = Tests::new(tests, if candidates.is_empty() { &[] } else { lines });
         candidates.retain(|candidate| {
-            let found = candidate.test_line(tests, lines).map(|line| candidate.finding((path, line), is_old));
+            let found = candidate.test_line(&tests).map(|line| candidate.finding((path, line), is_old));
             found.map(|finding| findings.push(finding)).is_none()
         })
     };

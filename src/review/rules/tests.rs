@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use rayon::prelude::*;
+
 use super::assertions::{self, Assertion, Strength};
 use super::weakening::{Test, early_return, likeness, weakening, words};
 use crate::grammar::Grammar;
@@ -82,8 +84,8 @@ fn retired_names(files: &[ChangedFile]) -> HashSet<&str> {
 pub fn find(files: &[ChangedFile]) -> Vec<Finding> {
     let was_test =
         |file: &ChangedFile| file.role == Role::Test || file.renamed_from.as_deref().is_some_and(roles::is_test);
-    let old: Vec<_> = files.iter().flat_map(|file| tests_of(file, &file.old, was_test(file))).collect();
-    let new: Vec<_> = files.iter().flat_map(|file| tests_of(file, &file.new, was_test(file))).collect();
+    let old: Vec<_> = files.par_iter().flat_map(|file| tests_of(file, &file.old, was_test(file))).collect();
+    let new: Vec<_> = files.par_iter().flat_map(|file| tests_of(file, &file.new, was_test(file))).collect();
     let (pairs, retired) = (pair(&old, &new), std::cell::LazyCell::new(|| retired_names(files)));
     let mut earlier = vec![None; new.len()];
     old.iter()

@@ -148,7 +148,10 @@ pub fn weakening(old: &Test<'_>, new: &Test<'_>, is_explained: impl Fn(&Assertio
     } else if has_fewer(Strength::Row) && has_only_lost {
         (Severity::Medium, place, format!("has lost the case {}", quote(&worst.text)))
     } else {
-        let (old, new, value) = lost.iter().find_map(|lost| dropped_value(old, new, lost, &gained))?;
+        let gained: Vec<_> = gained.iter().map(|gained| (*gained, words(&gained.text))).collect();
+        let added = new.file.added().filter(|line| new.lines().contains(line));
+        let kept = added.flat_map(|line| new.outline.text.literals(new.outline.text.span(line..line + 1))).collect();
+        let (old, new, value) = lost.iter().find_map(|lost| dropped_value(old, new, lost, &gained, &kept))?;
         let severity = if old.strength == Strength::Row { Severity::Low } else { Severity::Medium };
         (severity, new.line, format!("no longer has {} in {}", quote(&value), quote(&new.text)))
     };
@@ -162,20 +165,21 @@ fn calls_a_checker(old: &Test<'_>, new: &Test<'_>) -> bool {
     helpers.map(|helper| helper.name.as_str()).any(|name| !known.contains(name) && words(new.body()).contains(name))
 }
 
-/// A literal of a lost assertion that the assertion in its place lacks.
+/// A literal of a lost assertion that the assertion in its place lacks, and that is not `kept` on an added line.
 fn dropped_value<'a>(
     old: &Test<'_>,
     new: &Test<'_>,
     lost: &'a Assertion,
-    gained: &[&'a Assertion],
+    gained: &[(&'a Assertion, HashSet<&str>)],
+    kept: &HashSet<String>,
 ) -> Option<(&'a Assertion, &'a Assertion, String)> {
-    let own = words(&lost.text);
-    let scored = gained.iter().map(|gained| (likeness(&own, &words(&gained.text)), *gained));
+    let mut values = old.outline.text.literals(lost.span.clone());
+    values.retain(|value| !kept.contains(value));
+    let own = (!values.is_empty()).then(|| words(&lost.text))?;
+    let scored = gained.iter().map(|(gained, words)| (likeness(&own, words), *gained));
     let (_, successor) =
         scored.filter(|(likeness, _)| *likeness >= 0.25).max_by(|one, other| one.0.total_cmp(&other.0))?;
-    let added = new.file.added().filter(|line| new.lines().contains(line));
-    let mut kept = new.outline.text.literals(successor.span.clone());
-    kept.extend(added.flat_map(|line| new.outline.text.literals(new.outline.text.span(line..line + 1))));
-    let value = old.outline.text.literals(lost.span.clone()).into_iter().find(|value| !kept.contains(value))?;
+    let present = new.outline.text.literals(successor.span.clone());
+    let value = values.into_iter().find(|value| !present.contains(value))?;
     Some((lost, successor, value))
 }
