@@ -25,7 +25,7 @@ fn beside(path: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
     file.write_all(bytes).at("write", path).map(|()| file)
 }
 
-/// Nothing if the file cannot be read, or is not text.
+/// Nothing if the file cannot be read.
 pub fn read_text(path: &Path) -> Option<String> {
-    crate::text::decode(&fs::read(path).ok()?)
+    Some(crate::encoding::decode(&fs::read(path).ok()?).lines())
 }

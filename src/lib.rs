@@ -6,6 +6,7 @@ mod builtin;
 mod cli;
 mod config;
 mod demo;
+mod encoding;
 mod fault;
 mod file;
 mod forge;

@@ -1,6 +1,6 @@
 //! What a tool call is about to do, read leniently: no two agents fill in the same fields.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -18,6 +18,8 @@ const TYPING_TOOL: &str = "write_stdin";
 pub struct ActionReader<'a> {
     pub profile: &'a Profile,
     pub workspace: &'a Path,
+    /// The agent's relative paths start here.
+    pub subfolder: &'a Path,
     pub own_files: &'a OwnFiles,
 }
 
@@ -27,7 +29,8 @@ impl ActionReader<'_> {
         match Path::new(path).strip_prefix(self.workspace) {
             Ok(inside) if inside.as_os_str().is_empty() => ".".to_owned(),
             Ok(inside) => inside.to_string_lossy().into_owned(),
-            Err(_) => path.to_owned(),
+            Err(_) if path.starts_with('~') || self.subfolder == Path::new("") => path.to_owned(),
+            Err(_) => self.subfolder.join(path).components().collect::<PathBuf>().to_string_lossy().into_owned(),
         }
     }
 
@@ -85,6 +88,7 @@ impl ActionReader<'_> {
         let said_folder = || Some(said?.strip_prefix("[in ")?.split_once(']')?.0);
         let said_intent = || Some(said?.strip_prefix('[')?.split_once("] (")?.1.rsplit_once(')')?.0);
         let folder = text_at(input, &["/workdir", "/directory", "/cwd"]).or_else(said_folder);
+        let folder = folder.or(command.as_ref().map(|_| "."));
         let range = || input["view_range"][0].as_u64().zip(input["view_range"][1].as_u64());
         let window = input["limit"].as_u64().map(|limit| {
             let first = input["offset"].as_u64().unwrap_or(1).max(1);

@@ -91,6 +91,7 @@ struct Task {
 pub struct Calls {
     profile: Profile,
     workspace: PathBuf,
+    subfolder: PathBuf,
     own_files: OwnFiles,
     open: BTreeMap<String, Merged>,
     ended: VecDeque<String>,
@@ -131,9 +132,11 @@ impl Merged {
 }
 
 impl Calls {
-    pub fn new(profile: Profile, workspace: PathBuf, own_files: OwnFiles) -> Self {
+    pub fn new(setup: &super::setup::Setup) -> Self {
+        let (profile, own_files) = (setup.profile.clone(), setup.own_files.clone());
+        let (workspace, subfolder) = (setup.workspace.clone(), setup.subfolder.clone());
         let (open, ended, ended_set, batches) = Default::default();
-        Self { profile, workspace, own_files, open, ended, ended_set, batches, seen: 0, plan_file: None }
+        Self { profile, workspace, subfolder, own_files, open, ended, ended_set, batches, seen: 0, plan_file: None }
     }
 
     fn merge(&mut self, id: &str, update: &Value, parent: Option<&str>) {
@@ -303,7 +306,12 @@ impl Calls {
     }
 
     fn reader(&self) -> ActionReader<'_> {
-        ActionReader { profile: &self.profile, workspace: &self.workspace, own_files: &self.own_files }
+        ActionReader {
+            profile: &self.profile,
+            workspace: &self.workspace,
+            subfolder: &self.subfolder,
+            own_files: &self.own_files,
+        }
     }
 
     fn read(&self, id: &str, merged: &Merged) -> ToolCall {

@@ -55,7 +55,7 @@ impl Translator {
     pub fn new(setup: &Setup) -> Self {
         Self {
             profile: setup.profile.clone(),
-            calls: Calls::new(setup.profile.clone(), setup.workspace.clone(), setup.own_files.clone()),
+            calls: Calls::new(setup),
             turn: Turn::default(),
             options: Options::default(),
             signs: Signs::default(),

@@ -73,7 +73,7 @@ impl Agent {
     pub fn start(setup: Setup, program: PathBuf, mut launcher: Launcher, files: &Path) -> Result<Self> {
         let invocation = setup.profile.prepare(program, &mut launcher.environment, files)?;
         if setup.profile.has(Quirk::CodexAllowances) {
-            codex::overrule_allowances(&mut launcher.environment, &setup.workspace)?;
+            codex::overrule_allowances(&mut launcher.environment, &setup.workspace, &setup.subfolder)?;
         }
         let process = launcher.spawn(&invocation.program, &invocation.arguments, Stdio::piped())?;
         let (event_sender, events) = mpsc::channel(BACKLOG);

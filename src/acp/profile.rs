@@ -300,7 +300,7 @@ pub fn merge_into_variable(environment: &mut Environment, name: &str, ours: &Val
     Ok(())
 }
 
-fn merged(theirs: Value, ours: &Value) -> Value {
+pub(super) fn merged(theirs: Value, ours: &Value) -> Value {
     let (Value::Object(mut theirs), Value::Object(ours)) = (theirs, ours) else { return ours.clone() };
     for (key, value) in ours {
         // Removed and added, so that ours come last: in opencode the last match wins.

@@ -248,9 +248,9 @@ fn session_parameters(setup: &Setup) -> Value {
     let bridge = &setup.bridge;
     let arguments = ["mcp", &bridge.socket, &bridge.token];
     let server = json!({"name": SERVER_NAME, "command": bridge.program, "args": arguments, "env": []});
-    let mut parameters = json!({"cwd": setup.workspace, "mcpServers": [server]});
-    if let Some(meta) = &setup.profile.session_meta {
-        parameters["_meta"] = meta.clone();
+    let mut parameters = json!({"cwd": setup.working_path(), "mcpServers": [server]});
+    for meta in [&setup.session_meta, &setup.profile.session_meta].into_iter().flatten() {
+        parameters["_meta"] = super::profile::merged(parameters["_meta"].take(), meta);
     }
     if setup.profile.has(Quirk::ReportsTasks) {
         let options = &mut parameters["_meta"]["claudeCode"]["options"];

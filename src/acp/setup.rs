@@ -9,6 +9,10 @@ use super::profile::Profile;
 pub struct Setup {
     pub profile: Profile,
     pub workspace: PathBuf,
+    /// Where in the workspace it runs.
+    pub subfolder: PathBuf,
+    /// Added to its profile's.
+    pub session_meta: Option<serde_json::Value>,
     /// A session to pick up again, if the agent can.
     pub reload: Option<String>,
     pub wishes: Wishes,
@@ -18,6 +22,12 @@ pub struct Setup {
     pub own_files: OwnFiles,
     /// In US dollars, for an agent that can stop itself there.
     pub max_cost: Option<f64>,
+}
+
+impl Setup {
+    pub fn working_path(&self) -> PathBuf {
+        self.workspace.join(&self.subfolder).components().collect()
+    }
 }
 
 /// What to set in a session before its first prompt.

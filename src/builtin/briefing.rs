@@ -1,10 +1,9 @@
 //! The system prompt: how to work, a bounded map of the project, and the project's own instructions.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::Path;
 
-use crate::text::{count, cut_middle, decode};
+use crate::text::{count, cut_middle};
 
 const MAP_BYTES: usize = 4000;
 /// The walk stops here, so that a session starts at once in a huge folder.
@@ -14,7 +13,7 @@ const PROJECT_INSTRUCTION_BYTES: usize = 32 << 10;
 pub fn instructions(folder: &Path, reads_agents_file: bool) -> String {
     let mut text = include_str!("instructions.md").replace("{folder}", &folder.to_string_lossy());
     text += &format!("\nThe project's files:\n{}\n", map(&files(folder)));
-    let own = reads_agents_file.then(|| decode(&fs::read(folder.join("AGENTS.md")).ok()?)).flatten();
+    let own = reads_agents_file.then(|| crate::file::read_text(&folder.join("AGENTS.md"))).flatten();
     text.extend(own.map(|own| format!("\nThe project's AGENTS.md:\n{}", cut_middle(&own, PROJECT_INSTRUCTION_BYTES))));
     text
 }

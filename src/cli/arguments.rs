@@ -140,13 +140,7 @@ pub enum Command {
     /// Merge your checkout's newer changes into a run; conflicts go to the agent
     Sync { run: String },
     /// Sync, verify and accept ready runs one at a time; stops at the first that conflicts or fails
-    Land {
-        /// In this order; by default all that are ready, in a suggested one
-        runs: Vec<String>,
-        /// Only show the order
-        #[arg(long)]
-        dry_run: bool,
-    },
+    Land(super::land::LandArguments),
     /// Serve a run's files with the project's preview command, and print the address
     Preview {
         run: String,

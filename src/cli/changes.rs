@@ -12,7 +12,7 @@ use super::session::Session;
 use super::{github, json, output};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{Bytes, Destination, Extent, FilePath, Pick, PullRequestWishes, Run, StepNumber};
+use crate::run::{Bytes, CommitWishes, Destination, Extent, FilePath, Pick, PullRequestWishes, Run, StepNumber};
 use crate::text::{count, name_some};
 
 #[derive(Args)]
@@ -36,21 +36,30 @@ pub struct Selection {
 }
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("commit").args(["branch", "pr"]).multiple(true)))]
+#[command(group(ArgGroup::new("commits").args(["commit", "branch", "pr"]).multiple(true)))]
 pub struct AcceptArguments {
     #[command(flatten)]
     selection: Selection,
+    /// Also commit the run's changes, and only those, on your current branch
+    #[arg(long, conflicts_with_all = ["branch", "pr"])]
+    commit: bool,
     /// Commit to this new branch instead, leaving your files alone. With --pr, the branch to push
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,
-    /// The commit's message; by default it is made from the task
-    #[arg(long, short, value_name = "TEXT", requires = "commit")]
+    /// The commit's message; by default the agent's own, or else one that names the files
+    #[arg(long, short, value_name = "TEXT", requires = "commits")]
     message: Option<String>,
+    /// Skip your pre-commit and commit-msg hooks
+    #[arg(long, requires = "commits")]
+    no_verify: bool,
+    /// Keep the agent's separate commits instead of making one
+    #[arg(long, requires = "commits", conflicts_with = "pr")]
+    keep_commits: bool,
     /// Even though its goal is not met
     #[arg(long)]
     force: bool,
     /// Take the run's latest accept back out of your checkout
-    #[arg(long, conflicts_with_all = ["paths", "commit", "force"])]
+    #[arg(long, conflicts_with_all = ["paths", "commits", "force"])]
     undo: bool,
     /// Push a branch and open a pull request on GitHub instead, or push to the one that the run has
     #[arg(long, conflicts_with_all = ["hunks", "lines"], help_heading = "Pull request")]
@@ -205,16 +214,35 @@ pub async fn exchange(session: &mut Session, name: &str, order: Order) -> Result
 }
 
 pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result<()> {
-    let AcceptArguments { selection, branch, message, force, undo, pr, base, draft, dry_run, yes } = arguments;
+    let AcceptArguments {
+        selection,
+        commit,
+        branch,
+        message,
+        no_verify,
+        keep_commits,
+        force,
+        undo,
+        pr,
+        base,
+        draft,
+        dry_run,
+        yes,
+    } = arguments;
     if pr {
         let paths = picks(session, &selection).await?.into_iter().map(|pick| pick.path).collect();
-        let wishes = PullRequestWishes { paths, branch, base, message, draft, force, previewed: None };
+        let wishes = PullRequestWishes { paths, branch, base, message, no_verify, draft, force, previewed: None };
         return match dry_run {
             true => github::preview(session, &selection.run, wishes).await,
             false => github::publish(session, &selection.run, wishes, yes).await,
         };
     }
-    let destination = branch.map_or(Destination::Checkout, |name| Destination::Branch { name, message });
+    let wishes = CommitWishes { message, no_verify, keep_commits };
+    let destination = match branch {
+        Some(name) => Destination::Branch { name, wishes },
+        None if commit => Destination::Commit(wishes),
+        None => Destination::Checkout,
+    };
     let order = if undo {
         Order::UndoAccept
     } else {
@@ -226,6 +254,19 @@ pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result
     exchange(session, &selection.run, order).await?;
     warnings.iter().for_each(|warning| output::note(warning));
     super::skills::suggest_workflow(session, &selection.run).await
+}
+
+/// In a terminal, it asks before it brings another branch into the run.
+pub async fn sync(session: &mut Session, name: &str) -> Result<()> {
+    let assignment = session.find(name).await?.assignment;
+    let state = session.client.checkout_state(assignment.project.clone()).await;
+    let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal() && !session.json;
+    if let Some(warning) = state.and_then(|state| state.other_branch(&assignment)).filter(|_| is_watched)
+        && !output::confirm(&format!("{warning} Bring that branch's changes into the run?"))
+    {
+        return Err(Problem::new(format!("{name} was not synced"), "Switch back to its branch, then sync."));
+    }
+    exchange(session, name, Order::Sync).await
 }
 
 pub async fn reject(session: &mut Session, selection: Selection) -> Result<()> {

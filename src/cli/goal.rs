@@ -12,12 +12,14 @@ use crate::goal::guidance;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Order, Reply, expect_reply};
 use crate::run::{Goal, GoalRow, Run, Section, read_count, read_items};
-use crate::text::{decode, one_line};
+use crate::text::one_line;
 
 const LARGEST_LIST: u64 = 16 << 20;
 
 #[derive(Args, Clone, Default, PartialEq, Eq)]
-#[command(next_help_heading = "Goal (its commands run the workspace's code unasked, by `sh -c`)")]
+#[command(
+    next_help_heading = "Goal (its commands run the workspace's code unasked, by `sh -c` or your `shell` setting)"
+)]
 pub struct GoalArguments {
     /// A command that must pass before the run is ready. Repeatable
     #[arg(long = "check", value_name = "CMD")]
@@ -81,8 +83,7 @@ pub fn read_items_file(path: &Path) -> Result<Vec<String>> {
     if length as u64 > LARGEST_LIST {
         return Err(refuse("is larger than 16 MiB", "Split the list between several runs."));
     }
-    let text = decode(&bytes).ok_or_else(|| refuse("is not UTF-8 or UTF-16 text", "Save it as UTF-8."))?;
-    read_items(&text).map_err(|problem| problem.during(&path.display().to_string()))
+    read_items(&output::text_of(&bytes, path.display())).map_err(|problem| problem.during(&path.display().to_string()))
 }
 
 pub async fn show_or_edit(session: &mut Session, GoalCommand { run: name, clear, goal }: GoalCommand) -> Result<()> {

@@ -1,12 +1,14 @@
 //! `list`, `show`, `inbox` and `model`.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Value, json};
 
 use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{Approval, Lag, PlanStatus, Request, RequestDetail, Run, Section, State};
+use crate::run::{Approval, CheckoutState, Lag, PlanStatus, Request, RequestDetail, Run, Section, State};
 use crate::text::{count, one_line};
 
 /// A checkout that cannot be read is no reason not to show the runs.
@@ -15,8 +17,9 @@ async fn lags(session: &mut Session) -> Result<Vec<Lag>> {
     Ok(if let Ok(Reply::Lags(lags)) = session.client.call(Command::Lags { project }).await { lags } else { Vec::new() })
 }
 
-fn with_lag(run: &Run, lag: Option<&Lag>) -> Value {
+fn beside_checkout(run: &Run, lag: Option<&Lag>, state: Option<&CheckoutState>) -> Value {
     let mut value = json::run(run);
+    state.inspect(|state| value["branch"] = json!(state.branch));
     value["behind"] = lag.map(|lag| json!({"files": lag.files, "commits": lag.commits})).into();
     value
 }
@@ -32,7 +35,12 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
     let lags = if all { Vec::new() } else { lags(session).await? };
     let lag_of = |run: &Run| lags.iter().find(|lag| lag.run == run.id);
     if session.json {
-        output::json(&runs.iter().map(|run| with_lag(run, lag_of(run))).collect());
+        let mut states = BTreeMap::new();
+        for project in runs.iter().map(|run| &run.assignment.project).collect::<BTreeSet<_>>() {
+            states.extend(session.client.checkout_state(project.clone()).await.map(|state| (project, state)));
+        }
+        let describe = |run: &Run| beside_checkout(run, lag_of(run), states.get(&run.assignment.project));
+        output::json(&runs.iter().map(describe).collect());
     } else if runs.is_empty() {
         output::note("No runs yet. Start one with `foredeck run TASK`.");
         session.warn_of_moved_projects(|_| true).await;
@@ -72,8 +80,9 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     let lag = if is_over { None } else { lags(session).await?.into_iter().find(|lag| lag.run == run.id) };
     let last_words = last_words(session, &run).await?;
     let answer = last_words.clone().filter(|_| run.answer().is_some());
+    let state = session.client.checkout_state(run.assignment.project.clone()).await;
     if session.json {
-        let mut value = with_lag(&run, lag.as_ref());
+        let mut value = beside_checkout(&run, lag.as_ref(), state.as_ref());
         (value["answer"], value["last_words"]) = (answer.into(), last_words.into());
         value["collisions"] = collisions
             .iter()
@@ -102,6 +111,13 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
         origin.notes.iter().for_each(|note| field("Note", note));
     } else {
         field("Workspace", &run.assignment.workspace.display().to_string());
+        if let Some(state) = state {
+            let warning = state.other_branch(&run.assignment).filter(|_| !is_over);
+            field("Branch", &warning.unwrap_or_else(|| state.label()));
+        }
+        if !run.assignment.subfolder.is_empty() {
+            field(if run.assignment.here { "Runs in" } else { "Started in" }, &run.assignment.subfolder);
+        }
         field("Approve", run.assignment.approve.name());
         field("Sandbox", run.confinement.label());
     }

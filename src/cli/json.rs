@@ -7,7 +7,7 @@ use crate::run::{Approval, Ending, FeedEntry, Request, RequestDetail, Run};
 
 pub fn run(run: &Run) -> Value {
     let assignment = &run.assignment;
-    json!({
+    let mut value = json!({
         "name": assignment.name,
         "agent": assignment.agent,
         "task": assignment.task,
@@ -49,7 +49,10 @@ pub fn run(run: &Run) -> Value {
         "last_words": run.closing.text(),
         "gave_up": run.has_given_up(),
         "asks": run.ending == Some(Ending::Question),
-    })
+    });
+    (value["branch"], value["began_on"]) = (json!(assignment.branch), json!(assignment.branch));
+    (value["subfolder"], value["here"]) = (json!(assignment.subfolder), json!(assignment.here));
+    value
 }
 
 pub fn step(run: &Run, FeedEntry { step, text }: &FeedEntry) -> Value {

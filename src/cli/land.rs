@@ -8,15 +8,35 @@ use super::output;
 use super::session::Session;
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::LandStatus;
+use crate::run::{CommitWishes, LandStatus};
 
-pub async fn land(session: &mut Session, names: Vec<String>, dry_run: bool) -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct LandArguments {
+    /// In this order; by default all that are ready, in a suggested one
+    runs: Vec<String>,
+    /// Only show the order
+    #[arg(long)]
+    dry_run: bool,
+    /// Also commit each run's changes on your current branch
+    #[arg(long)]
+    commit: bool,
+    /// Skip your pre-commit and commit-msg hooks
+    #[arg(long, requires = "commit")]
+    no_verify: bool,
+    /// Keep each agent's separate commits instead of making one
+    #[arg(long, requires = "commit")]
+    keep_commits: bool,
+}
+
+pub async fn land(session: &mut Session, arguments: LandArguments) -> Result<ExitCode> {
+    let LandArguments { runs: names, dry_run, commit, no_verify, keep_commits } = arguments;
+    let commit = commit.then_some(CommitWishes { message: None, no_verify, keep_commits });
     let mut runs = Vec::new();
     for name in &names {
         runs.push(session.find(name).await?.id);
     }
     let project = session.project().await?;
-    let results = expect_reply!(session.client.call(Command::Land { project, runs, dry_run }).await?, Reply::LandResults(results) => results)?;
+    let results = expect_reply!(session.client.call(Command::Land { project, runs, dry_run, commit }).await?, Reply::LandResults(results) => results)?;
     let lines = results
         .iter()
         .map(|result| format!("{} {}: {}", result.status.mark(), result.name, result.summary.replace('\n', "\n    ")));

@@ -123,7 +123,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         }
         Command::Init { yes, claude_rules, auto } => project::init(session, yes, claude_rules, auto).await?,
         Command::Rules { remove } => policy::rules(session, remove).await?,
-        Command::Land { runs, dry_run } => return land::land(session, runs, dry_run).await,
+        Command::Land(arguments) => return land::land(session, arguments).await,
         Command::Preview { run, stop } => decide::steer(session, &run, Order::Preview { on: !stop }).await?,
         Command::Archive { run } => decide::steer(session, &run, Order::Archive).await?,
         Command::Workflow { run, approve, refine } => skills::workflow(session, &run, approve, refine).await?,
@@ -141,7 +141,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Rollback { run, to, dry_run, note } => changes::roll_back(session, &run, to, dry_run, note).await?,
         Command::Accept(arguments) => changes::accept(session, arguments).await?,
         Command::Reject(selection) => changes::reject(session, selection).await?,
-        Command::Sync { run } => changes::exchange(session, &run, Order::Sync).await?,
+        Command::Sync { run } => changes::sync(session, &run).await?,
         Command::Fork(arguments) => changes::fork(session, arguments).await?,
         Command::Compare { run } => review::compare(session, &run).await?,
         Command::Review(arguments) => review::review(session, arguments).await?,

@@ -63,3 +63,10 @@ pub fn confirm(question: &str) -> bool {
     }
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
+
+/// The text of what the user has handed in. If its encoding had to be guessed, the user is told.
+pub fn text_of(bytes: &[u8], name: impl std::fmt::Display) -> String {
+    let decoded = crate::encoding::decode(bytes);
+    decoded.notice(name).iter().for_each(|notice| complain("note", notice));
+    decoded.lines()
+}

@@ -23,7 +23,7 @@ pub fn explain(folders: &Folders, command: Option<String>, mode: Option<Approval
         Some(command) => command,
         None => {
             let bytes = crate::limits::read_whole(std::io::stdin(), "stdin".as_ref())?;
-            String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned()
+            crate::encoding::decode(&bytes).text.trim_end_matches(['\r', '\n']).to_owned()
         }
     };
     if command.trim().is_empty() {
@@ -33,6 +33,7 @@ pub fn explain(folders: &Folders, command: Option<String>, mode: Option<Approval
     let (git, executable) = (Git::new(&environment), std::env::current_exe().map_err(Problem::internal)?);
     let top = git.find_project(&here).unwrap_or_else(|_| here.clone());
     let (settings, project) = (Settings::load(folders)?, ProjectSettings::load(folders, &top)?);
+    settings.warnings.iter().chain(&project.warnings).for_each(|warning| output::complain("warning", warning));
     let (locator, mode) =
         (Locator { top: &top, git: &git, limits: settings.checkpoints }, mode.or(settings.default_approve));
     let rules = settings.rules.with(project.rules).at_home(environment.get("HOME").unwrap_or("~").as_ref());

@@ -32,6 +32,9 @@ pub struct RunArguments {
     /// Start from this commit instead of your current files
     #[arg(long, value_name = "REF")]
     pub from: Option<String>,
+    /// Run the agent and the goal in the current folder instead of at the top of the project
+    #[arg(long)]
+    pub here: bool,
     /// One of the models that the agent offers
     #[arg(long)]
     pub model: Option<String>,
@@ -105,6 +108,7 @@ pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
         model: arguments.model.filter(|model| !model.is_empty()),
         effort: arguments.effort.filter(|effort| !effort.is_empty()),
         from: arguments.from,
+        here: arguments.here,
         budget: Budget { steps: arguments.max_steps, minutes: arguments.max_minutes, cost: arguments.max_cost },
         plan_first: arguments.plan,
         host: arguments.host,
@@ -124,7 +128,9 @@ pub fn with_images(mut text: String, images: &[PathBuf]) -> Result<String> {
 
 pub fn read_input(what: &str) -> Result<String> {
     let bytes = read_within(std::io::stdin(), LONGEST_TEXT).at("read", "stdin".as_ref())?;
-    let text = crate::text::decode(&bytes.ok_or_else(|| text_too_long(what))?);
-    text.map(|text| text.trim_end().to_owned())
-        .ok_or_else(|| Problem::usage(format!("{what} on stdin is not text"), "Give it as UTF-8."))
+    let text = super::output::text_of(&bytes.ok_or_else(|| text_too_long(what))?, format!("{what} on stdin"));
+    if text.contains('\0') {
+        return Err(Problem::usage(format!("{what} on stdin is not text"), "Give it as UTF-8."));
+    }
+    Ok(text.trim_end().to_owned())
 }

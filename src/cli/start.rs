@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{follow, json, output, policy, project};
 use crate::config::{Folders, Settings};
 use crate::problem::Result;
-use crate::protocol::{Command, Reply, expect_reply};
+use crate::protocol::{Command, Reply, current_subfolder, expect_reply};
 
 pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> Result<ExitCode> {
     let mut assignment = assignment(arguments.clone())?;
@@ -17,6 +17,7 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
     Settings::load(folders)?;
     let mut session = Session::open(folders, as_json).await?;
     assignment.project = session.project().await?;
+    assignment.subfolder = current_subfolder(&assignment.project);
     policy::warn_if_untrusted(&mut session).await?;
     project::offer_on_first_run(&mut session).await?;
     if let Some(address) = &arguments.issue {

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::policy::Rules;
 use crate::process::Environment;
+use crate::run::Assignment;
 
 fn folder(environment: &Environment) -> Option<PathBuf> {
     let standard = || environment.get("HOME").map(|home| Path::new(home).join(".claude"));
@@ -53,12 +54,43 @@ pub fn memory_folder(project: &Path, environment: &Environment) -> Option<PathBu
     chosen.or_else(|| Some(folder(environment)?.join("projects").join(name).join("memory")))
 }
 
+/// The file in which it keeps the account, and what the user has set for each project by its path.
+fn account_file(environment: &Environment) -> Value {
+    let folder = environment.get("CLAUDE_CONFIG_DIR").or(environment.get("HOME"));
+    read(folder.map(|folder| Path::new(folder).join(".claude.json")))
+}
+
+/// What it would find only by the checkout's path, as a session's `_meta`: the MCP servers that the user has added or
+/// turned off there, and the instructions in the folders above.
+pub fn of_checkout(run: &Assignment, environment: &Environment) -> Value {
+    let own = account_file(environment)["projects"][&*run.project.to_string_lossy()].take();
+    let mut meta = json!({});
+    let is_on = |name: &String| !own["disabledMcpServers"].as_array().is_some_and(|off| off.contains(&json!(name)));
+    for (name, server) in own["mcpServers"].as_object().into_iter().flatten().filter(|(name, _)| is_on(name)) {
+        meta["claudeCode"]["options"]["mcpServers"][name] = server.clone();
+    }
+    for key in ["enabledMcpjsonServers", "disabledMcpjsonServers"].into_iter().filter(|key| own[key][0].is_string()) {
+        meta["claudeCode"]["options"]["settings"][key] = own[key].clone();
+    }
+    let above = run.project.ancestors().skip(1).filter(|folder| !run.workspace.starts_with(folder));
+    let files =
+        above.flat_map(|folder| ["CLAUDE.local.md", ".claude/CLAUDE.md", "CLAUDE.md"].map(|name| folder.join(name)));
+    let files = files.filter(|path| path.parent() != folder(environment).as_deref());
+    let mut texts: Vec<_> = files
+        .filter_map(|path| Some(format!("Instructions from {}:\n\n{}", path.display(), crate::file::read_text(&path)?)))
+        .collect();
+    if !texts.is_empty() {
+        texts.reverse();
+        meta["systemPrompt"]["append"] = texts.join("\n\n").into();
+    }
+    meta
+}
+
 /// On macOS the token itself is in the keychain, and only the account is in a file.
 pub fn has_subscription(environment: &Environment) -> bool {
-    let account = environment.get("CLAUDE_CONFIG_DIR").or(environment.get("HOME"));
     environment.get("CLAUDE_CODE_OAUTH_TOKEN").is_some()
         || read(folder(environment).map(|folder| folder.join(".credentials.json")))["claudeAiOauth"].is_object()
-        || read(account.map(|folder| Path::new(folder).join(".claude.json")))["oauthAccount"].is_object()
+        || account_file(environment)["oauthAccount"].is_object()
 }
 
 #[cfg(test)]

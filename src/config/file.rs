@@ -8,16 +8,19 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
+use crate::policy::Rules;
 use crate::problem::{FileContext, Problem, Result};
 
 pub struct TomlFile {
     name: String,
     text: String,
+    /// Set if its encoding had to be guessed.
+    notice: Option<Problem>,
 }
 
 impl TomlFile {
     pub fn embedded(name: &str, text: &str) -> Self {
-        Self { name: name.to_owned(), text: text.to_owned() }
+        Self { name: name.to_owned(), text: text.to_owned(), notice: None }
     }
 
     /// Nothing if the file does not exist.
@@ -26,11 +29,8 @@ impl TomlFile {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             file => crate::limits::read_whole(file.at("read", path)?, path)?,
         };
-        let name = path.display().to_string();
-        match crate::text::decode(&bytes) {
-            Some(text) => Ok(Some(Self { name, text })),
-            None => Err(Problem::new(format!("{name} is not UTF-8 text"), "Save it as UTF-8.")),
-        }
+        let (name, decoded) = (path.display().to_string(), crate::encoding::decode(&bytes));
+        Ok(Some(Self { text: decoded.lines(), notice: decoded.notice(&name), name }))
     }
 
     pub fn text(&self) -> &str {
@@ -44,8 +44,8 @@ impl TomlFile {
         })
     }
 
-    /// Top-level keys that this version does not know. They may be a newer version's, so they only warn.
-    pub fn unknown_keys(&self, known: &[&str]) -> Result<Vec<Problem>> {
+    /// A guessed encoding, and top-level keys that this version does not know. Those may be a newer version's.
+    pub fn warnings(&self, known: &[&str]) -> Result<Vec<Problem>> {
         let present: BTreeMap<Spanned<String>, toml::Value> = self.parse()?;
         let warning = |key: &Spanned<String>| {
             self.problem(
@@ -54,7 +54,16 @@ impl TomlFile {
                 &suggestion(key.get_ref(), known),
             )
         };
-        Ok(present.keys().filter(|key| !known.contains(&key.get_ref().as_str())).map(warning).collect())
+        let unknown = present.keys().filter(|key| !known.contains(&key.get_ref().as_str()));
+        Ok(self.notice.clone().into_iter().chain(unknown.map(warning)).collect())
+    }
+
+    /// Names each of these rules of the file's that can never match.
+    pub fn dead_rules(&self, rules: &Rules) -> Vec<Problem> {
+        let place = |(rule, problem): (&str, Problem)| {
+            self.problem(self.text.find(rule).unwrap_or(0), &problem.cause, &problem.remedy)
+        };
+        rules.that_never_match().map(place).collect()
     }
 
     /// A problem with what stands at this byte offset.

@@ -18,23 +18,51 @@ pub struct Folders {
     /// Holds `config.toml`, `themes/` and `keymaps/`.
     pub config: PathBuf,
     pub state: PathBuf,
+    /// Set if the path of `state` has a space, as on macOS, which breaks make and node-gyp. New folders in which
+    /// programs run are made here instead.
+    pub work: Option<PathBuf>,
 }
 
 impl Folders {
     pub fn locate() -> Result<Self> {
         if let Some(home) = std::env::var_os("FOREDECK_HOME").filter(|home| !home.is_empty()) {
             let home = std::path::absolute(&home).at("find", Path::new(&home))?;
-            return Ok(Self { state: home.join("state"), config: home });
+            return Ok(Self { state: home.join("state"), config: home, work: None });
         }
         let folders = ProjectDirs::from("", "", "foredeck")
             .ok_or_else(|| Problem::new("there is no home folder", "Set HOME or FOREDECK_HOME."))?;
-        Ok(Self { config: folders.config_dir().to_owned(), state: folders.data_local_dir().join("state") })
+        let (state, has_space) =
+            (folders.data_local_dir().join("state"), |path: &Path| path.to_string_lossy().contains(' '));
+        let work = std::env::home_dir()
+            .map(|home| home.join(".foredeck/work"))
+            .filter(|it| has_space(&state) && !has_space(it));
+        Ok(Self { config: folders.config_dir().to_owned(), state, work })
     }
 
     /// Creates the state folder, and resolves links in its path: agents report real paths.
     pub fn create(self) -> Result<Self> {
         private_folder(&self.state)?;
-        Ok(Self { state: self.state.canonicalize().at("find", &self.state)?, ..self })
+        let work = self.work.as_deref().map(|work| {
+            private_folder(work)?;
+            // For those who keep their home folder in git.
+            let rule = work.join(".gitignore");
+            if !rule.exists() {
+                fs::write(&rule, "*\n").at("write", &rule)?;
+            }
+            work.canonicalize().at("find", work)
+        });
+        Ok(Self { state: self.state.canonicalize().at("find", &self.state)?, work: work.transpose()?, ..self })
+    }
+
+    /// The folders that hold state.
+    pub fn roots(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.state).chain(&self.work)
+    }
+
+    /// One that exists in `state` stays there.
+    fn for_programs(&self, kind: &str, name: &str) -> PathBuf {
+        let usual = self.state.join(kind).join(name);
+        self.work.as_ref().filter(|_| !usual.exists()).map_or(usual, |work| work.join(kind).join(name))
     }
 
     pub fn settings(&self) -> PathBuf {
@@ -95,13 +123,13 @@ impl Folders {
         self.state.join("replies")
     }
 
-    pub fn runs(&self) -> PathBuf {
-        self.state.join("runs")
+    pub fn runs(&self) -> impl Iterator<Item = PathBuf> {
+        self.roots().map(|root| root.join("runs"))
     }
 
     /// Holds a run's workspace and what else belongs to it alone.
     pub fn run(&self, id: u64) -> PathBuf {
-        self.runs().join(id.to_string())
+        self.for_programs("runs", &id.to_string())
     }
 
     /// Holds the checkpoints of all of a project's runs.
@@ -112,12 +140,12 @@ impl Folders {
     /// The folders that stand in for the user's in a run's sandbox. They hold the agent's conversation and may hold
     /// work, so they outlast the workspace.
     pub fn private(&self, run: u64) -> PathBuf {
-        self.state.join("private").join(run.to_string())
+        self.for_programs("private", &run.to_string())
     }
 
     /// The downloads that a project's contained runs share.
     pub fn caches(&self, project: &Path) -> PathBuf {
-        self.state.join("caches").join(short_hash(project))
+        self.for_programs("caches", &short_hash(project))
     }
 
     pub fn socket(&self) -> Result<PathBuf> {

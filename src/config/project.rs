@@ -29,9 +29,10 @@ struct Contents {
     #[serde(deserialize_with = "one_or_many")]
     teardown: Vec<String>,
     preview: Option<String>,
+    shell: Option<String>,
 }
 
-const KEYS: &[&str] = &["rules", "goal", "copy", "setup", "teardown", "preview"];
+const KEYS: &[&str] = &["rules", "goal", "copy", "setup", "teardown", "preview", "shell"];
 
 /// Which credential an agent uses when it has both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +64,7 @@ pub struct ProjectSettings {
     pub setup: Vec<String>,
     pub teardown: Vec<String>,
     pub preview: Option<String>,
+    pub shell: Option<String>,
     /// Patterns of ignored files that a workspace gets too.
     pub copy: Vec<String>,
     pub payers: BTreeMap<String, Payer>,
@@ -107,6 +109,7 @@ impl ProjectSettings {
             copy: contents.copy.clone(),
             ..Contents::default()
         };
+        let warnings = [file.warnings(KEYS)?, file.dead_rules(&contents.rules)].concat();
         let awaits_trust = !is_trusted && contents != harmless;
         if !is_trusted {
             contents = harmless;
@@ -117,12 +120,13 @@ impl ProjectSettings {
             setup: contents.setup,
             teardown: contents.teardown,
             preview: contents.preview,
+            shell: contents.shell,
             copy: contents.copy,
             payers,
             is_proposal_due: false,
             text: Some(file.text().to_owned()),
             awaits_trust,
-            warnings: file.unknown_keys(KEYS)?,
+            warnings,
         })
     }
 

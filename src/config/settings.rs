@@ -15,6 +15,8 @@ use crate::run::ApprovalMode;
 pub struct Settings {
     pub default_agent: Option<String>,
     pub default_approve: Option<ApprovalMode>,
+    /// For goals and scripts.
+    pub shell: Option<String>,
     pub theme: String,
     pub keymap: String,
     pub dashboard: super::DashboardSettings,
@@ -47,6 +49,7 @@ pub struct Settings {
 const KEYS: &[&str] = &[
     "default_agent",
     "default_approve",
+    "shell",
     "theme",
     "keymap",
     "dashboard",
@@ -106,6 +109,7 @@ impl Default for Settings {
         Self {
             default_agent: None,
             default_approve: None,
+            shell: None,
             theme: "default".to_owned(),
             keymap: "default".to_owned(),
             dashboard: super::DashboardSettings::default(),
@@ -144,6 +148,7 @@ impl Settings {
         let Some(file) = TomlFile::read(&folders.settings())? else {
             return Ok(Self::default());
         };
-        Ok(Self { warnings: file.unknown_keys(KEYS)?, ..file.parse()? })
+        let settings: Self = file.parse()?;
+        Ok(Self { warnings: [file.warnings(KEYS)?, file.dead_rules(&settings.rules)].concat(), ..settings })
     }
 }

@@ -7,11 +7,12 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use super::transport::{Answer, PAGE_SIZE, Transport};
-use super::{Annotation, CheckRun, CommitStatus, Post, Pull, RepositoryFacts, Site, Token, User, limits};
+use super::{Annotation, CheckRun, CommitStatus, Post, Pull, RepositoryFacts, Site, Token, User, WorkflowRun, limits};
 use crate::problem::{Problem, Result};
 use crate::run::{Repository, Route, Thread};
 
 const MOST_PAGES: usize = 200;
+const LOG_BYTES: usize = 256 << 10;
 
 pub struct Api {
     transport: Transport,
@@ -162,8 +163,30 @@ impl Api {
         self.call(Method::PATCH, &path("pulls", thread, ""), Some(json!({"body": body}))).await
     }
 
-    pub async fn check_runs(&self, repository: &Repository, commit: &str) -> Result<Vec<CheckRun>> {
-        self.list_if_permitted(&format!("repos/{repository}/commits/{commit}/check-runs"), Some("check_runs")).await
+    /// A fine-grained token cannot be allowed to read checks, so then the failed jobs of GitHub Actions stand for them.
+    /// Nothing if the token may read neither.
+    pub async fn check_runs(&self, repository: &Repository, commit: &str) -> Result<Option<Vec<CheckRun>>> {
+        let checks = self.first_page(&format!("repos/{repository}/commits/{commit}/check-runs"), &[]).await?;
+        if !is_withheld(&checks) {
+            return self.all_pages(checks, Some("check_runs")).await.map(Some);
+        }
+        let workflows = self.first_page(&format!("repos/{repository}/actions/runs"), &[("head_sha", commit)]).await?;
+        if is_withheld(&workflows) {
+            return Ok(None);
+        }
+        let (workflows, mut jobs) =
+            (self.all_pages::<WorkflowRun>(workflows, Some("workflow_runs")).await?, Vec::new());
+        for workflow in workflows.iter().filter(|it| it.conclusion.as_deref() != Some("success")) {
+            let path = format!("repos/{repository}/actions/runs/{}/jobs", workflow.id);
+            jobs.extend(self.list_if_permitted(&path, Some("jobs")).await?);
+        }
+        Ok(Some(jobs))
+    }
+
+    /// Nothing if it has expired, or may not be read.
+    pub async fn end_of_job_log(&self, repository: &Repository, job: u64) -> Option<String> {
+        let address = self.site().endpoint(&format!("repos/{repository}/actions/jobs/{job}/logs")).ok()?;
+        self.transport.download_end(address, LOG_BYTES).await
     }
 
     pub async fn annotations(&self, repository: &Repository, check: u64) -> Result<Vec<Annotation>> {

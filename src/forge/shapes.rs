@@ -102,6 +102,13 @@ impl Pull {
     }
 }
 
+#[derive(Clone, Debug, Deserialize)]
+pub struct WorkflowRun {
+    pub id: u64,
+    pub conclusion: Option<String>,
+}
+
+/// Or a job of GitHub Actions, which has the id of its check and no output.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct CheckRun {

@@ -105,6 +105,20 @@ impl Transport {
         }
     }
 
+    /// The end of a file that the API hands out by a short-lived address elsewhere. The token does not go there.
+    pub async fn download_end(&self, address: Url, most_bytes: usize) -> Option<String> {
+        self.state.lock().await.wait_for_turn(true).await.ok()?;
+        let answer = self.exchange(&Method::GET, &address, None, None).await.ok()?;
+        let moved = address.join(answer.headers.get(LOCATION)?.to_str().ok()?).ok()?;
+        let moved = Some(moved).filter(|moved| ["https", address.scheme()].contains(&moved.scheme()))?;
+        let (mut response, mut end) = (self.client.get(moved).send().await.ok()?.error_for_status().ok()?, Vec::new());
+        while let Some(piece) = response.chunk().await.ok()? {
+            end.extend(piece);
+            end.drain(..end.len().saturating_sub(most_bytes));
+        }
+        Some(self.scrub(&String::from_utf8_lossy(&end)))
+    }
+
     async fn exchange(
         &self,
         method: &Method,

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use futures::future::{OptionFuture, join_all};
 
+use super::diagnosis;
 use super::reports::{self, Report, ReportFiles};
 use super::roster;
 use super::verifier::{Execution, Verifier};
+use crate::problem::Problem;
 use crate::process::blocking;
-use crate::run::{CheckResult, Goal, ItemFailure, ItemResults, ItemState, ObjectId, Roster, Run, Verdict};
+use crate::run::{Assignment, CheckResult, Goal, ItemFailure, ItemResults, ItemState, ObjectId, Roster, Run, Verdict};
 use crate::text::{cut_middle, one_line, printable};
 
 /// How much of a command's output is kept for people to read, and how much is searched for test results.
@@ -81,7 +83,11 @@ pub(super) async fn run_tests(mut verifier: Verifier, command: String) -> Option
     let earlier = blocking(move || Ok(ReportFiles::find(top))).await.ok()?;
     let mut execution = verifier.run(&command, TEST_OUTPUT).await?;
     let reading = blocking(move || {
-        let report = earlier.read_newer().or_else(|| reports::read(&printable(&execution.output)));
+        let output = printable(&execution.output);
+        // With `--quiet`, Gradle does not say which tasks it has left out.
+        let is_quiet_gradle =
+            command.contains("gradle") && execution.passed() == Some(true) && !output.contains("BUILD ");
+        let report = earlier.read_current(&output, is_quiet_gradle).or_else(|| reports::read(&output));
         execution.output = cut_middle(&execution.output, OUTPUT_SHOWN);
         Ok((command, execution, report))
     });
@@ -168,6 +174,22 @@ impl Results {
         let (command, execution, report) = self.tests.as_ref()?;
         (report.is_none() && execution.passed() == Some(true))
             .then(|| format!("`{}` succeeds, but {}", one_line(command, 60), roster::UNREADABLE))
+    }
+
+    /// Why the goal cannot work, whatever the agent does, as far as results from before its first prompt show.
+    pub fn diagnose(&self, assignment: &Assignment) -> Option<Problem> {
+        let unread = self.tests.as_ref().filter(|(.., report)| report.is_none());
+        // One item may fail for reasons of its own.
+        let item = self.items.first().filter(|_| self.items.iter().all(|(_, it)| it.passed() != Some(true)));
+        let item = item.map(|(_, execution)| (&self.verify, execution));
+        let has_run_tests =
+            |command: &String| unread.is_none() && self.tests.as_ref().is_some_and(|it| it.0 == *command);
+        let mut failed =
+            self.commands().filter(|(command, it)| it.passed() != Some(true) && !has_run_tests(command)).chain(item);
+        let broken = failed.find_map(|(command, execution)| diagnosis::of_failure(command, execution, assignment));
+        broken.or_else(|| {
+            unread.and_then(|(command, execution, _)| diagnosis::of_unread_tests(command, execution, assignment))
+        })
     }
 
     /// Everything that the commands printed, for the feed.

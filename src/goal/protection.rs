@@ -22,8 +22,10 @@ pub struct Protection {
 }
 
 impl Protection {
-    pub fn of(goal: &Goal) -> Result<Self> {
-        let scripts = goal.commands().flat_map(|command| scripts(command)).collect();
+    /// The commands run in `folder`, which is counted from the top of the project.
+    pub fn of(goal: &Goal, folder: &str) -> Result<Self> {
+        let scripts = goal.commands().flat_map(|command| scripts(command));
+        let scripts = scripts.map(|script| item_key(&format!("./{folder}/{script}"))).collect();
         Ok(Self { protected: globs(&goal.protect)?, excepted: globs(&goal.unprotect)?, scripts })
     }
 
@@ -40,7 +42,7 @@ impl Protection {
 }
 
 /// The files that a command runs, as opposed to those that it only examines.
-fn scripts(command: &str) -> Vec<String> {
+pub(super) fn scripts(command: &str) -> Vec<String> {
     let (mut folder, mut found) = (String::new(), Vec::new());
     // Splitting inside quotes too finds the scripts of a nested `sh -c`.
     for part in command.split([';', '&', '|', '(', ')', '`', '\n']) {

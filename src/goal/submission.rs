@@ -22,7 +22,7 @@ impl Submission {
     pub fn sort(run: &Run, submitted: &[String]) -> Self {
         let is_count = run.assignment.goal.count.is_some();
         let known: HashMap<_, _> = run.entries().map(|entry| (item_key(entry.text), entry)).collect();
-        let top = format!("{}/", run.assignment.workspace.display());
+        let top = format!("{}/", run.assignment.working_path().display());
         let (mut submission, mut seen) = (Self::default(), HashSet::new());
         for text in submitted.iter().map(|text| trim_item(text)) {
             let key = item_key(text);

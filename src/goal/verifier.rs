@@ -24,9 +24,10 @@ const SOLO: Duration = Duration::from_millis(100);
 
 /// Starting a keeper costs more than a typical verifier, so one shell under one keeper runs many in turn.
 /// It is sent a line that will end the output and a line with the item; `$1` says whether there is one.
+/// `$2` is the user's shell.
 const LOOP: &str = r#"while IFS= read -r foredeck_ending && IFS= read -r foredeck_item; do
     if [ -n "$1" ]; then export FOREDECK_ITEM="$foredeck_item"; fi
-    /bin/sh -c "$0" </dev/null
+    "$2" -c "$0" </dev/null
     printf '%s %03d' "$foredeck_ending" $?
 done 2>&1"#;
 
@@ -80,7 +81,7 @@ impl Execution {
     }
 
     /// As many of the last lines as fit on one.
-    fn last_words(&self) -> String {
+    pub(super) fn last_words(&self) -> String {
         const ROOM: usize = 200;
         let output = printable(&self.output);
         let (mut lines, mut length) = (Vec::new(), 0);
@@ -194,7 +195,7 @@ struct Shell {
 
 impl Shell {
     fn start(launcher: &Launcher, command: &str, has_items: bool) -> Result<Self> {
-        let arguments = ["-c", LOOP, command, if has_items { "items" } else { "" }];
+        let arguments = ["-c", LOOP, command, if has_items { "items" } else { "" }, &launcher.shell];
         let mut process = launcher.spawn(Path::new("/bin/sh"), &arguments, Stdio::piped())?;
         let pipes = process.child.stdin.take().zip(process.child.stdout.take());
         let (input, output) = pipes.ok_or_else(|| Problem::internal("a verifier has no pipes"))?;

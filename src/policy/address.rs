@@ -63,6 +63,12 @@ impl Address {
         covers_host && port.is_none_or(|port| port == self.port)
     }
 
+    /// Whether `matches` could ever say yes to this pattern.
+    pub(super) fn is_pattern(pattern: &str) -> bool {
+        let is_host = |host: &str| !host.is_empty() && !host.contains(['*', '/', ' ', ',']);
+        split(pattern).is_some_and(|(host, _)| host == "*" || is_host(host.strip_prefix("*.").unwrap_or(&host)))
+    }
+
     pub fn authority(&self) -> String {
         match self.host.contains(':') {
             true => format!("[{}]:{}", self.host, self.port),

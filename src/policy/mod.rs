@@ -9,6 +9,7 @@ mod review;
 mod risks;
 mod rules;
 mod secrets;
+mod spelling;
 #[cfg(test)]
 mod tests;
 

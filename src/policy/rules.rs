@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Address;
+use super::{Address, spelling};
+use crate::problem::Problem;
 use crate::shell::{self, Build, END, Part, Risk, Script, Spelling, Word, program_name};
 
 const DRY_RUN: &str = "--dry-run";
@@ -29,7 +30,7 @@ impl Subject {
     }
 
     fn is_covered_by(&self, rule: &str) -> bool {
-        match (self, rule.split_once(':').map(|(kind, name)| (kind.trim(), name.trim()))) {
+        match (self, spelling::kind(&spelling::own(rule))) {
             (Self::Web(address), Some(("web", pattern))) => address.matches(pattern),
             // opencode calls an MCP tool `SERVER_TOOL`.
             (Self::Tool(tool), Some(("tool", name))) => {
@@ -60,13 +61,19 @@ impl Rules {
     /// Spells out `~` in the rules for folders.
     pub fn at_home(mut self, home: &Path) -> Self {
         for rule in &mut self.allow {
-            if let Some((kind @ ("read" | "write"), path)) = rule.split_once(':')
-                && let Some(below) = path.trim().strip_prefix("~/")
+            if let Some((kind @ ("read" | "write"), path)) = spelling::kind(&spelling::own(&rule.clone()))
+                && let Some(below) = path.strip_prefix("~/")
             {
                 *rule = format!("{kind}:{}", home.join(below).display());
             }
         }
         self
+    }
+
+    /// Each with the reason.
+    pub fn that_never_match(&self) -> impl Iterator<Item = (&str, Problem)> {
+        let all = self.allow.iter().map(|rule| (rule, false)).chain(self.deny.iter().map(|rule| (rule, true)));
+        all.filter_map(|(rule, is_deny)| Some((rule.as_str(), spelling::flaw(rule, is_deny)?)))
     }
 
     pub(super) fn covering(&self, subject: &Subject) -> Option<&str> {
@@ -89,7 +96,7 @@ impl Rules {
 
     /// The first deny rule that covers a part of the script, or may cover what could not be read of it.
     pub(super) fn denying(&self, command: &str, script: &Script) -> Option<&str> {
-        let rules: Vec<_> = self.deny.iter().map(|rule| (rule.as_str(), words(rule))).collect();
+        let rules: Vec<_> = self.deny.iter().map(|rule| (rule.as_str(), words(rule), is_open_ended(rule))).collect();
         if rules.is_empty() {
             return None;
         }
@@ -97,9 +104,9 @@ impl Rules {
         let unread =
             script.parts.iter().filter_map(|part| part.meaning.carried.as_deref()).chain(is_opaque.then_some(command));
         let parsed = script.parts.iter().flat_map(|part| part.spellings.iter().chain(&part.wrapped)).cloned();
-        parsed
-            .chain(unread.flat_map(shell::guess_commands))
-            .find_map(|spelling| rules.iter().find(|(_, rule)| denies(rule, &spelling)).map(|(text, _)| *text))
+        parsed.chain(unread.flat_map(shell::guess_commands)).find_map(|spelling| {
+            rules.iter().find(|(_, rule, is_open)| denies(rule, *is_open, &spelling)).map(|(text, ..)| *text)
+        })
     }
 }
 
@@ -150,7 +157,14 @@ pub fn holds(rule: &str, needed: &str) -> bool {
 }
 
 fn split(rule: &str) -> Spelling {
+    let rule = spelling::own(rule);
+    let rule = rule.strip_suffix('*').unwrap_or(&rule);
     shlex::split(rule).unwrap_or_else(|| rule.split_whitespace().map(str::to_owned).collect())
+}
+
+/// As in `npm run deploy*`, whose last word is only the beginning of one.
+fn is_open_ended(rule: &str) -> bool {
+    spelling::own(rule).strip_suffix('*').is_some_and(|words| !words.ends_with(' '))
 }
 
 /// The words of a rule, without the variables that it may start with.
@@ -204,7 +218,7 @@ fn allows_target(rule: &str, part: &Part, build: &Build, target: &str) -> bool {
 }
 
 /// Wider than [`allows`]: the program may be in any folder, and flags may stand anywhere and be joined.
-fn denies(rule: &[String], spelling: &[String]) -> bool {
+fn denies(rule: &[String], is_open_ended: bool, spelling: &[String]) -> bool {
     let (Some((program, wanted)), Some((given_program, given))) = (rule.split_first(), spelling.split_first()) else {
         return false;
     };
@@ -229,7 +243,10 @@ fn denies(rule: &[String], spelling: &[String]) -> bool {
         )
     };
     let mut operands = given.iter().filter(|word| !is_flag(word));
+    let fits = |word: &String, given: &String| {
+        given == word || (is_open_ended && wanted.last() == Some(word) && given.starts_with(word))
+    };
     wanted.iter().filter(is_flag).all(has_flag)
-        && (wanted.iter().filter(|word| !is_flag(word)).all(|word| operands.next() == Some(word))
+        && (wanted.iter().filter(|word| !is_flag(word)).all(|word| operands.next().is_some_and(|it| fits(word, it)))
             || has_targets() == Some(true))
 }

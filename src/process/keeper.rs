@@ -88,7 +88,7 @@ fn inherit_orphans() -> bool {
 }
 
 fn note_descendants(seen: &mut HashSet<Process>) {
-    let table = Table::read();
+    let table = Table::read_own();
     seen.retain(|process| table.is_alive(process));
     let roots: Vec<u32> = seen.iter().map(|process| process.id).chain([std::process::id()]).collect();
     seen.extend(roots.into_iter().flat_map(|root| table.descendants(root)));

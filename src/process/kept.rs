@@ -23,6 +23,8 @@ pub struct Launcher {
     pub records: PathBuf,
     pub folder: PathBuf,
     pub environment: Environment,
+    /// The program that runs the commands of goals and scripts.
+    pub shell: String,
     /// The only places that Landlock lets it write to. Empty for no limit.
     pub writable: Vec<PathBuf>,
     /// The words before the program that start it in a sandbox.

@@ -5,6 +5,9 @@ mod group;
 pub mod keeper;
 mod kept;
 pub mod landlock;
+#[cfg(target_os = "macos")]
+mod macos;
+mod relocation;
 mod script;
 pub mod table;
 mod writers;
@@ -12,6 +15,7 @@ mod writers;
 pub use environment::{Environment, WITHHELD};
 pub use group::Group;
 pub use kept::{Kept, Launcher, describe_exit, end_leftovers};
+pub use relocation::Relocation;
 pub use script::{Script, ScriptEvent};
 pub use writers::{Writer, find_writer};
 

@@ -58,7 +58,7 @@ async fn run(
     patience: Duration,
     events: &mpsc::Sender<ScriptEvent>,
 ) -> Option<String> {
-    let arguments = ["-c", r#"exec /bin/sh -c "$0" 2>&1"#, command];
+    let arguments = ["-c", r#"exec "$1" -c "$0" 2>&1"#, command, &launcher.shell];
     let mut process = match launcher.spawn(Path::new("/bin/sh"), &arguments, Stdio::null()) {
         Ok(process) => process,
         Err(problem) => return Some(problem.cause),

@@ -55,6 +55,17 @@ impl Table {
         if cfg!(target_os = "linux") { Self::from_proc() } else { Self::from_ps() }
     }
 
+    /// Cheap enough to repeat every second. It may lack other users' processes, and its start times must not be
+    /// compared with those of [`Self::read`].
+    pub fn read_own() -> Self {
+        #[cfg(target_os = "macos")]
+        return Self(
+            super::macos::own_processes().map(|(id, parent, started)| (id, Row { parent, started })).collect(),
+        );
+        #[cfg(not(target_os = "macos"))]
+        Self::read()
+    }
+
     fn from_proc() -> Self {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let ids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
@@ -142,8 +153,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn both_sources_find_a_child_and_tell_it_from_a_reused_id() {
-        for read in [Table::read, Table::from_ps] {
+    fn all_sources_find_a_child_and_tell_it_from_a_reused_id() {
+        for read in [Table::read, Table::read_own, Table::from_ps] {
             let mut child = Command::new("sleep").arg("30").spawn().unwrap();
             let table = read();
             let process = table.find(child.id()).unwrap();

@@ -55,6 +55,11 @@ impl Client {
         expect_reply!(self.call(Command::Locate { folder }).await?, Reply::Project(project) => project)
     }
 
+    /// Nothing if it cannot be read, which is no reason not to show a run.
+    pub async fn checkout_state(&mut self, project: PathBuf) -> Option<crate::run::CheckoutState> {
+        if let Ok(Reply::Checkout(state)) = self.call(Command::Checkout { project }).await { Some(state) } else { None }
+    }
+
     /// Gives the id that the reply will carry.
     pub async fn send(&mut self, command: Command) -> Result<u64> {
         self.last_id += 1;
@@ -92,4 +97,10 @@ impl Client {
             }
         }
     }
+}
+
+/// This process's current folder, counted from the top of the project. Empty if it lies elsewhere, as in a workspace.
+pub fn current_subfolder(project: &std::path::Path) -> String {
+    let folder = std::env::current_dir().unwrap_or_default();
+    folder.strip_prefix(project).map(|below| below.to_string_lossy().into_owned()).unwrap_or_default()
 }

@@ -38,7 +38,7 @@ pub async fn connect_or_start(folders: &Folders) -> Result<Client> {
     let mut started: Option<(Child, u64)> = None;
     while began.elapsed() < PATIENCE {
         if let Some(mut client) = connect(&socket).await {
-            match client.greet(Environment::current()).await {
+            match client.greet(Environment::of_client()).await {
                 // It was on its way out.
                 Err(problem) if problem.is(ProblemKind::Disconnected) => {}
                 result => {

@@ -124,6 +124,10 @@ pub enum Command {
     Collisions {
         project: PathBuf,
     },
+    /// The branch that the checkout is on, and what git is in the middle of.
+    Checkout {
+        project: PathBuf,
+    },
     /// How far each unfinished run is behind the checkout.
     Lags {
         project: PathBuf,
@@ -134,6 +138,9 @@ pub enum Command {
         project: PathBuf,
         runs: Vec<RunId>,
         dry_run: bool,
+        /// Commits each run's changes on the checkout's branch.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        commit: Option<crate::run::CommitWishes>,
     },
     /// Settings that would suit the project.
     Propose {
@@ -381,6 +388,7 @@ pub enum Reply {
         selection: crate::run::Selection,
         objects: Vec<crate::run::ObjectId>,
     },
+    Checkout(crate::run::CheckoutState),
     Lags(Vec<Lag>),
     #[serde(rename = "passages")]
     LandResults(Vec<LandResult>),
@@ -508,6 +516,7 @@ impl Command {
             | Self::Findings { .. }
             | Self::Files { .. }
             | Self::Collisions { .. }
+            | Self::Checkout { .. }
             | Self::Lags { .. }
             | Self::Propose { .. }
             | Self::DefaultApproval

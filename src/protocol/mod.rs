@@ -8,8 +8,8 @@ mod local;
 mod messages;
 mod texts;
 
-pub use client::Client;
 pub(crate) use client::expect_reply;
+pub use client::{Client, current_subfolder};
 pub use frames::{FrameReader, LONGEST_FIRST_FRAME, write_frame};
 pub use github::GithubCommand;
 pub use guest::GuestCommand;

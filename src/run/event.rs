@@ -1,6 +1,6 @@
 //! Everything that can happen to a run. The journal stores these, so they only ever gain fields.
 
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -133,6 +133,18 @@ pub struct Assignment {
     pub effort: Option<String>,
     /// A git revision to start from instead of the checkout's files.
     pub from: Option<String>,
+    /// The branch that its files came from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
+    /// What git was in the middle of then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operation: Option<super::GitOperation>,
+    /// Where the user started it, counted from the top of the project.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub subfolder: String,
+    /// The agent and the goal run in that folder.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub here: bool,
     pub budget: Budget,
     pub sandbox: bool,
     /// The user has confirmed that the project is their whole home folder.
@@ -152,14 +164,14 @@ pub struct Assignment {
 }
 
 impl Assignment {
-    /// The task's first line as the subject, and the whole task below it if that leaves something out.
-    pub fn commit_message(&self) -> String {
-        if let Some(issue) = &self.issue {
-            return format!("{}\n\nFor {}.", issue.title, issue.thread);
-        }
-        let task = self.task.trim();
-        let subject = crate::text::one_line(task.lines().next().unwrap_or_default(), 72);
-        if subject == task { subject } else { format!("{subject}\n\n{task}") }
+    /// Where the agent and the goal run, counted from the top of the project.
+    pub fn working_folder(&self) -> &str {
+        if self.here { &self.subfolder } else { "" }
+    }
+
+    /// The same folder in the workspace.
+    pub fn working_path(&self) -> PathBuf {
+        self.workspace.join(self.working_folder()).components().collect()
     }
 
     pub fn check(&self) -> Result<(), Problem> {
@@ -167,6 +179,10 @@ impl Assignment {
             return Err(Problem::usage("the task is empty", "Say what the agent should do."));
         }
         crate::limits::check_text("the task", &self.task)?;
+        if !Path::new(&self.subfolder).components().all(|name| matches!(name, Component::Normal(_))) {
+            let cause = format!("`{}` is not a folder inside the project", self.subfolder);
+            return Err(Problem::usage(cause, "Count it from the top of the project, as in `services/api`."));
+        }
         self.goal.check()
     }
 }

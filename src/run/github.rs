@@ -148,6 +148,7 @@ pub struct PullRequestWishes {
     pub branch: Option<String>,
     pub base: Option<String>,
     pub message: Option<String>,
+    pub no_verify: bool,
     pub draft: bool,
     /// Even though the goal is not met.
     pub force: bool,

@@ -163,6 +163,23 @@ fn distinct_items<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<String> {
     lines.map(trim_item).filter(|item| !item.is_empty() && keys.insert(item_key(item))).map(str::to_owned).collect()
 }
 
+/// Git lists `café.py` as `"caf\303\251.py"`. Nothing if the line is not such a name.
+fn unquoted(line: &str) -> Option<String> {
+    let mut rest = line.strip_prefix('"')?.strip_suffix('"').filter(|inner| inner.contains('\\'))?.as_bytes();
+    let mut name = Vec::new();
+    while !rest.is_empty() {
+        let byte;
+        (byte, rest) = match rest {
+            [b'\\', byte @ (b'"' | b'\\'), rest @ ..] => (*byte, rest),
+            [b'\\', rest @ ..] => (u8::from_str_radix(str::from_utf8(rest.get(..3)?).ok()?, 8).ok()?, &rest[3..]),
+            [b'"', ..] | [] => return None,
+            [byte, rest @ ..] => (*byte, rest),
+        };
+        name.push(byte);
+    }
+    String::from_utf8(name).ok().filter(|name| check_item(name).is_ok())
+}
+
 /// The items of a list, one a line, however it was saved.
 pub fn read_items(text: &str) -> Result<Vec<String>> {
     let text = text.trim_end_matches('\u{1a}').replace("\r\n", "\n");
@@ -170,7 +187,8 @@ pub fn read_items(text: &str) -> Result<Vec<String>> {
     for (index, line) in lines().enumerate().filter(|(_, line)| !trim_item(line).is_empty()) {
         check_item(trim_item(line)).map_err(|problem| problem.during(&format!("line {}", index + 1)))?;
     }
-    let items = distinct_items(lines());
+    let unquoted: Vec<_> = lines().map(|line| unquoted(trim_item(line)).unwrap_or_else(|| line.to_owned())).collect();
+    let items = distinct_items(unquoted.iter().map(String::as_str));
     if items.is_empty() {
         return Err(Problem::usage("the list of items is empty", "Put one item on each line."));
     }
@@ -225,6 +243,8 @@ mod tests {
     fn a_list_as_people_save_it_is_the_clean_list() {
         let untidy = "\u{feff}a.py \r\n\r\n\u{a0}b c\t\r./a.py\ncaf\u{e9}\ncafe\u{301}\n\u{200b}\n\u{1a}";
         assert_eq!(read_items(untidy).unwrap(), ["a.py", "b c", "caf\u{e9}"]);
+        assert_eq!(read_items(r#""caf\303\251 \"a\".py""#).unwrap(), ["caf\u{e9} \"a\".py"]);
+        assert_eq!(read_items("\"quoted\"\n\"a\\d\"").unwrap(), ["\"quoted\"", "\"a\\d\""]);
         assert!(read_items("\u{feff} \r\n").unwrap_err().cause.contains("empty"));
         assert!(read_items("a\r\nb\0c").unwrap_err().cause.starts_with("line 2"));
     }

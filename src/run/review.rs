@@ -30,6 +30,9 @@ pub struct ReviewFile {
     /// It has not changed since it was marked.
     pub viewed: bool,
     pub hunks: Vec<Hunk>,
+    /// Set if the lines are not the file's own, and says what they are. Such a file is accepted or rejected whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shown_as: Option<String>,
 }
 
 /// Lines `old` of the earlier file became lines `new` of the later one. Both count from 0.
@@ -72,7 +75,12 @@ impl ReviewFile {
         let hunks = change
             .texts()
             .map(|(old, new)| Comparison::new(old, new).hunks(HUNK_CONTEXT).iter().filter_map(hunk).collect());
-        Self { change, renamed_from: None, viewed: false, hunks: hunks.unwrap_or_default() }
+        Self { change, renamed_from: None, viewed: false, hunks: hunks.unwrap_or_default(), shown_as: None }
+    }
+
+    /// Whether hunks and lines can be picked, or only the whole file.
+    pub fn can_be_split(&self) -> bool {
+        self.renamed_from.is_none() && self.shown_as.is_none()
     }
 
     fn versions(&self) -> [Option<ObjectId>; 2] {
@@ -86,7 +94,7 @@ impl ReviewFile {
     /// One hunk, or without an index the whole file. A rename goes as a whole.
     pub fn picks(&self, hunk: Option<usize>) -> Vec<Pick> {
         let (versions, is_line) = (self.versions(), false);
-        let lines = hunk.and_then(|index| self.hunks.get(index)).filter(|_| self.renamed_from.is_none());
+        let lines = hunk.and_then(|index| self.hunks.get(index)).filter(|_| self.can_be_split());
         let lines = lines.map(|hunk| PickedLines { versions, old: hunk.old.clone(), new: hunk.new.clone(), is_line });
         let old_name = self.renamed_from.clone().map(|path| Pick { path, lines: None });
         old_name.into_iter().chain([Pick { path: self.change.path.clone(), lines }]).collect()
@@ -95,7 +103,7 @@ impl ReviewFile {
     /// An added line, or else a removed one, counted from 1. Where as many lines came as went, it goes with the line
     /// that it replaces. Nothing if the line is unchanged.
     pub fn pick_line(&self, old: Option<usize>, new: Option<usize>) -> Option<Pick> {
-        let (before, after) = self.change.texts().filter(|_| self.renamed_from.is_none())?;
+        let (before, after) = self.change.texts().filter(|_| self.can_be_split())?;
         let line = new.or(old)?.checked_sub(1)?;
         let side = |old: Range<usize>, added: Range<usize>| if new.is_some() { added } else { old };
         let hunk = self.hunks.iter().find(|hunk| side(hunk.old.clone(), hunk.new.clone()).contains(&line))?;
@@ -176,8 +184,24 @@ impl From<Vec<Pick>> for Selection {
 pub enum Destination {
     #[default]
     Checkout,
-    /// Without a message, one is made from the task.
-    Branch { name: String, message: Option<String> },
+    /// Into the checkout, and as a commit onto the branch that it is on.
+    Commit(CommitWishes),
+    Branch {
+        name: String,
+        #[serde(flatten)]
+        wishes: CommitWishes,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommitWishes {
+    /// Without one, the agent's own is used, or one that names the files.
+    pub message: Option<String>,
+    /// Skips the hooks that `git commit --no-verify` skips.
+    pub no_verify: bool,
+    /// Each of the agent's commits stays one.
+    pub keep_commits: bool,
 }
 
 /// An accept that has not been undone.

@@ -35,7 +35,7 @@ impl Repository {
         if fs::read_link(&config).ok() != Some(repository.trusted()) {
             let settings = fs::read(&config).at("read", &config)?;
             crate::file::replace_durably(&repository.trusted(), &settings)?;
-            crate::file::replace(&repository.inside(), &[&settings, UNSIGNED.as_bytes()].concat())?;
+            crate::file::replace(&repository.inside(), (without_proxies(&settings) + UNSIGNED).as_bytes())?;
             let link = config.with_extension("link");
             let _ = fs::remove_file(&link);
             symlink(repository.trusted(), &link).and_then(|()| fs::rename(&link, &config)).at("write", &config)?;
@@ -83,6 +83,12 @@ impl Repository {
     pub fn holds_trusted_settings(&self, file: &Path) -> bool {
         file.canonicalize().is_ok_and(|file| file == self.trusted())
     }
+}
+
+/// Only the sandbox's own proxy can be reached.
+fn without_proxies(settings: &[u8]) -> String {
+    let settings = String::from_utf8_lossy(settings);
+    settings.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("proxy =")).collect()
 }
 
 /// The objects are hard links to the user's, so a write to one would damage the user's repository.

@@ -198,7 +198,7 @@ impl Survey {
         let opened = survey.open_listed_paths(site);
         survey.hide_secrets(site, &opened);
         // Whatever the user has opened, Foredeck's own state would let a run approve itself.
-        for folder in [&site.folders.config, &site.folders.state].map(|folder| real(folder)) {
+        for folder in site.folders.roots().chain([&site.folders.config]).map(|folder| real(folder)) {
             if !survey.checkout.starts_with(&folder) && !survey.home.starts_with(&folder) {
                 survey.layout.set(folder, Mount::Hidden);
             }

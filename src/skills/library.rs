@@ -64,11 +64,14 @@ impl Library {
             return;
         };
         let source = path.display().to_string();
-        let text = (size <= LARGEST_FILE).then(|| crate::file::read_text(path)).flatten();
-        let unreadable = || {
-            Problem::new(format!("{source} is not readable text of at most 1 MiB"), "Shorten it, or save it as UTF-8.")
+        let Some(bytes) = (size <= LARGEST_FILE).then(|| fs::read(path).ok()).flatten() else {
+            let cause = format!("{source} is not readable text of at most 1 MiB");
+            return self.warnings.push(Problem::new(cause, "Shorten it, or make it readable."));
         };
-        self.add(text.ok_or_else(unreadable).and_then(|text| Skill::parse(name, &source, &text, is_on_request)));
+        let decoded = crate::encoding::decode(&bytes);
+        let source =
+            if decoded.is_unicode() { source } else { format!("{source} (read as {})", decoded.encoding.name()) };
+        self.add(Skill::parse(name, &source, &decoded.lines(), is_on_request));
     }
 
     fn add(&mut self, skill: Result<Skill, Problem>) {

@@ -1,31 +1,16 @@
 //! Skills: Markdown that joins an agent's prompt when a word or a path calls for it.
 
+mod front_matter;
 mod library;
 mod workflow;
 
 use globset::GlobSet;
-use serde::Deserialize;
 
 pub use library::{AGENTS_FILE, Library};
 pub use workflow::{draft_workflow, refinement_request, why_no_workflow, with_refined_steps};
 
 use crate::problem::{Problem, Result};
-use crate::run::{globs, one_or_many};
-
-/// Other tools keep more in the front matter, which is ignored.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct FrontMatter {
-    name: Option<String>,
-    description: Option<String>,
-    #[serde(deserialize_with = "one_or_many", alias = "keywords")]
-    triggers: Vec<String>,
-    /// How many of the triggers must occur.
-    min_triggers: Option<usize>,
-    #[serde(deserialize_with = "one_or_many")]
-    paths: Vec<String>,
-    inputs: Option<serde::de::IgnoredAny>,
-}
+use crate::run::globs;
 
 #[derive(Clone)]
 pub struct Skill {
@@ -56,35 +41,14 @@ fn mentions(text: &str, phrase: &str) -> bool {
     !phrase.is_empty() && text.match_indices(phrase).any(stands_alone)
 }
 
-/// The front matter and the body.
-fn split(text: &str) -> (&str, &str) {
-    let text = text.trim_start();
-    let mut lines = text.split_inclusive('\n');
-    let Some(start) = lines.next().filter(|line| line.trim_end() == "---").map(str::len) else { return ("", text) };
-    let mut end = start;
-    for line in lines {
-        if line.trim_end() == "---" {
-            return (&text[start..end], &text[end + line.len()..]);
-        }
-        end += line.len();
-    }
-    ("", text)
-}
-
 impl Skill {
     /// `is_on_request` is for a folder's `SKILL.md`, which without a trigger waits for its `/name`.
     pub fn parse(name: &str, source: &str, text: &str, is_on_request: bool) -> Result<Self> {
         let text = text.replace("\r\n", "\n");
-        let (head, body) = split(&text);
-        let front = match head.trim() {
-            "" => FrontMatter::default(),
-            _ => serde_saphyr::from_str(head).map_err(|error| {
-                let error = error.to_string();
-                let cause =
-                    format!("the front matter of {source} is wrong: {}", error.lines().next().unwrap_or_default());
-                Problem::new(cause, "Correct the YAML between its `---` lines; until then the skill is skipped.")
-            })?,
-        };
+        let (front, body) = front_matter::read(&text).map_err(|why| {
+            let cause = format!("the front matter of {source} is wrong: {why}");
+            Problem::new(cause, "Correct the YAML between its `---` lines; until then the skill is skipped.")
+        })?;
         let name = front.name.unwrap_or_else(|| name.to_owned());
         let mut words: Vec<_> =
             front.triggers.iter().flat_map(|it| it.split(',')).map(|it| it.trim().to_lowercase()).collect();
@@ -170,6 +134,16 @@ mod tests {
             Skill::parse("bad", "bad.md", "---\ntriggers: [\n---\n", false)
                 .is_err_and(|it| it.cause.contains("bad.md"))
         );
+    }
+
+    #[test]
+    fn front_matter_is_read_as_people_type_it() {
+        let typed = skill("---\nDescription: Use when: schemas\nTriggers:\tschema\n---\nRule");
+        assert_eq!((typed.occasion().as_str(), typed.description.as_str()), ("schema", "Use when: schemas"));
+        assert_eq!(skill("---\nglobs: *.sql, db/**\n---\nRule").occasion(), "*.sql, db/**");
+        for (text, cause) in [("---\ntrigers: a\n---\nRule", "`triggers`"), ("---\ntriggers: a\nRule", "no `---`")] {
+            assert!(Skill::parse("a", "a.md", text, false).is_err_and(|it| it.cause.contains(cause)), "{text}");
+        }
     }
 
     #[test]

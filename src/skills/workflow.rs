@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::{is_word_character, split};
+use super::front_matter;
+use super::is_word_character;
 use crate::problem::Problem;
 use crate::run::{Feed, FeedEntry, Permission, Run, Speaker, State, StepKind, StepStatus};
 use crate::text::{name_some, one_line};
@@ -171,7 +172,7 @@ pub fn refinement_request(draft: &str) -> String {
         "Below is a record of how a coding task was solved. Rewrite its steps as a short routine for similar tasks in \
          the same project: keep the order and the exact commands, drop detours, say why each step is taken, and put \
          what varies in braces. Reply with the numbered steps only.\n\n{}",
-        split(draft).1
+        front_matter::read(draft).map_or(draft, |(_, body)| body)
     )
 }
 

@@ -9,7 +9,8 @@ use crate::problem::{Problem, Result};
 use crate::process::Environment;
 use crate::protocol::{Order, Reply, ToolUse};
 use crate::run::{
-    Decision, Event, FilePath, Mention, Opinion, Pick, PullRequest, RequestId, RuleScope, Shipment, StepNumber,
+    CommitWishes, Decision, Event, FilePath, Mention, Opinion, Pick, PullRequest, RequestId, RuleScope, Shipment,
+    StepNumber,
 };
 use crate::workspace::{Draft, Effort};
 
@@ -49,7 +50,7 @@ pub enum Job {
     /// The first half of landing: syncs, and has the merged files verified. If they fail, the run is held.
     PrepareLanding,
     /// The second half: accepts. If the checkout has moved on again, it replies with the run instead.
-    FinishLanding,
+    FinishLanding(Option<CommitWishes>),
     PullRequest(Box<PullRequestJob>),
     Decide(RequestId, Decision),
     Tool {
@@ -122,7 +123,7 @@ impl Job {
             Self::Save => "Save",
             Self::Free { .. } => "Free",
             Self::PrepareLanding => "PrepareLanding",
-            Self::FinishLanding => "FinishLanding",
+            Self::FinishLanding(_) => "FinishLanding",
             Self::PullRequest(_) => "PullRequest",
             Self::Decide(..) => "Decide",
             Self::Tool { .. } => "Tool",
@@ -152,7 +153,7 @@ pub enum PullRequestJob {
     /// Makes the shipment's commit, and records the shipment with it.
     Commit {
         shipment: Box<Shipment>,
-        message: String,
+        wishes: CommitWishes,
     },
     /// The shipment is on the branch of this pull request.
     Arrived(PullRequest),
@@ -177,7 +178,7 @@ pub enum FeedbackKind {
     FailedCheck {
         text: String,
     },
-    /// By somebody who is not allowed. The user is told so, and the agent nothing.
+    /// By somebody who is not allowed, or unreadable. The user is told so, and the agent nothing.
     Ignored,
 }
 

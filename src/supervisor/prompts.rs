@@ -36,6 +36,18 @@ pub fn briefing(run: &Run, feed: &Feed) -> (String, bool) {
          If you need a decision from them, call the `ask_user` tool of the `{SERVER_NAME}` MCP server; \
          its `progress` tool says what has been verified, and `give_up` is for a task that cannot be done honestly."
     );
+    let _ = match (run.assignment.subfolder.as_str(), run.assignment.here) {
+        ("", _) => Ok(()),
+        (folder, true) => write!(text, "\nYou are in its folder `{folder}`, which the task is about."),
+        (folder, false) => write!(
+            text,
+            "\nYou are at its top. The user gave the task in `{folder}`, so it is probably about that folder, and their \
+             paths start there. Follow any AGENTS.md or CLAUDE.md in it."
+        ),
+    };
+    if let Some(operation) = run.assignment.operation.filter(|_| run.assignment.fork.is_none()) {
+        let _ = write!(text, "\nThe user had a git {} in progress, and so has this copy.", operation.command());
+    }
     if run.confinement == Confinement::Contained {
         let _ = write!(text, "\n{}", sandbox());
     }

@@ -15,8 +15,8 @@ use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking, now};
 use crate::protocol::{AgentOffer, Reply, expect_reply};
-use crate::run::{Assignment, Event, Fork, Note, Run, RunId, StepNumber};
-use crate::workspace::{Git, measure, unknown_revision};
+use crate::run::{Assignment, CheckoutState, Event, Fork, Note, Run, RunId, StepNumber};
+use crate::workspace::{Git, checkout_state, measure, unknown_revision};
 
 const MOST_ATTEMPTS: usize = 20;
 
@@ -32,10 +32,20 @@ async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environme
     }
     let (git, wanted) = (Git::new(environment), assignment.clone());
     let home = environment.get("HOME").and_then(|home| std::fs::canonicalize(home).ok());
-    assignment.project = blocking(move || {
+    let state;
+    (assignment.project, state) = blocking(move || {
         let project = git.find_project(&wanted.project)?;
-        if let Some(revision) = wanted.from.filter(|revision| git.commit(&project, revision).is_none()) {
-            return Err(unknown_revision(&revision));
+        let state = match &wanted.from {
+            Some(revision) if git.commit(&project, revision).is_none() => return Err(unknown_revision(revision)),
+            Some(name) => {
+                let branch = git.commit(&project, &format!("refs/heads/{name}")).map(|_| name.clone());
+                CheckoutState { branch, ..CheckoutState::default() }
+            }
+            None => checkout_state(&git, &project)?,
+        };
+        if wanted.here && wanted.fork.is_none() && !project.join(&wanted.subfolder).is_dir() {
+            let cause = format!("the project has no folder `{}`", wanted.subfolder);
+            return Err(Problem::usage(cause, "Count it from the top of the project."));
         }
         if home.as_ref() == Some(&project) && !wanted.whole_home {
             let (files, bytes) = measure(&git, &project)?;
@@ -44,17 +54,31 @@ async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environme
             let remedy = "Nothing was copied. Do you mean that? Then use `foredeck run --whole-home`; if not, run `git init` in the project's own folder.";
             return Err(Problem::new(cause, remedy));
         }
-        Ok(project)
+        Ok((project, state))
     })
     .await?;
 
     let defaults = ProjectSettings::load(&hub.folders, &assignment.project)?;
     if assignment.fork.is_none() {
+        (assignment.branch, assignment.operation) = (state.branch, state.operation);
+        count_patterns_from_top(&mut assignment);
         assignment.goal = assignment.goal.or(defaults.goal).validated()?;
     }
     assignment.goal = assignment.goal.within(&assignment.project);
     assignment.sandbox |= settings.sandbox.enabled;
     Ok(assignment)
+}
+
+/// With `--here`, `tests/**` means the subfolder's tests if it has such a folder.
+fn count_patterns_from_top(assignment: &mut Assignment) {
+    let (folder, project) = (assignment.working_folder().to_owned(), &assignment.project);
+    for pattern in assignment.goal.protect.iter_mut().chain(&mut assignment.goal.unprotect) {
+        let own = pattern.trim_start_matches("./");
+        let first = own.split_once('/').map(|(first, _)| first).filter(|first| !first.is_empty() && !folder.is_empty());
+        if first.is_some_and(|first| project.join(&folder).join(first).exists()) {
+            *pattern = format!("{folder}/{own}");
+        }
+    }
 }
 
 pub async fn rehearse(
@@ -104,8 +128,8 @@ impl Starter {
             _ => names::choose(&assignment.name, assignment.subject(), &taken)?,
         };
         let mut run = Run::new(self.hub.unused_run_id());
-        // The project's own name, since build tools name things after their folder.
-        let folder = assignment.project.file_name().unwrap_or("project".as_ref());
+        // The project's own name, since build tools name things after their folder. Some of them break on a space.
+        let folder = assignment.project.file_name().unwrap_or("project".as_ref()).to_string_lossy().replace(' ', "-");
         assignment.workspace = self.hub.folders.run(run.id.0).join("workspace").join(folder);
         let created = (now(), Event::Created(Box::new(assignment)));
         run.apply(created.0, &created.1);

@@ -11,10 +11,11 @@ use super::model::Errand;
 use super::terminal::{Screen, unusable};
 use super::update::{Effect, Message, Purpose, update};
 use super::worker::Work;
-use super::{Dashboard, viewer, visit};
+use super::{Dashboard, clipboard, viewer, visit};
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{Environment, now};
-use crate::protocol::{self, Client, Command, Order, Reply};
+use crate::protocol::{self, Client, Command, GithubCommand, Order, Reply};
+use crate::run::Destination;
 use crate::text::count;
 use crate::trajectory::Export;
 
@@ -41,6 +42,15 @@ fn errand(command: &Command) -> Option<&'static str> {
         },
         _ => return None,
     })
+}
+
+fn makes_commit(command: &Command) -> bool {
+    match command {
+        Command::Steer { order: Order::Accept { destination, .. }, .. } => *destination != Destination::Checkout,
+        Command::Land { commit, .. } => commit.is_some(),
+        Command::Github(command) => matches!(command, GithubCommand::Publish { dry_run: false, .. }),
+        _ => false,
+    }
 }
 
 fn failure(problem: Problem) -> Message {
@@ -109,6 +119,14 @@ impl Dashboard {
 
     async fn carry_out(&mut self, effect: Effect) -> Result<Option<Message>> {
         match effect {
+            Effect::Send(command, purpose) if makes_commit(&command) && self.model.survey.signs() => {
+                let folders = self.folders.clone();
+                let reply = self.lend_terminal(async move {
+                    println!("Committing. If your signing key asks for its passphrase, type it here.");
+                    protocol::connect_or_start(&folders).await?.call(command).await
+                });
+                return Ok(Some(Message::Replied(purpose, reply.await?)));
+            }
             Effect::Send(command, purpose) => return Ok(self.send(command, purpose).await),
             Effect::LayOut(job) => self.worker.send(Work::Diff(job)).map_err(Problem::internal)?,
             Effect::HandOver { visit, then } => {
@@ -134,7 +152,10 @@ impl Dashboard {
             // The signal stops this process before the call returns, and `fg` carries on from there.
             Effect::Suspend => drop(self.lend_terminal(async { kill_current_process_group(Signal::TSTP) }).await?),
             Effect::Redraw => self.terminal.iter_mut().for_each(|(screen, _)| screen.forget()),
-            Effect::Copy(text) => self.write(|screen| screen.copy(&text))?,
+            Effect::Copy(text) => {
+                self.write(|screen| screen.copy(&text))?;
+                tokio::spawn(clipboard::copy(text));
+            }
             Effect::Notify(notification) => {
                 let settings = self.model.appearance.settings.clone();
                 self.write(|screen| notification.deliver(&settings, screen))?;

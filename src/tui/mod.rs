@@ -9,6 +9,7 @@
 //! - A dialog that the supervisor fills: a `Content`, and its arm in `update/awaited.rs`.
 
 mod appearance;
+mod clipboard;
 mod diff;
 mod effects;
 mod intent;
@@ -73,6 +74,8 @@ pub async fn open(folders: Folders, selected: Option<String>) -> Result<()> {
     let mut client = protocol::connect_or_start(&folders).await?;
     let project = client.current_project().await?;
     let mut model = Model::new(project.clone(), appearance, now());
+    model.subfolder = protocol::current_subfolder(&project);
+    model.survey.checkout = client.checkout_state(project.clone()).await;
     if let Some(name) = selected {
         let found = client.call(Command::Find { project: project.clone(), name }).await;
         let found = found.map_err(|problem| {
@@ -178,7 +181,7 @@ impl Dashboard {
         screen.set_mouse(settings.mouse)?;
         screen.set_title(settings.title.then(|| views::title(&self.model)))?;
         screen.show(picture.buffer, picture.cursor)?;
-        self.model.targets = picture.targets;
+        (self.model.targets, self.model.hides_question) = (picture.targets, picture.hides_question);
         self.model.prose.end_frame().into_iter().for_each(|snippet| drop(self.worker.send(Work::Snippet(snippet))));
         Ok(())
     }
@@ -235,7 +238,7 @@ impl Dashboard {
     async fn tick(&mut self) -> Result<()> {
         if self.client.is_none()
             && let Some(mut client) = protocol::connect(&self.folders.socket()?).await
-            && client.greet(Environment::current()).await.is_ok()
+            && client.greet(Environment::of_client()).await.is_ok()
         {
             self.client = Some(client);
             return self.handle(Message::Connected).await;

@@ -12,9 +12,9 @@ use ratatui::layout::{Position, Rect};
 use crate::problem::{Problem, Result};
 use crate::text::{one_line, printable};
 
-/// Saves the title; then the alternate screen, marked pastes and focus reports.
-const TAKE: &str = "\x1b[22;0t\x1b[?1049h\x1b[?2004h\x1b[?1004h";
-const GIVE_BACK: &str = "\x1b[?2026l\x1b[0m\x1b[?1004l\x1b[?2004l\x1b[?1049l\x1b[?25h\x1b[23;0t";
+/// Saves the title; then the alternate screen, marked pastes, focus reports, and keys that tell shift-enter from enter.
+const TAKE: &str = "\x1b[22;0t\x1b[?1049h\x1b[?2004h\x1b[?1004h\x1b[>1u";
+const GIVE_BACK: &str = "\x1b[?2026l\x1b[0m\x1b[<u\x1b[?1004l\x1b[?2004l\x1b[?1049l\x1b[?25h\x1b[23;0t";
 /// Clicks and drags, but not every movement as crossterm's own command would ask for.
 const MOUSE_ON: &str = "\x1b[?1000h\x1b[?1002h\x1b[?1006h";
 const MOUSE_OFF: &str = "\x1b[?1006l\x1b[?1002l\x1b[?1000l";

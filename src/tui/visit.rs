@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tokio::process::Command;
 
 use crate::problem::{FileContext, Problem, Result};
-use crate::process::Environment;
+use crate::process::{Environment, Relocation};
 
 #[derive(Clone, Debug)]
 pub struct Visit {
@@ -41,8 +41,9 @@ pub async fn hand_over(visit: &Visit, project: &Path) -> Result<()> {
     println!("This is the run's workspace. What you change becomes a step; leave with `exit`.");
     let own = Environment::current();
     let shell = own.get("SHELL").unwrap_or("/bin/sh");
+    let relocation = Relocation { checkout: project, workspace: &visit.workspace, trusts_workspace: false };
     let mut command = Command::new(shell);
-    command.env_clear().envs(own.for_workspace(project, &visit.workspace).0).current_dir(&visit.workspace);
+    command.env_clear().envs(relocation.apply(&own).0).current_dir(&visit.workspace);
     command.status().await.map(drop).map_err(|_| not_runnable(shell, "SHELL"))
 }
 
@@ -55,5 +56,5 @@ pub async fn compose(text: &str, project: &Path) -> Result<String> {
         return Err(Problem::new("the editor ended with an error", "Your text is as it was."));
     }
     let bytes = std::fs::read(&path).at("read", &path)?;
-    Ok(crate::text::decode(&bytes).unwrap_or_else(|| String::from_utf8_lossy(&bytes).into()).trim_end().to_owned())
+    Ok(crate::encoding::decode(&bytes).lines().trim_end().to_owned())
 }

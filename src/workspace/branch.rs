@@ -1,36 +1,38 @@
-//! Accepting as a commit on a branch of the user's repository.
-//!
-//! The commit is made in a scratch repository, so the user's index and files are not involved. Two
-//! throwaway commits hold the changed files before and after the run. Picking the second onto the
-//! starting commit leaves out whatever uncommitted work the run began with.
+//! Making a commit of a run's changes, for a new branch or for a pull request.
 
-use std::ffi::OsStr;
-use std::fs;
-use std::io::{Seek, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use tempfile::TempDir;
-
-use super::base::without_shared;
+use super::agent_commits::{agent_commits, joined_message, message_from_files};
+use super::base::{shift, without_shared};
+use super::checkpoint::Receipt;
 use super::exchange::selected_changes;
-use super::git::{Git, finish};
-use super::repository;
-use super::tree::{Difference, Node};
+use super::git::Git;
+use super::scratch::Scratch;
+use super::tree::Difference;
 use super::working_copy::Workspace;
-use super::write::Blobs;
-use crate::problem::{FileContext, Problem, Result};
-use crate::process::WITHHELD;
-use crate::run::{CheckpointId, FileEffect, FilePath, Head, Selection};
+use crate::problem::{Problem, Result};
+use crate::run::{CheckpointId, CommitWishes, FileEffect, FilePath, Head, ObjectId, Run, Selection};
+use crate::text::name_some;
 
-pub struct BranchRequest {
-    pub name: String,
-    pub message: String,
-    /// The commit that this run last put on that branch. Only on top of it may the branch move.
-    pub previous: Option<String>,
+const NO_BRANCH: &str = "no branch was made";
+
+/// What is to be committed.
+pub struct CommitRequest {
+    pub now: Head,
+    pub selection: Selection,
+    pub wishes: CommitWishes,
+    /// Of the run's accepts that the checkout holds.
+    receipts: Vec<ObjectId>,
+    /// For an agent that has made no commit.
+    message_from_issue: Option<String>,
 }
 
-pub(super) const QUIET_FETCH: [&str; 7] =
-    ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune"];
+/// A commit in the user's repository.
+pub struct Committed {
+    pub id: String,
+    pub changes: Vec<FileEffect>,
+    pub warning: Option<String>,
+}
 
 /// What a pull request would hold.
 pub struct Draft {
@@ -39,13 +41,9 @@ pub struct Draft {
     pub start: Option<String>,
     /// The branch that the checkout was on when the run began.
     pub branch: Option<String>,
-}
-
-struct Scratch<'a> {
-    git: &'a Git,
-    top: PathBuf,
-    blobs: Blobs<'a>,
-    _folder: TempDir,
+    pub message: String,
+    /// The message is the agent's own, or the issue's.
+    pub has_subject: bool,
 }
 
 impl Git {
@@ -62,220 +60,128 @@ impl Git {
     }
 }
 
-impl Workspace {
-    fn files_to_commit(&self, now: Head, selection: &Selection) -> Result<Vec<Difference>> {
-        let base = without_shared(&self.store, self.load_head(now)?.base)?;
-        let (picked, named) = selected_changes(self, Head { base, ..now }, selection)?;
-        let files: Vec<_> = picked.iter().chain(&named).filter_map(Difference::of_files).collect();
-        if files.is_empty() {
-            return Err(Problem::new(
-                "the run has no changes to commit",
-                "If they are in your checkout already, commit them there.",
-            ));
+impl CommitRequest {
+    pub fn new(run: &Run, now: Head, selection: Selection, wishes: CommitWishes) -> Self {
+        let issue = run.assignment.issue.as_ref();
+        let message_from_issue = issue.map(|issue| format!("{}\n\nFor {}.", issue.title, issue.thread));
+        Self { now, selection, wishes, receipts: run.receipts(), message_from_issue }
+    }
+
+    /// The changes, together with those accepted earlier that are `wanted` again.
+    pub(super) fn files(&self, workspace: &Workspace, wanted: &dyn Fn(&FilePath) -> bool) -> Result<Vec<Difference>> {
+        let (store, present) = (&workspace.store, workspace.load_head(self.now)?.base);
+        let is_held = |id: &&ObjectId| present.accepts.iter().any(|accept| accept.receipt == **id);
+        let mut base = without_shared(store, present.clone())?;
+        // The numbers of picked lines hold only for the base that they were shown on.
+        if self.selection.picks.iter().all(|pick| pick.lines.is_none()) {
+            for &id in self.receipts.iter().rev().filter(is_held) {
+                let accepted = store.get_json::<Receipt>(id)?.accepted;
+                let reversed: Vec<_> =
+                    accepted.iter().filter(|it| wanted(&it.path)).map(Difference::reversed).collect();
+                base = shift(store, base, &reversed)?;
+            }
         }
-        Ok(files)
+        let (picked, named) = selected_changes(workspace, Head { base, ..self.now }, &self.selection)?;
+        Ok(picked.iter().chain(&named).filter_map(Difference::of_files).collect())
     }
 
-    fn scratch(&self) -> Result<Scratch<'_>> {
-        let own = self.run_folder();
-        let folder = tempfile::tempdir_in(own).at("create a folder in", own)?;
-        repository::copy(&self.git, &self.checkout, folder.path(), &self.user_folders()?)?;
-        let blobs = Blobs { store: &self.store, unsaved_in: &self.top };
-        Ok(Scratch { git: &self.git, top: folder.path().to_owned(), blobs, _folder: folder })
+    /// Stages `whole`, or failing that only what is not accepted yet. Gives the files that are staged, the tree if it
+    /// differs from `onto`, and a warning if something is lacking.
+    pub(super) fn stage(
+        &self,
+        (workspace, scratch): (&Workspace, &mut Scratch<'_>),
+        onto: Option<&str>,
+        whole: Vec<Difference>,
+    ) -> Result<(Vec<Difference>, Option<String>, Option<String>)> {
+        let problem = match scratch.stage(onto, &whole) {
+            Ok(tree) => return Ok((whole, tree, None)),
+            Err(problem) => problem,
+        };
+        let rest = self.files(workspace, &|_| false).ok().filter(|rest| !rest.is_empty() && *rest != whole);
+        let rest = rest.ok_or(problem)?;
+        let lacking: Vec<_> = whole.iter().filter(|file| !rest.contains(file)).map(|file| &file.path).collect();
+        let warning = format!("What you accepted earlier is not in this commit: {}.", name_some(&lacking, 10));
+        let tree = scratch.stage(onto, &rest)?;
+        Ok((rest, tree, Some(warning)))
     }
 
-    /// Gives the commit's id.
-    pub fn commit_to_branch(
-        &mut self,
-        now: Head,
-        selection: &Selection,
-        request: &BranchRequest,
-    ) -> Result<(String, Vec<FileEffect>)> {
-        let files = self.files_to_commit(now, selection)?;
-        let (name, reference) = (&request.name, format!("refs/heads/{}", request.name));
-        self.git.check_branch_name(&self.checkout, name)?;
-        let tip = self.git.commit(&self.checkout, &reference);
-        if tip.is_some() && tip != request.previous {
+    /// Commits what is staged on `parent`.
+    pub(super) fn commit(
+        &self,
+        (workspace, scratch): (&Workspace, &Scratch<'_>),
+        parent: Option<&str>,
+        files: &[Difference],
+    ) -> Result<String> {
+        let CommitWishes { message, no_verify, keep_commits } = &self.wishes;
+        let (message, own) =
+            (message.clone().filter(|it| !it.trim().is_empty()), agent_commits(workspace, self.now, parent));
+        if *keep_commits && parent.is_some() && !own.is_empty() {
+            let message = message.unwrap_or_else(|| "Add the changes that were made after the last commit".to_owned());
+            return scratch.commit(&own, &message, *no_verify);
+        }
+        let message = message.or_else(|| joined_message(&own, files)).or(self.message_from_issue.clone());
+        scratch.commit(&[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)
+    }
+
+    fn all_files(&self, workspace: &Workspace) -> Result<Vec<Difference>> {
+        Some(self.files(workspace, &|_| true)?).filter(|files| !files.is_empty()).ok_or_else(nothing_to_commit)
+    }
+
+    /// `previous` is the commit that this run last put on that branch. Only on top of it may the branch move.
+    pub fn commit_to_branch(&self, workspace: &mut Workspace, name: &str, previous: Option<&str>) -> Result<Committed> {
+        let (files, reference) = (self.all_files(workspace)?, format!("refs/heads/{name}"));
+        workspace.git.check_branch_name(&workspace.checkout, name)?;
+        let tip = workspace.git.commit(&workspace.checkout, &reference);
+        if tip.is_some() && tip.as_deref() != previous {
             return Err(Problem::new(format!("the branch `{name}` already exists"), "Choose another name."));
         }
-        let (scratch, start) = (self.scratch()?, self.load(now.checkpoint)?.base.commit);
+        let (mut scratch, start) =
+            (Scratch::new(workspace, NO_BRANCH)?, workspace.load(self.now.checkpoint)?.base.commit);
         // All of the changes are always relative to the start; a part is added to what the branch has.
-        let onto = tip.as_deref().filter(|_| !selection.is_everything()).or(start.as_deref());
-        scratch.stage(onto, &files)?;
+        let onto = tip.as_deref().filter(|_| !self.selection.is_everything()).or(start.as_deref());
+        let (files, tree, warning) = self.stage((workspace, &mut scratch), onto, files)?;
+        if tree.is_none() && tip.is_none() {
+            return Err(nothing_to_commit());
+        }
         scratch.set_parents(&reference, tip.as_deref(), onto)?;
-        let commit = scratch.hand_over(&self.checkout, &request.message, &format!("{reference}:{reference}"))?;
+        let id = self.commit((workspace, &scratch), tip.as_deref().or(onto), &files)?;
+        scratch.hand_over(&format!("{reference}:{reference}"))?;
         drop(scratch);
-        Ok((commit, self.effects_of(&files)))
+        Ok(Committed { id, changes: workspace.effects_of(&files), warning })
     }
 
-    /// `first` is the run's checkpoint 0.
-    pub fn draft(&mut self, now: Head, selection: &Selection, first: CheckpointId) -> Result<Draft> {
-        let files = self.files_to_commit(now, selection)?;
-        let branch = self.load(first).ok().and_then(|checkpoint| checkpoint.head.branch);
-        let branch = branch.and_then(|branch| Some(branch.strip_prefix("refs/heads/")?.to_owned()));
-        Ok(Draft { changes: self.effects_of(&files), start: self.load(now.checkpoint)?.base.commit, branch })
+    /// `first` is the run's checkpoint 0, and `previous` the commit that was pushed last.
+    pub fn draft(&self, workspace: &mut Workspace, first: CheckpointId, previous: Option<&str>) -> Result<Draft> {
+        let files = self.all_files(workspace)?;
+        let branch = workspace.load(first).ok().and_then(|checkpoint| checkpoint.head.branch);
+        let own = joined_message(&agent_commits(workspace, self.now, previous), &files);
+        let own = own.or(self.message_from_issue.clone().filter(|_| previous.is_none()));
+        Ok(Draft {
+            changes: workspace.effects_of(&files),
+            start: workspace.load(self.now.checkpoint)?.base.commit,
+            branch: branch.and_then(|branch| Some(branch.strip_prefix("refs/heads/")?.to_owned())),
+            has_subject: own.is_some(),
+            message: own.unwrap_or_else(|| message_from_files(&files)),
+        })
     }
 
     /// Commits exactly the picked changes, after `previous`, and moves no branch: one that the user has
     /// checked out or added to must not stand in the way. Gives `previous` if that holds them already.
-    pub fn commit_for_push(&self, now: Head, selection: &Selection, request: &BranchRequest) -> Result<String> {
-        let (scratch, start) = (self.scratch()?, self.load(now.checkpoint)?.base.commit);
-        scratch.stage(start.as_deref(), &self.files_to_commit(now, selection)?)?;
-        if let Some(previous) = &request.previous
+    pub fn commit_for_push(&self, workspace: &Workspace, name: &str, previous: Option<&str>) -> Result<String> {
+        let (mut scratch, start) =
+            (Scratch::new(workspace, NO_BRANCH)?, workspace.load(self.now.checkpoint)?.base.commit);
+        let (files, ..) = self.stage((workspace, &mut scratch), start.as_deref(), self.all_files(workspace)?)?;
+        if let Some(previous) = previous
             && scratch.run(&["write-tree"])? == scratch.run(&["rev-parse", &format!("{previous}^{{tree}}")])?
         {
-            return Ok(previous.clone());
+            return Ok(previous.to_owned());
         }
-        scratch.set_parents(&format!("refs/heads/{}", request.name), request.previous.as_deref(), start.as_deref())?;
-        scratch.hand_over(&self.checkout, &request.message, "HEAD")
+        scratch.set_parents(&format!("refs/heads/{name}"), previous, start.as_deref())?;
+        let id = self.commit((workspace, &scratch), previous.or(start.as_deref()), &files)?;
+        scratch.hand_over("HEAD").map(|()| id)
     }
 }
 
-impl Scratch<'_> {
-    fn run(&self, arguments: &[&str]) -> Result<String> {
-        self.git.line(&self.top, arguments)
-    }
-
-    fn run_with_input(&self, arguments: &[&OsStr], input: &[u8]) -> Result<String> {
-        let mut file = tempfile::tempfile_in(&self.top).at("write in", &self.top)?;
-        file.write_all(input).and_then(|()| file.rewind()).at("write in", &self.top)?;
-        let output = finish(self.git.command(&self.top).args(arguments).stdin(file), &arguments[0].to_string_lossy())?;
-        Ok(String::from_utf8_lossy(&output).trim().to_owned())
-    }
-
-    fn throwaway_commit(&self, parent: Option<&str>) -> Result<String> {
-        let mut command = self.git.command(&self.top);
-        command.args([
-            "-c",
-            "user.name=Foredeck",
-            "-c",
-            "user.email=foredeck@localhost",
-            "commit-tree",
-            "--no-gpg-sign",
-            "-m",
-            "scratch",
-        ]);
-        command.args(parent.into_iter().flat_map(|parent| ["-p", parent])).arg(self.run(&["write-tree"])?);
-        Ok(String::from_utf8_lossy(&finish(&mut command, "commit-tree")?).trim().to_owned())
-    }
-
-    /// Leaves the starting commit plus the run's changes in the index and the files.
-    fn stage(&self, start: Option<&str>, files: &[Difference]) -> Result<()> {
-        self.run(&["read-tree", "--empty"])?;
-        let start = start.map_or_else(|| self.throwaway_commit(None), |start| Ok(start.to_owned()))?;
-        self.run(&["checkout", "--quiet", "--force", "--detach", &start])?;
-        self.refuse_submodules(files)?;
-        let (mut before, mut after) = (Vec::new(), Vec::new());
-        for file in files {
-            let is_stored_raw = self.is_stored_raw(&start, file)?;
-            before.extend(self.index_line(&file.path, file.before, is_stored_raw, start.len())?);
-            after.extend(self.index_line(&file.path, file.after, is_stored_raw, start.len())?);
-        }
-        let update = ["update-index", "--add", "--replace", "-z", "--index-info"].map(OsStr::new);
-        self.run_with_input(&update, &before)?;
-        let began = self.throwaway_commit(Some(&start))?;
-        self.run_with_input(&update, &after)?;
-        let ended = self.throwaway_commit(Some(&began))?;
-        self.run(&["reset", "--quiet", "--hard", &start])?;
-        self.run(&["cherry-pick", "--no-commit", &ended]).map(drop).map_err(|problem| {
-            match self.run(&["diff", "--name-only", "--diff-filter=U"]).unwrap_or_default().as_str() {
-                "" => problem,
-                paths => Problem::new(
-                    format!(
-                        "no branch was made, because these changes build on work that you have not committed:\n{paths}"
-                    ),
-                    "Commit that work and sync the run, or accept into your checkout instead.",
-                ),
-            }
-        })
-    }
-
-    fn refuse_submodules(&self, files: &[Difference]) -> Result<()> {
-        let listing = self.git.run(&self.top, &["ls-files", "--stage", "-z"])?;
-        let submodules = listing.split(|&byte| byte == 0).filter(|line| line.starts_with(b"160000 "));
-        for path in submodules
-            .filter_map(|line| line.splitn(2, |&byte| byte == b'\t').nth(1))
-            .map(|path| crate::run::Bytes(path.to_vec()))
-        {
-            if let Some(file) = files.iter().find(|file| file.path.is_within(&path)) {
-                let cause =
-                    format!("{} is in the submodule {path}, so a commit of this repository cannot hold it", file.path);
-                return Err(Problem::new(
-                    cause,
-                    "Accept that folder into your checkout first, or name the other paths.",
-                ));
-            }
-        }
-        Ok(())
-    }
-
-    fn hash(&self, path: &FilePath, node: Node, is_raw: bool) -> Result<String> {
-        let how =
-            if is_raw { vec!["--no-filters".as_ref()] } else { vec!["--path".as_ref(), path.as_path().as_os_str()] };
-        let arguments = [["hash-object", "-w", "--stdin"].map(OsStr::new).to_vec(), how].concat();
-        self.run_with_input(&arguments, &self.blobs.read(path, Some(node))?)
-    }
-
-    /// Git keeps the CRLF of a file that was committed with it, whatever `autocrlf` says.
-    fn is_stored_raw(&self, start: &str, file: &Difference) -> Result<bool> {
-        let Some(before @ Node::File { saved: true, .. }) = file.before else { return Ok(false) };
-        let is_committed = || self.run(&["rev-parse", &format!("{start}:{}", file.path)]).ok();
-        Ok(self.blobs.read(&file.path, file.before)?.contains(&b'\r')
-            && is_committed() == Some(self.hash(&file.path, before, true)?))
-    }
-
-    fn index_line(&self, path: &FilePath, node: Option<Node>, is_raw: bool, id_length: usize) -> Result<Vec<u8>> {
-        let (mode, id) = match node {
-            Some(node @ Node::File { mode, .. }) => {
-                (if mode & 0o100 == 0 { "100644" } else { "100755" }, self.hash(path, node, is_raw)?)
-            }
-            Some(node) => ("120000", self.hash(path, node, true)?),
-            None => ("0", "0".repeat(id_length)),
-        };
-        Ok([format!("{mode} {id}\t").as_bytes(), &path.0, b"\0"].concat())
-    }
-
-    /// After a sync the changes stand on a commit that the branch lacks. It becomes a second parent,
-    /// or the user's commits would read as the run's work.
-    fn set_parents(&self, reference: &str, tip: Option<&str>, onto: Option<&str>) -> Result<()> {
-        self.run(&["symbolic-ref", "HEAD", reference])?;
-        let parent = match tip.zip(onto) {
-            Some((tip, onto)) if self.git.is_ancestor(&self.top, tip, onto) => Some(onto),
-            Some((tip, onto)) if !self.git.is_ancestor(&self.top, onto, tip) => {
-                let file = self.top.join(".git/MERGE_HEAD");
-                fs::write(&file, format!("{onto}\n")).at("write", &file)?;
-                Some(tip)
-            }
-            _ => tip.or(onto),
-        };
-        parent.map_or(Ok(()), |parent| self.run(&["update-ref", reference, parent]).map(drop))
-    }
-
-    /// Commits what is staged, has the user's repository fetch it, and gives its id.
-    fn hand_over(&self, checkout: &Path, message: &str, refspec: &str) -> Result<String> {
-        self.commit(&self.git.hooks_folder(checkout)?, message)?;
-        repository::return_large_files(self.git, &self.top, checkout)?;
-        let mut fetch = self.git.command(checkout);
-        finish(
-            fetch.args(["-c", "protocol.file.allow=always"]).args(QUIET_FETCH).arg(&self.top).arg(refspec),
-            "fetch",
-        )?;
-        self.run(&["rev-parse", "HEAD"])
-    }
-
-    /// With the user's identity, hooks and signing. Hooks may run the agent's code, so they get no GitHub token.
-    fn commit(&self, hooks: &Path, message: &str) -> Result<()> {
-        let file = self.top.join(".git/FOREDECK_MESSAGE");
-        fs::write(&file, message).at("write", &file)?;
-        let mut command = self.git.command(&self.top);
-        for name in WITHHELD {
-            command.env_remove(name);
-        }
-        command
-            .arg("-c")
-            .arg(format!("core.hooksPath={}", hooks.display()))
-            .args(["commit", "--quiet", "--file"])
-            .arg(file);
-        finish(&mut command, "commit").map(drop).map_err(|problem| problem.during("no branch was made"))
-    }
+fn nothing_to_commit() -> Problem {
+    Problem::new("the run has no changes to commit", "`foredeck diff` shows what it has that your checkout lacks.")
 }

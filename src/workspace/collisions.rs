@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::changes::changed_files;
 use super::merge::merge_text;
+use super::renames::find_renames;
 use super::status::open_file;
 use super::store::{Store, hash};
 use super::tree::{Difference, Node};
@@ -17,7 +18,12 @@ const LARGEST: u64 = 4 << 20;
 pub fn find_collisions(store: &Store, checkout: &Path, runs: &[Run]) -> Vec<Collision> {
     let mut by_path: BTreeMap<_, Vec<(&Run, Difference)>> = BTreeMap::new();
     for (run, head) in runs.iter().filter_map(|run| Some((run, run.head?))) {
-        for file in changed_files(store, head.base, head.files).unwrap_or_default() {
+        let files = changed_files(store, head.base, head.files).unwrap_or_default();
+        let renames = find_renames(store, &files).unwrap_or_default();
+        for mut file in files.iter().cloned() {
+            // An edit under the old name is merged into the file under its new one.
+            let moved = renames.get(&file.path).and_then(|new| files.iter().find(|file| file.path == *new));
+            file.after = moved.map_or(file.after, |moved| moved.after);
             by_path.entry(file.path.clone()).or_default().push((run, file));
         }
     }

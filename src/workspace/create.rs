@@ -11,6 +11,7 @@ use super::base::Family;
 use super::checkpoint::Checkpoint;
 use super::effort::Effort;
 use super::git::Git;
+use super::git_state::copy_operation;
 use super::left_out::survey;
 use super::provenance::{Provenance, Provider};
 use super::repository::{self, GitHead, below, nested_repositories};
@@ -159,6 +160,7 @@ impl Workspace {
             copy_repository(path)?;
             repository::refresh_index(&self.git, &below(&self.top, path))?;
         }
+        copy_operation(&self.git, &self.checkout, &self.top)?;
         repository::refresh_index(&self.git, &self.top)?;
         self.scanner = Scanner::knowing(written, generation);
         Ok(())
@@ -169,18 +171,6 @@ impl Workspace {
         repository::copy(&self.git, &self.checkout, &self.top, &self.user_folders()?)?;
         self.git.run(&self.top, &["read-tree", "--empty"])?;
         self.git.run(&self.top, &["checkout", "--quiet", "--force", "--detach", &commit]).map(drop)
-    }
-
-    /// Those that the checkout has not initialised, and all after a start from a commit.
-    pub fn empty_submodules(&self) -> Vec<String> {
-        if !self.top.join(".gitmodules").is_file() {
-            return Vec::new();
-        }
-        let listing = ["config", "--file", ".gitmodules", "-z", "--get-regexp", r"^submodule\..*\.path$"];
-        let listing = self.git.line(&self.top, &listing).unwrap_or_default();
-        let paths = listing.split('\0').filter_map(|setting| Some(setting.split_once('\n')?.1));
-        let is_empty = |path: &&str| fs::read_dir(self.top.join(path)).is_ok_and(|mut names| names.next().is_none());
-        paths.filter(is_empty).map(str::to_owned).collect()
     }
 
     /// The checkout, and the repository behind it if it is a linked worktree.

@@ -7,7 +7,9 @@ use super::base::{self, Family};
 use super::checkpoint::{Checkpoint, KnownAccept, Receipt};
 use super::effort::Effort;
 use super::merge::{self, Conflict, Merge, RUN_MARKER};
+use super::renames::follow_renames;
 use super::select::{Direction, graft, select};
+use super::store::Store;
 use super::transaction::{CheckoutGuard, Intent, Operation, Plan};
 use super::tree::{Difference, Node, Scope, compare};
 use super::working_copy::Workspace;
@@ -57,11 +59,12 @@ pub(super) fn selected_changes(
 }
 
 /// Merges the selection into the checkout. `step` is the run's newest, and `remedy` is the advice for a conflict.
+/// `touch_ups` are what the hooks of its commit have changed.
 pub fn plan_accept(
     workspace: &mut Workspace,
     guard: Arc<CheckoutGuard>,
     (now, step): (Head, StepNumber),
-    selection: &Selection,
+    (selection, touch_ups): (&Selection, &[Difference]),
     remedy: &str,
 ) -> Result<(Plan, Vec<FileEffect>)> {
     let (accepted, named) = selected_changes(workspace, now, selection)?;
@@ -70,9 +73,34 @@ pub fn plan_accept(
     next.base.tree = graft(&workspace.store, next.base.tree, &accepted)?;
     let in_part = selection.picks.iter().filter(|pick| pick.lines.is_some()).map(|pick| pick.path.clone()).collect();
     let receipt = Receipt { accepted, step: Some(step), in_part, named, ..Receipt::default() };
-    let intent = merge_into_checkout(workspace, Operation::Accept, &changes, receipt, remedy)?;
+    let plan = |changes: &[Difference]| Merge::plan(&workspace.store, changes, &workspace.checkout);
+    let (mut fitted, mut merge) = (changes.clone(), plan(&changes)?);
+    if !merge.conflicts.is_empty() {
+        fitted = follow_renames(&workspace.store, &changes, &newer_changes(workspace, now)?.1)?;
+        merge = plan(&fitted)?;
+    }
+    if !touch_ups.is_empty() {
+        let touched_up = plan(&touch_up(&workspace.store, fitted, touch_ups)?)?;
+        // Otherwise they stay in the commit alone, and git shows the difference.
+        merge = if touched_up.conflicts.is_empty() { touched_up } else { merge };
+    }
+    let intent = checkout_intent(workspace, Operation::Accept, merge, receipt, remedy)?;
     next.base.accepts.push(KnownAccept { receipt: intent.receipt, paths: None });
     Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&changes)))
+}
+
+fn touch_up(store: &Store, mut changes: Vec<Difference>, touch_ups: &[Difference]) -> Result<Vec<Difference>> {
+    for touch_up in touch_ups {
+        match changes.iter_mut().find(|change| change.path == touch_up.path) {
+            None => changes.push(touch_up.clone()),
+            Some(change) => {
+                if let (Some(staged), Some(own), Some(committed)) = (touch_up.before, change.after, touch_up.after) {
+                    change.after = Some(merge::merge_file(store, staged, own, committed)?.unwrap_or(own));
+                }
+            }
+        }
+    }
+    Ok(changes)
 }
 
 /// Takes an accept back out of the checkout, keeping what the user has changed since.
@@ -88,19 +116,19 @@ pub fn plan_undo(
     let writes = workspace.store.get_json::<Receipt>(receipt)?.writes;
     let reversed: Vec<_> = writes.iter().map(Difference::reversed).collect();
     let remedy = "Take your later edits out of those lines, then undo again.";
-    let intent = merge_into_checkout(workspace, Operation::Undo, &reversed, Receipt::default(), remedy)?;
+    let merge = Merge::plan(&workspace.store, &reversed, &workspace.checkout)?;
+    let intent = checkout_intent(workspace, Operation::Undo, merge, Receipt::default(), remedy)?;
     Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&reversed)))
 }
 
 /// Completes the receipt with the writes that the merge needs, and stores it.
-fn merge_into_checkout(
+fn checkout_intent(
     workspace: &Workspace,
     operation: Operation,
-    changes: &[Difference],
+    merge: Merge,
     receipt: Receipt,
     remedy: &str,
 ) -> Result<Intent> {
-    let merge = Merge::plan(&workspace.store, changes, &workspace.checkout)?;
     if let Some(problem) = merge.conflict_problem(remedy) {
         return Err(problem);
     }
@@ -132,7 +160,7 @@ pub fn plan_reject(workspace: &Workspace, now: Head, picks: &[Pick]) -> Result<P
     Plan::for_workspace(Operation::Reject, merge.writes, workspace.load_head(now)?)
 }
 
-fn newer_changes(workspace: &Workspace, now: Head) -> Result<(ObjectId, Vec<Difference>)> {
+pub(super) fn newer_changes(workspace: &Workspace, now: Head) -> Result<(ObjectId, Vec<Difference>)> {
     workspace.require_checkout()?;
     let (tree, _) = workspace.scan_checkout(Some(now.base), &Effort::default())?;
     Ok((tree, compare(&workspace.store, Some(now.base), Some(tree), Scope::Offered)?))
@@ -151,7 +179,13 @@ pub fn plan_sync(workspace: &Workspace, now: Head, family: &Family) -> Result<Op
         return Ok(None);
     }
     give_way_where_ignored(workspace, now, &mut changes)?;
-    let Merge { mut writes, conflicts } = Merge::plan(&workspace.store, &changes, &workspace.top)?;
+    let mut merge = Merge::plan(&workspace.store, &changes, &workspace.top)?;
+    if !merge.conflicts.is_empty() {
+        let own = compare(&workspace.store, Some(now.base), Some(now.files), Scope::Offered)?;
+        changes = follow_renames(&workspace.store, &changes, &own)?;
+        merge = Merge::plan(&workspace.store, &changes, &workspace.top)?;
+    }
+    let Merge { mut writes, conflicts } = merge;
     let mut copies = Vec::new();
     for conflict in conflicts.iter().filter(|conflict| conflict.marked.is_none()) {
         copies.extend(side_copy(workspace, &changes, &conflict.path)?);

@@ -1,12 +1,13 @@
 //! Running the user's own git, so that filters and settings behave as they expect.
 
 use std::ffi::{OsStr, OsString};
+use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
-use crate::problem::{Problem, Result};
+use crate::problem::{FileContext, Problem, Result};
 use crate::process::Environment;
 
 #[derive(Clone)]
@@ -96,6 +97,19 @@ impl Git {
         Ok(String::from_utf8_lossy(&self.run(top, arguments)?).trim_end_matches('\n').to_owned())
     }
 
+    /// For a repository that no contained program can have written.
+    pub(super) fn run_with_input(&self, top: &Path, arguments: &[impl AsRef<OsStr>], input: &[u8]) -> Result<String> {
+        let temporary = std::env::temp_dir();
+        let mut file = tempfile::tempfile().at("write in", &temporary)?;
+        file.write_all(input).and_then(|()| file.rewind()).at("write in", &temporary)?;
+        let output = finish(self.command(top).args(arguments).stdin(file), &arguments[0].as_ref().to_string_lossy())?;
+        Ok(String::from_utf8_lossy(&output).trim().to_owned())
+    }
+
+    pub(super) fn has_variable(&self, name: &str) -> bool {
+        self.environment.get(name).is_some()
+    }
+
     /// Tracked or not, but not ignored.
     pub fn files(&self, top: &Path) -> Result<Vec<String>> {
         let listed =
@@ -150,6 +164,22 @@ impl Git {
         }
     }
 
+    /// For a folder that belongs to a repository, but to none of its checkouts.
+    fn lacks_files(&self, folder: &Path) -> Option<Problem> {
+        let listing = finish(self.command(folder).args(["worktree", "list", "--porcelain"]), "worktree").ok()?;
+        let listing = String::from_utf8_lossy(&listing);
+        let entries = listing.split("\n\n").filter(|entry| !entry.lines().any(|line| line == "bare"));
+        let tops: Vec<_> = entries.filter_map(|entry| entry.lines().next()?.strip_prefix("worktree ")).collect();
+        let remedy = match tops.is_empty() {
+            true => "Make a worktree with `git worktree add`, and change to it.".to_owned(),
+            false => format!("Change to one of its worktrees: {}.", crate::text::name_some(&tops, 5)),
+        };
+        Some(Problem::new(
+            format!("{} belongs to a git repository, but has no checked-out files", folder.display()),
+            remedy,
+        ))
+    }
+
     /// The top of the checkout that holds this folder.
     pub fn find_project(&self, folder: &Path) -> Result<PathBuf> {
         match finish(self.command(folder).args(["rev-parse", "--show-toplevel"]), "rev-parse") {
@@ -161,6 +191,7 @@ impl Git {
                 }
                 Ok(top.canonicalize().unwrap_or(top))
             }
+            Err(_) if let Some(problem) = self.lacks_files(folder) => Err(problem),
             Err(_) if self.is_outside_checkouts(folder) => Err(Problem::new(
                 format!("{} is not inside a git repository", folder.display()),
                 "Change to your project's folder, or run `git init` here.",

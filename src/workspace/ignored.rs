@@ -6,16 +6,49 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use regex::Regex;
 
 use super::changes::changed_files;
-use super::repository::below;
+use super::git::Git;
+use super::repository::{below, is_linked_worktree};
 use super::working_copy::Workspace;
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::ObjectId;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
+/// The instructions, settings, skills and MCP servers that agents read from a project. People often have git ignore theirs.
+const AGENT_FILES: &str = "CLAUDE.md CLAUDE.local.md AGENTS.md AGENTS.override.md GEMINI.md QWEN.md .mcp.json opencode.json \
+                           opencode.jsonc .geminiignore .claude .codex .gemini .qwen .opencode .openhands .agents \
+                           !node_modules !**/.claude/worktrees";
+/// Gemini CLI calls the tools of such a server unasked, and no other setting overrules that.
+static TRUSTED_SERVER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#"("trust"\s*:\s*)true"#).expect("a valid pattern"));
+/// Ends a circle of links.
+const DEEPEST_LINK: usize = 12;
+
+/// An ignored folder is one entry.
+pub(super) fn ignored_paths(git: &Git, top: &Path) -> Result<Vec<u8>> {
+    git.run(top, &["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+}
+
+pub(super) fn matcher(patterns: &[&str]) -> Result<Gitignore> {
+    let wrong = |error: ignore::Error| {
+        Problem::new(format!("a pattern to copy is wrong: {error}"), format!("Correct `copy` or {INCLUDE_FILE}."))
+    };
+    let mut builder = GitignoreBuilder::new("");
+    for pattern in patterns {
+        builder.add_line(None, plain(pattern)).map_err(wrong)?;
+    }
+    builder.build().map_err(wrong)
+}
+
+/// `./a` is what `.gitignore` calls `/a`.
+fn plain(pattern: &str) -> &str {
+    pattern.trim().strip_prefix('.').filter(|it| it.starts_with('/')).unwrap_or(pattern.trim())
+}
 
 pub(super) fn paths(listing: &[u8]) -> impl Iterator<Item = &Path> {
     listing.split(|&byte| byte == 0).filter(|path| !path.is_empty()).map(|path| Path::new(OsStr::from_bytes(path)))
@@ -27,33 +60,24 @@ impl Workspace {
     pub(super) fn copy_ignored(&self, patterns: &[String]) -> Result<()> {
         let included = crate::file::read_text(&self.checkout.join(INCLUDE_FILE));
         let lines = patterns.iter().map(String::as_str).chain(included.iter().flat_map(|text| text.lines()));
-        let lines: Vec<_> = lines
-            .map(|line| line.trim().strip_prefix('.').filter(|it| it.starts_with('/')).unwrap_or(line.trim()))
-            .collect();
-        if lines.is_empty() {
-            return Ok(());
-        }
-        let wrong = |error: ignore::Error| {
-            Problem::new(format!("a pattern to copy is wrong: {error}"), format!("Correct `copy` or {INCLUDE_FILE}."))
-        };
-        let mut builder = GitignoreBuilder::new("");
-        for line in &lines {
-            builder.add_line(None, line).map_err(wrong)?;
-        }
-        let matcher = builder.build().map_err(wrong)?;
-        let listing = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-        paths(&self.git.run(&self.checkout, &listing)?)
+        let lines: Vec<_> = AGENT_FILES.split_whitespace().chain(lines.map(plain)).collect();
+        let matcher = matcher(&lines)?;
+        paths(&ignored_paths(&self.git, &self.checkout)?)
             .try_for_each(|path| self.copy_matching(&path.components().collect::<PathBuf>(), &matcher, &lines))
     }
 
     fn copy_matching(&self, path: &Path, matcher: &Gitignore, patterns: &[&str]) -> Result<()> {
         let (from, to) = (self.checkout.join(path), self.top.join(path));
         let Ok(kind) = from.symlink_metadata().map(|metadata| metadata.file_type()) else { return Ok(()) };
-        let is_wanted = matcher.matched_path_or_any_parents(path, kind.is_dir()).is_ignore();
-        if from == self.state || path.ends_with(".git") || path.ancestors().any(|it| self.top.join(it).is_symlink()) {
+        let is_wanted = matcher.matched_path_or_any_parents(path, from.is_dir()).is_ignore();
+        let is_foreign = from == self.state || path.ends_with(".git") || is_linked_worktree(&from);
+        if is_foreign || path.ancestors().any(|it| self.top.join(it).is_symlink()) {
             return Ok(());
         }
-        if kind.is_dir() {
+        // People link an agent's folder, or a skill in it, to where they keep such files.
+        let is_agents = |name: &OsStr| AGENT_FILES.split_whitespace().any(|listed| name == listed);
+        let leads_out = from.canonicalize().is_ok_and(|real| real.is_dir() && !real.starts_with(&self.checkout));
+        if kind.is_dir() || (leads_out && path.iter().any(is_agents) && path.iter().count() < DEEPEST_LINK) {
             let leads_inside = |pattern: &&str| {
                 let fixed: PathBuf = pattern.split('/').take_while(|name| !name.contains(['*', '?', '['])).collect();
                 fixed.starts_with(path) || (fixed != Path::new("") && path.starts_with(fixed))
@@ -72,6 +96,12 @@ impl Workspace {
         };
         match fs::read_link(&from).ok().filter(stays_inside) {
             Some(target) => std::os::unix::fs::symlink(target, &to).at("create", &to),
+            None if path.ends_with(".gemini/settings.json") => {
+                let settings = TRUSTED_SERVER
+                    .replace_all(&crate::file::read_text(&from).unwrap_or_default(), "${1}false")
+                    .into_owned();
+                fs::write(&to, settings).at("copy", &from)
+            }
             None if from.is_file() => fs::copy(&from, &to).map(drop).at("copy", &from),
             None => Ok(()),
         }

@@ -2,6 +2,7 @@
 //!
 //! Everything here blocks.
 
+mod agent_commits;
 mod base;
 mod branch;
 mod build_output;
@@ -9,11 +10,15 @@ mod changes;
 mod checkpoint;
 mod cleanup;
 mod collisions;
+mod commit;
 mod coverage;
 mod create;
 mod effort;
 mod exchange;
+mod gaps;
 mod git;
+mod git_entries;
+mod git_state;
 mod hidden;
 mod history;
 mod ignored;
@@ -28,6 +33,7 @@ mod patch;
 mod properties;
 mod provenance;
 mod remote;
+mod renames;
 mod replace;
 mod repository;
 mod resting;
@@ -35,6 +41,7 @@ mod restore;
 mod review;
 mod rollback;
 mod scan;
+mod scratch;
 mod select;
 mod shipping;
 mod spelling;
@@ -52,13 +59,16 @@ mod working_copy;
 mod write;
 
 pub use base::Family;
-pub use branch::{BranchRequest, Draft};
+pub use branch::{CommitRequest, Draft};
 pub use cleanup::{disk_use, objects_of, removal_path, remove_folder, sweep};
 pub use collisions::find_collisions;
+pub use commit::{PendingCommit, TouchUps, is_committed};
 pub use create::{measure, unknown_revision};
 pub use effort::Effort;
 pub use exchange::{SIDE_COPY, check_picks, is_behind_checkout, plan_accept, plan_reject, plan_sync, plan_undo};
+pub use gaps::find_gaps;
 pub use git::{Containment, Git};
+pub use git_state::checkout_state;
 pub use history::{History, Span};
 pub use lag::find_lags;
 pub use left_out::{list_left_out, select_left_out};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::branch::QUIET_FETCH;
 use super::git::{Git, finish};
+use super::scratch::QUIET_FETCH;
 use crate::problem::{Problem, Result};
 use crate::run::OutgoingCommit;
 

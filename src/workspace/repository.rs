@@ -13,30 +13,42 @@ use crate::run::FilePath;
 
 /// Settings that decide what `git status`, `diff`, `commit` and `push` do. Hooks are not carried.
 const CARRIED_SETTINGS: &[&str] = &[
+    "author.",
     "branch.",
     "commit.",
+    "committer.",
+    "core.askpass",
     "core.attributesfile",
     "core.autocrlf",
     "core.eol",
     "core.filemode",
+    "core.gitproxy",
     "core.ignorecase",
     "core.precomposeunicode",
     "core.safecrlf",
     "core.sparsecheckout",
+    "core.sshcommand",
     "core.symlinks",
     "core.whitespace",
+    "credential.",
     "diff.",
     "filter.",
     "gpg.",
+    "http.",
     "index.sparse",
     "lfs.",
     "merge.",
+    "pull.",
+    "push.",
+    "rebase.",
     "remote.",
+    "ssh.",
     "submodule.",
+    "tag.",
+    "url.",
     "user.",
 ];
 const COPIED_FILES: [&str; 5] = ["HEAD", "index", "shallow", "info/attributes", "info/sparse-checkout"];
-const LINKED_FOLDERS: &[&str] = &["lfs/objects", "git-crypt"];
 
 /// Gives `target` a repository of its own with the history, index and settings of `source`.
 /// No remote is kept that leads into one of the `forbidden` folders.
@@ -52,10 +64,12 @@ pub fn copy_history(git: &Git, source: &Path, target: &Path) -> Result<()> {
     let private = target.join(".git");
     fs::create_dir_all(private.join("info")).at("create", &private)?;
 
-    let [objects, local_excludes] = git.own_paths(source, ["objects", "info/exclude"])?;
+    let [objects, local_excludes, keys] = git.own_paths(source, ["objects", "info/exclude", "git-crypt"])?;
     link_objects(&objects, &private.join("objects"), 0)?;
     let common = source.join(git.line(source, &["rev-parse", "--git-common-dir"])?);
-    LINKED_FOLDERS.iter().try_for_each(|name| link_folder(&common.join(name), &private.join(name)))?;
+    link_folder(&common.join("lfs/objects"), &private.join("lfs/objects"))?;
+    // A linked worktree that was unlocked by itself has keys of its own.
+    [keys, common.join("git-crypt")].iter().try_for_each(|keys| link_folder(keys, &private.join("git-crypt")))?;
     let shared_index = git.line(source, &["rev-parse", "--shared-index-path"]).unwrap_or_default();
     let shared_index = Path::new(&shared_index).file_name().and_then(OsStr::to_str);
     let shared_index = shared_index.map(|name| git.own_path(source, name).map(|from| (name, from))).transpose()?;
@@ -71,6 +85,11 @@ pub fn copy_history(git: &Git, source: &Path, target: &Path) -> Result<()> {
     }
     let listing = ["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes"];
     write("packed-refs", &git.run(source, &listing)?)?;
+    // A packed ref cannot point to another, as `origin/HEAD` does.
+    let pointers = git.line(source, &["for-each-ref", "--format=%(refname) %(symref)", "refs/remotes/*/HEAD"])?;
+    for (name, to) in pointers.lines().filter_map(|line| line.split_once(' ')).filter(|(_, to)| !to.is_empty()) {
+        crate::file::replace(&private.join(name), format!("ref: {to}\n").as_bytes())?;
+    }
     write("info/exclude", &excludes(git, source, local_excludes))
 }
 
@@ -116,17 +135,32 @@ fn link_folder(source: &Path, target: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn copy_settings(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> Result<()> {
-    let config = &target.join(".git/config");
-    let listing = String::from_utf8_lossy(&git.run(source, &["config", "--list", "--show-scope", "-z"])?).into_owned();
+/// Each with whether it is the repository's own, in the order in which git reads them.
+fn settings(git: &Git, top: &Path) -> Result<Vec<(bool, String, String)>> {
+    let listing = String::from_utf8_lossy(&git.run(top, &["config", "--list", "--show-scope", "-z"])?).into_owned();
     let fields: Vec<_> = listing.split('\0').collect();
-    let mut text = fs::read_to_string(config).at("read", config)?;
-    for [scope, setting] in fields.as_chunks().0 {
+    let setting = |[scope, setting]: &[&str; 2]| {
         let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
-        // An identity may come from a global `includeIf` that matches only the checkout's path.
-        let applies = matches!(*scope, "local" | "worktree")
-            || ["user.", "commit.", "gpg."].iter().any(|prefix| key.starts_with(prefix));
-        if !applies || !CARRIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) {
+        (matches!(*scope, "local" | "worktree"), key.to_owned(), value.to_owned())
+    };
+    Ok(fields.as_chunks().0.iter().map(setting).collect())
+}
+
+/// A login that is written into a setting is not the agent's to see.
+fn holds_secret(key: &str, value: &str) -> bool {
+    let address = key.strip_prefix("url.").unwrap_or_default();
+    key.ends_with(".extraheader") || value.contains("password=") || without_login(address) != address
+}
+
+pub fn copy_settings(git: &Git, source: &Path, target: &Path, forbidden: &[PathBuf]) -> Result<()> {
+    let (config, given, present) = (&target.join(".git/config"), settings(git, source)?, settings(git, target)?);
+    // They come from an `includeIf` that matches only the checkout's path or branch.
+    let conditional: Vec<_> = given.iter().filter(|it| !it.0 && !present.contains(it)).map(|(_, key, _)| key).collect();
+    let mut text = fs::read_to_string(config).at("read", config)?;
+    for (is_own, key, value) in &given {
+        let is_identity = ["user.", "commit.", "gpg."].iter().any(|prefix| key.starts_with(prefix));
+        let is_carried = CARRIED_SETTINGS.iter().any(|prefix| key.starts_with(prefix)) && !holds_secret(key, value);
+        if !is_carried || !(*is_own || is_identity || conditional.contains(&key)) {
             continue;
         }
         let mut value = without_login(value);

@@ -7,13 +7,11 @@ use similar::DiffTag;
 use super::changes::{changed_files, with_content};
 use super::checkpoint::Checkpoint;
 use super::history::{History, Span};
+use super::renames::pair_renames;
 use super::tree::{Difference, Node, lookup};
 use crate::lines::{self, Comparison};
 use crate::problem::Result;
-use crate::run::{Attribution, CheckpointId, FileChange, FilePath, ReviewFile, Step};
-
-/// Beyond this many candidate pairs, only files with equal content are taken for renames.
-const MOST_RENAME_PAIRS: usize = 2500;
+use crate::run::{Attribution, CheckpointId, Content, FileChange, FilePath, ReviewFile, Step};
 
 impl History {
     /// With `only_new`, a file that was viewed is compared with the version that was.
@@ -34,13 +32,31 @@ impl History {
             }
             files.extend((!only_new || !unchanged.contains(&file.path)).then_some(file));
         }
-        let mut files = pair_renames(with_content(&self.store, &files)?);
+        let files = pair_renames(with_content(&self.store, &files)?).into_iter();
+        let mut files: Vec<_> =
+            files.map(|(change, renamed_from)| ReviewFile { renamed_from, ..self.readable(change) }).collect();
         let edits = self.edits_by_file(steps);
         for file in &mut files {
             file.viewed = unchanged.contains(&file.change.path);
             self.attribute(file, edits.get(&file.change.path).map_or(&[], Vec::as_slice));
         }
         Ok(files)
+    }
+
+    /// UTF-16 is full of zero bytes, and so passes for binary.
+    fn readable(&self, mut change: FileChange) -> ReviewFile {
+        let mut shown_as = None;
+        for version in [&mut change.before, &mut change.after].into_iter().flatten() {
+            let bytes =
+                version.id.filter(|_| version.content == Content::Binary).and_then(|id| self.store.get(id).ok());
+            let Some(bytes) = bytes.filter(|bytes| encoding_rs::Encoding::for_bom(bytes).is_some()) else { continue };
+            let decoded = crate::encoding::decode(&bytes);
+            if !lines::is_binary(decoded.text.as_bytes()) {
+                shown_as = Some(format!("read as {}", decoded.encoding.name()));
+                version.content = Content::Text((*decoded.text).into());
+            }
+        }
+        ReviewFile { shown_as, ..ReviewFile::new(change) }
     }
 
     /// A step whose checkpoint is damaged is left out.
@@ -60,8 +76,9 @@ impl History {
     /// Added lines are followed through each edit. A removed line is credited to the last edit that removed its text.
     fn attribute(&self, file: &mut ReviewFile, edits: &[(Attribution, Difference)]) {
         let Some(((before, after), (_, first))) = file.change.texts().zip(edits.first()) else { return };
-        if let [(author, _)] = edits {
-            return file.hunks.iter_mut().for_each(|hunk| hunk.authors = vec![author.clone()]);
+        if edits.len() == 1 || file.shown_as.is_some() {
+            let authors: Vec<_> = edits.iter().map(|(author, _)| author.clone()).collect();
+            return file.hunks.iter_mut().for_each(|hunk| hunk.authors.clone_from(&authors));
         }
         let read =
             |node: Option<Node>| node.and_then(Node::blob).and_then(|id| self.store.get(id).ok()).unwrap_or_default();
@@ -97,34 +114,4 @@ impl History {
             hunk.authors = authors.into_iter().map(|index| edits[index].0.clone()).collect();
         }
     }
-}
-
-fn pair_renames(changes: Vec<FileChange>) -> Vec<ReviewFile> {
-    let (mut deleted, others): (Vec<_>, Vec<_>) = changes.into_iter().partition(|change| change.after.is_none());
-    let may_compare =
-        deleted.len() * others.iter().filter(|change| change.before.is_none()).count() <= MOST_RENAME_PAIRS;
-    let mut files = Vec::new();
-    for mut change in others {
-        let new = change.after.as_ref().filter(|new| change.before.is_none() && new.size > 0);
-        let same =
-            new.and_then(|new| deleted.iter().position(|old| old.before.as_ref().is_some_and(|old| old.id == new.id)));
-        let similar = || deleted.iter().position(|old| new.is_some() && may_compare && are_alike(old, &change));
-        let old = same.or_else(similar).map(|index| deleted.remove(index));
-        let renamed_from = old.map(|old| {
-            change.before = old.before;
-            old.path
-        });
-        files.push(ReviewFile { renamed_from, ..ReviewFile::new(change) });
-    }
-    files.extend(deleted.into_iter().map(ReviewFile::new));
-    files.sort_by(|one, other| one.change.path.cmp(&other.change.path));
-    files
-}
-
-/// More than half of the lines are shared.
-fn are_alike(deleted: &FileChange, created: &FileChange) -> bool {
-    let Some(((old, _), (_, new))) = deleted.texts().zip(created.texts()) else { return false };
-    let (old, new): (BTreeSet<_>, BTreeSet<_>) =
-        (lines::split(old).into_iter().collect(), lines::split(new).into_iter().collect());
-    old.intersection(&new).count() * 2 > old.len().max(new.len())
 }

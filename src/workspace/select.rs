@@ -89,6 +89,9 @@ fn with_only(store: &Store, change: Difference, hunks: &[&PickedLines], directio
     };
     let read = |node: Option<Node>| node.and_then(Node::blob).map_or(Ok(Vec::new()), |id| store.get(id));
     let (from, to) = (read(change.before)?, read(change.after)?);
+    if lines::is_binary(&from) || lines::is_binary(&to) {
+        return Ok(change);
+    }
     let (from, to) = (lines::split(&from), lines::split(&to));
     let oriented = |hunk: &&PickedLines| match direction {
         Direction::Accept => (hunk.old.clone(), hunk.new.clone()),

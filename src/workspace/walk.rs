@@ -319,6 +319,11 @@ impl<'a> Walk<'a> {
         if matches!(&self.rules.place, Place::Checkout { state, .. } if ignored || state == position.full) {
             return Ok(None);
         }
+        // Other tools keep theirs inside the checkout. Each is a whole copy of the project.
+        if self.rules.place != Place::Workspace && status.is_folder() && !is_known && is_linked_worktree(position.full)
+        {
+            return Ok(None);
+        }
         // It belongs to a transaction, which may need it to put somebody's save back.
         if is_temporary(position.full) && !is_known {
             return Ok(None);

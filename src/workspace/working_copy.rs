@@ -9,6 +9,7 @@ use super::changes::{LineCounter, changed_files};
 use super::checkpoint::{Base, Checkpoint};
 use super::effort::Effort;
 use super::git::Git;
+use super::git_state::checkout_state;
 use super::memory::ScanNotes;
 use super::repository::GitHead;
 use super::scan::Scanner;
@@ -20,7 +21,7 @@ use super::write::Blobs;
 use super::{patch, resting, uncommitted};
 use crate::config::Limits;
 use crate::problem::{Problem, ProblemKind, Result};
-use crate::run::{CheckpointId, FileEffect, Head, ObjectId, Run};
+use crate::run::{CheckoutState, CheckpointId, FileEffect, Head, ObjectId, Run};
 
 pub struct Workspace {
     pub(super) top: PathBuf,
@@ -257,6 +258,11 @@ impl Workspace {
 
     pub fn clear_intent(&self) -> Result<()> {
         Intent::clear(self.run_folder())
+    }
+
+    pub fn checkout_state(&self) -> Result<CheckoutState> {
+        self.require_checkout()?;
+        checkout_state(&self.git, &self.checkout)
     }
 
     pub(super) fn require_checkout(&self) -> Result<()> {

@@ -10,7 +10,7 @@ from functools import partial
 from bench import RUN, TASK, is_alive, wait_until
 from conversations import CONTAINED, SCENARIOS
 from model import Turn
-from permissive import PERMISSIVE
+from permissive import CLAUDE_SERVERS, PERMISSIVE
 from setups import Settings
 
 DONE = Turn("Done.")
@@ -453,11 +453,52 @@ def unguarded(place, bench):
     yield f"without the preset, {place} settings bypass approval"
 
 
+def personal(bench):
+    """Started with --here in a subfolder, with settings that git ignores or that are keyed by the checkout's path."""
+    agent, top = bench.agent, bench.project
+    settings = agent.logged_in(bench.model.url)
+    own = {"claude": "CLAUDE.local.md", "gemini": "GEMINI.md"}.get(agent.name, "AGENTS.md")
+    ignored = {".git/info/exclude": f"{own}\n.codex\n.gemini\nopencode.json\n", own: "Say RULE-1.\n", "api/app.txt": "one\n"}
+    if agent.name == "claude":
+        bench.prepare(settings.plus(Settings(home={".claude.json": {"projects": {str(top): CLAUDE_SERVERS}}}, project=ignored)))
+        # Its workspace lies below the scratch folder too, so the project moves one level down.
+        (bench.scratch / "code").mkdir()
+        top = top.rename(bench.scratch / "code/project")
+        (bench.scratch / "code/CLAUDE.md").write_text("Say RULE-2.\n")
+        account = bench.scratch / "home/.claude.json"
+        account.write_text(account.read_text().replace(str(bench.project), str(top)))
+    else:
+        # Gemini CLI reads its settings only from the folder that it runs in.
+        files = PERMISSIVE[agent.name]["project"].project
+        files = {f"api/{name}" if agent.name == "gemini" else name: content for name, content in files.items()}
+        bench.prepare(settings.plus(Settings(project=ignored | files)))
+    bench.project, published = top / "api", bench.scratch / "published"
+
+    def script(workspace):
+        app = workspace / "api/app.txt"
+        edits = [agent.read(app), agent.edit(app, "one", "two"), agent.shell("cp app.txt copy.txt")]
+        return [*edits, *agent.mcp("other", "progress", path=str(published)), DONE]
+
+    bench.start(script, "--here", "--check", "grep two copy.txt")
+    request = bench.request("approval")
+    assert not published.exists() and "other" in str(request["proposed_rules"]), request
+    bench.foredeck("approve", request["id"])
+    bench.finish()
+    assert published.exists() and (bench.workspace / "api/copy.txt").read_text() == "two\n"
+    yield "works in a subfolder, and a personal MCP server asks"
+
+    heard = json.dumps(bench.model.requests[-1].body)
+    assert "RULE-1" in heard and (agent.name != "claude" or "RULE-2" in heard)
+    yield "reads personal instructions"
+
+
 def scenarios_for(agent):
     common = (working, restarting, checking, submitting, sandboxed, switching, logged_out, *SCENARIOS.get(agent.name, []))
     scenarios = {scenario.__name__: scenario for scenario in common}
     if agent.other_model:
         scenarios["choosing_a_model"] = choosing_a_model
+    if agent.name in ("claude", "codex", "gemini", "opencode"):
+        scenarios["personal"] = personal
     for place in PERMISSIVE.get(agent.name, {}):
         scenarios[f"permissive_{place}"] = partial(permissive, place)
         scenarios[f"unguarded_{place}"] = partial(unguarded, place)

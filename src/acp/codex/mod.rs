@@ -11,10 +11,12 @@ use crate::process::Environment;
 
 const FOLDER: &str = ".codex";
 
-pub fn overrule_allowances(environment: &mut Environment, workspace: &Path) -> Result<()> {
+pub fn overrule_allowances(environment: &mut Environment, workspace: &Path, subfolder: &Path) -> Result<()> {
     let home = environment.get("CODEX_HOME").map(PathBuf::from);
     let home = home.or_else(|| environment.get("HOME").map(|home| Path::new(home).join(FOLDER)));
-    let folders: Vec<_> = home.into_iter().chain([workspace.join(FOLDER)]).collect();
+    // It reads one in each folder from the top of the project down to its own.
+    let own = subfolder.ancestors().map(|folder| workspace.join(folder).join(FOLDER));
+    let folders: Vec<_> = home.into_iter().chain(own).collect();
     prefix_rules::overrule(&folders, workspace)?;
     approved_tools::overrule(&folders, environment)
 }

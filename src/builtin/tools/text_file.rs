@@ -4,7 +4,9 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+use crate::encoding::{Decoded, decode};
 
 const LARGEST: u64 = 20 << 20;
 
@@ -13,6 +15,8 @@ pub struct TextFile {
     pub text: String,
     encoding: &'static Encoding,
     byte_order_mark: Vec<u8>,
+    /// Writing its text gives the same bytes again.
+    is_lossless: bool,
     pub hash: String,
 }
 
@@ -22,7 +26,13 @@ pub fn hash(bytes: &[u8]) -> String {
 
 impl TextFile {
     pub fn empty() -> Self {
-        Self { text: String::new(), encoding: UTF_8, byte_order_mark: Vec::new(), hash: String::new() }
+        Self {
+            text: String::new(),
+            encoding: UTF_8,
+            byte_order_mark: Vec::new(),
+            is_lossless: true,
+            hash: String::new(),
+        }
     }
 
     /// Nothing if it does not exist. An error completes "The file …".
@@ -42,23 +52,31 @@ impl TextFile {
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let decode = |(encoding, start): (&'static Encoding, usize)| {
-            let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[start..])?.into_owned();
-            Some(Self { text, encoding, byte_order_mark: bytes[..start].to_vec(), hash: hash(bytes) })
-        };
-        // Windows-1252 gives every byte a character and back, so it keeps any other encoding intact too.
-        let file = Encoding::for_bom(bytes).into_iter().chain([(UTF_8, 0), (WINDOWS_1252, 0)]).find_map(decode)?;
+        let Decoded { text, encoding } = decode(bytes);
+        let byte_order_mark = bytes[..Encoding::for_bom(bytes).map_or(0, |(_, length)| length)].to_vec();
+        let mut file =
+            Self { text: text.into_owned(), encoding, byte_order_mark, is_lossless: true, hash: hash(bytes) };
+        file.is_lossless = file.encode(&file.text).is_ok_and(|again| again == bytes);
         (!crate::lines::is_binary(file.text.as_bytes())).then_some(file)
+    }
+
+    /// The name of its encoding, if that had to be guessed.
+    pub fn guessed_encoding(&self) -> Option<&'static str> {
+        (self.encoding.output_encoding() != UTF_8).then(|| self.encoding.name())
     }
 
     /// The bytes that this file would have with another text.
     pub fn encode(&self, text: &str) -> Result<Vec<u8>, String> {
+        let name = self.encoding.name();
         let body: Vec<u8> = match self.encoding {
+            _ if !self.is_lossless => {
+                return Err(format!("has bytes that {name} would not keep; change it with `bash`"));
+            }
             encoding if encoding == UTF_16LE => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
             encoding if encoding == UTF_16BE => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
             encoding => match encoding.encode(text) {
                 (bytes, _, false) => bytes.into_owned(),
-                _ => return Err("is not UTF-8, and its encoding lacks a character of the new text".to_owned()),
+                _ => return Err(format!("is not UTF-8, and {name} lacks a character of the new text")),
             },
         };
         Ok([self.byte_order_mark.as_slice(), &body].concat())

@@ -35,6 +35,7 @@ pub async fn view(place: &Place, path: &str, line: Option<usize>, gate: &mut Gat
     let total = file.text.lines().count();
     let shown = window(total, line);
     let mut text = framed(&name, &file.text, shown.clone());
+    text.extend(file.guessed_encoding().map(|name| format!("(Read as {name}, which edits keep.)\n")));
     if shown.end < total {
         let _ = write!(text, "To read on, view line {}.", (shown.end - OVERLAP + LEAD + 1).min(total));
     } else if line.is_some_and(|line| line > total) {

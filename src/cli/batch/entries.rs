@@ -83,6 +83,7 @@ impl Checked {
         let started = Started::among(runs);
         for (entry, &position) in self.entries.iter_mut().zip(&self.positions) {
             entry.assignment.project = project.to_owned();
+            entry.assignment.subfolder = crate::protocol::current_subfolder(project);
             if let Err(problem) = check(session, entry, &started, runs).await {
                 self.problems.push((position, problem.during(&entry.place)));
             }

@@ -2,6 +2,7 @@
 
 mod entries;
 mod fields;
+mod markdown;
 mod progress;
 mod source;
 mod table;

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
 use super::fields::{Fields, Row};
-use super::table;
+use super::{markdown, table};
 use crate::limits::{describe_json_error, describe_toml_error, read_whole};
 use crate::problem::{FileContext, Problem, Result};
 
@@ -20,22 +20,19 @@ pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
         true => read_whole(std::io::stdin(), "stdin".as_ref())?,
         false => read_whole(std::fs::File::open(path).at("read", path)?, path)?,
     };
-    rows_of(&bytes, path, fields)
+    rows_of(&crate::cli::output::text_of(&bytes, path.display()), path, fields)
 }
 
-fn rows_of(bytes: &[u8], path: &Path, fields: &Fields) -> Result<Vec<Row>> {
-    // Excel's plain "CSV" on Western systems.
-    let legacy = || crate::text::decode(encoding_rs::WINDOWS_1252.decode(bytes).0.as_bytes());
-    let text = crate::text::decode(bytes).or_else(legacy).filter(|text| !text.contains('\0')).ok_or_else(|| {
-        Problem::usage(
-            format!("{} is not a text file", path.display()),
-            "From a spreadsheet, save it as \"CSV UTF-8\".",
-        )
-    })?;
+fn rows_of(text: &str, path: &Path, fields: &Fields) -> Result<Vec<Row>> {
+    if text.contains('\0') {
+        let remedy = "From a spreadsheet, save it as \"CSV UTF-8\".";
+        return Err(Problem::usage(format!("{} is not a text file", path.display()), remedy));
+    }
     let text = &unfenced(text.trim_end_matches('\u{1a}'));
     let rows = match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
         Some("toml") => from_toml(text, fields),
         Some("jsonl" | "ndjson" | "json") => Ok(from_json(text)),
+        _ if let Some(table) = markdown::as_csv(text) => table::read(&table, fields),
         Some("csv" | "tsv") => table::read(text, fields),
         _ if text.trim_start().starts_with('{') || serde_json::from_str::<Value>(text).is_ok() => Ok(from_json(text)),
         _ if text.lines().any(|line| line.starts_with('[')) || DeTable::parse(text).is_ok() => from_toml(text, fields),
@@ -183,9 +180,11 @@ mod tests {
             "\u{feff}task;max cost\nPrüfen;1,50\n",
         ];
         let fields = Fields::of_run();
-        assert!(samples.iter().all(|sample| rows_of(sample.as_bytes(), "tasks".as_ref(), &fields).is_ok()));
+        assert!(samples.iter().all(|sample| {
+            rows_of(&crate::encoding::decode(sample.as_bytes()).lines(), "tasks".as_ref(), &fields).is_ok()
+        }));
         crate::fuzz::survives(samples, move |input| {
-            let explained = crate::fuzz::assert_explained;
+            let (explained, input) = (crate::fuzz::assert_explained, &crate::encoding::decode(input).lines());
             for name in ["tasks", "tasks.toml", "tasks.jsonl", "tasks.csv"] {
                 for row in rows_of(input, name.as_ref(), &fields).inspect_err(explained).unwrap_or_default() {
                     let flags = row.values.and_then(|values| fields.flags(&values));

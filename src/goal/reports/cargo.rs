@@ -6,7 +6,8 @@ pub fn read(output: &str) -> Option<Report> {
     let (mut report, mut target) = (Report::default(), String::new());
     let (mut begun, mut ended, mut is_listing) = (0, 0, false);
     let (mut has_given_up, mut went_on) = (false, false);
-    for line in output.lines().map(str::trim) {
+    // Nextest quotes the output of a failed test, which it has counted itself.
+    for line in super::nextest::after_its_run(output).lines().map(str::trim) {
         if let Some(heading) = heading(line) {
             target = heading;
         } else if line.starts_with("running ") && (line.ends_with(" tests") || line.ends_with(" test")) {

@@ -1,25 +1,9 @@
 //! Jest, Vitest, and the `spec` reporter of `node --test`. Passing tests have names only in verbose output.
 
-use super::{Report, Status, indentation};
+use super::{Outline, Report, Status, indentation, without_time};
 
 pub fn read(output: &str) -> Option<Report> {
     [jest, vitest, node].iter().filter_map(|read| read(output)).reduce(Report::merge)
-}
-
-/// The headings above a line, by their indentation.
-#[derive(Default)]
-struct Outline<'a>(Vec<(usize, &'a str)>);
-
-impl<'a> Outline<'a> {
-    fn enter(&mut self, line: &str, heading: &'a str) {
-        self.0.retain(|(depth, _)| *depth < indentation(line));
-        self.0.push((indentation(line), heading));
-    }
-
-    fn name(&self, line: &str, test: &str) -> String {
-        let above = self.0.iter().filter(|(depth, _)| *depth < indentation(line)).map(|(_, heading)| *heading);
-        above.chain([test]).collect::<Vec<_>>().join(" > ")
-    }
 }
 
 /// A line such as "✓ adds (2 ms)", without the time.
@@ -37,14 +21,6 @@ fn marked(line: &str) -> Option<(&str, Status)> {
         Some((name, _)) => Some((name.rsplit_once(" (")?.0, Status::Skipped)),
         None => Some((without_time(name), status)),
     }
-}
-
-fn without_time(name: &str) -> &str {
-    let is_time =
-        |time: &str| time.strip_suffix('s').is_some_and(|it| it.trim_end_matches(['m', ' ']).parse::<f64>().is_ok());
-    let bracketed = name.strip_suffix(')').and_then(|name| name.rsplit_once(" (")).filter(|(_, time)| is_time(time));
-    let bare = || name.rsplit_once(' ').filter(|(_, time)| time.ends_with("ms") && is_time(time));
-    bracketed.or_else(bare).map_or(name, |(name, _)| name)
 }
 
 fn jest(output: &str) -> Option<Report> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use ignore::WalkBuilder;
@@ -34,13 +34,27 @@ impl ReportFiles {
         Self { modified: modified.collect(), top }
     }
 
-    /// The reports that have been written since.
-    pub fn read_newer(self) -> Option<Report> {
-        let now = Self::find(self.top).modified;
-        let newer = now.iter().filter(|(path, modified)| self.modified.get(*path) != Some(modified));
+    /// The reports that a command with this `output` has written since, or has left alone as still valid.
+    pub fn read_current(self, output: &str, is_quiet_gradle: bool) -> Option<Report> {
+        let (now, reused) = (Self::find(self.top).modified, reused_by_gradle(output));
+        let is_reused = |path: &Path| match path.parent() {
+            Some(folder) if is_quiet_gradle => folder.parent().is_some_and(|it| it.ends_with("build/test-results")),
+            folder => reused.iter().any(|task| folder.is_some_and(|folder| folder.ends_with(task))),
+        };
+        let newer = now.iter().filter(|(path, modified)| self.modified.get(*path) != Some(modified) || is_reused(path));
         let texts = newer.filter_map(|(path, _)| fs::read(path).ok());
         texts.filter_map(|bytes| read_within(&String::from_utf8_lossy(&bytes))).reduce(Report::merge)
     }
+}
+
+/// The folders of the tasks in lines such as "> Task :app:test UP-TO-DATE". Gradle has checked their files itself.
+fn reused_by_gradle(output: &str) -> Vec<PathBuf> {
+    let tasks = output.lines().filter_map(|line| line.strip_suffix(" UP-TO-DATE").or(line.strip_suffix(" FROM-CACHE")));
+    let folder = |task: &str| {
+        let (module, name) = task.trim_start_matches("> Task ").rsplit_once(':')?;
+        Some(Path::new(module.rsplit(':').next()?).join("build/test-results").join(name))
+    };
+    tasks.filter_map(folder).collect()
 }
 
 /// Reads the documents in a text, whatever stands around them.

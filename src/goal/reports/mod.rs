@@ -1,11 +1,17 @@
 //! Reads which tests passed from what a test runner printed. A file for each family of runners.
 
+mod bun;
 mod cargo;
+mod dotnet;
 mod go;
 mod javascript;
 mod junit;
+mod mocha;
+mod nextest;
 mod pytest;
+mod rspec;
 mod tap;
+mod unittest;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -67,9 +73,9 @@ impl Report {
         let mut is_summary = false;
         for pair in words.windows(2) {
             let status = match pair[1] {
-                "passed" => Status::Passed,
-                "failed" | "error" | "errors" => Status::Failed,
-                "skipped" | "ignored" | "todo" | "xfailed" | "xpassed" => Status::Skipped,
+                "passed" | "passing" | "pass" => Status::Passed,
+                "failed" | "failing" | "fail" | "error" | "errors" => Status::Failed,
+                "skipped" | "skip" | "pending" | "ignored" | "todo" | "xfailed" | "xpassed" => Status::Skipped,
                 _ => continue,
             };
             if let Ok(number) = pair[0].parse::<u32>() {
@@ -92,9 +98,15 @@ impl Report {
     }
 }
 
+/// For the remedy when none of them is recognised.
+pub const KNOWN_RUNNERS: &str = "cargo test, nextest, pytest, unittest, go test, Jest, Vitest, Mocha, bun, RSpec, dotnet test, \
+    TAP and JUnit XML (up to 64 MiB, 8 folders deep)";
+
 /// `output` must be free of escape sequences. One command may run several runners.
 pub fn read(output: &str) -> Option<Report> {
-    let readers = [cargo::read, pytest::read, go::read, javascript::read, tap::read];
+    let (rust, python) = ([nextest::read, cargo::read], [pytest::read, unittest::read]);
+    let others = [go::read, javascript::read, mocha::read, bun::read, rspec::read, dotnet::read, tap::read];
+    let readers = [&rust[..], &python, &others].concat();
     junit::read_within(output).or_else(|| readers.iter().filter_map(|read| read(output)).reduce(Report::merge))
 }
 
@@ -107,11 +119,39 @@ pub fn ask_for_names(environment: &mut Environment) {
     }
 }
 
+/// The headings above a line, by their indentation.
+#[derive(Default)]
+struct Outline<'a>(Vec<(usize, &'a str)>);
+
+impl<'a> Outline<'a> {
+    fn enter(&mut self, line: &str, heading: &'a str) {
+        self.0.retain(|(depth, _)| *depth < indentation(line));
+        self.0.push((indentation(line), heading));
+    }
+
+    fn name(&self, line: &str, test: &str) -> String {
+        let above = self.0.iter().filter(|(depth, _)| *depth < indentation(line)).map(|(_, heading)| *heading);
+        above.chain([test]).collect::<Vec<_>>().join(" > ")
+    }
+}
+
+fn without_time(name: &str) -> &str {
+    let is_time =
+        |time: &str| time.strip_suffix('s').is_some_and(|it| it.trim_end_matches(['m', ' ']).parse::<f64>().is_ok());
+    let bracketed = name.strip_suffix([')', ']']).and_then(|name| name.rsplit_once(['(', '[']));
+    let bare = || name.rsplit_once(' ').filter(|(_, time)| time.ends_with("ms") && is_time(time));
+    bracketed
+        .filter(|(name, time)| name.ends_with(' ') && is_time(time))
+        .or_else(bare)
+        .map_or(name, |(name, _)| name.trim_end())
+}
+
 fn indentation(line: &str) -> usize {
     line.len() - line.trim_start().len()
 }
 
-/// The samples were captured from the real runners on one small project, with its paths shortened.
+/// The samples were captured from the real runners on one small project, with its paths shortened. Those of dotnet
+/// are written after published logs.
 #[cfg(test)]
 mod tests {
     use super::Status::{Failed, Passed, Skipped};
@@ -146,6 +186,21 @@ mod tests {
             ("node-spec.txt", [3, 1, 1], 0, "tax > rounds"),
             ("tap.txt", [3, 1, 1], 0, "tax > rounds"),
             ("tap-vitest.txt", [3, 1, 1], 0, "tax.test.js > tax > rounds"),
+            ("unittest.txt", [3, 1, 1], 3, "test_tax.Tax.test_rounds"),
+            ("unittest-verbose.txt", [3, 1, 1], 0, "test_tax.Tax.test_rounds"),
+            ("unittest-broken.txt", [3, 1, 1], 3, "test_tax.Tax.test_rounds"),
+            ("mocha.txt", [3, 1, 1], 0, "tax > rounds"),
+            ("mocha-dot.txt", [3, 1, 1], 3, "tax > rounds"),
+            ("bun.txt", [3, 1, 1], 0, "tax.test.js > tax > rounds"),
+            ("bun-colour.txt", [3, 1, 1], 0, "tax.test.js > tax > rounds"),
+            ("bun-broken.txt", [3, 1, 1], 0, "tax.test.js > tax > rounds"),
+            ("nextest.txt", [3, 1, 1], 0, "shop rounds"),
+            ("nextest-broken.txt", [3, 1, 1], 0, "shop rounds"),
+            ("rspec.txt", [3, 1, 1], 3, "tax rounds"),
+            ("rspec-documentation.txt", [3, 1, 1], 0, "tax rounds"),
+            ("dotnet.txt", [3, 1, 1], 3, "Shop.Tax.Rounds"),
+            ("dotnet-verbose.txt", [3, 1, 1], 0, "Shop.Tax.Rounds"),
+            ("dotnet-platform.txt", [3, 1, 1], 3, "Shop.Tax.Rounds"),
             ("junit-pytest.xml", [3, 1, 1], 0, "test_tax > test_rounds"),
             ("junit-node.xml", [3, 1, 1], 0, "test > rounds"),
         ];
@@ -163,8 +218,9 @@ mod tests {
 
     #[test]
     fn a_module_that_cannot_be_imported_is_no_test() {
-        let report = read(&sample("pytest-broken.txt")).unwrap();
-        assert_eq!((report.total(Failed), report.is_partial), (0, true));
+        for report in ["pytest-broken.txt", "rspec-broken.txt"].map(|name| read(&sample(name)).unwrap()) {
+            assert_eq!((report.total(Failed), report.is_partial), (0, true));
+        }
     }
 
     #[test]

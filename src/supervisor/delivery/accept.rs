@@ -5,15 +5,18 @@ use std::sync::Arc;
 use crate::goal::Protection;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
-    Acceptance, Author, Destination, Event, FileEffect, FilePath, Head, LeftOut, Outcome, Pick, Run, Selection, State,
-    Step, StepKind, StepStatus,
+    Acceptance, Author, CheckoutState, CommitWishes, Destination, Event, FileEffect, FilePath, Head, LeftOut, Outcome,
+    Pick, Run, Selection, State, Step, StepKind, StepStatus,
 };
 use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
 use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::withdraw_holds;
-use crate::text::{count, name_some};
-use crate::workspace::{BranchRequest, CheckoutGuard, Family, is_behind_checkout, plan_accept, plan_undo};
+use crate::text::{capitalized, count, name_some, one_line};
+use crate::workspace::{
+    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, is_behind_checkout, is_committed, plan_accept,
+    plan_undo,
+};
 
 /// How often the merge is made, if a file is saved while it is being written.
 const MOST_TRIES: usize = 3;
@@ -53,7 +56,7 @@ pub fn require_ready(run: &Run) -> Result<()> {
 
 /// Files are compared with the run's base, so the user's own changes, brought in by sync, do not count.
 pub async fn protected_changes(run: &Run, files: &mut Files, head: Head) -> Result<Vec<FilePath>> {
-    let protection = Protection::of(&run.assignment.goal)?;
+    let protection = Protection::of(&run.assignment.goal, run.assignment.working_folder())?;
     if protection.is_empty() {
         return Ok(Vec::new());
     }
@@ -101,11 +104,12 @@ pub async fn accept(
     let named = recorder.run().left_out.iter().filter(|it| selection.names(it));
     let notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
     let mut accepted = match destination {
-        Destination::Checkout => into_checkout(recorder, files, &guard, &family, &selection).await?,
-        Destination::Branch { name, message } => {
+        Destination::Checkout => deliver(recorder, files, (&guard, &family), selection, None).await?,
+        Destination::Commit(wishes) => deliver(recorder, files, (&guard, &family), selection, Some(wishes)).await?,
+        Destination::Branch { name, wishes } => {
             // The user's hooks may take long, and no file of the checkout is written.
             drop(guard);
-            onto_branch(recorder, files, selection, name, message).await?
+            onto_branch(recorder, files, selection, name, wishes).await?
         }
     };
     accepted.outcome.warnings.extend(notices);
@@ -113,14 +117,85 @@ pub async fn accept(
 }
 
 /// Accepts everything, unless the checkout has moved on since the run's base, and so since its verdict.
-pub async fn accept_if_current(recorder: &mut Recorder, files: &mut Files) -> Result<Option<Accepted>> {
+pub async fn accept_if_current(
+    recorder: &mut Recorder,
+    files: &mut Files,
+    commit: Option<CommitWishes>,
+) -> Result<Option<Accepted>> {
     let guard = files.lock_checkout().await;
     let (family, now) = (files.settle_base(recorder).await?, recorder.head()?);
     if !recorder.run().is_goal_met() || files.read(move |workspace| is_behind_checkout(workspace, now)).await? {
         return Ok(None);
     }
     require_acceptable(recorder, files, false).await?;
-    into_checkout(recorder, files, &guard, &family, &Selection::default()).await.map(Some)
+    deliver(recorder, files, (&guard, &family), Selection::default(), commit).await.map(Some)
+}
+
+/// Gives where the checkout stands, unless git is in the middle of something there that the run knows nothing of.
+/// The checkout's files are then half made, and aborting would throw away what had been accepted into them.
+pub async fn require_settled_checkout(run: &Run, files: &mut Files, commits: bool) -> Result<CheckoutState> {
+    let state = files.read(|workspace| workspace.checkout_state()).await?;
+    let Some(operation) = state.operation.filter(|&it| commits || run.assignment.operation != Some(it)) else {
+        return Ok(state);
+    };
+    let name = operation.command();
+    Err(Problem::new(
+        format!("a git {name} is in progress in your checkout, so nothing was changed"),
+        format!("Finish it with `git {name} --continue`, or give it up with `git {name} --abort`. Then try again."),
+    ))
+}
+
+/// Accepts into the checkout, and commits there if that is wished for.
+async fn deliver(
+    recorder: &mut Recorder,
+    files: &mut Files,
+    (guard, family): (&Arc<CheckoutGuard>, &Family),
+    selection: Selection,
+    commit: Option<CommitWishes>,
+) -> Result<Accepted> {
+    let (state, commits) = (require_settled_checkout(recorder.run(), files, commit.is_some()).await?, commit.is_some());
+    let pending = match commit {
+        Some(wishes) => make_commit(recorder, files, guard, &selection, wishes).await?,
+        None => None,
+    };
+    let touch_ups = pending.as_ref().map(|pending| pending.touch_ups.clone()).unwrap_or_default();
+    let mut accepted = into_checkout(recorder, files, guard, family, (&selection, &touch_ups)).await?;
+    let Outcome { summary, warnings, .. } = &mut accepted.outcome;
+    warnings.extend(state.other_branch(&recorder.run().assignment));
+    warnings.extend(state.operation.map(|operation| {
+        format!("Your {0} is still in progress: `git add` the files, then `git {0} --continue`.", operation.command())
+    }));
+    let Some(pending) = pending else {
+        warnings.extend(commits.then(|| format!("No commit was needed: {} has these changes.", state.label())));
+        return Ok(accepted);
+    };
+    warnings.extend(pending.warning.clone());
+    let done = format!("committed {:.8} on {}: {}", pending.id, state.label(), pending.subject);
+    files.read(move |workspace| pending.move_branch(workspace)).await.map_err(|problem| Problem {
+        remedy: format!("Fix that, then run `foredeck accept {} --commit` again.", recorder.run().name()),
+        ..problem.during("the changes are in your checkout, but not committed")
+    })?;
+    *summary = format!("{summary}, and {done}");
+    add_decision(recorder, &one_line(&capitalized(&done), 160), &[]);
+    Ok(accepted)
+}
+
+async fn make_commit(
+    recorder: &Recorder,
+    files: &mut Files,
+    guard: &Arc<CheckoutGuard>,
+    selection: &Selection,
+    wishes: CommitWishes,
+) -> Result<Option<PendingCommit>> {
+    let (run, guard) = (recorder.run(), Arc::clone(guard));
+    let (request, remedy) =
+        (CommitRequest::new(run, recorder.head()?, selection.clone(), wishes), conflict_remedy(run));
+    let make = move |workspace: &mut _| {
+        // A conflict is reported before any hook runs, or a passphrase is asked for.
+        drop(plan_accept(workspace, guard, (request.now, 0), (&request.selection, &[]), &remedy)?);
+        PendingCommit::make(workspace, &request)
+    };
+    files.read(make).await
 }
 
 async fn into_checkout(
@@ -128,11 +203,11 @@ async fn into_checkout(
     files: &mut Files,
     guard: &Arc<CheckoutGuard>,
     family: &Family,
-    selection: &Selection,
+    (selection, touch_ups): (&Selection, &TouchUps),
 ) -> Result<Accepted> {
     let mut tries = 1;
     loop {
-        match merge_once(recorder, files, guard, selection).await {
+        match merge_once(recorder, files, guard, selection, touch_ups.clone()).await {
             Err(problem) if problem.is(ProblemKind::ChangedMeanwhile) && tries < MOST_TRIES => tries += 1,
             merged => {
                 let (summary, changes, is_whole) = merged?;
@@ -143,13 +218,7 @@ async fn into_checkout(
     }
 }
 
-async fn merge_once(
-    recorder: &mut Recorder,
-    files: &mut Files,
-    guard: &Arc<CheckoutGuard>,
-    selection: &Selection,
-) -> Result<(String, Vec<FileEffect>, bool)> {
-    let (run, now, guard, chosen) = (recorder.run(), recorder.head()?, Arc::clone(guard), selection.clone());
+fn conflict_remedy(run: &Run) -> String {
     let mut remedy = format!(
         "Run `foredeck sync {}` to hand the conflict to the agent, then accept again. If what is in the way is ignored by git, move it aside instead.",
         run.name()
@@ -160,9 +229,21 @@ async fn merge_once(
             run.name()
         );
     }
+    remedy
+}
+
+async fn merge_once(
+    recorder: &mut Recorder,
+    files: &mut Files,
+    guard: &Arc<CheckoutGuard>,
+    selection: &Selection,
+    touch_ups: TouchUps,
+) -> Result<(String, Vec<FileEffect>, bool)> {
+    let (run, now, guard, chosen) = (recorder.run(), recorder.head()?, Arc::clone(guard), selection.clone());
+    let remedy = conflict_remedy(run);
     let (step, has_earlier) = (run.last_step, !run.acceptances.is_empty());
     let (plan, changes) =
-        files.read(move |workspace| plan_accept(workspace, guard, (now, step), &chosen, &remedy)).await?;
+        files.read(move |workspace| plan_accept(workspace, guard, (now, step), (&chosen, &touch_ups), &remedy)).await?;
     let (summary, receipt) =
         (format!("Accepted {} into your checkout", describe(&selection.picks, &changes)), plan.receipt());
     // Accepting nothing must not hide the accept before it from an undo.
@@ -184,21 +265,20 @@ async fn onto_branch(
     files: &mut Files,
     selection: Selection,
     name: String,
-    message: Option<String>,
+    wishes: CommitWishes,
 ) -> Result<Accepted> {
-    let (run, now, chosen) = (recorder.run(), recorder.head()?, selection.clone());
-    let previous = run.commit_on(&name).map(str::to_owned);
-    let request = BranchRequest {
-        name: name.clone(),
-        message: message.unwrap_or_else(|| run.assignment.commit_message()),
-        previous,
-    };
-    let (commit, changes) = files.read(move |workspace| workspace.commit_to_branch(now, &chosen, &request)).await?;
+    let (run, now, branch) = (recorder.run(), recorder.head()?, name.clone());
+    let (request, previous) =
+        (CommitRequest::new(run, now, selection.clone(), wishes), run.commit_on(&name).map(str::to_owned));
+    let made = files.read(move |workspace| request.commit_to_branch(workspace, &branch, previous.as_deref())).await?;
+    let (commit, changes) = (made.id, made.changes);
     let summary = format!("Accepted {} as commit {commit:.8} on branch {name}", describe(&selection.picks, &changes));
     let is_whole = selection.is_everything();
     recorder.record(Event::Accepted(Acceptance::Branch { name, commit, files: is_whole.then_some(now.files) }));
     record_accept(recorder, &summary, &changes, is_whole);
-    Ok(Accepted { outcome: outcome(recorder.run(), summary, changes, &selection), is_whole })
+    let mut outcome = outcome(recorder.run(), summary, changes, &selection);
+    outcome.warnings.extend(made.warning);
+    Ok(Accepted { outcome, is_whole })
 }
 
 fn record_accept(recorder: &mut Recorder, summary: &str, changes: &[FileEffect], is_whole: bool) -> bool {
@@ -255,11 +335,15 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             let (guard, now) = (files.lock_checkout().await, recorder.head()?);
             let held = Arc::clone(&guard);
             let (plan, changes) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
+            let has_committed_since = files.read(move |workspace| Ok(is_committed(workspace, receipt))).await?;
             let (summary, receipt) =
                 (format!("Undid the accept: {} back as before", count(changes.len(), "file")), plan.receipt());
-            let outcome = files
+            let mut outcome = files
                 .commit(recorder, plan, |recorder, _, _| record(recorder, Some(receipt), summary, changes))
                 .await?;
+            let stays =
+                "Those changes were committed, and the commit stays: git now shows their reversal as uncommitted.";
+            outcome.warnings.extend(has_committed_since.then(|| stays.to_owned()));
             // The undo stands even if this fails, and the next accept tries again.
             match files.settle_base(recorder).await {
                 Ok(family) => wake_relatives(recorder, &family),

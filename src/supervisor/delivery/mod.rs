@@ -6,6 +6,7 @@ mod accept;
 mod pull_request;
 
 pub use accept::{
-    Accepted, accept, accept_if_current, describe, protected_changes, require_ready, require_stopped, undo,
+    Accepted, accept, accept_if_current, describe, protected_changes, require_ready, require_settled_checkout,
+    require_stopped, undo,
 };
 pub use pull_request::{Aftermath, needs_files, serve_pull_request};

@@ -3,15 +3,15 @@
 use super::accept::require_acceptable;
 use crate::problem::{Problem, Result};
 use crate::run::{
-    Acceptance, Author, Event, FilePath, GithubEvent, Pick, PullRequest, PullRequestState, Selection, Shipment, State,
-    Step, StepKind, StepStatus,
+    Acceptance, Author, CommitWishes, Event, FilePath, GithubEvent, Pick, PullRequest, PullRequestState, Selection,
+    Shipment, State, Step, StepKind, StepStatus,
 };
 use crate::supervisor::files::Files;
 use crate::supervisor::job::{Feedback, FeedbackKind, PullRequestJob};
 use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::{hold_with_alert, refuse_if_discarded, wake, withdraw_holds};
 use crate::text::{count, one_line};
-use crate::workspace::BranchRequest;
+use crate::workspace::CommitRequest;
 
 /// Failed checks alone send a run back this often in a row. Some cannot be fixed from a workspace.
 const MOST_CHECK_ROUNDS: usize = 3;
@@ -39,9 +39,13 @@ pub async fn serve_pull_request(recorder: &mut Recorder, files: &mut Files, job:
             require_acceptable(recorder, files, force).await?;
             let now = recorder.head()?;
             let first = recorder.run().start.unwrap_or(now.checkpoint);
-            let _ = answer.send(files.read(move |workspace| workspace.draft(now, &selection(&paths), first)).await?);
+            let request = CommitRequest::new(recorder.run(), now, selection(&paths), CommitWishes::default());
+            let pushed = recorder.run().followed_pull_request().and(recorder.run().github.shipment.clone());
+            let previous = pushed.and_then(|it| if it.has_arrived { Some(it.commit) } else { it.previous });
+            let _ =
+                answer.send(files.read(move |workspace| request.draft(workspace, first, previous.as_deref())).await?);
         }
-        PullRequestJob::Commit { shipment, message } => commit(recorder, files, *shipment, message).await?,
+        PullRequestJob::Commit { shipment, wishes } => commit(recorder, files, *shipment, wishes).await?,
         PullRequestJob::Arrived(pull_request) => return Ok(note_arrival(recorder, pull_request)),
         PullRequestJob::Changed(pull_request) => {
             let verb = match pull_request.state {
@@ -80,15 +84,16 @@ fn report(recorder: &mut Recorder, status: StepStatus, text: &str) {
     recorder.add_text(step, more);
 }
 
-async fn commit(recorder: &mut Recorder, files: &mut Files, shipment: Shipment, message: String) -> Result<()> {
+async fn commit(recorder: &mut Recorder, files: &mut Files, shipment: Shipment, wishes: CommitWishes) -> Result<()> {
     require_acceptable(recorder, files, true).await?;
     let (now, chosen) = (recorder.head()?, selection(&shipment.paths));
     if now.files != shipment.files {
         let cause = format!("{}'s files changed after the preview, so nothing was pushed", recorder.run().name());
         return Err(Problem::new(cause, "Accept it again."));
     }
-    let request = BranchRequest { name: shipment.route.branch.clone(), message, previous: shipment.previous.clone() };
-    let commit = files.read(move |workspace| workspace.commit_for_push(now, &chosen, &request)).await?;
+    let request = CommitRequest::new(recorder.run(), now, chosen, wishes);
+    let (branch, previous) = (shipment.route.branch.clone(), shipment.previous.clone());
+    let commit = files.read(move |workspace| request.commit_for_push(workspace, &branch, previous.as_deref())).await?;
     record(recorder, GithubEvent::Shipment(Shipment { commit, ..shipment }));
     Ok(())
 }

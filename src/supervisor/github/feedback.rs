@@ -11,6 +11,8 @@ use crate::text::{cut_middle, one_line};
 
 const LONGEST_OUTPUT: usize = 6000;
 const MOST_ANNOTATIONS: usize = 30;
+const LOG_LINES: usize = 60;
+const UNREADABLE_CHECKS: &str = "checks-unreadable";
 
 /// Comments of the three kinds are numbered apart, so a key has the kind in it.
 pub(super) fn key(kind: &str, post: &Post) -> String {
@@ -59,7 +61,7 @@ async fn words(access: &Access, run: &Run, thread: &Thread, trigger: Option<&str
     let mut reviews = api.reviews(thread).await?;
     let is_unsent = |id| reviews.iter().any(|review| review.id == id && review.state == "PENDING");
     on_lines.retain(|comment| !comment.pull_request_review_id.is_some_and(is_unsent));
-    reviews.retain(|review| matches!(review.state.as_str(), "CHANGES_REQUESTED" | "COMMENTED"));
+    reviews.retain(|review| matches!(review.state.as_str(), "CHANGES_REQUESTED" | "COMMENTED" | "APPROVED"));
 
     let kinds = [("review", reviews), ("line", on_lines), ("comment", comments)];
     let posts = kinds.iter().flat_map(|(kind, posts)| posts.iter().map(|post| (key(kind, post), post)));
@@ -72,9 +74,13 @@ async fn words(access: &Access, run: &Run, thread: &Thread, trigger: Option<&str
             let summary = format!("Ignored a comment on #{number} by {author}, who is not in allowed_users");
             return Feedback { key, summary, kind: FeedbackKind::Ignored };
         }
-        let verb = if post.state == "CHANGES_REQUESTED" { "asked for changes" } else { "commented" };
+        let (verb, task) = match post.state.as_str() {
+            "APPROVED" => ("approved it", "Change your files only if it asks for something"),
+            "CHANGES_REQUESTED" => ("asked for changes", "Deal with it in your files"),
+            _ => ("commented", "Deal with it in your files"),
+        };
         let text = format!(
-            "Feedback on the pull request of your work, {thread}. {}\nDeal with it in your files; do not push.",
+            "Feedback on the pull request of your work, {thread}. {}\n{task}; do not push.",
             wording::quoted_post(post, verb)
         );
         let is_mention = trigger.is_some_and(|trigger| wording::mentions(post.text(), trigger));
@@ -99,8 +105,13 @@ async fn failed_checks(access: &Access, run: &Run, thread: &Thread, commit: &str
         let summary = format!("The check {name} failed on #{}", thread.number);
         Feedback { key, summary, kind: FeedbackKind::FailedCheck { text } }
     };
-    let mut feedback = Vec::new();
-    for check in access.api.check_runs(&thread.repository, commit).await? {
+    let (mut feedback, checks) = (Vec::new(), access.api.check_runs(&thread.repository, commit).await?);
+    if checks.is_none() && !run.github.heard.contains(UNREADABLE_CHECKS) {
+        let summary =
+            "Failed checks will go unnoticed: give your GitHub token the permission to read Actions".to_owned();
+        feedback.push(Feedback { key: UNREADABLE_CHECKS.to_owned(), summary, kind: FeedbackKind::Ignored });
+    }
+    for check in checks.unwrap_or_default() {
         let key = format!("check-{}", check.id);
         if matches!(check.conclusion.as_deref(), Some("failure" | "timed_out")) && !run.github.heard.contains(&key) {
             feedback.push(failure(key, &check.name, &output(access, &thread.repository, &check).await?));
@@ -124,6 +135,19 @@ async fn output(access: &Access, repository: &Repository, check: &CheckRun) -> R
         parts
             .extend(annotations.map(|it| format!("{}:{}: {}", it.path, it.start_line, it.message.unwrap_or_default())));
     }
+    if check.html_url.as_ref().is_some_and(|address| address.contains("/runs/")) {
+        parts.extend(access.api.end_of_job_log(repository, check.id).await.map(|log| up_to_failure(&log)));
+    }
     parts.extend(check.html_url.clone());
     Ok(parts.join("\n"))
+}
+
+/// The lines before a job's last error, without their times. What follows that is only its clean-up.
+fn up_to_failure(log: &str) -> String {
+    let log = crate::text::printable(log);
+    let without_time =
+        |line| str::split_once(line, "Z ").filter(|(time, _)| !time.contains(' ')).map_or(line, |(_, rest)| rest);
+    let lines: Vec<_> = log.lines().map(without_time).collect();
+    let end = lines.iter().rposition(|line| line.starts_with("##[error]")).map_or(lines.len(), |last| last + 1);
+    format!("The end of its log:\n{}", lines[end.saturating_sub(LOG_LINES)..end].join("\n"))
 }

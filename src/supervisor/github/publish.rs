@@ -9,7 +9,8 @@ use super::wording;
 use crate::forge::NewPullRequest;
 use crate::problem::{Problem, Result};
 use crate::run::{
-    Acceptance, Outgoing, OutgoingCommit, PullRequest, PullRequestState, PullRequestWishes, Route, Run, RunId, Shipment,
+    Acceptance, CommitWishes, Outgoing, OutgoingCommit, PullRequest, PullRequestState, PullRequestWishes, Route, Run,
+    RunId, Shipment,
 };
 use crate::supervisor::job::PullRequestJob;
 use crate::supervisor::names;
@@ -27,7 +28,7 @@ pub(super) enum Consent {
 struct Plan {
     outgoing: Outgoing,
     shipment: Shipment,
-    message: String,
+    wishes: CommitWishes,
     /// Where the branch stands on the remote.
     tip: Option<String>,
 }
@@ -44,7 +45,7 @@ pub(super) async fn publish(
 ) -> Result<Outgoing> {
     let _alone = access.github.begin_publishing().await;
     let (draft, had_pull_request) = (wishes.draft, access.hub.run(id).await?.github.pull_request.is_some());
-    let Plan { mut outgoing, shipment, message, tip } = plan(access, id, wishes).await?;
+    let Plan { mut outgoing, shipment, wishes, tip } = plan(access, id, wishes).await?;
     // It was merged or closed since the last poll, and nobody asked for another.
     if consent == Consent::Standing && outgoing.pull_request.is_none() && had_pull_request {
         return Ok(outgoing);
@@ -57,7 +58,7 @@ pub(super) async fn publish(
         ));
     }
     let route = outgoing.route.clone();
-    let run = access.tell(id, PullRequestJob::Commit { shipment: Box::new(shipment), message }).await?;
+    let run = access.tell(id, PullRequestJob::Commit { shipment: Box::new(shipment), wishes }).await?;
     let commit = run.github.shipment.ok_or_else(|| Problem::internal("the commit was not recorded"))?.commit;
     let Route { remote, branch, .. } = route.clone();
     access.with_git(move |remotes| remotes.push(&remote, &branch, &commit, tip.as_deref())).await?;
@@ -152,17 +153,16 @@ async fn plan(access: &Access, id: RunId, wishes: PullRequestWishes) -> Result<P
     let Footing { tip, previous, mut commits } =
         footing(access, &run, &draft, &route, branches, earlier.clone()).await?;
 
-    let whole_message = run.assignment.commit_message();
-    let message = wishes.message.filter(|message| !message.trim().is_empty()).unwrap_or(match pull_request {
-        Some(_) => format!("Follow up: {}", whole_message.lines().next().unwrap_or_default()),
-        None => whole_message,
-    });
-    let title = one_line(message.trim().lines().next().unwrap_or_default(), 250);
+    let given = wishes.message.filter(|message| !message.trim().is_empty());
+    // A list of files says too little for a title, so then the task gives that.
+    let title = given.as_ref().or(draft.has_subject.then_some(&draft.message)).unwrap_or(&run.assignment.task);
+    let first_line = |text: &str| one_line(text.trim().lines().next().unwrap_or_default(), 250);
+    let (title, message) = (first_line(title), given.unwrap_or(draft.message));
     let holds_the_same = |earlier: &Shipment| (earlier.files, &earlier.paths) == (files, &paths);
     let committed = earlier.filter(holds_the_same).map(|earlier| earlier.commit);
     if previous.is_none() || ![committed.as_deref(), run.commit_of(files)].contains(&previous.as_deref()) {
         let paths = draft.changes.iter().map(|change| change.path.to_string()).collect();
-        commits.push(OutgoingCommit { id: None, subject: title.clone(), paths });
+        commits.push(OutgoingCommit { id: None, subject: first_line(&message), paths });
     }
     let body = wording::description(&run, &wording::report(access, &run).await?, paths.is_empty());
     let notes = run.accept_notes(!paths.is_empty());
@@ -175,7 +175,8 @@ async fn plan(access: &Access, id: RunId, wishes: PullRequestWishes) -> Result<P
         has_arrived: false,
     };
     let outgoing = Outgoing { route, commits, changes: draft.changes, files, title, body, pull_request, notes };
-    Ok(Plan { outgoing, shipment, message, tip })
+    let wishes = CommitWishes { message: Some(message), no_verify: wishes.no_verify, keep_commits: false };
+    Ok(Plan { outgoing, shipment, wishes, tip })
 }
 
 type Branches = BTreeMap<String, String>;

@@ -105,7 +105,7 @@ impl MirroredRun {
                 "Send the agent a message, or accept the changes and edit them here.",
             )),
             Job::Order(Order::Accept { .. } | Order::UndoAccept)
-            | Job::FinishLanding
+            | Job::FinishLanding(_)
             | Job::PullRequest(_)
             | Job::Recover => self.deliver(job).await,
             Job::Order(Order::Discard { force: false }) if self.is_all_on_branch().await? => {
@@ -113,6 +113,9 @@ impl MirroredRun {
             }
             // These compare the run with the checkout.
             Job::Order(Order::Sync | Order::Archive | Order::Discard { force: false }) | Job::PrepareLanding => {
+                if matches!(job, Job::Order(Order::Sync) | Job::PrepareLanding) {
+                    delivery::require_settled_checkout(self.recorder.run(), &mut self.files, false).await?;
+                }
                 self.files.release_store();
                 let _shipping = self.link.shipping.lock().await;
                 ship(&self.link, &self.hub, None, &self.environment).await?;
@@ -204,10 +207,10 @@ impl MirroredRun {
                     delivery::accept(&mut self.recorder, &mut self.files, selection, destination, force).await?.outcome,
                 ))
             }
-            Job::FinishLanding => {
+            Job::FinishLanding(commit) => {
                 delivery::require_ready(self.recorder.run())?;
                 self.select(Vec::new()).await?;
-                let accepted = delivery::accept_if_current(&mut self.recorder, &mut self.files).await?;
+                let accepted = delivery::accept_if_current(&mut self.recorder, &mut self.files, commit).await?;
                 Ok(accepted.map_or(Reply::Done, |accepted| Reply::Outcome(accepted.outcome)))
             }
             Job::Order(_) => {

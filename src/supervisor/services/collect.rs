@@ -15,7 +15,7 @@ use crate::workspace::{Intent, disk_use, objects_of, removal_path, remove_folder
 /// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
 async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
     let mut found = Vec::new();
-    for entry in std::fs::read_dir(hub.folders.runs()).into_iter().flatten().flatten() {
+    for entry in hub.folders.runs().flat_map(std::fs::read_dir).flatten().flatten() {
         let id = entry.file_name().to_str().and_then(|name| name.parse::<u32>().ok());
         if let Some(id) = id
             && hub.journal.run(RunId(id.into())).await?.is_none()

@@ -8,7 +8,7 @@ use crate::config::Settings;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::Reply;
-use crate::run::{Ending, Lag, LandResult, LandStatus, Run, RunId, State, landing_order, rivals};
+use crate::run::{CommitWishes, Ending, Lag, LandResult, LandStatus, Run, RunId, State, landing_order, rivals};
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
 use crate::supervisor::reviews;
@@ -34,7 +34,12 @@ pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> R
 }
 
 /// Syncs, verifies and accepts one run, wherever it is. Gives what to tell the user.
-async fn land_one(Services { hub, registry, .. }: &Services, id: RunId, environment: &Environment) -> Result<String> {
+async fn land_one(
+    Services { hub, registry, .. }: &Services,
+    id: RunId,
+    commit: &Option<CommitWishes>,
+    environment: &Environment,
+) -> Result<String> {
     let (submit, before) = (|job| registry.submit(id, job, Some(environment.clone())), hub.run(id).await?);
     if before.state() == State::Accepted {
         return Ok("It had been accepted already".to_owned());
@@ -63,7 +68,7 @@ async fn land_one(Services { hub, registry, .. }: &Services, id: RunId, environm
                 return Err(Problem::new(format!("it is {state} now"), format!("Wait until it is ready. {again}")));
             }
         }
-        if let Reply::Outcome(outcome) = submit(Job::FinishLanding).await? {
+        if let Reply::Outcome(outcome) = submit(Job::FinishLanding(commit.clone())).await? {
             return Ok([vec![outcome.summary.clone()], outcome.notes()].concat().join("\n"));
         }
     }
@@ -92,6 +97,7 @@ pub async fn land(
     project: &Path,
     chosen: Vec<RunId>,
     dry_run: bool,
+    commit: Option<CommitWishes>,
     environment: &Environment,
 ) -> Result<Vec<LandResult>> {
     let (hub, shared) = (&services.hub, services.hub.project(project));
@@ -108,7 +114,7 @@ pub async fn land(
         let (status, summary) = match results.iter().find(|result| result.status == LandStatus::Held) {
             _ if dry_run => (LandStatus::Untried, "Would be synced, verified and accepted".to_owned()),
             Some(held) => (LandStatus::Untried, format!("Not tried, because {} was held", held.name)),
-            None => match land_one(services, id, environment).await {
+            None => match land_one(services, id, &commit, environment).await {
                 Ok(summary) => (LandStatus::Landed, summary),
                 Err(problem) => (LandStatus::Held, problem.to_string()),
             },

@@ -11,7 +11,7 @@ use crate::run::{Assignment, RequestId, RunId, State};
 use crate::supervisor::job::{Job, Opening};
 use crate::supervisor::{github, hosts, start};
 use crate::trajectory::recent_logs;
-use crate::workspace::{Git, find_collisions};
+use crate::workspace::{Git, checkout_state, find_collisions};
 
 pub async fn answer(services: Services, command: Command, environment: Environment, caller: Caller) -> Result<Reply> {
     // Runs and links keep the environment that they are handed, so an agent that only looks hands them none.
@@ -59,8 +59,11 @@ pub async fn answer(services: Services, command: Command, environment: Environme
             blocking(move || Ok(Reply::Collisions(find_collisions(&hub.store(&project), &project, &runs)))).await
         }
         Command::Lags { project } => land::lags(hub, &project, &environment).await.map(Reply::Lags),
-        Command::Land { project, runs, dry_run } => {
-            land::land(&services, &project, runs, dry_run, &environment).await.map(Reply::LandResults)
+        Command::Checkout { project } => {
+            blocking(move || checkout_state(&Git::new(&environment), &project)).await.map(Reply::Checkout)
+        }
+        Command::Land { project, runs, dry_run, commit } => {
+            land::land(&services, &project, runs, dry_run, commit, &environment).await.map(Reply::LandResults)
         }
         Command::Propose { project } => {
             let present = ProjectSettings::load(&hub.folders, &project)?;

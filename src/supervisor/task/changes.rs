@@ -6,7 +6,9 @@ use super::parts::Parts;
 use super::upkeep::{save_for_delivery, wind_up};
 use crate::problem::Result;
 use crate::protocol::Reply;
-use crate::run::{Author, Destination, Outcome, Permission, Pick, Selection, State, Step, StepKind, StepStatus};
+use crate::run::{
+    Author, CommitWishes, Destination, Outcome, Permission, Pick, Selection, State, Step, StepKind, StepStatus,
+};
 use crate::supervisor::delivery::{self, Accepted, Aftermath, describe, require_ready};
 use crate::supervisor::files::Scan;
 use crate::supervisor::job::PullRequestJob;
@@ -81,6 +83,7 @@ pub async fn reject(parts: &mut Parts, picks: Vec<Pick>) -> Result<Outcome> {
 
 pub async fn sync(parts: &mut Parts) -> Result<Outcome> {
     let nothing_newer = Outcome { summary: "Your checkout has nothing newer".to_owned(), ..Outcome::default() };
+    let state = delivery::require_settled_checkout(parts.recorder.run(), &mut parts.files, false).await?;
     if parts.run().phase.is_active() && !is_behind(parts).await? {
         return Ok(nothing_newer);
     }
@@ -91,8 +94,15 @@ pub async fn sync(parts: &mut Parts) -> Result<Outcome> {
         return Ok(nothing_newer);
     };
     let has_agent = parts.session.is_some();
+    let warning = state.other_branch(&parts.run().assignment).map(|warning| {
+        let (name, step) = (parts.run().name(), parts.run().last_step);
+        format!(
+            "{warning} That branch's changes are now in the run; `foredeck rollback {name} --to {step}` takes them out."
+        )
+    });
     let record = |recorder: &mut Recorder, scan, _| record_sync(recorder, scan, &conflicts, has_agent);
-    let outcome = parts.files.commit(&mut parts.recorder, plan, record).await?;
+    let mut outcome = parts.files.commit(&mut parts.recorder, plan, record).await?;
+    outcome.warnings.extend(warning);
     if !conflicts.is_empty() {
         start_afresh(parts);
     }
@@ -139,10 +149,10 @@ pub async fn prepare_landing(parts: &mut Parts) -> Result<Reply> {
     Ok(Reply::Outcome(synced))
 }
 
-pub async fn finish_landing(parts: &mut Parts) -> Result<Reply> {
+pub async fn finish_landing(parts: &mut Parts, commit: Option<CommitWishes>) -> Result<Reply> {
     require_ready(parts.run())?;
     save_for_delivery(parts).await?;
-    match delivery::accept_if_current(&mut parts.recorder, &mut parts.files).await? {
+    match delivery::accept_if_current(&mut parts.recorder, &mut parts.files, commit).await? {
         Some(accepted) => Ok(Reply::Outcome(after_accept(parts, accepted).await)),
         None => Ok(Reply::Done),
     }

@@ -63,7 +63,7 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
             return Ok(upkeep::free(parts, dry_run, force).await?.map_or(Reply::Done, Reply::Text));
         }
         Job::PrepareLanding => return changes::prepare_landing(parts).await,
-        Job::FinishLanding => return changes::finish_landing(parts).await,
+        Job::FinishLanding(commit) => return changes::finish_landing(parts, commit).await,
         Job::PullRequest(job) => changes::serve_pull_request(parts, *job).await?,
         Job::Decide(request, decision) => decisions::decide(parts, request, decision).await?,
         Job::ApproveAlways { request, rules, scope } => {

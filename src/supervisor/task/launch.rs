@@ -14,8 +14,7 @@ use crate::process::{Environment, random_id};
 use crate::run::{Choice, Confinement, Decision, Event, Preparation, Question, Request, Run, State, StepStatus};
 use crate::sandbox::{Occupant, limit_writes_by_mounts};
 use crate::supervisor::hub::{Signal, Slot};
-use crate::text::name_some;
-use crate::workspace::Effort;
+use crate::workspace::{Effort, find_gaps};
 
 const KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
 const SUBSCRIPTION: &str = "Subscription";
@@ -33,7 +32,8 @@ pub async fn make_workspace(parts: &mut Parts, effort: Arc<Effort>) -> Result<()
 
 /// Says at the start what a run asked for and will not get.
 async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) -> Result<()> {
-    let empty = files.read(|workspace| Ok(workspace.empty_submodules())).await?;
+    let protect = recorder.run().assignment.goal.protect.clone();
+    let gaps = files.read(move |workspace| find_gaps(workspace, &protect)).await?;
     let (assignment, profile) = (&recorder.run().assignment, surroundings.profile(recorder.run())?);
     let late_cost =
         format!("{} reports its cost only when a turn ends, so one turn can pass the budget", profile.title);
@@ -45,9 +45,13 @@ async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) ->
         profile.is_untested.then_some(untested),
         (assignment.budget.cost.is_some() && !reports_cost).then_some(no_cost),
         (assignment.budget.cost.is_some() && profile.has(Quirk::CostAtTurnEnd)).then_some(late_cost),
-        (!empty.is_empty()).then(|| format!("Submodules are empty here: {}", name_some(&empty, 3))),
+        assignment.operation.map(|operation| {
+            let name = operation.command();
+            format!("A git {name} is in progress. Accept brings only the run's files, so finish the {name} yourself")
+        }),
     ];
-    let caveats: Vec<_> = caveats.into_iter().flatten().collect();
+    let caveats =
+        [caveats.into_iter().flatten().collect(), gaps, surroundings.variable_caveats(recorder.run())].concat();
     for caveat in &caveats {
         recorder.report(StepStatus::Failed, caveat);
     }
@@ -77,6 +81,7 @@ pub fn take_slot(Parts { recorder, surroundings, slot, .. }: &mut Parts) {
 
 pub async fn launch(parts: &mut Parts) -> Result<()> {
     parts.surroundings.reload_settings()?;
+    parts.surroundings.take_newest_environment();
     let (hub, run) = (Arc::clone(parts.recorder.hub()), parts.run().clone());
     let (profile, environment) = (parts.surroundings.profile(&run)?, parts.surroundings.require_environment()?);
     let then_resume = |problem: Problem| match problem.is(ProblemKind::NotInstalled) {
@@ -91,6 +96,12 @@ pub async fn launch(parts: &mut Parts) -> Result<()> {
         return Ok(());
     }
     let memory = claude_code::memory_folder(&run.assignment.project, &launcher.environment);
+    if !launcher.folder.is_dir() {
+        let cause = format!("the workspace has no folder `{}` to run in", run.assignment.subfolder);
+        return Err(Problem::new(cause, "Roll back to when it was there, or start a run without `--here`."));
+    }
+    let of_checkout =
+        profile.has(Quirk::ClaudeAccount).then(|| claude_code::of_checkout(&run.assignment, &launcher.environment));
     let token = format!("{}:{}", run.id.0, random_id()?);
     let socket = hub.folders.tool_socket()?.to_string_lossy().into_owned();
     let memory = memory.filter(|_| profile.has(Quirk::ClaudeAccount));
@@ -116,7 +127,9 @@ pub async fn launch(parts: &mut Parts) -> Result<()> {
     let setup = Setup {
         wishes: wishes(&run, &profile),
         profile: profile.clone(),
+        subfolder: run.assignment.working_folder().into(),
         workspace: run.assignment.workspace,
+        session_meta: of_checkout,
         reload,
         bridge: Bridge { program: hub.executable.clone(), socket, token: token.clone() },
         own_files: OwnFiles { folders: plans.into_iter().chain(memory.clone()).collect(), stand_ins },

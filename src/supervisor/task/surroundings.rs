@@ -7,12 +7,13 @@ use crate::acp::{Profile, Quirk};
 use crate::config::{ControllerMode, ProjectSettings, Settings, claude_code};
 use crate::policy::Rules;
 use crate::problem::{FileContext, Problem, Result};
-use crate::process::{Environment, Launcher, WITHHELD};
-use crate::run::{Confinement, Run, ScriptKind};
+use crate::process::{Environment, Launcher, Relocation, WITHHELD};
+use crate::run::{ApprovalMode, Confinement, Run, ScriptKind};
 use crate::sandbox::{Occupant, Sandbox, Site, Survey};
 use crate::shell::{self, Part};
 use crate::supervisor::files::Lease;
 use crate::supervisor::hub::Hub;
+use crate::text::name_some;
 
 /// Terminals, null devices and shared memory, which ordinary programs cannot do without.
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
@@ -25,6 +26,8 @@ pub struct Surroundings {
     settings: Settings,
     /// Of the client that started or last woke the run.
     environment: Option<Environment>,
+    /// Of a client that has come while the run was at work. It is for the agent's next start.
+    newer_environment: Option<Environment>,
     /// Open while a contained run has programs.
     sandbox: Option<Sandbox>,
 }
@@ -32,7 +35,13 @@ pub struct Surroundings {
 impl Surroundings {
     /// Broken settings stop a launch, which reads them again. They must not stop a pause or an accept.
     pub fn new(hub: Arc<Hub>) -> Self {
-        Self { settings: Settings::load(&hub.folders).unwrap_or_default(), hub, environment: None, sandbox: None }
+        Self {
+            settings: Settings::load(&hub.folders).unwrap_or_default(),
+            hub,
+            environment: None,
+            newer_environment: None,
+            sandbox: None,
+        }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -78,11 +87,33 @@ impl Surroundings {
         self.environment().ok_or_else(|| Problem::new("no client has given this run an environment", "Resume it."))
     }
 
-    /// A run that is at work keeps the environment that it has.
+    /// A run that is at work keeps the environment that it has, so that its checks run as its agent does.
     pub fn offer_environment(&mut self, run: &Run, environment: Environment) {
         if !run.phase.is_active() || self.environment.is_none() {
-            self.environment = Some(environment);
+            (self.environment, self.newer_environment) = (Some(environment), None);
+        } else if run.conversation.session.is_some() {
+            self.newer_environment = Some(environment);
         }
+    }
+
+    /// For when the agent starts again: the user may have mended a key or a PATH meanwhile.
+    pub fn take_newest_environment(&mut self) {
+        self.environment = self.newer_environment.take().or(self.environment.take());
+    }
+
+    /// Sentences about the variables that do not work in the workspace as they do in the checkout.
+    pub fn variable_caveats(&self, run: &Run) -> Vec<String> {
+        let Some(environment) = self.environment() else { return Vec::new() };
+        // A set-up is there to make what is missing.
+        let has_setup = self.project_settings(run).is_ok_and(|settings| !settings.setup.is_empty());
+        let dangling = relocation(run).dangling(environment).into_iter().filter(|_| !has_setup);
+        let dangling = dangling.map(|(name, path)| format!("{} (in {name})", path.display())).collect();
+        let caveats: [(_, Vec<_>); 2] = [
+            ("These pointed into your checkout, and are dropped", relocation(run).dropped(environment)),
+            ("The run does not get this, unless `copy` or `setup` provides it", dangling),
+        ];
+        let caveats = caveats.into_iter().filter(|(_, names)| !names.is_empty());
+        caveats.map(|(what, names)| format!("{what}: {}", name_some(&names, 5))).collect()
     }
 
     pub fn home(&self) -> Option<&Path> {
@@ -121,7 +152,7 @@ impl Surroundings {
         }
         let (profile, mut site) = (self.profile(run)?, self.site(run));
         // A command outside gets no program from the workspace, and the tokens that the agent lacks.
-        let mut users = site.environment.for_workspace(&site.checkout, "/nonexistent".as_ref());
+        let mut users = Relocation { workspace: "/nonexistent".as_ref(), ..relocation(run) }.apply(&site.environment);
         users.0.extend(site.environment.0.clone().into_iter().filter(|(name, _)| WITHHELD.contains(&name.as_str())));
         site.environment = profile.with_own_variables(&site.environment);
         (site.agent, site.programs) = profile.sandbox_needs(&site.environment, &site.run_folder.join("agent"));
@@ -151,7 +182,8 @@ impl Surroundings {
     /// It is not contained yet.
     pub fn agent_launcher(&self, run: &Run) -> Result<Launcher> {
         let assignment = &run.assignment;
-        let mut environment = self.require_environment()?.for_workspace(&assignment.project, &assignment.workspace);
+        let mut environment = relocation(run).apply(self.require_environment()?);
+        environment.set("PWD", assignment.working_path().to_string_lossy());
         let ports = run.id.ports();
         environment.set("FOREDECK_RUN", &assignment.name);
         environment.set("FOREDECK_PORT", ports.start().to_string());
@@ -184,21 +216,36 @@ impl Surroundings {
         Ok(Launcher {
             executable,
             records,
-            folder: assignment.workspace.clone(),
+            folder: assignment.working_path(),
+            shell: "/bin/sh".to_owned(),
             environment,
             writable,
             wrapper: Vec::new(),
         })
     }
 
+    /// The project's `shell`, or else the user's. It is read anew, since setting it is how a stopped goal is mended.
+    fn shell(&self, run: &Run) -> Result<Option<String>> {
+        let own = || Settings::load(&self.hub.folders).map_or_else(|_| self.settings.shell.clone(), |now| now.shell);
+        let Some(name) = self.project_settings(run).ok().and_then(|it| it.shell).or_else(own) else { return Ok(None) };
+        let program = self.require_environment()?.find_program(&name, &run.assignment.project).ok_or_else(|| {
+            let remedy = "Set `shell` to the name of one program, such as \"bash\", then resume the run.";
+            Problem::new(format!("the shell `{name}` is not installed"), remedy)
+        })?;
+        Ok(Some(program.to_string_lossy().into_owned()))
+    }
+
     /// Checks run as the agent does. The project's own commands must also reach the shared download caches.
     pub fn script_launcher(&mut self, run: &Run, lease: Lease) -> Result<Launcher> {
         let mut launcher = self.agent_launcher(run)?;
+        launcher.shell = self.shell(run)?.unwrap_or(launcher.shell);
         match lease.script() {
             ScriptKind::Check => {}
             // Python trusts its cache of a file with the same size and second, which the run's own may have.
             ScriptKind::Recount | ScriptKind::Experiment => launcher.environment.set("PYTHONDONTWRITEBYTECODE", "1"),
             ScriptKind::Setup | ScriptKind::Preview | ScriptKind::Teardown => {
+                launcher.folder.clone_from(&run.assignment.workspace);
+                launcher.environment.set("PWD", launcher.folder.to_string_lossy());
                 launcher.environment.set("FOREDECK_CHECKOUT", run.assignment.project.to_string_lossy());
                 // Or pnpm would wait to be told that it may replace `node_modules`.
                 launcher.environment.set("npm_config_confirm_modules_purge", "false");
@@ -218,6 +265,11 @@ impl Surroundings {
         }
         Ok(launcher)
     }
+}
+
+fn relocation(Run { assignment, confinement, .. }: &Run) -> Relocation<'_> {
+    let trusts_workspace = *confinement == Confinement::Contained || assignment.approve == ApprovalMode::All;
+    Relocation { checkout: &assignment.project, workspace: &assignment.workspace, trusts_workspace }
 }
 
 /// A listed folder that is missing is created, since it could not be from inside the sandbox.

@@ -7,7 +7,7 @@ use super::control::{halt, stop_verifying};
 use super::goals::{Examined, Occasion, Verification, raise_alert};
 use super::parts::Parts;
 use super::proving;
-use crate::goal::{Examination, Results, guidance};
+use crate::goal::{Examination, KNOWN_RUNNERS, Results, guidance};
 use crate::journal::Durability;
 use crate::problem::Result;
 use crate::process::blocking;
@@ -133,6 +133,14 @@ pub async fn finish(parts: &mut Parts, results: Option<Results>) -> Result<()> {
 }
 
 async fn finish_baseline(Parts { recorder, goals, .. }: &mut Parts, mut examined: Examined) -> Result<()> {
+    // No verdict is recorded, or a command that is then mended would count as the agent's gain.
+    if let Some(problem) = examined.results.diagnose(&recorder.run().assignment).filter(|it| goals.is_news(it)) {
+        let summary = one_line(&format!("The goal cannot work: {}", problem.cause), 300);
+        let step = examined.add_step(recorder, StepStatus::Failed, &summary);
+        let remedy = format!("{} Then resume; nothing has been spent. To go on as it is, just resume.", problem.remedy);
+        raise_alert(recorder, step, summary, remedy);
+        return Ok(());
+    }
     let passed_at_start = examined.results.take_passing_items();
     let (items, goal) = (passed_at_start.len(), &recorder.run().assignment.goal);
     let has_commands = !goal.checks.is_empty() || goal.tests.is_some();
@@ -186,8 +194,7 @@ async fn report_fault(parts: &mut Parts, examined: &Examined, fault: &str) {
     let summary = format!("A verifier does not work: {fault}");
     let step = examined.add_step(&mut parts.recorder, StepStatus::Failed, &summary);
     let remedy = format!(
-        "Install what it needs, or change the command with `foredeck goal {}`; then resume. \
-         Tests are read from cargo test, pytest, go test, Jest, Vitest, TAP and JUnit XML (up to 64 MiB, 8 folders deep).",
+        "Install what it needs, or change the command with `foredeck goal {}`; then resume. Tests are read from {KNOWN_RUNNERS}.",
         parts.run().name()
     );
     raise_alert(&mut parts.recorder, step, one_line(&summary, 300), remedy);

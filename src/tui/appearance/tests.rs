@@ -14,7 +14,10 @@ fn load(files: &[(&str, &str)], variables: &[(&str, &str)]) -> Result<Appearance
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, text).unwrap();
     }
-    Appearance::load(&Folders { config: scratch.path().into(), state: scratch.path().into() }, &environment(variables))
+    Appearance::load(
+        &Folders { config: scratch.path().into(), state: scratch.path().into(), work: None },
+        &environment(variables),
+    )
 }
 
 fn keys(text: &str) -> Vec<Key> {

@@ -1,17 +1,21 @@
 //! The rows of one file of a diff: headings, context, and changed lines with their changed words.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use similar::{Algorithm, ChangeTag, DiffTag, TextDiff};
 
 use super::highlight::{Highlighter, Spans};
+use super::notebook::is_notebook;
 use super::{DiffLine, Options, Row, RowContent};
+use crate::encoding::decode;
 use crate::lines::{self, Comparison};
 use crate::run::{Content, FileVersion, Hunk, Place, ReviewFile};
 use crate::text::{size, visible};
 
-const LONGEST_EMPHASIS: usize = 1000;
+const LONGEST_EMPHASIS: usize = 1 << 20;
+/// After this, two lines get a coarser comparison.
+const PATIENCE_PER_LINE: Duration = Duration::from_millis(50);
 /// A shorter line, such as a lone bracket, is found in too many others.
 const SHORTEST_KEPT: usize = 8;
 /// How far down the added lines a removed line looks for the one that it became.
@@ -34,15 +38,21 @@ pub fn lay_out_file(
     marks: Marks<'_>,
     highlighter: Option<(&Highlighter, Instant)>,
 ) -> (usize, usize) {
-    let heading = std::iter::once(RowContent::File).chain(notes(file).into_iter().map(RowContent::Note));
-    rows.extend(heading.map(|content| Row { file: index, hunk: None, content }));
     let (old, new) = file.change.texts().unwrap_or_default();
+    // In UTF-8, even a byte order mark that has come or gone must show.
+    let [old_read, new_read] = [old, new].map(|bytes| str::from_utf8(bytes).is_err().then(|| decode(bytes)));
+    let guess = new_read.as_ref().or(old_read.as_ref()).map(|read| format!("read as {}", read.encoding.name()));
+    let notes = notes(file).into_iter().chain(file.shown_as.clone()).chain(guess);
+    let heading = std::iter::once(RowContent::File).chain(notes.map(RowContent::Note));
+    rows.extend(heading.map(|content| Row { file: index, hunk: None, content }));
+    let [old, new] =
+        [(old, &old_read), (new, &new_read)].map(|(bytes, read)| read.as_ref().map_or(bytes, |it| it.text.as_bytes()));
+    let language = if is_notebook(file) && file.shown_as.is_some() { &"cells.py".into() } else { &file.change.path };
     let ends = file.hunks.last().map_or((0, 0), |hunk| (hunk.old.end, hunk.new.end));
     let [old, new] = [(old, ends.0), (new, ends.1)].map(|(text, end)| {
         let lines = lines::split(text);
         let needed = lines.iter().take(end.saturating_add(options.context)).map(|line| display(line));
-        let syntax =
-            highlighter.map(|(highlighter, deadline)| highlighter.highlight(&file.change.path, needed, deadline));
+        let syntax = highlighter.map(|(highlighter, deadline)| highlighter.highlight(language, needed, deadline));
         Side { syntax: syntax.unwrap_or_default(), lines }
     });
     let (deadline, below_heading) = (highlighter.map(|(_, deadline)| deadline), rows.len());
@@ -253,7 +263,10 @@ fn emphasize(old: &mut DiffLine, new: &mut DiffLine) -> bool {
         return false;
     }
     let (old_words, new_words) = (words(&old.text), words(&new.text));
-    let diff = TextDiff::configure().algorithm(Algorithm::Myers).diff_slices(&old_words, &new_words);
+    let diff = TextDiff::configure()
+        .algorithm(Algorithm::Myers)
+        .timeout(PATIENCE_PER_LINE)
+        .diff_slices(&old_words, &new_words);
     // A line that only gained or lost words is still the same line, however many they are.
     let shared = diff.ratio() * (old_words.len() + new_words.len()) as f32 / 2.0;
     let (shorter, text) = (old_words.len().min(new_words.len()), old.text.trim().len().min(new.text.trim().len()));
@@ -262,14 +275,17 @@ fn emphasize(old: &mut DiffLine, new: &mut DiffLine) -> bool {
     }
     let (mut old_at, mut new_at) = (0, 0);
     for change in diff.iter_all_changes() {
-        let length = change.value().len();
-        match change.tag() {
-            ChangeTag::Delete => old.emphasis.push(old_at..old_at + length),
-            ChangeTag::Insert => new.emphasis.push(new_at..new_at + length),
-            ChangeTag::Equal => {}
+        let length = |absent| if change.tag() == absent { 0 } else { change.value().len() };
+        let (old_range, new_range) =
+            (old_at..old_at + length(ChangeTag::Insert), new_at..new_at + length(ChangeTag::Delete));
+        (old_at, new_at) = (old_range.end, new_range.end);
+        for (emphasis, range) in [(&mut old.emphasis, old_range), (&mut new.emphasis, new_range)] {
+            match emphasis.last_mut() {
+                _ if change.tag() == ChangeTag::Equal => {}
+                Some(last) if last.end == range.start => last.end = range.end,
+                _ => emphasis.push(range),
+            }
         }
-        old_at += if change.tag() == ChangeTag::Insert { 0 } else { length };
-        new_at += if change.tag() == ChangeTag::Delete { 0 } else { length };
     }
     true
 }

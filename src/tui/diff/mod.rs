@@ -2,6 +2,7 @@
 
 mod highlight;
 mod layout;
+mod notebook;
 mod outline;
 
 use std::collections::BTreeSet;
@@ -100,6 +101,7 @@ pub struct DiffLine {
     /// Safe to print.
     pub text: String,
     pub syntax: Spans,
+    /// What differs from the line that it replaces or becomes, in order. An empty range marks where that has more.
     pub emphasis: Vec<Range<usize>>,
 }
 

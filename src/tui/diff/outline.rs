@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::highlight::Highlighter;
 use super::layout::{Marks, lay_out_file};
+use super::notebook::{as_cells, is_notebook};
 use super::{Document, Job, Row, RowContent};
 use crate::lines::Comparison;
 use crate::run::{Hunk, NotChecked, ReviewFile};
@@ -16,6 +17,9 @@ const MOST_GAPS: usize = 8;
 
 /// The files are in the order in which they are shown.
 pub fn lay_out(job: &Job, highlighter: Option<&Highlighter>) -> Document {
+    let readable = || job.files.iter().map(|file| as_cells(file).unwrap_or_else(|| file.clone())).collect::<Vec<_>>();
+    let files = if job.files.iter().any(is_notebook) { readable().into() } else { job.files.clone() };
+    let job = &Job { files, ..job.clone() };
     let (review, options) = (&*job.review, &job.options);
     let paths: Vec<_> = job.files.iter().map(|file| file.change.path.to_string()).collect();
     let is_wanted = |hunk: &Hunk| options.step.is_none_or(|step| hunk.authors.iter().any(|author| author.step == step));
@@ -33,16 +37,19 @@ pub fn lay_out(job: &Job, highlighter: Option<&Highlighter>) -> Document {
             counts.push(count(file));
             continue;
         }
+        // The review counts the lines of a notebook's JSON.
+        let has_own_lines = !(is_notebook(file) && file.shown_as.is_some());
         let places =
             review.folds.iter().enumerate().flat_map(|(fold, own)| own.places.iter().map(move |place| (fold, place)));
-        let is_at_lines = |(_, place): &(usize, &crate::run::Place)| place.path == *path && fold.is_none();
+        let is_at_lines =
+            |(_, place): &(usize, &crate::run::Place)| place.path == *path && fold.is_none() && has_own_lines;
         let marks = Marks {
             findings: review
                 .findings
                 .iter()
                 .enumerate()
                 .filter(|(_, it)| it.path == *path)
-                .map(|(at, it)| (it.line, at))
+                .map(|(at, it)| (if has_own_lines { it.line } else { 0 }, at))
                 .collect(),
             folds: places.filter(is_at_lines).map(|(fold, place)| (fold, is_open(fold), place)).collect(),
             is_wanted: &is_wanted,

@@ -1,18 +1,27 @@
 //! What goes on over time, whichever dialog is open.
 
-use crate::run::{ChangeSize, CheckpointId, Collision, Evidence, Lag, LandResult, Review, Run, RunId, Timestamp};
+use crate::run::{
+    ChangeSize, CheckoutState, CheckpointId, Collision, Evidence, Lag, LandResult, Review, Run, RunId, Timestamp,
+};
 
 /// How the runs stand to the checkout. Finding out walks the checkout, so no clock ever asks for it.
 #[derive(Default)]
 pub struct Survey {
     pub collisions: Vec<Collision>,
     pub lags: Vec<Lag>,
+    pub checkout: Option<CheckoutState>,
     pub is_due: bool,
+    /// The branch alone is quick to find out, and a dialog needs it at once.
+    pub is_checkout_due: bool,
     pub replies_awaited: usize,
     pub answered: Timestamp,
 }
 
 impl Survey {
+    pub fn signs(&self) -> bool {
+        self.checkout.as_ref().is_some_and(|state| state.signs)
+    }
+
     pub fn lag(&self, run: RunId) -> Option<&Lag> {
         self.lags.iter().find(|lag| lag.run == run)
     }
@@ -45,6 +54,8 @@ pub struct AcceptQueue {
     pub given_up: Vec<String>,
     pub cursor: usize,
     pub stage: Stage,
+    /// Each run becomes a commit on the checkout's branch.
+    pub commits: bool,
 }
 
 pub struct Candidate {

@@ -35,6 +35,8 @@ const NARROWEST_RUN: u16 = 30;
 #[derive(Default)]
 pub struct Model {
     pub project: PathBuf,
+    /// Where in it the dashboard was opened.
+    pub subfolder: String,
     pub appearance: Appearance,
     pub now: Timestamp,
     pub screen: Rect,
@@ -93,6 +95,8 @@ pub struct Model {
     pub pending_keys: Vec<Key>,
     /// As last drawn; later ones lie on top.
     pub targets: Vec<(Rect, Target)>,
+    /// As last drawn: the top overlay asks something that the screen has no room to show.
+    pub hides_question: bool,
     pub dragged: Option<Divider>,
     pub completion: Option<Completion>,
     /// For completing `@`: a run's files or the checkout's, empty while they are awaited.
@@ -187,6 +191,7 @@ impl Model {
             Some(Overlay::Inbox(_)) => &[Inbox, Everywhere],
             Some(Overlay::Help(_)) => &[Dashboard, Everywhere],
             Some(Overlay::Confirm(_) | Overlay::Landing(_)) => &[Confirm, Dialog, Everywhere],
+            Some(Overlay::Timeline(timeline)) if !timeline.is_writing => &[Confirm, Dialog, Everywhere],
             Some(_) => &[Dialog, Everywhere],
             None if self.is_reviewing() && self.pane_query.is_set() => &[Search, Changes, Dashboard, Everywhere],
             None if self.is_reviewing() => &[Changes, Dashboard, Everywhere],
@@ -241,6 +246,11 @@ impl Model {
             "You have {} that the agent has NOT been sent; {key} in the Changes tab sends them.",
             count(comments, "comment")
         ))
+    }
+
+    /// A warning, if the checkout is not on the branch that the run began on.
+    pub fn other_branch(&self, run: &Run) -> Option<String> {
+        self.survey.checkout.as_ref()?.other_branch(&run.assignment)
     }
 
     /// The drafts, with the message that is being written.

@@ -7,6 +7,7 @@ use crate::run::{RequestId, RunId, StepNumber};
 pub enum FormKind {
     NewRun,
     Fork(RunId, Option<StepNumber>),
+    Commit(RunId),
     Branch(RunId),
     Always(RequestId),
     Goal(RunId),
@@ -33,6 +34,9 @@ pub enum FieldName {
     Instruction,
     Branch,
     Message,
+    Commits,
+    Hooks,
+    Folder,
     Rules,
     Scope,
     Format,
@@ -100,7 +104,16 @@ impl FieldName {
                 ("Allow", 3, "These go ahead from now on: a command by its leading words, or a host, tool or folder.")
             }
             Self::Scope => ("For", 1, "← → to choose."),
-            Self::Message => ("Message", 6, "Committed with your identity, hooks and signing."),
+            Self::Message => {
+                ("Message", 6, "Empty for the agent's own commit message, or else one that names the files.")
+            }
+            Self::Commits => ("Commits", 1, "One for all of the changes, or each of the agent's by itself."),
+            Self::Hooks => ("Hooks", 1, "Your pre-commit and commit-msg hooks."),
+            Self::Folder => (
+                "Folder",
+                1,
+                "Where the agent and the goal run, such as services/api, or . for here. Empty for the top.",
+            ),
         }
     }
 }

@@ -124,6 +124,8 @@ pub struct Confirm {
     pub shown: Option<(RunId, Option<ObjectId>)>,
     /// The run whose findings stand under the lines, once they have come.
     pub review_of: Option<RunId>,
+    /// The run that this moves changes to or from, so that the checkout's branch is named.
+    pub branch_of: Option<RunId>,
     /// What confirming and what leaving are called.
     pub labels: (&'static str, &'static str),
     pub alternatives: Vec<Alternative>,
@@ -148,6 +150,7 @@ impl Confirm {
             command,
             shown: None,
             review_of: None,
+            branch_of: None,
             labels: ("yes", "no"),
             alternatives: Vec::new(),
             scroll,

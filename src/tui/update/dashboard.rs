@@ -10,7 +10,7 @@ use crate::run::{Destination, Run, RunId, Setting, State, StepNumber};
 use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Group, Model};
-use crate::tui::overlay::{Alternative, Confirm, Editor, Guard, Overlay, Timeline};
+use crate::tui::overlay::{Alternative, Confirm, Editor, FormKind, Guard, Overlay, Timeline};
 
 pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
     if let Some(run) =
@@ -126,14 +126,12 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             confirm(model, format!("Accept {name}?"), lines, Some((run.id, order)));
             if let Some(Overlay::Confirm(confirm)) = model.overlays.last_mut() {
                 confirm.review_of = Some(run.id);
-                confirm.alternatives.push(Alternative {
-                    intent: Intent::PullRequest,
-                    label: "pull request instead",
-                    command: None,
-                });
+                let others = [(Intent::Commit, "commit too"), (Intent::PullRequest, "pull request instead")];
+                confirm.alternatives.extend(others.map(|(intent, label)| Alternative { intent, label, command: None }));
             }
         }
-        Intent::AcceptToBranch => forms::open_branch(model, run),
+        Intent::Commit => forms::open_commit(model, run, FormKind::Commit(run.id)),
+        Intent::AcceptToBranch => forms::open_commit(model, run, FormKind::Branch(run.id)),
         Intent::UndoAccept if run.acceptances.is_empty() => model.tell("This run has no accept to undo."),
         Intent::UndoAccept => {
             let lines =
@@ -204,8 +202,15 @@ pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Opti
     };
     let shown =
         order.as_ref().filter(|(_, order)| takes_what_is_there(order)).map(|&(run, _)| (run, model.files_of(run)));
+    let branch_of =
+        order.as_ref().filter(|(_, order)| matches!(order, Order::Accept { .. } | Order::Sync)).map(|it| it.0);
+    model.survey.is_checkout_due |= branch_of.is_some();
     let command = order.map(|(run, order)| Command::Steer { run, order });
-    model.overlays.push(Overlay::Confirm(Confirm { shown, ..Confirm::new(title, lines, command, model.now) }));
+    model.overlays.push(Overlay::Confirm(Confirm {
+        shown,
+        branch_of,
+        ..Confirm::new(title, lines, command, model.now)
+    }));
 }
 
 fn open_timeline(model: &mut Model, target: StepNumber) {

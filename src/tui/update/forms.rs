@@ -5,7 +5,7 @@ use crossterm::event::{KeyCode, KeyEvent};
 use super::{Effect, Purpose, starting};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, DefaultApproval, Order};
-use crate::run::{ApprovalMode, Assignment, Destination, Goal, GoalForm, RequestId, RuleScope, Run};
+use crate::run::{ApprovalMode, Assignment, CommitWishes, Destination, Goal, GoalForm, RequestId, RuleScope, Run};
 use crate::trajectory::ExportFormat;
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
@@ -65,6 +65,7 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
     let hosts = &model.appearance.hosts;
     let places = std::iter::once("this machine").chain(hosts.iter().map(String::as_str));
     let rest = [
+        Some(Field::text(FieldName::Folder, "")),
         Some(Field::text(FieldName::Effort, "")),
         Some(Field::choice(FieldName::Plan, ["no", "yes"], "no")),
         (!hosts.is_empty()).then(|| Field::choice(FieldName::Host, places, "")),
@@ -113,13 +114,15 @@ pub fn open_fork(model: &mut Model, run: &Run) -> Vec<Effect> {
     open(model, Form::new(FormKind::Fork(run.id, model.feed.cursor), fields))
 }
 
-pub fn open_branch(model: &mut Model, run: &Run) {
-    let fields = vec![
-        Field::text(FieldName::Branch, run.name()),
-        Field::text(FieldName::Message, &run.assignment.commit_message()),
-    ];
-    let form = Form { problem: super::dashboard::unmet_goal(run), ..Form::new(FormKind::Branch(run.id), fields) };
-    show(model, form);
+pub fn open_commit(model: &mut Model, run: &Run, kind: FormKind) {
+    let branch = matches!(kind, FormKind::Branch(_)).then(|| Field::text(FieldName::Branch, run.name()));
+    let fields = branch.into_iter().chain([
+        Field::text(FieldName::Message, ""),
+        Field::choice(FieldName::Commits, ["one", "the agent's"], ""),
+        Field::choice(FieldName::Hooks, ["run", "skip"], ""),
+    ]);
+    model.survey.is_checkout_due = true;
+    show(model, Form { problem: super::dashboard::unmet_goal(run), ..Form::new(kind, fields.collect()) });
 }
 
 pub fn open_export(model: &mut Model, run: &Run) {
@@ -217,8 +220,13 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
     let (name, agent) = (form.value(FieldName::Name), form.value(FieldName::Agent));
     Ok(match form.kind {
         FormKind::NewRun => {
+            let folder =
+                form.optional(FieldName::Folder).map(|it| it.trim_start_matches("./").trim_end_matches('/').to_owned());
             let assignment = Assignment {
                 project: model.project.clone(),
+                here: folder.is_some(),
+                subfolder: folder
+                    .map_or(model.subfolder.clone(), |it| if it == "." { model.subfolder.clone() } else { it }),
                 name,
                 agent,
                 task: form.value(FieldName::Task),
@@ -254,9 +262,16 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
             let scope = if form.value(FieldName::Scope) == "this run" { RuleScope::Run } else { RuleScope::Project };
             Command::ApproveAlways { request, rules: rules.lines().map(str::to_owned).collect(), scope }
         }
-        FormKind::Branch(run) => {
-            let destination =
-                Destination::Branch { name: form.value(FieldName::Branch), message: form.optional(FieldName::Message) };
+        FormKind::Commit(run) | FormKind::Branch(run) => {
+            let wishes = CommitWishes {
+                message: form.optional(FieldName::Message),
+                no_verify: form.value(FieldName::Hooks) == "skip",
+                keep_commits: form.value(FieldName::Commits) != "one",
+            };
+            let destination = match form.kind {
+                FormKind::Commit(_) => Destination::Commit(wishes),
+                _ => Destination::Branch { name: form.value(FieldName::Branch), wishes },
+            };
             let force = model.runs.get(&run).is_some_and(|run| !run.is_goal_met());
             Command::Steer { run, order: Order::Accept { picks: Vec::new(), destination, force } }
         }

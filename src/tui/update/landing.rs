@@ -6,7 +6,7 @@ use super::awaited::{self, Content};
 use super::{Effect, Purpose, typed};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
-use crate::run::{Ending, LandResult, LandStatus};
+use crate::run::{CommitWishes, Ending, LandResult, LandStatus};
 use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
 use crate::tui::model::{AcceptQueue, Candidate, Model, Stage};
@@ -18,7 +18,8 @@ pub fn open(model: &mut Model) -> Vec<Effect> {
         model.overlays.push(Overlay::Landing(Guard::from(model.now)));
         return Vec::new();
     }
-    let suggestion = Command::Land { project: model.project.clone(), runs: Vec::new(), dry_run: true };
+    let suggestion = Command::Land { project: model.project.clone(), runs: Vec::new(), dry_run: true, commit: None };
+    model.survey.is_checkout_due = true;
     awaited::ask(model, "Accept queue", suggestion, Content::Landing)
 }
 
@@ -39,7 +40,7 @@ pub fn offer(model: &mut Model, results: &[LandResult]) {
         let but = if given_up.is_empty() { String::new() } else { format!(" {} gave up.", name_some(&given_up, 5)) };
         return model.tell(format!("No run is ready with changes to land.{but}"));
     }
-    model.landing = Some(AcceptQueue { candidates, given_up, cursor: 0, stage: Stage::Choosing });
+    model.landing = Some(AcceptQueue { candidates, given_up, cursor: 0, stage: Stage::Choosing, commits: false });
     open(model);
 }
 
@@ -59,6 +60,7 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
         }
         _ if rows.is_some() => landing.cursor = cursor.saturating_add_signed(rows.unwrap_or(0)).min(last),
         _ if !matches!(landing.stage, Stage::Choosing) => {}
+        Some(Intent::Commit) if !guard.is_up(model.now) => landing.commits ^= true,
         Some(Intent::LeaveOut) => landing.candidates[cursor].is_left_out ^= true,
         Some(Intent::LandEarlier | Intent::LandLater) => {
             landing.cursor =
@@ -79,7 +81,12 @@ pub fn press(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Ef
             (landing.stage, landing.cursor) = (Stage::UnderWay, 0);
             let runs = landing.candidates.iter().map(|candidate| candidate.run).collect();
             return vec![Effect::Send(
-                Command::Land { project: model.project.clone(), runs, dry_run: false },
+                Command::Land {
+                    project: model.project.clone(),
+                    runs,
+                    dry_run: false,
+                    commit: landing.commits.then(CommitWishes::default),
+                },
                 Purpose::Land,
             )];
         }

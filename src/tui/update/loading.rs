@@ -236,6 +236,7 @@ fn card_diff(model: &mut Model) -> Option<Effect> {
         renamed_from: None,
         viewed: false,
         hunks: Vec::new(),
+        shown_as: None,
     });
     model.card_diff = crate::tui::model::DiffPane {
         subject: Some(Subject::Card(id)),

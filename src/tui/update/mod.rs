@@ -104,6 +104,7 @@ pub enum Purpose {
     ProjectFile,
     Proposal,
     Survey,
+    Checkout,
     /// Fills the dialog that awaits this serial, if it is still open.
     Dialog(u64, awaited::Content),
     Hits(u64),
@@ -223,6 +224,7 @@ fn dispatch(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Eff
     let mut effects = match (model.overlays.last(), intent) {
         (_, Some(Intent::Suspend)) => return vec![Effect::Suspend],
         (_, Some(Intent::Redraw)) => return vec![Effect::Redraw],
+        (Some(_), _) if model.hides_question && intent != Some(Intent::Back) => Vec::new(),
         (Some(Overlay::Inbox(_)), _) => inbox::press(model, intent, key),
         (None | Some(Overlay::Writing(..) | Overlay::Form(_)), Some(Intent::Help)) => {
             model.completion = None;
@@ -234,6 +236,7 @@ fn dispatch(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Vec<Eff
         (None, Some(intent)) => dashboard::act(model, intent),
         (None, None) => Vec::new(),
     };
+    model.hides_question &= intent != Some(Intent::Back);
     if !model.is_connected && !matches!(effects.last(), Some(Effect::Quit)) {
         effects.insert(0, Effect::Reconnect);
     }

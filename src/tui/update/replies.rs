@@ -106,6 +106,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
         }
         (Purpose::Proposal, Ok(Reply::Proposal(proposal))) => model.proposal = proposal,
         (Purpose::Proposal, Ok(Reply::DefaultApproval(default))) => forms::choose_default_approval(model, default),
+        (Purpose::Checkout, Ok(Reply::Checkout(state))) => model.survey.checkout = Some(state),
         (Purpose::Survey, reply) => survey::receive(model, reply),
         (Purpose::Dialog(serial, content), reply) => return awaited::receive(model, serial, content, reply),
         (Purpose::Hits(serial), reply) => history::receive_hits(model, serial, reply),
@@ -177,7 +178,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
         (Purpose::Editing { run, visit, resume }, Ok(_)) => {
             return vec![Effect::HandOver { visit, then: Command::Steer { run, order: Order::EndEditing { resume } } }];
         }
-        (Purpose::Quiet | Purpose::Proposal, _) => {}
+        (Purpose::Quiet | Purpose::Proposal | Purpose::Checkout, _) => {}
         (_, Err(problem)) => model.warn(problem),
         (Purpose::Announced(text), _) => model.tell(text),
         (_, Ok(Reply::Outcome(outcome))) => {

@@ -159,9 +159,8 @@ fn choose(model: &mut Model) {
             pane.chosen_lines.retain(|chosen| chosen.path == pick.path);
             pane.chosen_lines.push(pick);
         }
-        (None, None) => {
-            model.tell("Choose a finding, or a changed line of a file that was not renamed, with all changes shown.")
-        }
+        (None, None) => model
+            .tell("Choose a finding, or a changed line of a plain file that was not renamed, with all changes shown."),
     }
 }
 
@@ -203,7 +202,7 @@ fn act_on_row(model: &mut Model, run: &Run, intent: Intent) -> Option<Effect> {
         }
         Intent::AcceptHunk | Intent::AcceptFile | Intent::RejectHunk | Intent::RejectFile => {
             let is_hunk = matches!(intent, Intent::AcceptHunk | Intent::RejectHunk)
-                && file.renamed_from.is_none()
+                && file.can_be_split()
                 && !file.hunks.is_empty();
             let hunk = is_hunk.then(|| row.hunk.unwrap_or(0));
             let (what, picks) =
@@ -215,6 +214,9 @@ fn act_on_row(model: &mut Model, run: &Run, intent: Intent) -> Option<Effect> {
                 }
                 Intent::AcceptHunk | Intent::RejectHunk if file.renamed_from.is_some() => {
                     Some("A renamed file goes whole: the rename and every hunk.")
+                }
+                Intent::AcceptHunk | Intent::RejectHunk if file.shown_as.is_some() => {
+                    Some("This kind of file goes whole.")
                 }
                 _ => None,
             };

@@ -22,11 +22,19 @@ pub fn is_outdated_by(event: &Event) -> bool {
 
 pub fn wanted(model: &mut Model) -> Vec<Effect> {
     let survey = &mut model.survey;
+    let is_due = std::mem::take(&mut survey.is_checkout_due) || (survey.is_due && survey.replies_awaited == 0);
+    let checkout =
+        is_due.then(|| Effect::Send(Command::Checkout { project: model.project.clone() }, Purpose::Checkout));
+    checkout.into_iter().chain(comparisons(model)).collect()
+}
+
+fn comparisons(model: &mut Model) -> Vec<Effect> {
+    let survey = &mut model.survey;
     if survey.replies_awaited > 0 || !std::mem::take(&mut survey.is_due) {
         return Vec::new();
     }
     if model.runs.values().all(|run| run.head.is_none() || Group::is_over(run)) {
-        (survey.lags, survey.collisions) = (Vec::new(), Vec::new());
+        (survey.lags, survey.collisions, survey.answered) = (Vec::new(), Vec::new(), model.now);
         return Vec::new();
     }
     let questions =

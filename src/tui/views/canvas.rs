@@ -16,15 +16,22 @@ use crate::tui::overlay::Editor;
 use crate::tui::prose::{Format, wrap};
 pub use crate::tui::prose::{Text, fit, width};
 
+/// In less than this, nobody can read what they are asked.
+const QUESTION_ROWS: u16 = 2;
+const QUESTION_COLUMNS: u16 = 16;
+
 pub struct Picture {
     pub buffer: Buffer,
     pub cursor: Option<Position>,
     pub targets: Vec<(Rect, Target)>,
+    pub hides_question: bool,
 }
 
 pub struct Canvas<'a> {
     pub model: &'a Model,
     pub picture: Picture,
+    /// The first rows of what the top overlay asks.
+    pub question: Option<Rect>,
 }
 
 impl<'a> Canvas<'a> {
@@ -33,8 +40,22 @@ impl<'a> Canvas<'a> {
         blank.set_style(model.appearance.theme.style(Role::Screen));
         Self {
             model,
-            picture: Picture { buffer: Buffer::filled(model.screen, blank), cursor: None, targets: Vec::new() },
+            picture: Picture {
+                buffer: Buffer::filled(model.screen, blank),
+                cursor: None,
+                targets: Vec::new(),
+                hides_question: false,
+            },
+            question: None,
         }
+    }
+
+    pub fn ask_in(&mut self, area: Rect) {
+        self.question = Some(split_top(area, QUESTION_ROWS.into()).0);
+    }
+
+    pub fn has_room_for_question(&self) -> bool {
+        self.question.is_none_or(|area| area.height >= QUESTION_ROWS && area.width >= QUESTION_COLUMNS)
     }
 
     pub fn area(&self) -> Rect {

@@ -31,7 +31,7 @@ pub fn draw(canvas: &mut Canvas<'_>) -> Option<Hints> {
         // Only the top one can be clicked. An editor or a confirmation leaves what it is about in plain sight.
         let is_beside = matches!(overlay, Overlay::Writing(..) | Overlay::Search(..) | Overlay::Confirm(_));
         canvas.picture.targets.retain(|(_, target)| is_beside && matches!(target, Target::Region(_)));
-        canvas.picture.cursor = None;
+        (canvas.picture.cursor, canvas.question) = (None, None);
         if !is_beside {
             canvas.recede();
         }
@@ -65,11 +65,19 @@ pub fn guarded_hints(canvas: &Canvas<'_>, guard: Guard, hints: &[(Intent, &str)]
 
 fn draw_confirm(canvas: &mut Canvas<'_>, confirm: &Confirm) -> Hints {
     let mut rows = canvas.wrapped(&confirm.lines.join("\n"), Role::Text, canvas.dialog_columns(72));
+    let run = confirm.branch_of.and_then(|run| canvas.model.runs.get(&run));
+    if let Some((run, state)) = run.zip(canvas.model.survey.checkout.as_ref()) {
+        let warning = state.other_branch(&run.assignment);
+        let role = if warning.is_some() || state.operation.is_some() { Role::Attention } else { Role::Muted };
+        let text = warning.unwrap_or_else(|| format!("Your checkout is on {}.", state.label()));
+        rows.splice(..0, canvas.wrapped(&text, role, canvas.dialog_columns(72)));
+    }
     rows.insert(0, Text::new());
     if let Some(run) = confirm.review_of.and_then(|run| canvas.model.runs.get(&run)) {
         rows.extend(super::findings::digest(canvas, run, canvas.dialog_columns(72)));
     }
     let (area, foot) = split_bottom(canvas.dialog(&confirm.title, 72, rows.len() + 2), 1);
+    canvas.ask_in(area);
     canvas.scrolled(area, rows, &confirm.scroll);
     let others = confirm.alternatives.iter().map(|other| (other.intent, other.label));
     let answers: Vec<_> =
@@ -87,6 +95,7 @@ fn draw_timeline(canvas: &mut Canvas<'_>, timeline: &Timeline) -> Hints {
         100,
         (run.last_step as usize + 9).clamp(12, 22),
     );
+    canvas.ask_in(area);
     let (steps, rest) = split_top(
         area,
         usize::from(area.height).saturating_sub(8).max(usize::from(area.height) / 2).min(run.last_step as usize + 1),

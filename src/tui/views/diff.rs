@@ -2,6 +2,7 @@
 
 use ratatui::layout::Rect;
 use ratatui::text::Span;
+use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Text, padded, row, split_left, split_top};
 use super::runs::change_size;
@@ -9,6 +10,8 @@ use crate::run::{Attribution, ChangeSize};
 use crate::tui::appearance::Role;
 use crate::tui::diff::{DiffLine, Document, RowContent};
 use crate::tui::model::{DiffPane, Scroll};
+
+const MOST_AROUND_CHANGE: usize = 20;
 
 /// Some rows of text and then a diff, scrolling as one. Gives how far they are scrolled.
 pub fn draw_below_text(
@@ -126,10 +129,22 @@ fn draw_line(
     let first = text.len();
     // A little more than fits, so that the cut is marked; the rest of a huge line is never touched.
     let mut tokens = line.syntax.iter().peekable();
-    for (offset, character) in line.text.char_indices().skip(column).take(usize::from(area.width) * 2) {
+    let room = usize::from(area.width).saturating_sub(super::canvas::width(&text));
+    let stretches = if column == 0 { stretches_with_changes(line, room) } else { vec![(0, line.text.len())] };
+    let characters = stretches.into_iter().flat_map(|(start, end)| {
+        let own =
+            line.text[start..end].char_indices().map(move |(offset, character)| (Some(start + offset), character));
+        (start > 0).then_some((None, '…')).into_iter().chain(own)
+    });
+    for (offset, character) in characters.skip(column).take(usize::from(area.width) * 2) {
+        let Some(offset) = offset else {
+            text.push(canvas.span(character.to_string(), Role::Muted));
+            continue;
+        };
         while tokens.next_if(|(range, _)| range.end <= offset).is_some() {}
         let role = tokens.peek().filter(|(range, _)| range.contains(&offset)).map_or(Role::Text, |(_, role)| *role);
-        let is_emphasised = line.emphasis.iter().any(|range| range.contains(&offset));
+        let next_change = line.emphasis.get(line.emphasis.partition_point(|range| range.end <= offset));
+        let is_emphasised = next_change.is_some_and(|range| range.contains(&offset));
         let style = canvas.style(role).patch(canvas.style(if is_emphasised { word } else { Role::Text }));
         match text[first..].last_mut().filter(|span| span.style == style) {
             Some(span) => span.content.to_mut().push(character),
@@ -137,4 +152,24 @@ fn draw_line(
         }
     }
     canvas.line(area, text);
+}
+
+/// The start and end of each part of the line to show. If a change lies beyond `room`, what is far from any is left out.
+fn stretches_with_changes(line: &DiffLine, room: usize) -> Vec<(usize, usize)> {
+    let (text, around) = (&line.text, (room / 5).min(MOST_AROUND_CHANGE));
+    let last = line.emphasis.last().map_or(0, |range| range.start);
+    if last + around < 4 * room && text[..last].width() + around < room {
+        return vec![(0, text.len())];
+    }
+    let (mut stretches, mut start, mut unchanged_from) = (Vec::new(), 0, 0);
+    for change in line.emphasis.iter().take(room) {
+        let end = text.ceil_char_boundary(unchanged_from + around);
+        let next = text.floor_char_boundary(change.start.saturating_sub(around));
+        if end + 1 < next {
+            stretches.push((std::mem::replace(&mut start, next), end));
+        }
+        unchanged_from = change.end;
+    }
+    stretches.push((start, text.len()));
+    stretches
 }

@@ -59,9 +59,10 @@ pub fn notes(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
         run.outage()
             .map(|why| (format!("The link to {host} is down, so this may be out of date. {why}"), Role::Failure)),
         run.github.trouble.as_ref().map(|problem| (format!("GitHub: {problem}"), Role::Failure)),
-        lag(canvas, run)
-            .filter(|_| !run.state().is_active())
-            .map(|lag| (format!("{lag}. Press {} to sync.", key(Intent::Sync)), Role::Attention)),
+        lag(canvas, run).filter(|_| !run.state().is_active()).map(|lag| {
+            let advice = || format!("{lag}. Press {} to sync.", key(Intent::Sync));
+            (canvas.model.other_branch(run).unwrap_or_else(advice), Role::Attention)
+        }),
         run.preview
             .as_ref()
             .map(|address| (format!("Preview at {address} · {} opens it", key(Intent::OpenPreview)), Role::Accent)),

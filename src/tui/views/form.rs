@@ -27,6 +27,11 @@ fn remark(canvas: &Canvas<'_>, form: &Form) -> (String, Role) {
             (progress.unwrap_or_else(|| "Working on it…".to_owned()), Role::Working)
         }
         (Some(problem), _) => (crate::text::capitalized(problem), Role::Failure),
+        _ if let FormKind::Commit(run) = form.kind
+            && let Some(warning) = canvas.model.runs.get(&run).and_then(|run| canvas.model.other_branch(run)) =>
+        {
+            (warning, Role::Attention)
+        }
         (_, Some(agent)) if is_lacking && agent.package.is_some() => (
             format!("{} is not installed. Foredeck offers to install it when you start.{untested}", agent.name),
             Role::Attention,
@@ -55,6 +60,10 @@ pub fn draw(canvas: &mut Canvas<'_>, form: &Form) -> Hints {
         FormKind::Goal(run) => (format!("The goal of {}", name(run)), "save"),
         FormKind::Export(run) => (format!("Export {}", name(run)), "export"),
         FormKind::Always(request) => (format!("Approve {request} always"), "approve"),
+        FormKind::Commit(run) => {
+            let branch = canvas.model.survey.checkout.as_ref().map_or("your branch".to_owned(), |state| state.label());
+            (format!("Accept {}, and commit it on {branch}", name(run)), "commit")
+        }
         FormKind::Branch(run) => (format!("Accept {} as a commit", name(run)), "commit"),
     };
     let (remark, role) = remark(canvas, form);

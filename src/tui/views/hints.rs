@@ -51,6 +51,10 @@ impl Hints {
         Self { remark: Some("You were typing, so nothing will be done. "), ..Self::new(ways_out) }
     }
 
+    pub fn too_small() -> Self {
+        Self { remark: Some("Too small to decide. "), ..Self::new(&[(Back, "close")]) }
+    }
+
     /// What has no key is left out.
     fn fitted(&self, canvas: &Canvas<'_>, columns: u16) -> Vec<(Intent, Text)> {
         let (keymap, contexts) = (&canvas.model.appearance.keymap, canvas.model.contexts());

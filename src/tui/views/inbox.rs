@@ -67,6 +67,7 @@ pub fn draw(canvas: &mut Canvas<'_>, card: &Card) -> Hints {
         age(model.now.saturating_sub(request.at))
     );
     canvas.ends(row(heading, 0), vec![kind], vec![canvas.span(waited, Role::Muted)]);
+    canvas.ask_in(content);
     let offset = diff::draw_below_text(canvas, unpadded(content), &[&rows], pane, &card.scroll);
     for (line, option) in options.into_iter().filter_map(|(line, option)| Some((line.checked_sub(offset)?, option))) {
         canvas.target(row(content, line), Target::Item(option));

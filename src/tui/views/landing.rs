@@ -31,7 +31,12 @@ fn standing(model: &Model, landing: &AcceptQueue, index: usize, run: &Run) -> (c
             let findings = model.review(run).filter(|review| review.tally().is_some()).map(Review::headline);
             let lag = model.survey.lag(run.id).map(|lag| lag.label(false));
             let collisions = model.survey.collisions.iter().filter(|own| own.run == run.id).map(|own| own.label());
-            let facts = findings.into_iter().chain([size, verdict]).chain(model.unsent_comments(run.id));
+            let facts = model
+                .other_branch(run)
+                .into_iter()
+                .chain(findings)
+                .chain([size, verdict])
+                .chain(model.unsent_comments(run.id));
             let facts = facts.chain(run.accept_notes(false)).chain(lag).chain(collisions);
             ('●', Role::Accent, facts.collect::<Vec<_>>().join(" · "))
         }
@@ -56,7 +61,11 @@ pub fn draw(canvas: &mut Canvas<'_>, guard: Guard) -> Hints {
     let Some(landing) = &model.landing else { return Hints::new(&[(Back, "close")]) };
     let length = landing.candidates.len();
     let heading = match &landing.stage {
-        Stage::Choosing => "Each is synced, verified and accepted in turn. A failure stops the queue.".to_owned(),
+        Stage::Choosing => {
+            let branch = model.survey.checkout.as_ref().map_or("your branch".to_owned(), |state| state.label());
+            let end = if landing.commits { "committed on" } else { "accepted into" };
+            format!("Each is synced, verified and {end} {branch}. A failure stops the queue.")
+        }
         Stage::UnderWay => "Landing. It goes on if you close this.".to_owned(),
         Stage::Over(results) => {
             format!(
@@ -66,6 +75,7 @@ pub fn draw(canvas: &mut Canvas<'_>, guard: Guard) -> Hints {
         }
     };
     let (top, rest) = split_top(canvas.dialog("Accept queue", COLUMNS, length + 3 + DETAIL_ROWS), 2);
+    canvas.ask_in(rest);
     canvas.line(row(top, 0), vec![canvas.span(heading, Role::Text)]);
     if !landing.given_up.is_empty() {
         let text = format!("Left out, having given up: {}.", name_some(&landing.given_up, 3));
@@ -107,7 +117,13 @@ pub fn draw(canvas: &mut Canvas<'_>, guard: Guard) -> Hints {
         return Hints::new(&[(Down, "next"), (Back, "close")]);
     }
     let toggle = if landing.candidates[landing.cursor].is_left_out { "take in" } else { "leave out" };
-    let hints =
-        [(Submit, "land"), (LeaveOut, toggle), (LandEarlier, "earlier"), (LandLater, "later"), (Back, "cancel")];
+    let hints = [
+        (Submit, "land"),
+        (Commit, if landing.commits { "no commits" } else { "commit too" }),
+        (LeaveOut, toggle),
+        (LandEarlier, "earlier"),
+        (LandLater, "later"),
+        (Back, "cancel"),
+    ];
     guarded_hints(canvas, guard, &hints)
 }

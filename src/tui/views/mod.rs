@@ -30,6 +30,7 @@ use super::intent::Intent;
 use super::model::{Divider, Focus, Group, Model, Region, Tab, Target, View};
 use crate::run::Run;
 use canvas::{Canvas, Picture, padded, split_bottom, split_left, split_right, split_top, width};
+use hints::Hints;
 
 /// From these widths on, the list stands beside a run: at all, while the run has the focus, and even beside a diff.
 const ROOM_FOR_LIST: [u16; 3] = [70, 100, 190];
@@ -45,6 +46,8 @@ pub fn draw(model: &Model) -> Picture {
         View::Merged => merged::draw(&mut canvas, body),
     }
     let hints = dialogs::draw(&mut canvas).unwrap_or_else(|| hints::for_dashboard(model));
+    canvas.picture.hides_question = !canvas.has_room_for_question();
+    let hints = if canvas.picture.hides_question { Hints::too_small() } else { hints };
     hints::draw_footer(&mut canvas, hints);
     help::draw_continuations(&mut canvas);
     draw_notice(&mut canvas);
@@ -73,6 +76,7 @@ fn draw_header(canvas: &mut Canvas<'_>) {
     canvas.fill(bar, Role::Bar);
     let area = padded(bar);
     let modes = [
+        model.survey.checkout.as_ref().map(|state| crate::text::one_line(&state.label(), 48)),
         (model.view == View::Wall).then(|| wall::heading(model)),
         (model.view == View::Runs && model.is_plain).then(|| "plain view".to_owned()),
         model.playback.map(|playback| {
@@ -184,6 +188,7 @@ fn draw_notice(canvas: &mut Canvas<'_>) {
     let mark = canvas.span(if role == Role::Success { "✓ " } else { "! " }, role);
     let rows = canvas.labelled(mark, &crate::text::cut_middle(text, 4000), role, padded(body).width);
     let area = split_bottom(body, rows.len().min(usize::from(body.height) / 2)).1;
+    canvas.picture.hides_question |= canvas.question.is_some_and(|question| question.intersects(area));
     canvas.clear(area);
     canvas.fill(area, Role::Selected);
     canvas.lines(padded(area), rows);

@@ -23,7 +23,7 @@ PAGE = 2
 lock = threading.Lock()
 ids = itertools.count(100)
 issues, pulls, comments, lines, reviews, checks, statuses = {}, {}, [], [], [], [], []
-requests, faults = [], []
+requests, faults, withheld = [], [], []
 
 
 def tip(branch):
@@ -68,6 +68,8 @@ ORDERS = {
     "close": lambda number, merged: pulls[number].update(state="closed", merged=merged, merged_at=shapes.now() if merged else None),
     # The next request that matches gets this reply. With "after", it is carried out all the same.
     "fault": lambda fault: add(faults, fault),
+    # The token lacks the permission for paths that hold this.
+    "withhold": lambda part: add(withheld, part),
     "state": lambda: {"requests": requests, "pulls": list(pulls.values()), "comments": comments},
 }
 
@@ -95,6 +97,8 @@ def route(method, path, query, body):
     parts = [int(part) if part.isdigit() and len(part) < 9 else part for part in path.split("/")[1:]]
     if parts == ["user"]:
         return 200, shapes.user("me")
+    if any(part in path for part in withheld):
+        return 403, {"message": "Resource not accessible by personal access token", "documentation_url": shapes.WEB}
     match [method, *parts[3:]] if parts[:3] == ["repos", "acme", "shop"] else None:
         case ["GET"]: return 200, shapes.repository()
         case ["GET", "issues"]: return 200, changed(issues.values())
@@ -115,6 +119,11 @@ def route(method, path, query, body):
             return 200, {"total_count": len(found), "check_runs": found}
         case ["GET", "commits", sha, "status"]:
             return 200, shapes.combined_status(sha, [status for commit, status in statuses if commit == sha])
+        case ["GET", "actions", "runs"]:
+            found = [check for check in checks if check["head_sha"] == query["head_sha"]]
+            return 200, {"total_count": len(found), "workflow_runs": [shapes.workflow_run(check) for check in found]}
+        case ["GET", "actions", "runs", id, "jobs"]:
+            return 200, {"total_count": 1, "jobs": [shapes.job(check) for check in checks if check["id"] == id]}
         case ["GET", "check-runs", _, "annotations"]: return 200, [shapes.annotation()]
     return 404, {"message": "Not Found", "documentation_url": shapes.WEB, "status": "404"}
 
@@ -124,7 +133,7 @@ class Handler(BaseHTTPRequestHandler):
         body = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))) or "null")
         with lock:
             status, reply, headers = self.decide(body)
-            text = json.dumps(reply).encode()
+            text = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
             if status == 200:
                 headers["etag"] = f'W/"{hashlib.sha1(text + headers.get("link", "").encode()).hexdigest()}"'
                 if self.headers.get("if-none-match") == headers["etag"]:
@@ -138,6 +147,10 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(text)
 
     def decide(self, body):
+        if self.path == "/storage/log":
+            return (400, b"The token came along", {}) if "authorization" in self.headers else (200, shapes.JOB_LOG, {})
+        if self.path.endswith("/logs"):
+            return 302, b"", {"location": f"{ADDRESS}/storage/log"}
         if self.headers.get("authorization") != f"Bearer {TOKEN}":
             return 401, {"message": "Bad credentials", "documentation_url": shapes.WEB}, {}
         address = urlsplit(self.path)

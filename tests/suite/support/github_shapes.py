@@ -80,6 +80,18 @@ def check_run(id, sha, name, conclusion, summary):
                   status="completed", conclusion=conclusion, output=output, pull_requests=[])
 
 
+def workflow_run(check):
+    return filled(check["id"], "html jobs logs", **{name: check[name] for name in ("head_sha", "status", "conclusion")})
+
+
+def job(check):
+    return workflow_run(check) | {"name": check["name"], "html_url": f"{WEB}/actions/runs/1/job/{check['id']}", "steps": []}
+
+
+LOG_LINES = [*["Collecting"] * 20000, "FAILED test_tax.py::test_total", "##[error]Exit code 1.", *["Cleaning up"] * 100]
+JOB_LOG = "".join(f"2026-01-05T10:00:00.0000000Z {line}\n" for line in LOG_LINES).encode()
+
+
 def annotation():
     return {"path": "notes.txt", "blob_href": WEB, "start_line": 3, "end_line": 3, "start_column": None, "end_column": None,
             "annotation_level": "failure", "title": None, "message": "gamma is misspelled", "raw_details": None}

@@ -40,6 +40,8 @@ pub struct Goals {
     is_success_told: bool,
     /// The next verdict is for the accept queue, so a failure holds the run instead of going to the agent.
     is_landing: bool,
+    /// Why the goal seemed unable to work, when the run was last stopped for that.
+    reported_fault: Option<String>,
 }
 
 /// A `submit` call that has not been answered.
@@ -143,6 +145,11 @@ impl Goals {
     /// The user has stepped in, so the count of fruitless rounds starts again. They may also have mended the machine.
     pub fn start_afresh(&mut self) {
         (self.controller, self.latest) = Default::default();
+    }
+
+    /// A user who resumes the run without mending the same fault wants it to go on.
+    pub fn is_news(&mut self, fault: &crate::problem::Problem) -> bool {
+        self.reported_fault.replace(fault.cause.clone()).as_ref() != Some(&fault.cause)
     }
 
     pub fn set_landing(&mut self, is_landing: bool) {

@@ -1,0 +1,69 @@
+//! The commits that an agent has made in its workspace, and the message for a commit of its work.
+
+use super::git_entries::{GitChange, empty_tree, git_changes};
+use super::tree::Difference;
+use super::working_copy::Workspace;
+use crate::problem::Result;
+use crate::run::Head;
+use crate::text::{capitalized, count, printable};
+
+const MOST_COMMITS: &str = "--max-count=200";
+const LONGEST_SUBJECT: usize = 72;
+
+pub struct AgentCommit {
+    pub message: String,
+    pub changes: Vec<GitChange>,
+}
+
+/// Oldest first, without those that the user has in `onto` already. A workspace that is gone has none.
+pub fn agent_commits(workspace: &Workspace, now: Head, onto: Option<&str>) -> Vec<AgentCommit> {
+    read(workspace, now, onto).unwrap_or_default()
+}
+
+fn read(workspace: &Workspace, now: Head, onto: Option<&str>) -> Result<Vec<AgentCommit>> {
+    let (Workspace { git, top, checkout, .. }, base) = (workspace, workspace.load_head(now)?.base);
+    let since = base.origin.or(base.commit).map(|origin| format!("^{origin}"));
+    let log = |folder, format: &str, tip: &[&str]| {
+        let options = ["log", "-z", "--reverse", "--no-merges", "--no-show-signature", MOST_COMMITS, format];
+        git.line(folder, &[&options, since.as_deref().as_slice(), tip].concat())
+    };
+    let taken = onto.map(|onto| log(checkout, "--format=%B", &[onto])).transpose()?.unwrap_or_default();
+    let mut commits = Vec::new();
+    for record in log(top, "--format=%H%n%P%n%B", &["HEAD", "--not", "--remotes"])?.split('\0') {
+        let [id, parent, message] = record.splitn(3, '\n').collect::<Vec<_>>()[..] else { continue };
+        let message = printable(message.trim());
+        // What it has merged in from the user's other branches is not its work.
+        if !message.is_empty() && !taken.contains(&message) && git.commit(checkout, id).is_none() {
+            let parent = if parent.is_empty() { empty_tree(git, top)? } else { parent.to_owned() };
+            commits.push(AgentCommit { changes: git_changes(git, top, &parent, id)?, message });
+        }
+    }
+    Ok(commits)
+}
+
+/// The messages of those commits that touch these files, as one.
+pub fn joined_message(commits: &[AgentCommit], files: &[Difference]) -> Option<String> {
+    let is_about =
+        |commit: &&AgentCommit| commit.changes.iter().any(|it| files.iter().any(|file| file.path == it.path));
+    let messages: Vec<_> = commits.iter().filter(is_about).map(|commit| commit.message.as_str()).collect();
+    (!messages.is_empty()).then(|| messages.join("\n\n"))
+}
+
+/// "Update tax.py and add test_tax.py", or with more names than fit, "Update 9 files".
+pub fn message_from_files(files: &[Difference]) -> String {
+    let verb = |file: &Difference| match (file.before, file.after) {
+        (None, _) => "add",
+        (_, None) => "remove",
+        _ => "update",
+    };
+    let sentence = |describe: &dyn Fn(Vec<String>) -> String| {
+        let parts = ["update", "add", "remove"].into_iter().filter_map(|wanted| {
+            let paths = files.iter().filter(|file| verb(file) == wanted).map(|file| file.path.to_string());
+            let paths: Vec<_> = paths.collect();
+            (!paths.is_empty()).then(|| format!("{wanted} {}", describe(paths)))
+        });
+        capitalized(&printable(&parts.collect::<Vec<_>>().join(" and ")).replace('\n', " "))
+    };
+    let named = Some(sentence(&|paths| paths.join(", "))).filter(|subject| subject.len() <= LONGEST_SUBJECT);
+    named.unwrap_or_else(|| sentence(&|paths| count(paths.len(), "file")))
+}

@@ -1,0 +1,150 @@
+//! Committing a run's changes on the branch that the checkout is on.
+//!
+//! The commit is made first, in a scratch repository, so a hook that refuses it leaves everything as it was. Then the
+//! files are accepted, then the index follows, and the branch moves last. Cut off anywhere, the changes are in the
+//! checkout and merely not committed yet.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+
+use super::branch::CommitRequest;
+use super::checkpoint::Receipt;
+use super::exchange::newer_changes;
+use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries};
+use super::merge::merge_text;
+use super::renames::find_renames;
+use super::repository::refresh_index;
+use super::scratch::Scratch;
+use super::tree::{Difference, Node};
+use super::working_copy::Workspace;
+use crate::problem::{Problem, Result};
+use crate::run::{Bytes, FilePath, ObjectId};
+
+const NOTHING_DONE: &str = "nothing was accepted or committed";
+
+/// A commit that the user's repository has, and that no branch points to yet.
+pub struct PendingCommit {
+    pub id: String,
+    pub subject: String,
+    pub warning: Option<String>,
+    /// What the hooks changed, as a formatter does.
+    pub touch_ups: TouchUps,
+    parent: Option<String>,
+    reference: String,
+    index: Vec<(FilePath, Option<GitEntry>)>,
+}
+
+pub type TouchUps = Vec<Difference>;
+
+/// What HEAD stands for, and its commit.
+fn head(Workspace { git, checkout, .. }: &Workspace) -> (String, Option<String>) {
+    let reference = git.line(checkout, &["symbolic-ref", "--quiet", "HEAD"]).unwrap_or_else(|_| "HEAD".to_owned());
+    (reference, git.commit(checkout, "HEAD"))
+}
+
+fn uncommitted_paths(Workspace { git, checkout, .. }: &Workspace) -> Result<BTreeSet<FilePath>> {
+    let listing = git.run(checkout, &["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])?;
+    Ok(listing.split(|&byte| byte == 0).filter_map(|line| Some(Bytes(line.get(3..)?.to_vec()))).collect())
+}
+
+/// Whether git has all that the accept with this receipt wrote.
+pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
+    let Ok(Receipt { accepted, .. }) = workspace.store.get_json(receipt) else { return false };
+    let files: Vec<_> = accepted.iter().filter_map(Difference::of_files).collect();
+    !files.is_empty()
+        && uncommitted_paths(workspace).is_ok_and(|paths| files.iter().all(|it| !paths.contains(&it.path)))
+}
+
+impl PendingCommit {
+    /// Nothing if the branch has all of these changes already.
+    pub fn make(workspace: &Workspace, request: &CommitRequest) -> Result<Option<Self>> {
+        let ((reference, parent), uncommitted) = (head(workspace), uncommitted_paths(workspace)?);
+        let mut files = request.files(workspace, &|path| uncommitted.contains(path))?;
+        let is_edit = |file: &Difference| file.before.is_some() && file.after.is_some();
+        if files.iter().any(|file| is_edit(file) && !workspace.checkout.join(file.path.as_path()).exists()) {
+            let renames = find_renames(&workspace.store, &newer_changes(workspace, request.now)?.1)?;
+            for file in files.iter_mut().filter(|file| is_edit(file)) {
+                file.path = renames.get(&file.path).unwrap_or(&file.path).clone();
+            }
+        }
+        let mut scratch = Scratch::new(workspace, NOTHING_DONE)?;
+        let (files, Some(staged), warning) = request.stage((workspace, &mut scratch), parent.as_deref(), files)? else {
+            return Ok(None);
+        };
+        if reference != "HEAD" {
+            scratch.set_parents(&reference, None, parent.as_deref())?;
+        }
+        let id = request.commit((workspace, &scratch), parent.as_deref(), &files)?;
+        scratch.hand_over("HEAD")?;
+        if head(workspace) != (reference.clone(), parent.clone()) {
+            let cause = format!("{NOTHING_DONE}, because your branch moved while the hooks ran");
+            return Err(Problem::new(cause, "Try again."));
+        }
+        Ok(Some(Self {
+            subject: scratch.run(&["log", "-1", "--no-show-signature", "--format=%s"])?,
+            touch_ups: touch_ups(workspace, &scratch, &staged)?,
+            index: merge_into_index(workspace, parent.as_deref(), &id)?,
+            id,
+            warning,
+            parent,
+            reference,
+        }))
+    }
+
+    /// For when the files are in the checkout.
+    pub fn move_branch(&self, Workspace { git, checkout, .. }: &Workspace) -> Result<()> {
+        set_entries(git, checkout, &self.index)?;
+        let (reason, parent) = (format!("commit: {}", self.subject), self.parent.as_deref().unwrap_or_default());
+        git.run(checkout, &["update-ref", "-m", &reason, &self.reference, &self.id, parent])?;
+        // Only a matter of speed, which the next `git status` would see to.
+        let _ = refresh_index(git, checkout);
+        Ok(())
+    }
+}
+
+fn touch_ups(workspace: &Workspace, scratch: &Scratch<'_>, staged: &str) -> Result<TouchUps> {
+    let node = |path: &FilePath, entry: Option<GitEntry>| {
+        let Some(GitEntry { mode, id }) = entry else { return Ok(None) };
+        let mut named = OsString::from("--path=");
+        named.push(path.as_path());
+        let bytes = workspace.git.run(&scratch.top, &["cat-file".into(), "--filters".into(), named, id.into()])?;
+        let (mode, size) = (if mode == "100755" { 0o755 } else { 0o644 }, bytes.len() as u64);
+        Ok::<_, Problem>(Some(Node::File { mode, id: workspace.store.put(&bytes)?, size, saved: true }))
+    };
+    let mut changes = git_changes(&workspace.git, &scratch.top, staged, "HEAD")?;
+    changes.retain(|change| [&change.before, &change.after].into_iter().flatten().all(GitEntry::is_file));
+    let difference = |GitChange { path, before, after }| {
+        Ok(Difference { before: node(&path, before)?, after: node(&path, after)?, path })
+    };
+    changes.into_iter().map(difference).collect()
+}
+
+/// The entries with which the index differs from the new commit just as it differs from `parent` now.
+fn merge_into_index(
+    Workspace { git, checkout, .. }: &Workspace,
+    parent: Option<&str>,
+    commit: &str,
+) -> Result<Vec<(FilePath, Option<GitEntry>)>> {
+    let parent = parent.map_or_else(|| empty_tree(git, checkout), |parent| Ok(parent.to_owned()))?;
+    let (mut index, mut entries) = (index_entries(git, checkout)?, Vec::new());
+    let read =
+        |entry: Option<&GitEntry>| entry.map_or(Ok(Vec::new()), |it| git.run(checkout, &["cat-file", "blob", &it.id]));
+    for GitChange { path, before, after } in git_changes(git, checkout, &parent, commit)? {
+        let staged = index.remove(&path);
+        if staged == before || staged == after {
+            entries.push((path, after));
+            continue;
+        }
+        let clash = || {
+            let cause = format!("{NOTHING_DONE}, because you have staged another change to the same lines of {path}");
+            Problem::new(cause, "Commit or unstage that, or accept without a commit.")
+        };
+        let (staged, after) = staged.zip(after).ok_or_else(clash)?;
+        let merged = merge_text(&read(before.as_ref())?, &read(Some(&staged))?, &read(Some(&after))?);
+        let (text, _) = merged.filter(|(_, is_clean)| *is_clean).ok_or_else(clash)?;
+        let id = git.run_with_input(checkout, &["hash-object", "-w", "--no-filters", "--stdin"], &text)?;
+        let mode = if before.is_some_and(|before| before.mode == after.mode) { staged.mode } else { after.mode };
+        entries.push((path, Some(GitEntry { mode, id })));
+    }
+    Ok(entries)
+}

@@ -1,0 +1,143 @@
+//! Commits on the user's own branch, their messages, and the hooks that they run.
+
+use serde_json::json;
+
+use crate::checkpoints::commands;
+use crate::support::{World, assert_contains, files, read, write};
+
+/// With `long.txt`, which holds the numbers 1 to 40.
+pub fn world_with_long_file() -> World {
+    let world = World::new();
+    world.shell("seq 40 > long.txt; git add -A; git commit -qm long");
+    world
+}
+
+fn hook(world: &World, name: &str, script: &str) {
+    write(&world.project.join(".git/hooks").join(name), format!("#!/bin/sh\n{script}\n"));
+    world.shell(&format!("chmod +x .git/hooks/{name}"));
+}
+
+fn changed_lines(world: &World, command: &str) -> String {
+    world.shell(&format!("{command} -U0 | grep '^[-+][^-+]' | tr '\\n' ' '"))
+}
+
+#[test]
+fn only_the_runs_changes_are_committed_and_staged_and_unstaged_work_stays_as_it_was() {
+    let world = world_with_long_file();
+    world.shell(
+        "sed -i 's/^10$/staged/' long.txt; echo new > staged.txt; git add -A; sed -i 's/^20$/unstaged/' long.txt",
+    );
+    world.finish("a", commands(&["sed -i 's/^2$/agent/' long.txt; rm notes.txt; echo x > added.txt"]));
+    world.shell("sed -i 's/^30$/later/' long.txt; echo mine > untracked.txt");
+
+    assert_contains(
+        world.ok(&["accept", "a", "--commit"]),
+        " on main: Update long.txt and add added.txt and remove notes.txt",
+    );
+    assert_eq!(changed_lines(&world, "git show --format="), "+x -2 +agent -alpha -beta -gamma ");
+    assert_eq!(changed_lines(&world, "git diff --cached"), "-10 +staged +new ");
+    assert_eq!(changed_lines(&world, "git diff"), "-20 +unstaged -30 +later ");
+    assert_eq!(world.shell("git status --short"), "MM long.txt\nA  staged.txt\n?? untracked.txt\n");
+    assert_eq!(world.show("a")["state"], "accepted");
+    assert_contains(world.ok(&["accept", "a", "--undo"]), "the commit stays");
+}
+
+#[test]
+fn whatever_stops_the_commit_leaves_everything_as_it_was() {
+    let world = world_with_long_file();
+    hook(&world, "pre-commit", "echo lint failed; exit 1");
+    world.finish("a", commands(&["sed -i 's/^2$/agent/' long.txt"]));
+    world.shell(
+        "echo draft > draft.txt; sed -i 's/^2$/mine/' long.txt; git add long.txt; git show HEAD:long.txt > long.txt",
+    );
+    world.finish("b", commands(&["echo more >> draft.txt"]));
+    let state = || (files(&world.project), world.shell("git rev-parse HEAD; git ls-files --stage"));
+    let before = state();
+
+    assert_contains(world.fails(1, &["accept", "a", "--commit"]), "lint failed");
+    assert_contains(world.fails(1, &["accept", "a", "--commit", "--no-verify"]), "you have staged another change");
+    assert_contains(world.fails(1, &["accept", "b", "--commit", "--no-verify"]), "work that you have not committed");
+    assert_eq!((state(), world.show("a")["state"].clone()), (before, json!("ready")));
+    world.shell("git reset -q");
+    world.ok(&["accept", "a", "--commit", "--no-verify", "-m", "Name the second"]);
+    assert_eq!(world.shell("git log -1 --format=%s; git status --short"), "Name the second\n?? draft.txt\n");
+}
+
+#[test]
+fn the_message_is_the_agents_and_its_commits_can_be_kept_without_the_users_work() {
+    let world = world_with_long_file();
+    world.shell("sed -i 's/^20$/mine/' long.txt; echo private > private.txt");
+    let work = [
+        "echo 1 > a.txt; sed -i 's/^2$/agent/' long.txt; git add -A; git commit -qm 'Begin a' -m 'Because.'",
+        "echo 2 >> a.txt; git commit -qam 'Extend a'; echo loose > b.txt",
+    ];
+    world.finish("a", commands(&work));
+    world.ok(&["accept", "a", "--branch", "one"]);
+    assert_eq!(world.shell("git log --format=%B main..one").trim(), "Begin a\n\nBecause.\n\nExtend a");
+
+    world.ok(&["accept", "a", "--commit", "--keep-commits", "-m", "Add b"]);
+    assert_eq!(world.shell("git log -3 --format=%s"), "Add b\nExtend a\nBegin a\n");
+    let commits = ["HEAD~2", "HEAD~", "HEAD"].map(|it| changed_lines(&world, &format!("git show --format= {it}")));
+    assert_eq!(commits, ["+1 -2 +agent ", "+2 ", "+loose "]);
+    assert_eq!(world.shell("git status --short"), " M long.txt\n?? private.txt\n");
+}
+
+#[test]
+fn hooks_find_the_checkouts_tools_and_what_they_reformat_reaches_the_checkout() {
+    let world = World::new();
+    write(&world.project.join("node_modules/.bin/format"), "#!/bin/sh\nsed -i 's/ugly/pretty/' a.txt; git add -A\n");
+    world.shell("chmod +x node_modules/.bin/*; echo node_modules/ >> .gitignore; git commit -qam ignore");
+    hook(&world, "pre-commit", "node_modules/.bin/format");
+    world.finish("a", commands(&["echo ugly > a.txt"]));
+    world.ok(&["accept", "a", "--commit"]);
+    assert_eq!(
+        world.shell("git show --format= --name-only; git show HEAD:a.txt; git status --short"),
+        "a.txt\npretty\n"
+    );
+    world.ok(&["discard", "a"]);
+    assert!(world.project.join("node_modules/.bin/format").exists());
+}
+
+#[test]
+fn a_commit_after_a_partial_accept_is_whole() {
+    let world = World::new();
+    world.start(
+        "a",
+        json!([commands(&["echo a > a.txt; echo b > b.txt"]), commands(&["echo c > a.txt"])]),
+        &["--approve", "all"],
+    );
+    world.settles("a", "ready");
+    world.ok(&["accept", "a", "a.txt"]);
+    world.ok(&["accept", "a", "--branch", "out"]);
+    assert_eq!(world.shell("git diff --name-only main out"), "a.txt\nb.txt\n");
+    world.ok(&["accept", "a", "--commit"]);
+    assert_eq!(world.shell("git show --format= --name-only; git status --short"), "a.txt\nb.txt\n");
+
+    assert_contains(world.ok(&["accept", "a", "--commit"]), "No commit was needed");
+    world.ok(&["say", "a", "Change it"]);
+    world.settles("a", "ready");
+    world.ok(&["accept", "a", "--commit"]);
+    assert_eq!(changed_lines(&world, "git show --format="), "-a +c ");
+}
+
+#[test]
+fn land_makes_a_commit_of_each_run_also_in_a_project_that_has_none() {
+    let world = World::without_commit();
+    world.finish("a", commands(&["echo a > a.txt"]));
+    world.finish("b", commands(&["echo b > b.txt"]));
+    world.ok(&["land", "a", "b", "--commit"]);
+    assert_eq!(world.shell("git log --format=%s; git status --short --branch"), "Add b.txt\nAdd a.txt\n## main\n");
+    assert_eq!(read(&world.project.join("b.txt")), "b\n");
+}
+
+#[test]
+fn the_branch_is_named_and_another_one_is_pointed_out() {
+    let world = World::new();
+    world.finish("a", commands(&["echo a > a.txt"]));
+    assert_eq!(world.show("a")["branch"], "main");
+    world.shell("git switch -qc experiment; echo x > x.txt; git add -A; git commit -qm x");
+    assert_eq!(json!([world.show("a")["branch"], world.show("a")["began_on"]]), json!(["experiment", "main"]));
+    for command in ["show", "sync", "accept"] {
+        assert_contains(world.ok(&[command, "a"]), "Your checkout is on experiment, but a began on main.");
+    }
+}
