@@ -13,6 +13,8 @@ use crate::problem::Problem;
 use crate::run::Assignment;
 use crate::text::{one_line, printable};
 
+const PROGRAM_NAMES: &[&str] = &["app", "cli", "index", "main", "server"];
+
 /// What `sh` says of a command that was written for bash.
 static NEEDS_BASH: LazyLock<Regex> = LazyLock::new(|| {
     let builtins = r"(source|\[\[|pushd|popd|shopt|declare|function|mapfile|set): (not found|Illegal option)";
@@ -74,10 +76,10 @@ impl Place<'_> {
         })
     }
 
-    /// Whether the agent is asked to make what is missing.
-    fn is_in_task(&self, missing: &str) -> bool {
+    /// Whether what is missing may be the work itself: the task names it, or it has the usual name of a program.
+    fn is_to_be_made(&self, missing: &str) -> bool {
         let name = missing.trim_matches(['"', '\'', '.', '`']).rsplit(['/', ' ']).next().unwrap_or_default();
-        name.contains('.') && self.assignment.task.contains(name)
+        name.split_once('.').is_some_and(|(stem, _)| PROGRAM_NAMES.contains(&stem) || self.assignment.task.contains(name))
     }
 }
 
@@ -113,9 +115,9 @@ pub fn of_failure(command: &str, execution: &Execution, assignment: &Assignment)
     let is_absent =
         ["No such file", "not found", "Cannot find module", "an't open"].iter().any(|it| output.contains(it));
     match (scripts.iter().find(is_missing).filter(|_| is_absent), NOTHING_TO_RUN.find(&output)) {
-        (Some(script), _) if place.is_in_task(script) => None,
+        (Some(script), _) if place.is_to_be_made(script) => None,
         (Some(script), _) => problem(&format!("runs `{script}`, which does not exist"), correct()),
-        (_, Some(found)) if place.is_in_task(found.as_str()) => None,
+        (_, Some(found)) if place.is_to_be_made(found.as_str()) => None,
         (_, Some(found)) => problem(&format!("has nothing to run: {}", one_line(found.as_str(), 120)), correct()),
         _ if MISTYPED.is_match(&output) => {
             problem(&said(), format!("Correct its quotes or brackets: {}.", place.change_it()))
@@ -133,7 +135,7 @@ pub fn of_unread_tests(command: &str, execution: &Execution, assignment: &Assign
     let may_be_mended = execution.passed() != Some(true) && BUILD_FAILURE.is_match(&printable(&execution.output));
     let is_to_be_written = scripts(command)
         .iter()
-        .any(|script| place.is_in_task(script) && !place.assignment.working_path().join(script).exists());
+        .any(|script| place.is_to_be_made(script) && !place.assignment.working_path().join(script).exists());
     let outcome = if execution.passed() == Some(true) {
         "succeeds".to_owned()
     } else {

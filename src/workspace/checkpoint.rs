@@ -92,4 +92,7 @@ pub struct Receipt {
     /// Left-out files that were taken because the user named them. They are in no base.
     #[serde(default)]
     pub named: Vec<Difference>,
+    /// A commit of it was made on the checkout's branch.
+    #[serde(default)]
+    pub is_committed: bool,
 }

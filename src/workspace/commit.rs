@@ -47,12 +47,8 @@ fn uncommitted_paths(Workspace { git, checkout, .. }: &Workspace) -> Result<BTre
     Ok(listing.split(|&byte| byte == 0).filter_map(|line| Some(Bytes(line.get(3..)?.to_vec()))).collect())
 }
 
-/// Whether git has all that the accept with this receipt wrote.
 pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
-    let Ok(Receipt { accepted, .. }) = workspace.store.get_json(receipt) else { return false };
-    let files: Vec<_> = accepted.iter().filter_map(Difference::of_files).collect();
-    !files.is_empty()
-        && uncommitted_paths(workspace).is_ok_and(|paths| files.iter().all(|it| !paths.contains(&it.path)))
+    workspace.store.get_json::<Receipt>(receipt).is_ok_and(|receipt| receipt.is_committed)
 }
 
 impl PendingCommit {

@@ -59,12 +59,12 @@ pub(super) fn selected_changes(
 }
 
 /// Merges the selection into the checkout. `step` is the run's newest, and `remedy` is the advice for a conflict.
-/// `touch_ups` are what the hooks of its commit have changed.
+/// If it is committed too, `commit` is what the hooks have changed.
 pub fn plan_accept(
     workspace: &mut Workspace,
     guard: Arc<CheckoutGuard>,
     (now, step): (Head, StepNumber),
-    (selection, touch_ups): (&Selection, &[Difference]),
+    (selection, commit): (&Selection, Option<&[Difference]>),
     remedy: &str,
 ) -> Result<(Plan, Vec<FileEffect>)> {
     let (accepted, named) = selected_changes(workspace, now, selection)?;
@@ -72,14 +72,14 @@ pub fn plan_accept(
     let mut next = workspace.load_head(now)?;
     next.base.tree = graft(&workspace.store, next.base.tree, &accepted)?;
     let in_part = selection.picks.iter().filter(|pick| pick.lines.is_some()).map(|pick| pick.path.clone()).collect();
-    let receipt = Receipt { accepted, step: Some(step), in_part, named, ..Receipt::default() };
+    let receipt = Receipt { accepted, step: Some(step), in_part, named, is_committed: commit.is_some(), ..Receipt::default() };
     let plan = |changes: &[Difference]| Merge::plan(&workspace.store, changes, &workspace.checkout);
     let (mut fitted, mut merge) = (changes.clone(), plan(&changes)?);
     if !merge.conflicts.is_empty() {
         fitted = follow_renames(&workspace.store, &changes, &newer_changes(workspace, now)?.1)?;
         merge = plan(&fitted)?;
     }
-    if !touch_ups.is_empty() {
+    if let Some(touch_ups) = commit.filter(|touch_ups| !touch_ups.is_empty()) {
         let touched_up = plan(&touch_up(&workspace.store, fitted, touch_ups)?)?;
         // Otherwise they stay in the commit alone, and git shows the difference.
         merge = if touched_up.conflicts.is_empty() { touched_up } else { merge };

@@ -91,7 +91,7 @@ fn roll_back(workspace: &mut Workspace, now: Head, target: CheckpointId) -> Head
 fn accept(workspace: &mut Workspace, now: Head, picks: Vec<Pick>) -> (Head, ObjectId) {
     let guard = Arc::new(CheckoutLock::default().write().now_or_never().unwrap());
     let (plan, _) =
-        super::plan_accept(workspace, guard, (now, 1), (&Selection { picks, ..Selection::default() }, &[]), "")
+        super::plan_accept(workspace, guard, (now, 1), (&Selection { picks, ..Selection::default() }, None), "")
             .unwrap();
     (carry_out(workspace, &plan), plan.receipt())
 }

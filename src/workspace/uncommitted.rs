@@ -59,6 +59,8 @@ fn discards(words: &[String]) -> bool {
         |letter| rest.iter().any(|word| word.starts_with('-') && !word.starts_with("--") && word.contains(letter));
     program == "git"
         && match subcommand.as_str() {
+            // That resolves a conflict.
+            _ if has("--ours --theirs") => false,
             "reset" => has("--hard --merge --keep"),
             "checkout" => has_letter('f') || has("--force") || !(has_letter('b') || has_letter('B')),
             "switch" => has_letter('f') || has("--force --discard-changes"),
@@ -178,8 +180,15 @@ impl Repository<'_> {
             (None, committed) => committed.is_none(),
             // A file that git does not know can only be removed by it.
             (Some(_), None) => false,
+            // Every resolution is nearer to git's version than to the markers.
+            _ if self.has_conflict(users)? => self.distance(now, committed)? == 0,
             _ => self.distance(now, committed)? <= self.distance(now, users)?,
         })
+    }
+
+    fn has_conflict(&self, node: Option<Node>) -> Result<bool> {
+        let Some(Node::File { id, size: ..=LARGEST_COMPARED, saved: true, .. }) = node else { return Ok(false) };
+        Ok(self.store.get(id)?.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"<<<<<<< ")))
     }
 
     /// How many lines differ. The largest number stands for files that differ and cannot be compared.
@@ -258,7 +267,7 @@ mod tests {
         let named = "git reset --hard|cd a && git -C .. checkout -- .|bash -lc 'git stash -u'|git restore a|git clean -fd|\
             /usr/bin/git switch -f main|xargs git checkout HEAD --";
         let harmless =
-            "git reset HEAD~|git checkout -qb x|git restore --staged a|git stash pop|git clean -nd|rm a|echo git stash";
+            "git reset HEAD~|git checkout -qb x|git restore --staged a|git stash pop|git clean -nd|git checkout --ours a|rm a|echo git stash";
         for (commands, expected) in
             [(named, Evidence::Named), (harmless, Evidence::None), ("sh tidy.sh|make clean", Evidence::Hidden)]
         {

@@ -226,7 +226,7 @@ fn a_project_with_no_commit_can_be_accepted_to_a_branch() {
     let world = World::without_commit();
     world.finish("a", commands(&["echo one > one.txt"]));
     world.ok(&["accept", "a", "--branch", "first"]);
-    assert_eq!(world.shell("git log --format=%s --name-only first"), "The task of a\n\none.txt\n");
+    assert_eq!(world.shell("git log --format=%s --name-only first"), "Add one.txt\n\none.txt\n");
 }
 
 #[test]

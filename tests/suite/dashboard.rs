@@ -72,7 +72,7 @@ fn three_agents_are_supervised_from_start_to_accept() {
     terminal.press(UP, "restore     notes.txt");
     terminal.send(DOWN);
     terminal.loses("restore     notes.txt");
-    terminal.decide("enter roll back", ENTER);
+    terminal.decide("y roll back", ENTER);
     terminal.sees("The run is paused");
     assert_eq!(read(&workspace.join("src/tax.py")), typed);
     terminal.press("p", "3 ready");
@@ -80,7 +80,7 @@ fn three_agents_are_supervised_from_start_to_accept() {
     assert_eq!(all_files(&world.project), checkout, "the checkout is untouched until accept");
 
     terminal.press("a", "Accept add-types?");
-    terminal.decide("enter yes", ENTER);
+    terminal.decide("y yes", ENTER);
     terminal.sees("Accepted 3 files");
     world.ok(&["accept", "pusher"]);
     world.ok(&["accept", "asker"]);
@@ -155,12 +155,12 @@ fn a_confirmation_covers_only_the_files_that_it_was_opened_for() {
         world.ok(&["say", "a", "more"]);
         world.settles("a", "ready");
         terminal.sees(size);
-        terminal.decide("enter yes", ENTER);
+        terminal.decide("y yes", ENTER);
         terminal.sees("changed since you were asked");
         assert_eq!(world.show("a")["state"], "ready");
     }
     terminal.press("a", "3 files");
-    terminal.decide("enter yes", ENTER);
+    terminal.decide("y yes", ENTER);
     terminal.sees("Accepted 3 files");
     world.ok(&["rollback", "a", "--to", "0"]);
     let log = world.log("a");
@@ -183,7 +183,7 @@ fn escape_sequences_never_reach_the_terminal_and_cards_show_them() {
     terminal.escape("Inbox 1");
     terminal.press("d", "+ line<ESC>");
     terminal.press(&TAB.repeat(2), "Hello");
-    terminal.press("w", "shop · wall");
+    terminal.press("w", "main · wall");
     terminal.press("F", "All runs");
     terminal.press(&format!("1{UP}{UP}"), "red plain");
     assert_ne!(terminal.colour_of("red plain"), terminal.colour_of("plain"), "output keeps its colours");
@@ -252,11 +252,11 @@ fn hunks_are_reviewed_commented_edited_accepted_and_rejected() {
     terminal.sees("→ 755");
 
     terminal.press("g]y", "Accept hunk 1 of long.txt?");
-    terminal.decide("enter yes", ENTER);
+    terminal.decide("y yes", ENTER);
     terminal.sees("hunk 1 of 2 · step 2");
     assert_eq!(read(&world.project.join("long.txt")), lines(&[2]));
     terminal.press("g]x", "Reject hunk 1 of long.txt?");
-    terminal.decide("enter yes", ENTER);
+    terminal.decide("y yes", ENTER);
     terminal.sees("hunk 1 of 1");
     assert_eq!(read(&world.workspace("a").join("long.txt")), lines(&[2, 38]));
 

@@ -45,14 +45,14 @@ fn long_lines_notebooks_and_other_encodings_show_their_changes() {
         |source| json!({"cells": [{"cell_type": "code", "source": source, "outputs": []}], "nbformat": 4}).to_string();
     let versions = |new: bool| {
         let (days, filler) = (if new { 90 } else { 30 }, "Plain words of a paragraph. ".repeat(50));
-        let utf16 = format!("\u{feff}Set-Limit {days}\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = format!("\u{feff}Set-Limit {days}1\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let source = if new { json!("a = 1\nb = drop(2)\n") } else { json!(["a = 1\n", "b = load(2)\n"]) };
         [
             ("terms.md", format!("{filler}Refunds take {days} days. {filler}Swaps take {days} weeks.\n").into_bytes()),
             ("job.ps1", utf16),
             (
                 "price.c",
-                encoding_rs::SHIFT_JIS.encode(&format!("/* 税込みの価格を計算します {days} */\n")).0.into_owned(),
+                encoding_rs::SHIFT_JIS.encode(&format!("/* 税込みの価格を計算します {days}2 */\n")).0.into_owned(),
             ),
             ("study.ipynb", notebook(source).into_bytes()),
         ]
@@ -64,7 +64,7 @@ fn long_lines_notebooks_and_other_encodings_show_their_changes() {
     terminal.sees("ready");
     terminal.send("d");
     for shown in
-        ["90 days", "90 weeks", "Set-Limit 90", "read as UTF-16LE", "税込み", "read as Shift_JIS", "+ b = drop(2)"]
+        ["90 days", "90 weeks", "Set-Limit 901", "read as UTF-16LE", "税込み", "read as Shift_JIS", "+ b = drop(2)"]
     {
         terminal.sees(shown);
     }

@@ -18,7 +18,7 @@ fn a_projects_first_run_proposes_its_settings_and_one_key_settles_them() {
         let mut terminal = Terminal::open(&world, &[]);
         terminal.press(",", "go mod download");
         terminal.sees("allow make lint");
-        terminal.decide("enter save", key);
+        terminal.decide("y save", key);
         terminal.loses("go mod download");
         let allows = |command| world.json(&["explain", command])["verdict"] == "allow";
         eventually("the settings", || ((allows("go vet"), allows("make lint")) == (is_saved, has_rules)).then_some(()));
@@ -39,7 +39,7 @@ fn a_projects_first_run_proposes_its_settings_and_one_key_settles_them() {
         terminal.press("Greet", "Greet");
         terminal.press(ENTER, "Save and trust");
     }
-    terminal.decide("enter save", "\x04");
+    terminal.decide("y save", "\x04");
     terminal.loses("Save and trust");
     terminal.press("\x15Greet me", "Greet me");
     terminal.press(ENTER, "Hello.");
@@ -56,14 +56,14 @@ fn a_missing_agent_is_installed_after_asking_and_says_what_is_wrong() {
     terminal.press("n", "offers to install it");
     terminal.press("Tidy up", "Tidy up");
     terminal.press(ENTER, "Install claude?");
-    terminal.decide("enter install", ENTER);
+    terminal.decide("y install", ENTER);
     terminal.sees("Node.js 22");
 
     world.program("node", "echo v24.0.0");
     let program = "node_modules/.bin/claude-agent-acp";
     world.program("npm", &format!("mkdir -p node_modules/.bin; echo '#!/bin/sh' > {program}; chmod +x {program}"));
     terminal.press(ENTER, "Install claude?");
-    terminal.decide("enter install", ENTER);
+    terminal.decide("y install", ENTER);
     terminal.sees("tidy-up · claude");
 }
 
@@ -116,7 +116,7 @@ fn the_queue_lands_the_chosen_runs_in_order_and_a_verified_one_becomes_a_workflo
     let mut terminal = Terminal::open(&world, &["two"]);
     terminal.press("L", "Each is synced");
     terminal.press(&format!("J{DOWN}{DOWN} "), "Left out");
-    terminal.decide("enter land", ENTER);
+    terminal.decide("y land", ENTER);
     for text in ["Landed 1 of 3", "✓ two", "✗ one", "Not tried, because one was held"] {
         terminal.sees(text);
     }
@@ -173,7 +173,7 @@ fn an_issue_is_started_from_the_form_and_becomes_a_pull_request_after_a_preview(
     terminal.decide("B pull request instead", "B");
     terminal.sees("acme/shop: Totals are off");
     assert!(world.github.all("pulls").is_empty());
-    terminal.decide("enter push", ENTER);
+    terminal.decide("y push", ENTER);
     terminal.sees("Pushed to https://github.com/acme/shop/pull/2");
     terminal.sees("#2 open");
 }

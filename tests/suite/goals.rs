@@ -176,13 +176,6 @@ fn a_glob_protects_new_files_too_and_the_user_can_make_an_exception() {
 }
 
 #[test]
-fn a_script_that_the_agent_is_to_write_is_not_protected() {
-    let world = World::new();
-    start(&world, json!([[edit("hello.sh", "true\n")]]), &["--check", "sh hello.sh"]);
-    world.settles("a", "ready");
-}
-
-#[test]
 fn a_goal_can_be_given_to_a_ready_run_and_changed_while_it_works() {
     let world = World::new();
     let turns = json!([[edit("one", "")], [{"await": world.gate("never")}], [edit("three", "")]]);
@@ -209,7 +202,7 @@ fn a_goal_that_makes_no_sense_is_refused_before_anything_starts() {
     write(&world.project.join("binary"), b"\xff\x00\x01");
     for (flags, cause) in [
         (&["--items", "blank.txt", "--verify", "true"][..], "list of items is empty"),
-        (&["--items", "binary", "--verify", "true"], "not UTF-8"),
+        (&["--items", "binary", "--verify", "true"], "control character"),
         (&["--items", "absent", "--verify", "true"], "absent cannot be read"),
         (&["--items", "notes.txt"], "no verify command"),
         (&["--items", "notes.txt", "--count", "2", "--verify", "true"], "both items and a count"),

@@ -31,7 +31,7 @@ fn each_kind_of_broken_goal_gets_its_remedy_and_costs_no_prompt() {
 }
 
 #[test]
-fn a_script_that_the_task_asks_for_may_be_missing() {
+fn a_script_that_the_task_asks_for_may_be_missing_and_is_not_protected() {
     let world = World::new();
     world.agent("a", json!([commands(&["echo true > smoke.sh"])]));
     world.ok(&["run", "Write smoke.sh", "--agent", "a", "--approve", "all", "--check", "sh smoke.sh", "--wait"]);

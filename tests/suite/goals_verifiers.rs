@@ -83,6 +83,9 @@ fn a_verifier_that_cannot_run_is_not_the_agents_failure() {
         let world = World::new();
         start_backlog(&world, "a\n", turns, "no-such-linter");
         world.settles("a", "waiting");
+        // That is before the first prompt, and the user insists.
+        world.ok(&["resume", "a"]);
+        world.settles("a", "waiting");
         assert_contains(world.request("a")["summary"].as_str().unwrap(), "`no-such-linter` cannot run, exit code 127");
         assert_eq!((progress(&world)["false_completions"].clone(), world.prompts("a").len()), (json!(0), 1));
         assert_ne!(states(&world), ["a rejected"]);

@@ -158,7 +158,7 @@ fn a_projects_settings_allow_nothing_until_they_are_trusted_as_they_are() {
     let mut terminal = Terminal::open(&world, &[]);
     terminal.sees("T review untrusted settings");
     terminal.press("T", "allow = [\"make\", \"curl\"]");
-    terminal.decide("enter yes", ENTER);
+    terminal.decide("y yes", ENTER);
     eventually("trust", || (verdict(&world, "make") == "allow").then_some(()));
 }
 

@@ -158,7 +158,7 @@ async fn deliver(
         Some(wishes) => make_commit(recorder, files, guard, &selection, wishes).await?,
         None => None,
     };
-    let touch_ups = pending.as_ref().map(|pending| pending.touch_ups.clone()).unwrap_or_default();
+    let touch_ups = pending.as_ref().map(|pending| pending.touch_ups.clone());
     let mut accepted = into_checkout(recorder, files, guard, family, (&selection, &touch_ups)).await?;
     let Outcome { summary, warnings, .. } = &mut accepted.outcome;
     warnings.extend(state.other_branch(&recorder.run().assignment));
@@ -192,7 +192,7 @@ async fn make_commit(
         (CommitRequest::new(run, recorder.head()?, selection.clone(), wishes), conflict_remedy(run));
     let make = move |workspace: &mut _| {
         // A conflict is reported before any hook runs, or a passphrase is asked for.
-        drop(plan_accept(workspace, guard, (request.now, 0), (&request.selection, &[]), &remedy)?);
+        drop(plan_accept(workspace, guard, (request.now, 0), (&request.selection, None), &remedy)?);
         PendingCommit::make(workspace, &request)
     };
     files.read(make).await
@@ -203,7 +203,7 @@ async fn into_checkout(
     files: &mut Files,
     guard: &Arc<CheckoutGuard>,
     family: &Family,
-    (selection, touch_ups): (&Selection, &TouchUps),
+    (selection, touch_ups): (&Selection, &Option<TouchUps>),
 ) -> Result<Accepted> {
     let mut tries = 1;
     loop {
@@ -237,13 +237,13 @@ async fn merge_once(
     files: &mut Files,
     guard: &Arc<CheckoutGuard>,
     selection: &Selection,
-    touch_ups: TouchUps,
+    touch_ups: Option<TouchUps>,
 ) -> Result<(String, Vec<FileEffect>, bool)> {
     let (run, now, guard, chosen) = (recorder.run(), recorder.head()?, Arc::clone(guard), selection.clone());
     let remedy = conflict_remedy(run);
     let (step, has_earlier) = (run.last_step, !run.acceptances.is_empty());
     let (plan, changes) =
-        files.read(move |workspace| plan_accept(workspace, guard, (now, step), (&chosen, &touch_ups), &remedy)).await?;
+        files.read(move |workspace| plan_accept(workspace, guard, (now, step), (&chosen, touch_ups.as_deref()), &remedy)).await?;
     let (summary, receipt) =
         (format!("Accepted {} into your checkout", describe(&selection.picks, &changes)), plan.receipt());
     // Accepting nothing must not hide the accept before it from an undo.
@@ -335,7 +335,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             let (guard, now) = (files.lock_checkout().await, recorder.head()?);
             let held = Arc::clone(&guard);
             let (plan, changes) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
-            let has_committed_since = files.read(move |workspace| Ok(is_committed(workspace, receipt))).await?;
+            let was_committed = files.read(move |workspace| Ok(is_committed(workspace, receipt))).await?;
             let (summary, receipt) =
                 (format!("Undid the accept: {} back as before", count(changes.len(), "file")), plan.receipt());
             let mut outcome = files
@@ -343,7 +343,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
                 .await?;
             let stays =
                 "Those changes were committed, and the commit stays: git now shows their reversal as uncommitted.";
-            outcome.warnings.extend(has_committed_since.then(|| stays.to_owned()));
+            outcome.warnings.extend(was_committed.then(|| stays.to_owned()));
             // The undo stands even if this fails, and the next accept tries again.
             match files.settle_base(recorder).await {
                 Ok(family) => wake_relatives(recorder, &family),

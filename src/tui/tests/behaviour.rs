@@ -153,7 +153,7 @@ fn only_a_user_who_is_looking_elsewhere_is_notified() {
         bench.send(Message::Looking(is_watched));
         [State::Working, State::Ready].into_iter().for_each(|state| bench.happen(1, sample::entered(state)));
         let is_notified =
-            matches!(bench.effects.last(), Some(Effect::Notify(sent)) if sent.title == "add-types is ready");
+            bench.effects.iter().any(|it| matches!(it, Effect::Notify(sent) if sent.title == "add-types is ready"));
         assert_eq!(is_notified, !is_watched);
     }
 }

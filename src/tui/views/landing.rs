@@ -64,7 +64,7 @@ pub fn draw(canvas: &mut Canvas<'_>, guard: Guard) -> Hints {
         Stage::Choosing => {
             let branch = model.survey.checkout.as_ref().map_or("your branch".to_owned(), |state| state.label());
             let end = if landing.commits { "committed on" } else { "accepted into" };
-            format!("Each is synced, verified and {end} {branch}. A failure stops the queue.")
+            format!("Each is synced, verified and {end} {branch}, until one fails.")
         }
         Stage::UnderWay => "Landing. It goes on if you close this.".to_owned(),
         Stage::Over(results) => {
