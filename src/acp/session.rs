@@ -99,7 +99,14 @@ impl Session {
         (self.facts.can_steer, self.facts.can_rewind) = (supports("steering"), supports("rewind"));
         self.facts.takes_images = capabilities["promptCapabilities"]["image"] == true;
 
-        let mut parameters = session_parameters(setup);
+        let mut fresh = session_parameters(setup);
+        // Codex trusts only the folders that it is given, and would ignore the settings and our rules at the top.
+        if setup.working_path() != setup.workspace
+            && capabilities["sessionCapabilities"]["additionalDirectories"].is_object()
+        {
+            fresh["additionalDirectories"] = json!([setup.workspace]);
+        }
+        let mut parameters = fresh.clone();
         let mut opened = None;
         for ((method, _), id) in reloads.iter().filter(|(_, offered)| *offered).zip(setup.reload.iter().cycle()) {
             parameters["sessionId"] = id.as_str().into();
@@ -111,7 +118,7 @@ impl Session {
         let opened = match opened {
             Some(opened) => opened,
             None => {
-                let opened = self.request("session/new", session_parameters(setup)).await?;
+                let opened = self.request("session/new", fresh).await?;
                 opened["sessionId"].as_str().unwrap_or_default().clone_into(&mut self.facts.id);
                 opened
             }

@@ -79,7 +79,8 @@ impl Place<'_> {
     /// Whether what is missing may be the work itself: the task names it, or it has the usual name of a program.
     fn is_to_be_made(&self, missing: &str) -> bool {
         let name = missing.trim_matches(['"', '\'', '.', '`']).rsplit(['/', ' ']).next().unwrap_or_default();
-        name.split_once('.').is_some_and(|(stem, _)| PROGRAM_NAMES.contains(&stem) || self.assignment.task.contains(name))
+        name.split_once('.')
+            .is_some_and(|(stem, _)| PROGRAM_NAMES.contains(&stem) || self.assignment.task.contains(name))
     }
 }
 

@@ -72,7 +72,8 @@ pub fn plan_accept(
     let mut next = workspace.load_head(now)?;
     next.base.tree = graft(&workspace.store, next.base.tree, &accepted)?;
     let in_part = selection.picks.iter().filter(|pick| pick.lines.is_some()).map(|pick| pick.path.clone()).collect();
-    let receipt = Receipt { accepted, step: Some(step), in_part, named, is_committed: commit.is_some(), ..Receipt::default() };
+    let receipt =
+        Receipt { accepted, step: Some(step), in_part, named, is_committed: commit.is_some(), ..Receipt::default() };
     let plan = |changes: &[Difference]| Merge::plan(&workspace.store, changes, &workspace.checkout);
     let (mut fitted, mut merge) = (changes.clone(), plan(&changes)?);
     if !merge.conflicts.is_empty() {

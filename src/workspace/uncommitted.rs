@@ -266,8 +266,7 @@ mod tests {
     fn only_commands_that_can_discard_work_are_evidence() {
         let named = "git reset --hard|cd a && git -C .. checkout -- .|bash -lc 'git stash -u'|git restore a|git clean -fd|\
             /usr/bin/git switch -f main|xargs git checkout HEAD --";
-        let harmless =
-            "git reset HEAD~|git checkout -qb x|git restore --staged a|git stash pop|git clean -nd|git checkout --ours a|rm a|echo git stash";
+        let harmless = "git reset HEAD~|git checkout -qb x|git restore --staged a|git stash pop|git clean -nd|git checkout --ours a|rm a|echo git stash";
         for (commands, expected) in
             [(named, Evidence::Named), (harmless, Evidence::None), ("sh tidy.sh|make clean", Evidence::Hidden)]
         {

@@ -477,6 +477,7 @@ def personal(bench):
     def script(workspace):
         app = workspace / "api/app.txt"
         edits = [agent.read(app), agent.edit(app, "one", "two"), agent.shell("cp app.txt copy.txt")]
+        edits.append(agent.shell("touch allowed.txt"))
         return [*edits, *agent.mcp("other", "progress", path=str(published)), DONE]
 
     bench.start(script, "--here", "--check", "grep two copy.txt")
@@ -485,6 +486,7 @@ def personal(bench):
     bench.foredeck("approve", request["id"])
     bench.finish()
     assert published.exists() and (bench.workspace / "api/copy.txt").read_text() == "two\n"
+    assert bench.step(command="touch allowed.txt")["permission"]["by"] != "unasked"
     yield "works in a subfolder, and a personal MCP server asks"
 
     heard = json.dumps(bench.model.requests[-1].body)

@@ -13,7 +13,12 @@ fn what_git_has_begun_goes_on_in_the_workspace_and_stays_open_in_the_checkout() 
         let world = world_with_long_file();
         world.shell(&format!("{TWO_SIDES}; git {name} side || true"));
         let finish = format!("git add -A; GIT_EDITOR=true git {name} --continue");
-        world.finish("a", commands(&[&format!("git checkout --theirs long.txt; sed -i '2s/.*/both/' long.txt; {finish} && touch finished")]));
+        world.finish(
+            "a",
+            commands(&[&format!(
+                "git checkout --theirs long.txt; sed -i '2s/.*/both/' long.txt; {finish} && touch finished"
+            )]),
+        );
         assert_contains(world.ok(&["show", "a"]), &format!("main, {name} in progress"));
         assert_contains(world.fails(1, &["accept", "a", "--commit"]), &format!("git {name} --continue"));
         assert_contains(world.ok(&["accept", "a"]), "still in progress");

@@ -242,8 +242,9 @@ async fn merge_once(
     let (run, now, guard, chosen) = (recorder.run(), recorder.head()?, Arc::clone(guard), selection.clone());
     let remedy = conflict_remedy(run);
     let (step, has_earlier) = (run.last_step, !run.acceptances.is_empty());
-    let (plan, changes) =
-        files.read(move |workspace| plan_accept(workspace, guard, (now, step), (&chosen, touch_ups.as_deref()), &remedy)).await?;
+    let (plan, changes) = files
+        .read(move |workspace| plan_accept(workspace, guard, (now, step), (&chosen, touch_ups.as_deref()), &remedy))
+        .await?;
     let (summary, receipt) =
         (format!("Accepted {} into your checkout", describe(&selection.picks, &changes)), plan.receipt());
     // Accepting nothing must not hide the accept before it from an undo.
