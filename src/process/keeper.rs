@@ -39,6 +39,7 @@ pub async fn keep(program: &OsString, arguments: &[OsString], writable: &[PathBu
 async fn watch(program: &OsString, arguments: &[OsString]) -> io::Result<u8> {
     let mut child_changed = signal(SignalKind::child())?;
     let mut told_to_stop = signal(SignalKind::terminate())?;
+    let mut parent_ended = signal(SignalKind::user_defined1())?;
     let supervisor = getppid();
     let inherits_orphans = inherit_orphans();
     // Its death is signalled only from here on, and it may have died before it could record this keeper.
@@ -54,6 +55,8 @@ async fn watch(program: &OsString, arguments: &[OsString]) -> io::Result<u8> {
         tokio::select! {
             _ = child_changed.recv() => if let Some(code) = reap(child) { break code },
             _ = told_to_stop.recv() => break 143,
+            // Linux also signals the end of the mere thread that started this process.
+            _ = parent_ended.recv() => if getppid() != supervisor { break 143 },
             () = tokio::time::sleep(Duration::from_secs(1)), if !inherits_orphans => {
                 note_descendants(&mut seen);
                 if getppid() != supervisor {
@@ -79,7 +82,7 @@ async fn watch(program: &OsString, arguments: &[OsString]) -> io::Result<u8> {
 #[cfg(target_os = "linux")]
 fn inherit_orphans() -> bool {
     use rustix::process::{getpid, set_child_subreaper, set_parent_process_death_signal};
-    set_child_subreaper(Some(getpid())).is_ok() && set_parent_process_death_signal(Some(Signal::TERM)).is_ok()
+    set_child_subreaper(Some(getpid())).is_ok() && set_parent_process_death_signal(Some(Signal::USR1)).is_ok()
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -111,27 +111,27 @@ impl Workspace {
     pub(super) fn ignore_as_in(&self, original: ObjectId, made: ObjectId) -> Result<bool> {
         let appeared = changed_files(&self.store, original, made)?.into_iter().filter(|file| file.before.is_none());
         let paths: Vec<_> = appeared.map(|file| file.path.as_path().to_owned()).collect();
-        self.exclude(&paths).map(|()| !paths.is_empty())
+        exclude(&self.git, &self.top, &paths).map(|()| !paths.is_empty())
     }
+}
 
-    /// Each path is ignored by the innermost repository that holds it.
-    pub(super) fn exclude(&self, paths: &[PathBuf]) -> Result<()> {
-        let escape =
-            |character: char| if "\\*?[ ".contains(character) { format!("\\{character}") } else { character.into() };
-        let mut rules: BTreeMap<PathBuf, String> = BTreeMap::new();
-        for path in paths {
-            let holds_repository = |folder: &&Path| self.top.join(folder).join(".git").exists();
-            let repository = path.ancestors().skip(1).find(holds_repository).unwrap_or(Path::new(""));
-            let inside = path.strip_prefix(repository).ok().and_then(Path::to_str).filter(|it| !it.contains('\n'));
-            let rule = inside.map(|inside| format!("\n/{}", inside.chars().map(escape).collect::<String>()));
-            rules.entry(below(&self.top, repository)).or_default().extend(rule);
-        }
-        for (repository, lines) in rules {
-            let path = self.git.own_path(&repository, "info/exclude")?;
-            path.parent().map(fs::create_dir_all).transpose().at("create the folder of", &path)?;
-            let file = fs::File::options().create(true).append(true).open(&path);
-            file.and_then(|mut file| writeln!(file, "{lines}")).at("write", &path)?;
-        }
-        Ok(())
+/// Each path is ignored by the innermost repository that holds it.
+pub(super) fn exclude(git: &Git, top: &Path, paths: &[PathBuf]) -> Result<()> {
+    let escape =
+        |character: char| if "\\*?[ ".contains(character) { format!("\\{character}") } else { character.into() };
+    let mut rules: BTreeMap<PathBuf, String> = BTreeMap::new();
+    for path in paths {
+        let holds_repository = |folder: &&Path| top.join(folder).join(".git").exists();
+        let repository = path.ancestors().skip(1).find(holds_repository).unwrap_or(Path::new(""));
+        let inside = path.strip_prefix(repository).ok().and_then(Path::to_str).filter(|it| !it.contains('\n'));
+        let rule = inside.map(|inside| format!("\n/{}", inside.chars().map(escape).collect::<String>()));
+        rules.entry(below(top, repository)).or_default().extend(rule);
     }
+    for (repository, lines) in rules {
+        let path = git.own_path(&repository, "info/exclude")?;
+        path.parent().map(fs::create_dir_all).transpose().at("create the folder of", &path)?;
+        let file = fs::File::options().create(true).append(true).open(&path);
+        file.and_then(|mut file| writeln!(file, "{lines}")).at("write", &path)?;
+    }
+    Ok(())
 }

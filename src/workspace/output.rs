@@ -96,7 +96,7 @@ fn ignore_new(workspace: &Workspace, clean: Head) -> Result<Vec<PathBuf>> {
     }
     files.sort();
     let new = if files.is_empty() { files } else { cover(Path::new(""), Some(&known), &files) };
-    workspace.exclude(&new).map(|()| new)
+    super::ignored::exclude(&workspace.git, &workspace.top, &new).map(|()| new)
 }
 
 /// The run's tree with a variant laid over it.
@@ -181,7 +181,11 @@ fn large_files(workspace: &Workspace, now: Head, clean: Head) -> Result<Vec<Diff
     let mut large = changed_files(&workspace.store, now.files, clean.files)?;
     large.retain(|file| [file.before, file.after].into_iter().flatten().any(|node| !node.is_covered()));
     let (new, changed): (Vec<_>, Vec<_>) = large.into_iter().partition(|file| file.after.is_none());
-    workspace.exclude(&new.iter().map(|file| file.path.as_path().to_owned()).collect::<Vec<_>>())?;
+    super::ignored::exclude(
+        &workspace.git,
+        &workspace.top,
+        &new.iter().map(|file| file.path.as_path().to_owned()).collect::<Vec<_>>(),
+    )?;
     let mut writes = Vec::new();
     for Difference { path, before, after } in changed {
         let Some(wanted) = after.and_then(Node::blob) else { continue };

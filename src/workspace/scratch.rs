@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::agent_commits::AgentCommit;
 use super::git::{Git, finish};
 use super::git_entries::{GitChange, GitEntry, git_changes, set_entries};
-use super::ignored::{ignored_paths, paths};
+use super::ignored::{exclude, ignored_paths, paths};
 use super::repository;
 use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
@@ -27,8 +27,8 @@ pub(super) const QUIET_FETCH: [&str; 7] =
     ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune"];
 
 /// Ignored folders in which hooks look for their programs.
-const TOOL_FOLDERS: &[&str] =
-    &["node_modules", ".venv", "venv", "vendor", ".bundle", ".yarn", ".pnp.cjs", ".pixi", ".tools"];
+const TOOL_FOLDERS: &[&str] = &["node_modules", ".venv", "venv", "vendor", ".bundle", ".yarn", ".pixi", ".tools"];
+const MOST_LINKS: usize = 5000;
 /// Those folders are the user's own, and a package manager must not fit them to the scratch folder.
 const NO_INSTALLS: [(&str, &str); 2] = [("UV_NO_SYNC", "1"), ("pnpm_config_verify_deps_before_run", "false")];
 /// ssh-keygen asks on the terminal of its own process, and the supervisor has none.
@@ -54,8 +54,10 @@ impl<'a> Scratch<'a> {
     pub fn new(workspace: &'a Workspace, failure: &'static str) -> Result<Self> {
         let (own, git) = (workspace.run_folder(), &workspace.git);
         let folder = tempfile::tempdir_in(own).at("create a folder in", own)?;
-        repository::copy(git, &workspace.checkout, folder.path(), &workspace.user_folders()?)?;
-        let (top, blobs) = (folder.path().to_owned(), Blobs { store: &workspace.store, unsaved_in: &workspace.top });
+        let top = folder.path().join(workspace.checkout.file_name().unwrap_or("project".as_ref()));
+        fs::create_dir(&top).at("create", &top)?;
+        repository::copy(git, &workspace.checkout, &top, &workspace.user_folders()?)?;
+        let blobs = Blobs { store: &workspace.store, unsaved_in: &workspace.top };
         Ok(Self { git, top, workspace, blobs, failure, dirty: BTreeSet::new(), _folder: folder })
     }
 
@@ -222,21 +224,25 @@ impl<'a> Scratch<'a> {
         self.commit_index(message, no_verify).map(drop)
     }
 
-    /// The checkout's come first. What a contained agent has installed must not run out here.
+    /// Links to what hooks would find in the checkout besides its commit: its neighbours, its ignored files and its
+    /// tools. The workspace's stand in for those that it lacks, unless a contained agent may have written them.
     fn lend_tools(&self) -> Result<()> {
         let Workspace { checkout, top, .. } = self.workspace;
-        let sources = std::iter::once(checkout).chain((!self.git.is_contained() && top.is_dir()).then_some(top));
-        for source in sources {
+        for neighbour in checkout.parent().into_iter().flat_map(fs::read_dir).flatten().flatten().take(MOST_LINKS) {
+            let _ = symlink(neighbour.path(), self.top.with_file_name(neighbour.file_name()));
+        }
+        let mut linked = Vec::new();
+        for source in std::iter::once(checkout).chain((!self.git.is_contained() && top.is_dir()).then_some(top)) {
             let listing = ignored_paths(self.git, source).unwrap_or_default();
-            for path in paths(&listing).filter(|path| TOOL_FOLDERS.iter().any(|name| path.ends_with(name))) {
+            let is_tool = |path: &Path| TOOL_FOLDERS.iter().any(|name| path.ends_with(name));
+            let is_wanted = |path: &PathBuf| is_tool(path) || (source == checkout && source.join(path).is_file());
+            for path in paths(&listing).map(|path| path.components().collect()).filter(is_wanted).take(MOST_LINKS) {
                 // It fails where the commit lacks the folder above, or has that name itself.
-                let _ = symlink(source.join(path), repository::below(&self.top, path));
+                linked.extend(symlink(source.join(&path), self.top.join(&path)).ok().map(|()| path));
             }
         }
         // A rule that ends in a slash does not match a link.
-        let excludes = self.top.join(".git/info/exclude");
-        let rules = [fs::read(&excludes).unwrap_or_default(), TOOL_FOLDERS.join("\n").into_bytes()];
-        fs::write(&excludes, rules.join(&b'\n')).at("write", &excludes)
+        exclude(self.git, &self.top, &linked)
     }
 
     /// With the user's identity, hooks and signing. Hooks may run the agent's code, so they get no GitHub token.
@@ -257,7 +263,9 @@ impl<'a> Scratch<'a> {
         finish(command.args(no_verify.then_some("--no-verify")), "commit").map_err(|problem| {
             let remedy = match problem.cause.contains("failed to write commit object") {
                 true => "Git could not sign it. Try again in a terminal, where the key's passphrase can be typed.",
-                false => "Fix what git reports, or have the agent do that. `--no-verify` skips your hooks.",
+                false => {
+                    "Fix that, or have the agent do so. `-m` sets the message, and `--no-verify` skips your hooks."
+                }
             };
             Problem { remedy: remedy.to_owned(), ..problem.during(self.failure) }
         })?;

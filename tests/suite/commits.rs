@@ -87,7 +87,8 @@ fn hooks_find_the_checkouts_tools_and_what_they_reformat_reaches_the_checkout() 
     let world = World::new();
     write(&world.project.join("node_modules/.bin/format"), "#!/bin/sh\nsed -i 's/ugly/pretty/' a.txt; git add -A\n");
     world.shell("chmod +x node_modules/.bin/*; echo node_modules/ >> .gitignore; git commit -qam ignore");
-    hook(&world, "pre-commit", "node_modules/.bin/format");
+    hook(&world, "pre-commit", ". ../shared.sh && . ./local.log && node_modules/.bin/format");
+    world.shell("touch ../shared.sh local.log");
     world.finish("a", commands(&["echo ugly > a.txt"]));
     world.ok(&["accept", "a", "--commit"]);
     assert_eq!(

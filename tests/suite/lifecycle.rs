@@ -210,3 +210,16 @@ fn a_reader_that_has_left_changes_no_exit_status_and_ends_a_followed_log() {
     assert_eq!(status(&["wait", "asks"]), Some(3));
     assert_eq!(status(&["log", "asks", "--follow"]), Some(0));
 }
+
+#[test]
+fn a_program_outlives_the_thread_of_the_supervisor_that_started_it() {
+    let world = World::new();
+    let mut keeper = world.command(&["keeper", "--", "sh", "-c", "touch begun; sleep 1"]);
+    let begun = world.project.join("begun");
+    let starter = std::thread::spawn(move || {
+        let child = keeper.spawn();
+        eventually("the program to begin", || begun.exists().then_some(()));
+        child
+    });
+    assert_eq!(starter.join().unwrap().unwrap().wait().unwrap().code(), Some(0));
+}
