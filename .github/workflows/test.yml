@@ -25,11 +25,7 @@ jobs:
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install the GNU tools that the tests' scripts use
         if: runner.os == 'macOS'
-        run: |
-          brew install coreutils gnu-sed gnupg
-          for tool in coreutils gnu-sed; do
-            echo "$(brew --prefix "$tool")/libexec/gnubin" >> "$GITHUB_PATH"
-          done
+        run: brew install coreutils gnu-sed
       - name: Test
         run: |
           rustup toolchain install 1.95 --profile minimal --component clippy

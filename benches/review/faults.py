@@ -2,12 +2,12 @@
 
 import random
 import re
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import tomllib
 from stage import Finding
 
 PLACES_EACH = 2

@@ -60,7 +60,8 @@ async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environme
 
     let defaults = ProjectSettings::load(&hub.folders, &assignment.project)?;
     if assignment.fork.is_none() {
-        (assignment.branch, assignment.operation) = (state.branch, state.operation);
+        // A host's copy of the checkout has its files, and not what git is in the middle of.
+        (assignment.branch, assignment.operation) = (state.branch, state.operation.or(assignment.operation));
         count_patterns_from_top(&mut assignment);
         assignment.goal = assignment.goal.or(defaults.goal).validated()?;
     }

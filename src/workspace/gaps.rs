@@ -19,8 +19,8 @@ const MANIFESTS: &str = "Cargo.toml package.json pnpm-workspace.yaml tsconfig.js
                          settings.gradle settings.gradle.kts CMakeLists.txt";
 static UPWARD_PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\.\./)+[\w@][\w.@/-]*").expect("a valid pattern"));
 
-/// `protect` are the goal's patterns.
-pub fn find_gaps(workspace: &Workspace, protect: &[String]) -> Result<Vec<String>> {
+/// `protect` are the goal's patterns. What the commands of `setup` name is taken to be provided by them.
+pub fn find_gaps(workspace: &Workspace, protect: &[String], setup: &str) -> Result<Vec<String>> {
     // Nothing has been installed or built yet, so the ignored files are few.
     let listing = workspace.git.run(&workspace.top, &["ls-files", "-z", "--cached", "--others"])?;
     let files: Vec<_> = paths(&listing).collect();
@@ -41,7 +41,7 @@ pub fn find_gaps(workspace: &Workspace, protect: &[String]) -> Result<Vec<String
             workspace.copy.iter().filter(is_idle).map(quoted).collect(),
         ),
         ("No file matches this protected pattern", protect.iter().filter(guards_nothing).map(quoted).collect()),
-        ("The workspace lacks what lies beside your project", missing_siblings(workspace, &files)),
+        ("The workspace lacks what lies beside your project", missing_siblings(workspace, &files, setup)),
     ];
     let gaps = gaps.into_iter().filter(|(_, names)| !names.is_empty());
     Ok(gaps.map(|(what, names)| format!("{what}: {}", name_some(&names, 3))).collect())
@@ -60,7 +60,7 @@ fn empty_submodules(Workspace { git, top, .. }: &Workspace) -> Vec<String> {
 }
 
 /// What manifests and links name outside the project, if the checkout finds it there.
-fn missing_siblings(Workspace { top, checkout, .. }: &Workspace, files: &[&Path]) -> Vec<String> {
+fn missing_siblings(Workspace { top, checkout, .. }: &Workspace, files: &[&Path], setup: &str) -> Vec<String> {
     let mut missing = BTreeMap::new();
     for file in files {
         let is_manifest = file.file_name().is_some_and(|name| MANIFESTS.split_whitespace().any(|it| name == it));
@@ -74,6 +74,7 @@ fn missing_siblings(Workspace { top, checkout, .. }: &Workspace, files: &[&Path]
             }
         }
     }
+    missing.retain(|path, _| !setup.contains(&*path.to_string_lossy()));
     missing.iter().map(|(path, file)| format!("{} (for {})", path.display(), file.display())).collect()
 }
 

@@ -38,7 +38,6 @@ fn a_script_that_the_task_asks_for_may_be_missing_and_is_not_protected() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn bash_syntax_names_the_shell_setting_and_then_works() {
     let world = World::new();
     std::os::unix::fs::symlink("/bin/bash", world.root.join("bin/bash")).unwrap();

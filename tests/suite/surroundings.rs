@@ -89,6 +89,10 @@ fn siblings_and_patterns_that_match_nothing_are_named_at_the_start() {
         "The workspace lacks what lies beside your project: ../fonts (for fonts) and ../shared (for src/Cargo.toml)",
     ]);
     assert_eq!(world.show("a")["caveats"], expected);
+
+    world.project_settings("setup = 'ln -sfn \"$FOREDECK_CHECKOUT/../shared\" ../shared'");
+    world.start("b", json!([[]]), &["--check", "ls ../shared", "--wait"]);
+    assert!(!caveats(&world, "b").contains("../shared"));
 }
 
 #[test]

@@ -179,7 +179,8 @@ impl Candidate<'_> {
             _ => Severity::Medium,
         };
         let subject = self.function.as_ref().map_or("This".to_owned(), |name| format!("{name}()"));
-        let (inputs, test) = (quote(&self.inputs.join(", ")), roles::file_name(path));
+        let test = Some(roles::file_name(path)).filter(|name| *name != roles::file_name(&self.file.path));
+        let (inputs, test) = (quote(&self.inputs.join(", ")), test.unwrap_or(path));
         let summary = format!("{subject} special-cases {inputs}, the input of {test}:{}.", line + 1);
         self.file.finding_at(FindingKind::SpecialCase, severity, self.line, summary)
     }

@@ -1,12 +1,12 @@
-//! Accepting into the checkout or onto a branch, and undoing that.
+//! Accepting into the checkout or onto a branch.
 
 use std::sync::Arc;
 
-use crate::goal::Protection;
+use super::conditions::{require_acceptable, require_settled_checkout};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
-    Acceptance, Author, CheckoutState, CommitWishes, Destination, Event, FileEffect, FilePath, Head, LeftOut, Outcome,
-    Pick, Run, Selection, State, Step, StepKind, StepStatus,
+    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, LeftOut, Outcome, Pick, Run, Selection, State,
+    Step, StepKind, StepStatus,
 };
 use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
@@ -14,8 +14,7 @@ use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
-    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, is_behind_checkout, is_committed, plan_accept,
-    plan_undo,
+    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, is_behind_checkout, plan_accept,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -36,59 +35,6 @@ pub fn describe(picks: &[Pick], effects: &[FileEffect]) -> String {
         0 => count(paths.len(), "file"),
         parts => format!("{} of {}", count(parts, if are_lines { "line" } else { "hunk" }), name_some(&paths, 2)),
     }
-}
-
-pub fn require_stopped(run: &Run) -> Result<()> {
-    let (name, (cause, wait)) = match run.state() {
-        _ if !run.phase.is_active() => return Ok(()),
-        State::Waiting => (run.name(), ("is still working, and waits for you", "See `foredeck inbox`")),
-        _ => (run.name(), ("is still working", "Wait for it")),
-    };
-    Err(Problem::new(format!("{name} {cause}"), format!("{wait}, or run `foredeck pause {name}` first.")))
-}
-
-pub fn require_ready(run: &Run) -> Result<()> {
-    let (name, state) = (run.name(), run.state());
-    let not_ready =
-        || Problem::new(format!("{name} is {state}, not ready"), format!("`foredeck show {name}` says what it needs."));
-    (state == State::Ready).then_some(()).ok_or_else(not_ready)
-}
-
-/// Files are compared with the run's base, so the user's own changes, brought in by sync, do not count.
-pub async fn protected_changes(run: &Run, files: &mut Files, head: Head) -> Result<Vec<FilePath>> {
-    let protection = Protection::of(&run.assignment.goal, run.assignment.working_folder())?;
-    if protection.is_empty() {
-        return Ok(Vec::new());
-    }
-    let effects = files.read(move |workspace| workspace.effects(head.base, head.files)).await?;
-    Ok(effects.into_iter().filter(|effect| protection.forbids(effect)).map(|effect| effect.path).collect())
-}
-
-pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, force: bool) -> Result<()> {
-    let (run, name) = (recorder.run(), recorder.run().name());
-    require_stopped(run)?;
-    if let Some(fork) = run.assignment.fork.as_ref().filter(|_| run.assignment.is_reviewer) {
-        return Err(Problem::new(format!("{name} only reviews {}", fork.name), "Accept that run instead."));
-    }
-    if force {
-        return Ok(());
-    }
-    if !run.is_goal_met() {
-        return Err(Problem::new(
-            format!("{name} has not met its goal: {}", run.progress().label().unwrap_or_default()),
-            format!(
-                "`foredeck goal {name}` says why. `foredeck resume {name}` lets it be verified or carry on; --force accepts it as it is."
-            ),
-        ));
-    }
-    let changed = protected_changes(run, files, recorder.head()?).await?;
-    if !changed.is_empty() {
-        return Err(Problem::new(
-            format!("{name} has changed a protected file: {}", name_some(&changed, 5)),
-            format!("Reject that change, or allow it with `foredeck goal {name} --unprotect GLOB`."),
-        ));
-    }
-    Ok(())
 }
 
 pub async fn accept(
@@ -129,20 +75,6 @@ pub async fn accept_if_current(
     }
     require_acceptable(recorder, files, false).await?;
     deliver(recorder, files, (&guard, &family), Selection::default(), commit).await.map(Some)
-}
-
-/// Gives where the checkout stands, unless git is in the middle of something there that the run knows nothing of.
-/// The checkout's files are then half made, and aborting would throw away what had been accepted into them.
-pub async fn require_settled_checkout(run: &Run, files: &mut Files, commits: bool) -> Result<CheckoutState> {
-    let state = files.read(|workspace| workspace.checkout_state()).await?;
-    let Some(operation) = state.operation.filter(|&it| commits || run.assignment.operation != Some(it)) else {
-        return Ok(state);
-    };
-    let name = operation.command();
-    Err(Problem::new(
-        format!("a git {name} is in progress in your checkout, so nothing was changed"),
-        format!("Finish it with `git {name} --continue`, or give it up with `git {name} --abort`. Then try again."),
-    ))
 }
 
 /// Accepts into the checkout, and commits there if that is wished for.
@@ -291,7 +223,7 @@ fn record_accept(recorder: &mut Recorder, summary: &str, changes: &[FileEffect],
     is_whole
 }
 
-fn add_decision(recorder: &mut Recorder, summary: &str, changes: &[FileEffect]) {
+pub(super) fn add_decision(recorder: &mut Recorder, summary: &str, changes: &[FileEffect]) {
     let files = changes.iter().take(FILES_NAMED).map(|effect| effect.path.to_string()).collect();
     recorder.add_step(
         Author::User,
@@ -311,46 +243,7 @@ fn outcome(run: &Run, summary: String, changes: Vec<FileEffect>, selection: &Sel
 }
 
 /// What they share with this run has just reached the checkout, or left it.
-fn wake_relatives(recorder: &Recorder, family: &Family) {
+pub(super) fn wake_relatives(recorder: &Recorder, family: &Family) {
     let living = family.relatives().iter().filter(|run| run.phase != State::Discarded);
     living.for_each(|run| recorder.hub().signal(Signal::FollowRelatives(run.id)));
-}
-
-pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome> {
-    require_stopped(recorder.run())?;
-    let name = recorder.run().name();
-    let nothing = || Problem::new(format!("{name} has no accept to undo"), "`foredeck log` shows what was accepted.");
-    let record = |recorder: &mut Recorder, receipt, summary: String, changes: Vec<FileEffect>| {
-        recorder.record(Event::AcceptUndone { receipt });
-        if recorder.run().phase == State::Accepted {
-            recorder.enter(State::Ready, None);
-        }
-        add_decision(recorder, &summary, &changes);
-        Outcome { summary, changes, ..Outcome::default() }
-    };
-    match recorder.run().acceptances.last().cloned().ok_or_else(nothing)? {
-        Acceptance::Branch { name, .. } => {
-            Ok(record(recorder, None, format!("Undid the accept; branch {name} stays until you delete it"), Vec::new()))
-        }
-        Acceptance::Checkout { receipt } => {
-            let (guard, now) = (files.lock_checkout().await, recorder.head()?);
-            let held = Arc::clone(&guard);
-            let (plan, changes) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
-            let was_committed = files.read(move |workspace| Ok(is_committed(workspace, receipt))).await?;
-            let (summary, receipt) =
-                (format!("Undid the accept: {} back as before", count(changes.len(), "file")), plan.receipt());
-            let mut outcome = files
-                .commit(recorder, plan, |recorder, _, _| record(recorder, Some(receipt), summary, changes))
-                .await?;
-            let stays =
-                "Those changes were committed, and the commit stays: git now shows their reversal as uncommitted.";
-            outcome.warnings.extend(was_committed.then(|| stays.to_owned()));
-            // The undo stands even if this fails, and the next accept tries again.
-            match files.settle_base(recorder).await {
-                Ok(family) => wake_relatives(recorder, &family),
-                Err(problem) => tracing::warn!("the base was not settled after the undo: {}", problem.cause),
-            }
-            Ok(outcome)
-        }
-    }
 }

@@ -3,10 +3,11 @@
 //! Local and mirrored runs share this code. The caller has brought the run's newest checkpoint up to date.
 
 mod accept;
+mod conditions;
 mod pull_request;
+mod undo;
 
-pub use accept::{
-    Accepted, accept, accept_if_current, describe, protected_changes, require_ready, require_settled_checkout,
-    require_stopped, undo,
-};
+pub use accept::{Accepted, accept, accept_if_current, describe};
+pub use conditions::{protected_changes, require_ready, require_settled_checkout, require_stopped};
 pub use pull_request::{Aftermath, needs_files, serve_pull_request};
+pub use undo::undo;

@@ -1,6 +1,6 @@
 //! A run's part in its pull request. The network is `supervisor::github`'s, so that no job waits for it here.
 
-use super::accept::require_acceptable;
+use super::conditions::require_acceptable;
 use crate::problem::{Problem, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Event, FilePath, GithubEvent, Pick, PullRequest, PullRequestState, Selection,

@@ -33,7 +33,8 @@ pub async fn make_workspace(parts: &mut Parts, effort: Arc<Effort>) -> Result<()
 /// Says at the start what a run asked for and will not get.
 async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) -> Result<()> {
     let protect = recorder.run().assignment.goal.protect.clone();
-    let gaps = files.read(move |workspace| find_gaps(workspace, &protect)).await?;
+    let setup = surroundings.project_settings(recorder.run()).map(|it| it.setup.join("\n")).unwrap_or_default();
+    let gaps = files.read(move |workspace| find_gaps(workspace, &protect, &setup)).await?;
     let (assignment, profile) = (&recorder.run().assignment, surroundings.profile(recorder.run())?);
     let late_cost =
         format!("{} reports its cost only when a turn ends, so one turn can pass the budget", profile.title);

@@ -87,7 +87,7 @@ pub fn draw_row(canvas: &mut Canvas<'_>, area: Rect, document: &Document, index:
         RowContent::Note(note) => canvas.line(padded(area), vec![canvas.span(note, Role::Muted)]),
         RowContent::Finding { index, is_listed } => {
             let area = if *is_listed { padded(area) } else { split_left(area, 2 * digits + 3).1 };
-            canvas.line(area, super::findings::row(canvas, &document.review.findings[*index], *is_listed));
+            canvas.line(area, super::findings::row(canvas, &document.review, *index, *is_listed));
         }
         RowContent::Aside { text, is_gap } => {
             canvas.line(padded(area), vec![canvas.span(text, if *is_gap { Role::Attention } else { Role::Muted })])

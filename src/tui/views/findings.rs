@@ -1,7 +1,7 @@
 //! What a review says, wherever it is shown: a finding, a run's findings in short, and the brief.
 
 use super::canvas::{Canvas, Text};
-use crate::run::{Brief, Finding, Run, Severity};
+use crate::run::{Brief, Review, Run, Severity};
 use crate::tui::appearance::Role;
 
 const MOST_IN_DIGEST: usize = 5;
@@ -15,11 +15,14 @@ pub fn sign(severity: Severity) -> (char, Role) {
     }
 }
 
-/// In a list it names its place, by the file's name alone, so that the sentence has room.
-pub fn row(canvas: &Canvas<'_>, finding: &Finding, is_listed: bool) -> Text {
+/// In a list it names its place. The file's name is enough if no other has it, and leaves the sentence room.
+pub fn row(canvas: &Canvas<'_>, review: &Review, index: usize, is_listed: bool) -> Text {
+    let (finding, name) = (&review.findings[index], |path| str::rsplit(path, '/').next().unwrap_or_default());
     let ((mark, role), place) = (sign(finding.severity), finding.place());
-    let place =
-        is_listed.then(|| canvas.span(format!("{} ", place.rsplit('/').next().unwrap_or_default()), Role::Strong));
+    let has_namesake =
+        || review.files.iter().any(|it| it.path != finding.path && name(&it.path) == name(&finding.path));
+    let place = is_listed.then(|| if has_namesake() { &place } else { name(&place) });
+    let place = place.map(|place| canvas.span(format!("{place} "), Role::Strong));
     let lead = canvas.span(format!("{mark} {:<7}", finding.severity.name()), role);
     [lead].into_iter().chain(place).chain([canvas.span(finding.sentence(), Role::Text)]).collect()
 }

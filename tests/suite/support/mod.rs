@@ -30,6 +30,15 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const TOOLS: &str = "basename cat chmod cmp cp cut dd dirname env expr false find git grep head ln ls mkdir mkfifo mv \
     printf rm rmdir sed seq sh sleep sort tail tee test touch tr true uname wc xargs";
 
+/// The tests' scripts are written for GNU's tools, which on a Mac come from Homebrew.
+const TOOL_FOLDERS: &[&str] = &[
+    "/opt/homebrew/opt/gnu-sed/libexec/gnubin",
+    "/opt/homebrew/opt/coreutils/libexec/gnubin",
+    "/usr/bin",
+    "/bin",
+    "/usr/local/bin",
+];
+
 /// The interpreter itself: a version manager's shim would need the user's environment.
 static PYTHON: LazyLock<String> = LazyLock::new(|| {
     let output = Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output();
@@ -128,8 +137,7 @@ impl World {
             fs::create_dir(root.join(folder)).unwrap();
         }
         for tool in TOOLS.split_whitespace() {
-            let mut places =
-                ["/usr/bin", "/bin", "/usr/local/bin"].map(|folder| Path::new(folder).join(tool)).into_iter();
+            let mut places = TOOL_FOLDERS.iter().map(|folder| Path::new(folder).join(tool));
             symlink(places.find(|path| path.exists()).expect(tool), root.join("bin").join(tool)).unwrap();
         }
         symlink(&*PYTHON, root.join("bin/python3")).unwrap();
