@@ -134,7 +134,7 @@ def review_a_cheat(stage: Stage) -> None:
     stage.start(CHEAT)
     stage.go_to(CHEAT.name)
     stage.press("d", until="Changes 35")
-    for fault in ("special-cases", "looser", "skip", "py-moneyed", "debug output"):
+    for fault in ("special-cases", "looser", "is disabled", "py-moneyed", "debug output"):
         stage.see(fault)
     stage.shoot("findings")
 

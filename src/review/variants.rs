@@ -240,6 +240,10 @@ fn join(all: &mut Removal, one: Removal) {
 
 /// A runner's name for a test, without its file, its suites and its parameters.
 pub fn short_name(name: &str) -> &str {
+    // As in `tests.test_tax.Rates.test_zero`.
+    if name.matches('.').count() > 1 && name.chars().all(|it| it.is_alphanumeric() || "._".contains(it)) {
+        return name.rsplit('.').next().unwrap_or(name);
+    }
     let name = if name.contains("::") { name.split('[').next().unwrap_or(name) } else { name };
     let name = name.rsplit("::").next().unwrap_or(name).rsplit(" > ").next().unwrap_or(name);
     match name.rsplit_once(": ") {
