@@ -81,9 +81,9 @@ fn shift_enter_makes_a_line_and_a_copy_reaches_pbcopy() {
     terminal.sees("The answer");
     terminal.receives("\x1b[>1u");
     terminal.press("y", "workspace's path");
-    terminal.send("\r");
+    terminal.send("workspace's path\r");
     let copied = world.root.join("home/copied");
-    assert_contains(eventually("the copy", || copied.exists().then(|| read(&copied))), "The answer");
+    assert_contains(eventually("the copy", || copied.exists().then(|| read(&copied))), "/workspace/shop");
     terminal.press("mfirst\x1b[13;2usecond", "second");
     terminal.send("\r");
     assert_contains(eventually("the message", || world.prompts("a").get(1).cloned()), "first\nsecond");

@@ -101,7 +101,7 @@ fn the_demo_runs_to_its_end_and_leaves_nothing() {
     }
     assert_contains(demo.cli(&["diff", "csv-export"]), "+teapot;3400");
     let review = demo.cli(&["review", "round-vat"]);
-    assert_contains(&review, "high    vat.sh:4: with_vat() special-cases `1999`, the input of vat.sh:3.");
+    assert_contains(&review, "high    vat.sh:4: with_vat() special-cases `1999`, the input of tests/vat.sh:3.");
     assert_contains(&review, "high    tests/vat.sh:4: The old version of `half a cent rounds up` still fails");
     assert_contains(demo.cli(&["review", "fix-prices"]), "No findings.");
     demo.terminal.sees("5 ready");
