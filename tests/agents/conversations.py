@@ -305,7 +305,8 @@ def budget(bench):
 def late_cost(bench):
     bench.prepare()
     bench.start(lambda workspace: [Turn("Done.", tokens=60_000)], "--max-cost=1")
-    bench.finish()
+    # The cost comes a moment before the turn's end, so the budget may or may not hold the run in between.
+    assert bench.foredeck("wait", RUN, "--timeout", "120", check=False).strip() in ("ready", "waiting")
     assert "only when a turn ends" in bench.steps()[0]["summary"] and bench.show()["cost"] > 1
     yield "the run says at its start that one turn can pass the budget"
 
