@@ -24,6 +24,11 @@ const GIT_LOCATIONS: &[&str] = &[
 ];
 pub const WITHHELD: &[&str] = &["GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "OLDPWD"];
 
+/// Whether a variable's name is in the list, where one that ends in `*` stands for all that begin so.
+pub fn is_listed<'a>(name: &str, list: impl IntoIterator<Item = &'a str>) -> bool {
+    list.into_iter().any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start)))
+}
+
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Environment(pub BTreeMap<String, String>);
 

@@ -12,7 +12,7 @@ mod script;
 pub mod table;
 mod writers;
 
-pub use environment::{Environment, WITHHELD};
+pub use environment::{Environment, WITHHELD, is_listed};
 pub use group::Group;
 pub use kept::{Kept, Launcher, describe_exit, end_leftovers};
 pub use relocation::Relocation;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::environment::{Environment, WITHHELD};
+use super::environment::{Environment, WITHHELD, is_listed};
 
 /// Set to a path outside the project, these would have workspaces build into one place, and test each other's code.
 const SHARED_OUTPUT: &str = "CARGO_TARGET_DIR CARGO_BUILD_TARGET_DIR UV_PROJECT_ENVIRONMENT";
@@ -12,10 +12,6 @@ const OF_THE_SHELL: &str = "GPG_TTY DIRENV_* INIT_CWD _";
 const LOADS_CODE: &str = "LD_* DYLD_* GIT_* XDG_* CLAUDE_* CODEX_* GEMINI_* OPENCODE_* QWEN_* NODE_OPTIONS BASH_ENV ENV \
                           ZDOTDIR SHELL PAGER EDITOR VISUAL LESSOPEN RIPGREP_CONFIG_PATH";
 const KEPT: &str = "HOME FOREDECK_HOME";
-
-fn is_listed(name: &str, list: &str) -> bool {
-    list.split_whitespace().any(|it| it.strip_suffix('*').map_or(name == it, |start| name.starts_with(start)))
-}
 
 pub struct Relocation<'a> {
     pub checkout: &'a Path,
@@ -28,7 +24,9 @@ impl Relocation<'_> {
     /// What an agent or a check gets: no GitHub token, and nothing that leads back to the checkout.
     pub fn apply(&self, given: &Environment) -> Environment {
         let kept = given.without_git_locations().0.into_iter();
-        let kept = kept.filter(|(name, _)| !WITHHELD.contains(&name.as_str()) && !is_listed(name, OF_THE_SHELL));
+        let kept = kept.filter(|(name, _)| {
+            !WITHHELD.contains(&name.as_str()) && !is_listed(name, OF_THE_SHELL.split_whitespace())
+        });
         let moved = kept.filter_map(|(name, value)| self.value(given, &name, &value).map(|value| (name, value)));
         let mut result = Environment(moved.collect());
         let own = self.workspace.join(".venv");
@@ -42,16 +40,16 @@ impl Relocation<'_> {
 
     /// An active virtualenv goes wherever it is, since an editable install in it runs the checkout's code.
     fn value(&self, given: &Environment, name: &str, value: &str) -> Option<String> {
-        if is_listed(name, KEPT) || value.is_empty() {
+        if is_listed(name, KEPT.split_whitespace()) || value.is_empty() {
             return Some(value.to_owned());
         }
         let virtualenv = given.get("VIRTUAL_ENV").map(Path::new);
         let (mut entries, mut last) = (Vec::new(), Vec::new());
         for entry in value.split(':').filter(|entry| !virtualenv.is_some_and(|it| Path::new(entry).starts_with(it))) {
             match self.moved(entry) {
-                None if is_listed(name, SHARED_OUTPUT) && entry.starts_with('/') => {}
+                None if is_listed(name, SHARED_OUTPUT.split_whitespace()) && entry.starts_with('/') => {}
                 None => entries.push(entry.to_owned()),
-                Some(_) if is_listed(name, LOADS_CODE) => {}
+                Some(_) if is_listed(name, LOADS_CODE.split_whitespace()) => {}
                 Some(moved) if name == "PATH" && !self.trusts_workspace => last.push(moved),
                 Some(moved) => entries.push(moved),
             }
@@ -61,7 +59,7 @@ impl Relocation<'_> {
 
     /// Nothing if it does not name the checkout, as a path or within one such as `-I/code/shop/include`.
     fn moved(&self, entry: &str) -> Option<String> {
-        let real = Path::new(entry).canonicalize().ok().filter(|_| entry.starts_with('/'));
+        let real = entry.starts_with('/').then(|| Path::new(entry).canonicalize().ok()).flatten();
         let entry = match real.as_deref().and_then(Path::to_str) {
             // It goes through a link, into the checkout or out of it.
             Some(real) if Path::new(real).starts_with(self.checkout) => real,
@@ -86,7 +84,7 @@ impl Relocation<'_> {
     pub fn dropped(&self, given: &Environment) -> Vec<String> {
         let given = given.without_git_locations();
         let is_dropped = |(name, value): &(&String, &String)| {
-            is_listed(name, LOADS_CODE) && value.split(':').any(|entry| self.moved(entry).is_some())
+            is_listed(name, LOADS_CODE.split_whitespace()) && value.split(':').any(|entry| self.moved(entry).is_some())
         };
         given.0.iter().filter(is_dropped).map(|(name, _)| name.clone()).collect()
     }
@@ -99,7 +97,9 @@ impl Relocation<'_> {
         };
         let moved = self.apply(given);
         let has_moved = |(name, value): &(&String, &String)| {
-            moved.0.get(*name).is_some_and(|it| it != *value) && *name != "PWD" && !is_listed(name, SHARED_OUTPUT)
+            moved.0.get(*name).is_some_and(|it| it != *value)
+                && *name != "PWD"
+                && !is_listed(name, SHARED_OUTPUT.split_whitespace())
         };
         let own = given.0.iter().filter(has_moved);
         let own = own.filter_map(|(name, value)| Some((name.clone(), value.split(':').find_map(lacking)?)));

@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 
 use super::hosts::without_logins;
 use crate::policy::is_secret_name;
-use crate::process::Environment;
+use crate::process::{Environment, is_listed};
 
 /// These lead to sockets and caches that the sandbox hides. A name that ends in `*` stands for all that begin so.
 const DROPPED: &str = "DISPLAY WAYLAND_DISPLAY XAUTHORITY DBUS_SESSION_BUS_ADDRESS XDG_RUNTIME_DIR TMUX TMUX_* DOCKER_* \
                        SSH_* GPG_* GIT_ASKPASS GIT_CONFIG_COUNT GIT_CONFIG_VALUE_* KUBECONFIG NPM_CONFIG_CACHE \
                        NPM_CONFIG_USERCONFIG PIP_CACHE_DIR UV_CACHE_DIR YARN_CACHE_FOLDER GOCACHE GOMODCACHE GOPATH \
                        ALL_PROXY NPM_CONFIG_PROXY NPM_CONFIG_HTTPS_PROXY PIP_PROXY CARGO_HTTP_PROXY";
-
-fn is_listed<'a>(name: &str, list: impl IntoIterator<Item = &'a str>) -> bool {
-    list.into_iter().any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start)))
-}
 
 /// Without secrets, apart from the variables that are `kept`.
 pub fn without_secrets(environment: &Environment, kept: &[String]) -> Environment {

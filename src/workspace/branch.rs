@@ -113,8 +113,9 @@ impl CommitRequest {
         files: &[Difference],
     ) -> Result<String> {
         let CommitWishes { message, no_verify, keep_commits } = &self.wishes;
-        let (message, own) =
-            (message.clone().filter(|it| !it.trim().is_empty()), agent_commits(workspace, self.now, parent));
+        let message = message.clone().filter(|it| !it.trim().is_empty());
+        let is_needed = *keep_commits || message.is_none();
+        let own = if is_needed { agent_commits(workspace, self.now, parent) } else { Vec::new() };
         if *keep_commits && parent.is_some() && !own.is_empty() {
             let message = message.unwrap_or_else(|| "Add the changes that were made after the last commit".to_owned());
             return scratch.commit(&own, &message, *no_verify);

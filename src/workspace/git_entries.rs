@@ -24,6 +24,10 @@ impl GitEntry {
         (mode != "000000").then(|| Self { mode: mode.to_owned(), id: id.to_owned() })
     }
 
+    pub fn is_submodule(&self) -> bool {
+        self.mode == "160000"
+    }
+
     pub fn is_file(&self) -> bool {
         self.mode.starts_with("100")
     }

@@ -44,8 +44,10 @@ pub fn checkout_state(git: &Git, top: &Path) -> Result<CheckoutState> {
 /// Lets git in `target` go on with what it has begun in `source`.
 pub fn copy_operation(git: &Git, source: &Path, target: &Path) -> Result<()> {
     let folder = git_folder(git, source)?;
-    let names = OPERATION_FILES.split_whitespace().filter(|_| operation_in(&folder).is_some());
-    names.into_iter().try_for_each(|name| copy(&folder.join(name), &target.join(".git").join(name)))
+    if operation_in(&folder).is_none() {
+        return Ok(());
+    }
+    OPERATION_FILES.split_whitespace().try_for_each(|name| copy(&folder.join(name), &target.join(".git").join(name)))
 }
 
 /// No links, since git changes these files in place.

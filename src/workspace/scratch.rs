@@ -13,7 +13,7 @@ use tempfile::TempDir;
 
 use super::agent_commits::AgentCommit;
 use super::git::{Git, finish};
-use super::git_entries::{GitChange, GitEntry, git_changes, set_entries};
+use super::git_entries::{GitChange, GitEntry, git_changes, index_entries, set_entries};
 use super::ignored::{exclude, ignored_paths, paths};
 use super::repository;
 use super::tree::{Difference, Node};
@@ -116,12 +116,7 @@ impl<'a> Scratch<'a> {
     }
 
     fn refuse_submodules(&self, files: &[Difference]) -> Result<()> {
-        let listing = self.git.run(&self.top, &["ls-files", "--stage", "-z"])?;
-        let submodules = listing.split(|&byte| byte == 0).filter(|line| line.starts_with(b"160000 "));
-        for path in submodules
-            .filter_map(|line| line.splitn(2, |&byte| byte == b'\t').nth(1))
-            .map(|path| crate::run::Bytes(path.to_vec()))
-        {
+        for (path, _) in index_entries(self.git, &self.top)?.into_iter().filter(|(_, entry)| entry.is_submodule()) {
             if let Some(file) = files.iter().find(|file| file.path.is_within(&path)) {
                 let cause =
                     format!("{} is in the submodule {path}, so a commit of this repository cannot hold it", file.path);
