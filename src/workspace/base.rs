@@ -13,7 +13,7 @@ use super::select::graft;
 use super::store::Store;
 use super::tree::{Difference, Lookup, Node, Tree};
 use crate::problem::{ProblemKind, Result};
-use crate::run::{CheckpointId, FilePath, ObjectId, Run, StepNumber};
+use crate::run::{CheckpointId, FilePath, ObjectId, Rollback, Run, StepNumber};
 
 /// A run, and the others that it is connected to by forks.
 pub struct Family {
@@ -28,6 +28,12 @@ impl Family {
             relatives: own.family(runs).into_iter().filter(|run| run.id != own.id).cloned().collect(),
             own: own.clone(),
         }
+    }
+
+    /// As it will be once the run is rolled back. From then on it no longer descends from what it shared with a later fork.
+    pub fn after_rollback(mut self, to: StepNumber) -> Self {
+        self.own.rollbacks.push(Rollback { step: self.own.last_step + 1, to });
+        self
     }
 
     pub fn relatives(&self) -> &[Run] {

@@ -19,6 +19,7 @@ mod gaps;
 mod git;
 mod git_entries;
 mod git_state;
+mod git_trace;
 mod hidden;
 mod history;
 mod ignored;
@@ -69,6 +70,7 @@ pub use exchange::{SIDE_COPY, check_picks, is_behind_checkout, plan_accept, plan
 pub use gaps::find_gaps;
 pub use git::{Containment, Git};
 pub use git_state::checkout_state;
+pub use git_trace::git_trace_variables;
 pub use history::{History, Span};
 pub use lag::find_lags;
 pub use left_out::{list_left_out, select_left_out};

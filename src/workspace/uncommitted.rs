@@ -31,7 +31,7 @@ pub struct Repository<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Evidence {
     None,
-    /// It runs a script or an unknown program, which may have called git.
+    /// It runs a script or an unknown program, which may have called git in a way that git did not record.
     Hidden,
     Named,
 }
@@ -177,7 +177,8 @@ impl Repository<'_> {
     /// In doubt it is: the worst that follows is a conflict at accept.
     fn is_without(&self, now: Option<Node>, users: Option<Node>, committed: Option<Node>) -> Result<bool> {
         Ok(match (now, committed) {
-            (None, committed) => committed.is_none(),
+            // Git may have gone back to before the file was committed, which takes the user's lines along.
+            (None, _) => true,
             // A file that git does not know can only be removed by it.
             (Some(_), None) => false,
             // Every resolution is nearer to git's version than to the markers.

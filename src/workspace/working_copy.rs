@@ -1,5 +1,6 @@
 //! The workspace itself: taking its checkpoints, and carrying out plans.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +19,7 @@ use super::transaction::{self, Intent, Operation, Plan, Remains, Target};
 use super::tree::{Difference, Node, Tree};
 use super::walk::{Place, ScanRules, run_folder};
 use super::write::Blobs;
-use super::{patch, resting, uncommitted};
+use super::{git_trace, patch, resting, uncommitted};
 use crate::config::Limits;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{CheckoutState, CheckpointId, FileEffect, Head, ObjectId, Run};
@@ -36,6 +37,8 @@ pub struct Workspace {
     /// The checkpoint that was saved last, and the store's generation then.
     newest: Option<(Checkpoint, Head, u64)>,
     pub(super) counter: LineCounter,
+    /// What git has run here since a step last got its checkpoint.
+    git_commands: BTreeSet<String>,
 }
 
 /// A plan's writes are made. They are taken back unless the journal gets its receipt.
@@ -51,7 +54,8 @@ impl Workspace {
     /// `top` must lie two levels below a folder that is the run's own. Nothing in `state` is ever copied.
     pub fn new(top: PathBuf, checkout: PathBuf, state: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
         let (scanner, counter) = (resting::take(&top), LineCounter::default());
-        Self { top, checkout, state, store, git, limits, copy: Vec::new(), scanner, newest: None, counter }
+        let (copy, git_commands) = Default::default();
+        Self { top, checkout, state, store, git, limits, copy, scanner, newest: None, counter, git_commands }
     }
 
     pub(super) fn run_folder(&self) -> &Path {
@@ -158,11 +162,19 @@ impl Workspace {
             self.newest = None;
         }
         let mut checkpoint = self.observe(self.load_head(previous)?, full_scan_after)?;
+        self.git_commands.extend(git_trace::take(&self.top));
         if checkpoint.tree != previous.files {
+            let traced = self.git_commands.iter().filter(|_| !commands.is_empty());
+            let commands: Vec<_> = commands.iter().chain(traced).cloned().collect();
             let workspace = uncommitted::Repository { store: &self.store, git: &self.git, top: &self.top };
-            uncommitted::protect(&workspace, &mut checkpoint, previous.files, commands)?;
+            uncommitted::protect(&workspace, &mut checkpoint, previous.files, &commands)?;
         }
         self.save(&checkpoint)
+    }
+
+    /// For when a checkpoint has been recorded, so that they do not count for the next step too.
+    pub fn forget_git_commands(&mut self) {
+        self.git_commands.clear();
     }
 
     pub fn effects(&mut self, before: ObjectId, after: ObjectId) -> Result<Vec<FileEffect>> {

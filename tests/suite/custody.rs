@@ -117,6 +117,20 @@ fn a_fork_does_not_conflict_with_its_parent_in_either_order() {
 }
 
 #[test]
+fn a_rollback_to_before_a_fork_does_not_revert_what_was_accepted_from_the_fork() {
+    let world = World::new();
+    world.finish("parent", commands(&["echo shared >> notes.txt"]));
+    world.agent("child", json!([[]]));
+    world.ok(&["fork", "parent", "--agent", "child", "--name", "child"]);
+    world.settles("child", "ready");
+    world.ok(&["accept", "child"]);
+    world.ok(&["rollback", "parent", "--to", "0"]);
+    assert_eq!(world.ok(&["diff", "parent"]), "");
+    world.ok(&["sync", "parent"]);
+    assert_eq!(read(&world.workspace("parent").join("notes.txt")), "alpha\nbeta\ngamma\nshared\n");
+}
+
+#[test]
 fn what_a_fork_shares_is_offered_again_when_its_parents_accept_is_undone() {
     let world = World::new();
     turns(&world, "parent", &["echo api > api.txt", "echo cli > cli.txt"]);

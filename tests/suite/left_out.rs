@@ -113,6 +113,7 @@ fn no_git_command_of_an_agent_offers_the_loss_of_uncommitted_work() {
         "git restore notes.txt",
         "git stash -u",
         "git stash -u; git stash pop",
+        "echo 'git clean -fd' > ../tidy.sh; sh ../tidy.sh",
         "echo 'git stash -u' > ../tidy.sh; sh ../tidy.sh",
     ];
     for command in discarding {
@@ -126,12 +127,22 @@ fn no_git_command_of_an_agent_offers_the_loss_of_uncommitted_work() {
 #[test]
 fn the_loss_of_uncommitted_work_is_taken_when_it_is_named_or_deliberate() {
     let world = with_uncommitted_work();
-    world.finish("r", commands(&["git checkout -- notes.txt", "rm draft.md"]));
+    let elsewhere = "echo 'git init -q ../other; git -C ../other clean -fd; rm draft.md' > ../own.sh; sh ../own.sh";
+    world.finish("r", commands(&["git checkout -- notes.txt", elsewhere]));
     assert_eq!(left_out(&world), json!([{"path": "notes.txt", "why": "uncommitted"}]));
     world.ok(&["accept", "r"]);
     assert_eq!(world.shell("git status --porcelain"), " M notes.txt\n");
     world.ok(&["accept", "r", "notes.txt"]);
     assert_eq!(world.shell("git status --porcelain"), "");
+}
+
+#[test]
+fn a_reset_to_before_a_file_was_committed_does_not_take_its_uncommitted_lines() {
+    let world = World::new();
+    world.shell("echo old > later.txt; git add -A; git commit -qm later; echo MINE >> later.txt");
+    world.finish("r", commands(&["git reset --hard HEAD~"]));
+    assert_contains(world.fails(1, &["accept", "r"]), "later.txt");
+    assert_eq!(read(&world.project.join("later.txt")), "old\nMINE\n");
 }
 
 #[test]

@@ -140,6 +140,9 @@ impl Files {
     /// Gives the scan to the agent's actions. What none of them can have changed is a step of the holder's.
     pub fn record(&self, recorder: &mut Recorder, actions: &mut impl OpenActions, scan: &Scan) -> Claim {
         let (claim, had_background) = (actions.claim(recorder, scan), actions.take_background_activity());
+        if claim != Claim::Later {
+            self.handle.configure(Workspace::forget_git_commands);
+        }
         if claim != Claim::Later && scan.head != scan.before {
             recorder.record(Event::Checkpoint(scan.head.into()));
         }

@@ -19,13 +19,26 @@ use crate::workspace::{Plan, plan_rollback};
 
 const STEPS_PER_PAGE: u64 = 500;
 
-async fn plan(
-    recorder: &mut Recorder,
-    files: &mut Files,
-    now: Head,
-    (to, checkpoint): (StepNumber, CheckpointId),
-) -> Result<(Plan, RollbackReport)> {
-    let (_checkout, family) = (files.read_checkout().await, files.family(recorder).await?);
+/// A step to go back to.
+#[derive(Clone, Copy)]
+struct Target {
+    step: StepNumber,
+    checkpoint: CheckpointId,
+    /// The last step whose work the checkpoint holds.
+    reached: StepNumber,
+}
+
+impl Target {
+    async fn find(recorder: &mut Recorder, step: StepNumber) -> Result<Self> {
+        let found = recorder.step(step).await?;
+        let checkpoint = found.checkpoint.ok_or_else(|| no_checkpoint(step))?;
+        Ok(Self { step, checkpoint, reached: found.shared_until.unwrap_or(step) })
+    }
+}
+
+async fn plan(recorder: &mut Recorder, files: &mut Files, now: Head, target: Target) -> Result<(Plan, RollbackReport)> {
+    let Target { step: to, checkpoint, reached } = target;
+    let (_checkout, family) = (files.read_checkout().await, files.family(recorder).await?.after_rollback(reached));
     let (plan, report) = files.read(move |workspace| plan_rollback(workspace, now, checkpoint, &family)).await?;
     let later = recorder.feed(to + 1..=recorder.run().last_step).await?.entries.into_values().map(|entry| entry.step);
     let stays = |step: &Step| {
@@ -36,9 +49,9 @@ async fn plan(
 }
 
 pub async fn preview(Parts { recorder, files, actions, .. }: &mut Parts, to: StepNumber) -> Result<RollbackReport> {
-    let checkpoint = recorder.step(to).await?.checkpoint.ok_or_else(|| no_checkpoint(to))?;
+    let target = Target::find(recorder, to).await?;
     let now = files.present_head(recorder, actions).await?;
-    Ok(plan(recorder, files, now, (to, checkpoint)).await?.1)
+    Ok(plan(recorder, files, now, target).await?.1)
 }
 
 /// For an agent that can forget what came after this step: where its conversation goes back to, and what the user
@@ -71,13 +84,12 @@ pub async fn roll_back(parts: &mut Parts, to: StepNumber, note: Option<String>) 
     parts.recorder.enter(State::Paused, None);
     save(parts).await?;
     let Parts { recorder, files, goals, .. } = parts;
-    let (before, target) = (recorder.head()?, recorder.step(to).await?);
-    let checkpoint = target.checkpoint.ok_or_else(|| no_checkpoint(to))?;
+    let (before, target) = (recorder.head()?, Target::find(recorder, to).await?);
     // So that the step before a rollback always undoes it, even if an earlier step ended later.
     if recorder.step(recorder.run().last_step).await?.checkpoint != Some(before.checkpoint) {
         recorder.report(StepStatus::Ok, "Saved the files before rolling back");
     }
-    match restore(recorder, files, (to, checkpoint), target.shared_until.unwrap_or(to), note).await {
+    match restore(recorder, files, target, note).await {
         Ok(report) => {
             *goals = Goals::default();
             Ok(report)
@@ -94,15 +106,14 @@ pub async fn roll_back(parts: &mut Parts, to: StepNumber, note: Option<String>) 
     }
 }
 
-/// `reached` is the last step whose work the checkpoint holds.
 async fn restore(
     recorder: &mut Recorder,
     files: &mut Files,
-    target: (StepNumber, CheckpointId),
-    reached: StepNumber,
+    target: Target,
     note: Option<String>,
 ) -> Result<RollbackReport> {
-    let ((plan, mut report), to) = (plan(recorder, files, recorder.head()?, target).await?, target.0);
+    let Target { step: to, reached, .. } = target;
+    let (plan, mut report) = plan(recorder, files, recorder.head()?, target).await?;
     let ledger = match recorder.run().ledger == Ledger::default() {
         true => None,
         false => Some(ledger::restoration(&recorder.hub().journal, recorder.run(), reached).await?),

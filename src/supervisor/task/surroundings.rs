@@ -14,6 +14,7 @@ use crate::shell::{self, Part};
 use crate::supervisor::files::Lease;
 use crate::supervisor::hub::Hub;
 use crate::text::name_some;
+use crate::workspace::git_trace_variables;
 
 /// Terminals, null devices and shared memory, which ordinary programs cannot do without.
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
@@ -188,6 +189,11 @@ impl Surroundings {
         environment.set("FOREDECK_RUN", &assignment.name);
         environment.set("FOREDECK_PORT", ports.start().to_string());
         environment.set("FOREDECK_PORT_LAST", ports.end().to_string());
+        if environment.get("GIT_TRACE2").is_none() {
+            git_trace_variables(&assignment.workspace)
+                .into_iter()
+                .for_each(|(name, value)| environment.set(name, value));
+        }
         // It may be relative, and our own agent reads its settings from there.
         if environment.get("FOREDECK_HOME").is_some() {
             environment.set("FOREDECK_HOME", self.hub.folders.config.to_string_lossy());
