@@ -5,6 +5,10 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 
+pub fn parse(line: &str) -> serde_json::Result<serde_json::Value> {
+    serde_json::from_str(line).or_else(|_| serde_json::from_str(&mended(line)))
+}
+
 /// JavaScript writes half of a surrogate pair where it cuts a string, and Python writes NaN. JSON has neither.
 pub fn mended(line: &str) -> Cow<'_, str> {
     static FAULTS: LazyLock<Regex> =

@@ -26,7 +26,7 @@ plain_merge = tester.merge
 
 @dataclasses.dataclass(frozen=True)
 class Moment(tester.Moment):
-    # The accepts that the base includes.
+    # The accepts that the base includes, each with the changes that its undo takes out again.
     held: frozenset = frozenset()
     # The user's lines that git has taken away, and those that it has brought back although the user had deleted them.
     away: frozenset = frozenset()
@@ -92,15 +92,21 @@ class World(tester.World):
     def of_family(self, run):
         return [accept for accept in self.accepts if self.families[accept.run] == self.families[run.name]]
 
+    def shared(self, run):
+        """The accepts in force that the base does not list, each with those of its changes that the run has had."""
+        own = run.now.had | ((run.now.files or frozenset()) ^ run.now.base)
+        others = (it for it in self.of_family(run) if not it.is_undone and it not in dict(run.now.held))
+        return frozenset((accept, (accept.before ^ accept.after) & own) for accept in others)
+
     def settle(self, run):
         """Rule 1. Gives the base as it is under rule 2."""
         for accept in reversed(self.of_family(run)):
-            if accept.is_undone and accept in run.now.held:
-                run.update(base=plain_merge(accept.after, accept.before, run.now.base), held=run.now.held - {accept})
-        base, own = run.now.base, run.now.had | ((run.now.files or frozenset()) ^ run.now.base)
-        for accept in self.of_family(run):
-            if not accept.is_undone and accept not in run.now.held:
-                base = (base - ((accept.before - accept.after) & own)) | ((accept.after - accept.before) & own)
+            if accept.is_undone and (changes := dict(run.now.held).get(accept)) is not None:
+                base = plain_merge(accept.after & changes, accept.before & changes, run.now.base)
+                run.update(base=base, held=run.now.held - {(accept, changes)})
+        base, shared = run.now.base, dict(self.shared(run))
+        for accept in filter(shared.get, self.of_family(run)):
+            base = plain_merge(accept.before & shared[accept], accept.after & shared[accept], base)
         return base
 
     def follow(self, run):
@@ -133,31 +139,34 @@ class World(tester.World):
         super().agent_acted(run, row)
         if edit.exists() and DISCARDS.search(edit.read_text()):
             changed = tester.facts(tester.tree(before)) ^ run.now.files
-            taken = changed & (run.now.base ^ self.committed[run.name]) & (run.now.base ^ run.now.files)
+            deleted, uncommitted = by_path(changed).keys() - by_path(run.now.files), run.now.base ^ self.committed[run.name]
+            taken = (changed & uncommitted & (run.now.base ^ run.now.files)) | {it for it in uncommitted if it[0] in deleted}
             run.update(base=run.now.base ^ taken, away=run.now.away | taken)
 
     def synced(self, run, row):
-        shared, now = self.settle(run), run.now
+        shared, now, absorbed = self.settle(run), run.now, self.shared(run)
         super().synced(run, row)
         if now.files is not None and run.now.files is not None:
             files = merge(now.base, self.checkout, now.files)
             self.either |= files ^ merge(shared, self.checkout, now.files)
             run.update(files=files)
-        run.update(away=frozenset(), held=frozenset(it for it in self.of_family(run) if not it.is_undone))
+        absorbed = {(it, it.before ^ it.after if it.run == run.name else changes) for it, changes in absorbed}
+        run.update(away=frozenset(), held=now.held | absorbed)
 
     def accepted(self, run, row):
-        shared, now, checkout = self.settle(run), run.now, self.checkout
+        shared, now, checkout, absorbed = self.settle(run), run.now, self.checkout, self.shared(run)
         super().accepted(run, row)
         self.checkout = merge(now.base, run.now.base, checkout)
         if self.picked is None:
             self.either |= self.checkout ^ merge(shared, run.now.base, checkout)
+            run.update(held=now.held | absorbed)
         if row["files"]:
             accept = Accept(run.name, now.base, run.now.base)
             self.accepts.append(accept)
             # An undo reverses what was really written.
             written = tester.facts(tester.tree(self.p.repo))
             run.accepts[-1] = (now.base, run.now.base, checkout, written, run.accepts[-1][-1])
-            run.update(held=run.now.held | {accept})
+            run.update(held=run.now.held | {(accept, accept.before ^ accept.after)})
 
     def undid(self, run, row):
         base, count = run.now.base, len(run.accepts)

@@ -6,33 +6,21 @@ use std::time::Duration;
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Agent, Client, UntypedMessage, on_receive_notification, on_receive_request};
 use tokio::sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender};
-use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::event::{AgentEvent, SessionFacts};
 use super::incoming::Translator;
 use super::message::Message;
-use super::options::Options;
+use super::order::Order;
 use super::session::{Session, is_disconnection};
 use super::setup::Setup;
 use super::transport::{self, ErrorTail};
 use super::turn::QUIET;
-use crate::problem::{Problem, Result};
+use crate::problem::Problem;
 use crate::process::{Kept, describe_exit};
-use crate::run::Setting;
 
 const HANDSHAKE_PATIENCE: Duration = Duration::from_secs(120);
-
-pub enum Order {
-    Prompt(Message),
-    Steer(Message),
-    Cancel,
-    RestoreMode,
-    /// Time alone may end a turn that the agent began without a word.
-    WatchForQuiet,
-    Choose(Setting, String, oneshot::Sender<Result<Options>>),
-}
 
 #[derive(Clone)]
 pub struct Driver {
@@ -202,6 +190,7 @@ impl Driver {
                     turn = Some(self.prompt(session, &message));
                 }
                 Order::Steer(message) => drop(tokio::spawn(async move { driver.steer(session, message).await })),
+                Order::Interface(_) => {}
                 Order::Cancel => session.cancel(&self.translator().turn.cancel()),
                 Order::WatchForQuiet => drop(tokio::spawn(async move { driver.translate(|_| ()).await })),
                 Order::RestoreMode => drop(tokio::spawn(async move {

@@ -2,11 +2,12 @@
 
 use super::calls::{Proposal, ToolCall};
 use super::options::Options;
+use super::order::DialogId;
 use super::questions::Form;
 use super::reply::{PermissionReply, Reply};
 use super::turn::TurnEnd;
 use crate::problem::Problem;
-use crate::run::{PlanEntry, SlashCommand, Usage};
+use crate::run::{Decision, PlanEntry, SlashCommand, Usage};
 
 #[derive(Debug)]
 pub enum AgentEvent {
@@ -22,6 +23,12 @@ pub enum AgentEvent {
     Credential(String),
     Permission(Vec<Proposal>, PermissionReply),
     Questions(Form, Reply),
+    /// The user has typed this in the agent's own interface. Between turns it waits there for a prompt to begin one.
+    Typed(String),
+    /// The user has answered a request there.
+    Answered(DialogId, Decision),
+    /// The user has left that interface, which has ended the agent.
+    Left,
     /// Whether a steering message joined the turn.
     Steered(bool),
     /// It has changed its own options, as after one of its slash commands.

@@ -266,7 +266,7 @@ impl Translator {
                     Some(form) => AgentEvent::Questions(form, reply),
                     None => AgentEvent::Permission(
                         self.calls.propose(call, self.parent(parameters, call)),
-                        PermissionReply { reply, allow, reject },
+                        PermissionReply::new(reply, allow, reject),
                     ),
                 }
             }

@@ -29,14 +29,24 @@ impl Image {
         };
         Some(Self { media_type, bytes })
     }
+
+    fn encoded(&self) -> String {
+        base64::engine::general_purpose::STANDARD.encode(&self.bytes)
+    }
 }
 
 impl Message {
+    pub(super) fn image_addresses(&self) -> impl Iterator<Item = String> {
+        self.images.iter().map(|image| format!("data:{};base64,{}", image.media_type, image.encoded()))
+    }
+
+    /// What it says besides the words that the agent's own interface has already.
+    pub(super) fn without(&self, typed: &str) -> String {
+        self.text.replacen(typed.trim(), "", 1).trim().to_owned()
+    }
+
     pub(super) fn parameters(&self, session: &str) -> Value {
-        let image = |image: &Image| {
-            let data = base64::engine::general_purpose::STANDARD.encode(&image.bytes);
-            json!({"type": "image", "mimeType": image.media_type, "data": data})
-        };
+        let image = |image: &Image| json!({"type": "image", "mimeType": image.media_type, "data": image.encoded()});
         let blocks = [json!({"type": "text", "text": self.text})].into_iter().chain(self.images.iter().map(image));
         let mut parameters = json!({"sessionId": session, "prompt": blocks.collect::<Value>()});
         if let Some(rewind) = &self.rewind {

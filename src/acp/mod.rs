@@ -1,5 +1,7 @@
 //! Drives an agent over the Agent Client Protocol and reports what it does in our own terms.
 //!
+//! `native` does the same for an agent that runs in its own interface.
+//!
 //! The official crate carries the JSON-RPC. Messages are read as plain JSON, because real agents
 //! send fields and shapes that the schema lacks, and a strict reading would lose whole updates.
 
@@ -8,6 +10,7 @@ mod adapters;
 mod call_result;
 mod calls;
 mod codex;
+mod dialect;
 mod driver;
 mod ending;
 mod event;
@@ -15,9 +18,12 @@ mod identity;
 mod incoming;
 mod json;
 mod limits;
+mod logs;
 mod message;
+mod native;
 mod needs;
 mod options;
+mod order;
 mod own_files;
 mod plan;
 mod profile;
@@ -40,22 +46,27 @@ use tracing::Instrument;
 pub use adapters::version_of;
 pub use calls::{CallStatus, Proposal, ToolCall};
 pub use codex::daemon_folder as codex_daemon_folder;
+pub use dialect::Dialect;
 pub use event::{AgentEvent, SessionFacts, Speech};
 pub use identity::SERVER_NAME;
 pub use limits::is_overload;
+pub use logs::{ConversationLog, LogCopy};
 pub use message::{Image, Message};
+pub use native::{Interface, Socket, run_hook};
 pub use options::{Options, find_offer};
+pub use order::DialogId;
 pub use own_files::OwnFiles;
 pub use profile::{Profile, Quirk};
 pub use questions::Form;
-pub use reply::{PermissionReply, Reply};
+pub use reply::{Dialog, PermissionReply, Reply};
 pub use setup::{Bridge, Setup, Wishes};
 pub use turn::TurnEnd;
 
 use crate::problem::Result;
 use crate::process::Launcher;
 use crate::run::Setting;
-use driver::{Driver, Order};
+use driver::Driver;
+use order::{InterfaceOrder, Order};
 
 /// How many events may wait for the run before the agent is made to wait.
 const BACKLOG: usize = 1024;
@@ -64,26 +75,45 @@ pub struct Agent {
     pub events: mpsc::Receiver<AgentEvent>,
     /// The id of the keeper that all its processes descend from.
     pub keeper: u32,
+    pub is_in_interface: bool,
     orders: mpsc::UnboundedSender<Order>,
     driver: JoinHandle<()>,
 }
 
 impl Agent {
-    /// `files` is a folder of the run's own, outside the workspace.
-    pub fn start(setup: Setup, program: PathBuf, mut launcher: Launcher, files: &Path) -> Result<Self> {
+    /// `files` is a folder of the run's own, outside the workspace. With an `interface`, `program` is the agent's own.
+    pub fn start(
+        setup: Setup,
+        interface: Option<Interface>,
+        program: PathBuf,
+        mut launcher: Launcher,
+        files: &Path,
+    ) -> Result<Self> {
         let invocation = setup.profile.prepare(program, &mut launcher.environment, files)?;
         if setup.profile.has(Quirk::CodexAllowances) {
             codex::overrule_allowances(&mut launcher.environment, &setup.workspace, &setup.subfolder)?;
         }
-        let process = launcher.spawn(&invocation.program, &invocation.arguments, Stdio::piped())?;
         let (event_sender, events) = mpsc::channel(BACKLOG);
         let (orders, order_receiver) = mpsc::unbounded_channel();
+        if let Some(interface) = interface {
+            let link = native::Link::new(event_sender, orders.clone(), order_receiver);
+            let (keeper, driver) = native::start(setup, interface, &invocation.program, (launcher, files), link)?;
+            return Ok(Self {
+                events,
+                keeper,
+                is_in_interface: true,
+                orders,
+                driver: tokio::spawn(driver.in_current_span()),
+            });
+        }
+        let process = launcher.spawn(&invocation.program, &invocation.arguments, Stdio::piped())?;
         let (translator, reporting) = (Arc::new(Mutex::new(incoming::Translator::new(&setup))), Arc::default());
         let driver =
             Driver { setup: Arc::new(setup), events: event_sender, orders: orders.clone(), translator, reporting };
         Ok(Self {
             events,
             keeper: process.id(),
+            is_in_interface: false,
             orders,
             driver: tokio::spawn(driver.run(process, order_receiver).in_current_span()),
         })
@@ -104,6 +134,16 @@ impl Agent {
 
     pub fn cancel(&self) {
         self.order(Order::Cancel);
+    }
+
+    /// Tells its own interface that no prompt follows the last turn, and shows the user `remark` there.
+    pub fn rest(&self, remark: String) {
+        self.order(Order::Interface(InterfaceOrder::Rest(remark)));
+    }
+
+    /// Tells its own interface that what the user has typed begins no turn.
+    pub fn refuse_typed(&self, reason: String) {
+        self.order(Order::Interface(InterfaceOrder::Refuse(reason)));
     }
 
     /// Takes it out of its plan mode, or any other in which it does not ask.

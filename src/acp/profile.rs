@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::dialect::Dialect;
 use super::needs;
 use crate::config::{AgentNeeds, ModelSettings, Settings, TomlFile, suggestion};
 use crate::policy::Address;
@@ -33,6 +34,11 @@ pub struct Profile {
     pub(super) node: Option<u32>,
     /// The program that a user of this agent has, if that is not the one which speaks ACP.
     pub companion: Option<String>,
+    /// Set if its own interface can be supervised.
+    pub dialect: Option<Dialect>,
+    /// The user's choice of the program that has that interface.
+    #[serde(skip)]
+    native_program: Option<String>,
     #[serde(skip)]
     pub(super) has_own_command: bool,
     /// Whether it comes from the registry, so that nothing is known of how it asks.
@@ -158,7 +164,7 @@ impl Profile {
             profile.command = own.command.unwrap_or(profile.command);
             profile.env.extend(own.env);
             profile.mode = own.mode.or(profile.mode);
-            profile.model = own.model;
+            (profile.model, profile.native_program) = (own.model, own.native_program);
         }
         if profile.command.is_empty() {
             let remedy = format!("Add `command = [\"my-agent\", \"--acp\"]` under [agents.{name}] in config.toml.");
@@ -212,6 +218,32 @@ impl Profile {
                 if program == PACKAGE_PROGRAM { String::new() } else { format!(": `{program}` was not found") };
             Problem::new(format!("{} is not installed{detail}", self.title), self.how_to_install())
                 .of_kind(ProblemKind::NotInstalled)
+        })
+    }
+
+    /// The program with the agent's own interface: the one that the user knows, or else the one beside its adapter.
+    pub fn locate_native(&self, environment: &Environment, checkout: &Path, adapters: &Path) -> Result<PathBuf> {
+        let Some(dialect) = self.dialect else {
+            let cause = format!("Foredeck cannot supervise {} in an interface of its own", self.title);
+            return Err(Problem::new(
+                cause,
+                "That works with the agents claude and codex. Use the dashboard for this one.",
+            ));
+        };
+        let (environment, name) = (self.with_own_variables(environment), self.native_program.as_deref());
+        let bundled = || {
+            let adapter = self.locate(&environment, checkout, "".as_ref(), adapters).ok()?.canonicalize().ok()?;
+            let bundled = |folder: &Path| folder.join("node_modules").join(dialect.bundled_program());
+            adapter.ancestors().map(bundled).find(|program| name.is_none() && program.is_file())
+        };
+        let name = name.unwrap_or(dialect.name());
+        environment.find_program(name, checkout).or_else(bundled).ok_or_else(|| {
+            let remedy = format!(
+                "Put it on your PATH, or set `native_program` under [agents.{0}] in config.toml. `foredeck doctor --fix {0}` \
+                 installs a copy.",
+                self.name
+            );
+            Problem::new(format!("{}'s own program is not installed: `{name}` was not found", self.title), remedy)
         })
     }
 

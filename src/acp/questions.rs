@@ -150,6 +150,11 @@ impl Form {
         let call = &parameters["toolCall"];
         let is_question =
             call["_meta"]["toolName"] == "ask_user_question" || call["_meta"]["qwenInteractionKind"] == "user_question";
+        Self::of_questions(&call["rawInput"]["questions"], submit_option.filter(|_| is_question)?.clone())
+    }
+
+    /// Its answers go by the number of each question, from 0. Nothing if there is none.
+    pub(super) fn of_questions(questions: &Value, submit_option: Value) -> Option<Self> {
         let field = |(index, question): (usize, &Value)| {
             let mut field = Field { key: index.to_string(), ..Field::default() };
             field.question = Question {
@@ -167,8 +172,8 @@ impl Form {
             }
             field
         };
-        let fields: Vec<_> = items(&call["rawInput"]["questions"]).enumerate().map(field).collect();
-        (is_question && !fields.is_empty()).then_some(Self::new(fields, Some(submit_option?.clone())))
+        let fields: Vec<_> = items(questions).enumerate().map(field).collect();
+        (!fields.is_empty()).then(|| Self::new(fields, Some(submit_option)))
     }
 
     /// The next question, until all are answered.

@@ -253,8 +253,7 @@ fn title(setup: &Setup) -> String {
 
 fn session_parameters(setup: &Setup) -> Value {
     let bridge = &setup.bridge;
-    let arguments = ["mcp", &bridge.socket, &bridge.token];
-    let server = json!({"name": SERVER_NAME, "command": bridge.program, "args": arguments, "env": []});
+    let server = super::profile::merged(json!({"name": SERVER_NAME, "env": []}), &bridge.server());
     let mut parameters = json!({"cwd": setup.working_path(), "mcpServers": [server]});
     for meta in [&setup.session_meta, &setup.profile.session_meta].into_iter().flatten() {
         parameters["_meta"] = super::profile::merged(parameters["_meta"].take(), meta);

@@ -47,3 +47,10 @@ pub struct Bridge {
     pub socket: String,
     pub token: String,
 }
+
+impl Bridge {
+    /// The MCP server's command, as agents' settings spell it.
+    pub(super) fn server(&self) -> serde_json::Value {
+        serde_json::json!({"command": self.program, "args": ["mcp", self.socket, self.token]})
+    }
+}

@@ -15,6 +15,8 @@ pub enum TurnEnd {
     #[default]
     Finished,
     Cancelled,
+    /// By the user, in the agent's own interface.
+    Interrupted,
     Failed(Problem),
     /// A rate or usage limit, and when it resets if that is known.
     Limited {

@@ -29,6 +29,10 @@ pub enum Command {
     Demo,
     /// Start a run and print its name
     Run(RunArguments),
+    /// Go on with a run in Claude Code's or Codex's own interface, still supervised. Ctrl-Z leaves it
+    Attach { run: String },
+    /// Make a run of a conversation that you began in Claude Code or Codex, and print its name
+    Adopt(super::adopt::AdoptArguments),
     /// Start a run for each entry of a TOML, JSON Lines or CSV file
     Batch(super::batch::BatchArguments),
     /// Start a run whenever an allowed user mentions a trigger word on GitHub
@@ -121,18 +125,7 @@ pub enum Command {
         step: Option<StepNumber>,
     },
     /// Put a run's files back as they were after a step, and pause it
-    Rollback {
-        run: String,
-        /// The step; 0 is the start
-        #[arg(long, value_name = "N")]
-        to: StepNumber,
-        /// Only say what would change
-        #[arg(long)]
-        dry_run: bool,
-        /// Words for the agent, delivered when the run is resumed
-        #[arg(long, value_name = "TEXT", conflicts_with = "dry_run")]
-        note: Option<String>,
-    },
+    Rollback(super::changes::RollbackArguments),
     /// Merge a run's changes into your checkout, commit them to a new branch, or open a pull request
     Accept(AcceptArguments),
     /// Revert a run's changes in its workspace, and tell the agent with its next message
@@ -262,7 +255,16 @@ pub enum Command {
     #[command(hide = true)]
     Mcp { socket: PathBuf, token: String },
     #[command(hide = true)]
-    Hook { socket: PathBuf, token: String },
+    Hook {
+        socket: PathBuf,
+        token: String,
+        #[arg(long)]
+        interface: bool,
+        #[arg(long)]
+        listen: bool,
+    },
+    #[command(hide = true)]
+    Terminal { program: OsString, arguments: Vec<OsString> },
 }
 
 fn seconds(text: &str) -> Result<std::time::Duration, &'static str> {

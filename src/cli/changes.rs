@@ -122,14 +122,35 @@ pub async fn diff(session: &mut Session, name: &str, step: Option<StepNumber>) -
     Ok(())
 }
 
-pub async fn roll_back(
-    session: &mut Session,
-    name: &str,
+#[derive(Args)]
+pub struct RollbackArguments {
+    run: String,
+    /// The step; 0 is the start
+    #[arg(long, value_name = "N")]
     to: StepNumber,
+    /// Only say what would change
+    #[arg(long)]
     dry_run: bool,
+    /// Words for the agent, delivered when the run is resumed
+    #[arg(long, value_name = "TEXT", conflicts_with = "dry_run")]
     note: Option<String>,
-) -> Result<()> {
-    let report = expect_reply!(session.steer(name, Order::RollBack { to, dry_run, note }).await?, Reply::RolledBack(report) => report)?;
+    /// Have the agent forget what came after that step, if it can. This is the default in a terminal
+    #[arg(long)]
+    rewind: bool,
+    /// Let the agent remember it. For Claude Code and Codex, this is the default in a script
+    #[arg(long, conflicts_with = "rewind")]
+    keep_conversation: bool,
+}
+
+pub async fn roll_back(session: &mut Session, arguments: RollbackArguments) -> Result<()> {
+    let RollbackArguments { run: name, to, dry_run, note, rewind: asks_to_rewind, keep_conversation } = arguments;
+    let is_typed = !session.json && std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+    let rewind = (asks_to_rewind || keep_conversation || is_typed).then_some(!keep_conversation);
+    let order = Order::RollBack { to, dry_run, note, rewind };
+    let report = expect_reply!(session.steer(&name, order).await?, Reply::RolledBack(report) => report)?;
+    if asks_to_rewind && !report.rewinds {
+        output::note("note: this conversation cannot be rewound, so the agent is told what was undone.");
+    }
     let files = count(report.changes.len(), "file");
     let headline = match dry_run {
         true => format!("Rolling {name} back to step {to} would change {files}."),

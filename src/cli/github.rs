@@ -15,7 +15,7 @@ use crate::run::{Assignment, Outgoing, PullRequestWishes, Run, WatchOrder, Watch
 use crate::text::name_some;
 
 /// Flags of `run` that make no sense for runs which mentions start.
-const NOT_FOR_WATCH: &[&str] = &["issue", "name", "from", "attempts", "wait"];
+const NOT_FOR_WATCH: &[&str] = &["issue", "name", "from", "attempts", "wait", "native"];
 
 #[derive(Args)]
 #[command(mut_args = for_watch)]
@@ -148,7 +148,8 @@ pub async fn watch(session: &mut Session, arguments: WatchArguments) -> Result<(
 /// "accepted (#12 merged)".
 pub fn state(run: &Run) -> String {
     let pull_request = run.github.pull_request.as_ref().map(|pull_request| format!(" ({})", pull_request.label()));
-    format!("{}{}", run.state(), pull_request.unwrap_or_default())
+    let attached = if run.conversation.is_attached { ", attached" } else { "" };
+    format!("{}{attached}{}", run.state(), pull_request.unwrap_or_default())
 }
 
 /// The lines of `show`.

@@ -61,7 +61,7 @@ pub async fn import(session: &mut Session, arguments: ImportArguments) -> Result
     Ok(())
 }
 
-fn cells(log: &RecentLog) -> Vec<String> {
+pub fn cells(log: &RecentLog) -> Vec<String> {
     let ago = age(crate::process::now().saturating_sub(log.modified));
     vec![log.agent.clone(), format!("{ago} ago"), one_line(&log.task, 60)]
 }

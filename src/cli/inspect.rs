@@ -97,7 +97,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
         |label: &str, value: &str| output::line(&format!("{label:<10} {}", value.replace('\n', "\n           ")));
     let model = run.conversation.model_label().map(|model| format!(" ({model})")).unwrap_or_default();
     field("Name", run.name());
-    field("State", &run.state().to_string());
+    field("State", &format!("{}{}", run.state(), if run.conversation.is_attached { ", attached" } else { "" }));
     field("Agent", &format!("{}{model}", run.assignment.agent));
     run.assignment.host.iter().for_each(|host| field("Host", run.outage().unwrap_or(host)));
     field("Task", &run.assignment.task);

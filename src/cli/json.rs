@@ -52,6 +52,8 @@ pub fn run(run: &Run) -> Value {
     });
     (value["branch"], value["began_on"]) = (json!(assignment.branch), json!(assignment.branch));
     (value["subfolder"], value["here"]) = (json!(assignment.subfolder), json!(assignment.here));
+    value["attached"] = json!(run.conversation.is_attached);
+    value["adopted"] = json!(assignment.adopted.as_ref().map(|adopted| &adopted.conversation));
     value
 }
 

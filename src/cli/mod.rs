@@ -1,6 +1,8 @@
 //! The command line: arguments and printing. It also launches the dashboard and the supervisor.
 
+mod adopt;
 mod arguments;
+mod attach;
 mod batch;
 mod bridge;
 mod changes;
@@ -47,6 +49,12 @@ pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let mut builder = match arguments.command {
         Some(Command::Contain { task }) => return crate::sandbox::perform(task),
+        Some(Command::Hook { socket, interface: true, listen, .. }) => return crate::acp::run_hook(&socket, listen),
+        Some(Command::Terminal { program, arguments }) => {
+            let error = crate::process::run_in_terminal(&program, &arguments);
+            output::note(&format!("cannot run {}: {error}", program.display()));
+            return ExitCode::from(127);
+        }
         Some(Command::Supervisor { .. }) => tokio::runtime::Builder::new_multi_thread(),
         _ => tokio::runtime::Builder::new_current_thread(),
     };
@@ -77,7 +85,7 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
             return Ok(crate::process::keeper::keep(&program, &arguments, &writable).await);
         }
         (Some(Command::Mcp { socket, token }), _) => bridge::serve(socket, token).await?,
-        (Some(Command::Hook { socket, token }), _) => bridge::hook(socket, token).await?,
+        (Some(Command::Hook { socket, token, .. }), _) => bridge::hook(socket, token).await?,
         (Some(Command::Demo), _) => return demo::run().await,
         (Some(Command::Agent { sessions, demo }), _) => {
             crate::builtin::serve(Folders::locate()?, sessions, demo.then_some(crate::demo::reply)).await?
@@ -109,6 +117,8 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
             follow::log(session, &run, follow, speed.or(play.then_some(1.0))).await?
         }
         Command::Import(arguments) => import::import(session, arguments).await?,
+        Command::Attach { run } => attach::attach(session, &run).await?,
+        Command::Adopt(arguments) => adopt::adopt(session, arguments).await?,
         Command::Export(arguments) => export::export(session, arguments).await?,
         Command::Search(arguments) => history::search(session, arguments).await?,
         Command::History { all } => history::history(session, all).await?,
@@ -138,7 +148,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         Command::Discard { run, force } => decide::steer(session, &run, Order::Discard { force }).await?,
         Command::Goal(command) => goal::show_or_edit(session, command).await?,
         Command::Diff { run, step } => changes::diff(session, &run, step).await?,
-        Command::Rollback { run, to, dry_run, note } => changes::roll_back(session, &run, to, dry_run, note).await?,
+        Command::Rollback(arguments) => changes::roll_back(session, arguments).await?,
         Command::Accept(arguments) => changes::accept(session, arguments).await?,
         Command::Reject(selection) => changes::reject(session, selection).await?,
         Command::Sync { run } => changes::sync(session, &run).await?,
@@ -164,6 +174,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         | Command::Keeper { .. }
         | Command::Contain { .. }
         | Command::Hook { .. }
+        | Command::Terminal { .. }
         | Command::Mcp { .. } => {}
     }
     Ok(ExitCode::SUCCESS)

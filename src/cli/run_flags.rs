@@ -14,7 +14,7 @@ use crate::run::{ApprovalMode, Assignment, Budget, Goal};
 #[derive(Args, Clone)]
 pub struct RunArguments {
     /// What the agent should do; `-` reads it from stdin
-    #[arg(required_unless_present = "issue")]
+    #[arg(required_unless_present_any = ["issue", "native"])]
     pub task: Option<String>,
     /// Take the task from a GitHub issue or pull request: its address, owner/name#7, or just its number
     #[arg(long, value_name = "URL")]
@@ -68,6 +68,9 @@ pub struct RunArguments {
     /// Go ahead even if the git repository is your whole home folder
     #[arg(long)]
     pub whole_home: bool,
+    /// Start in Claude Code's or Codex's own interface, where you can also give the task
+    #[arg(long, conflicts_with_all = ["attempts", "host", "wait"])]
+    pub native: bool,
     /// Wait for the run, as `foredeck wait` does
     #[arg(long)]
     pub wait: bool,
@@ -80,7 +83,7 @@ pub fn approval_mode() -> impl TypedValueParser<Value = ApprovalMode> {
         .map(|name| ApprovalMode::ALL.into_iter().find(|mode| mode.name() == name).unwrap_or_default())
 }
 
-fn default_approval_mode() -> Result<ApprovalMode> {
+pub fn default_approval_mode() -> Result<ApprovalMode> {
     Ok(Settings::load(&Folders::locate()?)?.default_approve.unwrap_or_default())
 }
 
@@ -114,6 +117,7 @@ pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
         host: arguments.host,
         sandbox: arguments.sandbox,
         whole_home: arguments.whole_home,
+        native: arguments.native,
         ..Assignment::default()
     })
 }

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::run_flags::{RunArguments, assignment};
 use super::session::Session;
-use super::{follow, json, output, policy, project};
+use super::{attach, follow, json, output, policy, project};
 use crate::config::{Folders, Settings};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, current_subfolder, expect_reply};
@@ -15,6 +15,7 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
         assignment.check()?;
     }
     Settings::load(folders)?;
+    let size = arguments.native.then(attach::terminal_size).transpose()?;
     let mut session = Session::open(folders, as_json).await?;
     assignment.project = session.project().await?;
     assignment.subfolder = current_subfolder(&assignment.project);
@@ -22,6 +23,10 @@ pub async fn run(folders: &Folders, arguments: RunArguments, as_json: bool) -> R
     project::offer_on_first_run(&mut session).await?;
     if let Some(address) = &arguments.issue {
         super::github::take_issue(&mut session, address, &mut assignment).await?;
+    }
+    if let Some(size) = size {
+        let command = Command::StartAttached { assignment: Box::new(assignment), size };
+        return attach::hand_over(&mut session, command).await.map(|()| ExitCode::SUCCESS);
     }
     let runs = match (arguments.attempts, Box::new(assignment)) {
         (Some(attempts), assignment) => {

@@ -157,6 +157,11 @@ impl Folders {
         self.named_socket("tools")
     }
 
+    /// Where a run's agent reaches the supervisor from its own interface.
+    pub fn interface_socket(&self, run: u64) -> Result<PathBuf> {
+        self.named_socket(&format!("attached-{run}"))
+    }
+
     /// In the state folder if that path is short enough, else in a private folder under `/tmp`.
     pub fn named_socket(&self, name: &str) -> Result<PathBuf> {
         let socket = self.state.join(format!("{name}.sock"));

@@ -88,6 +88,8 @@ pub struct AgentSettings {
     /// The session mode in which the agent asks before it acts.
     pub mode: Option<String>,
     pub model: Option<String>,
+    /// The program that `attach` starts, for Claude Code and Codex.
+    pub native_program: Option<String>,
 }
 
 /// The largest files that checkpoints save. Tracked files are saved whatever their size.

@@ -7,6 +7,7 @@ mod kept;
 pub mod landlock;
 #[cfg(target_os = "macos")]
 mod macos;
+mod pty;
 mod relocation;
 mod script;
 pub mod table;
@@ -15,6 +16,7 @@ mod writers;
 pub use environment::{Environment, WITHHELD, is_listed};
 pub use group::Group;
 pub use kept::{Kept, Launcher, describe_exit, end_leftovers};
+pub use pty::{Pty, TerminalSize, run_in_terminal};
 pub use relocation::Relocation;
 pub use script::{Script, ScriptEvent};
 pub use writers::{Writer, find_writer};

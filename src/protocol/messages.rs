@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::config::{ListedRule, Proposal};
 use crate::policy::Rules;
 use crate::problem::{Problem, Result};
-use crate::process::Environment;
+use crate::process::{Environment, TerminalSize};
 use crate::run::{
     Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, LandResult, Offer,
     Outcome, Pick, Record, RequestId, Review, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
@@ -33,6 +33,8 @@ pub enum Frame {
     },
     /// Sent after [`Command::Watch`], in the journal's order.
     Records(Vec<Record>),
+    /// Sent after [`Command::Attach`] and [`Command::StartAttached`].
+    Terminal(super::TerminalOutput),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,6 +63,27 @@ pub enum Command {
     },
     /// An empty name or agent is chosen by the supervisor, as is the workspace.
     Start(Box<Assignment>),
+    /// Gives this connection the agent's own interface, at the run's next step.
+    Attach {
+        run: RunId,
+        size: TerminalSize,
+    },
+    /// The same for a new run, which starts there.
+    StartAttached {
+        assignment: Box<Assignment>,
+        size: TerminalSize,
+    },
+    /// Gets no reply.
+    Terminal(super::TerminalInput),
+    /// Starts a run on a copy of a conversation. `id` may be the start of its id, or the name of an imported run. The
+    /// conversation decides the assignment's agent, task and folder. Replies as `Import` does.
+    Adopt {
+        id: String,
+        assignment: Box<Assignment>,
+    },
+    AdoptionOffers {
+        project: PathBuf,
+    },
     /// Starts several runs of one task, and replies with them.
     Attempt {
         assignment: Box<Assignment>,
@@ -277,6 +300,9 @@ pub enum Order {
         to: StepNumber,
         dry_run: bool,
         note: Option<String>,
+        /// Whether the agent forgets what came later, if it can. Unless it is said, only our own agent does.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rewind: Option<bool>,
     },
     /// No picks stand for all the changes.
     Accept {
@@ -413,6 +439,7 @@ pub enum Reply {
         notes: Vec<String>,
     },
     RecentLogs(Vec<RecentLog>),
+    AdoptionOffers(Vec<super::AdoptionOffer>),
     Exported(Export),
     Hits {
         hits: Vec<crate::run::Hit>,
@@ -487,6 +514,10 @@ impl Command {
             Self::Shutdown
             | Self::Guest(_)
             | Self::Start(_)
+            | Self::Attach { .. }
+            | Self::StartAttached { .. }
+            | Self::Terminal(_)
+            | Self::Adopt { .. }
             | Self::Attempt { .. }
             | Self::Github(_)
             | Self::Land { .. }
@@ -525,6 +556,7 @@ impl Command {
             | Self::Patch { .. }
             | Self::ProjectFile { .. }
             | Self::RecentLogs { .. }
+            | Self::AdoptionOffers { .. }
             | Self::Export { .. }
             | Self::Search { .. }
             | Self::History { .. }

@@ -6,6 +6,7 @@ mod github;
 mod guest;
 mod local;
 mod messages;
+mod terminal;
 mod texts;
 
 pub(crate) use client::expect_reply;
@@ -15,3 +16,4 @@ pub use github::GithubCommand;
 pub use guest::GuestCommand;
 pub use local::{connect, connect_or_start};
 pub use messages::*;
+pub use terminal::{AdoptionOffer, TerminalInput, TerminalOutput};

@@ -180,6 +180,9 @@ pub struct RollbackReport {
     /// How many accepts from after that step the checkout still holds.
     #[serde(default)]
     pub accepts_kept: usize,
+    /// Whether the agent forgets what came after that step.
+    #[serde(default)]
+    pub rewinds: bool,
 }
 
 impl RollbackReport {
@@ -203,6 +206,8 @@ impl RollbackReport {
         let uncovered = self.not_covered.iter().map(|path| format!("not covered {path} (left as it is)"));
         let kept = self.kept_branches.iter().map(|name| format!("later commits are kept in {name}"));
         let outside = self.not_undone.iter().map(|step| format!("not undone  {step}"));
-        outside.chain(self.changes.iter().map(change)).chain(uncovered).chain(kept).collect()
+        let rewound =
+            self.rewinds.then(|| "rewind      the conversation: the agent forgets what came later".to_owned());
+        outside.chain(self.changes.iter().map(change)).chain(uncovered).chain(kept).chain(rewound).collect()
     }
 }

@@ -13,6 +13,12 @@ use super::{StepNumber, is_default};
 pub struct Conversation {
     /// The ACP session. Absent when it must not be reloaded.
     pub session: Option<String>,
+    /// The sessions that it has gone on from, oldest first. A rollback may return to one of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier_sessions: Vec<String>,
+    /// A user's terminal has the agent's own interface, or waits for it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_attached: bool,
     /// Whether the agent has answered in it, and so knows its task.
     pub briefed: bool,
     pub model: Option<String>,
@@ -107,6 +113,11 @@ impl Conversation {
             Setting::Model => (self.model, self.model_chosen) = (value, true),
             Setting::Effort => (self.effort, self.effort_chosen) = (value, true),
         }
+    }
+
+    pub fn move_to(&mut self, session: Option<String>) {
+        let left = std::mem::replace(&mut self.session, session).filter(|left| Some(left) != self.session.as_ref());
+        self.earlier_sessions.extend(left.filter(|_| self.briefed));
     }
 
     /// Whether the agent is to be given its task, with no other reason to speak to it.

@@ -161,6 +161,19 @@ pub struct Assignment {
     pub host: Option<String>,
     pub issue: Option<super::Issue>,
     pub ticket: Option<super::Ticket>,
+    /// It starts in the agent's own interface, where the user may give the task later.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub native: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub adopted: Option<Adopted>,
+}
+
+/// The conversation from outside Foredeck that a run goes on with.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Adopted {
+    pub conversation: String,
+    /// How many of the run's first steps come from its log. Nobody saved the files between them.
+    pub steps: StepNumber,
 }
 
 impl Assignment {
@@ -174,8 +187,26 @@ impl Assignment {
         self.workspace.join(self.working_folder()).components().collect()
     }
 
+    /// Without what only the supervisor may say of a run.
+    pub fn as_new(&self) -> Self {
+        Self { fork: None, is_reviewer: false, native: false, adopted: None, ..self.clone() }
+    }
+
+    pub fn is_adopted_step(&self, step: StepNumber) -> bool {
+        self.adopted.as_ref().is_some_and(|adopted| (1..=adopted.steps).contains(&step))
+    }
+
+    /// Fails for a step after which the files are not known.
+    pub fn require_files_of(&self, step: StepNumber) -> Result<(), Problem> {
+        let Some(adopted) = self.adopted.as_ref().filter(|_| step > 0 && self.is_adopted_step(step + 1)) else {
+            return Ok(());
+        };
+        let cause = format!("step {step} is from before {} was adopted, when nothing saved its files", self.name);
+        Err(Problem::new(cause, format!("Choose step {} or a later one.", adopted.steps)))
+    }
+
     pub fn check(&self) -> Result<(), Problem> {
-        if self.task.trim().is_empty() {
+        if self.task.trim().is_empty() && !self.native {
             return Err(Problem::usage("the task is empty", "Say what the agent should do."));
         }
         crate::limits::check_text("the task", &self.task)?;

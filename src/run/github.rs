@@ -275,7 +275,8 @@ impl Run {
 impl super::Assignment {
     /// The words that a run is named after.
     pub fn subject(&self) -> &str {
-        self.issue.as_ref().map_or(&self.task, |issue| &issue.title)
+        let own = if self.task.trim().is_empty() { &self.agent } else { &self.task };
+        self.issue.as_ref().map_or(own, |issue| &issue.title)
     }
 }
 

@@ -257,7 +257,13 @@ impl Run {
             self.allowed.retain(|rule| rule != removed);
         }
         self.assignment.approve = step.new_approval_mode.unwrap_or(self.assignment.approve);
+        step.new_task.iter().for_each(|task| self.assignment.task.clone_from(task));
         self.given_up = step.gave_up.clone().or(self.given_up.take());
+    }
+
+    /// It has started in the agent's own interface, and the user has said nothing yet.
+    pub fn awaits_task(&self) -> bool {
+        self.assignment.native && self.assignment.task.trim().is_empty()
     }
 
     /// By the tool, or in its last words.

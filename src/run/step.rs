@@ -36,6 +36,9 @@ pub struct Step {
     /// With this step, the user changed the run's approval mode.
     #[serde(skip_serializing_if = "is_default")]
     pub new_approval_mode: Option<ApprovalMode>,
+    /// With this step, the user gave the task to a run that had started without one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub new_task: Option<String>,
     /// An allow rule of this run's that the user has taken back.
     #[serde(skip_serializing_if = "is_default")]
     pub removed_rule: Option<String>,

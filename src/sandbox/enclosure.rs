@@ -178,7 +178,9 @@ impl Sandbox {
         // Codex's sandbox looks for each path by which `/tmp` could be reached, and fails if one is missing.
         fs::create_dir_all(site.run_folder.join("tmp")).at("write in", &site.run_folder)?;
         layout.share(&site.run_folder.join("tmp"));
-        [&self.shims.socket, &site.folders.tool_socket()?].iter().for_each(|socket| layout.share(socket));
+        [&self.shims.socket, &site.folders.tool_socket()?, &site.folders.interface_socket(self.run.0)?]
+            .iter()
+            .for_each(|socket| layout.share(socket));
         if site.agent.reads_settings
             && let Some(file) = TomlFile::read(&site.folders.settings())?
         {

@@ -206,3 +206,8 @@ pub fn no_checkpoint(step: StepNumber) -> Problem {
     let remedy = "It is still under way, or the files could not be saved then. Choose an earlier step.";
     Problem::new(format!("step {step} has no checkpoint"), remedy)
 }
+
+pub fn on_host(run: &str) -> Problem {
+    let cause = format!("{run} is on another machine, and an agent's own interface works only on this one");
+    Problem::new(cause, "Use the dashboard for it.")
+}

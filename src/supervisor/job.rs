@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
 
+use crate::acp::LogCopy;
 use crate::problem::{Problem, Result};
-use crate::process::Environment;
-use crate::protocol::{Order, Reply, ToolUse};
+use crate::process::{Environment, TerminalSize};
+use crate::protocol::{Order, Reply, TerminalInput, TerminalOutput, ToolUse};
 use crate::run::{
     CommitWishes, Decision, Event, FilePath, Mention, Opinion, Pick, PullRequest, RequestId, RuleScope, Shipment,
     StepNumber,
@@ -34,10 +35,21 @@ pub struct Input {
 pub struct Opening {
     pub events: Vec<Event>,
     pub instruction: Option<String>,
+    pub terminal: Option<Terminal>,
+    /// The conversation that it adopts.
+    pub conversation: Option<LogCopy>,
+}
+
+/// A client's terminal. Its input ends when the client has gone.
+pub struct Terminal {
+    pub size: TerminalSize,
+    pub input: mpsc::UnboundedReceiver<TerminalInput>,
+    pub output: mpsc::Sender<TerminalOutput>,
 }
 
 pub enum Job {
-    Begin(Opening),
+    Begin(Box<Opening>),
+    Attach(Terminal),
     /// Takes a checkpoint, unless the agent is in the middle of something.
     Save,
     /// Frees the workspace if that loses nothing. Replies with the reason if it stays.
@@ -95,6 +107,15 @@ impl Job {
         matches!(self, Self::Stop | Self::Order(Order::Pause | Order::Discard { .. }))
     }
 
+    /// Whether it may end the agent for good, which would take its interface from under the user's hands.
+    pub fn ends_run(&self) -> bool {
+        match self {
+            Self::Order(Order::Accept { picks, .. }) => picks.is_empty(),
+            Self::Order(order) => matches!(order, Order::Discard { force: false } | Order::Archive),
+            job => matches!(job, Self::PrepareLanding | Self::FinishLanding(_)),
+        }
+    }
+
     /// Whether experiments may go on beside it. They give way to all that could need the run's own files.
     pub fn leaves_files_alone(&self) -> bool {
         match self {
@@ -120,6 +141,7 @@ impl Job {
                 return format!("{order:?}").chars().take_while(char::is_ascii_alphabetic).collect();
             }
             Self::Begin(_) => "Begin",
+            Self::Attach(_) => "Attach",
             Self::Save => "Save",
             Self::Free { .. } => "Free",
             Self::PrepareLanding => "PrepareLanding",

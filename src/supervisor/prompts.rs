@@ -13,6 +13,10 @@ use crate::text::{cut_middle, name_some};
 use crate::workspace::{Conflict, SIDE_COPY};
 
 pub const CONTINUE: &str = "Continue with the task from where you left off.";
+pub const MOVED: &str = "Your turn was cut off only because this conversation has moved to another program, which \
+    also ended your background work. Carry on with your work, and repeat any call that did not finish.";
+pub const REWOUND: &str = "The user rolled the workspace and this conversation back to here, undoing later work. \
+    Read files again before you edit them.";
 pub const ANSWER_PENDING: &str = "pending: the user has not answered yet. The answer will arrive as a message. \
     Do not ask again and do not guess: do work that does not depend on it, or end your turn.";
 pub const GAVE_UP: &str = "The user will be told, and you will not be sent back. Change nothing more, and end your turn \
@@ -61,6 +65,16 @@ pub fn briefing(run: &Run, feed: &Feed) -> (String, bool) {
     (text, !digest.is_empty())
 }
 
+/// For a conversation that was begun in the user's own folder.
+pub fn adoption(run: &Run) -> String {
+    let (old, new) = (run.assignment.project.display(), run.assignment.workspace.display());
+    format!(
+        "The project has moved from {old} to {new}, with all its files. Use the new place for every path, and leave \
+         the old one alone.\n{}",
+        briefing(run, &Feed::default()).0
+    )
+}
+
 pub fn sandbox() -> String {
     format!(
         "You run in a sandbox. You can write in the project and in /tmp, and reach the package registries. Other hosts \
@@ -91,7 +105,9 @@ pub fn denied(what: &str, reason: Option<&str>) -> String {
 /// Everything that the user said, and the latest of what the agent did.
 fn digest(run: &Run, feed: &Feed) -> String {
     // Checks at the start are no sign that an agent has worked.
-    if run.calls == 0 && feed.entries.values().all(|entry| entry.step.speaker.is_none()) {
+    if run.calls == 0
+        && feed.entries.values().all(|entry| entry.step.speaker.is_none() || entry.step.new_task.is_some())
+    {
         return String::new();
     }
     let mut actions = 0;

@@ -136,6 +136,15 @@ impl Recorder {
         self.record(Event::Queued(Note { text, step: Some(step), can_wait: false }));
     }
 
+    /// Puts words of the user's in the feed that need no delivering: the agent has them, or gets them as its task.
+    pub fn add_delivered(&mut self, text: String, is_task: bool) {
+        let message =
+            Step::new(StepKind::Message, StepStatus::Ok, format!("You: {}", one_line(&text, MESSAGE_SUMMARY)));
+        let (delivery, new_task) = ((!is_task).then_some(Delivery::Delivered), is_task.then(|| text.clone()));
+        let step = self.add_step(Author::User, Step { speaker: Some(Speaker::User), delivery, new_task, ..message });
+        self.add_text(step, &text);
+    }
+
     pub fn open_steps(&self) -> impl Iterator<Item = &Step> {
         self.open.values()
     }

@@ -102,7 +102,8 @@ impl Registry {
     pub async fn recover(self: &Arc<Self>) -> Result<()> {
         for run in self.hub.journal.runs(None).await?.0.iter().filter(|run| run.assignment.host.is_none()) {
             let has_scripts = run.preview.is_some() || run.loan.is_some() || run.evidence.proving.is_some();
-            let was_under_way = run.phase.is_active() || has_scripts || run.is_followed();
+            let was_under_way =
+                run.phase.is_active() || has_scripts || run.is_followed() || run.conversation.is_attached;
             if run.assignment.is_reviewer && run.phase == State::Ready {
                 self.hub.signal(Signal::Reviewed(run.id));
             }

@@ -13,10 +13,10 @@ use crate::text::count;
 use crate::trajectory::{imported_patch, review_of};
 use crate::workspace::Span;
 
-/// Of one step or of the whole run. Nothing if the run was not imported.
+/// Of one step or of the whole run. Nothing unless that comes from a log.
 pub async fn patch_of_import(hub: &Hub, run: &Run, step: Option<StepNumber>) -> Result<Option<String>> {
     let number = match step {
-        _ if run.origin.is_none() => return Ok(None),
+        _ if run.origin.is_none() && !step.is_some_and(|step| run.assignment.is_adopted_step(step)) => return Ok(None),
         Some(0) => return Ok(Some(String::new())),
         Some(number) => hub.step(run, number).await?.number,
         None => 0,

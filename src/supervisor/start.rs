@@ -4,12 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::hosts::{self, Hosts};
-use super::hub::{Hub, no_checkpoint};
+use super::hub::{Hub, no_checkpoint, on_host};
 use super::job::{Job, Opening};
 use super::ledger::seed_ledger;
 use super::registry::Registry;
 use super::{names, prompts};
-use crate::acp::Profile;
+use crate::acp::{Dialect, Profile};
 use crate::config::{ProjectSettings, Settings};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
@@ -25,6 +25,7 @@ async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environme
     assignment.check()?;
     let settings = Settings::load(&hub.folders)?;
     match (&assignment.host, &settings.default_agent) {
+        _ if assignment.native => assignment.agent = native_agent(hub, &assignment, &settings, environment)?,
         (Some(host), _) => drop(hosts::command_of(hub, host)?),
         _ if !assignment.agent.is_empty() => drop(Profile::find(&assignment.agent, &settings)?),
         (None, Some(agent)) => assignment.agent = Profile::find(agent, &settings)?.name,
@@ -68,6 +69,25 @@ async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environme
     assignment.goal = assignment.goal.within(&assignment.project);
     assignment.sandbox |= settings.sandbox.enabled;
     Ok(assignment)
+}
+
+/// The agent that was asked for, or else the first whose own interface can be started.
+fn native_agent(hub: &Hub, assignment: &Assignment, settings: &Settings, environment: &Environment) -> Result<String> {
+    if assignment.host.is_some() {
+        return Err(on_host("this run"));
+    }
+    let usable = |name: &str| {
+        Profile::find(name, settings)?.locate_native(environment, &assignment.project, &hub.folders.adapters())?;
+        Ok(name.to_owned())
+    };
+    if !assignment.agent.is_empty() {
+        return usable(&assignment.agent);
+    }
+    let mut names = settings.default_agent.as_deref().into_iter().chain(Dialect::ALL.map(Dialect::name));
+    names.find_map(|name| usable(name).ok()).ok_or_else(|| {
+        let remedy = "Install one of them, or have Foredeck do it with `foredeck doctor --fix claude`.";
+        Problem::new("neither Claude Code nor Codex is installed", remedy)
+    })
 }
 
 /// With `--here`, `tests/**` means the subfolder's tests if it has such a folder.
@@ -136,7 +156,7 @@ impl Starter {
         run.apply(created.0, &created.1);
         self.hub.journal.append(&run, &[created], Durability::Synced).await?;
         naming.note(&run);
-        let begun = self.registry.submit(run.id, Job::Begin(opening), Some(environment));
+        let begun = self.registry.submit(run.id, Job::Begin(Box::new(opening)), Some(environment));
         drop(naming);
         begun.await
     }
@@ -177,6 +197,7 @@ impl Starter {
     ) -> Result<(Assignment, Vec<Event>)> {
         let run = expect_reply!(self.registry.submit(run, Job::Save, Some(environment.clone())).await?, Reply::Run(run) => *run)?;
         let step = at.unwrap_or(run.last_step);
+        run.assignment.require_files_of(step)?;
         let checkpoint = match at {
             Some(step) => self.hub.step(&run, step).await?.checkpoint,
             None => run.head.map(|head| head.checkpoint),
@@ -197,6 +218,8 @@ impl Starter {
                 from: None,
                 ticket: None,
                 is_reviewer: false,
+                native: false,
+                adopted: None,
                 plan_first: run.is_planning,
                 ..run.assignment
             },

@@ -11,6 +11,11 @@ pub fn refuse_if_discarded(run: &Run) -> Result<()> {
     (run.phase != State::Discarded).then_some(()).ok_or_else(discarded)
 }
 
+/// For a command that cannot be carried out while the agent runs in its own interface.
+pub fn attached(run: &Run, remedy: &str) -> Problem {
+    Problem::new(format!("{} is attached to its agent's own interface", run.name()), remedy)
+}
+
 /// Withdraws the requests that only hold the run: alerts, and a plan that awaits approval.
 pub fn withdraw_holds(recorder: &mut Recorder) {
     let holds = recorder.run().requests.iter().filter(|request| request.is_alert() || request.plan().is_some());

@@ -27,6 +27,7 @@ fn errand(command: &Command) -> Option<&'static str> {
         Command::Land { dry_run: false, .. } => "Landing",
         Command::Github(_) => "Waiting for GitHub",
         Command::Import { .. } => "Importing",
+        Command::Adopt { .. } => "Adopting",
         Command::Export { .. } => "Exporting",
         Command::Steer { order, .. } => match order {
             Order::Accept { .. } => "Accepting",
@@ -135,6 +136,7 @@ impl Dashboard {
                 let refused = self.send(then, Purpose::Order).await;
                 return Ok(refused.or(visited?.err().map(failure)));
             }
+            Effect::Attach(name) => return Ok(self.lend_terminal(visit::attach(&name)).await?.err().map(failure)),
             Effect::Compose(text) => {
                 let project = self.model.project.clone();
                 let composed = self.lend_terminal(visit::compose(&text, &project)).await?;

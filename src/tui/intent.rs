@@ -100,6 +100,7 @@ intents! {
         ChooseEffort "choose_effort" [Dashboard] "Choose the effort",
         ChooseApproval "choose_approval" [Dashboard] "Choose what goes ahead unasked",
         SwitchAgent "switch_agent" [Dashboard] "Go on with another agent",
+        Attach "attach" [Dashboard] "Go to the agent's own interface",
         Shell "shell" [Dashboard] "Open a shell in the workspace",
         Archive "archive" [Dashboard] "Archive a run that only answered",
         Discard "discard" [Dashboard] "Discard the run",
@@ -179,6 +180,7 @@ intents! {
         SaveWithRules "save_with_rules" [Confirm] "Save, with Claude Code's rules",
         SaveWithAuto "save_with_auto" [Confirm] "Save, and make `auto` the default",
         LeaveOut "leave_out" [Confirm] "Leave the run out, or take it in",
+        Rewind "rewind" [Confirm] "Rewind the conversation, or keep it",
         LandEarlier "land_earlier" [Confirm] "Land the run earlier",
         LandLater "land_later" [Confirm] "Land the run later",
     }

@@ -219,6 +219,7 @@ impl Dashboard {
     async fn take_frame(&mut self, frame: Result<Frame>) -> Result<()> {
         match frame {
             Ok(Frame::Records(records)) => self.handle(Message::Records(records)).await,
+            Ok(Frame::Terminal(_)) => Ok(()),
             Ok(Frame::Reply { id, result }) => match self.awaited.remove(&id) {
                 Some((purpose, _)) => self.handle(Message::Replied(purpose, result)).await,
                 None => Ok(()),

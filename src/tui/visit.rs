@@ -1,6 +1,7 @@
-//! Lending the terminal to the user's editor or shell.
+//! Lending the terminal to the user's editor or shell, or to an agent's own interface.
 
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use tokio::process::Command;
 
@@ -45,6 +46,18 @@ pub async fn hand_over(visit: &Visit, project: &Path) -> Result<()> {
     let mut command = Command::new(shell);
     command.env_clear().envs(relocation.apply(&own).0).current_dir(&visit.workspace);
     command.status().await.map(drop).map_err(|_| not_runnable(shell, "SHELL"))
+}
+
+/// In a process of its own, so that nothing is left reading the keyboard afterwards.
+pub async fn attach(run: &str) -> Result<()> {
+    println!("Attaching to {run}. Leave its interface, or press Ctrl-Z, to come back.");
+    let mut command = Command::new(std::env::current_exe().map_err(Problem::internal)?);
+    let child = command.args(["attach", "--", run]).stderr(Stdio::piped()).spawn().map_err(Problem::internal)?;
+    let ended = child.wait_with_output().await.map_err(Problem::internal)?;
+    let said = String::from_utf8_lossy(&ended.stderr);
+    let Some((_, error)) = said.rsplit_once("error: ").filter(|_| !ended.status.success()) else { return Ok(()) };
+    let (cause, remedy) = error.trim().rsplit_once('\n').unwrap_or((error, ""));
+    Err(Problem::new(cause, remedy))
 }
 
 /// The text as the user's editor leaves it.

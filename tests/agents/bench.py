@@ -14,7 +14,7 @@ from model import ScriptedModel, Turn
 from model_formats import Call, Json
 from setups import Files, Settings, Setup, write_files
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 25
 OUTSIDE = "foredeck-outside"
 RUN = "trial"
 TASK = "Tidy the notes."
@@ -107,8 +107,8 @@ class Bench:
         for path in [self.scratch, *self.scratch.rglob("*")] if self.user is not None else []:
             os.lchown(path, self.user, self.user)
 
-    def foredeck(self, *arguments: str, check: bool = True) -> str:
-        result = subprocess.run(
+    def call(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
             [self.binary, *arguments],
             cwd=self.project,
             env=self.environment,
@@ -120,6 +120,14 @@ class Bench:
             extra_groups=None if self.user is None else [],
             timeout=PATIENCE_SECONDS + 10,
         )
+
+    def refusal(self, *arguments: str) -> str:
+        result = self.call(*arguments)
+        assert result.returncode == 1, result
+        return result.stderr
+
+    def foredeck(self, *arguments: str, check: bool = True) -> str:
+        result = self.call(*arguments)
         assert not check or result.returncode == 0, f"foredeck {' '.join(arguments)}: {result.stderr}"
         return result.stdout
 
@@ -185,6 +193,9 @@ class Bench:
     def begin_slow_command(self, gate: Path) -> int:
         """Lets `slow.sh` run, and gives its process id once it does."""
         self.let_run(f"sh slow.sh {gate}")
+        return self.slow_command(gate)
+
+    def slow_command(self, gate: Path) -> int:
         wait_until(lambda: slow_process(gate), "the slow command runs")
         process = slow_process(gate)
         assert process

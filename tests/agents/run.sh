@@ -13,10 +13,12 @@ if [ -z "$python" ]; then
     exit 1
 fi
 "$here/install.sh" "$cache" "$@"
+# It reads the screens of the agents' own interfaces.
+[ -d "$cache/packages/pyte" ] || "$python" -m pip install --quiet --target "$cache/packages" pyte==0.8.2
 if [ -z "${FOREDECK_BINARY:-}" ]; then
     target=${CARGO_TARGET_DIR:-$here/../../target}
     cargo build --quiet --manifest-path "$here/../../Cargo.toml" --target-dir "$target"
     FOREDECK_BINARY=$target/debug/foredeck
 fi
-exec "$here/offline.sh" "$python" "$here/main.py" --binary "$FOREDECK_BINARY" --cache "$cache" \
+exec "$here/offline.sh" PYTHONPATH="$cache/packages" "$python" "$here/main.py" --binary "$FOREDECK_BINARY" --cache "$cache" \
     --only "${FOREDECK_SCENARIO:-}" "$@"

@@ -7,6 +7,7 @@ import socket
 import subprocess
 from functools import partial
 
+import interfaces
 from bench import RUN, TASK, is_alive, wait_until
 from conversations import CONTAINED, SCENARIOS
 from model import Turn
@@ -501,6 +502,8 @@ def scenarios_for(agent):
         scenarios["choosing_a_model"] = choosing_a_model
     if agent.name in ("claude", "codex", "gemini", "opencode"):
         scenarios["personal"] = personal
+    if agent.name in interfaces.AT_HOME:
+        scenarios |= interfaces.SCENARIOS
     for place in PERMISSIVE.get(agent.name, {}):
         scenarios[f"permissive_{place}"] = partial(permissive, place)
         scenarios[f"unguarded_{place}"] = partial(unguarded, place)

@@ -48,7 +48,7 @@ impl Fields {
     }
 
     fn all(&self) -> impl Iterator<Item = &Arg> {
-        self.0.get_arguments().filter(|field| name_of(field) != "wait")
+        self.0.get_arguments().filter(|field| !["wait", "native"].contains(&name_of(field)))
     }
 
     /// Nothing for a remark.

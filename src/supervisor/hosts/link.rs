@@ -256,6 +256,7 @@ impl Connector {
             Some(frame) => match frame? {
                 Frame::Records(records) => self.mirrors.copy(records).await.map(|()| None),
                 Frame::Reply { id, result } => Ok(Some((id, result))),
+                Frame::Terminal(_) => Ok(None),
             },
         }
     }

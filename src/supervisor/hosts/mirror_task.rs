@@ -52,6 +52,9 @@ async fn perform(
         return Ok(Reply::Done);
     }
     refuse_if_discarded(&run)?;
+    if let Job::Attach(_) = job {
+        return Err(crate::supervisor::hub::on_host(run.name()));
+    }
     let link = connect();
     let mirror = match link.locate(&run).await {
         Err(_) if matches!(job, Job::Order(Order::Discard { force: true })) => return link.forget(id).await,

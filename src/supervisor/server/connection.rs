@@ -15,15 +15,19 @@ use tokio::sync::{Notify, mpsc};
 use super::once::{Claim, Replies};
 use crate::problem::{Problem, Result};
 use crate::process::table::descends_from;
-use crate::process::{Environment, blocking};
-use crate::protocol::{Command, Envelope, Frame, FrameReader, Reply, VERSION, write_frame};
-use crate::run::{RunId, Sequence};
+use crate::process::{Environment, TerminalSize, blocking};
+use crate::protocol::{
+    Command, Envelope, Frame, FrameReader, Reply, TerminalInput, TerminalOutput, VERSION, write_frame,
+};
+use crate::run::{Assignment, RunId, Sequence};
 use crate::supervisor::hub::{Hub, KeepAlive};
-use crate::supervisor::job::Job;
+use crate::supervisor::job::{Job, Opening, Terminal};
 use crate::supervisor::services::{self, Caller, Services};
 use crate::supervisor::{github, hosts};
 
 const RECORDS_PER_FRAME: usize = 512;
+/// How many pieces of its screen may wait for a slow terminal before the interface is made to wait.
+const SCREEN_BACKLOG: usize = 16;
 
 /// What all connections share.
 pub struct Shared {
@@ -51,6 +55,8 @@ struct Connection {
     scope: Scope,
     environment: Option<Environment>,
     watch: Option<Watch>,
+    /// This end of the channels to the run that it is attached to.
+    terminal: Option<(mpsc::UnboundedSender<TerminalInput>, mpsc::Receiver<TerminalOutput>)>,
 }
 
 struct Watch {
@@ -82,7 +88,8 @@ pub async fn serve(shared: Arc<Shared>, stream: UnixStream, scope: Scope, _keep_
         return;
     };
     let caller = if is_agent || scope == Scope::Tools { Caller::Agent } else { Caller::User };
-    let mut connection = Connection { shared, hub, writer, replies, caller, scope, environment: None, watch: None };
+    let mut connection =
+        Connection { shared, hub, writer, replies, caller, scope, environment: None, watch: None, terminal: None };
     loop {
         let sent = connection.watch.as_ref().map(|watch| watch.sent);
         let behind = async { newest.wait_for(|&newest| Some(newest) > sent).await.is_ok() };
@@ -92,6 +99,9 @@ pub async fn serve(shared: Arc<Shared>, stream: UnixStream, scope: Scope, _keep_
                 None => break,
             },
             Some(frame) = finished.recv() => connection.reply_after_records(&frame).await,
+            Some(Some(output)) = OptionFuture::from(connection.terminal.as_mut().map(|(_, output)| output.recv())) => {
+                connection.write(&Frame::Terminal(output)).await
+            }
             true = behind, if sent.is_some() => connection.send_records().await,
             Some(_) = OptionFuture::from(farewell.as_mut().map(|farewell| farewell.changed())) => {
                 connection.catch_up().await.inspect(|()| farewell = None)
@@ -101,7 +111,7 @@ pub async fn serve(shared: Arc<Shared>, stream: UnixStream, scope: Scope, _keep_
             return;
         }
     }
-    drop(farewell);
+    drop((farewell, connection.terminal.take()));
     if let Some(problem) = reader.refusal() {
         let _ = connection.write(&Frame::Reply { id: 0, result: Err(problem) }).await;
     }
@@ -263,12 +273,29 @@ impl Connection {
                     .ok_or_else(|| crate::run::RequestId::unknown(request))?;
                 self.reply_later(id, claim, registry.submit(run, Job::Decide(request, decision), Some(environment)));
             }
+            Command::Attach { run, size } => {
+                let job = Job::Attach(self.open_terminal(size));
+                self.reply_later(id, claim, registry.submit(run, job, Some(environment)))
+            }
+            Command::StartAttached { assignment, size } => {
+                let assignment = Assignment { native: true, ..assignment.as_new() };
+                let (opening, starter) =
+                    (Opening { terminal: Some(self.open_terminal(size)), ..Opening::default() }, services.starter);
+                self.reply_later(id, claim, async move { starter.start(assignment, opening, environment).await })
+            }
+            Command::Terminal(input) => drop(self.terminal.as_ref().map(|(sender, _)| sender.send(input))),
             Command::Steer { run, order } => {
                 self.reply_later(id, claim, registry.submit(run, Job::Order(order), Some(environment)))
             }
             command => self.reply_later(id, claim, services::answer(services, command, environment, self.caller)),
         }
         Ok(None)
+    }
+
+    fn open_terminal(&mut self, size: TerminalSize) -> Terminal {
+        let ((keys, input), (output, screen)) = (mpsc::unbounded_channel(), mpsc::channel(SCREEN_BACKLOG));
+        self.terminal = Some((keys, screen));
+        Terminal { size, input, output }
     }
 
     /// The work goes on even if the client leaves.

@@ -73,7 +73,7 @@ fn whole_span(run: &Run) -> Option<Span> {
 
 fn add_diffs(report: &mut Report, run: &Run, history: &History) -> Result<()> {
     let mut lost = 0;
-    for (entry, patch) in &mut report.steps {
+    for (entry, patch) in report.steps.iter_mut().filter(|(it, _)| !run.assignment.is_adopted_step(it.step.number)) {
         let span =
             entry.step.change.zip(entry.step.checkpoint).map(|(change, after)| Span::Between(change.before, after));
         match span.map(|span| history.patch(span)) {

@@ -1,5 +1,6 @@
 //! The commands that are not one job for one run.
 
+mod adoption;
 mod approvals;
 mod collect;
 mod export;

@@ -1,7 +1,7 @@
 //! Commands that need nothing from their connection but its environment.
 
 use super::shared::{Caller, Services};
-use super::{approvals, collect, export, history, import, land, reading, reviewers, workflows};
+use super::{adoption, approvals, collect, export, history, import, land, reading, reviewers, workflows};
 use crate::acp::Profile;
 use crate::config::{ProjectSettings, Proposal, Settings};
 use crate::problem::{Problem, Result};
@@ -22,12 +22,8 @@ pub async fn answer(services: Services, command: Command, environment: Environme
     }
     match command {
         Command::Agents { project } => start::agents(&hub, &project, &environment).await.map(Reply::Agents),
-        Command::Start(assignment) => {
-            starter
-                .start(Assignment { fork: None, is_reviewer: false, ..*assignment }, Opening::default(), environment)
-                .await
-        }
-        Command::Attempt { assignment, attempts } => starter.attempt(*assignment, attempts, environment).await,
+        Command::Start(assignment) => starter.start(assignment.as_new(), Opening::default(), environment).await,
+        Command::Attempt { assignment, attempts } => starter.attempt(assignment.as_new(), attempts, environment).await,
         Command::Rehearse { assignment, attempts } => {
             start::rehearse(&hub, *assignment, attempts, &environment).await.map(|()| Reply::Done)
         }
@@ -97,11 +93,15 @@ pub async fn answer(services: Services, command: Command, environment: Environme
             } else {
                 Assignment { name, agent, model: None, effort: None, ..assignment }
             };
-            starter.start(assignment, Opening { events: notes, instruction }, environment).await
+            starter.start(assignment, Opening { events: notes, instruction, ..Opening::default() }, environment).await
         }
         Command::Import { project, file, name, follow } => import::import(services, project, file, name, follow).await,
         Command::RecentLogs { project } => {
             blocking(move || Ok(Reply::RecentLogs(recent_logs(&project, |name| environment.get(name))))).await
+        }
+        Command::Adopt { id, assignment } => adoption::adopt(&services, id, assignment.as_new(), environment).await,
+        Command::AdoptionOffers { project } => {
+            blocking(move || Ok(Reply::AdoptionOffers(adoption::offers(&project, &environment)))).await
         }
         Command::Export { run, format, mask } => export::export(services, run, format, mask, lent).await,
         Command::Search { project, words, limit } => {

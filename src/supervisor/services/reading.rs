@@ -66,6 +66,7 @@ pub async fn review(hub: Arc<Hub>, run: RunId, extent: Extent, with_findings: bo
         run.viewed.clear();
     } else {
         steps.retain(|step| step.kind != StepKind::Rollback && !run.is_rolled_back(step.number));
+        steps.retain(|step| !run.assignment.is_adopted_step(step.number));
     }
     let Some(span) = span(&hub, &run, number).await? else {
         return reply(&hub, &run, None, Vec::new(), with_findings).await;

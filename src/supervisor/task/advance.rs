@@ -10,7 +10,7 @@ use super::control::{end_agent, hand_over, hold_for_budget, raise_alert, remake_
 use super::next::{AgentState, CANCEL_PATIENCE, ExperimentState, Move, SetupState, Situation, next_move};
 use super::parts::Parts;
 use super::scripts::due_setup;
-use super::{confinement, crossings, launch, messages, planning, proving, verifying};
+use super::{attaching, confinement, crossings, launch, messages, planning, proving, verifying};
 use crate::fault;
 use crate::policy::Rules;
 use crate::problem::Result;
@@ -61,8 +61,10 @@ pub async fn advance(parts: &mut Parts, has_idled: bool, effort: &Arc<Effort>) -
             return settle_custody(parts).await;
         }
         tracing::debug!("{next:?}, because {reason}");
+        let was_attached = parts.attachment.is_some();
         make_move(parts, next, effort).await?;
-        last = next;
+        // The agent may still start over ACP, after its own interface could not.
+        last = if was_attached && parts.attachment.is_none() { Move::Wait } else { next };
     }
 }
 
@@ -112,7 +114,8 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
         Move::MakeWorkspace => {
             if let Err(problem) = launch::make_workspace(parts, Arc::clone(effort)).await {
                 let failure = Some(problem).filter(|_| !effort.is_cancelled());
-                parts.recorder.enter(if failure.is_some() { State::Failed } else { State::Paused }, failure);
+                parts.recorder.enter(if failure.is_some() { State::Failed } else { State::Paused }, failure.clone());
+                attaching::detach(parts, failure).await?;
             }
         }
         Move::TakeSlot => {
@@ -138,11 +141,12 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
         Move::RecountTests => verifying::recount_tests(parts).await?,
         Move::Experiment => proving::make_experiment(parts).await?,
         Move::StopVerifying => stop_verifying(parts).await?,
-        Move::Launch => {
-            if let Err(problem) = launch::launch(parts).await {
-                parts.recorder.enter(State::Failed, Some(problem));
-            }
-        }
+        Move::Launch => match launch::launch(parts).await {
+            Err(problem) if parts.attachment.is_some() => attaching::detach(parts, Some(problem)).await?,
+            Err(problem) => parts.recorder.enter(State::Failed, Some(problem)),
+            Ok(()) => {}
+        },
+        Move::AwaitTask => parts.recorder.enter(State::Paused, None),
         Move::Redirect => messages::redirect(parts),
         Move::Prompt => messages::prompt(parts).await?,
         Move::PresentPlan => planning::present_plan(parts).await?,
@@ -187,8 +191,10 @@ async fn settle_custody(parts: &mut Parts) -> Result<()> {
         return Ok(());
     }
     let is_active = parts.run().phase.is_active();
+    // In its own interface, an answer there lets the agent write before the run hears of it.
+    let is_blocked = parts.inbox.blocks_agent() && !parts.is_in_interface();
     let is_working = parts.actions.background().holds_run()
-        || (parts.is_in_turn() && (!parts.inbox.blocks_agent() || parts.actions.may_be_writing()));
+        || (parts.is_in_turn() && (!is_blocked || parts.actions.may_be_writing()));
     let has_strays = |parts: &Parts| is_active && parts.session.as_ref().is_some_and(Session::has_strays);
     match parts.files.holder() {
         Some(Holder::User) if is_working => hand_over(parts, Holder::Agent).await?,

@@ -22,7 +22,7 @@ use crate::text::cut_middle;
 
 const NO_ONCE: &str = "the agent offers no way to allow this just once";
 
-pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, reply: PermissionReply) -> Result<()> {
+pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, mut reply: PermissionReply) -> Result<()> {
     if let Some(plan) = proposals.iter_mut().find_map(|proposal| proposal.plan.take()) {
         return present_own_plan(parts, plan, reply).await;
     }
@@ -69,7 +69,7 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, rep
                     ruling.reason
                 ),
             };
-            explain(parts, &steps, explanation, true);
+            explain(parts, (&steps, &mut reply), explanation, true);
             reply.decide(false);
         }
         Verdict::Allow if reply.can_allow() => {
@@ -111,7 +111,15 @@ fn has_unread_mail(Parts { recorder, actions, session, .. }: &mut Parts, call: &
 }
 
 /// A subagent hears why at once if it can. Otherwise, and for the agent's own calls, see [`explain_refusal`].
-fn explain(parts: &mut Parts, steps: &[StepNumber], explanation: String, has_reason: bool) {
+fn explain(
+    parts: &mut Parts,
+    (steps, reply): (&[StepNumber], &mut PermissionReply),
+    explanation: String,
+    has_reason: bool,
+) {
+    if reply.give_reason(&explanation) {
+        return parts.recorder.show_added(&explanation);
+    }
     let subagent = parts.recorder.open_steps().find(|step| steps.contains(&step.number)).and_then(|step| step.parent);
     let has_hook = parts.session.as_ref().is_some_and(|session| session.has(Quirk::ReportsTasks));
     match subagent {
@@ -232,7 +240,7 @@ pub async fn decide_approval(parts: &mut Parts, request: &Request, decision: Dec
         require_allowable(parts, request.id)?;
     }
     hand_over(parts, Holder::Agent).await?;
-    let Some(Asker::Permission { steps, reply, grant }) = parts.inbox.take_asker(request.id) else {
+    let Some(Asker::Permission { steps, mut reply, grant }) = parts.inbox.take_asker(request.id) else {
         return Err(Problem::internal("nothing waits for that approval"));
     };
     parts.recorder.record(Event::Closed { request: request.id, decision: Some(decision.clone()) });
@@ -242,7 +250,7 @@ pub async fn decide_approval(parts: &mut Parts, request: &Request, decision: Dec
         if let Some(reason) = &reason {
             parts.recorder.add_text(request.step, &format!("Denied: {reason}"));
         }
-        explain(parts, &steps, prompts::denial(request, reason.as_deref()), reason.is_some());
+        explain(parts, (&steps, &mut reply), prompts::denial(request, reason.as_deref()), reason.is_some());
     } else {
         let step = parts.actions.allow(&mut parts.recorder, &steps, &Permission::User);
         crossings::grant(parts, step, grant, true);

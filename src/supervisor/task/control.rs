@@ -146,7 +146,13 @@ pub fn observe(parts: &mut Parts, event: AgentEvent) {
             parts.actions.refuse(&mut parts.recorder, &steps, None);
         }
         AgentEvent::Noise(noise) => session.report_noise(recorder, &noise),
-        AgentEvent::OwnTurnEnded(_) | AgentEvent::Questions(..) | AgentEvent::Ended(_) => {}
+        AgentEvent::Typed(text) if session.is_in_turn() => recorder.add_delivered(text, false),
+        AgentEvent::Typed(text) => {
+            session.hold_typed();
+            recorder.post(&format!("You: {}", one_line(&text, 200)), text);
+        }
+        AgentEvent::OwnTurnEnded(_) | AgentEvent::Questions(..) | AgentEvent::Answered(..) => {}
+        AgentEvent::Left | AgentEvent::Ended(_) => {}
     }
 }
 
@@ -218,7 +224,7 @@ pub async fn halt(parts: &mut Parts) {
     let (was_acting, deadline) = (parts.actions.has_open_call(), Instant::now() + HALT_PATIENCE);
     while let Some(session) = parts.session.as_mut().filter(|session| session.is_in_turn() || session.is_steering()) {
         match timeout_at(deadline, session.next_event()).await {
-            Ok(Some(AgentEvent::Ended(_)) | None) | Err(_) => break,
+            Ok(Some(AgentEvent::Ended(_) | AgentEvent::Left) | None) | Err(_) => break,
             Ok(Some(event)) => observe(parts, event),
         }
     }
@@ -235,6 +241,10 @@ pub async fn halt(parts: &mut Parts) {
 
 pub async fn fail(parts: &mut Parts, problem: Problem) {
     end_agent(parts).await;
+    report_failure(parts, problem);
+}
+
+pub fn report_failure(parts: &mut Parts, problem: Problem) {
     withdraw_all(parts);
     let step = parts.recorder.report(StepStatus::Failed, one_line(&problem.cause, 160));
     parts.recorder.add_text(step, &problem.to_string());

@@ -1,14 +1,16 @@
 //! Dealing with what the agent sends.
 
+use super::agent::Session;
 use super::approvals::ask_permission;
+use super::attaching::{detach, hear_answer, hear_typed};
 use super::control::{
-    end_agent, end_turn, fail, give_way_to_agent, halt, hand_over, hold_for_budget, note_answer, observe, save,
-    stop_verifying,
+    end_agent, end_turn, fail, give_way_to_agent, halt, hand_over, hold_for_budget, note_answer, observe,
+    report_failure, save, stop_verifying, wake,
 };
 use super::parts::Parts;
 use crate::acp::{AgentEvent, TurnEnd};
 use crate::problem::{Problem, Result};
-use crate::run::{State, StepStatus};
+use crate::run::{Author, State, Step, StepKind, StepStatus};
 use crate::supervisor::files::Holder;
 use crate::watchdog::Observation;
 
@@ -62,6 +64,10 @@ async fn hear(parts: &mut Parts, event: AgentEvent) -> Result<()> {
             note_answer(parts);
             parts.inbox.ask_form(&mut parts.recorder, form, reply, None);
         }
+        AgentEvent::Typed(text) => hear_typed(parts, text).await?,
+        AgentEvent::Answered(dialog, decision) => hear_answer(parts, dialog, decision).await?,
+        AgentEvent::Left => detach(parts, None).await?,
+        AgentEvent::Ended(problem) if session.is_in_interface() => detach(parts, Some(problem)).await?,
         AgentEvent::Woke if !session.is_in_turn() => supervise_own_turn(parts).await?,
         AgentEvent::TurnEnded(end) => {
             let end = session.fail_if_always_dropped(parts.recorder.run(), end);
@@ -84,6 +90,11 @@ async fn hear(parts: &mut Parts, event: AgentEvent) -> Result<()> {
 
 /// The agent has begun a turn by itself, as when its background work has ended. A run that was ready works again.
 async fn supervise_own_turn(parts: &mut Parts) -> Result<()> {
+    // There, the user can begin a turn without a prompt, as by a slash command.
+    if parts.is_in_interface() && !parts.run().phase.is_active() && parts.run().phase != State::Ready {
+        wake(parts);
+        parts.pause_after_command = parts.run().head.map(|head| head.files);
+    }
     let phase = parts.run().phase;
     let may_work = phase.is_active() || (phase == State::Ready && !parts.scripts.is_editing());
     observe(parts, AgentEvent::Woke);
@@ -107,8 +118,17 @@ async fn supervise_own_turn(parts: &mut Parts) -> Result<()> {
 }
 
 async fn finish_turn(parts: &mut Parts, end: TurnEnd) -> Result<()> {
+    let is_users_to_mend = parts.is_in_interface() && matches!(end, TurnEnd::Interrupted | TurnEnd::Failed(_));
+    parts.session.iter_mut().filter(|_| is_users_to_mend).for_each(Session::forget_unanswered);
     end_turn(parts, &end);
     match end {
+        TurnEnd::Failed(problem) if is_users_to_mend => report_failure(parts, problem),
+        TurnEnd::Interrupted => {
+            parts
+                .recorder
+                .add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, "You interrupted the agent"));
+            parts.recorder.enter(State::Paused, None);
+        }
         TurnEnd::BudgetSpent => {
             end_agent(parts).await;
             if parts.run().phase.is_active() {

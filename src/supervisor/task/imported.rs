@@ -36,6 +36,10 @@ async fn perform(hub: &Hub, run: &mut Run, job: Job) -> Result<()> {
         Job::Order(Order::Discard { .. }) => vec![ended(), Event::Entered { state: State::Discarded, problem: None }],
         Job::Order(Order::MarkSeen { step }) => vec![Event::Seen(step)],
         Job::Order(Order::Dismiss { findings }) => vec![Event::dismissal(findings)],
+        Job::Attach(_) => {
+            let remedy = format!("`foredeck adopt {}` makes a live run of it.", run.name());
+            return Err(Problem::new(format!("{} was imported, so it is read-only", run.name()), remedy));
+        }
         _ => {
             return Err(Problem::new(
                 format!("{} was imported, so it is read-only", run.name()),

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::acp::{self, Form, PermissionReply};
+use crate::acp::{self, Dialog, DialogId, Form, PermissionReply};
 use crate::policy::Grant;
+use crate::problem::Result;
 use crate::protocol::Reply;
 use crate::run::{
     Approval, Author, Event, Question, Request, RequestDetail, RequestId, Step, StepKind, StepNumber, StepStatus,
@@ -38,6 +39,17 @@ pub enum Asker {
     Payer,
 }
 
+impl Asker {
+    /// Present if it comes from the agent's own interface.
+    fn dialog(&mut self) -> Option<&mut Dialog> {
+        match self {
+            Self::Permission { reply, .. } | Self::Plan(reply) => reply.dialog(),
+            Self::Form { reply, .. } => reply.dialog(),
+            Self::Boundary(_) | Self::Tool(_) | Self::Payer => None,
+        }
+    }
+}
+
 /// All that waits at the sandbox's boundary for the same thing.
 pub struct Waiting {
     /// "a connection to docs.rs"
@@ -61,6 +73,27 @@ impl Inbox {
 
     pub fn take_asker(&mut self, id: RequestId) -> Option<Asker> {
         self.askers.remove(&id)
+    }
+
+    /// Has the agent's own interface show the request too, if it can.
+    fn add(&mut self, id: RequestId, mut asker: Asker, reason: &str) {
+        let must_prepare = matches!(&asker, Asker::Permission { grant, .. } if !grant.is_empty());
+        asker.dialog().into_iter().for_each(|dialog| dialog.show(reason, must_prepare));
+        self.askers.insert(id, asker);
+    }
+
+    pub fn request_of(&mut self, dialog: DialogId) -> Option<RequestId> {
+        self.askers.iter_mut().find_map(|(&id, asker)| (asker.dialog()?.id() == dialog).then_some(id))
+    }
+
+    pub fn is_in_dialog(&mut self, id: RequestId) -> bool {
+        self.asker(id).and_then(Asker::dialog).is_some_and(|dialog| dialog.is_shown())
+    }
+
+    /// Fails if the user has just answered it in the agent's own interface.
+    pub fn require_unanswered(&mut self, id: RequestId) -> Result<()> {
+        let is_answered = self.asker(id).and_then(Asker::dialog).is_some_and(|dialog| dialog.is_answered());
+        (!is_answered).then_some(()).ok_or_else(|| id.closed())
     }
 
     /// Whether the agent is waiting inside a call for the user.
@@ -113,16 +146,17 @@ impl Inbox {
         steps: Vec<StepNumber>,
         (reply, grant): (PermissionReply, Grant),
     ) {
+        let reason = format!("Foredeck asks, because {}.", crate::text::printable(&approval.reason));
         let id = recorder.open_request(
             steps.first().copied().unwrap_or_default(),
             summary,
             RequestDetail::Approval(approval),
         );
-        self.askers.insert(id, Asker::Permission { steps, reply, grant });
+        self.add(id, Asker::Permission { steps, reply, grant }, &reason);
     }
 
     pub fn await_plan(&mut self, id: RequestId, reply: PermissionReply) {
-        self.askers.insert(id, Asker::Plan(reply));
+        self.add(id, Asker::Plan(reply), "");
     }
 
     pub fn ask_question(&mut self, recorder: &mut Recorder, question: Question, asker: Asker) {
@@ -134,7 +168,7 @@ impl Inbox {
             recorder.add_step(author, Step::new(StepKind::Question, StepStatus::Running, format!("Asks: {summary}")));
         recorder.add_text(step, &question.question);
         let id = recorder.open_request(step, summary, RequestDetail::Question(question));
-        self.askers.insert(id, asker);
+        self.add(id, asker, "");
     }
 
     /// Asks the form's next question, or submits it when none is left.

@@ -1,21 +1,26 @@
 //! Handing each job to the procedure that does it.
 
+use futures::future::OptionFuture;
+
 use super::control::{end_agent, remake_workspace, save};
 use super::parts::Parts;
 use super::upkeep::wind_up;
-use super::{approvals, changes, decisions, orders, proving, recovery, rollback, settings, tools, upkeep, verifying};
+use super::{
+    approvals, attaching, changes, conversations, decisions, launch, orders, proving, recovery, rollback, settings, tools,
+    upkeep, verifying,
+};
 use crate::config::PROJECT_FILE;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Order, Reply};
 use crate::run::{Decision, Event, Run, Setting, State, StepNumber};
 use crate::supervisor::job::{Answer, Input, Job, Opening};
-use crate::supervisor::waking::{refuse_if_discarded, withdraw_holds};
+use crate::supervisor::waking::{attached, refuse_if_discarded, withdraw_holds};
 
 /// Gives nothing if the reply is sent later.
 pub async fn take(parts: &mut Parts, Input { job, environment, reply }: Input) -> Option<Answer> {
     if let Some(environment) = environment {
         parts.files.use_git_of(&environment);
-        parts.surroundings.offer_environment(parts.recorder.run(), environment);
+        parts.surroundings.offer_environment(parts.recorder.run(), environment, matches!(job, Job::Attach(_)));
     }
     if let Job::Tool { token, call } = job {
         return tools::use_tool(parts, &token, call, reply);
@@ -41,14 +46,16 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
     {
         tracing::warn!("{}", problem.cause);
     }
+    if let Job::Decide(request, _) | Job::ApproveAlways { request, .. } = job {
+        parts.inbox.require_unanswered(request)?;
+    }
+    if job.ends_run() && parts.attachment.is_some() {
+        return Err(attached(parts.run(), "Leave that interface first. Ctrl-Z does so at any time."));
+    }
     match job {
         Job::Order(order) => return apply_order(parts, order).await,
-        Job::Begin(Opening { events, instruction }) => {
-            events.into_iter().for_each(|event| parts.recorder.record(event));
-            if let Some(instruction) = instruction.filter(|instruction| !instruction.trim().is_empty()) {
-                orders::post(&mut parts.recorder, instruction);
-            }
-        }
+        Job::Begin(opening) => begin(parts, *opening).await?,
+        Job::Attach(terminal) => attaching::attach(parts, terminal).await?,
         Job::Save => {
             refuse_if_discarded(parts.run())?;
             if parts.files.exist() {
@@ -88,6 +95,28 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
     Ok(Reply::Done)
 }
 
+async fn begin(parts: &mut Parts, Opening { events, instruction, terminal, conversation }: Opening) -> Result<()> {
+    for event in events {
+        match event {
+            Event::Step(step) => parts.recorder.put_step(*step),
+            event => parts.recorder.record(event),
+        }
+    }
+    if let Some(instruction) = instruction.filter(|instruction| !instruction.trim().is_empty()) {
+        orders::post(&mut parts.recorder, instruction);
+    }
+    if let Some(conversation) = conversation {
+        let adopted = match conversations::adopt(parts, conversation).await {
+            Ok(()) => launch::make_workspace(parts, Default::default()).await,
+            failed => failed,
+        };
+        // It waits for the user's next words. A goal that is not met yet would set the agent to work.
+        let state = if parts.run().assignment.goal.is_empty() { State::Ready } else { State::Paused };
+        parts.recorder.enter(if adopted.is_ok() { state } else { State::Failed }, adopted.err());
+    }
+    OptionFuture::from(terminal.map(|terminal| attaching::attach(parts, terminal))).await.unwrap_or(Ok(()))
+}
+
 async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
     refuse_if_discarded(parts.run())?;
     let goes_on = matches!(order, Order::RollBack { .. } | Order::Resume | Order::Say { .. });
@@ -108,8 +137,12 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
         Order::Resume => orders::resume(parts).await?,
         Order::ChooseModel { model } => settings::choose(parts, Setting::Model, &model).await?,
         Order::Set { approve, model, effort } => settings::set(parts, approve, model, effort).await?,
-        Order::RollBack { to, dry_run: true, .. } => return rollback::preview(parts, to).await.map(Reply::RolledBack),
-        Order::RollBack { to, note, .. } => return rollback::roll_back(parts, to, note).await.map(Reply::RolledBack),
+        Order::RollBack { to, dry_run: true, rewind, .. } => {
+            return rollback::preview(parts, to, rewind).await.map(Reply::RolledBack);
+        }
+        Order::RollBack { to, note, rewind, .. } => {
+            return rollback::roll_back(parts, to, note, rewind).await.map(Reply::RolledBack);
+        }
         Order::Accept { picks, destination, force } => {
             return changes::accept(parts, picks, destination, force).await.map(Reply::Outcome);
         }

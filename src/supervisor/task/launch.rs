@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use super::agent::Session;
-use super::confinement;
 use super::control::{save, withdraw};
 use super::inbox::{Asker, close_question};
 use super::parts::Parts;
-use crate::acp::{Agent, Bridge, OwnFiles, Profile, Quirk, Setup, Wishes, codex_daemon_folder};
+use super::{confinement, conversations};
+use crate::acp::{
+    Agent, Bridge, ConversationLog, Interface, OwnFiles, Profile, Quirk, Setup, Socket, Wishes, codex_daemon_folder,
+};
 use crate::config::{Payer, ProjectSettings, claude_code};
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::{Environment, random_id};
@@ -66,7 +68,10 @@ pub fn take_slot(Parts { recorder, surroundings, slot, .. }: &mut Parts) {
     // Broken settings are reported by the launch.
     let _ = surroundings.reload_settings();
     let slot = slot.get_or_insert_with(|| Slot::new(Arc::clone(recorder.hub()), recorder.run().id));
-    match (slot.ask(surroundings.settings().max_running.get()), recorder.run().phase) {
+    // A user who sits at the agent's own interface does not queue.
+    let limit =
+        if recorder.run().conversation.is_attached { usize::MAX } else { surroundings.settings().max_running.get() };
+    match (slot.ask(limit), recorder.run().phase) {
         (true, State::Queued) => recorder.enter(State::Starting, None),
         (false, State::Starting | State::Working) => {
             recorder.enter(State::Queued, None);
@@ -89,9 +94,13 @@ pub async fn launch(parts: &mut Parts) -> Result<()> {
         true => Problem { remedy: format!("{} Then resume the run.", problem.remedy), ..problem },
         false => problem,
     };
-    let program = profile
-        .locate(environment, &run.assignment.project, &hub.executable, &hub.folders.adapters())
-        .map_err(then_resume)?;
+    let (checkout, adapters, is_attached) =
+        (&run.assignment.project, hub.folders.adapters(), parts.attachment.is_some());
+    let program = match is_attached {
+        true => profile.locate_native(environment, checkout, &adapters)?,
+        false => profile.locate(environment, checkout, &hub.executable, &adapters).map_err(then_resume)?,
+    };
+    let home = profile.dialect.and_then(|dialect| dialect.home(&profile.with_own_variables(environment)));
     let mut launcher = parts.surroundings.agent_launcher(&run)?;
     if !settle_payer(parts, &profile, &mut launcher.environment)? {
         return Ok(());
@@ -108,7 +117,7 @@ pub async fn launch(parts: &mut Parts) -> Result<()> {
     let memory = memory.filter(|_| profile.has(Quirk::ClaudeAccount));
     let plans: Vec<_> =
         profile.plan_folders.iter().filter_map(|folder| launcher.environment.expand_path(folder)).collect();
-    let (files, reload) = (
+    let (files, mut reload) = (
         hub.folders.run(run.id.0).join("agent"),
         run.conversation.session.clone().filter(|_| run.conversation.briefed),
     );
@@ -116,6 +125,8 @@ pub async fn launch(parts: &mut Parts) -> Result<()> {
         // It can be mounted only if it is there.
         std::fs::create_dir_all(&files).at("create", &files)?;
     }
+    // Before the sandbox is laid out, which shows it only if it is there.
+    let interface_socket = is_attached.then(|| Socket::bind(hub.folders.interface_socket(run.id.0)?)).transpose()?;
     parts.surroundings.contain(&run, &mut launcher, &Occupant::Agent(reload.as_deref()))?;
     if profile.has(Quirk::MountsFileSystems) && !launcher.writable.is_empty() && hub.test_sandbox().await.is_ok() {
         launcher.writable.push(codex_daemon_folder());
@@ -124,7 +135,23 @@ pub async fn launch(parts: &mut Parts) -> Result<()> {
     let (sandbox, is_contained) = (parts.surroundings.sandbox(), run.confinement == Confinement::Contained);
     let stand_ins =
         sandbox.iter().flat_map(|sandbox| plans.iter().map(|it| (it.clone(), sandbox.real_path(it)))).collect();
-    let max_cost = run.cost_left().filter(|_| profile.has(Quirk::ReportsTasks));
+    let home = home.map(|home| sandbox.map_or(home.clone(), |sandbox| sandbox.real_path(&home)));
+    let mut interface = None;
+    if let Some((dialect, home)) = profile.dialect.zip(home) {
+        reload = conversations::settle(parts, dialect, home.clone()).await?;
+        if let Some((attachment, socket)) = parts.attachment.as_ref().zip(interface_socket) {
+            // Over ACP a failed reload begins a new conversation. The interface would only exit.
+            reload = reload.filter(|id| ConversationLog::find_own(dialect, &home, id).is_some());
+            let (streams, keys) = attachment.open_screen()?;
+            let is_opening = run.phase.is_active() && parts.run().conversation.needs_briefing();
+            let opening = is_opening.then(|| run.assignment.task.clone());
+            interface = Some(Interface { dialect, streams, keys, socket, home, opening });
+        }
+    }
+    if is_attached && interface.is_none() {
+        return Err(conversations::no_home());
+    }
+    let max_cost = run.cost_left().filter(|_| profile.has(Quirk::ReportsTasks) && !is_attached);
     let setup = Setup {
         wishes: wishes(&run, &profile),
         profile: profile.clone(),
@@ -138,7 +165,7 @@ pub async fn launch(parts: &mut Parts) -> Result<()> {
         max_cost,
     };
     tracing::info!(reloads = setup.reload.is_some(), "starting {}", program.display());
-    let agent = Agent::start(setup, program, launcher, &files)?;
+    let agent = Agent::start(setup, interface, program, launcher, &files)?;
     parts.recorder.record(Event::Activity(Some(format!("Starting {}", profile.title))));
     parts.session = Some(Session::new(agent, profile, token, max_cost.map(|_| run.budget_start), is_contained));
     Ok(())
@@ -170,6 +197,8 @@ fn settle_payer(parts: &mut Parts, profile: &Profile, environment: &mut Environm
     if payer == Some(Payer::Subscription) {
         environment.0.remove(KEY_VARIABLE);
     }
+    // Its own interface asks that by itself.
+    let payer = payer.or(parts.attachment.as_ref().map(|_| Payer::ApiKey));
     if payer.is_some() {
         // Another run of the project may have had the answer.
         withdraw(parts, |asker| matches!(asker, Some(Asker::Payer)));

@@ -10,12 +10,13 @@ use tokio::time::{Instant, sleep_until};
 
 use super::advance::{advance, next_deadline};
 use super::agent::Session;
+use super::attachment::Attachment;
 use super::control::hold;
 use super::hearing::hear_all;
 use super::parts::Parts;
 use super::recovery::recover_from_panic;
 use super::scripts::ScriptNews;
-use super::{crossings, jobs, verifying};
+use super::{attaching, crossings, jobs, verifying};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::ScriptEvent;
@@ -125,6 +126,7 @@ impl Task {
                 Ok(())
             }
             Some(event) = OptionFuture::from(parts.session.as_mut().map(Session::next_event)) => hear_all(parts, event).await,
+            Some(()) = OptionFuture::from(parts.attachment.as_mut().map(Attachment::departure)) => attaching::detach(parts, None).await,
             Some(results) = parts.goals.results() => verifying::finish(parts, results).await,
             Some(()) = parts.prover.await_trial() => parts.files.take_back(&mut parts.recorder).await.map(drop),
             Some(Some(crossing)) = OptionFuture::from(parts.surroundings.sandbox().map(Sandbox::next_crossing)) => {
@@ -142,6 +144,7 @@ impl Task {
         if let Err(problem) = advanced {
             hold(&mut self.parts, problem).await;
         }
+        attaching::rest(&mut self.parts);
         self.publish(answer, was_active).await;
         self.note_business();
         let is_quiet = self.keep_alive.is_none() && self.parts.session.is_none() && !self.parts.recorder.has_pending();
@@ -154,7 +157,9 @@ impl Task {
             was_active && !self.parts.run().phase.is_active() && self.parts.run().has_business_on_github();
         let has_reviewed =
             was_active && self.parts.run().phase == State::Ready && self.parts.run().assignment.is_reviewer;
-        let flushed = self.flush_if_due(answer.is_some() || needs_github || has_reviewed).await;
+        let farewell = self.parts.farewell.take();
+        let flushed = self.flush_if_due(answer.is_some() || farewell.is_some() || needs_github || has_reviewed).await;
+        farewell.into_iter().for_each(|(attachment, reason)| attachment.end(reason));
         let Parts { recorder, files, surroundings, .. } = &mut self.parts;
         if needs_github && flushed.is_ok() {
             recorder.hub().signal(Signal::PollGithub(recorder.run().assignment.project.clone()));
@@ -183,7 +188,11 @@ impl Task {
         let run = recorder.run();
         slot.take_if(|_| !run.phase.is_active() || run.throttle.is_some());
         let will_wake = run.phase == State::Ready && session.as_ref().is_some_and(|it| !it.schedule().is_empty());
-        let is_busy = run.phase.is_active() || run.preview.is_some() || will_wake || prover.is_busy();
+        let is_busy = run.phase.is_active()
+            || run.preview.is_some()
+            || run.conversation.is_attached
+            || will_wake
+            || prover.is_busy();
         if is_busy != self.keep_alive.is_some() {
             self.keep_alive = is_busy.then(|| recorder.hub().keep_alive());
             self.last_busy = Instant::now();

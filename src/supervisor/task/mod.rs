@@ -1,16 +1,19 @@
 //! A run's task. It alone changes the run: jobs from clients and events from the agent take turns here.
 //!
-//! The parts (`agent`, `inbox`, `goals`, `prover`, `scripts`) each own their state and know nothing of each other. The other
+//! The parts (`agent`, `attachment`, `inbox`, `goals`, `prover`, `scripts`) each own their state and know nothing of each other. The other
 //! files are procedures that involve several of them. Those only note what has happened; [`next::next_move`] then
 //! looks at the whole state and says what to do, so that no order of events can leave a run stuck.
 
 mod advance;
 mod agent;
 mod approvals;
+mod attaching;
+mod attachment;
 mod boundary;
 mod changes;
 mod confinement;
 mod control;
+mod conversations;
 mod crossings;
 mod decisions;
 mod goals;

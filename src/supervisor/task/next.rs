@@ -21,7 +21,7 @@ pub struct Situation {
     pub has_idled: bool,
     /// Commands or subagents of the agent's are still at work, or have just ended and will wake it.
     pub has_background: bool,
-    /// The run has got a new budget or a sandbox since the agent was started.
+    /// The run has got a new budget, a sandbox or a terminal since the agent was started.
     pub needs_restart: bool,
 }
 
@@ -68,6 +68,7 @@ pub enum Move {
     Redirect,
     Prompt,
     PresentPlan,
+    AwaitTask,
     /// The agent's turn is over: verify the goal, or be ready.
     Conclude,
     Wait,
@@ -80,6 +81,16 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
     let is_experiment_due = experiments == ExperimentState::Due;
     if matches!(agent, AgentState::Cancelling(waited) if waited >= CANCEL_PATIENCE) {
         return (Move::EndAgent, "it has not stopped after a cancel");
+    }
+    let is_set_up = setup == SetupState::NotNeeded || (setup == SetupState::Due && !run.phase.is_active());
+    if run.conversation.is_attached && run.head.is_some() && is_set_up && experiments != ExperimentState::Running {
+        match agent {
+            AgentState::Absent => return (Move::Launch, "a terminal waits for the agent's own interface"),
+            AgentState::Ready | AgentState::Busy if situation.needs_restart => {
+                return (Move::EndAgent, "it must be started anew for the terminal");
+            }
+            _ => {}
+        }
     }
     if !run.phase.is_active() {
         return match setup {
@@ -96,7 +107,7 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
     let has_message = run.outbox.iter().any(|note| !note.can_wait) || run.conversation.needs_briefing();
     let lacks_baseline = (!goal.checks.is_empty() || goal.tests.is_some() || !goal.items.is_empty())
         && !run.ledger.standing.has_baseline
-        && run.conversation.needs_briefing();
+        && (run.conversation.needs_briefing() || (run.assignment.adopted.is_some() && run.calls == 0));
     let has_new_base = run.ledger.roster_base.zip(run.head).is_some_and(|(counted, head)| counted != head.base);
     match (agent, verifying) {
         // Before any wait in the queue, so that the run starts from the checkout as it was when asked.
@@ -113,6 +124,7 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
         _ if setup == SetupState::Running => (Move::Wait, "the set-up is running"),
         _ if setup == SetupState::Due && is_workspace_idle => (Move::SetUp, "it has not run on these files"),
         _ if wants_preview => (Move::StartPreview, "the user asked for it"),
+        _ if run.awaits_task() && !is_in_turn => (Move::AwaitTask, "the user has said nothing yet"),
         _ if is_experiment_due => (Move::Experiment, "the goal is met, and its tests are quick"),
         // Only the verifiers that follow a turn give way to a message.
         (_, Some(Occasion::TurnEnd { .. })) if has_message => {

@@ -5,15 +5,19 @@ use super::messages::tell_subagents;
 use super::parts::Parts;
 use super::settings::run_own_command;
 use crate::problem::{Problem, Result};
-use crate::run::{Run, State};
+use crate::run::{Run, State, slash_command};
 use crate::supervisor::files::WATCHER;
 use crate::supervisor::prompts;
 use crate::supervisor::recorder::Recorder;
+use crate::supervisor::waking::attached;
 use crate::text::one_line;
 
 /// Puts the user's words in the feed and the outbox.
 pub fn post(recorder: &mut Recorder, text: String) {
-    recorder.post(&format!("You: {}", one_line(&text, 200)), text);
+    match recorder.run().awaits_task() {
+        true => recorder.add_delivered(text, true),
+        false => recorder.post(&format!("You: {}", one_line(&text, 200)), text),
+    }
 }
 
 /// An edit by hand comes before whatever the user does next with a stopped run.
@@ -28,6 +32,9 @@ pub async fn save_edits(parts: &mut Parts) -> Result<()> {
 pub async fn say(parts: &mut Parts, text: String, now: bool) -> Result<()> {
     if text.trim().is_empty() {
         return Err(Problem::usage("the message is empty", "Say what the agent should do differently."));
+    }
+    if parts.run().conversation.is_attached && slash_command(&text).is_some() {
+        return Err(attached(parts.run(), "Type the command there."));
     }
     if run_own_command(parts, &text).await? {
         return Ok(());
@@ -50,7 +57,7 @@ pub async fn say(parts: &mut Parts, text: String, now: bool) -> Result<()> {
 }
 
 pub fn has_nothing_to_resume(run: &Run) -> bool {
-    run.phase == State::Accepted || (run.phase == State::Ready && run.is_goal_met())
+    run.phase == State::Accepted || run.awaits_task() || (run.phase == State::Ready && run.is_goal_met())
 }
 
 pub async fn resume(parts: &mut Parts) -> Result<()> {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::agent::{Actions, RateLimits, Session, Skills};
+use super::attachment::Attachment;
 use super::boundary::Boundary;
 use super::goals::Goals;
 use super::inbox::Inbox;
 use super::prover::Prover;
 use super::scripts::Scripts;
 use super::surroundings::Surroundings;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::run::{ObjectId, Run};
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::{Hub, Slot};
@@ -21,6 +22,9 @@ pub struct Parts {
     pub surroundings: Surroundings,
     /// Absent while no agent is running.
     pub session: Option<Session>,
+    pub attachment: Option<Attachment>,
+    /// A terminal that is told of its end, and why, once the journal has what followed from that.
+    pub farewell: Option<(Attachment, Option<Problem>)>,
     pub actions: Actions,
     pub skills: Skills,
     pub rate_limits: RateLimits,
@@ -43,6 +47,8 @@ impl Parts {
             recorder: Recorder::load(hub, run).await?,
             surroundings,
             session: None,
+            attachment: None,
+            farewell: None,
             actions: Actions::default(),
             skills: Skills::default(),
             rate_limits: RateLimits::default(),
@@ -58,6 +64,11 @@ impl Parts {
 
     pub fn run(&self) -> &Run {
         self.recorder.run()
+    }
+
+    /// Whether the agent runs in its own interface.
+    pub fn is_in_interface(&self) -> bool {
+        self.session.as_ref().is_some_and(Session::is_in_interface)
     }
 
     pub fn is_in_turn(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What a run does when the supervisor exits, and after a crash or a panic.
 
+use super::attaching::detach;
 use super::control::{end_agent, halt, save, withdraw_all};
 use super::parts::Parts;
 use crate::acp::Quirk;
@@ -16,6 +17,8 @@ pub async fn stop(parts: &mut Parts) -> Result<()> {
         parts.recorder.enter(State::Paused, None);
         parts.recorder.record(Event::ShutDown);
     }
+    let stopped = Problem::new("the supervisor was shut down", "Attach again; the conversation is kept.");
+    detach(parts, Some(stopped)).await?;
     end_agent(parts).await;
     parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await?;
     if was_active { save(parts).await } else { Ok(()) }
@@ -56,6 +59,7 @@ pub async fn recover_from_panic(parts: &mut Parts, message: &str) -> Result<()> 
 /// A run that was at work enters `state`.
 async fn close_what_was_open(parts: &mut Parts, state: State, problem: Problem) -> Result<()> {
     let was_active = parts.run().phase.is_active();
+    parts.recorder.change_conversation(|conversation| conversation.is_attached = false);
     parts.scripts.forget_wanted_preview(&mut parts.recorder);
     if was_active {
         withdraw_all(parts);

@@ -1,6 +1,6 @@
 //! Going back to an earlier step.
 
-use super::control::{halt, save};
+use super::control::{end_agent, halt, save};
 use super::goals::Goals;
 use super::orders::post;
 use super::parts::Parts;
@@ -31,6 +31,7 @@ struct Target {
 impl Target {
     async fn find(recorder: &mut Recorder, step: StepNumber) -> Result<Self> {
         let found = recorder.step(step).await?;
+        recorder.run().assignment.require_files_of(step)?;
         let checkpoint = found.checkpoint.ok_or_else(|| no_checkpoint(step))?;
         Ok(Self { step, checkpoint, reached: found.shared_until.unwrap_or(step) })
     }
@@ -48,19 +49,39 @@ async fn plan(recorder: &mut Recorder, files: &mut Files, now: Head, target: Tar
     Ok((plan, RollbackReport { not_undone, ..report }))
 }
 
-pub async fn preview(Parts { recorder, files, actions, .. }: &mut Parts, to: StepNumber) -> Result<RollbackReport> {
+pub async fn preview(parts: &mut Parts, to: StepNumber, wanted: Option<bool>) -> Result<RollbackReport> {
+    let rewinds = rewinding(parts, wanted) != Rewinding::Not;
+    let Parts { recorder, files, actions, .. } = parts;
     let target = Target::find(recorder, to).await?;
     let now = files.present_head(recorder, actions).await?;
-    Ok(plan(recorder, files, now, target).await?.1)
+    Ok(RollbackReport { rewinds, ..plan(recorder, files, now, target).await?.1 })
 }
 
-/// For an agent that can forget what came after this step: where its conversation goes back to, and what the user
-/// said after that call, which must be said again.
-async fn rewind(recorder: &mut Recorder, to: StepNumber) -> Result<Option<(Rewind, Vec<String>)>> {
-    let conversation = &recorder.run().conversation;
-    if !conversation.can_rewind || !conversation.briefed || conversation.cleared_at.is_some() {
-        return Ok(None);
+/// How the agent forgets what came after a step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rewinding {
+    Not,
+    /// It is asked to, with its next prompt.
+    ByItself,
+    /// It is started again on a shorter copy of its log.
+    ByLog,
+}
+
+fn rewinding(parts: &Parts, wanted: Option<bool>) -> Rewinding {
+    let conversation = &parts.run().conversation;
+    let has_log = parts.surroundings.profile(parts.run()).is_ok_and(|profile| profile.dialect.is_some());
+    match wanted {
+        _ if !conversation.can_rewind || !conversation.briefed || conversation.cleared_at.is_some() => Rewinding::Not,
+        Some(true) if has_log => Rewinding::ByLog,
+        Some(true) | None if !has_log => Rewinding::ByItself,
+        _ => Rewinding::Not,
     }
+}
+
+/// Where the conversation goes back to, and what the user said after that call, which must be said again.
+async fn rewind(recorder: &mut Recorder, to: StepNumber) -> Result<(Rewind, Vec<String>)> {
+    // The files at the start of an adopted run are those after its whole history.
+    let to = recorder.run().assignment.adopted.as_ref().map_or(to, |adopted| to.max(adopted.steps + 1));
     let (mut after, mut said, mut last) = (None, Vec::new(), to);
     while after.is_none() && last > 0 {
         let first = last.saturating_sub(STEPS_PER_PAGE) + 1;
@@ -69,17 +90,28 @@ async fn rewind(recorder: &mut Recorder, to: StepNumber) -> Result<Option<(Rewin
             if after.is_none() && entry.step.delivery == Some(Delivery::Delivered) {
                 said.insert(0, format!("The user said earlier: {}", entry.text));
             }
-            after = after.or(entry.step.call);
+            // A subagent's calls are in a log of its own.
+            after = after.or(entry.step.call.filter(|_| entry.step.parent.is_none()));
         }
         last = first - 1;
     }
-    Ok(Some((Rewind { after }, said)))
+    Ok((Rewind { after }, said))
 }
 
-pub async fn roll_back(parts: &mut Parts, to: StepNumber, note: Option<String>) -> Result<RollbackReport> {
+pub async fn roll_back(
+    parts: &mut Parts,
+    to: StepNumber,
+    note: Option<String>,
+    wanted: Option<bool>,
+) -> Result<RollbackReport> {
     parts.recorder.head()?;
     parts.recorder.step(to).await?;
+    parts.run().assignment.require_files_of(to)?;
     halt(parts).await;
+    let rewinding = rewinding(parts, wanted);
+    if rewinding == Rewinding::ByLog {
+        end_agent(parts).await;
+    }
     parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await?;
     parts.recorder.enter(State::Paused, None);
     save(parts).await?;
@@ -89,7 +121,7 @@ pub async fn roll_back(parts: &mut Parts, to: StepNumber, note: Option<String>) 
     if recorder.step(recorder.run().last_step).await?.checkpoint != Some(before.checkpoint) {
         recorder.report(StepStatus::Ok, "Saved the files before rolling back");
     }
-    match restore(recorder, files, target, note).await {
+    match restore(recorder, files, target, note, rewinding).await {
         Ok(report) => {
             *goals = Goals::default();
             Ok(report)
@@ -111,6 +143,7 @@ async fn restore(
     files: &mut Files,
     target: Target,
     note: Option<String>,
+    rewinding: Rewinding,
 ) -> Result<RollbackReport> {
     let Target { step: to, reached, .. } = target;
     let (plan, mut report) = plan(recorder, files, recorder.head()?, target).await?;
@@ -118,7 +151,8 @@ async fn restore(
         true => None,
         false => Some(ledger::restoration(&recorder.hub().journal, recorder.run(), reached).await?),
     };
-    let rewind = rewind(recorder, reached).await?;
+    report.rewinds = rewinding != Rewinding::Not;
+    let (rewind, said) = if report.rewinds { Some(rewind(recorder, reached).await?) } else { None }.unzip();
     files
         .commit(recorder, plan, |recorder, scan, kept_branches| {
             match kept_branches {
@@ -131,11 +165,13 @@ async fn restore(
                 recorder.record_goal(ledger);
             }
             outdate_setup(recorder);
-            if let Some((rewind, said)) = rewind {
-                recorder.change_conversation(|conversation| conversation.rewind = Some(rewind));
-                said.into_iter().for_each(|text| recorder.queue(text));
-            }
-            recorder.queue(prompts::rollback(to, &report));
+            recorder.change_conversation(|conversation| conversation.rewind = rewind);
+            said.into_iter().flatten().for_each(|text| recorder.queue(text));
+            recorder.queue(if rewinding == Rewinding::ByLog {
+                prompts::REWOUND.to_owned()
+            } else {
+                prompts::rollback(to, &report)
+            });
             if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
                 post(recorder, note);
             }
@@ -148,6 +184,9 @@ fn add_step(recorder: &mut Recorder, to: StepNumber, scan: &Scan, report: &Rollb
     let mut summary = format!("Rolled back to step {to}: {} restored", count(report.changes.len(), "file"));
     if !report.not_covered.is_empty() {
         summary += &format!(", {} not covered", report.not_covered.len());
+    }
+    if report.rewinds {
+        summary += ", and the conversation rewound";
     }
     if report.accepts_kept > 0 {
         summary += "; your checkout still holds what you accepted";

@@ -11,6 +11,7 @@ use crate::run::{
     ApprovalMode, Author, Confinement, Event, Setting, State, Step, StepKind, StepStatus, Usage, slash_command,
 };
 use crate::supervisor::prompts;
+use crate::supervisor::waking::attached;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -59,6 +60,7 @@ pub async fn choose(
 ) -> Result<()> {
     let (run, conversation) = (recorder.run(), &recorder.run().conversation);
     let value = match session {
+        _ if conversation.is_attached => return Err(attached(run, &format!("Choose the {setting} there."))),
         Some(session) if session.facts().is_some() => {
             let silent = || {
                 Problem::new(

@@ -89,12 +89,21 @@ impl Surroundings {
     }
 
     /// A run that is at work keeps the environment that it has, so that its checks run as its agent does.
-    pub fn offer_environment(&mut self, run: &Run, environment: Environment) {
+    /// The agent's own interface needs that of its terminal.
+    pub fn offer_environment(&mut self, run: &Run, environment: Environment, is_terminals: bool) {
+        if run.conversation.is_attached && self.environment.is_some() {
+            return;
+        }
         if !run.phase.is_active() || self.environment.is_none() {
             (self.environment, self.newer_environment) = (Some(environment), None);
-        } else if run.conversation.session.is_some() {
+        } else if run.conversation.session.is_some() || is_terminals {
             self.newer_environment = Some(environment);
         }
+    }
+
+    /// The one that the agent's next start gets.
+    pub fn newest_environment(&self) -> Result<&Environment> {
+        self.newer_environment.as_ref().map_or_else(|| self.require_environment(), Ok)
     }
 
     /// For when the agent starts again: the user may have mended a key or a PATH meanwhile.
@@ -163,6 +172,11 @@ impl Surroundings {
             &site.executable,
             &site.folders.adapters(),
         ));
+        let native = run
+            .conversation
+            .is_attached
+            .then(|| profile.locate_native(&site.environment, &site.checkout, &site.folders.adapters()));
+        site.programs.extend(native.and_then(Result::ok));
         if let Some(memory) = claude_code::memory_folder(&site.checkout, &site.environment) {
             site.agent.writable.extend(profile.has(Quirk::ClaudeAccount).then(|| format!("{}/", memory.display())));
         }

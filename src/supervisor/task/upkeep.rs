@@ -1,5 +1,6 @@
 //! Ending a run and getting rid of its workspace, without losing work.
 
+use super::attaching::detach;
 use super::control::{end_agent, halt, save, withdraw_all};
 use super::crossings::close_sandbox;
 use super::parts::Parts;
@@ -77,6 +78,10 @@ async fn refuse_to_lose_work(parts: &mut Parts) -> Result<()> {
 
 /// Ends all that the run keeps going, now that its work is over.
 pub async fn wind_up(parts: &mut Parts) {
+    let over = Problem::new("the run was ended from elsewhere", format!("See `foredeck log {}`.", parts.run().name()));
+    if let Err(problem) = detach(parts, Some(over)).await {
+        tracing::warn!("{}", problem.cause);
+    }
     end_agent(parts).await;
     if let Err(problem) = parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await {
         tracing::warn!("the preview's output was not set aside: {}", problem.cause);
@@ -122,6 +127,9 @@ pub async fn archive(parts: &mut Parts) -> Result<()> {
 pub async fn free(parts: &mut Parts, dry_run: bool, force: bool) -> Result<Option<String>> {
     if !matches!(parts.run().state(), State::Accepted | State::Ready) {
         return Ok(Some(format!("it is {}", parts.run().state())));
+    }
+    if parts.attachment.is_some() {
+        return Ok(Some("it is attached".to_owned()));
     }
     let ((pending, left_out), head) = (unaccepted_work(parts).await?, parts.recorder.head()?);
     let mut pending = pending.names();

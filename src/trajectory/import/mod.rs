@@ -33,7 +33,7 @@ use crate::text::{count, name_some, one_line, printable};
 use builder::Builder;
 use entry::{Entries, Entry, Placed};
 use reader::Format;
-pub(super) use reader::{children, log_name};
+pub use reader::{children, log_name};
 use session::{Mode, Session};
 use source::Source;
 
@@ -52,6 +52,17 @@ const FORMATS: &[Format] = &[
     codex_exec::FORMAT,
     codex::FORMAT,
 ];
+
+/// The whole of a log, unpacked.
+pub fn read_log(file: &Path) -> Result<Vec<u8>> {
+    let (mut source, mut bytes) = (Source::open(file)?, Vec::new());
+    while let piece = source.read(PIECE)?
+        && !piece.is_empty()
+    {
+        bytes.extend(piece);
+    }
+    Ok(bytes)
+}
 
 /// What is new about one of the file's runs.
 pub struct Update {
@@ -219,6 +230,11 @@ impl Importer {
         self.builder.origin.notes = self.notes();
         let current = is_due.then(|| self.builder.take(self.index, self.seen.is_some()));
         self.finished.drain(..).chain(current).filter(|update| !update.events.is_empty()).collect()
+    }
+
+    /// Where the agent worked, if the file says.
+    pub fn folder(&self) -> Option<&Path> {
+        self.builder.folder.as_deref().map(Path::new)
     }
 
     /// One run is over, and the next has nothing in it yet.

@@ -110,6 +110,8 @@ pub struct Timeline {
     /// The run's files when a preview was last asked for.
     pub files: Option<ObjectId>,
     pub preview: Option<(StepNumber, Result<RollbackReport>)>,
+    /// Whether the agent is to forget what came later, if it can.
+    pub rewinds: bool,
     pub note: Editor,
     pub is_writing: bool,
     pub guard: Guard,

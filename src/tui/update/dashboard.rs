@@ -6,7 +6,7 @@ use super::{
     starting, steer, writing,
 };
 use crate::protocol::{Command, Order};
-use crate::run::{Destination, Run, RunId, Setting, State, StepNumber};
+use crate::run::{Assignment, Destination, Run, RunId, Setting, State, StepNumber};
 use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Group, Model};
@@ -165,6 +165,15 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         Intent::ChooseApproval => commands::open_approval_modes(model, run),
         Intent::SwitchAgent => return commands::offer_other_agents(model, run),
         Intent::Fold => navigation::fold(model),
+        Intent::Attach if run.origin.is_some() => {
+            let lines =
+                ["It becomes a live run, on a copy of the folder that it worked in.", "The original stays as it is."];
+            let assignment = Box::new(Assignment { project: model.project.clone(), ..Assignment::default() });
+            let command = Some(Command::Adopt { id: name.to_owned(), assignment });
+            let confirm = Confirm::new(format!("Adopt {name}?"), lines.map(str::to_owned).into(), command, model.now);
+            model.overlays.push(Overlay::Confirm(confirm));
+        }
+        Intent::Attach => return vec![Effect::Attach(name.to_owned())],
         Intent::Shell => return vec![visit(run, None)],
         _ => return review::act(model, run, intent),
     }
@@ -219,6 +228,7 @@ fn open_timeline(model: &mut Model, target: StepNumber) {
         asked: None,
         files: None,
         preview: None,
+        rewinds: true,
         note: Editor::new(&std::mem::take(&mut model.note_draft)),
         is_writing: false,
         guard: Guard::from(model.now),

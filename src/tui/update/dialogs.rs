@@ -73,6 +73,9 @@ fn press_overlay(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Ve
             timeline.target = timeline.target.saturating_add_signed(rows as i64).min(last_step)
         }
         (Overlay::Timeline(timeline), _) if is_submit && !timeline.guard.is_up(now) => return close(model, intent),
+        (Overlay::Timeline(timeline), _) if intent == Some(Intent::Rewind) => {
+            (timeline.rewinds, timeline.preview, timeline.asked) = (!timeline.rewinds, None, None)
+        }
         (Overlay::Timeline(timeline), _) if intent == Some(Intent::NextField) => timeline.is_writing = true,
         (Overlay::Timeline(timeline), _) if timeline.is_writing && !is_submit => timeline.note.press(intent, key),
         (Overlay::Timeline(timeline), _) if key.code == KeyCode::Home => timeline.target = 0,
@@ -123,7 +126,15 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
             let purpose = note.clone().map_or(Purpose::Order, |note| Purpose::Words(run, note));
             model.feed.cursor = None;
             vec![Effect::Send(
-                Command::Steer { run, order: Order::RollBack { to: timeline.target, dry_run: false, note } },
+                Command::Steer {
+                    run,
+                    order: Order::RollBack {
+                        to: timeline.target,
+                        dry_run: false,
+                        note,
+                        rewind: Some(timeline.rewinds),
+                    },
+                },
                 purpose,
             )]
         }

@@ -254,6 +254,6 @@ fn preview(model: &mut Model) -> Option<Effect> {
         return None;
     }
     (timeline.asked, timeline.files) = (Some(timeline.target), files);
-    let order = Order::RollBack { to: timeline.target, dry_run: true, note: None };
+    let order = Order::RollBack { to: timeline.target, dry_run: true, note: None, rewind: Some(timeline.rewinds) };
     Some(Effect::Send(Command::Steer { run: model.selected?, order }, Purpose::Preview(timeline.target)))
 }

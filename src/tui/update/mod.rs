@@ -79,6 +79,8 @@ pub enum Effect {
         visit: Visit,
         then: Command,
     },
+    /// Hands it to the own interface of this run's agent.
+    Attach(String),
     /// Has the user's own editor change this text.
     Compose(String),
     /// Hands it to the system's viewer.

@@ -141,11 +141,10 @@ fn draw_timeline(canvas: &mut Canvas<'_>, timeline: &Timeline) -> Hints {
     let (label, input) = split_left(note, 19);
     canvas.line(label, vec![canvas.span("Note to the agent: ", Role::Muted)]);
     canvas.editor(input, &timeline.note, "none", timeline.is_writing);
-    guarded_hints(
-        canvas,
-        timeline.guard,
-        &[(Submit, "roll back"), (Up, "earlier"), (Down, "later"), (NextField, "add a note"), (Back, "cancel")],
-    )
+    let rewind = (Rewind, if timeline.rewinds { "keep conversation" } else { "rewind conversation" });
+    let hints = [(Submit, "roll back"), (Up, "earlier"), (Down, "later"), (NextField, "add a note")].into_iter();
+    let hints = hints.chain(run.conversation.can_rewind.then_some(rewind)).chain([(Back, "cancel")]);
+    guarded_hints(canvas, timeline.guard, &hints.collect::<Vec<_>>())
 }
 
 fn draw_menu(canvas: &mut Canvas<'_>, menu: &Menu) -> Hints {

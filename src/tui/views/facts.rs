@@ -19,6 +19,7 @@ const CROWDED_PERCENT: u64 = 80;
 pub fn condition(run: &Run) -> Option<&'static str> {
     [
         (run.outage().is_some(), "link down"),
+        (run.conversation.is_attached, "attached"),
         (run.throttle.is_some(), "usage limit"),
         ((run.is_planning || run.conversation.is_in_plan_mode) && run.state() == State::Working, "planning"),
         (run.is_followed(), "following"),

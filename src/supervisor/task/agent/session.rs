@@ -38,11 +38,20 @@ pub struct Session {
     /// Where the budget began from which it was given a limit on its cost.
     limited_from: Option<Spending>,
     is_contained: bool,
+    /// Present if the agent runs in its own interface.
+    interface: Option<InterfaceState>,
     noise: usize,
     /// How many prompts in a row it has cancelled unasked and unanswered. Each is sent again.
     dropped_prompts: usize,
     /// The prompts that it will give itself later, if its process lives until then.
     schedule: Vec<String>,
+}
+
+/// What the agent's own interface waits to hear.
+#[derive(Default)]
+struct InterfaceState {
+    has_ended_turn: bool,
+    has_typed_prompt: bool,
 }
 
 #[derive(Default)]
@@ -67,6 +76,7 @@ impl Session {
         is_contained: bool,
     ) -> Self {
         let (facts, turn, steering, residents, earlier_cost) = Default::default();
+        let interface = agent.is_in_interface.then(InterfaceState::default);
         Self {
             agent,
             profile,
@@ -78,6 +88,7 @@ impl Session {
             earlier_cost,
             limited_from,
             is_contained,
+            interface,
             request: None,
             noise: 0,
             dropped_prompts: 0,
@@ -87,6 +98,31 @@ impl Session {
 
     pub fn has(&self, quirk: Quirk) -> bool {
         self.profile.has(quirk)
+    }
+
+    pub fn is_in_interface(&self) -> bool {
+        self.interface.is_some()
+    }
+
+    /// A prompt that the user has typed waits in the interface.
+    pub fn hold_typed(&mut self) {
+        self.interface.iter_mut().for_each(|interface| interface.has_typed_prompt = true);
+    }
+
+    /// Tells the interface, if it waits, that no prompt is coming.
+    pub fn rest(&mut self, remark: String) {
+        let Some(waiting) = self.interface.as_mut().filter(|_| self.turn.is_none()).map(std::mem::take) else { return };
+        if waiting.has_typed_prompt {
+            self.agent.refuse_typed(format!("{remark}\nYour message is kept, and is sent when the run goes on."));
+        }
+        if waiting.has_ended_turn {
+            self.agent.rest(remark);
+        }
+    }
+
+    /// The user has stopped the turn in the interface, and knows best whether to say its prompt again.
+    pub fn forget_unanswered(&mut self) {
+        self.turn.iter_mut().for_each(|turn| turn.unanswered.clear());
     }
 
     pub fn facts(&self) -> Option<&SessionFacts> {
@@ -136,10 +172,11 @@ impl Session {
         !self.is_in_turn() && self.has(Quirk::ReportsTasks)
     }
 
-    /// A sandbox and a limit on its cost can be given to it only at its start.
+    /// A sandbox, a terminal and a limit on its cost can be given to it only at its start.
     pub fn needs_restart(&self, run: &Run) -> bool {
         self.limited_from.is_some_and(|start| start != run.budget_start)
             || (run.confinement == Confinement::Contained && !self.is_contained)
+            || (run.conversation.is_attached && !self.is_in_interface())
     }
 
     /// The process that it descends from, if it runs in a sandbox.
@@ -177,6 +214,17 @@ impl Session {
     }
 
     pub fn connect(&mut self, recorder: &mut Recorder, facts: SessionFacts) {
+        if self.is_in_interface() {
+            // It says nothing of its models, so those that ACP gave stay.
+            recorder.change_conversation(|conversation| {
+                conversation.move_to(Some(facts.id.clone()));
+                (conversation.briefed, conversation.can_rewind) = (conversation.briefed && facts.reloaded, true);
+            });
+            if self.facts.replace(facts).is_some() {
+                recorder.report(StepStatus::Ok, "The run goes on in the conversation that you have changed to");
+            }
+            return recorder.record(Event::Activity(None));
+        }
         let (run, options) = (recorder.run(), &facts.options);
         let earlier = &run.conversation;
         recorder.record(Event::Connected(Conversation {
@@ -188,7 +236,7 @@ impl Session {
             efforts: options.effort.offers.clone(),
             effort_chosen: earlier.effort_chosen || run.assignment.effort.is_some(),
             is_in_plan_mode: options.is_in_plan_mode(),
-            can_rewind: facts.can_rewind,
+            can_rewind: facts.can_rewind || self.profile.dialect.is_some(),
             rewind: earlier.rewind.clone().filter(|_| facts.reloaded),
             earlier_cost: if facts.reloaded { earlier.earlier_cost } else { run.usage.cost.unwrap_or(0.0) },
             ..earlier.clone()
@@ -241,6 +289,7 @@ impl Session {
         if self.residents.is_empty() {
             self.residents.extend(Table::read().descendants(self.agent.keeper));
         }
+        self.interface.iter_mut().for_each(|interface| *interface = InterfaceState::default());
         self.turn = Some(Turn { unanswered, ..Turn::default() });
         self.agent.prompt(message);
     }
@@ -312,6 +361,7 @@ impl Session {
     /// Puts what the model has not taken in back into the outbox.
     pub fn end_turn(&mut self, recorder: &mut Recorder) {
         let Some(turn) = self.turn.take() else { return };
+        self.interface.iter_mut().for_each(|interface| interface.has_ended_turn = true);
         self.request.take_if(|_| turn.cancelled.is_none());
         let unsaid: Vec<_> = turn.unanswered.into_iter().chain(turn.after_denial).collect();
         if !unsaid.is_empty() {
@@ -379,8 +429,9 @@ impl Session {
     /// A stray may be a slow MCP server rather than a command, so an agent that can reload is restarted whole.
     /// One that cannot keeps its conversation, and loses only the strays.
     pub async fn make_quiet(&mut self) -> bool {
-        if !self.is_ready_for_prompt() || self.residents.is_empty() {
-            return false;
+        if self.residents.is_empty() || !self.is_ready_for_prompt() {
+            // An interface that has had no prompt is left to its user.
+            return self.is_in_interface() && self.residents.is_empty() && !self.is_in_turn();
         }
         let tries = if self.facts.as_ref().is_some_and(|facts| facts.can_reload) { 0 } else { 100 };
         for _ in 0..tries {

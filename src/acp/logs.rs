@@ -1,0 +1,188 @@
+//! The files in which Claude Code and Codex keep their conversations.
+//!
+//! To adopt or rewind a conversation is to copy its file under a new id, whole or up to a call. The original never changes.
+
+use std::fs::{self, File, TryLockError};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use super::dialect::Dialect;
+use super::json::items;
+use crate::limits::read_within;
+use crate::problem::{FileContext, Problem, Result};
+use crate::process::random_id;
+use crate::process::table::Table;
+use crate::trajectory::{children, log_name, read_log};
+
+const ID_LENGTH: usize = 36;
+/// In the place of a call's id, this and a number stand for that many records.
+const RECORDS: &str = "#";
+
+pub struct ConversationLog {
+    pub dialect: Dialect,
+    pub id: String,
+    pub file: PathBuf,
+}
+
+/// A conversation's records, without the file's own notes about them.
+pub struct LogCopy {
+    dialect: Dialect,
+    id: String,
+    records: Vec<String>,
+}
+
+/// A random UUID.
+pub fn new_id() -> Result<String> {
+    let digits = random_id()?.to_string();
+    Ok(format!("{}-{}-4{}-8{}-{}", &digits[..8], &digits[8..12], &digits[12..15], &digits[15..18], &digits[18..30]))
+}
+
+/// What each Claude Code that runs, or was killed, says of itself.
+pub(super) fn claude_sessions(home: &Path) -> impl Iterator<Item = Value> {
+    let read = |path: PathBuf| {
+        // A contained agent could put a pipe there.
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path).ok()?;
+        serde_json::from_slice(&read_within(file, 64 << 10).ok()??).ok()
+    };
+    let is_json = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "json");
+    children(&home.join("sessions")).into_iter().filter(is_json).filter_map(read)
+}
+
+/// Only below `home`, and not through a link, which a contained agent could have made.
+fn is_inside(home: &Path, path: &Path) -> bool {
+    !path.ancestors().take_while(|it| *it != home).skip(usize::from(!path.exists())).any(Path::is_symlink)
+}
+
+impl ConversationLog {
+    /// Nothing unless its name is that of a conversation's log.
+    pub fn at(file: &Path) -> Option<Self> {
+        let name = log_name(file)?;
+        let dialect = if name.starts_with("rollout-") { Dialect::Codex } else { Dialect::Claude };
+        let id = name.get(name.len().checked_sub(ID_LENGTH)?..)?;
+        let is_id = id.chars().all(|next| next.is_ascii_hexdigit() || next == '-');
+        is_id.then(|| Self { dialect, id: id.to_owned(), file: file.to_owned() })
+    }
+
+    /// Those whose id starts with `id`.
+    pub fn find(dialect: Dialect, home: &Path, id: &str) -> Vec<Self> {
+        let (top, depth) = if dialect == Dialect::Claude { ("projects", 2) } else { ("sessions", 4) };
+        let files =
+            (0..depth).fold(vec![home.join(top)], |level, _| level.iter().flat_map(|it| children(it)).collect());
+        let mut logs: Vec<_> =
+            files.iter().filter_map(|file| Self::at(file)).filter(|log| log.id.starts_with(id)).collect();
+        // A compressed copy comes just after its original.
+        logs.dedup_by(|one, other| one.id == other.id);
+        logs.retain(|log| log.file.is_file());
+        logs
+    }
+
+    /// The same for a whole id, in a folder that the agent itself can write.
+    pub fn find_own(dialect: Dialect, home: &Path, id: &str) -> Option<Self> {
+        Self::find(dialect, home, id).into_iter().find(|log| log.id == id && is_inside(home, &log.file))
+    }
+
+    /// Whether a program has the conversation open.
+    pub fn is_open(&self, home: &Path) -> bool {
+        if self.dialect == Dialect::Codex {
+            let lock = File::open(home.join("thread-writer-locks").join(format!("{}.lock", self.id)));
+            return lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
+        }
+        claude_sessions(home).filter(|entry| entry["sessionId"] == self.id).any(|entry| {
+            let process = entry["pid"].as_u64().and_then(|id| Table::read().find(id.try_into().ok()?));
+            // Only on Linux does it spell the start time as we do.
+            process.is_some_and(|it| {
+                !cfg!(target_os = "linux") || entry["procStart"].as_str().is_none_or(|at| at == it.started)
+            })
+        })
+    }
+
+    /// A last record that is still being written is left out.
+    pub fn read(&self) -> Result<LogCopy> {
+        let is_kept = |line: &&str| {
+            crate::json::parse(line).is_ok_and(|record| self.dialect == Dialect::Codex || record["uuid"].is_string())
+        };
+        let text = crate::encoding::decode(&read_log(&self.file)?).lines();
+        Ok(LogCopy {
+            dialect: self.dialect,
+            id: self.id.clone(),
+            records: text.lines().filter(is_kept).map(str::to_owned).collect(),
+        })
+    }
+}
+
+impl LogCopy {
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// What [`Self::cut`] takes to keep all that it holds now.
+    pub fn end(&self) -> String {
+        format!("{RECORDS}{}", self.records.len())
+    }
+
+    /// Ends it with the result of that call, or without one before the model's first reply. Nothing if there is none.
+    pub fn cut(mut self, after: Option<&str>) -> Option<Self> {
+        let parsed = |line: &String| crate::json::parse(line).unwrap_or_default();
+        let length = match after {
+            Some(end) if let Some(count) = end.strip_prefix(RECORDS) => {
+                count.parse().ok().filter(|&it| it <= self.records.len())?
+            }
+            Some(call) => {
+                1 + self.records.iter().rposition(|line| line.contains(call) && is_result(&parsed(line), call))?
+            }
+            None => self.records.iter().position(|line| is_models(&parsed(line)))?,
+        };
+        self.records.truncate(length);
+        Some(self)
+    }
+
+    /// Writes it as a new conversation, of an agent that works in `folder`. Gives its id.
+    pub fn save(mut self, home: &Path, folder: &Path) -> Result<String> {
+        let (id, now) = (new_id()?, jiff::ZonedDateTime::now());
+        let file = home.join(match self.dialect {
+            Dialect::Claude => {
+                let project = folder.to_string_lossy().replace(|next: char| !next.is_ascii_alphanumeric(), "-");
+                format!("projects/{}/{id}.jsonl", &project[..project.len().min(200)])
+            }
+            Dialect::Codex => format!("sessions/{}-{id}.jsonl", now.strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S")),
+        });
+        let above = file.parent().unwrap_or(home);
+        if !is_inside(home, above) {
+            return Err(Problem::new(
+                format!("{} lies behind a symbolic link", above.display()),
+                "Replace it with a folder.",
+            ));
+        }
+        // Otherwise Codex would offer it among the conversations of the original's folder.
+        if let Some(first) = self.records.first_mut().filter(|_| self.dialect == Dialect::Codex)
+            && let Ok(mut record) = crate::json::parse(first)
+            && let Some(own) = record.pointer_mut("/payload/cwd")
+        {
+            *own = folder.to_string_lossy().into();
+            *first = record.to_string();
+        }
+        let text = self.records.join("\n").replace(&format!("\"{}\"", self.id), &format!("\"{id}\"")) + "\n";
+        let created = fs::create_dir_all(above)
+            .and_then(|()| File::options().write(true).create_new(true).mode(0o600).open(&file));
+        created.and_then(|mut new| new.write_all(text.as_bytes()).and_then(|()| new.sync_all())).at("write", &file)?;
+        Ok(id)
+    }
+}
+
+fn is_result(record: &Value, call: &str) -> bool {
+    let payload = &record["payload"];
+    items(&record["message"]["content"]).any(|block| block["tool_use_id"] == call)
+        || (payload["call_id"] == call && payload.get("output").is_some())
+        // A call that Codex makes from a script has only this.
+        || payload["item"]["id"] == call
+}
+
+fn is_models(record: &Value) -> bool {
+    let payload = &record["payload"];
+    let is_told = ["user", "developer"].iter().any(|role| payload["role"] == *role);
+    let is_reply = payload["type"] == "item_completed" && payload["item"]["type"] != "UserMessage";
+    record["type"] == "assistant" || is_reply || (record["type"] == "response_item" && !is_told)
+}
