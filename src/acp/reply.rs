@@ -27,10 +27,19 @@ enum Route {
 pub struct Dialog {
     pub(super) id: DialogId,
     pub(super) orders: UnboundedSender<Order>,
-    /// The agent acts on an answer given there before the run hears of it.
-    pub(super) is_acted_on_at_once: bool,
+    pub(super) kind: DialogKind,
     pub(super) is_answered: Arc<AtomicBool>,
     pub(super) is_shown: bool,
+}
+
+/// What the interface does with an answer that is given in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DialogKind {
+    /// It waits until the run has heard of it.
+    Waits,
+    ActsAtOnce,
+    /// It has no dialog that an answer from elsewhere would close.
+    Unusable,
 }
 
 impl Dialog {
@@ -49,7 +58,8 @@ impl Dialog {
 
     /// If the run `must_prepare` for what is approved, a dialog that would not wait for that is not shown.
     pub fn show(&mut self, reason: &str, must_prepare: bool) {
-        if !self.is_shown && !(must_prepare && self.is_acted_on_at_once) {
+        let is_usable = self.kind == DialogKind::Waits || (self.kind == DialogKind::ActsAtOnce && !must_prepare);
+        if is_usable && !self.is_shown {
             self.is_shown = true;
             self.order(InterfaceOrder::Show(self.id, reason.to_owned()));
         }

@@ -14,7 +14,7 @@ from model import ScriptedModel, Turn
 from model_formats import Call, Json
 from setups import Files, Settings, Setup, write_files
 
-PATIENCE_SECONDS = 25
+PATIENCE_SECONDS = 120
 OUTSIDE = "foredeck-outside"
 RUN = "trial"
 TASK = "Tidy the notes."

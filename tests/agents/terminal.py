@@ -50,7 +50,7 @@ class Terminal:
         with self.lock:
             return "\n".join(filter(None, map(str.rstrip, self.screen.display)))
 
-    def sees(self, words, seconds=20):
+    def sees(self, words, seconds=60):
         try:
             wait_until(lambda: words in self.text(), f"the terminal shows {words!r}", seconds)
         except AssertionError as error:

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender};
 use crate::acp::calls::ToolCall;
 use crate::acp::event::{AgentEvent, SessionFacts};
 use crate::acp::order::{DialogId, Order};
-use crate::acp::reply::{Dialog, PermissionReply, Reply};
+use crate::acp::reply::{Dialog, DialogKind, PermissionReply, Reply};
 
 pub struct Link {
     events: Sender<AgentEvent>,
@@ -77,12 +77,11 @@ impl Reports {
         std::mem::take(&mut self.events)
     }
 
-    /// With `is_answered`, the agent acts on the user's answer at once, and the driver sets that flag when it notices.
-    pub fn open_dialog(&mut self, is_answered: Option<Arc<AtomicBool>>) -> (DialogId, Reply) {
+    /// The driver sets the flag when it notices that the user has answered there.
+    pub fn open_dialog(&mut self, kind: DialogKind) -> (DialogId, Arc<AtomicBool>, Reply) {
         self.dialogs += 1;
-        let (id, is_acted_on_at_once) = (DialogId(self.dialogs), is_answered.is_some());
-        let (orders, is_answered) = (self.orders.clone(), is_answered.unwrap_or_default());
-        (id, Reply::of_dialog(Dialog { id, orders, is_acted_on_at_once, is_answered, is_shown: false }))
+        let (id, is_answered, orders) = (DialogId(self.dialogs), Arc::default(), self.orders.clone());
+        (id, Arc::clone(&is_answered), Reply::of_dialog(Dialog { id, orders, kind, is_answered, is_shown: false }))
     }
 }
 

@@ -61,9 +61,13 @@ impl Card {
     fn words(&self) -> (String, &'static str) {
         let (details, keys) = match &self.request.detail {
             RequestDetail::Approval(approval) => {
-                let paths = approval.changes.iter().map(|change| change.path.to_string());
                 let shown = [&approval.command, &approval.folder, &approval.arguments, &approval.plan];
-                let shown = shown.into_iter().flatten().cloned().chain(paths).chain([approval.why()]);
+                let shown = shown
+                    .into_iter()
+                    .flatten()
+                    .cloned()
+                    .chain(crate::cli::json::proposed_diff(approval))
+                    .chain([approval.why()]);
                 (shown.collect(), "y approve   n deny")
             }
             RequestDetail::Question(question) => {

@@ -117,6 +117,10 @@ fn explain(
     explanation: String,
     has_reason: bool,
 ) {
+    // The agent's own interface has explained it in its own words.
+    if reply.dialog().is_some_and(|dialog| dialog.is_answered()) {
+        return;
+    }
     if reply.give_reason(&explanation) {
         return parts.recorder.show_added(&explanation);
     }

@@ -6,8 +6,8 @@ use super::control::{end_agent, remake_workspace, save};
 use super::parts::Parts;
 use super::upkeep::wind_up;
 use super::{
-    approvals, attaching, changes, conversations, decisions, launch, orders, proving, recovery, rollback, settings, tools,
-    upkeep, verifying,
+    approvals, attaching, changes, conversations, decisions, launch, orders, proving, recovery, rollback, settings,
+    tools, upkeep, verifying,
 };
 use crate::config::PROJECT_FILE;
 use crate::problem::{Problem, Result};

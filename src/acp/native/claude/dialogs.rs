@@ -14,7 +14,7 @@ use crate::acp::event::AgentEvent;
 use crate::acp::json::items;
 use crate::acp::native::link::{Reports, is_yes, reason};
 use crate::acp::order::DialogId;
-use crate::acp::reply::Reply;
+use crate::acp::reply::{DialogKind, Reply};
 use crate::process::now;
 use crate::run::{Decision, Timestamp};
 
@@ -92,8 +92,7 @@ impl Asked {
 
 impl Dialogs {
     pub fn open(&mut self, hook: Hook, reports: &mut Reports) -> Reply {
-        let is_answered = Arc::<AtomicBool>::default();
-        let (dialog, reply) = reports.open_dialog(Some(Arc::clone(&is_answered)));
+        let (dialog, is_answered, reply) = reports.open_dialog(DialogKind::ActsAtOnce);
         self.0.push(Asked { dialog, event: hook.event.clone(), hook: Some(hook), stage: Stage::Judged, is_answered });
         reply
     }
@@ -191,8 +190,7 @@ impl Dialogs {
         self.show_next();
     }
 
-    /// A subagent's calls may outlast the turn.
     pub fn end_turn(&mut self) {
-        self.0.retain(|asked| asked.event["agent_id"].is_string());
+        self.0.clear();
     }
 }

@@ -58,6 +58,8 @@ struct Turn {
     unsent: Option<Message>,
     /// The listener has taken the prompt, and Claude Code has not begun on it yet.
     is_waking: bool,
+    /// The model has stopped, and wakes when its subagents have.
+    awaits_subagents: bool,
     /// When Escape was last pressed for the run, or 0 if that is still to be done.
     cancelled: Option<Timestamp>,
 }
@@ -112,7 +114,7 @@ impl Supervision {
             Order::Steer(message) if self.turn.is_some() => self.steering = Some(message.text),
             Order::Steer(_) => self.reports.add(AgentEvent::Steered(false)),
             Order::Cancel => match &mut self.turn {
-                Some(Turn { unsent: Some(_), .. }) => self.end_turn(TurnEnd::Cancelled, false),
+                Some(Turn { unsent: Some(_), .. }) => self.end_turn(TurnEnd::Cancelled),
                 Some(turn) => turn.cancelled = Some(0),
                 None => {}
             },
@@ -188,7 +190,7 @@ impl Supervision {
             "Stop" => self.hear_stop(hook),
             "StopFailure" if !is_subagents => {
                 let said = text_at(&hook.event, &["/last_assistant_message", "/error_details", "/error"]);
-                self.end_turn(TurnEnd::Failed(failure(&self.profile, said.unwrap_or_default(), false)), false);
+                self.end_turn(TurnEnd::Failed(failure(&self.profile, said.unwrap_or_default(), false)));
             }
             _ => {}
         }
@@ -198,7 +200,7 @@ impl Supervision {
     fn wake_unless(&mut self, is_beside_turn: bool) {
         match &mut self.turn {
             _ if is_beside_turn => {}
-            Some(turn) => turn.is_waking = false,
+            Some(turn) => (turn.is_waking, turn.awaits_subagents) = (false, false),
             None => {
                 (self.turn, self.stop) = (Some(Turn::default()), None);
                 self.reports.add(AgentEvent::Woke);
@@ -264,13 +266,31 @@ impl Supervision {
             Some(rest) => self.say(&id, rest),
             None => self.say("last", last),
         }
-        let has_subagents = items(&hook.event["background_tasks"]).any(|task| task["type"] != "shell");
-        self.end_turn(TurnEnd::Finished, has_subagents);
-        self.stop = Some(hook);
+        let is_subagent = |task: &Value| task["type"] == "subagent" || task["type"] == "workflow";
+        match self.turn.as_mut().filter(|_| items(&hook.event["background_tasks"]).any(is_subagent)) {
+            Some(turn) => {
+                (turn.awaits_subagents, self.said) = (true, Default::default());
+            }
+            None => {
+                self.end_turn(TurnEnd::Finished);
+                self.stop = Some(hook);
+            }
+        }
     }
 
-    fn end_turn(&mut self, end: TurnEnd, has_subagents: bool) {
-        self.tools.end_turn(has_subagents);
+    /// While the model has stopped, no batch of calls is coming.
+    fn steer_through_listener(&mut self) {
+        if self.turn.as_ref().is_some_and(|turn| turn.awaits_subagents)
+            && self.listener.is_some()
+            && let Some(words) = self.steering.take()
+        {
+            self.listener.take().into_iter().for_each(|hook| hook.wake(words.clone()));
+            self.reports.add(AgentEvent::Steered(true));
+        }
+    }
+
+    fn end_turn(&mut self, end: TurnEnd) {
+        self.tools.end_turn();
         self.dialogs.end_turn();
         self.said = Default::default();
         // A prompt that has overtaken this end is still to come.
@@ -289,9 +309,10 @@ impl Supervision {
     pub fn look(&mut self, status: Option<Status>) -> Result<()> {
         self.dialogs.look(status, &mut self.reports);
         if self.typed.take_if(|hook| hook.is_gone()).is_some() {
-            self.end_turn(TurnEnd::Interrupted, false);
+            self.end_turn(TurnEnd::Interrupted);
         }
         self.send_prompt();
+        self.steer_through_listener();
         let Some(Status { activity, since }) = status else { return Ok(()) };
         let lasted = now().saturating_sub(since);
         let Some(heard) = self.heard else {
@@ -307,9 +328,11 @@ impl Supervision {
             return Ok(());
         };
         match (activity, turn.cancelled) {
-            (Activity::Idle, Some(_)) => self.end_turn(TurnEnd::Cancelled, false),
+            (_, Some(_)) if turn.awaits_subagents => self.end_turn(TurnEnd::Cancelled),
+            (_, None) if turn.awaits_subagents => {}
+            (Activity::Idle, Some(_)) => self.end_turn(TurnEnd::Cancelled),
             (Activity::Idle, None) if lasted.min(now().saturating_sub(heard)) > MILLISECONDS_TO_BE_IDLE => {
-                self.end_turn(TurnEnd::Interrupted, false)
+                self.end_turn(TurnEnd::Interrupted)
             }
             (_, Some(pressed)) if now() >= pressed + MILLISECONDS_BETWEEN_ESCAPES => {
                 turn.cancelled = Some(now());

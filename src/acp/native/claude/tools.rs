@@ -88,10 +88,7 @@ impl Tools {
         self.calls.end_task(tagged(notification, "task-id")?, None, |is_command| TaskEnd::read(&report, is_command))
     }
 
-    /// A subagent's calls go on after the turn.
-    pub fn end_turn(&mut self, has_subagents: bool) {
-        if !has_subagents {
-            self.calls.end_turn();
-        }
+    pub fn end_turn(&mut self) {
+        self.calls.end_turn();
     }
 }

@@ -1,11 +1,14 @@
 //! What Codex's server asks of the user. An answer from the interface goes to the run first, so the server hears one
 //! answer, and only after the run has recorded it.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use serde_json::{Map, Value, json};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::acp::json::items;
-use crate::acp::native::link::{is_yes, reason};
+use crate::acp::native::link::is_yes;
 use crate::acp::order::DialogId;
 use crate::run::Decision;
 
@@ -41,16 +44,17 @@ pub struct Request {
     pub message: Value,
     /// The interface's own answer, once it has given one.
     given: Option<Value>,
+    is_answered: Arc<AtomicBool>,
 }
 
 impl Request {
-    pub fn new(dialog: DialogId, kind: Kind, mut message: Value) -> Self {
+    pub fn new((dialog, is_answered): (DialogId, Arc<AtomicBool>), kind: Kind, mut message: Value) -> Self {
         // "Always" would end the policy's say in later calls.
         let parameters = &mut message["params"];
         if let Some(offered) = parameters["availableDecisions"].as_array_mut() {
             offered.retain(|decision| ["accept", "decline", "cancel"].iter().any(|kept| decision == kept));
         }
-        Self { dialog, kind, message, given: None }
+        Self { dialog, kind, message, given: None, is_answered }
     }
 
     /// Gives what the answer means to the run.
@@ -65,12 +69,8 @@ impl Request {
             _ => Decision::Deny { reason: None },
         };
         self.given = Some(result);
+        self.is_answered.store(true, Relaxed);
         decision
-    }
-
-    /// What the model must hear along with a refusal that the user did not give in the interface.
-    pub fn explanation<'a>(&self, answer: &'a Value) -> Option<&'a str> {
-        (self.given.is_none() && answer["reason"].is_string()).then(|| reason(answer))
     }
 
     /// The response for the server, given the run's answer.

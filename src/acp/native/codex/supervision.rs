@@ -17,6 +17,7 @@ use crate::acp::order::{DialogId, InterfaceOrder, Order};
 use crate::acp::plan;
 use crate::acp::profile::Profile;
 use crate::acp::questions::Form;
+use crate::acp::reply::DialogKind;
 use crate::acp::setup::Setup;
 use crate::acp::tasks::TaskEnd;
 use crate::acp::turn::TurnEnd;
@@ -193,7 +194,7 @@ impl Supervision {
     fn answer(&mut self, dialog: DialogId, answer: &Value) {
         let Some(request) = self.requests.extract_if(.., |request| request.dialog == dialog).next() else { return };
         // A refusal has no place for words. These wait in the turn, and go with its next model request.
-        if let Some((words, thread)) = request.explanation(answer).zip(request.message["params"]["threadId"].as_str()) {
+        if let Some((words, thread)) = answer["reason"].as_str().zip(request.message["params"]["threadId"].as_str()) {
             self.steer(thread, json!([text_part(words)]), Purpose::Other);
         }
         self.peers.tell_server(request.response(answer));
@@ -305,12 +306,14 @@ impl Supervision {
         let of_server = parameters["serverName"].as_str().and_then(|server| self.tool_calls.get(server));
         call["toolCallId"] = of_server.unwrap_or(&parameters["itemId"]).clone();
         let parent = self.parent(parameters["threadId"].as_str().unwrap_or_default());
-        let (dialog, reply) = self.reports.open_dialog(None);
+        // The interface keeps a subagent's dialog open after its request has been answered.
+        let (dialog, is_answered, reply) =
+            self.reports.open_dialog(if parent.is_some() { DialogKind::Unusable } else { DialogKind::Waits });
         self.reports.add(match form {
             Some(form) => AgentEvent::Questions(form, reply),
             None => AgentEvent::Permission(self.calls.propose(&call, parent), permission(reply)),
         });
-        self.requests.push(Request::new(dialog, kind, message));
+        self.requests.push(Request::new((dialog, is_answered), kind, message));
     }
 
     fn hear_notification(&mut self, method: &str, parameters: &Value) {
