@@ -186,3 +186,47 @@ fn is_models(record: &Value) -> bool {
     let is_reply = payload["type"] == "item_completed" && payload["item"]["type"] != "UserMessage";
     record["type"] == "assistant" || is_reply || (record["type"] == "response_item" && !is_told)
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    const ID: &str = "0badcafe-0000-4000-8000-000000000000";
+
+    fn conversation(home: &Path) -> ConversationLog {
+        let records = [
+            json!({"type": "summary", "summary": "A note of the file's own"}),
+            json!({"uuid": "1", "sessionId": ID, "type": "user", "message": {"content": "Mention call-1"}}),
+            json!({"uuid": "2", "type": "assistant", "message": {"content": [{"type": "tool_use", "id": "call-1"}]}}),
+            json!({"uuid": "3", "type": "user", "message": {"content": [{"tool_use_id": "call-1"}]}}),
+            json!({"uuid": "4", "type": "assistant", "message": {"content": "That was call-1"}}),
+        ];
+        let file = home.join(format!("projects/shop/{ID}.jsonl"));
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(&file, records.map(|record| format!("{record}\n")).concat() + "{\"uuid\": \"half").unwrap();
+        ConversationLog::find_own(Dialect::Claude, home, ID).unwrap()
+    }
+
+    #[test]
+    fn a_conversation_is_cut_after_a_call_or_before_the_first_reply() {
+        let home = tempfile::tempdir().unwrap();
+        let log = conversation(home.path());
+        let length = |after| log.read().unwrap().cut(after).map(|copy| copy.records.len());
+        let cuts = [None, Some("call-1"), Some("#4"), Some("#5"), Some("call-2")];
+        assert_eq!(cuts.map(length), [Some(1), Some(3), Some(4), None, None]);
+    }
+
+    #[test]
+    fn a_copy_has_its_own_id_and_the_original_stays() {
+        let home = tempfile::tempdir().unwrap();
+        let log = conversation(home.path());
+        let original = fs::read(&log.file).unwrap();
+        let id = log.read().unwrap().save(home.path(), "/work/shop".as_ref()).unwrap();
+        let copy =
+            fs::read_to_string(ConversationLog::find_own(Dialect::Claude, home.path(), &id).unwrap().file).unwrap();
+        assert!(copy.contains(&id) && !copy.contains(ID));
+        assert_eq!(fs::read(&log.file).unwrap(), original);
+    }
+}

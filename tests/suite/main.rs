@@ -2,6 +2,7 @@
 
 mod accept;
 mod accounts;
+mod attach;
 mod audit;
 mod bad_input;
 mod batch;

@@ -130,7 +130,8 @@ impl Relay<'_> {
             },
             Frame::Terminal(TerminalOutput::Screen(bytes)) => {
                 self.screen.iter_mut().for_each(|screen| screen.pass(&bytes.0));
-                self.draw_due = None;
+                // An interface that animates never pauses, and may draw over the line with every frame.
+                self.draw_due = screen::ends_frame(&bytes.0).then(Instant::now);
             }
             Frame::Terminal(TerminalOutput::Request(request)) => {
                 let had_card = std::mem::replace(&mut self.card, request.map(Card::new)).is_some();

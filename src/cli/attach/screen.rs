@@ -31,6 +31,10 @@ pub fn is_control(keys: &[u8], key: u8) -> bool {
     keys == [key & 0x1f] || spellings.iter().any(|spelling| keys.starts_with(spelling.as_bytes()))
 }
 
+pub fn ends_frame(output: &[u8]) -> bool {
+    output.ends_with(b"\x1b[?2026l")
+}
+
 /// If the terminal has gone, its input ends too.
 fn write(bytes: &[u8]) {
     let mut output = std::io::stdout().lock();

@@ -228,6 +228,18 @@ mod tests {
     }
 
     #[test]
+    fn a_terminal_gets_the_agent_between_turns_even_in_a_stopped_run() {
+        let mut run = Run { phase: State::Ready, ..working() };
+        run.conversation.is_attached = true;
+        let over_acp = |agent| Situation { needs_restart: true, ..with(agent) };
+        assert_eq!(
+            [over_acp(Ready), with(Absent), with(Ready)].map(|it| next(&run, it)),
+            [Move::EndAgent, Move::Launch, Move::Wait]
+        );
+        assert_eq!(next(&Run { phase: State::Working, ..run }, over_acp(InTurn)), Move::Wait);
+    }
+
+    #[test]
     fn background_work_holds_the_verdict_but_not_a_message() {
         let waiting = Situation { has_background: true, has_idled: true, ..with(Ready) };
         assert_eq!([working(), with_note(false)].map(|run| next(&run, waiting)), [Move::Wait, Move::Prompt]);

@@ -168,7 +168,8 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         Intent::Attach if run.origin.is_some() => {
             let lines =
                 ["It becomes a live run, on a copy of the folder that it worked in.", "The original stays as it is."];
-            let assignment = Box::new(Assignment { project: model.project.clone(), ..Assignment::default() });
+            let (project, approve) = (model.project.clone(), model.default_approval.mode);
+            let assignment = Box::new(Assignment { project, approve, ..Assignment::default() });
             let command = Some(Command::Adopt { id: name.to_owned(), assignment });
             let confirm = Confirm::new(format!("Adopt {name}?"), lines.map(str::to_owned).into(), command, model.now);
             model.overlays.push(Overlay::Confirm(confirm));

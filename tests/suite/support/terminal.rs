@@ -36,6 +36,13 @@ impl Terminal {
         Self::launch(world, &[&[BINARY], arguments].concat(), &[])
     }
 
+    /// Runs a command of Foredeck's that opens no dashboard.
+    pub fn run(world: &World, arguments: &[&str]) -> Self {
+        let mut command = CommandBuilder::new(BINARY);
+        command.args(arguments);
+        Self::start(world, command, &[])
+    }
+
     /// Runs any program that opens the dashboard, with further variables.
     pub fn launch(world: &World, program: &[&str], variables: &[(&str, &str)]) -> Self {
         let mut command = CommandBuilder::new(program[0]);
@@ -153,6 +160,12 @@ impl Terminal {
             self.screen()
         );
         self.is_given_back();
+    }
+
+    #[track_caller]
+    pub fn fails_with(mut self, text: &str) {
+        self.sees(text);
+        assert_eq!(super::eventually("the program to exit", || self.child.try_wait().unwrap()).exit_code(), 1);
     }
 
     #[track_caller]

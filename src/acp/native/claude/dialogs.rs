@@ -92,7 +92,9 @@ impl Asked {
 
 impl Dialogs {
     pub fn open(&mut self, hook: Hook, reports: &mut Reports) -> Reply {
-        let (dialog, is_answered, reply) = reports.open_dialog(DialogKind::ActsAtOnce);
+        // The dialog of a subagent that works in the background is not on the screen.
+        let kind = if hook.event["agent_id"].is_string() { DialogKind::Unusable } else { DialogKind::ActsAtOnce };
+        let (dialog, is_answered, reply) = reports.open_dialog(kind);
         self.0.push(Asked { dialog, event: hook.event.clone(), hook: Some(hook), stage: Stage::Judged, is_answered });
         reply
     }

@@ -182,7 +182,8 @@ impl Supervision {
                     self.reports.add(AgentEvent::Steered(true));
                 }
             }
-            "MessageDisplay" if self.turn.is_some() && !is_subagents => {
+            // Once the model has stopped, its last message has been taken from that hook.
+            "MessageDisplay" if self.turn.as_ref().is_some_and(|turn| !turn.awaits_subagents) && !is_subagents => {
                 self.say(hook.text("message_id"), hook.text("delta"))
             }
             "SubagentStart" => self.reports.add_calls(self.tools.start_subagent(hook.text("agent_id"))),

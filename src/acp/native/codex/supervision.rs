@@ -374,7 +374,7 @@ impl Supervision {
             }
         }
         if !self.is_conversation(thread) {
-            self.reports.add_calls(self.calls.start_subagent(thread, "work in another thread", None));
+            self.reports.add_calls(self.calls.start_subagent(thread, "a part of the task", None));
         }
     }
 
