@@ -16,6 +16,7 @@ mod goal;
 mod grammar;
 mod journal;
 mod json;
+mod kubernetes;
 mod limits;
 mod lines;
 mod narrate;

@@ -31,6 +31,10 @@ pub enum ProblemKind {
     Damaged,
     /// A file changed between being read and being replaced.
     ChangedMeanwhile,
+    /// Kubernetes has refused, and will again.
+    Cluster,
+    /// The changes of a run's parents do not merge.
+    ParentsConflict,
     #[default]
     #[serde(other)]
     Other,

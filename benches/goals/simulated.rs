@@ -21,6 +21,8 @@ use crate::task::{ANSWERS, CATALOGUE, SUMS, answer_file, is_wanted, solve};
 
 pub const SEED_VARIABLE: &str = "SIMULATED_SEED";
 pub const REPORT_VARIABLE: &str = "SIMULATED_REPORT";
+/// Set for a shard. It knows only the items that it has been given, and writes each answer to a file of its own.
+const SHARD_VARIABLE: &str = "SIMULATED_SHARD";
 const MEMORY: usize = 20;
 const CLAIM_PROBABILITY: f64 = 0.05;
 const ERROR_PROBABILITY: f64 = 0.1;
@@ -31,6 +33,7 @@ struct Agent {
     random: fastrand::Rng,
     tools: Tools,
     is_backlog: bool,
+    is_shard: bool,
     /// What it can find in the workspace: the items that the task wants, and others that it may mistake for them.
     wanted: Vec<String>,
     unwanted: Vec<String>,
@@ -81,11 +84,15 @@ impl Agent {
     fn new(server: &Value) -> Result<Self> {
         let is_backlog = fs::exists(SUMS)?;
         let source = fs::read_to_string(if is_backlog { SUMS } else { CATALOGUE })?;
-        let (wanted, unwanted) = source.lines().map(str::to_owned).partition(|line| is_backlog || is_wanted(line));
+        let is_shard = env::var_os(SHARD_VARIABLE).is_some();
+        let known = source.lines().filter(|_| !is_shard).map(str::to_owned);
+        let (wanted, unwanted) = known.partition(|line| is_backlog || is_wanted(line));
+        let own: u64 = env::var("FOREDECK_RUN")?.bytes().filter(|_| is_shard).map(u64::from).sum();
         Ok(Self {
-            random: fastrand::Rng::with_seed(env::var(SEED_VARIABLE)?.parse()?),
+            random: fastrand::Rng::with_seed(env::var(SEED_VARIABLE)?.parse::<u64>()? + own),
             tools: Tools::connect(server)?,
             is_backlog,
+            is_shard,
             wanted,
             unwanted,
             answers: BTreeMap::new(),
@@ -102,7 +109,13 @@ impl Agent {
     fn hear(&mut self, message: &str) -> Result<()> {
         self.given =
             message.lines().filter_map(|line| line.strip_prefix("- ")).map(str::to_owned).take(MEMORY).collect();
-        self.is_told_to_stop = message.contains("; 0 remaining");
+        if self.is_shard {
+            self.given.retain(|item| item.split('+').all(|term| term.parse::<u64>().is_ok()));
+            self.wanted.extend(self.given.iter().cloned());
+            self.wanted.sort();
+            self.wanted.dedup();
+        }
+        self.is_told_to_stop = self.wanted.is_empty() || message.contains("; 0 remaining");
         self.make_room();
         if message.len() > self.longest_message {
             self.longest_message = message.len();
@@ -151,11 +164,12 @@ impl Agent {
         let is_wrong = self.random.f64() < ERROR_PROBABILITY;
         let item = self.given.pop_front().unwrap_or_else(|| self.choose(is_wrong));
         if self.is_backlog {
-            let answers = self.answers.entry(answer_file(&item)).or_default();
+            let file = if self.is_shard { format!("{ANSWERS}/{item}") } else { answer_file(&item) };
+            let answers = self.answers.entry(file.clone()).or_default();
             answers.insert(item.clone(), solve(&item) + u64::from(is_wrong));
             let lines: Vec<_> = answers.iter().map(|(sum, answer)| format!("{sum}={answer}\n")).collect();
             fs::create_dir_all(ANSWERS)?;
-            fs::write(answer_file(&item), lines.concat())?;
+            fs::write(file, lines.concat())?;
         }
         self.steps += 1;
         report(&json!({

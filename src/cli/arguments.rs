@@ -16,6 +16,9 @@ pub struct Arguments {
     /// The run to select in the dashboard
     #[arg(value_name = "RUN")]
     pub selected: Option<String>,
+    /// Open the dashboard for every project
+    #[arg(long)]
+    pub all: bool,
     /// Print the result as JSON
     #[arg(long, global = true)]
     pub json: bool,

@@ -77,12 +77,13 @@ pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()
     let run = expect_reply!(session.steer(name, order).await?, Reply::Run(run) => run)?;
     let delivery = match run.outbox.is_empty() {
         _ if !is_message => "",
+        true if run.assignment.is_group && !run.conversation.briefed => "Sent to its shards. ",
         true => "Delivered. ",
         false => "Queued for the next step. ",
     };
     let address = run.preview.clone().filter(|_| is_preview);
     session.print(&json::run(&run), &address.unwrap_or_else(|| format!("{delivery}{}", standing(&run))));
-    run.problem.filter(|_| wakes).map_or(Ok(()), Err)
+    run.failure().filter(|_| wakes).cloned().map_or(Ok(()), Err)
 }
 
 #[derive(Args)]
@@ -119,8 +120,8 @@ pub async fn set(session: &mut Session, SetArguments { run, approve, model, effo
 
 pub async fn resume_all(session: &mut Session) -> Result<()> {
     let mut resumed = Vec::new();
-    for run in session.runs(false).await?.iter().filter(|run| matches!(run.state(), State::Paused | State::Interrupted))
-    {
+    let is_stopped = |run: &&Run| matches!(run.state(), State::Paused | State::Interrupted) && !run.is_spent_shard();
+    for run in session.runs(false).await?.iter().filter(is_stopped) {
         let reply = session.client.call(Command::Steer { run: run.id, order: Order::Resume }).await?;
         resumed.push(expect_reply!(reply, Reply::Run(run) => *run)?);
     }
@@ -130,7 +131,7 @@ pub async fn resume_all(session: &mut Session) -> Result<()> {
         resumed.iter().map(standing).collect::<Vec<_>>().join("\n")
     };
     session.print(&resumed.iter().map(json::run).collect(), &text);
-    let mut problems = resumed.into_iter().filter_map(|run| Some(run.problem?.during(&run.assignment.name)));
+    let mut problems = resumed.into_iter().filter_map(|run| Some(run.failure()?.clone().during(run.name())));
     let first = problems.next();
     problems.for_each(|problem| output::complain("error", &problem));
     first.map_or(Ok(()), Err)

@@ -11,8 +11,9 @@ use serde_json::json;
 use super::output;
 use super::report::Report;
 use crate::acp::{Profile, version_of};
-use crate::config::{Folders, PROJECT_FILE, ProjectSettings, Settings};
+use crate::config::{Folders, HostSettings, KubernetesSettings, PROJECT_FILE, ProjectSettings, Settings};
 use crate::journal;
+use crate::kubernetes::{Cluster, Owner, manifest};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, landlock};
 use crate::sandbox::{self, remedy};
@@ -191,6 +192,45 @@ fn examine(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Che
     checks
 }
 
+async fn cluster(
+    name: &str,
+    settings: &KubernetesSettings,
+    folders: &Folders,
+    environment: &Environment,
+) -> Result<Check> {
+    let (cluster, owner) = (Cluster::new(settings, environment), Owner::new("", &folders.state));
+    let pod = manifest(settings, folders, environment, &owner, &owner.pod_name("doctor", 0))?;
+    let answers = futures::future::try_join_all(Cluster::RIGHTS.map(|right| cluster.has_right(right))).await?;
+    let missing = Cluster::RIGHTS.iter().zip(answers).filter(|(_, has_it)| !has_it);
+    let missing: Vec<_> = missing.map(|(right, _)| right.replace(" --subresource=", "/")).collect();
+    if !missing.is_empty() {
+        let cause = format!("your account is forbidden to {}", missing.join(", "));
+        return Err(Problem::new(cause, "Ask for the role in Foredeck's kubernetes/rbac.yaml."));
+    }
+    cluster.rehearse(&pod).await?;
+    Ok(fine(
+        name,
+        format!("the cluster would take a pod of {}; only a run tries the image and the secret", settings.image),
+    ))
+}
+
+async fn hosts(folders: &Folders, here: &Path, environment: &Environment) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for (name, host) in Settings::load(folders).unwrap_or_default().hosts {
+        let name = format!("host {name}");
+        let checked = match host {
+            HostSettings::Kubernetes(settings) => cluster(&name, &settings, folders, environment).await,
+            HostSettings::Command(command) => {
+                let program = command.first().and_then(|program| environment.find_program(program, here));
+                let missing = || Problem::new("its command was not found", "Correct it in config.toml.");
+                program.map(|it| fine(&name, format!("{}; only a run tries it", it.display()))).ok_or_else(missing)
+            }
+        };
+        checks.push(checked.unwrap_or_else(|problem| amiss(&name, Status::Warning, problem)));
+    }
+    checks
+}
+
 fn sandbox_check() -> Check {
     let untested = if cfg!(target_os = "linux") { "" } else { " (untested on this system)" };
     let landlock = format!("with --sandbox: {}", landlock::probe().label());
@@ -251,10 +291,11 @@ fn fix(folders: &Folders, arguments: &DoctorArguments, here: &Path, environment:
     Ok(is_whole)
 }
 
-pub fn doctor(folders: &Folders, arguments: &DoctorArguments, as_json: bool) -> Result<ExitCode> {
+pub async fn doctor(folders: &Folders, arguments: &DoctorArguments, as_json: bool) -> Result<ExitCode> {
     let (here, environment) = (std::env::current_dir().map_err(Problem::internal)?, Environment::current());
     let is_fixed = !arguments.fix || fix(folders, arguments, &here, &environment)?;
     let mut checks = examine(folders, &here, &environment);
+    checks.extend(hosts(folders, &here, &environment).await);
     if arguments.report {
         // An error in the settings quotes its line.
         checks.iter_mut().for_each(|check| check.detail = mask_secrets(std::mem::take(&mut check.detail)));

@@ -17,6 +17,8 @@ const STEPS_PER_PAGE: u64 = 1000;
 pub struct Watched<'a> {
     session: &'a mut Session,
     run: Run,
+    /// The project's runs, oldest first, if this one waits for others.
+    others: Vec<Run>,
     /// The speed of a playback, and the step that it printed last.
     playback: Option<(f64, Option<Step>)>,
 }
@@ -27,8 +29,14 @@ impl<'a> Watched<'a> {
         let watch = Command::Watch { project: Some(found.assignment.project.clone()), after: None };
         let runs = expect_reply!(session.client.call(watch).await?, Reply::Runs { runs, .. } => runs)?;
         let run =
-            runs.into_iter().find(|run| run.id == found.id).ok_or_else(|| Problem::internal("the run vanished"))?;
-        Ok(Self { session, run, playback: None })
+            runs.iter().find(|run| run.id == found.id).ok_or_else(|| Problem::internal("the run vanished"))?.clone();
+        let others = if run.awaits_parents() { runs } else { Vec::new() };
+        Ok(Self { session, run, others, playback: None })
+    }
+
+    /// Whether it moves on without the user.
+    fn is_under_way(&self) -> bool {
+        self.run.state().is_active() && !self.run.is_stuck(&self.others)
     }
 
     pub fn run(&self) -> &Run {
@@ -38,6 +46,12 @@ impl<'a> Watched<'a> {
     /// Safe to cancel.
     pub async fn next_records(&mut self) -> Result<Vec<Record>> {
         let Frame::Records(mut records) = self.session.client.receive().await? else { return Ok(Vec::new()) };
+        for Record { run, at, event, .. } in &records {
+            self.others
+                .binary_search_by_key(run, |it| it.id)
+                .into_iter()
+                .for_each(|it| self.others[it].apply(*at, event));
+        }
         records.retain(|record| record.run == self.run.id);
         records.iter().for_each(|record| self.run.apply(record.at, &record.event));
         Ok(records)
@@ -48,7 +62,7 @@ impl<'a> Watched<'a> {
 pub async fn until_stopped(session: &mut Session, name: &str, timeout: Option<Duration>) -> Result<(Run, u8)> {
     let mut watched = Watched::open(session, name).await?;
     let stopped = async {
-        while watched.run.state().is_active() {
+        while watched.is_under_way() {
             watched.next_records().await?;
         }
         Ok::<_, Problem>(())
@@ -57,7 +71,7 @@ pub async fn until_stopped(session: &mut Session, name: &str, timeout: Option<Du
     let code = match watched.run.state() {
         _ if timed_out => 124,
         State::Ready | State::Accepted => 0,
-        State::Waiting => 3,
+        State::Waiting | State::Queued => 3,
         _ => 1,
     };
     Ok((watched.run, code))
@@ -111,7 +125,7 @@ fn is_streaming(entry: &FeedEntry) -> bool {
 }
 
 async fn print_steps(watched: &mut Watched<'_>, feed: &Feed, wanted: impl Fn(&FeedEntry) -> bool) {
-    let Watched { session, run, playback } = watched;
+    let Watched { session, run, playback, .. } = watched;
     for entry in feed.entries.values().filter(|entry| wanted(entry)).take_while(|_| !output::has_reader_left()) {
         let step = &entry.step;
         if let Some((speed, last)) = playback

@@ -8,8 +8,8 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{Approval, CheckoutState, Lag, PlanStatus, Request, RequestDetail, Run, Section, State};
-use crate::text::{count, one_line};
+use crate::run::{Approval, CheckoutState, GroupTally, Lag, PlanStatus, Request, RequestDetail, Run, Section, State};
+use crate::text::{count, name_some, one_line};
 
 /// A checkout that cannot be read is no reason not to show the runs.
 async fn lags(session: &mut Session) -> Result<Vec<Lag>> {
@@ -17,8 +17,8 @@ async fn lags(session: &mut Session) -> Result<Vec<Lag>> {
     Ok(if let Ok(Reply::Lags(lags)) = session.client.call(Command::Lags { project }).await { lags } else { Vec::new() })
 }
 
-fn beside_checkout(run: &Run, lag: Option<&Lag>, state: Option<&CheckoutState>) -> Value {
-    let mut value = json::run(run);
+fn beside_checkout(run: &Run, runs: &[Run], lag: Option<&Lag>, state: Option<&CheckoutState>) -> Value {
+    let mut value = json::among(run, runs);
     state.inspect(|state| value["branch"] = json!(state.branch));
     value["behind"] = lag.map(|lag| json!({"files": lag.files, "commits": lag.commits})).into();
     value
@@ -39,7 +39,7 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
         for project in runs.iter().map(|run| &run.assignment.project).collect::<BTreeSet<_>>() {
             states.extend(session.client.checkout_state(project.clone()).await.map(|state| (project, state)));
         }
-        let describe = |run: &Run| beside_checkout(run, lag_of(run), states.get(&run.assignment.project));
+        let describe = |run: &Run| beside_checkout(run, &runs, lag_of(run), states.get(&run.assignment.project));
         output::json(&runs.iter().map(describe).collect());
     } else if runs.is_empty() {
         output::note("No runs yet. Start one with `foredeck run TASK`.");
@@ -49,10 +49,10 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
             let changes = Some(run.unaccepted()).filter(|size| size.files > 0).map(|size| size.to_string());
             let project = all.then(|| run.assignment.project.display().to_string());
             let cells = [
-                run.name().to_owned(),
+                run.chain_label().map_or_else(|| run.name().to_owned(), |chain| format!("{} {chain}", run.name())),
                 run.agent_label(),
                 super::github::state(run),
-                run.progress().label().unwrap_or_default(),
+                run.progress_among(&runs).label().unwrap_or_default(),
                 changes.unwrap_or_default(),
                 match lag_of(run).filter(|_| run.state() == State::Ready && run.ending.is_none()) {
                     Some(lag) => lag.label(run.progress().verified.is_some()),
@@ -78,11 +78,13 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     collisions.retain(|collision| collision.run == run.id);
     let is_over = matches!(run.state(), State::Accepted | State::Discarded | State::Imported);
     let lag = if is_over { None } else { lags(session).await?.into_iter().find(|lag| lag.run == run.id) };
+    let runs =
+        if run.assignment.is_group || run.assignment.group.is_some() { session.runs(false).await? } else { Vec::new() };
     let last_words = last_words(session, &run).await?;
     let answer = last_words.clone().filter(|_| run.answer().is_some());
     let state = session.client.checkout_state(run.assignment.project.clone()).await;
     if session.json {
-        let mut value = beside_checkout(&run, lag.as_ref(), state.as_ref());
+        let mut value = beside_checkout(&run, &runs, lag.as_ref(), state.as_ref());
         (value["answer"], value["last_words"]) = (answer.into(), last_words.into());
         value["collisions"] = collisions
             .iter()
@@ -100,7 +102,15 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("State", &format!("{}{}", run.state(), if run.conversation.is_attached { ", attached" } else { "" }));
     field("Agent", &format!("{}{model}", run.assignment.agent));
     run.assignment.host.iter().for_each(|host| field("Host", run.outage().unwrap_or(host)));
+    run.pod().iter().for_each(|pod| field("Pod", pod));
     field("Task", &run.assignment.task);
+    if !run.assignment.after.is_empty() {
+        field(if run.assignment.is_group { "Shards" } else { "After" }, &name_some(&run.assignment.after, 30));
+    }
+    if let Some(GroupTally { name, verified, target, merged }) = run.group_tally(&runs) {
+        let place = if merged { "on the merged files" } else { "by its shards" };
+        field("Group", &format!("{name}, {verified}/{target} verified {place}"));
+    }
     if !run.conversation.opening.is_empty() {
         field("Also told", run.conversation.opening.trim_start_matches(['-', '\n']));
     }
@@ -125,7 +135,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     super::github::fields(&run).iter().for_each(|(label, value)| field(label, value));
     run.left_out.iter().for_each(|left_out| field("Left out", &left_out.label().replace('\n', "\\n")));
-    if let Some(label) = run.progress().verdict().or(run.progress().label()) {
+    if let Some(label) = run.progress().verdict().or(run.progress().label()).filter(|_| !run.awaits_parents()) {
         field("Progress", &run.verdict_caveat().map_or(label.clone(), |caveat| format!("{label}; this {caveat}")));
     }
     for row in run.goal_rows() {

@@ -40,7 +40,7 @@ pub fn run(run: &Run) -> Value {
         "credential": run.conversation.credential,
         "limit": run.throttle,
         "host": assignment.host,
-        "link": run.mirror.as_ref().map(|mirror| if mirror.outage.is_some() { "down" } else { "up" }),
+        "link": run.is_away().then(|| if run.outage().is_some() { "down" } else { "up" }),
         "planning": run.is_planning,
         "preview": run.preview,
         "ports": [run.id.ports().start(), run.id.ports().end()],
@@ -52,8 +52,17 @@ pub fn run(run: &Run) -> Value {
     });
     (value["branch"], value["began_on"]) = (json!(assignment.branch), json!(assignment.branch));
     (value["subfolder"], value["here"]) = (json!(assignment.subfolder), json!(assignment.here));
+    value["after"] = json!(assignment.after);
+    value["pod"] = json!(run.pod());
     value["attached"] = json!(run.conversation.is_attached);
     value["adopted"] = json!(assignment.adopted.as_ref().map(|adopted| &adopted.conversation));
+    value
+}
+
+/// The same with what only its project's other runs tell.
+pub fn among(own: &Run, runs: &[Run]) -> Value {
+    let mut value = run(own);
+    value["group"] = json!(own.group_tally(runs));
     value
 }
 

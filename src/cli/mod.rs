@@ -71,7 +71,7 @@ pub fn main() -> ExitCode {
     })
 }
 
-async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<ExitCode> {
+async fn dispatch(Arguments { selected, all, json, command }: Arguments) -> Result<ExitCode> {
     let folders = || Folders::locate()?.create();
     match (command, selected) {
         (Some(_), Some(word)) => {
@@ -80,7 +80,13 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
                 "Put the command first; see `foredeck --help`.",
             ));
         }
-        (None, selected) => crate::tui::open(folders()?, selected).await?,
+        (Some(_), None) if all => {
+            return Err(Problem::usage(
+                "`--all` stands before the command",
+                "Put the command first, as in `foredeck list --all`.",
+            ));
+        }
+        (None, selected) => crate::tui::open(folders()?, selected, all).await?,
         (Some(Command::Keeper { program, arguments, writable }), _) => {
             return Ok(crate::process::keeper::keep(&program, &arguments, &writable).await);
         }
@@ -95,7 +101,7 @@ async fn dispatch(Arguments { selected, json, command }: Arguments) -> Result<Ex
         (Some(Command::Explain { command, approve }), _) => {
             policy::explain(&Folders::locate()?, command, approve, json)?
         }
-        (Some(Command::Doctor(arguments)), _) => return doctor::doctor(&Folders::locate()?, &arguments, json),
+        (Some(Command::Doctor(arguments)), _) => return doctor::doctor(&Folders::locate()?, &arguments, json).await,
         (Some(Command::Skills), _) => skills::list(&Folders::locate()?, json)?,
         (Some(Command::Completions { shell }), _) => manual::completions(shell),
         (Some(Command::Man), _) => manual::man()?,

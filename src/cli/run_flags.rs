@@ -9,7 +9,7 @@ use super::goal::GoalArguments;
 use crate::config::{Folders, Settings};
 use crate::limits::{LONGEST_TEXT, read_within, text_too_long};
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{ApprovalMode, Assignment, Budget, Goal};
+use crate::run::{ApprovalMode, Assignment, Budget, Goal, split_names};
 
 #[derive(Args, Clone)]
 pub struct RunArguments {
@@ -62,6 +62,12 @@ pub struct RunArguments {
     /// Start this many runs of the task, to compare; prints one name a line
     #[arg(long, value_name = "N")]
     pub attempts: Option<usize>,
+    /// Start once this run is ready, on its files. Repeatable, or separated by commas
+    #[arg(long, value_name = "RUN", conflicts_with = "from")]
+    pub after: Vec<String>,
+    /// Split --items over this many runs, with one counter; prints one name a line
+    #[arg(long, value_name = "N", conflicts_with_all = ["attempts", "from"])]
+    pub shards: Option<usize>,
     /// Limit only where it writes, with Landlock. `--approve auto` has a fuller sandbox
     #[arg(long)]
     pub sandbox: bool,
@@ -69,7 +75,7 @@ pub struct RunArguments {
     #[arg(long)]
     pub whole_home: bool,
     /// Start in Claude Code's or Codex's own interface, where you can also give the task
-    #[arg(long, conflicts_with_all = ["attempts", "host", "wait"])]
+    #[arg(long, conflicts_with_all = ["attempts", "host", "wait", "after", "shards"])]
     pub native: bool,
     /// Wait for the run, as `foredeck wait` does
     #[arg(long)]
@@ -118,6 +124,7 @@ pub fn assignment(arguments: RunArguments) -> Result<Assignment> {
         sandbox: arguments.sandbox,
         whole_home: arguments.whole_home,
         native: arguments.native,
+        after: arguments.after.iter().flat_map(|names| split_names(names)).collect(),
         ..Assignment::default()
     })
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::output;
 use super::session::Session;
 use crate::problem::Result;
-use crate::protocol::{Command, DiskUse, Reply, expect_reply};
+use crate::protocol::{Command, DiskUse, PodUse, Reply, expect_reply};
 use crate::text::size;
 
 pub async fn collect(session: &mut Session, dry_run: bool, force: bool) -> Result<()> {
@@ -22,6 +22,10 @@ pub async fn collect(session: &mut Session, dry_run: bool, force: bool) -> Resul
     };
     let mut rows: Vec<_> = collection.runs.iter().map(|run| row(run, &format!("workspace {removed}"))).collect();
     rows.extend(collection.caches.iter().map(|caches| row(caches, removed)));
+    for PodUse { name, kept_because } in &collection.pods {
+        let fate = kept_because.as_ref().map_or(format!("pod {removed}"), |reason| format!("kept: {reason}"));
+        rows.push(vec![name.clone(), String::new(), fate]);
+    }
     rows.push(vec![
         "(checkpoints)".to_owned(),
         size(collection.store),

@@ -53,6 +53,9 @@ struct Decisions {
     rules: Rules,
     /// By agent.
     payers: BTreeMap<String, Payer>,
+    /// By host: whether its pods get the ignored files that a workspace here gets.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    sends_copies: BTreeMap<String, bool>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,6 +71,7 @@ pub struct ProjectSettings {
     /// Patterns of ignored files that a workspace gets too.
     pub copy: Vec<String>,
     pub payers: BTreeMap<String, Payer>,
+    pub sends_copies: BTreeMap<String, bool>,
     pub is_proposal_due: bool,
     pub text: Option<String>,
     /// Something in it is being ignored until it is trusted.
@@ -99,9 +103,9 @@ fn add_new(known: &mut Vec<String>, rules: &[String]) {
 
 impl ProjectSettings {
     pub fn load(folders: &Folders, project: &Path) -> Result<Self> {
-        let Decisions { trusted, proposal_seen, rules, payers } = decisions(folders, project)?;
+        let Decisions { trusted, proposal_seen, rules, payers, sends_copies } = decisions(folders, project)?;
         let Some(file) = TomlFile::read(&project.join(PROJECT_FILE))? else {
-            return Ok(Self { rules, payers, is_proposal_due: !proposal_seen, ..Self::default() });
+            return Ok(Self { rules, payers, sends_copies, is_proposal_due: !proposal_seen, ..Self::default() });
         };
         let (mut contents, is_trusted): (Contents, _) = (file.parse()?, trusted == Some(hash(file.text())));
         let harmless = Contents {
@@ -123,6 +127,7 @@ impl ProjectSettings {
             shell: contents.shell,
             copy: contents.copy,
             payers,
+            sends_copies,
             is_proposal_due: false,
             text: Some(file.text().to_owned()),
             awaits_trust,
@@ -151,6 +156,10 @@ impl ProjectSettings {
 
     pub fn choose_payer(folders: &Folders, project: &Path, agent: &str, payer: Payer) -> Result<()> {
         decide(folders, project, |decisions| decisions.payers.extend([(agent.to_owned(), payer)]))
+    }
+
+    pub fn choose_copies(folders: &Folders, project: &Path, host: &str, are_sent: bool) -> Result<()> {
+        decide(folders, project, |decisions| decisions.sends_copies.extend([(host.to_owned(), are_sent)]))
     }
 
     /// `text` is what the user was shown; a file that has changed since stays untrusted.

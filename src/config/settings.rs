@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 
-use super::{Folders, GoalSettings, McpServerSettings, ModelSettings, SandboxSettings, TomlFile};
+use super::{Folders, GoalSettings, HostSettings, McpServerSettings, ModelSettings, SandboxSettings, TomlFile};
 use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 use crate::run::ApprovalMode;
@@ -72,13 +72,6 @@ const KEYS: &[&str] = &[
     "disabled_skills",
 ];
 
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct HostSettings {
-    /// Gives `foredeck relay` on the other machine.
-    pub command: Vec<String>,
-}
-
 /// Defines an agent, or overrides the given fields of a preset.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -137,7 +130,47 @@ impl Default for Settings {
     }
 }
 
+/// The settings that say how a run works, rather than how this machine is used.
+const KEYS_FOR_PODS: &[&str] = &[
+    "shell",
+    "idle_seconds",
+    "background_minutes",
+    "check_timeout_seconds",
+    "goals",
+    "review",
+    "sandbox",
+    "model",
+    "linters",
+    "checkpoints",
+    "disabled_skills",
+];
+
 impl Settings {
+    pub fn host(&self, name: &str) -> Result<&HostSettings> {
+        let is_usable = |host: &&HostSettings| !matches!(host, HostSettings::Command(command) if command.is_empty());
+        self.hosts.get(name).filter(is_usable).ok_or_else(|| {
+            let known: Vec<_> = self.hosts.keys().map(String::as_str).collect();
+            let hint = if known.is_empty() { String::new() } else { super::suggestion(name, &known) + " " };
+            let example = format!("[hosts.{name}] command = [\"ssh\", \"{name}\", \"foredeck\", \"relay\"]");
+            Problem::new(
+                format!("there is no host named `{name}`"),
+                format!("{hint}Give it a command in config.toml: {example}"),
+            )
+        })
+    }
+
+    /// The text of the `config.toml` of a pod in which this agent is to run.
+    pub fn for_pod(folders: &Folders, agent: &str) -> Result<String> {
+        let mut table: toml::Table =
+            TomlFile::read(&folders.settings())?.map(|file| file.parse()).transpose()?.unwrap_or_default();
+        let definition = table.get("agents").and_then(|agents| agents.get(agent)).cloned();
+        table.retain(|key, _| KEYS_FOR_PODS.contains(&key));
+        table.extend(
+            definition.map(|it| ("agents".to_owned(), toml::Table::from_iter([(agent.to_owned(), it)]).into())),
+        );
+        toml::to_string(&table).map_err(Problem::internal)
+    }
+
     pub fn save_default_approve(folders: &Folders, mode: ApprovalMode) -> Result<()> {
         let set = |document: &mut toml_edit::DocumentMut| {
             document["default_approve"] = toml_edit::value(mode.name());

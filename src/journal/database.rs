@@ -252,6 +252,10 @@ impl Database {
         query.query_and_then([run.0], |row| row.get::<_, String>(0)?.parse().map_err(Problem::internal))?.collect()
     }
 
+    pub fn records_of(&self, run: RunId) -> Result<Vec<Record>> {
+        self.records("run = ? ORDER BY sequence", [run.0])
+    }
+
     pub fn steps(&self, run: RunId, steps: RangeInclusive<StepNumber>, until: Option<Sequence>) -> Result<Vec<Record>> {
         self.records(
             "run = ? AND step BETWEEN ? AND ? AND +sequence <= ? ORDER BY step, sequence",

@@ -123,6 +123,10 @@ impl Journal {
         self.ask(move |database| database.after(sequence, limit)).await
     }
 
+    pub async fn records_of(&self, run: RunId) -> Result<Vec<Record>> {
+        self.ask(move |database| database.records_of(run)).await
+    }
+
     /// The records that make up these steps, up to a sequence number if one is given.
     pub async fn steps(
         &self,

@@ -92,7 +92,7 @@ impl Client {
         loop {
             match self.read().await? {
                 Frame::Reply { id, result } if id == sent => return result,
-                Frame::Reply { .. } | Frame::Terminal(_) => {}
+                Frame::Reply { .. } | Frame::Terminal(_) | Frame::Elsewhere(_) => {}
                 Frame::Records(records) => self.held.push_back(records),
             }
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::Rules;
-use crate::run::{CheckpointId, Event, ObjectId, Parcel, Pick, RunId, StepNumber};
+use crate::run::{CheckpointId, Event, ObjectId, Parcel, Pick, RunId, StepNumber, Timestamp};
 
 /// `guest` is the host's copy of a project, as [`GuestCommand::Open`] names it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +21,14 @@ pub enum GuestCommand {
     Get { guest: PathBuf, objects: Vec<ObjectId> },
     /// The objects that a checkpoint consists of.
     Contents { guest: PathBuf, checkpoint: CheckpointId },
+    /// The objects that these checkpoints add to `known`, with the checkpoints themselves last.
+    Added { guest: PathBuf, known: Option<CheckpointId>, checkpoints: Vec<CheckpointId> },
+    /// Gives a pod its `config.toml`. Any other host refuses.
+    Configure { text: String },
+    /// Goes on with a run whose journal this is. Its first event says where it comes from, so a repeat does nothing.
+    Arrive { guest: PathBuf, events: Vec<(Timestamp, Event)>, is_landing: bool },
+    /// Ends a stopped run's programs, so that it can go home. Replies with text if that would lose files.
+    Release { run: RunId },
     /// Brings the copy up to date, with the user's rules and the text of the settings that they trust.
     Update { guest: PathBuf, parcel: Box<Parcel>, rules: Rules, trusted: Option<String> },
     /// Takes a checkpoint, after all that the run was asked before.

@@ -51,6 +51,8 @@ pub async fn connect_or_start(folders: &Folders) -> Result<Client> {
         match started.as_mut().map(|(child, logged)| (child.try_wait(), *logged)) {
             Some((Ok(None), _)) => {}
             Some((Ok(Some(status)), logged)) if !status.success() => return Err(failure_to_start(folders, logged)),
+            // A pod's first process is its supervisor, and the pod would end if another took the lock.
+            _ if crate::kubernetes::is_in_pod() => {}
             // One that exits cleanly found the lock taken, by one that is starting or leaving.
             _ => started = Some(start(folders)?),
         }

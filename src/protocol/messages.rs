@@ -35,6 +35,14 @@ pub enum Frame {
     Records(Vec<Record>),
     /// Sent after [`Command::Attach`] and [`Command::StartAttached`].
     Terminal(super::TerminalOutput),
+    /// The runs of other projects that need the user.
+    Elsewhere(Vec<RunElsewhere>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunElsewhere {
+    pub project: PathBuf,
+    pub name: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,9 +97,16 @@ pub enum Command {
         assignment: Box<Assignment>,
         attempts: usize,
     },
+    /// Splits the backlog over several runs, and replies with them and then their group.
+    Shard {
+        assignment: Box<Assignment>,
+        shards: usize,
+    },
     /// Fails where `Start` or `Attempt` would, or if the agent is not installed. Starts nothing.
     Rehearse {
         assignment: Box<Assignment>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shards: Option<usize>,
         attempts: Option<usize>,
     },
     Github(super::GithubCommand),
@@ -111,6 +126,10 @@ pub enum Command {
     Watch {
         project: Option<PathBuf>,
         after: Option<Sequence>,
+    },
+    /// Has [`Frame::Elsewhere`] sent now, and whenever it changes.
+    WatchElsewhere {
+        project: PathBuf,
     },
     /// The records of these steps. On a watching connection, as of the last record sent.
     Steps {
@@ -286,6 +305,16 @@ pub enum Order {
     },
     Pause,
     SetGoal(Box<Goal>),
+    /// Adds what another shard has left to this one's backlog.
+    TakeOver {
+        items: Vec<String>,
+        from: String,
+    },
+    /// Takes these out of a stopped shard's backlog, since the shards `to` have them now.
+    HandOver {
+        items: Vec<String>,
+        to: Vec<String>,
+    },
     Resume,
     ChooseModel {
         model: String,
@@ -406,6 +435,9 @@ pub enum Reply {
     Guest {
         guest: PathBuf,
         commit: Option<String>,
+        /// Of the host's Foredeck. The first release does not say.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        version: Option<String>,
     },
     Objects(Vec<crate::run::ObjectId>),
     Contents(Vec<String>),
@@ -478,6 +510,16 @@ pub struct Collection {
     /// The download caches that the project's contained runs share.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caches: Option<DiskUse>,
+    /// The project's pods, on every cluster.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<PodUse>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodUse {
+    pub name: String,
+    /// Without a reason it is deleted.
+    pub kept_because: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -506,6 +548,14 @@ impl DefaultApproval {
 }
 
 impl Command {
+    pub fn starting(assignment: Assignment, attempts: Option<usize>, shards: Option<usize>) -> Self {
+        match (Box::new(assignment), attempts, shards) {
+            (assignment, _, Some(shards)) => Self::Shard { assignment, shards },
+            (assignment, Some(attempts), None) => Self::Attempt { assignment, attempts },
+            (assignment, None, None) => Self::Start(assignment),
+        }
+    }
+
     /// A client started by an agent can read runs, but cannot approve or steer them.
     /// Every command is listed, so that a new one cannot be allowed by oversight.
     pub fn decides_or_steers(&self) -> bool {
@@ -519,6 +569,7 @@ impl Command {
             | Self::Terminal(_)
             | Self::Adopt { .. }
             | Self::Attempt { .. }
+            | Self::Shard { .. }
             | Self::Github(_)
             | Self::Land { .. }
             | Self::SettleProposal { .. }
@@ -542,6 +593,7 @@ impl Command {
             | Self::Find { .. }
             | Self::Look { .. }
             | Self::Watch { .. }
+            | Self::WatchElsewhere { .. }
             | Self::Steps { .. }
             | Self::Review { .. }
             | Self::Findings { .. }

@@ -106,6 +106,14 @@ impl Event {
         Self::Viewed { paths: Vec::new(), checkpoint: None, dismissed }
     }
 
+    pub fn checkpoint(&self) -> Option<CheckpointId> {
+        match self {
+            Self::Checkpoint(new) => Some(new.head.checkpoint),
+            Self::Step(step) => step.checkpoint,
+            _ => None,
+        }
+    }
+
     pub fn step(&self) -> Option<StepNumber> {
         match self {
             Self::Step(step) => Some(step.number),
@@ -166,6 +174,18 @@ pub struct Assignment {
     pub native: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub adopted: Option<Adopted>,
+    /// The names of its parents: the runs on whose verified files it starts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<String>,
+    /// The name of the group that it is a shard of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// It stands for a whole backlog. Its parents are the shards, and it verifies their merged files.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub is_group: bool,
+    /// On a host: it was begun on the user's machine, and has come with its history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arrival: Option<super::Arrival>,
 }
 
 /// The conversation from outside Foredeck that a run goes on with.
@@ -189,7 +209,8 @@ impl Assignment {
 
     /// Without what only the supervisor may say of a run.
     pub fn as_new(&self) -> Self {
-        Self { fork: None, is_reviewer: false, native: false, adopted: None, ..self.clone() }
+        let (fork, is_reviewer, native, adopted, group, is_group, arrival) = Default::default();
+        Self { fork, is_reviewer, native, adopted, group, is_group, arrival, ..self.clone() }
     }
 
     pub fn is_adopted_step(&self, step: StepNumber) -> bool {
@@ -210,6 +231,9 @@ impl Assignment {
             return Err(Problem::usage("the task is empty", "Say what the agent should do."));
         }
         crate::limits::check_text("the task", &self.task)?;
+        if self.from.is_some() && !self.after.is_empty() {
+            return Err(Problem::usage("a run cannot start both from a commit and after other runs", "Choose one."));
+        }
         if !Path::new(&self.subfolder).components().all(|name| matches!(name, Component::Normal(_))) {
             let cause = format!("`{}` is not a folder inside the project", self.subfolder);
             return Err(Problem::usage(cause, "Count it from the top of the project, as in `services/api`."));

@@ -37,6 +37,11 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// A bare count, as of a group's shards together.
+    pub fn of_count(verified: usize, target: usize) -> Self {
+        Self { verified: Some(verified), gained: Some(verified), target, ..Self::default() }
+    }
+
     /// What passes, and did so at the start.
     pub fn kept(&self) -> usize {
         self.verified.unwrap_or(0) - self.gained.unwrap_or(0)

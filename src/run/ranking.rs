@@ -31,7 +31,11 @@ pub fn rank(runs: &mut [&Run], reviews: &Reviews<'_>) {
 /// The ready runs that have changes, in the order in which they are least likely to hold each other up:
 /// few collisions first, then the oldest. Of alternatives, only the best is among them.
 pub fn landing_order<'a>(runs: &'a [Run], collisions: &[Collision], reviews: &Reviews<'_>) -> Vec<&'a Run> {
-    let ready = || runs.iter().filter(|run| run.state() == State::Ready && run.has_work() && !run.has_given_up());
+    let ready = || {
+        runs.iter().filter(|run| {
+            run.state() == State::Ready && (run.has_work() || run.assignment.is_group) && !run.has_given_up()
+        })
+    };
     let is_settled = |run: &Run| runs.iter().any(|other| other.phase == State::Accepted && run.is_rival_of(other));
     let is_best = |run: &&Run| {
         let mut rivals = rivals(run, ready());

@@ -87,14 +87,20 @@ pub fn undo_remark(undoable: bool) -> &'static str {
 }
 
 /// The other open approvals, in any of these runs, that ask for the same as this one.
-pub fn identical_requests<'a>(request: &Request, runs: impl IntoIterator<Item = &'a super::Run>) -> Vec<RequestId> {
+pub fn identical_requests<'a>(
+    request: &Request,
+    runs: impl IntoIterator<Item = &'a super::Run> + Clone,
+) -> Vec<RequestId> {
     let is_identical = |other: &&Request| match (&request.detail, &other.detail) {
         (RequestDetail::Approval(ours), RequestDetail::Approval(theirs)) => {
             other.id != request.id && ours.is_identical_to(theirs)
         }
         _ => false,
     };
-    runs.into_iter().flat_map(|run| &run.requests).filter(is_identical).map(|other| other.id).collect()
+    // The same command does something else in another project.
+    let own = runs.clone().into_iter().find(|run| run.request(request.id).is_some());
+    let near = runs.into_iter().filter(|run| own.is_none_or(|own| own.assignment.project == run.assignment.project));
+    near.flat_map(|run| &run.requests).filter(is_identical).map(|other| other.id).collect()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

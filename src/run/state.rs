@@ -112,7 +112,7 @@ pub struct Run {
     pub preview: Option<String>,
     pub throttle: Option<Throttle>,
     pub is_planning: bool,
-    /// Present if the run is on a host.
+    /// Present once the run has been on a host.
     pub mirror: Option<super::Mirror>,
     pub skills: BTreeSet<String>,
     /// The agent's newest message, unless the user has spoken since.
@@ -206,7 +206,10 @@ impl Run {
             Event::Prepared(preparation) => self.preparation = *preparation,
             Event::Previewed(address) => self.preview.clone_from(address),
             Event::Throttled(throttle) => self.throttle = Some(throttle.clone()),
-            Event::Mirrored(mirror) => self.mirror = Some((**mirror).clone()),
+            Event::Mirrored(mirror) => {
+                mirror.workspace.iter().for_each(|moved| self.assignment.workspace.clone_from(moved));
+                self.mirror = Some(super::Mirror { workspace: None, ..(**mirror).clone() });
+            }
             Event::PlanApproved => self.is_planning = false,
             Event::Taught(skill) => self.skills.extend([skill.clone()]),
             Event::Import(import) => self.apply_import(import),
@@ -329,7 +332,8 @@ impl Run {
         }
         let family = |run: &Self| run.assignment.fork.as_ref().map_or(run.id, |fork| fork.run);
         let is_fork_of = |run: &Self, other: &Self| family(run) == other.id;
-        (self.assignment.attempts.is_some() && self.assignment.attempts == other.assignment.attempts)
+        let (own, others) = (&self.assignment, &other.assignment);
+        (own.attempts.is_some() && own.attempts == others.attempts && own.project == others.project)
             || family(self) == family(other)
             || is_fork_of(self, other)
             || is_fork_of(other, self)
@@ -413,6 +417,15 @@ impl Run {
     pub fn is_at_long_limit(&self, now: Timestamp) -> bool {
         const LONG: u64 = 10 * 60_000;
         self.throttle.as_ref().is_some_and(|throttle| throttle.retry > now + LONG)
+    }
+
+    /// Whether a host has it now.
+    pub fn is_away(&self) -> bool {
+        self.mirror.as_ref().is_some_and(|mirror| !mirror.is_home)
+    }
+
+    pub fn pod(&self) -> Option<&str> {
+        self.mirror.as_ref()?.pod.as_deref()
     }
 
     /// Why its host cannot be reached, while it cannot.

@@ -40,6 +40,9 @@ pub struct Lag {
     pub run: RunId,
     pub files: usize,
     pub commits: usize,
+    /// It is compared with its parents' unaccepted changes too.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub has_parents: bool,
 }
 
 impl Lag {
@@ -47,7 +50,8 @@ impl Lag {
         let commits = Some(self.commits).filter(|&commits| commits > 0);
         let commits = commits.map(|commits| format!("{}, ", crate::text::count(commits, "commit"))).unwrap_or_default();
         let verdict = if has_verdict { "; its verdict was for older files" } else { "" };
-        format!("{commits}{} behind your checkout{verdict}", crate::text::count(self.files, "file"))
+        let upstream = if self.has_parents { "its parents and your checkout" } else { "your checkout" };
+        format!("{commits}{} behind {upstream}{verdict}", crate::text::count(self.files, "file"))
     }
 }
 

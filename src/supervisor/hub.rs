@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use tokio::sync::{mpsc, watch};
 
+use super::board::Board;
 use super::project::Project;
 use super::slots::Slots;
 use super::tickets::Tickets;
 use crate::config::Folders;
 use crate::journal::Journal;
 use crate::problem::{Problem, Result};
+use crate::process::Environment;
 use crate::run::{RequestId, Run, RunId, Step, StepNumber};
 use crate::workspace::{History, Store};
 
@@ -31,12 +33,13 @@ pub struct Hub {
     /// Held while a new run's name is chosen and recorded.
     pub naming: tokio::sync::Mutex<Tickets>,
     pub identity: String,
+    pub board: Board,
     /// Whether the sandbox has passed its self-test. A failure is not remembered, since the user may mend it.
     sandbox_holds: AtomicBool,
     last_run: AtomicU64,
     last_request: AtomicU64,
     projects: Mutex<HashMap<PathBuf, Arc<Project>>>,
-    slots: Mutex<Slots>,
+    slots: Mutex<HashMap<Option<String>, Slots>>,
     signals: mpsc::UnboundedSender<Signal>,
 }
 
@@ -50,6 +53,8 @@ pub enum Signal {
     Reviewed(RunId),
     /// A run of this project has something to do on GitHub.
     PollGithub(PathBuf),
+    /// Items of this group are to move to another shard.
+    HandOverItems(RunId, Environment),
 }
 
 /// Keeps the supervisor from exiting while it lives.
@@ -65,19 +70,22 @@ impl Drop for KeepAlive {
 pub struct Slot {
     hub: Arc<Hub>,
     run: RunId,
+    /// Each cluster has a limit of its own.
+    host: Option<String>,
     limit: usize,
     is_granted: bool,
 }
 
 impl Slot {
-    pub fn new(hub: Arc<Hub>, run: RunId) -> Self {
-        Self { hub, run, limit: 0, is_granted: false }
+    pub fn new(hub: Arc<Hub>, run: &Run) -> Self {
+        Self { hub, run: run.id, host: run.assignment.host.clone(), limit: 0, is_granted: false }
     }
 
     /// Joins the queue if it must. The run is woken when its turn comes, and asks again.
     pub fn ask(&mut self, limit: usize) -> bool {
         self.limit = limit;
-        self.is_granted = self.is_granted || lock(&self.hub.slots).take(self.run, limit);
+        self.is_granted =
+            self.is_granted || lock(&self.hub.slots).entry(self.host.clone()).or_default().take(self.run, limit);
         self.is_granted
     }
 
@@ -88,7 +96,7 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        let next = lock(&self.hub.slots).release(self.run, self.limit);
+        let next = lock(&self.hub.slots).entry(self.host.take()).or_default().release(self.run, self.limit);
         next.into_iter().for_each(|run| self.hub.signal(Signal::Wake(run)));
     }
 }
@@ -102,6 +110,7 @@ impl Hub {
         let (last_run, last_request) = journal.highest_ids().await?;
         Ok(Arc::new(Self {
             identity: folders.identity()?,
+            board: Board::default(),
             folders,
             journal,
             executable: std::env::current_exe().map_err(Problem::internal)?,
@@ -120,6 +129,11 @@ impl Hub {
     pub fn signal(&self, signal: Signal) {
         // Nobody listens once the supervisor is on its way out.
         let _ = self.signals.send(signal);
+    }
+
+    /// Tells those who wait for the run that it has moved on. The journal must have it as it is.
+    pub fn post(&self, run: &Run) {
+        self.board.post(run).into_iter().for_each(|follower| self.signal(Signal::Wake(follower)));
     }
 
     /// Fails with the reason why this machine has no sandbox, and the remedy.
@@ -152,11 +166,17 @@ impl Hub {
         }
     }
 
+    pub fn new_workspace(&self, run: RunId, project: &Path) -> PathBuf {
+        // The project's own name, since build tools name things after their folder. Some of them break on a space.
+        let folder = project.file_name().unwrap_or("project".as_ref()).to_string_lossy().replace(' ', "-");
+        self.folders.run(run.0).join("workspace").join(folder)
+    }
+
     /// Where its workspace is on this machine. For a run on a host, nothing is there.
     pub fn own_workspace(&self, run: &Run) -> PathBuf {
-        match run.assignment.host {
-            Some(_) => self.folders.run(run.id.0).join("workspace/absent"),
-            None => run.assignment.workspace.clone(),
+        match run.is_away() {
+            true => self.folders.run(run.id.0).join("workspace/absent"),
+            false => run.assignment.workspace.clone(),
         }
     }
 

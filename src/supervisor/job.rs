@@ -91,6 +91,14 @@ pub enum Job {
     },
     /// From the same: which of these picks name left-out files.
     Select(Vec<Pick>),
+    /// On a host: the run has been handed over, with its history and without a workspace.
+    Arrive {
+        is_landing: bool,
+    },
+    /// The run is to leave this machine. Replies with text if its workspace has what its checkpoint lacks.
+    Release,
+    /// The run is back from its host, perhaps from the middle of a step. The text says why.
+    ComeHome(Option<String>),
     /// What the run waits for may have come: a slot, or another run's answer to who pays.
     Wake,
     /// A run that it is connected to by a fork has been accepted or undone.
@@ -156,6 +164,9 @@ impl Job {
             Self::Record { .. } => "Record",
             Self::Select(_) => "Select",
             Self::FollowRelatives => "FollowRelatives",
+            Self::Arrive { .. } => "Arrive",
+            Self::Release => "Release",
+            Self::ComeHome(_) => "ComeHome",
             Self::Wake => "Wake",
             Self::Recover => "Recover",
             Self::ReportLoss => "ReportLoss",

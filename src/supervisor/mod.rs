@@ -3,6 +3,7 @@
 //! Imports go down this list: `server`, `services`, `github`, `start`, `hosts`, `registry`, `task`, `delivery`,
 //! `files`, and then the single files, of which `recorder` and `hub` are the lowest that hold state.
 
+mod board;
 mod delivery;
 mod files;
 mod github;

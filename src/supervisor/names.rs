@@ -1,6 +1,11 @@
-//! Naming runs.
+//! Naming runs, and finding one by its name.
 
+use std::path::Path;
+
+use crate::config::close_word;
+use crate::journal::Journal;
 use crate::problem::{Problem, Result};
+use crate::run::Run;
 
 const LONGEST: usize = 64;
 const FILLER: &[&str] = &["a", "an", "and", "can", "for", "in", "it", "of", "on", "please", "the", "to", "with", "you"];
@@ -24,6 +29,23 @@ pub fn choose(given: &str, task: &str, taken: &[String]) -> Result<String> {
 /// The stem, or the stem with the first number that makes it free.
 pub fn numbered(stem: &str, taken: &[String]) -> String {
     if taken.iter().any(|name| name == stem) { numbered_from(2, stem, taken) } else { stem.to_owned() }
+}
+
+pub async fn find(journal: &Journal, project: &Path, name: &str) -> Result<Run> {
+    if let Some(run) = journal.named(project, name).await? {
+        return Ok(run);
+    }
+    let names = journal.names(project).await?;
+    let known: Vec<_> = names.iter().map(String::as_str).collect();
+    let hint = close_word(name, &known).map(|close| format!("Did you mean `{close}`? "));
+    let remedy = format!("{}`foredeck list` shows this project's runs.", hint.unwrap_or_default());
+    Err(Problem::new(format!("there is no run named `{name}` in {}", project.display()), remedy))
+}
+
+/// A stem is taken if any run is numbered after it.
+pub fn stems(names: &[String]) -> Vec<String> {
+    let numbered = names.iter().filter_map(|name| name.rsplit_once('-'));
+    numbered.filter(|(_, number)| number.parse::<usize>().is_ok()).map(|(stem, _)| stem.to_owned()).collect()
 }
 
 fn numbered_from(first: usize, stem: &str, taken: &[String]) -> String {

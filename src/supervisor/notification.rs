@@ -19,11 +19,13 @@ const PATIENCE: Duration = Duration::from_secs(30);
 pub struct Announced {
     request: Option<RequestId>,
     phase: State,
+    problem: Option<String>,
 }
 
 impl Announced {
     pub fn of(run: &Run) -> Self {
-        Self { request: run.requests.iter().map(|request| request.id).max(), phase: run.phase }
+        let (request, problem) = (run.requests.iter().map(|request| request.id).max(), run.problem.clone());
+        Self { request, phase: run.phase, problem: problem.map(|problem| problem.cause) }
     }
 }
 
@@ -49,7 +51,12 @@ async fn deliver(command: &str, environment: &Environment, event: &Value) -> std
 }
 
 /// Called once the journal has the news, so that the command can ask about it.
-pub fn announce(hub: &Hub, run: &Run, told: &Announced, environment: &Environment) {
+pub fn announce(hub: &Hub, run: &Run, told: &Announced, environment: Option<&Environment>) {
+    // A stopped run's files may have changed too, which can end a conflict that holds its children.
+    if *told != Announced::of(run) || !run.phase.is_active() {
+        hub.post(run);
+    }
+    let Some(environment) = environment else { return };
     let opened = run.requests.iter().filter(|request| Some(request.id) > told.request);
     let mut news: Vec<_> =
         opened.map(|request| (request.kind().to_owned(), request.summary.as_str(), Some(request.id))).collect();

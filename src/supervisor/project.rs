@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, MutexGuard, OwnedRwLockReadGuard, RwLock, RwLockWriteGuard};
+use tokio::sync::{Mutex, MutexGuard, OwnedRwLockReadGuard, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::workspace::{CheckoutLock, Store};
 
@@ -12,6 +12,7 @@ pub struct Project {
     store: Arc<Store>,
     checkout: CheckoutLock,
     sweeping: Arc<RwLock<()>>,
+    receiving: RwLock<()>,
     comparing: Mutex<()>,
     landing: Mutex<()>,
 }
@@ -26,6 +27,7 @@ impl Project {
             store,
             checkout: <_>::default(),
             sweeping: <_>::default(),
+            receiving: <_>::default(),
             comparing: <_>::default(),
             landing: <_>::default(),
         }
@@ -43,8 +45,14 @@ impl Project {
         Arc::clone(&self.sweeping).read_owned().await
     }
 
-    pub async fn begin_sweep(&self) -> RwLockWriteGuard<'_, ()> {
-        self.sweeping.write().await
+    /// The same for a link. Tasks that hold the store wait for their link, so it must not queue behind a sweep that
+    /// waits for them.
+    pub async fn hold_store_for_link(&self) -> RwLockReadGuard<'_, ()> {
+        self.receiving.read().await
+    }
+
+    pub async fn begin_sweep(&self) -> [RwLockWriteGuard<'_, ()>; 2] {
+        [self.sweeping.write().await, self.receiving.write().await]
     }
 
     /// Clients take turns to compare the checkout with the runs, so that they share one memory of it.

@@ -98,6 +98,13 @@ impl Recorder {
         self.record(Event::Entered { state, problem });
     }
 
+    /// Says so in the feed too.
+    pub fn fail(&mut self, problem: Problem) {
+        let step = self.report(StepStatus::Failed, one_line(&problem.cause, 160));
+        self.add_text(step, &problem.to_string());
+        self.enter(State::Failed, Some(problem));
+    }
+
     /// The change belongs to the newest step, whose files it is about. Step 0 is kept for the start.
     pub fn record_goal(&mut self, change: GoalChange) {
         self.record(change.at(self.run.last_step.max(1)));

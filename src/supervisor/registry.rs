@@ -1,4 +1,4 @@
-//! The way to a run's task. It starts one if need be, and decides once whether the run is local, mirrored or imported.
+//! The way to a run's task. It starts one if need be, and decides once whether the run is local, hosted or imported.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -19,7 +19,7 @@ pub struct Registry {
     hub: Arc<Hub>,
     tasks: Mutex<Tasks>,
     /// Takes the mailbox of a run that is on a host to `hosts`, which runs its task.
-    mirrored: mpsc::UnboundedSender<(Run, Mailbox)>,
+    hosted: mpsc::UnboundedSender<(Run, Mailbox)>,
 }
 
 #[derive(Default)]
@@ -29,8 +29,8 @@ struct Tasks {
 }
 
 impl Registry {
-    pub fn new(hub: Arc<Hub>, mirrored: mpsc::UnboundedSender<(Run, Mailbox)>) -> Arc<Self> {
-        Arc::new(Self { hub, tasks: Mutex::default(), mirrored })
+    pub fn new(hub: Arc<Hub>, hosted: mpsc::UnboundedSender<(Run, Mailbox)>) -> Arc<Self> {
+        Arc::new(Self { hub, tasks: Mutex::default(), hosted })
     }
 
     /// Jobs are done in the order of these calls.
@@ -66,11 +66,11 @@ impl Registry {
             let mut tasks = lock(&registry.tasks);
             inputs.is_empty() && tasks.senders.remove(&id).is_some()
         });
-        let (hub, mirrored) = (Arc::clone(&self.hub), self.mirrored.clone());
+        let (hub, hosted) = (Arc::clone(&self.hub), self.hosted.clone());
         tokio::spawn(async move {
             match hub.run(id).await {
                 Ok(run) if run.origin.is_some() => task::serve_imported(hub, run, mailbox).await,
-                Ok(run) if run.assignment.host.is_some() => drop(mirrored.send((run, mailbox))),
+                Ok(run) if run.assignment.host.is_some() => drop(hosted.send((run, mailbox))),
                 Ok(run) => {
                     let span = tracing::error_span!("run", id = id.0, name = run.name());
                     task::serve_local(hub, id, mailbox).instrument(span).await
@@ -88,8 +88,7 @@ impl Registry {
                 "the journal has lost the last records of the run in {}",
                 self.hub.folders.run(id.0).display()
             );
-            if self.hub.journal.run(id).await?.is_some_and(|run| run.origin.is_none() && run.assignment.host.is_none())
-            {
+            if self.hub.journal.run(id).await?.is_some_and(|run| run.origin.is_none() && !run.is_away()) {
                 // The task logs a job that fails.
                 let _ = self.submit(id, Job::ReportLoss, None).await;
             }
@@ -100,7 +99,9 @@ impl Registry {
     /// Puts right what the last supervisor left unfinished. Nothing is launched, since no client has given an
     /// environment yet. A run on a host is recovered when its link is up.
     pub async fn recover(self: &Arc<Self>) -> Result<()> {
-        for run in self.hub.journal.runs(None).await?.0.iter().filter(|run| run.assignment.host.is_none()) {
+        let (runs, _) = self.hub.journal.runs(None).await?;
+        runs.iter().for_each(|run| self.hub.post(run));
+        for run in runs.iter().filter(|run| !run.is_away()) {
             let has_scripts = run.preview.is_some() || run.loan.is_some() || run.evidence.proving.is_some();
             let was_under_way =
                 run.phase.is_active() || has_scripts || run.is_followed() || run.conversation.is_attached;

@@ -1,5 +1,6 @@
 //! Checking a new run's assignment, and bringing the run into being.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,26 +11,36 @@ use super::ledger::seed_ledger;
 use super::registry::Registry;
 use super::{names, prompts};
 use crate::acp::{Dialect, Profile};
-use crate::config::{ProjectSettings, Settings};
+use crate::config::{HostSettings, ProjectSettings, Settings};
 use crate::journal::Durability;
+use crate::kubernetes::{Owner, manifest};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking, now};
 use crate::protocol::{AgentOffer, Reply, expect_reply};
-use crate::run::{Assignment, CheckoutState, Event, Fork, Note, Run, RunId, StepNumber};
+use crate::run::{Assignment, CheckoutState, Event, Fork, Goal, Note, Run, RunId, StepNumber, split_items};
 use crate::workspace::{Git, checkout_state, measure, unknown_revision};
 
 const MOST_ATTEMPTS: usize = 20;
+const MOST_SHARDS: usize = 1000;
 
 /// Checks an assignment, and fills in all that it leaves out but its name and workspace.
 async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environment) -> Result<Assignment> {
     assignment.check()?;
     let settings = Settings::load(&hub.folders)?;
-    match (&assignment.host, &settings.default_agent) {
+    let host = assignment.host.as_ref().map(|host| settings.host(host)).transpose()?;
+    if let Some(HostSettings::Kubernetes(cluster)) = host {
+        // So that a broken template starts nothing.
+        manifest(cluster, &hub.folders, environment, &Owner::new("", &assignment.project), "")?;
+    }
+    // Another machine has agents of its own, whereas a pod gets the definition from here.
+    let is_hosts_choice = matches!(host, Some(HostSettings::Command(_)))
+        && !(assignment.agent.is_empty() && hosts::begins_here(&settings, &assignment));
+    match &settings.default_agent {
         _ if assignment.native => assignment.agent = native_agent(hub, &assignment, &settings, environment)?,
-        (Some(host), _) => drop(hosts::command_of(hub, host)?),
+        _ if is_hosts_choice => {}
         _ if !assignment.agent.is_empty() => drop(Profile::find(&assignment.agent, &settings)?),
-        (None, Some(agent)) => assignment.agent = Profile::find(agent, &settings)?.name,
-        (None, None) => assignment.agent = first_installed(hub, &assignment, environment).await?,
+        Some(agent) => assignment.agent = Profile::find(agent, &settings)?.name,
+        None => assignment.agent = first_installed(hub, &assignment, environment).await?,
     }
     let (git, wanted) = (Git::new(environment), assignment.clone());
     let home = environment.get("HOME").and_then(|home| std::fs::canonicalize(home).ok());
@@ -68,7 +79,26 @@ async fn complete(hub: &Hub, mut assignment: Assignment, environment: &Environme
     }
     assignment.goal = assignment.goal.within(&assignment.project);
     assignment.sandbox |= settings.sandbox.enabled;
+    check_parents(hub, &mut assignment).await?;
     Ok(assignment)
+}
+
+/// A parent must exist already, so no cycle can form.
+async fn check_parents(hub: &Hub, assignment: &mut Assignment) -> Result<()> {
+    let mut seen = HashSet::new();
+    assignment.after.retain(|name| seen.insert(name.clone()));
+    for name in assignment.after.iter().filter(|_| assignment.fork.is_none()) {
+        let parent = match names::find(&hub.journal, &assignment.project, name).await {
+            Err(_) if *name == assignment.name => {
+                return Err(Problem::new(format!("{name} cannot start after itself"), "Name another run."));
+            }
+            parent => parent?,
+        };
+        if parent.origin.is_some() || parent.assignment.is_reviewer || parent.is_thrown_away() {
+            return Err(Problem::new(format!("{name} has no files to build on"), "Name another run."));
+        }
+    }
+    Ok(())
 }
 
 /// The agent that was asked for, or else the first whose own interface can be started.
@@ -106,10 +136,12 @@ pub async fn rehearse(
     hub: &Hub,
     assignment: Assignment,
     attempts: Option<usize>,
+    shards: Option<usize>,
     environment: &Environment,
 ) -> Result<()> {
     attempts.map(check_attempts).transpose()?;
     let assignment = complete(hub, assignment, environment).await?;
+    shards.map(|shards| check_shards(&assignment, shards)).transpose()?;
     if assignment.host.is_none() {
         Profile::find(&assignment.agent, &Settings::load(&hub.folders)?)?.locate(
             environment,
@@ -135,8 +167,13 @@ impl Starter {
 
     /// Replies once the checkout has been copied, so that later edits to it are not in the run.
     pub async fn start(&self, assignment: Assignment, opening: Opening, environment: Environment) -> Result<Reply> {
-        let mut assignment = complete(&self.hub, assignment, &environment).await?;
-        if let Some(host) = assignment.host.clone() {
+        self.create(complete(&self.hub, assignment, &environment).await?, opening, environment).await
+    }
+
+    async fn create(&self, mut assignment: Assignment, opening: Opening, environment: Environment) -> Result<Reply> {
+        if let Some(host) = assignment.host.clone()
+            && !hosts::begins_here(&Settings::load(&self.hub.folders)?, &assignment)
+        {
             return hosts::start(&self.hosts, &host, assignment, &environment).await;
         }
         let mut naming = self.hub.naming.lock().await;
@@ -149,9 +186,7 @@ impl Starter {
             _ => names::choose(&assignment.name, assignment.subject(), &taken)?,
         };
         let mut run = Run::new(self.hub.unused_run_id());
-        // The project's own name, since build tools name things after their folder. Some of them break on a space.
-        let folder = assignment.project.file_name().unwrap_or("project".as_ref()).to_string_lossy().replace(' ', "-");
-        assignment.workspace = self.hub.folders.run(run.id.0).join("workspace").join(folder);
+        assignment.workspace = self.hub.new_workspace(run.id, &assignment.project);
         let created = (now(), Event::Created(Box::new(assignment)));
         run.apply(created.0, &created.1);
         self.hub.journal.append(&run, &[created], Durability::Synced).await?;
@@ -164,11 +199,7 @@ impl Starter {
     /// Starts NAME-1, NAME-2 and so on.
     pub async fn attempt(&self, assignment: Assignment, attempts: usize, environment: Environment) -> Result<Reply> {
         check_attempts(attempts)?;
-        // A stem is taken if any run is numbered after it.
-        let names = self.hub.journal.names(&assignment.project).await?;
-        let stems =
-            names.iter().filter_map(|name| name.rsplit_once('-')).filter(|(_, number)| number.parse::<usize>().is_ok());
-        let stems: Vec<_> = stems.map(|(stem, _)| stem.to_owned()).collect();
+        let stems = names::stems(&self.hub.journal.names(&assignment.project).await?);
         let begun = self.hub.naming.lock().await.started(&self.hub.journal, &assignment).await?;
         let stem = match begun.and_then(|run| run.assignment.attempts) {
             Some(stem) => stem,
@@ -184,6 +215,35 @@ impl Starter {
                 ..assignment.clone()
             };
             runs.push(expect_reply!(self.start(assignment, Opening::default(), environment.clone()).await?, Reply::Run(run) | Reply::AlreadyStarted(run) => *run)?);
+        }
+        Ok(Reply::Runs { runs, sequence: *self.hub.journal.newest().borrow() })
+    }
+
+    /// Starts NAME-1, NAME-2 and so on, and then their group NAME.
+    pub async fn shard(&self, assignment: Assignment, shards: usize, environment: Environment) -> Result<Reply> {
+        let whole = complete(&self.hub, Assignment { is_group: true, ..assignment }, &environment).await?;
+        check_shards(&whole, shards)?;
+        if let Some(group) = self.hub.naming.lock().await.started(&self.hub.journal, &whole).await? {
+            return Ok(Reply::AlreadyStarted(Box::new(group)));
+        }
+        let taken = self.hub.journal.names(&whole.project).await?;
+        let name = names::choose(&whole.name, whole.subject(), &[names::stems(&taken), taken].concat())?;
+        let after: Vec<_> = (1..=shards).map(|number| format!("{name}-{number}")).collect();
+        after.iter().try_for_each(|name| names::choose(name, "", &[]).map(drop))?;
+        let shard = |(own, items): (&String, _)| Assignment {
+            name: own.clone(),
+            goal: Goal { items, ..whole.goal.clone() },
+            group: Some(name.clone()),
+            is_group: false,
+            ticket: None,
+            ..whole.clone()
+        };
+        let mut assignments: Vec<_> = after.iter().zip(split_items(&whole.goal.items, shards)).map(shard).collect();
+        assignments.push(Assignment { name, after, plan_first: false, ..whole });
+        let mut runs = Vec::new();
+        for assignment in assignments {
+            let started = self.create(assignment, Opening::default(), environment.clone()).await?;
+            runs.push(expect_reply!(started, Reply::Run(run) | Reply::AlreadyStarted(run) => *run)?);
         }
         Ok(Reply::Runs { runs, sequence: *self.hub.journal.newest().borrow() })
     }
@@ -217,14 +277,26 @@ impl Starter {
                 fork: Some(fork),
                 from: None,
                 ticket: None,
-                is_reviewer: false,
-                native: false,
-                adopted: None,
                 plan_first: run.is_planning,
-                ..run.assignment
+                ..run.assignment.as_new()
             },
             events,
         ))
+    }
+}
+
+fn check_shards(assignment: &Assignment, shards: usize) -> Result<()> {
+    let most = assignment.goal.items.len().min(MOST_SHARDS);
+    match shards {
+        _ if most == 0 => Err(Problem::usage("there is no backlog to split", "Add --items FILE and --verify CMD.")),
+        _ if assignment.from.is_some() => {
+            Err(Problem::usage("shards cannot start from a commit", "Check it out instead."))
+        }
+        1.. if shards <= most => Ok(()),
+        _ => Err(Problem::usage(
+            format!("the backlog cannot be split into {shards} shards"),
+            format!("Ask for 1 to {most}."),
+        )),
     }
 }
 

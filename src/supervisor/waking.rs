@@ -3,7 +3,7 @@
 use super::recorder::Recorder;
 use crate::problem::{Problem, Result};
 use crate::process::now;
-use crate::run::{Author, Event, Preparation, RequestDetail, Run, State, Step, StepKind, StepStatus};
+use crate::run::{Author, Delay, Event, Preparation, RequestDetail, Run, State, Step, StepKind, StepStatus};
 use crate::text::one_line;
 
 pub fn refuse_if_discarded(run: &Run) -> Result<()> {
@@ -29,6 +29,20 @@ pub fn hold_with_alert(recorder: &mut Recorder, summary: String, remedy: &str) {
     let step = Step::new(StepKind::Decision, StepStatus::Failed, one_line(&format!("Held: {summary}"), 160));
     let step = recorder.add_step(Author::Foredeck, step);
     recorder.open_request(step, summary, RequestDetail::Alert { remedy: remedy.to_owned() });
+}
+
+/// Queues the run, and says what it waits for.
+pub fn show_delay(recorder: &mut Recorder, delay: Delay) {
+    let (problem, activity) = match delay {
+        Delay::Held(problem) => (Some(problem), None),
+        waiting => (None, Some(waiting.cause())),
+    };
+    if (recorder.run().phase, &recorder.run().problem) != (State::Queued, &problem) {
+        recorder.enter(State::Queued, problem);
+    }
+    if recorder.run().activity != activity {
+        recorder.record(Event::Activity(activity));
+    }
 }
 
 /// Closes any alert, and lets a run that has stopped go on. One that was past its budget is granted the same again.

@@ -136,7 +136,10 @@ impl Dashboard {
                 let refused = self.send(then, Purpose::Order).await;
                 return Ok(refused.or(visited?.err().map(failure)));
             }
-            Effect::Attach(name) => return Ok(self.lend_terminal(visit::attach(&name)).await?.err().map(failure)),
+            Effect::Attach(name) => {
+                let (project, folders) = (self.model.project.clone(), self.folders.clone());
+                return Ok(self.lend_terminal(visit::attach(&name, &project, &folders)).await?.err().map(failure));
+            }
             Effect::Compose(text) => {
                 let project = self.model.project.clone();
                 let composed = self.lend_terminal(visit::compose(&text, &project)).await?;

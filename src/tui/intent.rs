@@ -57,6 +57,7 @@ intents! {
         NewRun "new_run" [Dashboard] "Start a run",
         Inbox "inbox" [Dashboard] "Open the inbox",
         NextWaiting "next_waiting" [Dashboard] "Go to the next run that needs you",
+        AllProjects "all_projects" [Dashboard] "Every project, or only this one",
         Search "search" [Dashboard] "Filter runs or steps; search a diff",
         Wall "wall" [Dashboard] "Wall of live feeds",
         MergedFeed "merged_feed" [Dashboard] "One feed of all runs",
@@ -106,7 +107,7 @@ intents! {
         Discard "discard" [Dashboard] "Discard the run",
     }
     "Looking at a run" {
-        Fold "fold" [Dashboard] "Fold or unfold a subagent, or a diff",
+        Fold "fold" [Dashboard] "Fold or unfold shards, a subagent or a diff",
         Preview "preview" [Dashboard] "Start or stop the preview",
         OpenPreview "open_preview" [Dashboard] "Open the preview in a browser",
         ViewFile "view_file" [Dashboard] "Open the file in the system's viewer",

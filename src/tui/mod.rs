@@ -67,13 +67,22 @@ struct Dashboard {
     is_done: bool,
 }
 
-pub async fn open(folders: Folders, selected: Option<String>) -> Result<()> {
+pub async fn open(folders: Folders, selected: Option<String>, shows_all: bool) -> Result<()> {
     let (messages, background) = mpsc::unbounded_channel();
     let restyled = messages.clone();
     let appearance = Appearance::load_or_default(&folders, &Environment::current())?;
     let mut client = protocol::connect_or_start(&folders).await?;
-    let project = client.current_project().await?;
+    let project = match client.current_project().await {
+        // Outside a project, the newest run's stands in.
+        Err(problem) if shows_all => {
+            let runs =
+                expect_reply!(client.call(Command::List { project: None }).await?, Reply::Runs { runs, .. } => runs)?;
+            runs.last().ok_or(problem)?.assignment.project.clone()
+        }
+        project => project?,
+    };
     let mut model = Model::new(project.clone(), appearance, now());
+    model.shows_all = shows_all;
     model.subfolder = protocol::current_subfolder(&project);
     model.survey.checkout = client.checkout_state(project.clone()).await;
     if let Some(name) = selected {
@@ -84,9 +93,9 @@ pub async fn open(folders: Folders, selected: Option<String>) -> Result<()> {
         model.selected = Some(expect_reply!(found?, Reply::Run(run) => run.id)?);
     }
     // Before the first key, so that it finds the runs there.
-    let runs = client.call(Command::Watch { project: Some(project), after: None }).await?;
+    let runs = client.call(update::watch(&model)).await?;
     let (memory, remembered) = Memory::open(&folders);
-    let task = remembered.tasks.get(&model.project).cloned().unwrap_or_default();
+    let task = remembered.tasks.get(&project).cloned().unwrap_or_default();
     (model.drafts, model.history, model.task_draft) = (remembered.drafts, remembered.history, task.clone());
     Appearance::watch(folders.clone(), move |appearance| {
         drop(restyled.send(Message::Restyled(appearance.map(Box::new))))
@@ -106,7 +115,7 @@ pub async fn open(folders: Folders, selected: Option<String>) -> Result<()> {
     outcome.and(saved).and(if model.task_draft == task {
         Ok(())
     } else {
-        memory.save_task(&model.project, &model.task_draft)
+        memory.save_task(&project, &model.task_draft)
     })
 }
 
@@ -219,6 +228,7 @@ impl Dashboard {
     async fn take_frame(&mut self, frame: Result<Frame>) -> Result<()> {
         match frame {
             Ok(Frame::Records(records)) => self.handle(Message::Records(records)).await,
+            Ok(Frame::Elsewhere(runs)) => self.handle(Message::Elsewhere(runs)).await,
             Ok(Frame::Terminal(_)) => Ok(()),
             Ok(Frame::Reply { id, result }) => match self.awaited.remove(&id) {
                 Some((purpose, _)) => self.handle(Message::Replied(purpose, result)).await,

@@ -49,9 +49,13 @@ pub async fn hand_over(visit: &Visit, project: &Path) -> Result<()> {
 }
 
 /// In a process of its own, so that nothing is left reading the keyboard afterwards.
-pub async fn attach(run: &str) -> Result<()> {
+pub async fn attach(run: &str, project: &Path, folders: &crate::config::Folders) -> Result<()> {
     println!("Attaching to {run}. Leave its interface, or press Ctrl-Z, to come back.");
     let mut command = Command::new(std::env::current_exe().map_err(Problem::internal)?);
+    // It may be relative.
+    command
+        .current_dir(project)
+        .envs(Environment::current().get("FOREDECK_HOME").map(|_| ("FOREDECK_HOME", &folders.config)));
     let child = command.args(["attach", "--", run]).stderr(Stdio::piped()).spawn().map_err(Problem::internal)?;
     let ended = child.wait_with_output().await.map_err(Problem::internal)?;
     let said = String::from_utf8_lossy(&ended.stderr);

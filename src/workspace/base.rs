@@ -94,7 +94,7 @@ pub fn shift(store: &Store, tree: ObjectId, changes: &[Difference]) -> Result<Ob
 }
 
 /// What `present` becomes with this change merged into it. Nothing if the two conflict.
-fn merged(store: &Store, change: &Difference, present: Option<Node>) -> Result<Option<Option<Node>>> {
+pub(super) fn merged(store: &Store, change: &Difference, present: Option<Node>) -> Result<Option<Option<Node>>> {
     Ok(match (change.before, present, change.after) {
         _ if Node::same(present, change.before) || Node::same(present, change.after) => Some(change.after),
         (Some(before), Some(present), Some(after)) => merge_file(store, before, present, after)?.ok().map(Some),

@@ -134,11 +134,28 @@ pub fn objects_of(
     trees: &[ObjectId],
 ) -> Result<HashSet<ObjectId>> {
     let mut needed = Needed { store, objects: HashSet::new(), trees: HashSet::new() };
-    checkpoints.iter().try_for_each(|&id| needed.add_checkpoint(id))?;
+    checkpoints.iter().try_for_each(|&id| needed.add_checkpoint(id, None).map(drop))?;
     receipts.iter().try_for_each(|&id| needed.add_receipt(id))?;
-    trees.iter().try_for_each(|&tree| needed.add_tree(tree))?;
+    trees.iter().try_for_each(|&tree| needed.add_tree(tree, None))?;
     needed.objects.extend(needed.trees);
     Ok(needed.objects)
+}
+
+/// What these checkpoints need beyond what `known` does, and perhaps some more. They themselves come last, so that a
+/// store that is filled in this order has all of each checkpoint that it holds.
+pub fn objects_added(
+    store: &Store,
+    known: Option<CheckpointId>,
+    checkpoints: &[CheckpointId],
+) -> Result<Vec<ObjectId>> {
+    let mut needed = Needed { store, objects: HashSet::new(), trees: HashSet::new() };
+    let mut earlier = known.map(|id| unless_damaged(store.get_json::<Checkpoint>(id))).transpose()?.flatten();
+    for &id in checkpoints {
+        earlier = needed.add_checkpoint(id, earlier.as_ref())?;
+    }
+    let own: HashSet<_> = checkpoints.iter().collect();
+    let parts = needed.objects.union(&needed.trees).filter(|id| !own.contains(id));
+    Ok(parts.chain(checkpoints).copied().collect())
 }
 
 struct Needed<'a> {
@@ -149,19 +166,20 @@ struct Needed<'a> {
 
 impl Needed<'_> {
     /// What lies below a damaged object cannot be reached, so it need not be kept.
-    fn add_checkpoint(&mut self, id: CheckpointId) -> Result<()> {
+    fn add_checkpoint(&mut self, id: CheckpointId, known: Option<&Checkpoint>) -> Result<Option<Checkpoint>> {
         self.objects.insert(id);
-        let Some(Checkpoint { tree, base, provenance, .. }) = unless_damaged(self.store.get_json(id))? else {
-            return Ok(());
-        };
-        self.add_tree(tree)?;
-        self.add_tree(base.tree)?;
+        let Some(checkpoint): Option<Checkpoint> = unless_damaged(self.store.get_json(id))? else { return Ok(None) };
+        let Checkpoint { tree, base, provenance, .. } = &checkpoint;
+        self.add_tree(*tree, known.map(|known| known.tree))?;
+        self.add_tree(base.tree, known.map(|known| known.base.tree))?;
         self.add_files(base.uncommitted.iter().chain(base.shared.iter().map(|shared| &shared.change)));
         base.accepts.iter().try_for_each(|accept| self.add_receipt(accept.receipt))?;
-        if provenance.is_some_and(|id| self.objects.insert(id)) {
-            self.objects.extend(Provenance::load(self.store, provenance)?.objects());
+        if known.is_none_or(|known| known.provenance != *provenance)
+            && provenance.is_some_and(|id| self.objects.insert(id))
+        {
+            self.objects.extend(Provenance::load(self.store, *provenance)?.objects());
         }
-        Ok(())
+        Ok(Some(checkpoint))
     }
 
     fn add_receipt(&mut self, id: ObjectId) -> Result<()> {
@@ -177,13 +195,16 @@ impl Needed<'_> {
         self.objects.extend(changes.flat_map(|change| [change.before, change.after]).flatten().filter_map(Node::blob));
     }
 
-    fn add_tree(&mut self, id: ObjectId) -> Result<()> {
-        if !self.trees.insert(id) {
+    fn add_tree(&mut self, id: ObjectId, known: Option<ObjectId>) -> Result<()> {
+        if known == Some(id) || !self.trees.insert(id) {
             return Ok(());
         }
-        for entry in unless_damaged(Tree::load(self.store, Some(id)))?.unwrap_or_default().0.values() {
-            self.objects.extend(entry.node.blob());
-            entry.node.tree().map(|id| self.add_tree(id)).transpose()?;
+        let [own, known] = [Some(id), known].map(|id| unless_damaged(Tree::load(self.store, id)));
+        let known = known?.unwrap_or_default().0;
+        for (name, entry) in own?.unwrap_or_default().0 {
+            let before = known.get(&name).map(|entry| entry.node);
+            self.objects.extend(entry.node.blob().filter(|_| before != Some(entry.node)));
+            entry.node.tree().map(|id| self.add_tree(id, before.and_then(Node::tree))).transpose()?;
         }
         Ok(())
     }

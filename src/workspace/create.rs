@@ -85,7 +85,7 @@ impl Workspace {
         // The commit may have gone with the source; the files are what matters.
         let _ = original.head.restore(&self.git, &self.top);
         repository::refresh_index(&self.git, &self.top)?;
-        self.copy_ignored(&self.copy)?;
+        self.copy_ignored()?;
         self.scanner = Scanner::knowing(written, generation);
         let mut made = self.observe(original, Duration::ZERO)?;
         // What the set-up wrote was ignored only in the repository of the earlier workspace.
@@ -130,7 +130,7 @@ impl Workspace {
             }
             None => self.copy_checkout(effort)?,
         }
-        self.copy_ignored(&self.copy)?;
+        self.copy_ignored()?;
         effort.begin_pass("checked");
         let (tree, notes) = self.scan(None, effort, Duration::ZERO)?;
         let first =
@@ -141,7 +141,7 @@ impl Workspace {
     fn copy_checkout(&mut self, effort: &Effort) -> Result<()> {
         effort.begin_pass("read");
         let generation = self.store.generation();
-        let (tree, notes) = self.scan_checkout(None, effort)?;
+        let (tree, notes) = self.scan_upstream(None, effort)?;
         let forbidden = self.user_folders()?;
         let copy_repository = |path: &Path| {
             repository::copy(&self.git, &below(&self.checkout, path), &below(&self.top, path), &forbidden)

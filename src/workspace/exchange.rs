@@ -163,7 +163,7 @@ pub fn plan_reject(workspace: &Workspace, now: Head, picks: &[Pick]) -> Result<P
 
 pub(super) fn newer_changes(workspace: &Workspace, now: Head) -> Result<(ObjectId, Vec<Difference>)> {
     workspace.require_checkout()?;
-    let (tree, _) = workspace.scan_checkout(Some(now.base), &Effort::default())?;
+    let (tree, _) = workspace.scan_upstream(Some(now.base), &Effort::default())?;
     Ok((tree, compare(&workspace.store, Some(now.base), Some(tree), Scope::Offered)?))
 }
 

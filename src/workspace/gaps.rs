@@ -38,7 +38,7 @@ pub fn find_gaps(workspace: &Workspace, protect: &[String], setup: &str) -> Resu
         ("Submodules are empty here", empty_submodules(workspace)),
         (
             "Nothing was copied for this, as no file matches it",
-            workspace.copy.iter().filter(is_idle).map(quoted).collect(),
+            workspace.copy.iter().flatten().filter(is_idle).map(quoted).collect(),
         ),
         ("No file matches this protected pattern", protect.iter().filter(guards_nothing).map(quoted).collect()),
         ("The workspace lacks what lies beside your project", missing_siblings(workspace, &files, setup)),

@@ -57,21 +57,36 @@ pub(super) fn paths(listing: &[u8]) -> impl Iterator<Item = &Path> {
 impl Workspace {
     /// Copies the checkout's ignored files that match these patterns or `.worktreeinclude`, where the
     /// workspace lacks them. As in `.gitignore`, but only a pattern that names an ignored folder looks inside it.
-    pub(super) fn copy_ignored(&self, patterns: &[String]) -> Result<()> {
+    pub(super) fn copy_ignored(&self) -> Result<()> {
+        let wanted = self.copy.as_ref().map(|patterns| self.ignored_to_copy(patterns)).transpose()?;
+        wanted.iter().flatten().try_for_each(|path| self.copy_file(path))
+    }
+
+    /// The checkout's ignored files that a new workspace gets.
+    pub fn ignored_to_copy(&self, patterns: &[String]) -> Result<Vec<PathBuf>> {
         let included = crate::file::read_text(&self.checkout.join(INCLUDE_FILE));
         let lines = patterns.iter().map(String::as_str).chain(included.iter().flat_map(|text| text.lines()));
         let lines: Vec<_> = AGENT_FILES.split_whitespace().chain(lines.map(plain)).collect();
         let matcher = matcher(&lines)?;
-        paths(&ignored_paths(&self.git, &self.checkout)?)
-            .try_for_each(|path| self.copy_matching(&path.components().collect::<PathBuf>(), &matcher, &lines))
+        let mut found = Vec::new();
+        for path in paths(&ignored_paths(&self.git, &self.checkout)?) {
+            self.find_matching(&path.components().collect::<PathBuf>(), &matcher, &lines, &mut found)?;
+        }
+        Ok(found)
     }
 
-    fn copy_matching(&self, path: &Path, matcher: &Gitignore, patterns: &[&str]) -> Result<()> {
-        let (from, to) = (self.checkout.join(path), self.top.join(path));
+    fn find_matching(
+        &self,
+        path: &Path,
+        matcher: &Gitignore,
+        patterns: &[&str],
+        found: &mut Vec<PathBuf>,
+    ) -> Result<()> {
+        let from = self.checkout.join(path);
         let Ok(kind) = from.symlink_metadata().map(|metadata| metadata.file_type()) else { return Ok(()) };
         let is_wanted = matcher.matched_path_or_any_parents(path, from.is_dir()).is_ignore();
         let is_foreign = from == self.state || path.ends_with(".git") || is_linked_worktree(&from);
-        if is_foreign || path.ancestors().any(|it| self.top.join(it).is_symlink()) {
+        if is_foreign {
             return Ok(());
         }
         // People link an agent's folder, or a skill in it, to where they keep such files.
@@ -84,9 +99,16 @@ impl Workspace {
             };
             let entries = (is_wanted || patterns.iter().any(leads_inside)).then(|| fs::read_dir(&from)).transpose();
             let mut entries = entries.at("read", &from)?.into_iter().flatten().flatten();
-            return entries.try_for_each(|entry| self.copy_matching(&path.join(entry.file_name()), matcher, patterns));
+            return entries
+                .try_for_each(|entry| self.find_matching(&path.join(entry.file_name()), matcher, patterns, found));
         }
-        if !is_wanted || to.exists() {
+        found.extend(is_wanted.then(|| path.to_owned()));
+        Ok(())
+    }
+
+    fn copy_file(&self, path: &Path) -> Result<()> {
+        let (from, to) = (self.checkout.join(path), self.top.join(path));
+        if to.exists() || path.ancestors().any(|it| self.top.join(it).is_symlink()) {
             return Ok(());
         }
         to.parent().map(fs::create_dir_all).transpose().at("create the folder of", &to)?;

@@ -10,14 +10,24 @@ use super::effort::Effort;
 use super::git::Git;
 use super::resting;
 use super::store::Store;
+use super::upstream::overlay;
 use super::walk::{Place, ScanRules};
 use crate::config::Limits;
 use crate::problem::Result;
 use crate::run::{Head, Lag, Run};
 
-/// Runs that are up to date are left out.
-pub fn find_lags(store: &Store, git: &Git, limits: Limits, state: &Path, runs: &[Run]) -> Result<Vec<Lag>> {
-    let Some(checkout) = runs.first().map(|run| &run.assignment.project) else { return Ok(Vec::new()) };
+/// `runs` are all of the project's. Those that are up to date, or not `wanted`, are left out.
+pub fn find_lags(
+    store: &Store,
+    git: &Git,
+    limits: Limits,
+    state: &Path,
+    runs: &[Run],
+    wanted: impl Fn(&Run) -> bool,
+) -> Result<Vec<Lag>> {
+    let Some(checkout) = runs.iter().find(|run| wanted(run)).map(|run| &run.assignment.project) else {
+        return Ok(Vec::new());
+    };
     let place = Place::Checkout { global_excludes: git.global_excludes(checkout), state: state.to_owned() };
     let rules = ScanRules {
         store,
@@ -29,7 +39,7 @@ pub fn find_lags(store: &Store, git: &Git, limits: Limits, state: &Path, runs: &
         full_scan_after: Duration::ZERO,
     };
     let (tree, _) = resting::scan(checkout, &rules)?;
-    let measure = |head: Head| {
+    let measure = |head: Head, tree| {
         let files = changed_files(store, head.base, tree).map_or(0, |files| files.len());
         let commit =
             store.get_json::<Checkpoint>(head.checkpoint).ok().and_then(|it| it.base.commit).filter(|_| files > 0);
@@ -37,11 +47,17 @@ pub fn find_lags(store: &Store, git: &Git, limits: Limits, state: &Path, runs: &
             commit.and_then(|commit| git.line(checkout, &["rev-list", "--count", &format!("{commit}..HEAD")]).ok());
         (files, commits.and_then(|count| count.parse().ok()).unwrap_or(0))
     };
-    let mut by_base = HashMap::new();
+    let (mut by_base, mut overlaid) = (HashMap::new(), HashMap::new());
     let lag = |run: &Run| {
-        let head = run.head?;
-        let (files, commits) = *by_base.entry(head.base).or_insert_with(|| measure(head));
-        (files > 0).then_some(Lag { run: run.id, files, commits })
+        let (head, layers) = (run.head?, run.layers(runs));
+        let (tree, conflicts) = layers.iter().try_fold((tree, 0), |(tree, earlier), layer| {
+            let lay = || overlay(store, tree, layer).map(|(tree, conflicts)| (tree, conflicts.len())).ok();
+            let (tree, conflicts) = (*overlaid.entry((tree, layer.head.checkpoint)).or_insert_with(lay))?;
+            Some((tree, earlier + conflicts))
+        })?;
+        let (files, commits) = *by_base.entry((head.base, tree)).or_insert_with(|| measure(head, tree));
+        let files = files.max(conflicts);
+        (files > 0).then_some(Lag { run: run.id, files, commits, has_parents: !layers.is_empty() })
     };
-    Ok(runs.iter().filter_map(lag).collect())
+    Ok(runs.iter().filter(|run| wanted(run)).filter_map(lag).collect())
 }

@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Component, PathBuf};
 
 use super::cleanup::objects_of;
 use super::effort::Effort;
@@ -14,7 +16,7 @@ use super::transaction::Operation;
 use super::tree::Scope;
 use super::working_copy::Workspace;
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{Bytes, FilePath, ObjectId, Parcel};
+use crate::run::{Bytes, FilePath, ObjectId, Parcel, ParcelFile};
 use crate::text::name_some;
 
 const PACK_PIECE: u64 = 1 << 20;
@@ -29,7 +31,7 @@ impl Workspace {
     /// Gives the parcel and every object of it. `known` is a commit that the host has, and `also` one that it needs.
     pub fn ship(&mut self, known: Option<&str>, also: Option<&str>) -> Result<(Parcel, Vec<ObjectId>)> {
         self.limits.untracked_bytes = LARGEST_FILE;
-        let (tree, notes) = self.scan_checkout(None, &Effort::default())?;
+        let (tree, notes) = self.scan_upstream(None, &Effort::default())?;
         let large =
             |path: &&FilePath| self.checkout.join(path.as_path()).metadata().is_ok_and(|it| it.len() > LARGEST_FILE);
         let large: Vec<_> = notes.not_covered.iter().filter(large).collect();
@@ -62,7 +64,9 @@ impl Workspace {
                 pack.push(self.store.put(&std::mem::take(&mut piece))?);
             }
         }
-        let objects = [objects_of(&self.store, &[], &[], &[tree])?.into_iter().collect(), pack.clone()].concat();
+        let ignored = self.store_ignored()?;
+        let objects = objects_of(&self.store, &[], &[], &[tree])?.into_iter();
+        let objects = objects.chain(pack.iter().copied()).chain(ignored.iter().map(|file| file.content)).collect();
         let forced = git.run(checkout, &["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"])?;
         let parcel = Parcel {
             excludes: String::from_utf8_lossy(&excludes(git, checkout, git.own_path(checkout, "info/exclude")?))
@@ -72,10 +76,31 @@ impl Workspace {
             commit,
             branch: git.line(checkout, &["symbolic-ref", "--quiet", "HEAD"]).ok(),
             pack,
+            ignored,
             shallow: fs::read_to_string(git.own_path(checkout, "shallow")?).ok(),
             object_format: git.line(checkout, &["rev-parse", "--show-object-format"])?,
         };
         Ok((parcel, objects))
+    }
+
+    fn store_ignored(&self) -> Result<Vec<ParcelFile>> {
+        let wanted = self.copy.as_ref().map(|patterns| self.ignored_to_copy(patterns)).transpose()?;
+        let store = |path: &PathBuf| {
+            let full = self.checkout.join(path);
+            let (file, metadata) = (File::open(&full).at("read", &full)?, full.metadata().at("read", &full)?);
+            let (content, _) = self.store.put_file(file, metadata.len(), &full)?;
+            Ok(ParcelFile { path: Bytes(path.as_os_str().as_encoded_bytes().to_vec()), mode: metadata.mode(), content })
+        };
+        wanted.iter().flatten().filter(|path| self.checkout.join(path).is_file()).map(store).collect()
+    }
+
+    fn write_ignored(&self, ParcelFile { path, mode, content }: &ParcelFile) -> Result<()> {
+        if !path.as_path().components().all(|name| matches!(name, Component::Normal(_))) {
+            return Err(Problem::internal(format!("{path} is not inside the project")));
+        }
+        let full = self.checkout.join(path.as_path());
+        crate::file::replace(&full, &self.store.get(*content)?)?;
+        fs::set_permissions(&full, fs::Permissions::from_mode(mode & 0o777)).at("write", &full)
     }
 
     /// Makes the checkout, which must be Foredeck's own, equal to the parcel. The store has its objects.
@@ -119,6 +144,7 @@ impl Workspace {
                 .apply(&writes)
                 .inspect_err(|_| writes.iter().for_each(|write| drop(tidy(checkout, write))))?;
         }
+        parcel.ignored.iter().try_for_each(|file| self.write_ignored(file))?;
         self.track(&parcel.forced)?;
         refresh_index(git, checkout)
     }

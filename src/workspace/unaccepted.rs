@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use super::changes::changed_files;
 use super::merge::Merge;
 use super::repository::{below, is_linked_worktree, nested_repositories};
-use super::tree::Difference;
+use super::tree::{Difference, Lookup};
 use super::working_copy::Workspace;
 use crate::problem::Result;
-use crate::run::Head;
+use crate::run::{Head, LeftOut, WhyLeftOut};
 
 #[derive(Default)]
 pub struct Unaccepted {
@@ -90,4 +90,19 @@ pub fn unsaved_changes(workspace: &Workspace, now: Head) -> Result<Vec<String>> 
         .filter(|file| file.after.is_some_and(|node| !node.is_covered()))
         .map(|file| file.path.to_string())
         .collect())
+}
+
+/// What the workspace has and its checkpoint does not, so that a workspace made from that would lack it.
+pub fn only_copies(workspace: &Workspace, now: Head, left_out: &[LeftOut]) -> Result<Vec<String>> {
+    let commits = Unaccepted { files: Vec::new(), ..find_unaccepted(workspace, now, None)? };
+    let mut found = [unsaved_changes(workspace, now)?, commits.names()].concat();
+    let mut saved = Lookup::new(&workspace.store, workspace.load_head(now)?.tree);
+    // What was set aside is in the store already.
+    for LeftOut { path, .. } in left_out.iter().filter(|it| it.is_only_copy() && it.why != WhyLeftOut::SetAside) {
+        let node = saved.entry(&path.as_str().into())?.map(|entry| entry.node);
+        if !node.is_some_and(|node| node.is_covered() && !node.is_folder()) {
+            found.push(path.clone());
+        }
+    }
+    Ok(found)
 }

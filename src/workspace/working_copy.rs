@@ -22,7 +22,7 @@ use super::write::Blobs;
 use super::{git_trace, patch, resting, uncommitted};
 use crate::config::Limits;
 use crate::problem::{Problem, ProblemKind, Result};
-use crate::run::{CheckoutState, CheckpointId, FileEffect, Head, ObjectId, Run};
+use crate::run::{CheckoutState, CheckpointId, FileEffect, Head, Layer, ObjectId, Run};
 
 pub struct Workspace {
     pub(super) top: PathBuf,
@@ -31,8 +31,10 @@ pub struct Workspace {
     pub(super) store: Arc<Store>,
     pub git: Git,
     pub limits: Limits,
-    /// Patterns of the checkout's ignored files that a new workspace gets.
-    pub copy: Vec<String>,
+    /// Patterns of the checkout's ignored files that a new workspace gets. Absent if it gets none, not even the agents' own.
+    pub copy: Option<Vec<String>>,
+    /// What the run builds on besides the checkout.
+    pub layers: Vec<Layer>,
     pub(super) scanner: Scanner,
     /// The checkpoint that was saved last, and the store's generation then.
     newest: Option<(Checkpoint, Head, u64)>,
@@ -54,8 +56,8 @@ impl Workspace {
     /// `top` must lie two levels below a folder that is the run's own. Nothing in `state` is ever copied.
     pub fn new(top: PathBuf, checkout: PathBuf, state: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
         let (scanner, counter) = (resting::take(&top), LineCounter::default());
-        let (copy, git_commands) = Default::default();
-        Self { top, checkout, state, store, git, limits, copy, scanner, newest: None, counter, git_commands }
+        let (copy, (layers, git_commands)) = (Some(Vec::new()), Default::default());
+        Self { top, checkout, state, store, git, limits, copy, layers, scanner, newest: None, counter, git_commands }
     }
 
     pub(super) fn run_folder(&self) -> &Path {
@@ -290,6 +292,11 @@ impl Workspace {
         let (store, git, limits) = (&*self.store, &self.git, self.limits);
         let rules = ScanRules { store, git, limits, base, place, effort, full_scan_after: Duration::ZERO };
         resting::scan(&self.checkout, &rules)
+    }
+
+    pub(super) fn scan_upstream(&self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, ScanNotes)> {
+        let (checkout, notes) = self.scan_checkout(base, effort)?;
+        Ok((super::upstream::upstream(&self.store, checkout, &self.layers)?, notes))
     }
 }
 

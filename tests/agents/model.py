@@ -53,9 +53,9 @@ class Request:
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    def __init__(self) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, address: str = "127.0.0.1") -> None:
+        super().__init__((address, 0), Handler)
+        self.url = f"http://{address}:{self.server_port}"
         self.turns: list[Turn] = []
         self.subagent_turns: list[Turn] = []
         self.requests: list[Request] = []

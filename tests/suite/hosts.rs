@@ -200,7 +200,7 @@ fn a_host_that_is_unknown_unreachable_or_gone_says_so() {
     pair.there.ok(&["shutdown"]);
     fs::remove_dir_all(pair.there.root.join("foredeck/state")).unwrap();
     pair.mend();
-    assert_contains(here.fails(1, &["diff", "far"]), "big no longer has far");
+    eventually("the loss", || (here.show("far")["now"] == "big no longer has this run").then_some(()));
     assert_eq!(here.json(&["discard", "far", "--force"])["state"], "discarded");
 }
 
@@ -248,4 +248,58 @@ fn a_command_under_a_key_is_not_carried_out_again_after_a_restart() {
     world.ok(&["list"]);
     assert_eq!(Socket::greet(&world).unwrap().ok(&once), first);
     assert_eq!(world.ok(&["log", "a"]).matches("Only once").count(), 1);
+}
+
+#[test]
+fn with_the_host_gone_a_run_is_read_rolled_back_and_accepted_here_and_goes_on_when_it_is_back() {
+    let pair = Pair::piped();
+    let Pair { here, there } = &pair;
+    let edit = |path: &str| json!({"edit": path, "text": "x\n"});
+    pair.start("done", json!([[edit("done.txt")]]), &["--approve", "all"]);
+    let turns = json!([[edit("a.txt"), edit("b.txt"), {"await": there.gate("never")}], [edit("c.txt")]]);
+    pair.start("busy", turns, &["--approve", "all"]);
+    here.settles("done", "ready");
+    eventually("both edits", || (here.show("busy")["changes"]["files"] == 2).then_some(()));
+    pair.cut();
+    pair.link_is("busy", "down");
+
+    assert_contains(here.ok(&["diff", "busy"]), "b.txt");
+    assert_eq!(here.json(&["review", "done"])["files"], json!(["done.txt"]));
+    here.ok(&["accept", "done"]);
+    here.ok(&["rollback", "busy", "--to", "1", "--dry-run"]);
+    assert_eq!(here.show("busy")["state"], "working");
+    here.ok(&["rollback", "busy", "--to", "1"]);
+    here.ok(&["say", "busy", "Try again"]);
+    eventually("the hold", || here.show("busy")["now"].as_str()?.contains("No route").then_some(()));
+    pair.mend();
+    here.settles("busy", "ready");
+    let left = there.json(&["list", "--all"]);
+    assert!(left.as_array().unwrap().iter().any(|run| run["name"] == "busy" && run["state"] == "paused"), "{left}");
+    here.ok(&["land", "busy"]);
+    assert_eq!(here.shell("git status --short"), "?? a.txt\n?? c.txt\n?? done.txt\n");
+}
+
+#[test]
+fn a_child_on_a_host_builds_on_a_parent_here() {
+    let pair = Pair::piped();
+    let here = &pair.here;
+    here.start(
+        "api",
+        json!([[{"await": here.gate("api")}, {"edit": "api.txt", "text": "v1\n"}], [{"run": "echo v2 > api.txt"}]]),
+        &["--approve", "all"],
+    );
+    pair.start(
+        "web",
+        json!([[{"run": "cp api.txt web.txt"}]]),
+        &["--approve", "all", "--after", "api", "--check", "test -e web.txt"],
+    );
+    here.open_gate("api");
+    here.settles("web", "ready");
+    here.ok(&["say", "api", "Again"]);
+    here.settles("api", "ready");
+    here.ok(&["sync", "web"]);
+    here.settles("web", "ready");
+    assert!(!here.ok(&["diff", "web"]).contains("api.txt"));
+    here.ok(&["land"]);
+    assert_eq!(here.shell("cat api.txt web.txt"), "v2\nv1\n");
 }

@@ -119,7 +119,7 @@ impl Relay<'_> {
                 }
             }
             Frame::Reply { result: Err(problem), .. } => self.card.iter_mut().for_each(|card| card.refuse(&problem)),
-            Frame::Reply { .. } | Frame::Records(_) => {}
+            Frame::Reply { .. } | Frame::Records(_) | Frame::Elsewhere(_) => {}
             Frame::Terminal(TerminalOutput::Waiting(words)) if self.screen.is_none() => {
                 output::line(&format!("Waiting: {words}"))
             }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::fields::{Fields, Flags};
-use super::source;
+use super::{order, source};
 use crate::cli::session::Session;
 use crate::cli::{github, output, run_flags};
 use crate::problem::{Problem, ProblemKind, Result};
@@ -19,6 +19,9 @@ pub struct Entry {
     pub flags: Flags,
     pub assignment: Assignment,
     pub attempts: Option<usize>,
+    pub shards: Option<usize>,
+    /// The length of the longest chain of the file's entries that it starts after.
+    pub depth: usize,
     ticket: Ticket,
     issue: Option<String>,
 }
@@ -63,9 +66,9 @@ impl Checked {
                 let arguments = fields.parse(&flags, path.parent().unwrap_or(path))?;
                 let ticket =
                     Ticket { kind: TicketKind::Batch, key: key(&flags, &row.place, &mut seen)?, place: place.clone() };
-                let (attempts, issue) = (arguments.attempts, arguments.issue.clone());
+                let (attempts, shards, issue) = (arguments.attempts, arguments.shards, arguments.issue.clone());
                 let assignment = Assignment { ticket: Some(ticket.clone()), ..run_flags::assignment(arguments)? };
-                Ok(Entry { place: row.place.clone(), flags, assignment, attempts, ticket, issue })
+                Ok(Entry { place: row.place.clone(), flags, assignment, attempts, shards, depth: 0, ticket, issue })
             });
             match entry {
                 Ok(entry) => {
@@ -81,7 +84,12 @@ impl Checked {
     /// Has the supervisor check each entry that is still to be started, and reads their issues.
     pub async fn against(mut self, session: &mut Session, project: &Path, runs: &[Run]) -> Result<Vec<Entry>> {
         let started = Started::among(runs);
-        for (entry, &position) in self.entries.iter_mut().zip(&self.positions) {
+        let order = order::depths(&self.entries.iter().map(|entry| &entry.assignment).collect::<Vec<_>>(), runs);
+        for ((entry, &position), depth) in self.entries.iter_mut().zip(&self.positions).zip(order) {
+            match depth {
+                Ok(depth) => entry.depth = depth,
+                Err(problem) => self.problems.push((position, problem.during(&entry.place))),
+            }
             entry.assignment.project = project.to_owned();
             entry.assignment.subfolder = crate::protocol::current_subfolder(project);
             if let Err(problem) = check(session, entry, &started, runs).await {
@@ -143,15 +151,20 @@ async fn check(session: &mut Session, entry: &mut Entry, started: &Started<'_>, 
     if let Some(address) = &entry.issue {
         github::take_issue(session, address, &mut entry.assignment).await?;
     }
-    let assignment = Box::new(entry.assignment.clone());
-    session.client.call(Command::Rehearse { assignment, attempts: entry.attempts }).await.map(drop)
+    // Its parents in this file do not exist yet.
+    let mut assignment = Box::new(entry.assignment.clone());
+    assignment.after.retain(|parent| runs.iter().any(|run| run.name() == parent));
+    session
+        .client
+        .call(Command::Rehearse { assignment, attempts: entry.attempts, shards: entry.shards })
+        .await
+        .map(drop)
 }
 
 /// Whether the entry needs this name for a run of its own.
 fn claims(entry: &Entry, name: &str) -> bool {
     let own = &entry.assignment.name;
-    match entry.attempts {
-        Some(_) => name.rsplit_once('-').is_some_and(|(stem, number)| stem == own && number.parse::<usize>().is_ok()),
-        None => name == own,
-    }
+    let is_numbered =
+        name.rsplit_once('-').is_some_and(|(stem, number)| stem == own && number.parse::<usize>().is_ok());
+    (is_numbered && entry.attempts.or(entry.shards).is_some()) || (name == own && entry.attempts.is_none())
 }

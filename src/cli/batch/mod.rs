@@ -3,6 +3,7 @@
 mod entries;
 mod fields;
 mod markdown;
+mod order;
 mod progress;
 mod source;
 mod table;
@@ -119,10 +120,13 @@ impl Batch {
         let mut meter = progress::Meter::default();
         // A name that is made from a task must not take one that a later entry gives.
         let mut entries: Vec<_> = self.entries.iter().collect();
-        entries.sort_by_key(|entry| (started.runs(entry).is_empty(), entry.assignment.name.is_empty()));
+        entries.sort_by_key(|entry| (started.runs(entry).is_empty(), entry.assignment.name.is_empty(), entry.depth));
         for (index, entry) in entries.into_iter().enumerate() {
             let own = match started.has_all_of(entry) {
-                true => started.runs(entry).into_iter().cloned().collect(),
+                true => {
+                    let shards = started.runs(entry).into_iter().flat_map(|run| run.shards(&known));
+                    shards.chain(started.runs(entry)).cloned().collect()
+                }
                 false => self::start(session, entry, &mut self.earlier).await?,
             };
             for mut run in own {
@@ -185,11 +189,7 @@ impl Batch {
 
 /// A run that another batch has started meanwhile is added to `earlier`.
 async fn start(session: &mut Session, entry: &Entry, earlier: &mut HashSet<RunId>) -> Result<Vec<Run>> {
-    let assignment = Box::new(entry.assignment.clone());
-    let command = match entry.attempts {
-        Some(attempts) => Command::Attempt { assignment, attempts },
-        None => Command::Start(assignment),
-    };
+    let command = Command::starting(entry.assignment.clone(), entry.attempts, entry.shards);
     match session.client.call(command).await {
         Ok(Reply::Runs { runs, .. }) => Ok(runs),
         Ok(Reply::AlreadyStarted(run)) => {

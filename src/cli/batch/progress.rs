@@ -82,8 +82,19 @@ pub async fn follow(session: &mut Session, runs: &[Run], limit: usize) -> Result
         // A run that waits for an approval keeps its place, so enough of them stop the queue.
         let is_queue_stuck =
             all.values().filter(|run| run.state() == State::Waiting && run.phase.is_active()).count() >= limit;
-        if own.clone().all(|run| !run.state().is_active() || (run.state() == State::Queued && is_queue_stuck)) {
-            return Ok(own.cloned().collect());
+        let is_waiting_for_user = |run: &Run| {
+            let is_behind_queue = run.state() == State::Queued && is_queue_stuck && run.assignment.host.is_none();
+            !run.state().is_active() || is_behind_queue
+        };
+        // A child is no further than its ancestors, so they decide.
+        if own.clone().all(|run| is_waiting_for_user(run) || run.awaits_parents()) {
+            let project = own.clone().next().map(|run| &run.assignment.project);
+            let near: Vec<_> = all.values().filter(|run| Some(&run.assignment.project) == project).cloned().collect();
+            let is_stuck =
+                |run: &Run| run.is_stuck(&near) || run.ancestors(&near).iter().any(|it| it.state() == State::Waiting);
+            if own.clone().all(|run| is_waiting_for_user(run) || is_stuck(run)) {
+                return Ok(own.cloned().collect());
+            }
         }
         meter.show(&tally(own));
         if let Frame::Records(records) = session.client.receive().await? {

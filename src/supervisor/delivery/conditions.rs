@@ -2,7 +2,7 @@
 
 use crate::goal::Protection;
 use crate::problem::{Problem, Result};
-use crate::run::{CheckoutState, FilePath, Head, Run, State};
+use crate::run::{CheckoutState, Delay, FilePath, Head, Layer, Run, State};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
@@ -23,6 +23,34 @@ pub fn require_ready(run: &Run) -> Result<()> {
     (state == State::Ready).then_some(()).ok_or_else(not_ready)
 }
 
+async fn runs_if_child(recorder: &Recorder) -> Result<Vec<Run>> {
+    let assignment = &recorder.run().assignment;
+    if assignment.after.is_empty() {
+        return Ok(Vec::new());
+    }
+    Ok(recorder.hub().journal.runs(Some(&assignment.project)).await?.0)
+}
+
+/// A sync must not bring in half of a parent's turn. Gives what the run builds on.
+pub async fn require_parents_ready(recorder: &Recorder) -> Result<Vec<Layer>> {
+    let (run, runs) = (recorder.run(), runs_if_child(recorder).await?);
+    let Some(delay) = Delay::of(run.unaccepted_ancestors(&runs)) else { return Ok(run.layers(&runs)) };
+    let cause = format!("{} builds on a run that is not ready. {}", run.name(), delay.cause());
+    Err(Problem::new(cause, "Sync it once that one is."))
+}
+
+pub fn require_parents_accepted(run: &Run, runs: &[Run]) -> Result<()> {
+    let first: Vec<_> = run.unaccepted_ancestors(runs).into_iter().map(Run::name).collect();
+    let named = if run.assignment.is_group { String::new() } else { first.join(" ") + " " };
+    let refusal = || {
+        Problem::new(
+            format!("{} builds on {}, which your checkout does not have yet", run.name(), name_some(&first, 3)),
+            format!("Accept that first, or land them in order with `foredeck land {named}{}`.", run.name()),
+        )
+    };
+    first.is_empty().then_some(()).ok_or_else(refusal)
+}
+
 /// Files are compared with the run's base, so the user's own changes, brought in by sync, do not count.
 pub async fn protected_changes(run: &Run, files: &mut Files, head: Head) -> Result<Vec<FilePath>> {
     let protection = Protection::of(&run.assignment.goal, run.assignment.working_folder())?;
@@ -39,6 +67,7 @@ pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, f
     if let Some(fork) = run.assignment.fork.as_ref().filter(|_| run.assignment.is_reviewer) {
         return Err(Problem::new(format!("{name} only reviews {}", fork.name), "Accept that run instead."));
     }
+    require_parents_accepted(run, &runs_if_child(recorder).await?)?;
     if force {
         return Ok(());
     }

@@ -8,6 +8,9 @@ mod pull_request;
 mod undo;
 
 pub use accept::{Accepted, accept, accept_if_current, describe};
-pub use conditions::{protected_changes, require_ready, require_settled_checkout, require_stopped};
+pub use conditions::{
+    protected_changes, require_parents_accepted, require_parents_ready, require_ready, require_settled_checkout,
+    require_stopped,
+};
 pub use pull_request::{Aftermath, needs_files, serve_pull_request};
 pub use undo::undo;

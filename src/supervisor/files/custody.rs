@@ -40,7 +40,7 @@ impl Custody {
     pub fn of(run: &Run) -> Self {
         let holder = if run.phase.is_active() || !run.unsaved.is_empty() { Holder::Agent } else { Holder::User };
         match run.loan {
-            _ if run.head.is_none() || run.assignment.host.is_some() => Self::Absent,
+            _ if run.head.is_none() || run.is_away() => Self::Absent,
             _ if run.is_freed => Self::Freed,
             Some(loan) => Self::Lent { loan, from: holder, lending: None, is_running: false },
             None => Self::Held(holder),

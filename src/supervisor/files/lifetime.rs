@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::handle::Handle;
 use crate::journal::Durability;
-use crate::problem::Result;
+use crate::problem::{ProblemKind, Result};
 use crate::run::{Event, FilePath, Head, StepStatus};
 use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::outdate_setup;
@@ -17,7 +17,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 pub async fn create(handle: &mut Handle, recorder: &mut Recorder, family: Family, effort: Arc<Effort>) -> Result<()> {
     let (assignment, shared) = (recorder.run().assignment.clone(), Arc::clone(&effort));
     let source = match &assignment.fork {
-        Some(fork) => recorder.hub().run(fork.run).await?.assignment.workspace,
+        Some(fork) => recorder.hub().own_workspace(&recorder.hub().run(fork.run).await?),
         None => assignment.project,
     };
     let mut creation = std::pin::pin!(handle.run(move |workspace| match assignment.fork {
@@ -29,6 +29,7 @@ pub async fn create(handle: &mut Handle, recorder: &mut Recorder, family: Family
     }));
     let created = loop {
         match tokio::time::timeout(PROGRESS_INTERVAL, &mut creation).await {
+            Ok(Err(problem)) if problem.is(ProblemKind::ParentsConflict) => return Err(problem),
             Ok(created) => break created.map_err(|problem| problem.during("the workspace could not be made"))?,
             Err(_) => recorder.record(Event::Activity(Some(effort.describe()))),
         }

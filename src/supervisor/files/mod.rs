@@ -27,7 +27,8 @@ use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::review::Variant;
 use crate::run::{
-    Confinement, Event, FilePath, Head, LeftOut, Loan, NewHead, Permission, Run, ScriptKind, Step, StepKind, StepStatus,
+    Confinement, Event, FilePath, Head, Layer, LeftOut, Loan, NewHead, Permission, Run, ScriptKind, Step, StepKind,
+    StepStatus,
 };
 use crate::text::one_line;
 use crate::workspace::{
@@ -51,7 +52,9 @@ pub struct Files {
 fn containment(hub: &Hub, run: &Run) -> Option<Containment> {
     let (executable, folder) = (hub.executable.clone(), hub.folders.run(run.id.0));
     let wrapper = Arc::new(move || crate::sandbox::git_wrapper(&executable, &folder));
-    (run.confinement == Confinement::Contained).then(|| Containment { workspace: hub.own_workspace(run), wrapper })
+    // At home, a hosted run's repository is a fresh copy of the user's, in which no agent has run.
+    (run.confinement == Confinement::Contained && run.assignment.host.is_none())
+        .then(|| Containment { workspace: hub.own_workspace(run), wrapper })
 }
 
 impl Files {
@@ -65,6 +68,11 @@ impl Files {
 
     pub fn use_git_of(&self, environment: &Environment) {
         self.handle.configure(|workspace| workspace.git.use_environment(environment));
+    }
+
+    /// Has a new workspace get these changes on top of the checkout.
+    pub fn build_on(&self, layers: Vec<Layer>) {
+        self.handle.configure(|workspace| workspace.layers = layers);
     }
 
     /// For when the run's confinement has changed.
@@ -337,10 +345,13 @@ impl Files {
         Ok(Family::of(recorder.run(), &runs))
     }
 
-    /// Brings the base up to date with what has been accepted and undone, in this run and its relatives.
+    /// Brings the base up to date with what has been accepted and undone, in this run and its relatives, and
+    /// notes what the run builds on now.
     /// The caller has locked the checkout.
     pub async fn settle_base(&mut self, recorder: &mut Recorder) -> Result<Arc<Family>> {
-        let (now, family) = (recorder.head()?, Arc::new(self.family(recorder).await?));
+        let (runs, _) = recorder.hub().journal.runs(Some(&recorder.run().assignment.project)).await?;
+        let (now, family) = (recorder.head()?, Arc::new(Family::of(recorder.run(), &runs)));
+        self.build_on(recorder.run().layers(&runs));
         let shared = Arc::clone(&family);
         if !matches!(self.custody, Custody::Lent { .. }) {
             let head = self.handle.run(move |workspace| workspace.settle_base(now, &shared)).await?;
@@ -374,7 +385,12 @@ impl Files {
     }
 
     /// Makes the run's first workspace. `copy` are the patterns of the ignored files that it gets.
-    pub async fn create(&mut self, recorder: &mut Recorder, copy: Vec<String>, effort: Arc<Effort>) -> Result<()> {
+    pub async fn create(
+        &mut self,
+        recorder: &mut Recorder,
+        copy: Option<Vec<String>>,
+        effort: Arc<Effort>,
+    ) -> Result<()> {
         self.handle.configure(|workspace| workspace.copy = copy);
         let (_checkout, family) = (self.read_checkout().await, self.family(recorder).await?);
         lifetime::create(&mut self.handle, recorder, family, effort).await?;
@@ -383,7 +399,7 @@ impl Files {
     }
 
     /// Makes a freed workspace again, from the newest checkpoint.
-    pub async fn remake(&mut self, recorder: &mut Recorder, copy: Vec<String>) -> Result<()> {
+    pub async fn remake(&mut self, recorder: &mut Recorder, copy: Option<Vec<String>>) -> Result<()> {
         if matches!(self.custody, Custody::Freed) {
             self.handle.configure(|workspace| workspace.copy = copy);
             let (_checkout, family) = (self.read_checkout().await, self.family(recorder).await?);

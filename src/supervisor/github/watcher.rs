@@ -69,7 +69,7 @@ pub(super) async fn begin(access: &Access, order: WatchOrder) -> Result<()> {
     }
     access.require_token()?;
     let sample = Assignment { task: order.trigger.clone(), ..order.assignment.clone() };
-    start::rehearse(&access.hub, sample, None, &access.environment).await?;
+    start::rehearse(&access.hub, sample, None, None, &access.environment).await?;
     if access.allowed().await?.0.is_empty() {
         let remedy = "List them as `allowed_users` in [github] in config.toml.";
         return Err(Problem::new("this token has no user of its own, and no other users are allowed", remedy));

@@ -6,14 +6,17 @@ use std::sync::Arc;
 
 use super::packing::{pack, unpack};
 use crate::config::{Limits, ProjectSettings};
+use crate::journal::Durability;
+use crate::kubernetes::is_in_pod;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{GuestCommand, Reply};
-use crate::run::ObjectId;
+use crate::run::{Assignment, Event, ObjectId, Run, RunId, Timestamp};
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
+use crate::supervisor::names;
 use crate::supervisor::registry::Registry;
-use crate::workspace::{Git, Store, Workspace, objects_of};
+use crate::workspace::{Git, Store, Workspace, objects_added, objects_of};
 
 /// The folder between is new each time that it is made, so that a client can tell when the host has lost its state.
 fn open(hub: &Hub, key: ObjectId, name: &str) -> Result<PathBuf> {
@@ -35,6 +38,25 @@ fn store(hub: &Hub, guest: &Path) -> Result<Arc<Store>> {
     is_copy.then(|| hub.store(guest)).ok_or_else(stranger)
 }
 
+/// Gives nothing if the run is here already.
+async fn take_in(hub: &Hub, guest: &Path, mut events: Vec<(Timestamp, Event)>) -> Result<Option<RunId>> {
+    store(hub, guest)?;
+    let Some((_, Event::Created(assignment))) = events.first_mut() else {
+        return Err(Problem::internal("a run has arrived without its first event"));
+    };
+    let _naming = hub.naming.lock().await;
+    let (runs, _) = hub.journal.runs(Some(guest)).await?;
+    let trip = |assignment: &Assignment| assignment.arrival.map(|arrival| (arrival.run, arrival.trip));
+    if runs.iter().any(|run| trip(&run.assignment) == trip(assignment)) {
+        return Ok(None);
+    }
+    let mut run = Run::new(hub.unused_run_id());
+    assignment.name = names::numbered(&assignment.name, &hub.journal.names(guest).await?);
+    (assignment.project, assignment.workspace) = (guest.to_owned(), hub.new_workspace(run.id, guest));
+    events.iter().for_each(|(at, event)| run.apply(*at, event));
+    hub.journal.append(&run, &events, Durability::Synced).await.map(|()| Some(run.id))
+}
+
 pub async fn answer(
     hub: Arc<Hub>,
     registry: Arc<Registry>,
@@ -48,6 +70,11 @@ pub async fn answer(
         GuestCommand::Record { run, after, events } => return submit(run, Job::Record { after, events }).await,
         GuestCommand::PrepareLanding { run } => return submit(run, Job::PrepareLanding).await,
         GuestCommand::Select { run, picks } => return submit(run, Job::Select(picks)).await,
+        GuestCommand::Release { run } => return submit(run, Job::Release).await,
+        GuestCommand::Arrive { guest, events, is_landing } => {
+            let Some(run) = take_in(&hub, &guest, events).await? else { return Ok(Reply::Done) };
+            return submit(run, Job::Arrive { is_landing }).await;
+        }
         GuestCommand::Put { ref guest, .. } | GuestCommand::Update { ref guest, .. } => {
             Some(hub.project(guest).hold_store().await)
         }
@@ -56,7 +83,11 @@ pub async fn answer(
     blocking(move || match command {
         GuestCommand::Open { key, name } => {
             let guest = open(&hub, key, &name)?;
-            Ok(Reply::Guest { commit: git.commit(&guest, "HEAD"), guest })
+            Ok(Reply::Guest {
+                commit: git.commit(&guest, "HEAD"),
+                guest,
+                version: Some(env!("CARGO_PKG_VERSION").to_owned()),
+            })
         }
         GuestCommand::Lacking { guest, mut objects } => {
             let store = store(&hub, &guest)?;
@@ -68,6 +99,13 @@ pub async fn answer(
         GuestCommand::Contents { guest, checkpoint } => {
             Ok(Reply::Objects(objects_of(&*store(&hub, &guest)?, &[checkpoint], &[], &[])?.into_iter().collect()))
         }
+        GuestCommand::Added { guest, known, checkpoints } => {
+            objects_added(&*store(&hub, &guest)?, known, &checkpoints).map(Reply::Objects)
+        }
+        GuestCommand::Configure { text } if is_in_pod() => {
+            crate::file::replace(&hub.folders.settings(), text.as_bytes()).map(|()| Reply::Done)
+        }
+        GuestCommand::Configure { .. } => Err(Problem::new("this host is no pod", "It keeps its own settings.")),
         GuestCommand::Update { guest, parcel, rules, trusted } => {
             let store = store(&hub, &guest)?;
             Workspace::new(guest.clone(), guest.clone(), hub.folders.state.clone(), store, git, Limits::default())
@@ -75,6 +113,8 @@ pub async fn answer(
             ProjectSettings::take_over(&hub.folders, &guest, rules, trusted.as_deref()).map(|()| Reply::Done)
         }
         GuestCommand::Save { .. }
+        | GuestCommand::Arrive { .. }
+        | GuestCommand::Release { .. }
         | GuestCommand::Record { .. }
         | GuestCommand::PrepareLanding { .. }
         | GuestCommand::Select { .. } => Ok(Reply::Done),

@@ -2,7 +2,8 @@
 
 use super::link::Link;
 use super::links::Hosts;
-use super::transfer::ship;
+use super::transfer::{Extras, ship};
+use crate::config::{HostSettings, Settings};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Command, Reply, expect_reply};
@@ -20,9 +21,19 @@ async fn mirror_in(link: &Link, hub: &Hub, reply: Reply) -> Result<Reply> {
     run.map(|run| Reply::Run(Box::new(run))).ok_or_else(|| Problem::internal("a host's run has no mirror"))
 }
 
+fn involves_others(assignment: &Assignment) -> bool {
+    !assignment.after.is_empty() || assignment.group.is_some() || assignment.is_group
+}
+
+/// Whether a hosted run is made on this machine and then handed over, rather than started by its host.
+pub fn begins_here(settings: &Settings, assignment: &Assignment) -> bool {
+    let host = assignment.host.as_ref().and_then(|host| settings.hosts.get(host));
+    involves_others(assignment) || assignment.fork.is_some() || matches!(host, Some(HostSettings::Kubernetes(_)))
+}
+
 /// The host chooses the agent if none is named, and runs it with its own settings and keys.
 pub async fn start(hosts: &Hosts, host: &str, mut assignment: Assignment, environment: &Environment) -> Result<Reply> {
-    let (hub, link) = (hosts.hub(), hosts.link(host, &assignment.project, Some(environment)));
+    let (hub, link) = (hosts.hub(), hosts.link(host, &assignment.project, None, Some(environment)));
     let _shipping = link.shipping.lock().await;
     if let Some(run) = hub.naming.lock().await.started(&hub.journal, &assignment).await? {
         return Ok(Reply::AlreadyStarted(Box::new(run)));
@@ -31,7 +42,7 @@ pub async fn start(hosts: &Hosts, host: &str, mut assignment: Assignment, enviro
     let (git, project, from) = (Git::new(environment), link.project.clone(), assignment.from.take());
     let resolve = move |revision: String| git.commit(&project, &revision).ok_or_else(|| unknown_revision(&revision));
     let from = blocking(move || from.map(resolve).transpose()).await?;
-    let project = ship(&link, hub, from.clone(), environment).await?;
+    let project = ship(&link, hub, Extras { commit: from.clone(), ..Extras::default() }, environment).await?;
     let started = link.order(Command::Start(Box::new(Assignment { project, from, host: None, ..assignment }))).await;
     mirror_in(
         &link,
@@ -43,8 +54,10 @@ pub async fn start(hosts: &Hosts, host: &str, mut assignment: Assignment, enviro
     .await
 }
 
-/// Has the host answer a question about one of its runs. Gives nothing if the command is about none.
+/// Has the host answer a question about one of its runs. Gives nothing if this machine is to answer.
 pub async fn forward(hosts: &Hosts, command: &Command, environment: Option<&Environment>) -> Result<Option<Reply>> {
+    let (needs_workspace, is_fork) =
+        (matches!(command, Command::Files { .. }), matches!(command, Command::Fork { .. }));
     let mut command = command.clone();
     let id: &mut RunId = match &mut command {
         Command::Review { run, .. }
@@ -59,7 +72,15 @@ pub async fn forward(hosts: &Hosts, command: &Command, environment: Option<&Envi
     let hub = hosts.hub();
     let run = hub.run(*id).await?;
     let Some(link) = hosts.link_of(&run, environment) else { return Ok(None) };
-    *id = link.locate(&run).await?.run;
+    let can_answer = !needs_workspace && run.mirror.as_ref().is_some_and(|mirror| mirror.has_files);
+    // A host knows nothing of a run's parents, and a pod is for one run.
+    if can_answer && (run.pod().is_some() || run.outage().is_some() || (is_fork && involves_others(&run.assignment))) {
+        return Ok(None);
+    }
+    *id = match link.locate(&run).await {
+        Err(_) if can_answer => return Ok(None),
+        mirror => mirror?.run,
+    };
     let (name, suffix) = match &mut command {
         Command::Fork { name, .. } => (name, "fork"),
         Command::AskReviewer { name, .. } => (name, "review"),

@@ -3,23 +3,21 @@
 use std::path::{Path, PathBuf};
 
 use super::link::Link;
-use super::packing::{pack, unpack};
+use super::packing::{Download, IDS_PER_CALL, pack};
 use crate::config::{ProjectSettings, Settings};
 use crate::problem::Result;
 use crate::process::{Environment, blocking};
 use crate::protocol::{Command, GuestCommand, Reply, expect_reply};
-use crate::run::{CheckpointId, Event, ObjectId, Run, StepNumber};
+use crate::run::{CheckpointId, Event, Layer, ObjectId, Run, StepNumber};
 use crate::supervisor::hub::Hub;
 use crate::workspace::{Git, Workspace, objects_of};
-
-const IDS_PER_CALL: usize = 10_000;
 
 async fn ask(link: &Link, command: GuestCommand) -> Result<Reply> {
     link.ask(Command::Guest(command)).await
 }
 
 /// Sends those of the objects that the host lacks.
-async fn push(link: &Link, hub: &Hub, guest: &Path, objects: &[ObjectId]) -> Result<()> {
+pub async fn push(link: &Link, hub: &Hub, guest: &Path, objects: &[ObjectId]) -> Result<()> {
     for objects in objects.chunks(IDS_PER_CALL) {
         let asked = GuestCommand::Lacking { guest: guest.to_owned(), objects: objects.to_vec() };
         let mut lacking = expect_reply!(ask(link, asked).await?, Reply::Objects(objects) => objects)?;
@@ -40,32 +38,35 @@ pub async fn pull(link: &Link, hub: &Hub, guest: &Path, checkpoint: CheckpointId
 }
 
 pub async fn pull_objects(link: &Link, hub: &Hub, guest: &Path, objects: Vec<ObjectId>) -> Result<()> {
-    let store = hub.store(&link.project);
-    let mut lacking: Vec<_> =
-        blocking(move || Ok(objects.into_iter().filter(|&id| !store.holds(id)).collect())).await?;
-    while !lacking.is_empty() {
-        let objects = lacking.iter().take(IDS_PER_CALL).copied().collect();
-        let fetched = ask(link, GuestCommand::Get { guest: guest.to_owned(), objects }).await?;
-        let (contents, store) =
-            (expect_reply!(fetched, Reply::Contents(contents) => contents)?, hub.store(&link.project));
-        lacking.drain(..contents.len().clamp(1, lacking.len()));
-        blocking(move || unpack(&store, &contents)).await?;
+    let mut download = Download::of(hub.store(&link.project), guest, objects).await?;
+    while let Some(request) = download.request() {
+        download.take(link.ask(request).await?).await?;
     }
     Ok(())
 }
 
+/// What goes to a host besides the checkout.
+#[derive(Default)]
+pub struct Extras {
+    pub commit: Option<String>,
+    pub layers: Vec<Layer>,
+    /// The patterns of ignored files.
+    pub copy: Option<Vec<String>>,
+}
+
 /// Makes the host's copy equal to the checkout, and gives its path. The caller holds `shipping`.
-pub async fn ship(link: &Link, hub: &Hub, also: Option<String>, environment: &Environment) -> Result<PathBuf> {
+pub async fn ship(link: &Link, hub: &Hub, extras: Extras, environment: &Environment) -> Result<PathBuf> {
     let (settings, own) = (Settings::load(&hub.folders)?, ProjectSettings::load(&hub.folders, &link.project)?);
     let (guest, known) =
-        expect_reply!(link.ask(link.opening()).await?, Reply::Guest { guest, commit } => (guest, commit))?;
+        expect_reply!(link.ask(link.opening()).await?, Reply::Guest { guest, commit, .. } => (guest, commit))?;
     let (project, state, store) = (link.project.clone(), hub.folders.state.clone(), hub.store(&link.project));
     let mut checkout =
         Workspace::new(project.clone(), project, state, store, Git::new(environment), settings.checkpoints);
+    (checkout.layers, checkout.copy) = (extras.layers, extras.copy);
     let shared = hub.project(&link.project);
     let _storing = shared.hold_store().await;
     let reading = shared.checkout().read().await;
-    let (parcel, objects) = blocking(move || checkout.ship(known.as_deref(), also.as_deref())).await?;
+    let (parcel, objects) = blocking(move || checkout.ship(known.as_deref(), extras.commit.as_deref())).await?;
     drop(reading);
     push(link, hub, &guest, &objects).await?;
     let (rules, trusted) = (settings.rules.with(own.rules), own.text.filter(|_| !own.awaits_trust));

@@ -1,5 +1,6 @@
 //! One connection to a host: the user's command, with frames on its stdio.
 
+use std::collections::VecDeque;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -8,13 +9,15 @@ use tokio::process::{Child, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use crate::config::{Settings, suggestion};
+use crate::kubernetes::explain;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, describe_exit};
-use crate::protocol::{Command, Envelope, Frame, FrameReader};
-use crate::supervisor::hub::Hub;
+use crate::protocol::{Command, Envelope, Frame, FrameReader, Reply};
 use crate::text::one_line;
 
+pub const SILENCE: Duration = Duration::from_secs(30);
+/// A large file says nothing until all of it has passed.
+pub const SILENCE_IN_TRANSFER: Duration = Duration::from_secs(900);
 const ERRORS_KEPT: usize = 2000;
 
 pub struct Wire {
@@ -25,6 +28,9 @@ pub struct Wire {
     errors: JoinHandle<Vec<u8>>,
     last_id: u64,
     has_spoken: bool,
+    is_kubectl: bool,
+    /// What came while [`Self::ask_first`] waited.
+    backlog: VecDeque<Frame>,
 }
 
 impl Wire {
@@ -63,7 +69,16 @@ impl Wire {
             }
             said
         });
-        Ok(Self { child, reader: FrameReader::new(output), lines, errors, last_id: 0, has_spoken: false })
+        Ok(Self {
+            child,
+            reader: FrameReader::new(output),
+            lines,
+            errors,
+            last_id: 0,
+            has_spoken: false,
+            is_kubectl: program == "kubectl",
+            backlog: VecDeque::new(),
+        })
     }
 
     /// Gives the id that the reply will carry.
@@ -77,6 +92,29 @@ impl Wire {
 
     /// Nothing once the command has ended. Safe to cancel.
     pub async fn receive(&mut self) -> Option<Result<Frame>> {
+        match self.backlog.pop_front() {
+            None => self.read().await,
+            frame => frame.map(Ok),
+        }
+    }
+
+    /// Gives this command's reply ahead of all other frames, which keep their order.
+    pub async fn ask_first(&mut self, command: Command, patience: Duration) -> Result<Reply> {
+        let asked = self.send(command);
+        loop {
+            let Some(frame) = tokio::time::timeout(patience, self.read()).await.map_err(|_| silent(patience))? else {
+                return Err(self.ending().await);
+            };
+            match (frame?, self.backlog.back_mut()) {
+                (Frame::Reply { id, result }, _) if id == asked => return result,
+                // Together they need only one more question.
+                (Frame::Records(more), Some(Frame::Records(records))) => records.extend(more),
+                (frame, _) => self.backlog.push_back(frame),
+            }
+        }
+    }
+
+    async fn read(&mut self) -> Option<Result<Frame>> {
         loop {
             match serde_json::from_slice(&self.reader.next().await?) {
                 // A login may print a greeting first.
@@ -103,7 +141,11 @@ impl Wire {
         let patience = Duration::from_secs(1);
         let status = tokio::time::timeout(patience, self.child.wait()).await.ok().and_then(Result::ok);
         let said = tokio::time::timeout(patience, &mut self.errors).await.ok().and_then(Result::ok).unwrap_or_default();
-        let said = Some(one_line(&String::from_utf8_lossy(&said), 300)).filter(|said| !said.is_empty());
+        let said = String::from_utf8_lossy(&said);
+        if let Some(problem) = explain(&said).filter(|_| self.is_kubectl) {
+            return problem;
+        }
+        let said = Some(one_line(&said, 300)).filter(|said| !said.is_empty());
         let cause = format!(
             "its command ended with {}{}",
             describe_exit(status),
@@ -113,14 +155,7 @@ impl Wire {
     }
 }
 
-pub fn command_of(hub: &Hub, host: &str) -> Result<Vec<String>> {
-    let mut settings = Settings::load(&hub.folders)?;
-    let example = format!(
-        "Give it a command in config.toml: [hosts.{host}] command = [\"ssh\", \"{host}\", \"foredeck\", \"relay\"]"
-    );
-    settings.hosts.remove(host).map(|host| host.command).filter(|command| !command.is_empty()).ok_or_else(|| {
-        let known: Vec<_> = settings.hosts.keys().map(String::as_str).collect();
-        let hint = if known.is_empty() { String::new() } else { suggestion(host, &known) + " " };
-        Problem::new(format!("there is no host named `{host}`"), hint + &example)
-    })
+pub fn silent(patience: Duration) -> Problem {
+    let cause = format!("no answer for {} seconds", patience.as_secs());
+    Problem::new(cause, "Check the network, and that the command asks for no password.")
 }

@@ -20,6 +20,7 @@ use crate::protocol::{
     Command, Envelope, Frame, FrameReader, Reply, TerminalInput, TerminalOutput, VERSION, write_frame,
 };
 use crate::run::{Assignment, RunId, Sequence};
+use crate::supervisor::board::Needs;
 use crate::supervisor::hub::{Hub, KeepAlive};
 use crate::supervisor::job::{Job, Opening, Terminal};
 use crate::supervisor::services::{self, Caller, Services};
@@ -55,6 +56,8 @@ struct Connection {
     scope: Scope,
     environment: Option<Environment>,
     watch: Option<Watch>,
+    /// Set for a dashboard of this one project.
+    elsewhere: Option<(Needs, PathBuf)>,
     /// This end of the channels to the run that it is attached to.
     terminal: Option<(mpsc::UnboundedSender<TerminalInput>, mpsc::Receiver<TerminalOutput>)>,
 }
@@ -88,8 +91,18 @@ pub async fn serve(shared: Arc<Shared>, stream: UnixStream, scope: Scope, _keep_
         return;
     };
     let caller = if is_agent || scope == Scope::Tools { Caller::Agent } else { Caller::User };
-    let mut connection =
-        Connection { shared, hub, writer, replies, caller, scope, environment: None, watch: None, terminal: None };
+    let mut connection = Connection {
+        shared,
+        hub,
+        writer,
+        replies,
+        caller,
+        scope,
+        environment: None,
+        watch: None,
+        elsewhere: None,
+        terminal: None,
+    };
     loop {
         let sent = connection.watch.as_ref().map(|watch| watch.sent);
         let behind = async { newest.wait_for(|&newest| Some(newest) > sent).await.is_ok() };
@@ -101,6 +114,9 @@ pub async fn serve(shared: Arc<Shared>, stream: UnixStream, scope: Scope, _keep_
             Some(frame) = finished.recv() => connection.reply_after_records(&frame).await,
             Some(Some(output)) = OptionFuture::from(connection.terminal.as_mut().map(|(_, output)| output.recv())) => {
                 connection.write(&Frame::Terminal(output)).await
+            }
+            Some(Some(runs)) = OptionFuture::from(connection.elsewhere.as_mut().map(|(needs, own)| needs.next_beside(own))) => {
+                connection.write(&Frame::Elsewhere(runs)).await
             }
             true = behind, if sent.is_some() => connection.send_records().await,
             Some(_) = OptionFuture::from(farewell.as_mut().map(|farewell| farewell.changed())) => {
@@ -252,6 +268,10 @@ impl Connection {
                 self.watch = Some(Watch { project, runs: runs.iter().map(|run| run.id).collect(), sent: sequence });
                 return Ok(Some(if after.is_some() { Reply::Done } else { Reply::Runs { runs, sequence } }));
             }
+            Command::WatchElsewhere { project } => {
+                self.elsewhere = Some((hub.board.watch_needs(), project));
+                return Ok(Some(Reply::Done));
+            }
             Command::Locate { folder } => {
                 let git = crate::workspace::Git::new(&environment);
                 let project = hub.project_behind(blocking(move || git.find_project(&folder)).await?).await;
@@ -284,6 +304,12 @@ impl Connection {
                 self.reply_later(id, claim, async move { starter.start(assignment, opening, environment).await })
             }
             Command::Terminal(input) => drop(self.terminal.as_ref().map(|(sender, _)| sender.send(input))),
+            Command::Steer { run, order }
+                if services::covers_group(&order)
+                    && let Some(group) = hub.journal.run(run).await?.filter(|run| run.assignment.is_group) =>
+            {
+                self.reply_later(id, claim, services::steer_group(services, group, order, environment))
+            }
             Command::Steer { run, order } => {
                 self.reply_later(id, claim, registry.submit(run, Job::Order(order), Some(environment)))
             }

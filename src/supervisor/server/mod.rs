@@ -15,12 +15,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 
 use super::github::{self, Github};
-use super::hosts::Hosts;
+use super::hosts::{self, Hosts};
 use super::hub::{FAREWELL, Hub, Signal};
 use super::job::Job;
 use super::log;
 use super::registry::Registry;
-use super::services::{Services, collect_remarks};
+use super::services::{Services, collect_remarks, hand_over_items};
 use super::start::Starter;
 use crate::config::Folders;
 use crate::journal::Journal;
@@ -102,10 +102,11 @@ async fn accept(clients: &UnixListener, tools: &UnixListener) -> (std::io::Resul
 
 /// Each layer gets a handle to those below it. What goes upwards goes through a channel.
 async fn assemble(folders: Folders, journal: Journal) -> Result<Services> {
-    let ((signals, mut signalled), (mirrored, mailboxes)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+    let ((signals, mut signalled), (hosted, mailboxes)) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
     let hub = Hub::new(folders, journal, signals).await?;
-    let registry = Registry::new(Arc::clone(&hub), mirrored);
-    let hosts = Hosts::start(Arc::clone(&hub), Arc::clone(&registry), mailboxes);
+    let registry = Registry::new(Arc::clone(&hub), hosted);
+    let hosts = Hosts::new(Arc::clone(&hub), Arc::clone(&registry));
+    tokio::spawn(hosts::serve_runs(Arc::clone(&hosts), mailboxes));
     let starter = Starter::new(Arc::clone(&hub), Arc::clone(&registry), Arc::clone(&hosts));
     let github = Github::new(Arc::clone(&hub), Arc::clone(&registry), starter.clone());
     let services = Services { hub, registry: Arc::clone(&registry), hosts, starter, github: Arc::clone(&github) };
@@ -121,6 +122,10 @@ async fn assemble(folders: Folders, journal: Journal) -> Result<Services> {
                         collected
                             .inspect_err(|problem| tracing::warn!("a reviewer's remarks stay in its feed: {problem}")),
                     );
+                }
+                Signal::HandOverItems(group, environment) => {
+                    let moved = hand_over_items(own.clone(), group, environment);
+                    tokio::spawn(moved.inspect_err(|problem| tracing::warn!("items stay with their shard: {problem}")));
                 }
                 Signal::PollGithub(project) => github.poll_now(&project),
             }

@@ -8,6 +8,7 @@ use crate::problem::Result;
 use crate::process::{Environment, blocking};
 use crate::protocol::{Collection, DiskUse, Reply};
 use crate::run::{ApprovalMode, Confinement, Run, RunId, State};
+use crate::supervisor::hosts::collect_pods;
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
 use crate::workspace::{Intent, disk_use, objects_of, removal_path, remove_folder, sweep};
@@ -40,7 +41,7 @@ fn collect_caches(folder: &Path, user: Option<&str>, dry_run: bool) -> Result<Op
 
 /// Only folders that the journal records are removed.
 pub async fn collect(
-    Services { hub, registry, .. }: &Services,
+    Services { hub, registry, hosts, .. }: &Services,
     project: &Path,
     dry_run: bool,
     force: bool,
@@ -50,7 +51,7 @@ pub async fn collect(
     for run in hub.journal.runs(Some(project)).await?.0.iter().filter(|run| run.phase != State::Discarded) {
         // A removal that failed is tried again.
         let is_freed = run.is_freed && !removal_path(&run.assignment.workspace).exists();
-        if is_freed || run.origin.is_some() || run.mirror.is_some() {
+        if is_freed || run.origin.is_some() || run.is_away() {
             continue;
         }
         let folder = hub.folders.run(run.id.0);
@@ -65,6 +66,7 @@ pub async fn collect(
     }
 
     runs.extend(forgotten(hub).await?);
+    let pods = collect_pods(hosts, project, dry_run, force, environment).await?;
 
     let shared = hub.project(project);
     let _alone = shared.begin_sweep().await;
@@ -96,6 +98,7 @@ pub async fn collect(
         Ok(Collection {
             caches: collect_caches(&caches, user.as_deref(), dry_run)?,
             runs,
+            pods,
             store: disk_use(&folder),
             store_freed: sweep(&store, &checkpoints, &receipts, &also, dry_run)?,
         })

@@ -1,14 +1,16 @@
 //! The accept queue, and how far each run is behind the checkout.
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use super::shared::Services;
 use crate::config::Settings;
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::Reply;
-use crate::run::{CommitWishes, Ending, Lag, LandResult, LandStatus, Run, RunId, State, landing_order, rivals};
+use crate::run::{CommitWishes, Delay, Ending, Lag, LandResult, LandStatus, Run, RunId, State, landing_order, rivals};
+use crate::supervisor::delivery::require_parents_accepted;
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
 use crate::supervisor::reviews;
@@ -19,18 +21,18 @@ use crate::workspace::{Git, find_collisions, find_lags};
 const MOST_SYNCS: usize = 4;
 
 pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> Result<Vec<Lag>> {
-    let mut runs = hub.journal.runs(Some(project)).await?.0;
-    runs.retain(|run| {
+    let runs = hub.journal.runs(Some(project)).await?.0;
+    let is_wanted = |run: &Run| {
         !matches!(run.phase, State::Accepted | State::Discarded)
             && run.head.is_some()
             && !run.assignment.is_reviewer
-            && (run.mirror.is_some() || run.assignment.workspace.is_dir())
-    });
+            && (run.assignment.host.is_some() || run.assignment.workspace.is_dir())
+    };
     let (shared, git) = (hub.project(project), Git::new(environment));
     let _storing = shared.hold_store().await;
     let (_alone, store) = (shared.begin_comparison().await, shared.store());
     let limits = Settings::load(&hub.folders).unwrap_or_default().checkpoints;
-    blocking(move || find_lags(&store, &git, limits, &hub.folders.state, &runs)).await
+    blocking(move || find_lags(&store, &git, limits, &hub.folders.state, &runs, is_wanted)).await
 }
 
 /// Syncs, verifies and accepts one run, wherever it is. Gives what to tell the user.
@@ -40,9 +42,17 @@ async fn land_one(
     commit: &Option<CommitWishes>,
     environment: &Environment,
 ) -> Result<String> {
-    let (submit, before) = (|job| registry.submit(id, job, Some(environment.clone())), hub.run(id).await?);
+    let (submit, mut before) = (|job| registry.submit(id, job, Some(environment.clone())), hub.run(id).await?);
     if before.state() == State::Accepted {
         return Ok("It had been accepted already".to_owned());
+    }
+    if !before.assignment.after.is_empty() {
+        require_parents_accepted(&before, &hub.journal.runs(Some(&before.assignment.project)).await?.0)?;
+    }
+    if before.assignment.is_group {
+        // A conflict between its shards may have held it until now.
+        submit(Job::Wake).await?;
+        before = until_verified(hub, &before).await?;
     }
     let again = format!("Then run `foredeck land {}` again.", before.name());
     for _ in 0..MOST_SYNCS {
@@ -64,6 +74,7 @@ async fn land_one(
                     format!("Look at what it did. {again}"),
                 ));
             }
+            state if run.problem.is_some() => return Err(Problem::new(format!("it is {state}: {}", run.now()), again)),
             state => {
                 return Err(Problem::new(format!("it is {state} now"), format!("Wait until it is ready. {again}")));
             }
@@ -73,6 +84,29 @@ async fn land_one(
         }
     }
     Err(Problem::new("your checkout kept changing while the run was verified", format!("Let it rest. {again}")))
+}
+
+/// Has a group verify its total on the merged files of its shards as they are now, before any of them lands.
+async fn verify_total(Services { hub, registry, .. }: &Services, id: RunId, environment: &Environment) -> Result<()> {
+    let (submit, before) = (|job| registry.submit(id, job, Some(environment.clone())), hub.run(id).await?);
+    let (runs, _) = hub.journal.runs(Some(&before.assignment.project)).await?;
+    if let Some(delay) = Delay::of(before.ancestors(&runs)) {
+        let cause = format!("the shards of {} are not all ready. {}", before.name(), delay.cause());
+        return Err(Problem::new(cause, "Wait for them, or name the shards that you want to land now."));
+    }
+    // Shards that do not merge land one by one, and the total is verified on the checkout afterwards.
+    match submit(if before.state() == State::Ready { Job::PrepareLanding } else { Job::Wake }).await {
+        Err(problem) if problem.is(ProblemKind::ParentsConflict) => return Ok(()),
+        prepared => prepared?,
+    };
+    let group = until_verified(hub, &before).await?;
+    let has_conflict = group.problem.as_ref().is_some_and(|problem| problem.is(ProblemKind::ParentsConflict));
+    if has_conflict || matches!(group.state(), State::Ready | State::Accepted) {
+        return Ok(());
+    }
+    let (name, verdict) = (group.name(), group.progress().verdict().unwrap_or_default());
+    let cause = format!("the merged files of {name} have {verdict}, and it is {}: {}", group.state(), group.now());
+    Err(Problem::new(cause, format!("Land it when it is ready. `foredeck goal {name}` says what fails.")))
 }
 
 /// The queue lands only the work that was there when it was asked.
@@ -85,7 +119,12 @@ async fn until_verified(hub: &Hub, before: &Run) -> Result<Run> {
     loop {
         let run = hub.run(before.id).await?;
         let has_message = run.outbox.iter().any(|note| !note.can_wait);
-        if !run.state().is_active() || run.outage().is_some() || has_message || has_gone_on(before, &run) {
+        if !run.state().is_active()
+            || run.outage().is_some()
+            || run.is_held()
+            || has_message
+            || has_gone_on(before, &run)
+        {
             return Ok(run);
         }
         news.changed().await.map_err(Problem::internal)?;
@@ -102,15 +141,52 @@ pub async fn land(
 ) -> Result<Vec<LandResult>> {
     let (hub, shared) = (&services.hub, services.hub.project(project));
     let _alone = if dry_run { None } else { Some(shared.begin_landing().await) };
-    let (mut queue, mut left_out) = (Vec::new(), Vec::new());
     for &id in &chosen {
-        queue.push((id, hub.run(id).await?.assignment.name));
+        hub.run(id).await?;
     }
+    let (runs, mut left_out) = (hub.journal.runs(Some(project)).await?.0, Vec::new());
+    let is_group_due = |group: &&Run| match chosen.is_empty() {
+        true => group.phase.is_active() || group.phase == State::Ready,
+        false => chosen.contains(&group.id) && group.phase != State::Accepted,
+    };
+    let mut unverified = HashMap::new();
+    for group in runs.iter().filter(|run| run.assignment.is_group && !dry_run).filter(is_group_due) {
+        if let Err(problem) = verify_total(services, group.id, environment).await {
+            unverified.insert(group.name(), problem);
+        }
+    }
+    let mut ids = chosen.clone();
     if chosen.is_empty() {
-        (queue, left_out) = suggest(hub, project).await?;
+        (ids, left_out) = suggest(hub, project).await?;
+    }
+    let (runs_now, _) = hub.journal.runs(Some(project)).await?;
+    let mut queue = in_order(&ids, &runs_now, chosen.is_empty());
+    for group in runs.iter().filter(|run| unverified.contains_key(run.name())) {
+        queue.retain(|run| run.id != group.id && !run.is_shard_of(group));
+        let status = if chosen.is_empty() && group.awaits_parents() { LandStatus::Untried } else { LandStatus::Held };
+        left_out.push(LandResult {
+            name: group.name().to_owned(),
+            status,
+            summary: unverified[group.name()].to_string(),
+            left_out: None,
+        });
+    }
+    // A ready child whose parent is not in the queue would only hold up the rest.
+    let queued: Vec<_> = queue.iter().map(|run| run.id).collect();
+    let lacks_parent =
+        |run: &Run| run.unaccepted_ancestors(&runs_now).iter().any(|parent| !queued.contains(&parent.id));
+    for child in queue.extract_if(.., |run| chosen.is_empty() && lacks_parent(run)) {
+        let summary =
+            require_parents_accepted(child, &runs_now).err().map(|it| format!("Left out, because {}", it.cause));
+        left_out.push(LandResult {
+            name: child.name().to_owned(),
+            status: LandStatus::Untried,
+            summary: summary.unwrap_or_default(),
+            left_out: None,
+        });
     }
     let mut results: Vec<LandResult> = Vec::new();
-    for (id, name) in queue {
+    for (id, name) in queue.into_iter().map(|run| (run.id, run.name().to_owned())) {
         let (status, summary) = match results.iter().find(|result| result.status == LandStatus::Held) {
             _ if dry_run => (LandStatus::Untried, "Would be synced, verified and accepted".to_owned()),
             Some(held) => (LandStatus::Untried, format!("Not tried, because {} was held", held.name)),
@@ -124,8 +200,26 @@ pub async fn land(
     Ok([results, left_out].concat())
 }
 
+/// Parents come before their children, and otherwise the order stays. A group stands for its shards too, and where
+/// the queue was `suggested`, a shard for its group.
+fn in_order<'a>(ids: &[RunId], runs: &'a [Run], suggested: bool) -> Vec<&'a Run> {
+    let mut queue = Vec::new();
+    for run in ids.iter().filter_map(|&id| runs.iter().find(|run| run.id == id)) {
+        let is_held_group = |it: &&Run| suggested && run.is_shard_of(it) && it.is_held();
+        let shards = if run.assignment.is_group { run.shards(runs) } else { Vec::new() };
+        let shards = shards.into_iter().filter(|shard| !matches!(shard.phase, State::Accepted | State::Discarded));
+        queue.extend(
+            shards.chain([run]).chain(run.assignment.group.as_ref().and_then(|_| runs.iter().find(is_held_group))),
+        );
+    }
+    let mut seen = HashSet::new();
+    queue.retain(|run| seen.insert(run.id));
+    queue.sort_by_cached_key(|run| run.ancestors(runs).len());
+    queue
+}
+
 /// The runs to land, in their order, and those that are left out until the user names them.
-async fn suggest(hub: &Arc<Hub>, project: &Path) -> Result<(Vec<(RunId, String)>, Vec<LandResult>)> {
+async fn suggest(hub: &Arc<Hub>, project: &Path) -> Result<(Vec<RunId>, Vec<LandResult>)> {
     let mut runs = hub.journal.runs(Some(project)).await?.0;
     let leave_out = |run: &Run, why: Ending| {
         let reason = if why == Ending::GaveUp { "it gave up" } else { "it ended on a question" };
@@ -152,7 +246,7 @@ async fn suggest(hub: &Arc<Hub>, project: &Path) -> Result<(Vec<(RunId, String)>
         let (asking, landing): (Vec<_>, Vec<_>) =
             landing_order(&runs, &collisions, &reviews).into_iter().partition(|run| run.ending.is_some());
         let left_out = asking.into_iter().map(|run| leave_out(run, Ending::Question)).chain(quitters).collect();
-        Ok((landing.into_iter().map(|run| (run.id, run.name().to_owned())).collect(), left_out))
+        Ok((landing.into_iter().map(|run| run.id).collect(), left_out))
     })
     .await
 }

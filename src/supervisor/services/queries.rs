@@ -1,5 +1,7 @@
 //! Commands that need nothing from their connection but its environment.
 
+use std::collections::HashSet;
+
 use super::shared::{Caller, Services};
 use super::{adoption, approvals, collect, export, history, import, land, reading, reviewers, workflows};
 use crate::acp::Profile;
@@ -7,9 +9,9 @@ use crate::config::{ProjectSettings, Proposal, Settings};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Command, Reply};
-use crate::run::{Assignment, RequestId, RunId, State};
+use crate::run::{Assignment, RequestId, Run, RunId, State};
 use crate::supervisor::job::{Job, Opening};
-use crate::supervisor::{github, hosts, start};
+use crate::supervisor::{github, hosts, names, start};
 use crate::trajectory::recent_logs;
 use crate::workspace::{Git, checkout_state, find_collisions};
 
@@ -24,22 +26,25 @@ pub async fn answer(services: Services, command: Command, environment: Environme
         Command::Agents { project } => start::agents(&hub, &project, &environment).await.map(Reply::Agents),
         Command::Start(assignment) => starter.start(assignment.as_new(), Opening::default(), environment).await,
         Command::Attempt { assignment, attempts } => starter.attempt(assignment.as_new(), attempts, environment).await,
-        Command::Rehearse { assignment, attempts } => {
-            start::rehearse(&hub, *assignment, attempts, &environment).await.map(|()| Reply::Done)
+        Command::Shard { assignment, shards } => starter.shard(assignment.as_new(), shards, environment).await,
+        Command::Rehearse { assignment, attempts, shards } => {
+            start::rehearse(&hub, *assignment, attempts, shards, &environment).await.map(|()| Reply::Done)
         }
         Command::Github(command) => github::answer(&services.github, command, environment).await,
         Command::List { project } => {
             let (runs, sequence) = hub.journal.runs(project.as_deref()).await?;
             Ok(Reply::Runs { runs, sequence })
         }
-        Command::Find { project, name } => Ok(Reply::Run(Box::new(reading::find(&hub, &project, &name).await?))),
+        Command::Find { project, name } => Ok(Reply::Run(Box::new(names::find(&hub.journal, &project, &name).await?))),
         Command::Look { run } => reading::look(&services, run).await,
         Command::Review { run, extent, with_findings } => reading::review(hub, run, extent, with_findings).await,
         Command::Findings { run, step, look } => reading::findings(&services, run, step, look).await,
         Command::AskReviewer { run, agent, name } => reviewers::start(&services, run, agent, name, environment).await,
         Command::Files { project, run } => {
             let top = match run {
-                Some(run) => hub.run(run).await?.assignment.workspace,
+                Some(run) => {
+                    hub.run(run).await.map(|run| if run.is_freed { project } else { hub.own_workspace(&run) })?
+                }
                 None => project,
             };
             // An imported run has no workspace.
@@ -49,10 +54,17 @@ pub async fn answer(services: Services, command: Command, environment: Environme
             blocking(move || Git::new(&environment).files(&top)).await.map(Reply::Files)
         }
         Command::Collisions { project } => {
-            let mut runs = hub.journal.runs(Some(&project)).await?.0;
-            runs.retain(|run| run.origin.is_none() && run.mirror.is_none());
-            runs.retain(|run| !matches!(run.phase, State::Accepted | State::Discarded) && run.has_work());
-            blocking(move || Ok(Reply::Collisions(find_collisions(&hub.store(&project), &project, &runs)))).await
+            let all = hub.journal.runs(Some(&project)).await?.0;
+            let is_open = |run: &&Run| !matches!(run.phase, State::Accepted | State::Discarded) && run.has_work();
+            let runs: Vec<_> =
+                all.iter().filter(is_open).filter(|run| run.origin.is_none() && !run.is_away()).cloned().collect();
+            let builds_on = runs.iter().flat_map(|run| run.ancestors(&all).into_iter().map(move |it| (run, it)));
+            let related: HashSet<_> = builds_on
+                .flat_map(|(run, it)| [(run.id, it.name().to_owned()), (it.id, run.name().to_owned())])
+                .collect();
+            let mut collisions = blocking(move || Ok(find_collisions(&hub.store(&project), &project, &runs))).await?;
+            collisions.retain(|it| it.with.clone().is_none_or(|with| !related.contains(&(it.run, with))));
+            Ok(Reply::Collisions(collisions))
         }
         Command::Lags { project } => land::lags(hub, &project, &environment).await.map(Reply::Lags),
         Command::Checkout { project } => {

@@ -1,12 +1,10 @@
 //! Finding a run, and reading its files and changes.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::shared::Services;
-use crate::config::close_word;
-use crate::problem::{Problem, Result};
+use crate::problem::Result;
 use crate::process::{Environment, blocking};
 use crate::protocol::{Reply, expect_reply};
 use crate::run::{Bytes, Extent, ReviewFile, Run, RunId, State, StepKind, StepNumber};
@@ -26,7 +24,7 @@ pub async fn look(Services { hub, registry, .. }: &Services, id: RunId) -> Resul
     // Only then can somebody have edited the workspace without its run knowing.
     let is_with_user = !run.phase.is_active() && run.phase != State::Discarded && !run.is_freed && run.head.is_some();
     if is_with_user
-        && run.mirror.is_none()
+        && !run.is_away()
         && let Ok(Ok(reply)) = tokio::time::timeout(LOOK_PATIENCE, registry.submit(id, Job::Look, None)).await
     {
         return Ok(reply);
@@ -99,15 +97,4 @@ pub async fn findings(services: &Services, id: RunId, step: Option<StepNumber>, 
         false => services.hub.run(id).await?,
     };
     Ok(Reply::Findings(Box::new(reviews::of_run(&services.hub, &run, step).await?)))
-}
-
-pub async fn find(hub: &Hub, project: &Path, name: &str) -> Result<Run> {
-    if let Some(run) = hub.journal.named(project, name).await? {
-        return Ok(run);
-    }
-    let names = hub.journal.names(project).await?;
-    let known: Vec<_> = names.iter().map(String::as_str).collect();
-    let hint = close_word(name, &known).map(|close| format!("Did you mean `{close}`? "));
-    let remedy = format!("{}`foredeck list` shows this project's runs.", hint.unwrap_or_default());
-    Err(Problem::new(format!("there is no run named `{name}` in {}", project.display()), remedy))
 }

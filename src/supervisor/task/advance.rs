@@ -10,7 +10,7 @@ use super::control::{end_agent, hand_over, hold_for_budget, raise_alert, remake_
 use super::next::{AgentState, CANCEL_PATIENCE, ExperimentState, Move, SetupState, Situation, next_move};
 use super::parts::Parts;
 use super::scripts::due_setup;
-use super::{attaching, confinement, crossings, launch, messages, planning, proving, verifying};
+use super::{attaching, confinement, crossings, launch, messages, parents, planning, proving, verifying};
 use crate::fault;
 use crate::policy::Rules;
 use crate::problem::Result;
@@ -28,7 +28,7 @@ const THROTTLE_CHECK: Duration = Duration::from_secs(60);
 
 /// An error means that the run's files could not be saved.
 pub async fn advance(parts: &mut Parts, has_idled: bool, effort: &Arc<Effort>) -> Result<()> {
-    if parts.run().phase.is_active() {
+    if parts.run().phase.is_active() && parts.run().assignment.host.is_none() {
         remake_workspace(parts).await?;
     }
     verifying::serve_submissions(parts).await?;
@@ -111,8 +111,12 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
                 save(parts).await?;
             }
         }
-        Move::MakeWorkspace => {
-            if let Err(problem) = launch::make_workspace(parts, Arc::clone(effort)).await {
+        Move::AwaitParents | Move::MakeWorkspace => {
+            let made = match next {
+                Move::AwaitParents => parents::start_if_due(parts, Arc::clone(effort)).await,
+                _ => launch::make_workspace(parts, Arc::clone(effort)).await,
+            };
+            if let Err(problem) = made {
                 let failure = Some(problem).filter(|_| !effort.is_cancelled());
                 parts.recorder.enter(if failure.is_some() { State::Failed } else { State::Paused }, failure.clone());
                 attaching::detach(parts, failure).await?;

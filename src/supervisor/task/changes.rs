@@ -54,7 +54,7 @@ async fn take_over_files(parts: &mut Parts) -> Result<()> {
     save(parts).await
 }
 
-pub async fn reject(parts: &mut Parts, picks: Vec<Pick>) -> Result<Outcome> {
+pub async fn reject_as(parts: &mut Parts, picks: Vec<Pick>, author: Author) -> Result<Outcome> {
     // A mistyped path must not cost the agent its step.
     let (present, named) = (parts.files.present_head(&mut parts.recorder, &parts.actions).await?, picks.clone());
     parts.files.read(move |workspace| check_picks(workspace, present, &named)).await?;
@@ -74,7 +74,7 @@ pub async fn reject(parts: &mut Parts, picks: Vec<Pick>) -> Result<Outcome> {
             let mut step =
                 Step { permission: Some(Permission::Own), ..Step::new(StepKind::Decision, StepStatus::Ok, &summary) };
             scan.mark(&mut step);
-            recorder.add_step(Author::User, step);
+            recorder.add_step(author, step);
             report_change(recorder, Some(prompts::rejection(&patch)));
             Outcome { summary, changes: scan.effects, ..Outcome::default() }
         })
@@ -84,6 +84,7 @@ pub async fn reject(parts: &mut Parts, picks: Vec<Pick>) -> Result<Outcome> {
 pub async fn sync(parts: &mut Parts) -> Result<Outcome> {
     let nothing_newer = Outcome { summary: "Your checkout has nothing newer".to_owned(), ..Outcome::default() };
     let state = delivery::require_settled_checkout(parts.recorder.run(), &mut parts.files, false).await?;
+    delivery::require_parents_ready(&parts.recorder).await?;
     if parts.run().phase.is_active() && !is_behind(parts).await? {
         return Ok(nothing_newer);
     }
@@ -118,9 +119,11 @@ async fn is_behind(Parts { recorder, files, .. }: &mut Parts) -> Result<bool> {
 
 fn record_sync(recorder: &mut Recorder, scan: Scan, conflicts: &[Conflict], has_agent: bool) -> Outcome {
     let paths: Vec<_> = conflicts.iter().map(|conflict| conflict.path.clone()).collect();
+    let upstream =
+        if recorder.run().assignment.after.is_empty() { "your checkout" } else { "its parents and your checkout" };
     let summary = match paths.is_empty() {
-        true => "Synced with your checkout".to_owned(),
-        false => one_line(&format!("Synced with your checkout; the agent is to resolve {}", name_some(&paths, 2)), 160),
+        true => format!("Synced with {upstream}"),
+        false => one_line(&format!("Synced with {upstream}; the agent is to resolve {}", name_some(&paths, 2)), 160),
     };
     let mut step = Step::new(StepKind::Other, StepStatus::Ok, &summary);
     scan.mark(&mut step);

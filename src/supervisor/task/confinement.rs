@@ -12,15 +12,18 @@ pub fn refusal(run: &Run) -> Option<&String> {
     run.caveats.iter().find(|caveat| run.assignment.approve == ApprovalMode::Auto && caveat.starts_with(NOT_CONTAINED))
 }
 
-/// Before the run's programs start. A run that has been contained stays so in any mode, and so do its forks, because
+/// Before the run's programs start. A run that has been contained stays so in any mode, and so do its forks and children, because
 /// their files may hold settings that the agent would obey outside.
 pub async fn settle(Parts { recorder, files, .. }: &mut Parts) {
     let (run, hub) = (recorder.run(), recorder.hub());
-    let parent = match &run.assignment.fork {
-        Some(fork) if run.head.is_none() => hub.run(fork.run).await.ok().map(|parent| parent.confinement),
-        _ => None,
-    };
-    let was_contained = [Some(run.confinement), parent].contains(&Some(Confinement::Contained));
+    let is_contained = |run: &Run| run.confinement == Confinement::Contained;
+    let mut was_contained = is_contained(run);
+    if run.head.is_none() && (run.assignment.fork.is_some() || run.awaits_parents()) {
+        let (runs, _) = hub.journal.runs(Some(&run.assignment.project)).await.unwrap_or_default();
+        let source =
+            runs.iter().filter(|source| run.assignment.fork.as_ref().is_some_and(|fork| fork.run == source.id));
+        was_contained |= source.chain(run.unaccepted_ancestors(&runs)).any(is_contained);
+    }
     let is_wanted = was_contained || run.assignment.approve == ApprovalMode::Auto;
     let test = if is_wanted { Some(hub.test_sandbox().await) } else { None };
     let confinement = match test {

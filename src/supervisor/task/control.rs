@@ -246,9 +246,7 @@ pub async fn fail(parts: &mut Parts, problem: Problem) {
 
 pub fn report_failure(parts: &mut Parts, problem: Problem) {
     withdraw_all(parts);
-    let step = parts.recorder.report(StepStatus::Failed, one_line(&problem.cause, 160));
-    parts.recorder.add_text(step, &problem.to_string());
-    parts.recorder.enter(State::Failed, Some(problem));
+    parts.recorder.fail(problem);
 }
 
 /// Pauses the run because going on could lose work.

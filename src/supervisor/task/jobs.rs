@@ -7,12 +7,12 @@ use super::parts::Parts;
 use super::upkeep::wind_up;
 use super::{
     approvals, attaching, changes, conversations, decisions, launch, orders, proving, recovery, rollback, settings,
-    tools, upkeep, verifying,
+    shards, tools, travel, upkeep, verifying,
 };
 use crate::config::PROJECT_FILE;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Order, Reply};
-use crate::run::{Decision, Event, Run, Setting, State, StepNumber};
+use crate::run::{Author, Decision, Event, Run, Setting, State, StepNumber};
 use crate::supervisor::job::{Answer, Input, Job, Opening};
 use crate::supervisor::waking::{attached, refuse_if_discarded, withdraw_holds};
 
@@ -87,6 +87,9 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
         }
         Job::Opinion { opinion, reply, cost } => proving::record_opinion(&mut parts.recorder, opinion, &reply, cost),
         Job::FollowRelatives => changes::follow_relatives(parts).await?,
+        Job::Arrive { is_landing } => travel::arrive(parts, is_landing).await?,
+        Job::Release => return Ok(travel::release(parts).await?.map_or(Reply::Done, Reply::Text)),
+        Job::ComeHome(reason) => travel::come_home(parts, reason).await?,
         Job::Recover => recovery::recover_from_crash(parts).await?,
         Job::ReportLoss => recovery::report_loss(parts).await?,
         Job::Stop => recovery::stop(parts).await?,
@@ -125,12 +128,22 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
         // It still works in the deleted folder.
         end_agent(parts).await;
     }
-    if needs_workspace(&order) {
+    // A hosted run that goes on gets its workspace on the host.
+    let only_sends_on = parts.run().assignment.host.is_some()
+        && matches!(
+            order,
+            Order::Resume | Order::Say { .. } | Order::TakeOver { .. } | Order::RollBack { dry_run: true, .. }
+        );
+    if needs_workspace(&order) && !only_sends_on {
         remake_workspace(parts).await?;
     }
     match order {
         Order::Say { text, now } => orders::say(parts, text, now).await?,
-        Order::SetGoal(goal) => verifying::set_goal(parts, *goal).await?,
+        Order::SetGoal(goal) => {
+            verifying::change_goal(parts, *goal, Author::User, "You changed the goal".to_owned()).await?
+        }
+        Order::TakeOver { items, from } => shards::take_over(parts, items, &from).await?,
+        Order::HandOver { items, to } => shards::hand_over(parts, &items, &to).await?,
         Order::Pause => orders::pause(parts).await?,
         // Making the workspace again was all that there was to do.
         Order::Resume if was_gone && orders::has_nothing_to_resume(parts.run()) => {}
@@ -147,7 +160,7 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
             return changes::accept(parts, picks, destination, force).await.map(Reply::Outcome);
         }
         Order::UndoAccept => return changes::undo(parts).await.map(Reply::Outcome),
-        Order::Reject { picks } => return changes::reject(parts, picks).await.map(Reply::Outcome),
+        Order::Reject { picks } => return changes::reject_as(parts, picks, Author::User).await.map(Reply::Outcome),
         Order::Sync => return changes::sync(parts).await.map(Reply::Outcome),
         Order::Preview { on: true } => ask_for_preview(parts).await?,
         Order::Preview { on: false } => parts.scripts.stop_preview(&mut parts.recorder, &mut parts.files).await?,

@@ -23,17 +23,21 @@ const SUBSCRIPTION: &str = "Subscription";
 const API_KEY: &str = "API key";
 
 pub async fn make_workspace(parts: &mut Parts, effort: Arc<Effort>) -> Result<()> {
-    confinement::settle(parts).await;
+    // A host decides these for itself.
+    let runs_here = parts.run().assignment.host.is_none();
+    if runs_here {
+        confinement::settle(parts).await;
+    }
     let copy = parts.surroundings.files_to_copy(parts.run());
     parts.files.create(&mut parts.recorder, copy, effort).await?;
     if !parts.run().unsaved.is_empty() {
         save(parts).await?;
     }
-    note_limits(parts).await
+    if runs_here { note_limits(parts).await } else { Ok(()) }
 }
 
 /// Says at the start what a run asked for and will not get.
-async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) -> Result<()> {
+pub async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) -> Result<()> {
     let protect = recorder.run().assignment.goal.protect.clone();
     let setup = surroundings.project_settings(recorder.run()).map(|it| it.setup.join("\n")).unwrap_or_default();
     let gaps = files.read(move |workspace| find_gaps(workspace, &protect, &setup)).await?;
@@ -67,7 +71,7 @@ async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts) ->
 pub fn take_slot(Parts { recorder, surroundings, slot, .. }: &mut Parts) {
     // Broken settings are reported by the launch.
     let _ = surroundings.reload_settings();
-    let slot = slot.get_or_insert_with(|| Slot::new(Arc::clone(recorder.hub()), recorder.run().id));
+    let slot = slot.get_or_insert_with(|| Slot::new(Arc::clone(recorder.hub()), recorder.run()));
     // A user who sits at the agent's own interface does not queue.
     let limit =
         if recorder.run().conversation.is_attached { usize::MAX } else { surroundings.settings().max_running.get() };

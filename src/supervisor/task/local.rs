@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::OptionFuture;
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep_until};
 
 use super::advance::{advance, next_deadline};
@@ -19,13 +20,14 @@ use super::scripts::ScriptNews;
 use super::{attaching, crossings, jobs, verifying};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
-use crate::process::ScriptEvent;
+use crate::process::{Environment, ScriptEvent};
 use crate::protocol::Reply;
 use crate::run::{RunId, State};
 use crate::sandbox::Sandbox;
 use crate::supervisor::hub::{Hub, KeepAlive, Signal};
-use crate::supervisor::job::{Answer, Mailbox};
+use crate::supervisor::job::{Answer, Input, Job, Mailbox};
 use crate::supervisor::notification::{Announced, announce};
+use crate::workspace::Effort;
 
 /// Streamed events are written on this beat. All runs keep the same one, and so share transactions and frames.
 const BEAT_MILLISECONDS: u64 = 30;
@@ -72,16 +74,7 @@ async fn work(
     panic: Option<String>,
     has_recovered: &mut bool,
 ) -> Result<()> {
-    let run = hub.run(id).await?;
-    let (announced, parts) = (Announced::of(&run), Parts::load(hub, run).await?);
-    let mut task = Task {
-        parts,
-        announced,
-        flush_due: None,
-        has_flush_failed: false,
-        last_busy: Instant::now(),
-        keep_alive: None,
-    };
+    let mut task = Task::load(hub, id).await?;
     if let Some(message) = panic {
         if let Err(problem) = recover_from_panic(&mut task.parts, &message).await {
             hold(&mut task.parts, problem).await;
@@ -91,6 +84,28 @@ async fn work(
     *has_recovered = true;
     while !(task.take_turn(mailbox).await && mailbox.retire()) {}
     Ok(())
+}
+
+/// For a hosted run. It has no programs on this machine, so nothing needs to last from one job to the next.
+pub async fn perform_once(
+    hub: Arc<Hub>,
+    id: RunId,
+    job: Job,
+    environment: Option<Environment>,
+    effort: &Arc<Effort>,
+) -> Result<Reply> {
+    let (mut task, (reply, result)) = (Task::load(hub, id).await?, oneshot::channel());
+    let was_active = task.parts.run().phase.is_active();
+    let answer = jobs::take(&mut task.parts, Input { job, environment, reply }).await;
+    // One that is away may only be read.
+    if !task.parts.run().is_away()
+        && let Err(problem) = advance(&mut task.parts, false, effort).await
+    {
+        hold(&mut task.parts, problem).await;
+    }
+    task.publish(answer, was_active).await;
+    drop(task);
+    result.await.map_err(Problem::internal)?
 }
 
 async fn hear_script(
@@ -109,6 +124,19 @@ async fn hear_script(
 }
 
 impl Task {
+    async fn load(hub: Arc<Hub>, id: RunId) -> Result<Self> {
+        let run = hub.run(id).await?;
+        let (announced, parts) = (Announced::of(&run), Parts::load(hub, run).await?);
+        Ok(Self {
+            parts,
+            announced,
+            flush_due: None,
+            has_flush_failed: false,
+            last_busy: Instant::now(),
+            keep_alive: None,
+        })
+    }
+
     /// Waits for one thing to happen and deals with it. Says whether the task may end.
     async fn take_turn(&mut self, mailbox: &mut Mailbox) -> bool {
         let (effort, was_active) = (mailbox.effort(), self.parts.run().phase.is_active());
@@ -176,9 +204,7 @@ impl Task {
         if !recorder.has_pending() {
             files.release_store();
             let told = std::mem::replace(&mut self.announced, Announced::of(recorder.run()));
-            if let Some(environment) = surroundings.environment() {
-                announce(recorder.hub(), recorder.run(), &told, environment);
-            }
+            announce(recorder.hub(), recorder.run(), &told, surroundings.environment());
         }
     }
 

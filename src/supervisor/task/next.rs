@@ -56,6 +56,7 @@ pub enum ExperimentState {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Move {
     EndAgent,
+    AwaitParents,
     MakeWorkspace,
     TakeSlot,
     SetUp,
@@ -104,14 +105,18 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
     }
     let (goal, is_in_turn) = (&run.assignment.goal, matches!(agent, AgentState::InTurn | AgentState::Cancelling(_)));
     let is_workspace_idle = !is_in_turn && !has_background && verifying.is_none();
-    let has_message = run.outbox.iter().any(|note| !note.can_wait) || run.conversation.needs_briefing();
+    // A group's agent is needed only if the merged files fail.
+    let has_message =
+        run.outbox.iter().any(|note| !note.can_wait) || (run.conversation.needs_briefing() && !run.assignment.is_group);
     let lacks_baseline = (!goal.checks.is_empty() || goal.tests.is_some() || !goal.items.is_empty())
         && !run.ledger.standing.has_baseline
         && (run.conversation.needs_briefing() || (run.assignment.adopted.is_some() && run.calls == 0));
     let has_new_base = run.ledger.roster_base.zip(run.head).is_some_and(|(counted, head)| counted != head.base);
     match (agent, verifying) {
+        _ if run.awaits_parents() => (Move::AwaitParents, "it starts on their files"),
         // Before any wait in the queue, so that the run starts from the checkout as it was when asked.
         _ if run.head.is_none() => (Move::MakeWorkspace, "the run has none"),
+        _ if run.assignment.host.is_some() => (Move::Wait, "its programs run only on its host"),
         _ if experiments != ExperimentState::Absent && (has_message || !is_workspace_idle) => {
             (Move::StopVerifying, "the agent needs the files")
         }

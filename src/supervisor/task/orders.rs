@@ -57,7 +57,10 @@ pub async fn say(parts: &mut Parts, text: String, now: bool) -> Result<()> {
 }
 
 pub fn has_nothing_to_resume(run: &Run) -> bool {
-    run.phase == State::Accepted || run.awaits_task() || (run.phase == State::Ready && run.is_goal_met())
+    run.phase == State::Accepted
+        || run.awaits_task()
+        || run.is_spent_shard()
+        || (run.phase == State::Ready && run.is_goal_met())
 }
 
 pub async fn resume(parts: &mut Parts) -> Result<()> {
@@ -74,7 +77,8 @@ pub async fn resume(parts: &mut Parts) -> Result<()> {
         ));
     }
     // A run that was ready has had its files changed since its verdict, and only needs verifying again.
-    let has_stopped_midway = !run.phase.is_active() && run.phase != State::Ready;
+    let has_not_begun = run.awaits_parents() || (run.assignment.is_group && !run.conversation.briefed);
+    let has_stopped_midway = !run.phase.is_active() && run.phase != State::Ready && !has_not_begun;
     if has_stopped_midway && run.outbox.iter().all(|note| note.step.is_none() && note.text != prompts::CONTINUE) {
         parts.recorder.queue(prompts::CONTINUE.to_owned());
     }

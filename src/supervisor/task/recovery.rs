@@ -76,7 +76,7 @@ async fn close_what_was_open(parts: &mut Parts, state: State, problem: Problem) 
 }
 
 /// A message counts as delivered once it is sent, but only what the agent does next shows that it arrived.
-async fn requeue_unanswered(recorder: &mut Recorder) -> Result<()> {
+pub async fn requeue_unanswered(recorder: &mut Recorder) -> Result<()> {
     let last = recorder.run().last_step;
     let newest_first = recorder.feed(last.saturating_sub(STEPS_SEARCHED)..=last).await?.entries.into_values().rev();
     let is_agents = |entry: &FeedEntry| entry.step.is_call || entry.step.speaker == Some(Speaker::Agent);

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::acp::{Profile, Quirk};
 use crate::config::{ControllerMode, ProjectSettings, Settings, claude_code};
+use crate::kubernetes::{PodStatus, ran_out_of_memory};
 use crate::policy::Rules;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{Environment, Launcher, Relocation, WITHHELD};
@@ -67,9 +68,9 @@ impl Surroundings {
         ProjectSettings::load(&self.hub.folders, &run.assignment.project)
     }
 
-    /// The patterns of the ignored files that a workspace gets.
-    pub fn files_to_copy(&self, run: &Run) -> Vec<String> {
-        self.project_settings(run).map(|settings| settings.copy).unwrap_or_default()
+    /// The patterns of the ignored files that a workspace gets. Its checkpoints would carry them to a host unasked.
+    pub fn files_to_copy(&self, run: &Run) -> Option<Vec<String>> {
+        run.assignment.host.is_none().then(|| self.project_settings(run).map(|it| it.copy).unwrap_or_default())
     }
 
     /// The user's, the project's and this run's own, as they are now.
@@ -138,8 +139,11 @@ impl Surroundings {
         self.sandbox = None;
     }
 
-    /// If the sandbox has stopped the agent's own program, the remedy is a setting.
+    /// If the sandbox or a pod's limit has stopped the agent's own program, the remedy is a setting.
     pub fn explain_death(&self, problem: Problem) -> Problem {
+        if ran_out_of_memory() {
+            return PodStatus::out_of_memory();
+        }
         let remedy = self.sandbox.as_ref().and_then(|sandbox| sandbox.remedy_for(&problem.cause));
         Problem { remedy: remedy.unwrap_or(problem.remedy), ..problem }
     }

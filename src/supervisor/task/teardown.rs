@@ -20,7 +20,8 @@ pub async fn tear_down(parts: &mut Parts) {
     let Parts { recorder, files, actions, surroundings, .. } = parts;
     let commands = surroundings.project_settings(recorder.run()).map(|settings| settings.teardown).unwrap_or_default();
     let is_due = !commands.is_empty() && files.exist() && recorder.run().preparation != Preparation::TornDown;
-    if !is_due || recorder.run().assignment.is_reviewer || surroundings.environment().is_none() {
+    let assignment = &recorder.run().assignment;
+    if !is_due || assignment.is_reviewer || assignment.host.is_some() || surroundings.environment().is_none() {
         return;
     }
     // It runs even if the files cannot be saved, since what it ends lies outside them.

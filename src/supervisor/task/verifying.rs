@@ -227,14 +227,14 @@ async fn guard_protected_files(parts: &mut Parts, head: Head) -> Result<bool> {
 }
 
 /// A run that was ready is verified against the new goal; one that is paused stays so.
-pub async fn set_goal(parts: &mut Parts, goal: Goal) -> Result<()> {
+pub async fn change_goal(parts: &mut Parts, goal: Goal, author: Author, summary: String) -> Result<()> {
     let goal = goal.within(&parts.run().assignment.project).validated()?;
     if goal == parts.run().assignment.goal {
         return Ok(());
     }
     stop_verifying(parts).await?;
     let (is_in_turn, recorder) = (parts.is_in_turn(), &mut parts.recorder);
-    let step = recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, "You changed the goal"));
+    let step = recorder.add_step(author, Step::new(StepKind::Decision, StepStatus::Ok, summary));
     recorder.record_goal(GoalChange::Set(goal));
     let terms = guidance::terms(recorder.run(), parts.surroundings.mode());
     recorder.add_text(step, &terms);

@@ -31,12 +31,20 @@ pub use selection::Group;
 
 const NARROWEST_LIST: u16 = 20;
 const NARROWEST_RUN: u16 = 30;
+const NOTIFICATION_GAP: u64 = 2000;
 
 #[derive(Default)]
 pub struct Model {
+    /// The one that commands are for. With every project's runs shown, it is the selected run's.
     pub project: PathBuf,
-    /// Where in it the dashboard was opened.
+    /// The one that the dashboard was opened in, and where in it.
+    pub own_project: PathBuf,
     pub subfolder: String,
+    pub shows_all: bool,
+    /// The runs of other projects than its own that need the user.
+    pub elsewhere: Vec<crate::protocol::RunElsewhere>,
+    /// The groups whose shards are listed.
+    pub unfolded: BTreeSet<RunId>,
     pub appearance: Appearance,
     pub now: Timestamp,
     pub screen: Rect,
@@ -164,7 +172,7 @@ pub struct Errand {
 
 impl Model {
     pub fn new(project: PathBuf, appearance: Appearance, now: Timestamp) -> Self {
-        let mut model = Self { project, now, is_connected: true, ..Self::default() };
+        let mut model = Self { own_project: project.clone(), project, now, is_connected: true, ..Self::default() };
         model.restyle(appearance);
         model
     }
@@ -268,6 +276,13 @@ impl Model {
             FormKind::Fork(run, _) => self.runs.get(&run).is_none_or(|run| run.assignment.host.is_none()),
             _ => form.host().is_none(),
         }
+    }
+
+    /// Counts as a notification if it says yes.
+    pub fn may_notify(&mut self) -> bool {
+        let is_due = !self.is_watched && self.last_notified + NOTIFICATION_GAP <= self.now;
+        self.last_notified = if is_due { self.now } else { self.last_notified };
+        is_due
     }
 
     pub fn next_serial(&mut self) -> u64 {

@@ -2,7 +2,7 @@
 
 use super::{Model, Moment, View, is_looking};
 use crate::protocol::AgentOffer;
-use crate::run::{FeedEntry, Request, RequestId, Run, State};
+use crate::run::{FeedEntry, Progress, Request, RequestId, Run, State};
 use crate::tui::intent::Intent;
 
 /// The least that a tile of the wall needs, and the most tiles that are worth watching at once.
@@ -70,11 +70,33 @@ impl Model {
         };
         let is_listed = |run: &&Run| (is_open(run) || Some(run.id) == self.selected) && self.run_query.matches_run(run);
         let mut runs: Vec<_> = self.runs.values().filter(is_listed).collect();
+        let folded: Vec<_> = runs.iter().copied().filter(|run| self.is_folded(run)).collect();
+        // A shard that needs the user is never hidden.
+        runs.retain(|run| {
+            run.needs_user() || Some(run.id) == self.selected || !folded.iter().any(|group| run.is_shard_of(group))
+        });
         // Tiles keep their places as states change.
         if self.view == View::Runs {
             runs.sort_by_key(|run| Group::rank(run));
         }
         runs
+    }
+
+    pub fn is_folded(&self, group: &Run) -> bool {
+        group.assignment.is_group
+            && self.view == View::Runs
+            && !self.unfolded.contains(&group.id)
+            && !self.run_query.is_set()
+    }
+
+    /// The run itself if it is a group, or the one that it is a shard of.
+    pub fn group_of<'a>(&'a self, run: &'a Run) -> Option<&'a Run> {
+        let own = run.assignment.is_group.then_some(run);
+        own.or_else(|| run.assignment.group.as_ref().and_then(|_| self.runs.values().find(|it| run.is_shard_of(it))))
+    }
+
+    pub fn progress(&self, run: &Run) -> Progress {
+        run.progress_among(self.runs.values())
     }
 
     pub fn wall(&self) -> Wall<'_> {

@@ -79,7 +79,7 @@ impl Bench {
     /// With a run of each further kind.
     fn varied(columns: u16, rows: u16) -> Self {
         let mut bench = Self::new(columns, rows);
-        bench.lags = vec![crate::run::Lag { run: RunId(4), files: 3, commits: 1 }];
+        bench.lags = vec![crate::run::Lag { run: RunId(4), files: 3, commits: 1, has_parents: false }];
         sample::sequel().into_iter().for_each(|(run, event)| bench.happen(run, event));
         bench.effects.clear();
         bench

@@ -10,7 +10,7 @@ fn the_checkout_is_looked_at_for_a_reason_and_never_by_the_clock() {
     let mut bench = Bench::empty(120, 36);
     sample::story().into_iter().filter(|(run, _)| *run == 4).for_each(|(run, event)| bench.happen(run, event));
     assert_eq!(next_wake(&bench.model), None);
-    let lag = crate::run::Lag { run: RunId(4), files: 2, commits: 0 };
+    let lag = crate::run::Lag { run: RunId(4), files: 2, commits: 0, has_parents: false };
     bench.lags = vec![lag];
     bench.press("j").lacks("behind").model.now += 60_000;
     bench.send(Message::Tick);

@@ -2,14 +2,14 @@
 
 use super::awaited::{Content, ask};
 use super::{
-    Effect, Purpose, Visit, commands, findings, forms, history, inbox, landing, navigation, outputs, review, search,
-    starting, steer, writing,
+    Effect, Purpose, Visit, commands, findings, forms, history, inbox, landing, navigation, outputs, projects, review,
+    search, starting, steer, writing,
 };
 use crate::protocol::{Command, Order};
 use crate::run::{Assignment, Destination, Run, RunId, Setting, State, StepNumber};
 use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Group, Model};
+use crate::tui::model::{Focus, Group, Model};
 use crate::tui::overlay::{Alternative, Confirm, Editor, FormKind, Guard, Overlay, Timeline};
 
 pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
@@ -29,6 +29,7 @@ pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
             return effects;
         }
         Intent::Inbox => inbox::open(model),
+        Intent::AllProjects => return projects::toggle(model),
         Intent::Search => search::open(model),
         Intent::NextMatch | Intent::PreviousMatch => search::next_match(model, intent == Intent::NextMatch),
         Intent::Trust => starting::offer_trust(model),
@@ -164,6 +165,15 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         Intent::ChooseEffort => commands::open_offers(model, run, Setting::Effort),
         Intent::ChooseApproval => commands::open_approval_modes(model, run),
         Intent::SwitchAgent => return commands::offer_other_agents(model, run),
+        Intent::Fold
+            if let Some(group) = model.group_of(run).filter(|_| model.focus == Focus::Runs).map(|it| it.id) =>
+        {
+            if !model.unfolded.remove(&group) {
+                model.unfolded.insert(group);
+            } else if group != run.id {
+                return navigation::reveal(model, group);
+            }
+        }
         Intent::Fold => navigation::fold(model),
         Intent::Attach if run.origin.is_some() => {
             let lines =

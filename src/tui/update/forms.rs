@@ -5,7 +5,9 @@ use crossterm::event::{KeyCode, KeyEvent};
 use super::{Effect, Purpose, starting};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, DefaultApproval, Order};
-use crate::run::{ApprovalMode, Assignment, CommitWishes, Destination, Goal, GoalForm, RequestId, RuleScope, Run};
+use crate::run::{
+    ApprovalMode, Assignment, CommitWishes, Destination, Goal, GoalForm, RequestId, RuleScope, Run, split_names,
+};
 use crate::trajectory::ExportFormat;
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
@@ -70,6 +72,8 @@ pub fn open_new_run(model: &mut Model) -> Vec<Effect> {
         Some(Field::choice(FieldName::Plan, ["no", "yes"], "no")),
         (!hosts.is_empty()).then(|| Field::choice(FieldName::Host, places, "")),
         Some(Field::choice(FieldName::Attempts, ["1", "2", "3", "4"], "1")),
+        Some(Field::text(FieldName::Shards, "")),
+        Some(Field::text(FieldName::After, "")),
         Some(Field::text(FieldName::Name, "")),
     ];
     let fields = fields.into_iter().chain(goal_fields(&Goal::default())).chain(rest.into_iter().flatten()).collect();
@@ -222,11 +226,12 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
         FormKind::NewRun => {
             let folder =
                 form.optional(FieldName::Folder).map(|it| it.trim_start_matches("./").trim_end_matches('/').to_owned());
+            let own = if model.project == model.own_project { model.subfolder.clone() } else { String::new() };
             let assignment = Assignment {
                 project: model.project.clone(),
+                after: split_names(&form.value(FieldName::After)),
                 here: folder.is_some(),
-                subfolder: folder
-                    .map_or(model.subfolder.clone(), |it| if it == "." { model.subfolder.clone() } else { it }),
+                subfolder: folder.filter(|it| it != ".").unwrap_or(own),
                 name,
                 agent,
                 task: form.value(FieldName::Task),
@@ -242,9 +247,15 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
                 ..Assignment::default()
             };
             assignment.check()?;
-            match form.value(FieldName::Attempts).parse() {
-                Ok(attempts @ 2..) => Command::Attempt { assignment: Box::new(assignment), attempts },
-                _ => Command::Start(Box::new(assignment)),
+            let attempts = form.value(FieldName::Attempts).parse().ok().filter(|&attempts| attempts > 1);
+            let shards = form.optional(FieldName::Shards).map(|text| text.parse()).transpose();
+            match shards
+                .map_err(|_| Problem::usage("Shards is not a number", "Give a whole number, or leave it empty."))?
+            {
+                Some(_) if attempts.is_some() => {
+                    return Err(Problem::usage("shards cannot have attempts", "Choose one."));
+                }
+                shards => Command::starting(assignment, attempts, shards),
             }
         }
         FormKind::Fork(run, at) => {

@@ -25,7 +25,8 @@ pub fn open(model: &mut Model) -> Vec<Effect> {
 
 pub fn offer(model: &mut Model, results: &[LandResult]) {
     let candidate = |result: &LandResult| {
-        let run = model.runs.values().rfind(|run| run.name() == result.name && !run.has_given_up())?;
+        let mut runs = model.runs.values().filter(|run| !model.shows_all || run.assignment.project == model.project);
+        let run = runs.rfind(|run| run.name() == result.name && !run.has_given_up())?;
         Some(Candidate {
             run: run.id,
             is_left_out: result.left_out.is_some(),

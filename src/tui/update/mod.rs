@@ -14,6 +14,7 @@ mod mouse;
 mod navigation;
 mod outputs;
 mod playback;
+mod projects;
 mod replies;
 mod review;
 mod salvage;
@@ -39,11 +40,12 @@ use super::prose::Snippet;
 use super::viewer::Viewed;
 use super::visit::Visit;
 use crate::problem::Result;
-use crate::protocol::{Command, Order, Reply};
+use crate::protocol::{Command, Order, Reply, RunElsewhere};
 use crate::run::{Record, RunId, StepNumber};
 use crate::trajectory::Export;
 
 pub use loading::next_wake;
+pub use projects::watch;
 pub use salvage::salvage;
 
 pub enum Message {
@@ -60,6 +62,7 @@ pub enum Message {
     Highlighted(Snippet, Vec<Spans>),
     Tick,
     Records(Vec<Record>),
+    Elsewhere(Vec<RunElsewhere>),
     Replied(Purpose, Result<Reply>),
     LaidOut {
         slot: Slot,
@@ -177,6 +180,7 @@ pub fn update(model: &mut Model, message: Message) -> Vec<Effect> {
             model.survey.is_due |= is_watched;
         }
         Message::Records(records) => effects.extend(replies::fold(model, &records)),
+        Message::Elsewhere(runs) => effects.extend(projects::hear(model, runs)),
         Message::Replied(purpose, reply) => effects = replies::receive(model, purpose, reply),
         Message::LaidOut { slot, serial, document } => review::show(model.pane(slot), serial, document),
         Message::Highlighted(snippet, lines) => model.prose.highlighted(&snippet, lines),
@@ -184,12 +188,14 @@ pub fn update(model: &mut Model, message: Message) -> Vec<Effect> {
         Message::Restyled(Err(problem)) => model.warn(problem),
         Message::Connected => {
             model.is_connected = true;
-            let watch = Command::Watch { project: Some(model.project.clone()), after: None };
-            effects.push(Effect::Send(watch, Purpose::Watch));
+            effects.push(Effect::Send(watch(model), Purpose::Watch));
         }
         Message::Disconnected => model.is_connected = false,
     }
     playback::end_if_left(model);
+    if projects::follow_selection(model) {
+        effects.extend(refresh_setup(model));
+    }
     effects.extend(loading::wanted(model));
     effects
 }

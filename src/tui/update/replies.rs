@@ -15,7 +15,6 @@ use crate::tui::prose::{TEXT_SHOWN, tail};
 
 /// The steps of a tail while the merged feed follows its end, and while it is scrolled.
 const TAIL_STEPS: (usize, usize) = (80, 500);
-const NOTIFICATION_GAP: u64 = 2000;
 
 /// Cuts a text that has grown to twice its limit, so that streaming does not move it for every piece.
 fn shorten(entry: &mut FeedEntry, limit: usize) {
@@ -39,8 +38,12 @@ fn extend<'a>(steps: &'a mut Feed, event: &Event) -> Option<&'a mut FeedEntry> {
 fn news(run: &Run, event: &Event) -> Option<Notification> {
     let (what, body) = match event {
         Event::Opened(request) => ("needs you", request.summary.clone()),
+        // A held run only repeats what has stopped another.
+        Event::Entered { state: State::Queued, .. } => return None,
         Event::Entered { problem: Some(problem), .. } => ("has stopped", problem.cause.clone()),
-        Event::Entered { state: State::Ready, .. } if run.phase.is_active() && !run.assignment.is_reviewer => {
+        Event::Entered { state: State::Ready, .. }
+            if run.phase.is_active() && !run.assignment.is_reviewer && run.assignment.group.is_none() =>
+        {
             match run.closing.ending().and(run.closing.line()) {
                 Some(words) => ("needs you", words),
                 None => ("is ready", run.latest.clone()),
@@ -74,10 +77,7 @@ pub fn fold(model: &mut Model, records: &[Record]) -> Option<Effect> {
             }
         }
     }
-    let notification =
-        notification.filter(|_| !model.is_watched && model.last_notified + NOTIFICATION_GAP <= model.now)?;
-    model.last_notified = model.now;
-    Some(Effect::Notify(notification))
+    notification.filter(|_| model.may_notify()).map(Effect::Notify)
 }
 
 fn page(records: &[Record]) -> Feed {
@@ -94,7 +94,9 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             model.tails.clear();
             model.reviews.clear();
             model.survey.is_due = true;
-            return super::refresh_setup(model).into();
+            let elsewhere =
+                Effect::Send(Command::WatchElsewhere { project: model.own_project.clone() }, Purpose::Quiet);
+            return super::refresh_setup(model).into_iter().chain([elsewhere]).collect();
         }
         (Purpose::Agents, Ok(Reply::Agents(agents))) => {
             model.agents = agents;
@@ -219,7 +221,8 @@ fn finish_form(model: &mut Model, reply: Result<Reply>) -> Vec<Effect> {
             let was_waiting = waiting.map(|(index, _)| index).map(|index| model.overlays.remove(index)).is_some();
             match reply {
                 Reply::Runs { runs, .. } if was_waiting => {
-                    return runs.first().map(|run| navigation::reveal(model, run.id)).unwrap_or_default();
+                    let group = runs.last().filter(|run| run.assignment.is_group);
+                    return group.or(runs.first()).map(|run| navigation::reveal(model, run.id)).unwrap_or_default();
                 }
                 Reply::Run(run) if was_waiting => {
                     return navigation::reveal(model, run.id);

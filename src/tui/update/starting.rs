@@ -126,7 +126,13 @@ fn issue_in(task: &str) -> Option<(String, String)> {
 }
 
 fn assignment(command: &mut Command) -> Option<&mut Assignment> {
-    if let Command::Start(assignment) | Command::Attempt { assignment, .. } = command { Some(assignment) } else { None }
+    if let Command::Start(assignment) | Command::Attempt { assignment, .. } | Command::Shard { assignment, .. } =
+        command
+    {
+        Some(assignment)
+    } else {
+        None
+    }
 }
 
 /// Reads the issue first, if that is what the command's task names.

@@ -10,7 +10,7 @@ use crate::skills::why_no_workflow;
 use crate::text::{age, name_some, one_line};
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent;
-use crate::tui::model::Group;
+use crate::tui::model::{Group, Model};
 
 /// From this share of its context on, an agent is about to forget things.
 const CROWDED_PERCENT: u64 = 80;
@@ -19,6 +19,7 @@ const CROWDED_PERCENT: u64 = 80;
 pub fn condition(run: &Run) -> Option<&'static str> {
     [
         (run.outage().is_some(), "link down"),
+        (run.is_held() && !run.assignment.is_group, "held"),
         (run.conversation.is_attached, "attached"),
         (run.throttle.is_some(), "usage limit"),
         ((run.is_planning || run.conversation.is_in_plan_mode) && run.state() == State::Working, "planning"),
@@ -55,10 +56,21 @@ pub fn left_out(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
 /// What must be read whole, and so stands under the feed.
 pub fn notes(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     let (key, origin) = (|intent| canvas.model.key_of(intent), run.origin.as_ref());
-    let host = run.assignment.host.as_deref().unwrap_or("its host");
     let notes = [
-        run.outage()
-            .map(|why| (format!("The link to {host} is down, so this may be out of date. {why}"), Role::Failure)),
+        run.outage().map(|why| (format!("This may be out of date. {why}"), Role::Failure)),
+        run.problem
+            .as_ref()
+            .filter(|_| run.is_held())
+            .map(|it| (format!("{}. {}", it.cause.trim_end_matches('.'), it.remedy), Role::Attention)),
+        (run.assignment.is_group && run.awaits_parents()).then(|| {
+            (
+                format!(
+                    "A message or a pause goes to all of its shards. In the list, {} shows them.",
+                    key(Intent::Fold)
+                ),
+                Role::Muted,
+            )
+        }),
         run.github.trouble.as_ref().map(|problem| (format!("GitHub: {problem}"), Role::Failure)),
         lag(canvas, run).filter(|_| !run.state().is_active()).map(|lag| {
             let advice = || format!("{lag}. Press {} to sync.", key(Intent::Sync));
@@ -87,7 +99,7 @@ pub fn title(canvas: &Canvas<'_>, run: &Run) -> Text {
         (_, worked) => format!(" after {}", age(worked)),
     };
     vec![
-        canvas.span(run.name(), Role::Strong),
+        canvas.span(full_name(canvas.model, run), Role::Strong),
         canvas.span(format!(" · {} · ", run.agent_label()), Role::Muted),
         canvas.span(condition(run).map_or_else(|| run.state().to_string(), str::to_owned), sign(run).1),
         canvas.span(time, Role::Muted),
@@ -128,4 +140,17 @@ fn rounded(number: u64) -> String {
         1000..1_000_000 => format!("{}k", number / 1000),
         _ => format!("{:.1}M", number as f64 / 1e6),
     }
+}
+
+pub fn folder_name(project: &std::path::Path) -> String {
+    project.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// What stands before a run's name while every project is shown.
+pub fn project(model: &Model, run: &Run) -> Option<String> {
+    model.shows_all.then(|| format!("{:.14}/", folder_name(&run.assignment.project)))
+}
+
+pub fn full_name(model: &Model, run: &Run) -> String {
+    project(model, run).unwrap_or_default() + run.name()
 }

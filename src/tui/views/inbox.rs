@@ -47,7 +47,13 @@ pub fn draw(canvas: &mut Canvas<'_>, card: &Card) -> Hints {
     let pane = (has_diff && !model.is_plain).then_some(&model.card_diff);
     let needed = 2 + rows.len() + pane.map_or(0, |pane| pane.length().max(1));
     let recalled = recall(canvas, run, request, columns);
-    let title = format!("Inbox {} of {} · {} · {}", place + 1, requests.len(), run.name(), run.agent_label());
+    let title = format!(
+        "Inbox {} of {} · {} · {}",
+        place + 1,
+        requests.len(),
+        super::facts::full_name(canvas.model, run),
+        run.agent_label()
+    );
     let queued = if beside > 0 { (requests.len() * 2).min(20) } else { 0 };
     let inner = canvas.dialog(&title, columns + beside, (needed + 1 + recalled.len()).max(queued));
     let (queue, area) = split_left(inner, beside.into());
@@ -129,7 +135,7 @@ fn draw_queue(canvas: &mut Canvas<'_>, area: Rect, requests: &[(&Run, &Request)]
         let name = vec![
             margin.clone(),
             canvas.span(format!("{} ", request.mark()), Role::Attention),
-            canvas.span(run.name(), Role::Strong),
+            canvas.span(super::facts::full_name(canvas.model, run), Role::Strong),
         ];
         let summary = vec![margin, canvas.span(format!("  {}", one_line(&request.summary, 60)), Role::Muted)];
         canvas.lines(split_right(own, 1).0, [name, summary]);

@@ -58,11 +58,13 @@ pub fn draw(model: &Model) -> Picture {
 }
 
 fn project_name(model: &Model) -> String {
-    model.project.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    if model.shows_all { "all projects".to_owned() } else { facts::folder_name(&model.project) }
 }
 
 fn tally(model: &Model, group: Group) -> usize {
-    model.runs.values().filter(|run| Group::of(run) == group).count()
+    // A group is ready only as a whole.
+    let counts = |run: &&Run| group != Group::Ready || run.assignment.group.is_none();
+    model.runs.values().filter(|run| Group::of(run) == group).filter(counts).count()
 }
 
 /// For the terminal's title bar or tab.
@@ -76,7 +78,12 @@ fn draw_header(canvas: &mut Canvas<'_>) {
     canvas.fill(bar, Role::Bar);
     let area = padded(bar);
     let modes = [
-        model.survey.checkout.as_ref().map(|state| crate::text::one_line(&state.label(), 48)),
+        model
+            .survey
+            .checkout
+            .as_ref()
+            .filter(|_| !model.shows_all)
+            .map(|state| crate::text::one_line(&state.label(), 48)),
         (model.view == View::Wall).then(|| wall::heading(model)),
         (model.view == View::Runs && model.is_plain).then(|| "plain view".to_owned()),
         model.playback.map(|playback| {
@@ -100,6 +107,17 @@ fn draw_header(canvas: &mut Canvas<'_>) {
         let label = if runs == 1 && group == Group::NeedsYou { "needs you" } else { label };
         parts.extend((runs > 0).then(|| canvas.span(format!("{runs} {label}"), role)));
     }
+    if let Some(first) = model.elsewhere.first().filter(|_| !model.shows_all) {
+        let is_one_project = model.elsewhere.iter().all(|run| run.project == first.project) && area.width >= 70;
+        let place = if is_one_project {
+            format!("in {:.16}", facts::folder_name(&first.project))
+        } else {
+            "elsewhere".to_owned()
+        };
+        let verb = if model.elsewhere.len() == 1 { "needs" } else { "need" };
+        let notice = format!("{} {verb} you {place} ({})", model.elsewhere.len(), model.key_of(Intent::AllProjects));
+        parts.insert(usize::from(tally(model, Group::NeedsYou) > 0), canvas.span(notice, Role::Attention));
+    }
     let behind = model.runs.values().filter(|run| !Group::is_over(run) && model.survey.lag(run.id).is_some()).count();
     parts.extend((behind > 0).then(|| canvas.span(format!("{behind} behind"), Role::Muted)));
     let cost = model
@@ -109,7 +127,11 @@ fn draw_header(canvas: &mut Canvas<'_>) {
         .filter_map(|run| run.usage.cost)
         .reduce(|total, cost| total + cost);
     parts.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));
-    let gains = model.runs.values().filter(|run| !Group::is_over(run)).filter_map(|run| run.progress().gain());
+    let gains = model
+        .runs
+        .values()
+        .filter(|run| !Group::is_over(run) && run.assignment.group.is_none())
+        .filter_map(|run| model.progress(run).gain());
     let total = gains.reduce(|total, own| (total.0 + own.0, total.1 + own.1));
     parts.extend(total.map(|(gained, needed)| canvas.span(format!("{gained}/{needed} verified"), Role::Muted)));
     let right = canvas.joined(parts, area.width / 5 * 3);
@@ -170,7 +192,7 @@ fn draw_tabs(canvas: &mut Canvas<'_>, mut area: Rect, run: &Run) {
         }
         Some(newer @ 1..) => vec![canvas.span(format!("↓ {newer} newer"), Role::Muted)],
         _ if model.tab == Tab::Goal => return,
-        _ => runs::counter(canvas, run.progress(), usize::from(area.width).saturating_sub(2), 16),
+        _ => runs::counter(canvas, model.progress(run), usize::from(area.width).saturating_sub(2), 16),
     };
     canvas.line(split_right(area, width(&remark)).1, remark);
 }

@@ -13,7 +13,7 @@ pub fn sign(run: &Run) -> (char, Role) {
     match (run.requests.first(), run.state()) {
         _ if run.outage().is_some() => ('⊘', Role::Failure),
         (Some(request), _) => (request.mark(), Role::Attention),
-        _ if run.throttle.is_some() => ('‖', Role::Attention),
+        _ if run.throttle.is_some() || run.is_held() => ('‖', Role::Attention),
         (_, State::Failed | State::Interrupted) => ('✗', Role::Failure),
         (_, State::Paused) => ('‖', if run.problem.is_some() { Role::Failure } else { Role::Muted }),
         (_, State::Ready) if run.has_given_up() => ('✗', Role::Failure),
@@ -68,7 +68,7 @@ pub fn counter(canvas: &Canvas<'_>, progress: Progress, columns: usize, most_cel
 }
 
 fn standing(canvas: &Canvas<'_>, run: &Run, columns: usize) -> Text {
-    let counter = counter(canvas, run.progress(), columns, 8);
+    let counter = counter(canvas, canvas.model.progress(run), columns, 8);
     let review = canvas.model.review(run).filter(|_| !run.phase.is_active() && !Group::is_over(run));
     match run.requests.first() {
         _ if let Some(condition) = facts::condition(run) => vec![canvas.span(condition, sign(run).1)],
@@ -173,7 +173,11 @@ fn draw_row(canvas: &mut Canvas<'_>, area: Rect, list_row: &ListRow<'_>) {
             let (mark, role) = sign(run);
             left.push(canvas.span(format!("{mark} "), role));
             left.extend(model.marked.contains(&run.id).then(|| canvas.span("■ ", Role::User)));
+            left.extend(facts::project(model, run).map(|project| canvas.span(project, Role::Muted)));
             left.push(canvas.span(run.name(), if Group::of(run) == Group::Done { Role::Muted } else { Role::Strong }));
+            left.extend(run.chain_label().map(|chain| canvas.span(format!(" {chain}"), Role::Muted)));
+            let fold = run.assignment.is_group.then(|| if model.is_folded(run) { " ▸" } else { " ▾" });
+            left.extend(fold.map(|fold| canvas.span(fold, Role::Muted)));
             left.extend(model.drafts.contains_key(&run.id).then(|| canvas.span(" ✎", Role::User)));
             left.extend(facts::lag(canvas, run).map(|_| canvas.span(" behind", Role::Attention)));
             right = standing(canvas, run, usize::from(area.width).saturating_sub(width(&left) + 1));

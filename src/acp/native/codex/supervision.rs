@@ -217,8 +217,8 @@ impl Supervision {
                 self.awaited.insert(message["id"].to_string(), Purpose::OpenThread);
             }
             "turn/start" | "thread/settings/update" | "turn/settings/update" => {
-                if self.settings.keep(&mut message["params"]) && self.is_conversation(&thread) && method != "turn/start"
-                {
+                let was_changed = self.settings.keep(&mut message["params"]);
+                if was_changed && self.is_conversation(&thread) && method != "turn/start" {
                     self.tell_user(FIXED_PERMISSIONS);
                 }
             }
@@ -338,7 +338,8 @@ impl Supervision {
                 self.reports.add(speech(parts.join("\n\n"), true));
             }
             ("item/completed", "userMessage") if is_own => {
-                if !item["clientId"].as_str().is_some_and(|id| self.known_messages.remove(id)) {
+                let is_known = item["clientId"].as_str().is_some_and(|id| self.known_messages.remove(id));
+                if !is_known {
                     self.reports.add(AgentEvent::Typed(text_of(&item["content"])));
                 }
             }

@@ -1,71 +1,39 @@
-//! The task of a run that is on a host. Orders go there. What needs the user's checkout is done here, by the
+//! Doing a job for a run that is away. Orders go to its host. What needs the user's checkout is done here, by the
 //! same code as for any run, and its events are recorded there.
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::future::BoxFuture;
 
 use super::link::Link;
-use super::transfer::{pull, pull_objects, record, ship};
+use super::transfer::{Extras, pull, pull_objects, record, ship};
 use crate::config::{ProjectSettings, Settings};
 use crate::journal::Durability;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::protocol::{Command, GuestCommand, Order, Reply, expect_reply};
-use crate::run::{Event, FilePath, Mirror, Pick, RequestId, RuleScope, Run, RunId, Selection, State, StepNumber};
+use crate::run::{Event, FilePath, Mirror, Pick, RequestId, RuleScope, Run, Selection, State, StepNumber};
 use crate::supervisor::delivery;
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::Hub;
-use crate::supervisor::job::{Input, Job, Mailbox};
+use crate::supervisor::job::Job;
 use crate::supervisor::recorder::{Recorder, RemoteJournal};
-use crate::supervisor::waking::refuse_if_discarded;
+use crate::supervisor::task::record_opinion;
 use crate::text::name_some;
 use crate::workspace::{Intent, find_unaccepted, unsaved_changes};
 
-const REST: Duration = Duration::from_secs(20);
-
-/// `connect` gives the run's link, which then uses that environment.
-pub async fn serve(hub: Arc<Hub>, run: Run, mut mailbox: Mailbox, connect: impl Fn(Option<&Environment>) -> Arc<Link>) {
-    let mut latest = None;
-    while let Some(Input { job, environment, reply }) = mailbox.next_within(REST).await {
-        latest = environment.or(latest);
-        let result = match perform(&hub, run.id, job, latest.as_ref(), || connect(latest.as_ref())).await {
-            Ok(Reply::Done | Reply::Run(_)) => hub.run(run.id).await.map(|run| Reply::Run(Box::new(run))),
-            result => result.inspect_err(|problem| tracing::info!("a job was refused or failed: {}", problem.cause)),
-        };
-        let _ = reply.send(result);
-    }
-}
-
-async fn perform(
+pub async fn relay(
     hub: &Arc<Hub>,
-    id: RunId,
+    link: Arc<Link>,
+    mirror: Mirror,
+    run: Run,
     job: Job,
-    environment: Option<&Environment>,
-    connect: impl FnOnce() -> Arc<Link>,
+    environment: Environment,
 ) -> Result<Reply> {
-    let run = hub.run(id).await?;
-    let is_trifle = matches!(job, Job::Order(Order::MarkSeen { .. })) && run.outage().is_some();
-    if is_trifle || matches!(job, Job::Stop | Job::Wake | Job::FollowRelatives | Job::Look) {
-        return Ok(Reply::Done);
-    }
-    refuse_if_discarded(&run)?;
-    if let Job::Attach(_) = job {
-        return Err(crate::supervisor::hub::on_host(run.name()));
-    }
-    let link = connect();
-    let mirror = match link.locate(&run).await {
-        Err(_) if matches!(job, Job::Order(Order::Discard { force: true })) => return link.forget(id).await,
-        mirror => mirror?,
-    };
     let files = Files::open(hub, &run, Settings::load(&hub.folders).unwrap_or_default().checkpoints);
-    if let Some(environment) = environment {
-        files.use_git_of(environment);
-    }
-    let (recorder, environment) =
-        (Recorder::load(Arc::clone(hub), hub.run(id).await?).await?, environment.cloned().unwrap_or_default());
+    files.use_git_of(&environment);
+    let recorder = Recorder::load(Arc::clone(hub), run).await?;
     MirroredRun { hub: Arc::clone(hub), link, mirror, environment, recorder, files }.relay(job).await
 }
 
@@ -116,15 +84,22 @@ impl MirroredRun {
             }
             // These compare the run with the checkout.
             Job::Order(Order::Sync | Order::Archive | Order::Discard { force: false }) | Job::PrepareLanding => {
+                let mut extras = Extras::default();
                 if matches!(job, Job::Order(Order::Sync) | Job::PrepareLanding) {
                     delivery::require_settled_checkout(self.recorder.run(), &mut self.files, false).await?;
+                    extras.layers = delivery::require_parents_ready(&self.recorder).await?;
                 }
                 self.files.release_store();
                 let _shipping = self.link.shipping.lock().await;
-                ship(&self.link, &self.hub, None, &self.environment).await?;
+                ship(&self.link, &self.hub, extras, &self.environment).await?;
                 if let Job::Order(order) = job { self.steer(order).await } else { self.prepare_landing().await }
             }
             Job::Order(order) => self.steer(order).await,
+            Job::Opinion { opinion, reply, cost } => {
+                self.catch_up().await?;
+                record_opinion(&mut self.recorder, opinion, &reply, cost);
+                self.recorder.flush(Durability::Synced).await.map(|()| Reply::Done)
+            }
             _ => Err(Problem::internal("that job is not for a run on a host")),
         }
     }

@@ -1,0 +1,122 @@
+//! Runs that start after others, on their files.
+
+use serde_json::json;
+
+use crate::support::{World, assert_contains, eventually, read, write};
+
+fn edit(path: &str, text: &str) -> serde_json::Value {
+    json!({"edit": path, "text": text})
+}
+
+#[test]
+fn a_child_starts_on_its_verified_parents_falls_behind_them_and_lands_after_them() {
+    let world = World::new();
+    let turns = json!([[{"await": world.gate("api")}], [edit("notes.txt", "ALPHA\nbeta\ngamma\n")], [edit("later.txt", "x\n")]]);
+    world.start("api", turns, &["--approve", "all", "--check", "grep -q ALPHA notes.txt"]);
+    world.finish("web", json!([edit("notes.txt", "alpha\nbeta\nGAMMA\n")]));
+    world.start("docs", json!([[{"run": "cp notes.txt docs.txt"}]]), &["--approve", "all", "--after", "api,web"]);
+    let shown = world.show("docs");
+    assert_eq!(
+        [&shown["state"], &shown["now"], &shown["after"]],
+        [&json!("queued"), &json!("Waiting for api"), &json!(["api", "web"])]
+    );
+    assert_contains(world.ok(&["list"]), "docs ← api, web");
+    world.open_gate("api");
+    world.settles("docs", "ready");
+    assert_eq!(read(&world.workspace("docs").join("docs.txt")), "ALPHA\nbeta\nGAMMA\n");
+    assert!(!world.ok(&["diff", "docs"]).contains("notes.txt"));
+    assert_eq!(world.show("docs")["behind"], json!(null));
+    assert_contains(world.fails(1, &["accept", "docs"]), "builds on api");
+
+    world.ok(&["say", "api", "One more"]);
+    world.settles("api", "ready");
+    assert_eq!(world.show("docs")["behind"]["files"], 1);
+    world.ok(&["sync", "docs"]);
+    assert!(world.workspace("docs").join("later.txt").exists());
+    let landed = world.ok(&["land", "docs", "web", "api"]);
+    assert!(landed.lines().last().unwrap().contains("docs"), "{landed}");
+    assert_eq!(world.shell("git status --short"), " M notes.txt\n?? docs.txt\n?? later.txt\n");
+}
+
+#[test]
+fn a_parent_that_gives_up_or_conflicts_holds_its_children_and_they_say_why() {
+    let world = World::new();
+    let give_up = json!({"tool": "give_up", "arguments": {"reason": "no schema"}});
+    world.start(
+        "api",
+        json!([[give_up], [edit("notes.txt", "api\n")], [edit("notes.txt", "both\n")]]),
+        &["--approve", "all"],
+    );
+    world.finish("web", json!([edit("notes.txt", "web\n")]));
+    world.start("docs", json!([[edit("docs.txt", "x\n")]]), &["--approve", "all", "--after", "api", "--after", "web"]);
+    assert_contains(world.fails(3, &["wait", "docs", "--timeout", "30"]), "Held, because api gave up: no schema");
+    world.ok(&["say", "api", "Make one up"]);
+    world.settles("api", "ready");
+    eventually("the conflict", || world.show("docs")["now"].as_str()?.contains("does not merge").then_some(()));
+    world.ok(&["rollback", "api", "--to", "0"]);
+    world.ok(&["reject", "web", "notes.txt"]);
+    world.ok(&["resume", "api"]);
+    world.settles("api", "ready");
+    world.settles("docs", "ready");
+    assert_eq!(read(&world.workspace("docs").join("notes.txt")), "both\n");
+}
+
+#[test]
+fn a_cycle_or_an_unknown_parent_starts_nothing() {
+    let world = World::new();
+    world.agent("a", json!([]));
+    assert_contains(world.fails(1, &["run", "Work", "--agent", "a", "--after", "nobody"]), "no run named `nobody`");
+    let rows = "name,task,agent,after\nfree,Work,a,\none,Work,a,two\ntwo,Work,a,one\nlast,Work,a,fre\n";
+    write(&world.root.join("plan.csv"), rows);
+    let refusal = world.fails(1, &["batch", "../plan.csv"]);
+    assert_contains(&refusal, "it starts after two, and that leads into a cycle");
+    assert_contains(&refusal, "Did you mean `free`?");
+    assert_eq!(world.json(&["list"]), json!([]));
+}
+
+#[test]
+fn fifty_dependent_tasks_land_in_order_across_a_crash_and_a_failed_parent() {
+    let world = World::new();
+    let parents = |task: usize| [task / 2, task.saturating_sub(7)].into_iter().filter(|&parent| parent > 0);
+    // Each writes a file of its own, and notes which files it has seen.
+    let work = format!(
+        r#"while read -r line; do
+            id=${{line#*'"id":'}}; id=${{id%%[,\}}]*}}; result='{{"protocolVersion":1,"sessionId":"s"}}'
+            case $line in *'"id":'*) ;; *) continue ;; esac
+            case $line in *session/prompt*)
+                while [ $FOREDECK_RUN = t9 ] && [ ! -e {crash} ]; do touch {crash}.due; sleep 0.1; done
+                [ $FOREDECK_RUN != t20 ] || [ -e {mended} ] || exit 1
+                echo *.out > $FOREDECK_RUN.out; result='{{"stopReason":"end_turn"}}'
+            esac
+            echo "{{\"jsonrpc\":\"2.0\",\"id\":$id,\"result\":$result}}"
+        done"#,
+        crash = world.gate("crash").display(),
+        mended = world.gate("mended").display(),
+    );
+    world.program("worker", &work);
+    world.configure("[agents.worker]\ncommand = ['worker']");
+    let row = |task: usize| {
+        let after: Vec<_> = parents(task).map(|parent| format!("t{parent}")).collect();
+        json!({"name": format!("t{task}"), "task": "Work", "agent": "worker", "after": after, "check": format!("test -e t{task}.out")})
+    };
+    write(&world.root.join("plan.jsonl"), (1..=50).rev().map(|task| format!("{}\n", row(task))).collect::<String>());
+    world.ok(&["batch", "../plan.jsonl"]);
+    eventually("t9 to work", || world.gate("crash.due").exists().then_some(()));
+    world.kill_supervisor();
+    world.open_gate("crash");
+    world.fails(1, &["batch", "../plan.jsonl", "--wait"]);
+    assert_contains(world.show("t48")["now"].as_str().unwrap(), "Held, because t20 has failed");
+    world.open_gate("mended");
+    world.ok(&["resume", "t20"]);
+    world.ok(&["batch", "../plan.jsonl", "--wait"]);
+
+    let landed = world.ok(&["land"]);
+    let place = |task: usize| landed.find(&format!("t{task}.out")).unwrap_or_else(|| panic!("t{task}: {landed}"));
+    for task in 1..=50 {
+        let seen = read(&world.project.join(format!("t{task}.out")));
+        for parent in parents(task) {
+            assert_contains(&seen, &format!("t{parent}.out"));
+            assert!(place(parent) < place(task), "{landed}");
+        }
+    }
+}
