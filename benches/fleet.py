@@ -27,7 +27,7 @@ tee -a {folder}/$4.sent | {kubectl} "$@" | tee -a {folder}/$4.received
 
 class Fleet:
     def __init__(self, scratch: Path, agent: Path) -> None:
-        self.project, self.state, self.traffic, tools = (scratch / name for name in ("sums", "state", "traffic", "bin"))
+        self.project, self.state, self.traffic, tools = (scratch / name for name in ("sums", "foredeck", "traffic", "bin"))
         for folder in (self.state, self.traffic, tools):
             folder.mkdir()
         (tools / "kubectl").write_text(METER.format(kubectl=shutil.which("kubectl"), folder=self.traffic))
@@ -59,7 +59,7 @@ env = {{SIMULATED_SEED = "1", SIMULATED_SHARD = "1", SIMULATED_REPORT = "/tmp/re
         return list(json.loads(self.foredeck("list", "--json")))
 
     def supervisor(self) -> int:
-        return int((self.state / "supervisor.lock").read_text())
+        return int((self.state / "state/supervisor.lock").read_text())
 
     def pods(self) -> list[str]:
         return self.call("kubectl", "get", "pods", "--output=name").split()

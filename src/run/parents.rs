@@ -54,6 +54,11 @@ impl Run {
         self.phase == State::Queued && self.problem.is_some()
     }
 
+    /// No other run shows this cause, so this one has to call the user.
+    pub fn has_conflicting_parents(&self) -> bool {
+        self.problem.as_ref().is_some_and(|problem| problem.is(ProblemKind::ParentsConflict))
+    }
+
     /// What has stopped it.
     pub fn failure(&self) -> Option<&Problem> {
         self.problem.as_ref().filter(|_| !self.is_held())
@@ -77,7 +82,7 @@ impl Run {
         let is_cause_gone = || match Delay::of(self.ancestors(runs)) {
             Some(Delay::Held(_)) => false,
             Some(Delay::Waiting(_)) => true,
-            None => !self.problem.as_ref().is_some_and(|problem| problem.is(ProblemKind::ParentsConflict)),
+            None => !self.has_conflicting_parents(),
         };
         self.is_held() && self.awaits_parents() && !is_cause_gone() && !(self.assignment.is_group && has_work_ahead())
     }
@@ -105,7 +110,9 @@ impl Run {
     fn hold_on_children(&self) -> Option<Problem> {
         let (name, now) = (self.name(), one_line(self.now(), 200));
         let what = match self.state() {
-            _ if self.is_held() && self.awaits_parents() => return self.problem.clone(),
+            _ if self.is_held() && self.awaits_parents() => {
+                return self.problem.clone().map(|it| it.of_kind(ProblemKind::Other));
+            }
             _ if self.is_held() => format!("cannot start: {now}"),
             State::Discarded => {
                 let remedy = "Discard this run too, and start its task again.";

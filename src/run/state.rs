@@ -279,6 +279,7 @@ impl Run {
         match self.state() {
             State::Waiting | State::Failed | State::Interrupted => true,
             State::Paused => self.problem.is_some(),
+            State::Queued => self.has_conflicting_parents(),
             State::Ready => self.ending.is_some(),
             _ => false,
         }

@@ -107,7 +107,7 @@ intents! {
         Discard "discard" [Dashboard] "Discard the run",
     }
     "Looking at a run" {
-        Fold "fold" [Dashboard] "Fold or unfold shards, a subagent or a diff",
+        Fold "fold" [Dashboard] "Fold shards, a subagent or a diff",
         Preview "preview" [Dashboard] "Start or stop the preview",
         OpenPreview "open_preview" [Dashboard] "Open the preview in a browser",
         ViewFile "view_file" [Dashboard] "Open the file in the system's viewer",

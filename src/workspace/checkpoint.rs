@@ -19,6 +19,9 @@ pub struct Checkpoint {
     /// A stored `Provenance`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub provenance: Option<ObjectId>,
+    /// The pieces of a git pack with the agent's commits, from when the run last left a machine.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commits: Vec<ObjectId>,
 }
 
 impl Checkpoint {
@@ -33,7 +36,7 @@ impl Checkpoint {
             shared: Vec::new(),
             uncommitted: Vec::new(),
         };
-        Self { tree, base, head, not_covered: Vec::new(), provenance: None }
+        Self { tree, base, head, not_covered: Vec::new(), provenance: None, commits: Vec::new() }
     }
 }
 

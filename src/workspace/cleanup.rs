@@ -169,7 +169,8 @@ impl Needed<'_> {
     fn add_checkpoint(&mut self, id: CheckpointId, known: Option<&Checkpoint>) -> Result<Option<Checkpoint>> {
         self.objects.insert(id);
         let Some(checkpoint): Option<Checkpoint> = unless_damaged(self.store.get_json(id))? else { return Ok(None) };
-        let Checkpoint { tree, base, provenance, .. } = &checkpoint;
+        let Checkpoint { tree, base, provenance, commits, .. } = &checkpoint;
+        self.objects.extend(commits);
         self.add_tree(*tree, known.map(|known| known.tree))?;
         self.add_tree(base.tree, known.map(|known| known.base.tree))?;
         self.add_files(base.uncommitted.iter().chain(base.shared.iter().map(|shared| &shared.change)));

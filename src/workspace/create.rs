@@ -83,6 +83,7 @@ impl Workspace {
             }
         }
         // The commit may have gone with the source; the files are what matters.
+        let _ = self.unpack(&self.top, &original.commits);
         let _ = original.head.restore(&self.git, &self.top);
         repository::refresh_index(&self.git, &self.top)?;
         self.copy_ignored()?;

@@ -3,8 +3,9 @@
 use std::fs::{self, File};
 use std::io::{Read, Seek, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use super::checkpoint::Checkpoint;
 use super::cleanup::objects_of;
 use super::effort::Effort;
 use super::git::finish;
@@ -16,7 +17,7 @@ use super::transaction::Operation;
 use super::tree::Scope;
 use super::working_copy::Workspace;
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{Bytes, FilePath, ObjectId, Parcel, ParcelFile};
+use crate::run::{Bytes, FilePath, Head, ObjectId, Parcel, ParcelFile};
 use crate::text::name_some;
 
 const PACK_PIECE: u64 = 1 << 20;
@@ -43,27 +44,7 @@ impl Workspace {
         let (commit, known) = (git.commit(checkout, "HEAD"), known.and_then(|known| git.commit(checkout, known)));
         let wanted: Vec<_> =
             commit.as_deref().into_iter().chain(also).filter(|&commit| Some(commit) != known.as_deref()).collect();
-        let mut pack = Vec::new();
-        if !wanted.is_empty() {
-            let (mut revisions, mut packed) = (self.scratch_file()?, self.scratch_file()?);
-            let excluded = known.map(|known| format!("^{known}\n")).unwrap_or_default();
-            write!(revisions, "{}\n{excluded}", wanted.join("\n"))
-                .and_then(|()| revisions.rewind())
-                .at("write in", &self.state)?;
-            let output = packed.try_clone().at("write in", &self.state)?;
-            finish(
-                git.command(checkout)
-                    .args(["pack-objects", "--revs", "--stdout", "-q"])
-                    .stdin(revisions)
-                    .stdout(output),
-                "pack-objects",
-            )?;
-            packed.rewind().at("read in", &self.state)?;
-            let mut piece = Vec::new();
-            while (&packed).take(PACK_PIECE).read_to_end(&mut piece).at("read in", &self.state)? > 0 {
-                pack.push(self.store.put(&std::mem::take(&mut piece))?);
-            }
-        }
+        let pack = self.pack(checkout, &wanted, known.as_deref())?;
         let ignored = self.store_ignored()?;
         let objects = objects_of(&self.store, &[], &[], &[tree])?.into_iter();
         let objects = objects.chain(pack.iter().copied()).chain(ignored.iter().map(|file| file.content)).collect();
@@ -81,6 +62,49 @@ impl Workspace {
             object_format: git.line(checkout, &["rev-parse", "--show-object-format"])?,
         };
         Ok((parcel, objects))
+    }
+
+    /// Stores a git pack of the `wanted` commits, less what `known` has.
+    fn pack(&self, repository: &Path, wanted: &[&str], known: Option<&str>) -> Result<Vec<ObjectId>> {
+        let mut pieces = Vec::new();
+        if wanted.is_empty() {
+            return Ok(pieces);
+        }
+        let (mut revisions, mut packed) = (self.scratch_file()?, self.scratch_file()?);
+        let excluded = known.map(|known| format!("^{known}\n")).unwrap_or_default();
+        write!(revisions, "{}\n{excluded}", wanted.join("\n"))
+            .and_then(|()| revisions.rewind())
+            .at("write in", &self.state)?;
+        let output = packed.try_clone().at("write in", &self.state)?;
+        let arguments = ["pack-objects", "--revs", "--stdout", "-q"];
+        finish(self.git.command(repository).args(arguments).stdin(revisions).stdout(output), "pack-objects")?;
+        packed.rewind().at("read in", &self.state)?;
+        let mut piece = Vec::new();
+        while (&packed).take(PACK_PIECE).read_to_end(&mut piece).at("read in", &self.state)? > 0 {
+            pieces.push(self.store.put(&std::mem::take(&mut piece))?);
+        }
+        Ok(pieces)
+    }
+
+    pub(super) fn unpack(&self, repository: &Path, pieces: &[ObjectId]) -> Result<()> {
+        if pieces.is_empty() {
+            return Ok(());
+        }
+        let mut packed = self.scratch_file()?;
+        pieces.iter().try_for_each(|&piece| self.store.copy_to(piece, &mut packed, &self.state))?;
+        packed.rewind().at("read in", &self.state)?;
+        finish(self.git.command(repository).args(["index-pack", "--stdin"]).stdin(packed), "index-pack").map(drop)
+    }
+
+    /// Adds the agent's commits to the checkpoint, so that a workspace that is made from it elsewhere has them too.
+    pub fn with_commits(&mut self, now: Head) -> Result<Head> {
+        let checkpoint = self.load_head(now)?;
+        let origin = checkpoint.base.origin.as_deref().and_then(|origin| self.git.commit(&self.top, origin));
+        let Some(tip) = checkpoint.head.commit.as_deref().filter(|&tip| Some(tip) != origin.as_deref()) else {
+            return Ok(now);
+        };
+        let commits = self.pack(&self.top, &[tip], origin.as_deref())?;
+        self.save(&Checkpoint { commits, ..checkpoint })
     }
 
     fn store_ignored(&self) -> Result<Vec<ParcelFile>> {
@@ -114,12 +138,7 @@ impl Workspace {
         if let Some(shallow) = &parcel.shallow {
             fs::write(checkout.join(".git/shallow"), shallow).at("write in", checkout)?;
         }
-        if !parcel.pack.is_empty() {
-            let mut packed = self.scratch_file()?;
-            parcel.pack.iter().try_for_each(|&piece| self.store.copy_to(piece, &mut packed, &self.state))?;
-            packed.rewind().at("read in", &self.state)?;
-            finish(git.command(checkout).args(["index-pack", "--stdin"]).stdin(packed), "index-pack")?;
-        }
+        self.unpack(checkout, &parcel.pack)?;
         if let Some(branch) = &parcel.branch {
             // An earlier `fix` would be in the way of `fix/parser`, and the other way round.
             let is_below =

@@ -13,8 +13,8 @@ if [ -z "$python" ]; then
     exit 1
 fi
 "$here/install.sh" "$cache" "$@"
-# It reads the screens of the agents' own interfaces.
-[ -d "$cache/packages/pyte" ] || "$python" -m pip install --quiet --target "$cache/packages" pyte==0.8.2
+# It reads the screens of the agents' own interfaces. Two of these scripts may run at once.
+flock "$cache" sh -c '[ -d "$1/pyte" ] || "$0" -m pip install --quiet --target "$1" pyte==0.8.2' "$python" "$cache/packages"
 if [ -z "${FOREDECK_BINARY:-}" ]; then
     target=${CARGO_TARGET_DIR:-$here/../../target}
     cargo build --quiet --manifest-path "$here/../../Cargo.toml" --target-dir "$target"

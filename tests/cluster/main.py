@@ -23,8 +23,9 @@ def decisions(user):
     user.host("keyed", secret="keys", cpu=0.2, memory="1Gi")
     user.shell("echo draft > draft.txt; echo token > .env; echo 'copy = \".env\"' > .foredeck.toml")
     look = "id -u > facts.txt; cat draft.txt .env >> facts.txt; test -e /var/run/secrets || echo no token >> facts.txt"
+    commit = {"run": "git add right.txt; git -c user.name=A -c user.email=a@example.com commit -qm 'From the pod'", "ask": False}
     turn = [{"run": look}, {"question": "Which?", "options": ["Red", "Blue"]}, {**edit("wrong.txt"), "ask": False}]
-    user.start("far", turn, [{**edit("right.txt"), "ask": False}], host="keyed", flags=["--approve=ask", "--check=test -e facts.txt"])
+    user.start("far", turn, [{**edit("right.txt"), "ask": False}, commit], host="keyed", flags=["--approve=ask", "--check=test -e facts.txt"])
     question = user.request("far", "question")
     assert not user.pods()
     user.foredeck("answer", question, "Send them")
@@ -45,7 +46,9 @@ def decisions(user):
     user.foredeck("rollback", "far", "--to", str(wrong - 1))
     user.foredeck("say", "far", "Do it right")
     user.settles("far", "ready")
-    user.foredeck("accept", "far")
+    user.has_no_pod()
+    user.foredeck("accept", "far", "--commit")
+    assert user.shell("git log --format=%B -1").startswith("From the pod")
     assert user.read("facts.txt") == "1000\ndraft\ntoken\nno token\n"
     assert (user.project / "right.txt").exists() and not (user.project / "wrong.txt").exists()
 
@@ -88,7 +91,7 @@ def only_copies_and_leftovers(user):
     while user.foredeck("wait", "far", check=False).strip() == "waiting":
         user.foredeck("approve", user.request("far", "approval"))
     shown = user.json("show", "far")
-    assert shown["confinement"] == "contained" or "`auto` acts as `edits`" in str(shown["caveats"]), shown
+    assert "`auto` acts as `edits`" in str(shown["caveats"]), shown
     eventually("the pod to be kept", lambda: "Its pod stays, because no checkpoint has reports/" in user.foredeck("log", "far"))
     labels = json.loads(user.admin("get", "pod", shown["pod"], "--output=json"))["metadata"]["labels"]
     for name, own in [("leftover", labels), ("strangers", labels | {"foredeck/owner": "somebody-else"})]:

@@ -42,7 +42,7 @@ class User:
         self.log_in(self.token)
         self.host("fleet")
         self.shell("git init -qb main; printf 'alpha\\nbeta\\n' > notes.txt; printf '.env\\nreports/\\n' > .gitignore")
-        self.shell("git add -A; git -c user.name=Test -c user.email=test@example.com commit -qm start")
+        self.shell("git config user.name Test; git config user.email test@example.com; git add -A; git commit -qm start")
 
     def admin(self, *arguments):
         done = subprocess.run(["kubectl", "--namespace", self.namespace, *arguments], capture_output=True, text=True, check=False)

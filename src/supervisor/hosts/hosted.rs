@@ -157,8 +157,8 @@ impl HostedRun {
                 self.publish(recorder, run).await.map(|()| Reply::Done)
             }
             Job::Order(Order::Prove { .. } | Order::Preview { on: true }) => Err(Problem::new(
-                format!("the programs of {} run only on its host, and it is not there now", run.name()),
-                "Accept the changes and try them here, or ask while the run is paused.",
+                format!("{} is not on its host now, and its programs run only there", run.name()),
+                "Accept the changes and try them here. `foredeck accept --undo` takes them out again.",
             )),
             Job::Recover => self.once(Job::ComeHome(None)).await,
             Job::PrepareLanding => {

@@ -100,8 +100,7 @@ async fn verify_total(Services { hub, registry, .. }: &Services, id: RunId, envi
         prepared => prepared?,
     };
     let group = until_verified(hub, &before).await?;
-    let has_conflict = group.problem.as_ref().is_some_and(|problem| problem.is(ProblemKind::ParentsConflict));
-    if has_conflict || matches!(group.state(), State::Ready | State::Accepted) {
+    if group.has_conflicting_parents() || matches!(group.state(), State::Ready | State::Accepted) {
         return Ok(());
     }
     let (name, verdict) = (group.name(), group.progress().verdict().unwrap_or_default());

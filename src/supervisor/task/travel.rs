@@ -5,7 +5,7 @@ use super::parts::Parts;
 use super::upkeep::wind_up;
 use super::{confinement, launch, recovery};
 use crate::problem::Result;
-use crate::run::{State, StepStatus};
+use crate::run::{Event, State, StepStatus};
 use crate::supervisor::prompts;
 use crate::text::name_some;
 use crate::workspace::only_copies;
@@ -45,6 +45,8 @@ pub async fn release(parts: &mut Parts) -> Result<Option<String>> {
             }
             return Ok(Some(names));
         }
+        let packed = parts.files.read(move |workspace| workspace.with_commits(head)).await?;
+        parts.recorder.record(Event::Checkpoint(packed.into()));
     }
     match is_home {
         true if !parts.run().is_freed => parts.files.free(&mut parts.recorder).await?,

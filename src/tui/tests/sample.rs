@@ -203,7 +203,11 @@ pub fn sequel() -> Vec<(u64, Event)> {
             &said(3, "Third."),
         ]
         .concat(),
-        vec![Event::Created(Box::new(remote)), entered(State::Working), outage("ssh ended with status 255.")],
+        vec![
+            Event::Created(Box::new(remote)),
+            entered(State::Working),
+            outage("The link to big is down: ssh ended with status 255."),
+        ],
         [
             &created("banner", "Add a banner")[..],
             &[

@@ -37,7 +37,7 @@ fn on_a_host_the_agent_need_not_be_installed_here() {
         .type_in("Fix #7")
         .press("tab right")
         .shows("not installed")
-        .press("backtab backtab backtab backtab right");
+        .press("backtab backtab backtab backtab backtab backtab right");
     let commands = bench.lacks("not installed").press("enter").commands();
     let [Command::Start(assignment)] = &commands[..] else { panic!("{commands:?}") };
     assert_eq!((assignment.host.as_deref(), &*assignment.agent, &*assignment.task), (Some("big"), "other", "Fix #7"));

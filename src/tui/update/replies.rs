@@ -3,7 +3,7 @@
 use super::{
     Effect, Purpose, awaited, forms, history, landing, loading, navigation, review, starting, survey, writing,
 };
-use crate::problem::Result;
+use crate::problem::{ProblemKind, Result};
 use crate::protocol::{Command, Order, Reply};
 use crate::run::{Event, Feed, FeedEntry, Outcome, Record, Run, State};
 use crate::text::count;
@@ -39,7 +39,9 @@ fn news(run: &Run, event: &Event) -> Option<Notification> {
     let (what, body) = match event {
         Event::Opened(request) => ("needs you", request.summary.clone()),
         // A held run only repeats what has stopped another.
-        Event::Entered { state: State::Queued, .. } => return None,
+        Event::Entered { state: State::Queued, problem: Some(it) } if !it.is(ProblemKind::ParentsConflict) => {
+            return None;
+        }
         Event::Entered { problem: Some(problem), .. } => ("has stopped", problem.cause.clone()),
         Event::Entered { state: State::Ready, .. }
             if run.phase.is_active() && !run.assignment.is_reviewer && run.assignment.group.is_none() =>

@@ -118,6 +118,8 @@ fn placeholder(name: FieldName) -> &'static str {
     match name {
         FieldName::Task => "What should the agent do?",
         FieldName::Model | FieldName::Effort => "the agent's default",
+        FieldName::Shards => "how many runs share the items",
+        FieldName::After => "runs to build on",
         FieldName::Checks => "commands that must pass",
         FieldName::Tests => "the command that runs the tests",
         FieldName::Items => "a backlog, one item a line",

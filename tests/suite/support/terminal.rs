@@ -138,7 +138,7 @@ impl Terminal {
     pub fn decide(&mut self, hint: &str, keys: &str) {
         self.wait(&format!("`{hint}` to be armed"), |screen| {
             let has_hint = screen.rows(0, 120).last().is_some_and(|footer| footer.contains(hint));
-            has_hint && screen.cell(35, 1).is_some_and(vt100::Cell::bold)
+            has_hint && screen.cell(screen.size().0 - 1, 1).is_some_and(vt100::Cell::bold)
         });
         self.send(keys);
     }
