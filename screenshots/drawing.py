@@ -1,7 +1,6 @@
 """Draws what tmux captured as a picture, cell by cell."""
 
 from functools import cache
-from pathlib import Path
 
 import pyte
 from PIL import Image, ImageColor, ImageDraw, ImageFont
@@ -59,7 +58,7 @@ def colours(cell: Char) -> tuple[tuple[int, ...], tuple[int, ...]]:
     return (background, foreground) if cell.reverse else (foreground, background)
 
 
-def draw(capture: str, columns: int, rows: int, path: Path) -> None:
+def draw(capture: str, columns: int, rows: int) -> Image.Image:
     screen = pyte.Screen(columns, rows)
     pyte.Stream(screen).feed(capture.rstrip("\n").replace("\n", "\r\n"))
     image = Image.new("RGB", (columns * WIDTH + 2 * MARGIN, rows * HEIGHT + 2 * MARGIN))
@@ -82,4 +81,4 @@ def draw(capture: str, columns: int, rows: int, path: Path) -> None:
             canvas.text((x + WIDTH / 2, y + SIZE), cell.data, ink, font(cell.data, cell.bold, cell.italics), anchor="ms")
         if cell.underscore:
             canvas.line((x, y + HEIGHT - 3, x + WIDTH, y + HEIGHT - 3), ink)
-    image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE).save(path, optimize=True)
+    return image.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=2, dither=Image.Dither.NONE)

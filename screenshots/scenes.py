@@ -20,6 +20,8 @@ class Stage:
     def __init__(self, binary: Path, scratch: Path, pictures: Path) -> None:
         self.binary, self.scratch, self.pictures = str(binary.resolve()), scratch, pictures
         self.project = scratch / "shop-api"
+        # Each screen of the recording, with the milliseconds for which it shows.
+        self.frames: list[tuple[str, int]] = []
         self.environment = {
             "PATH": os.environ["PATH"], "HOME": str(scratch / "home"), "FOREDECK_HOME": str(scratch / "foredeck"),
             "LANG": "C.UTF-8", "COLORTERM": "truecolor", "GIT_CONFIG_NOSYSTEM": "1",
@@ -70,7 +72,18 @@ class Stage:
     def shoot(self, name: str) -> None:
         # Highlighting follows the plain text.
         time.sleep(2)
-        draw(self.tmux("capture-pane", "-p", "-e", "-N"), COLUMNS, ROWS, self.pictures / f"{name}.png")
+        draw(self.tmux("capture-pane", "-p", "-e", "-N"), COLUMNS, ROWS).save(self.pictures / f"{name}.png", optimize=True)
+
+    def film(self, *keys: str, until: str, hold: int = 2500) -> None:
+        for place, key in enumerate(keys, 1):
+            is_last = place == len(keys)
+            self.press(key, until=until if is_last else "")
+            time.sleep(1)
+            self.frames.append((self.tmux("capture-pane", "-p", "-e", "-N"), hold if is_last else 500))
+
+    def save_film(self, name: str) -> None:
+        first, *rest = (draw(screen, COLUMNS, ROWS) for screen, _ in self.frames)
+        first.save(self.pictures / f"{name}.gif", save_all=True, append_images=rest, duration=[hold for _, hold in self.frames], loop=0)
 
     def __enter__(self) -> "Stage":
         self.tmux("new-session", "-d", "-x", str(COLUMNS), "-y", str(ROWS), self.binary, ";", "set", "status", "off")
@@ -120,10 +133,19 @@ def take_pictures(stage: Stage) -> None:
 
 
 def finish(stage: Stage) -> None:
-    """Plays the rest from the keyboard, so that the pictures are of runs that really work."""
-    stage.press("a", until="Accept fix-dates?")
-    time.sleep(1)
-    stage.press("Enter", until="Accepted orders/dates.py")
+    """Plays the rest from the keyboard for the recording, which also shows that the pictures are of runs that really work."""
+    stage.use_theme("default")
+    stage.press("1", "Escape", until="? help")
+    stage.film("C-l", until="NEEDS YOU")
+    stage.film("i", until="$ git push")
+    stage.film("y", until="Inbox 1 of 1")
+    stage.press("Escape", until="? help")
+    stage.go_to("fix-dates")
+    stage.film("Enter", "Up", "Up", "Up", until="fix-dates")
+    stage.film("d", until="hunk 1")
+    stage.film("Escape", "a", until="Accept fix-dates?")
+    stage.film("Enter", until="Accepted orders/dates.py", hold=4000)
+    stage.save_film("tour")
     assert stage.run("git", "status", "--short") == " M orders/dates.py\n"
 
 

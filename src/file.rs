@@ -1,7 +1,8 @@
-//! Replacing one of Foredeck's own files, so that a crash or a full disk never leaves half of it.
+//! Reading a file safely, and replacing one of Foredeck's own so that a crash or a full disk never leaves half of it.
 
 use std::fs;
 use std::io::Write;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use tempfile::NamedTempFile;
@@ -25,7 +26,15 @@ fn beside(path: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
     file.write_all(bytes).at("write", path).map(|()| file)
 }
 
-/// Nothing if the file cannot be read.
+/// For a file that Foredeck looks for by itself. Opening a named pipe would wait for a writer.
+pub fn open(path: &Path) -> std::io::Result<fs::File> {
+    if path.metadata()?.file_type().is_fifo() {
+        return Err(std::io::Error::other("it is a named pipe, not a file"));
+    }
+    fs::File::open(path)
+}
+
+/// Nothing if the file cannot be read, or is past the limit.
 pub fn read_text(path: &Path) -> Option<String> {
-    Some(crate::encoding::decode(&fs::read(path).ok()?).lines())
+    Some(crate::encoding::decode(&crate::limits::read_whole(open(path).ok()?, path).ok()?).lines())
 }

@@ -14,6 +14,18 @@ const DEEPEST_JSON: usize = 127;
 /// Likewise `toml`.
 const DEEPEST_TOML: usize = 80;
 
+/// `toml` needs about a microsecond and 300 bytes for each value.
+const MOST_TOML_VALUES: usize = 600_000;
+
+/// Counts the marks that begin a value, which is quick, and errs only for text that is full of them.
+pub fn check_toml(text: &str) -> Result<()> {
+    if text.bytes().filter(|byte| b",=[{.".contains(byte)).count() <= MOST_TOML_VALUES {
+        return Ok(());
+    }
+    let cause = format!("it has more than the limit of {MOST_TOML_VALUES} commas, dots, equals signs and brackets");
+    Err(Problem::usage(cause, "Make it smaller. A batch can be split, or written as JSON Lines."))
+}
+
 pub fn check_text(what: &str, text: &str) -> Result<()> {
     if text.len() <= LONGEST_TEXT { Ok(()) } else { Err(text_too_long(what)) }
 }

@@ -103,6 +103,19 @@ impl fmt::Display for Problem {
 
 impl std::error::Error for Problem {}
 
+/// The remedy, if the error means that the machine has run out of something, whatever was being done.
+pub fn shortage(error: &std::io::Error) -> Option<&'static str> {
+    use std::io::ErrorKind::{QuotaExceeded, StorageFull};
+    match error.raw_os_error() {
+        _ if matches!(error.kind(), StorageFull | QuotaExceeded) => Some("Free some disk space, then try again."),
+        Some(libc::EMFILE | libc::ENFILE) => Some(
+            "The supervisor has reached the limit on open files. Lower `idle_seconds` or `max_running`, or raise the \
+             hard limit (`ulimit -Hn`); then run `foredeck shutdown`.",
+        ),
+        _ => None,
+    }
+}
+
 pub trait FileContext<T> {
     /// Names the operation and the path that an I/O error belongs to.
     fn at(self, verb: &str, path: &Path) -> Result<T>;
@@ -110,14 +123,13 @@ pub trait FileContext<T> {
 
 impl<T, E: Into<std::io::Error>> FileContext<T> for Result<T, E> {
     fn at(self, verb: &str, path: &Path) -> Result<T> {
-        use std::io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
+        use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
         self.map_err(|error| {
             let error: std::io::Error = error.into();
-            let remedy = match error.kind() {
-                StorageFull | QuotaExceeded => "Free some disk space, then try again.",
+            let remedy = shortage(&error).unwrap_or(match error.kind() {
                 PermissionDenied | ReadOnlyFilesystem => "Check its owner and permissions, then try again.",
                 _ => "Check that path, then try again.",
-            };
+            });
             Problem::new(format!("cannot {verb} {}: {error}", path.display()), remedy)
         })
     }

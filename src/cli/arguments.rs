@@ -11,7 +11,7 @@ use crate::run::{ApprovalMode, StepNumber};
 
 /// Supervise several coding agents at once. With no command, opens the dashboard.
 #[derive(Parser)]
-#[command(name = "foredeck", version, override_usage = "foredeck [RUN]\n       foredeck <COMMAND>")]
+#[command(name = "foredeck", version, override_usage = "foredeck [RUN] [--all]\n       foredeck <COMMAND>")]
 pub struct Arguments {
     /// The run to select in the dashboard
     #[arg(value_name = "RUN")]
@@ -215,7 +215,7 @@ pub enum Command {
         #[arg(long, conflicts_with = "approve")]
         refine: bool,
     },
-    /// Check git, agents, keys, the sandbox and the terminal
+    /// Check git, agents, keys, the sandbox, the terminal and the hosts
     Doctor(super::doctor::DoctorArguments),
     /// Trust this project's .foredeck.toml as it is now
     Trust,

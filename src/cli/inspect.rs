@@ -8,8 +8,12 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{Approval, CheckoutState, GroupTally, Lag, PlanStatus, Request, RequestDetail, Run, Section, State};
+use crate::run::{
+    Approval, CheckoutState, CollisionScope, GroupTally, Lag, PlanStatus, Request, RequestDetail, Run, Section, State,
+};
 use crate::text::{count, name_some, one_line};
+
+const COLLISIONS_SHOWN: usize = 20;
 
 /// A checkout that cannot be read is no reason not to show the runs.
 async fn lags(session: &mut Session) -> Result<Vec<Lag>> {
@@ -73,8 +77,12 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
 pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     let run = session.find(name).await?.id;
     let run = expect_reply!(session.client.call(Command::Look { run }).await?, Reply::Run(run) => *run)?;
-    let reply = session.client.call(Command::Collisions { project: run.assignment.project.clone() }).await?;
+    let reply = session
+        .client
+        .call(Command::Collisions { project: run.assignment.project.clone(), scope: CollisionScope::Of(run.id) })
+        .await?;
     let mut collisions = expect_reply!(reply, Reply::Collisions(collisions) => collisions)?;
+    // A supervisor of the first release knows no scope.
     collisions.retain(|collision| collision.run == run.id);
     let is_over = matches!(run.state(), State::Accepted | State::Discarded | State::Imported);
     let lag = if is_over { None } else { lags(session).await?.into_iter().find(|lag| lag.run == run.id) };
@@ -150,7 +158,10 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     for entry in &run.plan {
         field("Plan", &format!("[{}] {}", if entry.status == PlanStatus::Completed { 'x' } else { ' ' }, entry.text));
     }
-    collisions.iter().for_each(|collision| field("Collision", &collision.label()));
+    collisions.iter().take(COLLISIONS_SHOWN).for_each(|collision| field("Collision", &collision.label()));
+    if collisions.len() > COLLISIONS_SHOWN {
+        field("", &format!("… and {} more, which --json lists", collisions.len() - COLLISIONS_SHOWN));
+    }
     lag.inspect(|lag| field("Behind", &lag.label(run.progress().verified.is_some())));
     run.preview.iter().for_each(|address| field("Preview", address));
     run.conversation.credential.iter().for_each(|credential| field("Paid by", credential));

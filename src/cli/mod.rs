@@ -13,6 +13,7 @@ mod export;
 mod follow;
 mod github;
 mod goal;
+mod help;
 mod history;
 mod import;
 mod inspect;
@@ -33,7 +34,7 @@ mod upkeep;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 use crate::config::Folders;
 use crate::problem::{Problem, ProblemKind, Result};
@@ -46,7 +47,8 @@ use session::Session;
 const STACK: usize = 8 << 20;
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let matches = help::with_groups(Arguments::command()).get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let mut builder = match arguments.command {
         Some(Command::Contain { task }) => return crate::sandbox::perform(task),
         Some(Command::Hook { socket, interface: true, listen, .. }) => return crate::acp::run_hook(&socket, listen),

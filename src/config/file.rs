@@ -25,12 +25,15 @@ impl TomlFile {
 
     /// Nothing if the file does not exist.
     pub fn read(path: &Path) -> Result<Option<Self>> {
-        let bytes = match fs::File::open(path) {
+        let bytes = match crate::file::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             file => crate::limits::read_whole(file.at("read", path)?, path)?,
         };
         let (name, decoded) = (path.display().to_string(), crate::encoding::decode(&bytes));
-        Ok(Some(Self { text: decoded.lines(), notice: decoded.notice(&name), name }))
+        let text = decoded.lines();
+        crate::limits::check_toml(&text)
+            .map_err(|problem| Problem::new(problem.cause, "Make it smaller.").during(&name))?;
+        Ok(Some(Self { text, notice: decoded.notice(&name), name }))
     }
 
     pub fn text(&self) -> &str {

@@ -88,7 +88,7 @@ pub fn manifest(
 }
 
 fn read_template(path: &Path) -> Result<Value> {
-    let bytes = crate::limits::read_whole(std::fs::File::open(path).at("read the template", path)?, path)?;
+    let bytes = crate::limits::read_whole(crate::file::open(path).at("read the template", path)?, path)?;
     parse_template(&crate::encoding::decode(&bytes).lines())
         .map_err(|problem| problem.during(&path.display().to_string()))
 }

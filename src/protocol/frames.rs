@@ -7,7 +7,9 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 
 use crate::problem::Problem;
 
-const LONGEST_FRAME: usize = 1 << 30;
+const LONGEST_REPLY: usize = 1 << 30;
+/// Room for the largest file that goes to a host, in Base64. A supervisor that ran out of memory would stop every run.
+const LONGEST_COMMAND: usize = 384 << 20;
 /// Until a peer has shown that it speaks the protocol, it may be a program that never ends a line.
 pub const LONGEST_FIRST_FRAME: usize = 16 << 20;
 
@@ -15,22 +17,38 @@ pub struct FrameReader<R> {
     reader: BufReader<R>,
     line: Vec<u8>,
     limit: usize,
+    later_limit: usize,
 }
 
 impl<R: AsyncRead + Unpin> FrameReader<R> {
     /// The first frame is a greeting or its reply, so it must be short.
     pub fn new(reader: R) -> Self {
-        Self { reader: BufReader::with_capacity(64 << 10, reader), line: Vec::new(), limit: LONGEST_FIRST_FRAME }
+        let reader = BufReader::with_capacity(64 << 10, reader);
+        Self { reader, line: Vec::new(), limit: LONGEST_FIRST_FRAME, later_limit: LONGEST_REPLY }
+    }
+
+    pub fn of_commands(reader: R) -> Self {
+        Self { later_limit: LONGEST_COMMAND, ..Self::new(reader) }
     }
 
     /// Nothing once the stream has ended, or a line has passed the limit. Safe to cancel: a partial line is kept.
     pub async fn next(&mut self) -> Option<Vec<u8>> {
-        let room = (self.limit - self.line.len()) as u64;
-        (&mut self.reader).take(room).read_until(b'\n', &mut self.line).await.ok()?;
-        self.line.ends_with(b"\n").then(|| {
-            self.limit = LONGEST_FRAME;
-            std::mem::take(&mut self.line)
-        })
+        while !self.line.ends_with(b"\n") {
+            // Left to itself, the line would double in size just before it reaches the limit.
+            if self.line.len() == self.line.capacity() {
+                let more = self.line.len().max(256).min(self.limit - self.line.len());
+                self.line.try_reserve_exact(more).unwrap_or_else(|_| self.limit = self.line.len());
+            }
+            let room = self.line.capacity().min(self.limit) - self.line.len();
+            (&mut self.reader)
+                .take(room as u64)
+                .read_until(b'\n', &mut self.line)
+                .await
+                .ok()
+                .filter(|&read| read > 0)?;
+        }
+        self.limit = self.later_limit;
+        Some(std::mem::take(&mut self.line))
     }
 
     /// Why there is no next frame, if that is a line's length.

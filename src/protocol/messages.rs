@@ -164,6 +164,8 @@ pub enum Command {
         run: Option<RunId>,
     },
     Collisions {
+        #[serde(default)]
+        scope: crate::run::CollisionScope,
         project: PathBuf,
     },
     /// The branch that the checkout is on, and what git is in the middle of.

@@ -208,6 +208,13 @@ impl RollbackReport {
         let outside = self.not_undone.iter().map(|step| format!("not undone  {step}"));
         let rewound =
             self.rewinds.then(|| "rewind      the conversation: the agent forgets what came later".to_owned());
-        outside.chain(self.changes.iter().map(change)).chain(uncovered).chain(kept).chain(rewound).collect()
+        let lists = [shortened(outside), shortened(self.changes.iter().map(change)), shortened(uncovered)];
+        lists.into_iter().flatten().chain(kept).chain(rewound).collect()
     }
+}
+
+fn shortened(lines: impl ExactSizeIterator<Item = String>) -> Vec<String> {
+    const SHOWN: usize = 100;
+    let rest = lines.len().saturating_sub(SHOWN);
+    lines.take(SHOWN).chain((rest > 0).then(|| format!("… and {rest} more, which --json lists"))).collect()
 }

@@ -136,7 +136,7 @@ impl Run {
     /// is the result.
     pub fn ancestors<'a>(&self, runs: &'a [Self]) -> Vec<&'a Self> {
         let (mut wanted, mut found): (BTreeSet<_>, _) = (self.assignment.after.iter().collect(), Vec::new());
-        for run in runs.iter().rev() {
+        for run in runs.iter().rev().take_while(|_| !self.assignment.after.is_empty()) {
             if wanted.contains(&run.assignment.name) && !run.is_spent_shard() {
                 wanted.extend(run.assignment.after.iter().filter(|_| !run.is_delivered()));
                 found.push(run);

@@ -43,7 +43,9 @@ pub fn landing_order<'a>(runs: &'a [Run], collisions: &[Collision], reviews: &Re
         !is_settled(run) && rivals.first().is_some_and(|best| best.id == run.id)
     };
     let mut order: Vec<_> = ready().filter(is_best).collect();
-    order.sort_by_key(|run| (collisions.iter().filter(|it| it.run == run.id && it.same_lines).count(), run.id));
+    let mut conflicts = BTreeMap::<RunId, usize>::new();
+    collisions.iter().filter(|it| it.same_lines).for_each(|it| *conflicts.entry(it.run).or_default() += 1);
+    order.sort_by_key(|run| (conflicts.get(&run.id).copied(), run.id));
     order
 }
 

@@ -246,6 +246,24 @@ pub struct Collision {
     pub same_lines: bool,
 }
 
+/// Which collisions to look for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CollisionScope {
+    /// The work grows with the square of the runs that touch one file.
+    #[default]
+    All,
+    Of(RunId),
+    /// A few for each run, with those whose changes lie nearest to its own.
+    Sample,
+}
+
+impl CollisionScope {
+    pub fn covers(self, run: RunId) -> bool {
+        !matches!(self, Self::Of(only) if only != run)
+    }
+}
+
 impl Collision {
     pub fn label(&self) -> String {
         let other = self.with.as_deref().unwrap_or("your checkout");

@@ -351,9 +351,8 @@ impl Run {
 
     /// This run and those that it is connected to by forks, among `runs`.
     pub fn family<'a>(&self, runs: &'a [Self]) -> Vec<&'a Self> {
-        let parent = |run: &Self| {
-            runs.iter().find(|other| run.assignment.fork.as_ref().is_some_and(|fork| fork.run == other.id))
-        };
+        let parent =
+            |run: &Self| run.assignment.fork.as_ref().and_then(|fork| runs.iter().find(|other| fork.run == other.id));
         let root =
             |run: &Self| std::iter::successors(parent(run), |run| parent(run)).last().map_or(run.id, |root| root.id);
         let own_root = root(self);

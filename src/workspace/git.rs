@@ -208,9 +208,12 @@ fn path_from(mut output: Vec<u8>) -> PathBuf {
 
 /// Runs a prepared git command and gives its output.
 pub fn finish(command: &mut Command, name: &str) -> Result<Vec<u8>> {
-    let output = command
-        .output()
-        .map_err(|error| Problem::new(format!("cannot run git: {error}"), "Install git and put it on your PATH."))?;
+    let output = command.output().map_err(|error| {
+        Problem::new(
+            format!("cannot run git: {error}"),
+            crate::problem::shortage(&error).unwrap_or("Install git and put it on your PATH."),
+        )
+    })?;
     if output.status.success() {
         return Ok(output.stdout);
     }

@@ -110,3 +110,16 @@ fn sync_moves_the_baseline_to_a_colleagues_tests_but_does_not_forgive_the_agents
     assert_eq!(json!([progress["verified"], progress["target"]]), json!([3, 4]));
     assert_eq!(read(&world.workspace("run").join("mine.txt")), "x");
 }
+
+#[test]
+fn among_many_runs_on_one_file_the_two_that_conflict_land_last() {
+    let world = World::new();
+    world.shell("seq 100 > list.txt");
+    let lines = [50, 5, 10, 15, 20, 25, 30, 35, 40, 45, 60, 50];
+    for (number, line) in lines.into_iter().enumerate() {
+        world.finish(&format!("r{number}"), json!([{"run": format!("sed -i '{line}s/$/ r{number}/' list.txt")}]));
+    }
+    let order = world.ok(&["land", "--dry-run"]);
+    assert!(order.find("r10") < order.find("r0") && order.find("r0") < order.find("r11"), "{order}");
+    assert_eq!(world.show("r0")["collisions"].as_array().unwrap().len(), 11);
+}

@@ -71,6 +71,9 @@ fn files_that_are_too_deep_or_too_many_are_refused() {
     let deep = "[".repeat(100_000) + &"]".repeat(100_000);
     for (name, text, limit) in [
         ("many.csv", format!("task\n{}", "Fix it\n".repeat(10_001)), "limit of 10000 entries"),
+        ("huge.csv", format!("task\n{}", "x\n".repeat(8_000_000)), "limit of 10000 entries"),
+        ("wide.csv", "task,".repeat(1000), "limit of 500 columns"),
+        ("huge.toml", format!("tasks = [{}]", "'x',".repeat(4_000_000)), "limit of 600000 commas"),
         ("many.jsonl", "{\"task\": \"Fix it\"}\n".repeat(10_001), "limit of 10000 entries"),
         ("many.toml", "[[tasks]]\ntask = 'Fix it'\n".repeat(10_001), "limit of 10000 entries"),
         ("deep.jsonl", format!("{{\"task\": {deep}}}"), "limit of 127 levels"),
@@ -94,4 +97,29 @@ fn a_project_that_is_too_deep_and_too_many_attempts_are_refused() {
     assert_contains(world.fails(2, &["run", "task", "--agent", "a", "--name", &"n".repeat(65)]), "64");
     write(&world.project.join("d/".repeat(210)).join("file"), "");
     assert_contains(world.fails(1, &["run", "task", "--agent", "a"]), "200");
+}
+
+#[test]
+fn a_named_pipe_in_place_of_a_settings_file_is_refused() {
+    let world = World::new();
+    world.agent("a", json!([]));
+    world.shell("mkfifo .foredeck.toml");
+    assert_contains(world.fails(1, &["run", "task", "--agent", "a"]), "it is a named pipe");
+    world.shell("mv .foredeck.toml .worktreeinclude");
+    world.ok(&["run", "task", "--agent", "a", "--wait"]);
+}
+
+#[test]
+fn the_supervisor_raises_its_limit_on_open_files_and_names_it_when_it_cannot() {
+    let world = World::new();
+    world.agent("a", json!([]));
+    let start = |limit: &str| {
+        world.shell(&format!(
+            "ulimit {limit}; for _ in 1 2 3 4 5 6 7 8 9 10; do foredeck run task --agent a --wait || :; done 2>&1"
+        ))
+    };
+    assert_eq!(start("-Sn 48").matches("ready").count(), 10);
+    world.ok(&["shutdown"]);
+    let said = start("-n 48");
+    assert!(said.contains("limit on open files") && !said.contains("Install git"), "{said}");
 }

@@ -19,6 +19,14 @@ pub struct Row {
     pub values: Result<Vec<(String, Value)>>,
 }
 
+/// Each entry is checked with the supervisor before the first starts.
+pub const MOST_ENTRIES: usize = 10_000;
+
+pub fn check_number(entries: usize) -> Result<()> {
+    let cause = || format!("it has more than the limit of {MOST_ENTRIES} entries");
+    if entries > MOST_ENTRIES { Err(Problem::usage(cause(), "Split it into several files.")) } else { Ok(()) }
+}
+
 /// For people only.
 const REMARKS: &[&str] = &["note", "notes", "comment", "comments", "id"];
 const YES: &[&str] = &["true", "yes", "y", "1", "x", "on", "wahr", "ja", "vrai", "oui", "verdadero", "sí", "vero"];

@@ -5,13 +5,11 @@ use std::path::Path;
 use serde_json::{Map, Value};
 use toml::de::{DeTable, DeValue};
 
-use super::fields::{Fields, Row};
+use super::fields::{Fields, MOST_ENTRIES, Row, check_number};
 use super::{markdown, table};
-use crate::limits::{describe_json_error, describe_toml_error, read_whole};
+use crate::limits::{check_toml, describe_json_error, describe_toml_error, read_whole};
 use crate::problem::{FileContext, Problem, Result};
 
-/// Each entry is checked with the supervisor before the first starts.
-const MOST_ENTRIES: usize = 10_000;
 const TOML_EXAMPLE: &str = "Write each entry as a [[tasks]] table with a line such as task = \"Fix the parser\".";
 const JSON_EXAMPLE: &str = "Write one object a line, such as {\"task\": \"Fix the parser\"}.";
 
@@ -35,17 +33,16 @@ fn rows_of(text: &str, path: &Path, fields: &Fields) -> Result<Vec<Row>> {
         _ if let Some(table) = markdown::as_csv(text) => table::read(&table, fields),
         Some("csv" | "tsv") => table::read(text, fields),
         _ if text.trim_start().starts_with('{') || serde_json::from_str::<Value>(text).is_ok() => Ok(from_json(text)),
-        _ if text.lines().any(|line| line.starts_with('[')) || DeTable::parse(text).is_ok() => from_toml(text, fields),
+        _ if text.lines().any(|line| line.starts_with('['))
+            || (check_toml(text).is_ok() && DeTable::parse(text).is_ok()) =>
+        {
+            from_toml(text, fields)
+        }
         _ => table::read(text, fields),
     };
     let empty = || Problem::usage("it has no entries", "Give each a `task`; docs/batches.md has examples.");
     rows.and_then(|rows| if rows.is_empty() { Err(empty()) } else { check_number(rows.len()).map(|()| rows) })
         .map_err(|problem| problem.during(&path.display().to_string()))
-}
-
-fn check_number(entries: usize) -> Result<()> {
-    let cause = || format!("it has more than the limit of {MOST_ENTRIES} entries");
-    if entries > MOST_ENTRIES { Err(Problem::usage(cause(), "Split it into several files.")) } else { Ok(()) }
 }
 
 /// Without the Markdown fence of a list that was pasted from a chat. Lines keep their numbers.
@@ -86,7 +83,7 @@ fn from_json(text: &str) -> Vec<Row> {
                 let numbered = |(index, value)| entry(format!("entry {}", index + 1), value, JSON_EXAMPLE);
                 match value {
                     Value::Array(entries) if rows.is_empty() => {
-                        rows.extend(entries.into_iter().enumerate().map(numbered))
+                        rows.extend(entries.into_iter().take(MOST_ENTRIES + 1).enumerate().map(numbered))
                     }
                     value => rows.push(entry(place, value, JSON_EXAMPLE)),
                 }
@@ -114,6 +111,8 @@ fn from_toml(text: &str, fields: &Fields) -> Result<Vec<Row>> {
         let line = line_at(text, error.span().map_or(0, |span| span.start));
         Problem::usage(format!("line {line}: {}", describe_toml_error(&error)), "Correct that line.")
     };
+    check_number(text.lines().filter(|line| line.starts_with("[[")).count())?;
+    check_toml(text)?;
     let spans = DeTable::parse(text).map_err(unreadable)?.into_inner();
     let document: Map<String, Value> = toml::from_str(text).map_err(unreadable)?;
     let (mut entries, mut defaults) = (Vec::new(), Vec::new());
@@ -154,8 +153,10 @@ fn from_toml(text: &str, fields: &Fields) -> Result<Vec<Row>> {
     }
     check_number(entries.len())?;
     entries.sort_by_key(|(offset, _)| *offset);
+    let (mut line, mut counted) = (1, 0);
     let row = |(index, (offset, value))| {
-        let mut row = entry(format!("entry {} (line {})", index + 1, line_at(text, offset)), value, TOML_EXAMPLE);
+        (line, counted) = (line + line_at(&text[counted..], offset - counted) - 1, offset);
+        let mut row = entry(format!("entry {} (line {line})", index + 1), value, TOML_EXAMPLE);
         if let Ok(values) = &mut row.values {
             let is_unset = |(key, _): &&(String, Value)| values.iter().all(|(own, _)| !fields.are_same(own, key));
             let unset: Vec<_> = defaults.iter().filter(is_unset).cloned().collect();

@@ -3,10 +3,14 @@
 use csv::StringRecord;
 use serde_json::Value;
 
-use super::fields::{Fields, Row};
+use super::fields::{Fields, MOST_ENTRIES, Row, check_number};
 use crate::problem::{Problem, Result};
 
 const SEPARATORS: [u8; 4] = *b",;\t|";
+/// With room for remarks and repeated headers.
+const MOST_ROWS: usize = 3 * MOST_ENTRIES;
+const MOST_COLUMNS: usize = 500;
+const HEADERS_TRIED: usize = 20;
 /// What a last row that sums up the budgets begins with.
 const TOTALS: &[&str] = &["total", "totals", "grand total", "sum", "summe", "gesamt"];
 
@@ -17,16 +21,23 @@ struct Line<'a> {
     text: &'a str,
 }
 
+fn filled(cells: &StringRecord) -> impl Iterator<Item = &str> + Clone {
+    cells.iter().filter(|cell| !cell.trim().is_empty())
+}
+
+/// Those that hold anything, and no more than one past the limit.
 fn lines(text: &str, separator: u8) -> Vec<Line<'_>> {
     let mut reader =
         csv::ReaderBuilder::new().has_headers(false).flexible(true).delimiter(separator).from_reader(text.as_bytes());
     let (mut lines, mut cells, mut start, mut number) = (Vec::new(), StringRecord::new(), 0, 0);
-    while reader.read_record(&mut cells).unwrap_or(false) {
+    while lines.len() <= MOST_ROWS && reader.read_record(&mut cells).unwrap_or(false) {
         let end = reader.position().byte() as usize;
         let own = text[start..end].trim_start_matches('\n');
         // The reader passes over empty lines, which are rows all the same.
         number += 1 + (end - start - own.len());
-        lines.push(Line { number, cells: cells.clone(), text: own });
+        if !cells.as_slice().trim().is_empty() {
+            lines.push(Line { number, cells: cells.clone(), text: own });
+        }
         start = end;
     }
     lines
@@ -35,25 +46,33 @@ fn lines(text: &str, separator: u8) -> Vec<Line<'_>> {
 pub fn read(text: &str, fields: &Fields) -> Result<Vec<Row>> {
     // The header is the first row that names the most fields; a title above it may be "Tasks".
     let candidates = SEPARATORS.into_iter().enumerate().flat_map(|(rank, separator)| {
+        let names_subject =
+            |(_, line): &(usize, Line<'_>)| filled(&line.cells).take(MOST_COLUMNS).any(|cell| fields.is_subject(cell));
         let lines = lines(text, separator).into_iter().enumerate();
-        lines.filter(|(_, line)| line.cells.iter().any(|cell| fields.is_subject(cell))).map(move |(index, line)| {
-            let known = line.cells.iter().filter(|cell| fields.find(cell).is_ok_and(|field| field.is_some())).count();
-            let is_exact = line.cells.iter().any(|cell| cell.trim().eq_ignore_ascii_case("task"));
-            ((std::cmp::Reverse((known, is_exact)), index, rank), separator)
+        lines.filter(names_subject).take(HEADERS_TRIED).map(move |(index, line)| {
+            let names = filled(&line.cells).take(MOST_COLUMNS);
+            let known = names.clone().filter(|cell| fields.find(cell).is_ok_and(|field| field.is_some())).count();
+            let is_exact = names.clone().any(|cell| cell.trim().eq_ignore_ascii_case("task"));
+            ((std::cmp::Reverse((known, is_exact)), line.number, rank, index), separator)
         })
     });
-    let ((_, header, _), separator) = candidates.min().ok_or_else(|| {
+    let ((.., header), separator) = candidates.min().ok_or_else(|| {
         Problem::usage("no row has a column named `task`", "Begin the table with a header, such as: task,agent,check")
     })?;
     let lines = lines(text, separator);
     let header = &lines[header];
-    for name in header.cells.iter().filter(|name| !name.trim().is_empty()) {
+    if lines.len() > MOST_ROWS {
+        check_number(lines.len())?;
+    }
+    if filled(&header.cells).count() > MOST_COLUMNS {
+        return Err(Problem::usage(format!("it has more than the limit of {MOST_COLUMNS} columns"), "Delete some."));
+    }
+    for name in filled(&header.cells) {
         fields.find(name).map_err(|problem| problem.during(&format!("row {}", header.number)))?;
     }
-    let last =
-        lines.iter().rfind(|line| line.cells.iter().any(|cell| !cell.trim().is_empty())).map_or(0, |line| line.number);
+    let last = lines.last().map_or(0, |line| line.number);
     let is_entry = |line: &&Line<'_>| {
-        let mut filled = line.cells.iter().filter(|cell| !cell.trim().is_empty());
+        let mut filled = filled(&line.cells);
         let is_remark = line.text.starts_with("# ") && filled.clone().count() == 1;
         let is_no_total = |first: &str| !TOTALS.contains(&first.trim().trim_end_matches(':').to_lowercase().as_str());
         let has_content = filled.next().is_some_and(|first| line.number < last || is_no_total(first));

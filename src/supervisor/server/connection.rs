@@ -82,7 +82,7 @@ pub async fn serve(shared: Arc<Shared>, stream: UnixStream, scope: Scope, _keep_
         return;
     };
     let (reader, writer) = stream.into_split();
-    let mut reader = FrameReader::new(reader);
+    let mut reader = FrameReader::of_commands(reader);
     let (replies, mut finished) = mpsc::unbounded_channel();
     let (mut newest, mut farewell) = (hub.journal.newest(), Some(hub.farewell.subscribe()));
     let peer = peer.pid().and_then(|pid| u32::try_from(pid).ok());

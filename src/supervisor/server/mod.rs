@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryFutureExt;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -50,6 +51,7 @@ pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
     // For people and scripts that need to find this process. A full disk is no reason not to start.
     let _ = lock.set_len(0).and_then(|()| write!(lock, "{}", std::process::id()));
     log::start(&folders.log(), !foreground)?;
+    allow_more_open_files();
     let mut terminated = signal(SignalKind::terminate()).map_err(Problem::internal)?;
     let mut interrupted = signal(SignalKind::interrupt()).map_err(Problem::internal)?;
     let (journal, lost) = Journal::open(&folders.journal())?;
@@ -90,6 +92,16 @@ pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
     hub.farewell.send_replace(());
     let _ = tokio::time::timeout(FAREWELL, hub.farewell.closed()).await;
     Ok(())
+}
+
+/// Each live agent needs several, and macOS starts a program with 256. This many is the most that macOS grants.
+fn allow_more_open_files() {
+    const WANTED: u64 = 10_240;
+    let limit = getrlimit(Resource::Nofile);
+    if limit.current.is_some_and(|current| current < WANTED) {
+        let _ =
+            setrlimit(Resource::Nofile, Rlimit { current: Some(limit.maximum.unwrap_or(WANTED).min(WANTED)), ..limit });
+    }
 }
 
 async fn accept(clients: &UnixListener, tools: &UnixListener) -> (std::io::Result<UnixStream>, Scope) {

@@ -9,13 +9,16 @@ use crate::config::Settings;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::Reply;
-use crate::run::{CommitWishes, Delay, Ending, Lag, LandResult, LandStatus, Run, RunId, State, landing_order, rivals};
+use crate::run::{
+    Collision, CollisionScope, CommitWishes, Delay, Ending, Lag, LandResult, LandStatus, Run, RunId, State,
+    landing_order, rivals,
+};
 use crate::supervisor::delivery::require_parents_accepted;
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
 use crate::supervisor::reviews;
 use crate::text::{name_some, one_line};
-use crate::workspace::{Git, find_collisions, find_lags};
+use crate::workspace::{Git, Store, find_collisions, find_lags};
 
 /// A checkout that keeps changing would keep the queue at one run for ever.
 const MOST_SYNCS: usize = 4;
@@ -33,6 +36,18 @@ pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> R
     let (_alone, store) = (shared.begin_comparison().await, shared.store());
     let limits = Settings::load(&hub.folders).unwrap_or_default().checkpoints;
     blocking(move || find_lags(&store, &git, limits, &hub.folders.state, &runs, is_wanted)).await
+}
+
+/// `all` are the project's runs.
+pub fn collisions(store: &Store, project: &Path, all: &[Run], scope: CollisionScope) -> Vec<Collision> {
+    let is_open = |run: &&Run| !matches!(run.phase, State::Accepted | State::Discarded) && run.has_work();
+    let runs: Vec<_> =
+        all.iter().filter(is_open).filter(|run| run.origin.is_none() && !run.is_away()).cloned().collect();
+    let builds_on: HashSet<_> =
+        runs.iter().flat_map(|run| run.ancestors(all).into_iter().map(|it| (run.id, it.id))).collect();
+    find_collisions(store, project, &runs, scope, |one, other| {
+        builds_on.contains(&(one, other)) || builds_on.contains(&(other, one))
+    })
 }
 
 /// Syncs, verifies and accepts one run, wherever it is. Gives what to tell the user.
@@ -240,8 +255,10 @@ async fn suggest(hub: &Arc<Hub>, project: &Path) -> Result<(Vec<RunId>, Vec<Land
     }
     let (store, project) = (hub.store(project), project.to_owned());
     blocking(move || {
-        let (collisions, reviews) =
-            (find_collisions(&store, &project, &runs), reviews.iter().map(|(id, it)| (*id, it)).collect());
+        let (collisions, reviews) = (
+            collisions(&store, &project, &runs, CollisionScope::Sample),
+            reviews.iter().map(|(id, it)| (*id, it)).collect(),
+        );
         let (asking, landing): (Vec<_>, Vec<_>) =
             landing_order(&runs, &collisions, &reviews).into_iter().partition(|run| run.ending.is_some());
         let left_out = asking.into_iter().map(|run| leave_out(run, Ending::Question)).chain(quitters).collect();

@@ -1,7 +1,5 @@
 //! Commands that need nothing from their connection but its environment.
 
-use std::collections::HashSet;
-
 use super::shared::{Caller, Services};
 use super::{adoption, approvals, collect, export, history, import, land, reading, reviewers, workflows};
 use crate::acp::Profile;
@@ -9,11 +7,11 @@ use crate::config::{ProjectSettings, Proposal, Settings};
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Command, Reply};
-use crate::run::{Assignment, RequestId, Run, RunId, State};
+use crate::run::{Assignment, RequestId, RunId};
 use crate::supervisor::job::{Job, Opening};
 use crate::supervisor::{github, hosts, names, start};
 use crate::trajectory::recent_logs;
-use crate::workspace::{Git, checkout_state, find_collisions};
+use crate::workspace::{Git, checkout_state};
 
 pub async fn answer(services: Services, command: Command, environment: Environment, caller: Caller) -> Result<Reply> {
     // Runs and links keep the environment that they are handed, so an agent that only looks hands them none.
@@ -53,18 +51,10 @@ pub async fn answer(services: Services, command: Command, environment: Environme
             }
             blocking(move || Git::new(&environment).files(&top)).await.map(Reply::Files)
         }
-        Command::Collisions { project } => {
-            let all = hub.journal.runs(Some(&project)).await?.0;
-            let is_open = |run: &&Run| !matches!(run.phase, State::Accepted | State::Discarded) && run.has_work();
-            let runs: Vec<_> =
-                all.iter().filter(is_open).filter(|run| run.origin.is_none() && !run.is_away()).cloned().collect();
-            let builds_on = runs.iter().flat_map(|run| run.ancestors(&all).into_iter().map(move |it| (run, it)));
-            let related: HashSet<_> = builds_on
-                .flat_map(|(run, it)| [(run.id, it.name().to_owned()), (it.id, run.name().to_owned())])
-                .collect();
-            let mut collisions = blocking(move || Ok(find_collisions(&hub.store(&project), &project, &runs))).await?;
-            collisions.retain(|it| it.with.clone().is_none_or(|with| !related.contains(&(it.run, with))));
-            Ok(Reply::Collisions(collisions))
+        Command::Collisions { project, scope } => {
+            let (runs, _) = hub.journal.runs(Some(&project)).await?;
+            blocking(move || Ok(Reply::Collisions(land::collisions(&hub.store(&project), &project, &runs, scope))))
+                .await
         }
         Command::Lags { project } => land::lags(hub, &project, &environment).await.map(Reply::Lags),
         Command::Checkout { project } => {

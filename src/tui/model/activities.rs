@@ -7,7 +7,8 @@ use crate::run::{
 /// How the runs stand to the checkout. Finding out walks the checkout, so no clock ever asks for it.
 #[derive(Default)]
 pub struct Survey {
-    pub collisions: Vec<Collision>,
+    /// Those on the same lines come first.
+    pub collisions: std::collections::BTreeMap<RunId, Vec<Collision>>,
     pub lags: Vec<Lag>,
     pub checkout: Option<CheckoutState>,
     pub is_due: bool,
@@ -18,6 +19,10 @@ pub struct Survey {
 }
 
 impl Survey {
+    pub fn collisions_of(&self, run: RunId) -> impl Iterator<Item = &Collision> {
+        self.collisions.get(&run).into_iter().flatten()
+    }
+
     pub fn signs(&self) -> bool {
         self.checkout.as_ref().is_some_and(|state| state.signs)
     }

@@ -114,13 +114,7 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
                 lag.map(|lag| format!("It is {lag}. {} would sync and verify it first.", model.key_of(Intent::Land))),
             );
             lines.extend(
-                model
-                    .survey
-                    .collisions
-                    .iter()
-                    .filter(|collision| collision.run == run.id)
-                    .take(5)
-                    .map(|collision| format!("Note: {}.", collision.label())),
+                model.survey.collisions_of(run.id).take(5).map(|collision| format!("Note: {}.", collision.label())),
             );
             let order =
                 Order::Accept { picks: Vec::new(), destination: Destination::Checkout, force: !run.is_goal_met() };

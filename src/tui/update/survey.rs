@@ -3,7 +3,7 @@
 use super::{Effect, Purpose};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
-use crate::run::{Event, State};
+use crate::run::{CollisionScope, Event, State};
 use crate::tui::model::{Group, Model};
 
 const FRESH_MILLISECONDS: u64 = 10_000;
@@ -34,11 +34,13 @@ fn comparisons(model: &mut Model) -> Vec<Effect> {
         return Vec::new();
     }
     if model.runs.values().all(|run| run.head.is_none() || Group::is_over(run)) {
-        (survey.lags, survey.collisions, survey.answered) = (Vec::new(), Vec::new(), model.now);
+        (survey.lags, survey.collisions, survey.answered) = (Vec::new(), <_>::default(), model.now);
         return Vec::new();
     }
-    let questions =
-        [Command::Collisions { project: model.project.clone() }, Command::Lags { project: model.project.clone() }];
+    let questions = [
+        Command::Collisions { project: model.project.clone(), scope: CollisionScope::Sample },
+        Command::Lags { project: model.project.clone() },
+    ];
     survey.replies_awaited = questions.len();
     questions.map(|question| Effect::Send(question, Purpose::Survey)).into()
 }
@@ -47,7 +49,10 @@ pub fn receive(model: &mut Model, reply: Result<Reply>) {
     let survey = &mut model.survey;
     (survey.replies_awaited, survey.answered) = (survey.replies_awaited.saturating_sub(1), model.now);
     match reply {
-        Ok(Reply::Collisions(collisions)) => survey.collisions = collisions,
+        Ok(Reply::Collisions(collisions)) => {
+            survey.collisions.clear();
+            collisions.into_iter().for_each(|it| survey.collisions.entry(it.run).or_default().push(it));
+        }
         Ok(Reply::Lags(lags)) => survey.lags = lags,
         _ => {}
     }

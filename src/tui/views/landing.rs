@@ -30,7 +30,7 @@ fn standing(model: &Model, landing: &AcceptQueue, index: usize, run: &Run) -> (c
             let verdict = run.progress().verdict().unwrap_or_else(|| "no checks set".to_owned());
             let findings = model.review(run).filter(|review| review.tally().is_some()).map(Review::headline);
             let lag = model.survey.lag(run.id).map(|lag| lag.label(false));
-            let collisions = model.survey.collisions.iter().filter(|own| own.run == run.id).map(|own| own.label());
+            let collisions = model.survey.collisions_of(run.id).map(|own| own.label());
             let facts = model
                 .other_branch(run)
                 .into_iter()

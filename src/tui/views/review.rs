@@ -16,7 +16,7 @@ const MOST_FOOT_ROWS: usize = 4;
 
 pub fn draw(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     let (model, pane) = (canvas.model, &canvas.model.changes);
-    let collisions = model.survey.collisions.iter().filter(|collision| collision.run == run.id).take(3);
+    let collisions = model.survey.collisions_of(run.id).take(3);
     let mut banner: Vec<_> = collisions
         .map(|collision| {
             vec![canvas.span(

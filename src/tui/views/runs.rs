@@ -112,8 +112,7 @@ fn list_rows(model: &Model, height: usize) -> Vec<ListRow<'_>> {
             rows.push(ListRow::Name(run));
             let has_remark = group == Group::NeedsYou || (!Group::is_over(run) && open * 3 <= height * 2);
             rows.extend(has_remark.then_some(ListRow::Remark(run)));
-            let collision =
-                model.survey.collisions.iter().find(|collision| collision.run == run.id && collision.same_lines);
+            let collision = model.survey.collisions_of(run.id).find(|collision| collision.same_lines);
             rows.extend(collision.map(|collision| ListRow::Collision(run, collision)));
         }
     }

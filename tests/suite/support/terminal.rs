@@ -137,8 +137,9 @@ impl Terminal {
     #[track_caller]
     pub fn decide(&mut self, hint: &str, keys: &str) {
         self.wait(&format!("`{hint}` to be armed"), |screen| {
-            let has_hint = screen.rows(0, 120).last().is_some_and(|footer| footer.contains(hint));
-            has_hint && screen.cell(screen.size().0 - 1, 1).is_some_and(vt100::Cell::bold)
+            // After a resize, the last rows may be empty.
+            let footer = screen.rows(0, 120).zip(0..).filter(|(text, _)| !text.trim().is_empty()).last();
+            footer.is_some_and(|(text, row)| text.contains(hint) && screen.cell(row, 1).is_some_and(vt100::Cell::bold))
         });
         self.send(keys);
     }
