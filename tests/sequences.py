@@ -39,6 +39,8 @@ class Accept:
     run: str
     before: frozenset
     after: frozenset
+    # The accepts of others that the base took in along with this one, and lets go again at its undo.
+    absorbed: frozenset = frozenset()
     is_undone: bool = False
 
 
@@ -103,7 +105,7 @@ class World(tester.World):
         for accept in reversed(self.of_family(run)):
             if accept.is_undone and (changes := dict(run.now.held).get(accept)) is not None:
                 base = plain_merge(accept.after & changes, accept.before & changes, run.now.base)
-                run.update(base=base, held=run.now.held - {(accept, changes)})
+                run.update(base=base, held=run.now.held - {(accept, changes)} - (accept.absorbed if accept.run == run.name else frozenset()))
         base, shared = run.now.base, dict(self.shared(run))
         for accept in filter(shared.get, self.of_family(run)):
             base = plain_merge(accept.before & shared[accept], accept.after & shared[accept], base)
@@ -150,8 +152,9 @@ class World(tester.World):
             files = merge(now.base, self.checkout, now.files)
             self.either |= files ^ merge(shared, self.checkout, now.files)
             run.update(files=files)
-        absorbed = {(it, it.before ^ it.after if it.run == run.name else changes) for it, changes in absorbed}
-        run.update(away=frozenset(), held=now.held | absorbed)
+        # The base now has all of the run's own accepts, also of one that it had rolled back past.
+        own = {it: it.before ^ it.after for it in self.accepts if it.run == run.name and not it.is_undone}
+        run.update(away=frozenset(), held=frozenset((dict(now.held | absorbed) | own).items()))
 
     def accepted(self, run, row):
         shared, now, checkout, absorbed = self.settle(run), run.now, self.checkout, self.shared(run)
@@ -161,7 +164,7 @@ class World(tester.World):
             self.either |= self.checkout ^ merge(shared, run.now.base, checkout)
             run.update(held=now.held | absorbed)
         if row["files"]:
-            accept = Accept(run.name, now.base, run.now.base)
+            accept = Accept(run.name, now.base, run.now.base, absorbed if self.picked is None else frozenset())
             self.accepts.append(accept)
             # An undo reverses what was really written.
             written = tester.facts(tester.tree(self.p.repo))

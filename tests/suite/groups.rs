@@ -102,7 +102,9 @@ fn a_dashboard_tells_of_another_project_and_answers_it_at_fifty_columns() {
     terminal.decide("y approve", "y");
     eventually("the approval", || (world.json(&["inbox", "--all"]) == json!([])).then_some(()));
 
-    let outside = Terminal::launch(&world, &["/bin/sh", "-c", "cd /; exec foredeck --all"], &[]);
+    let mut command = portable_pty::CommandBuilder::new("/bin/sh");
+    command.args(["-c", "cd /; exec foredeck --all"]);
+    let outside = Terminal::start(&world, command, &[]);
     outside.sees("all projects");
     outside.sees("shop/own");
 }
