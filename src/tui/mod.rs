@@ -84,7 +84,6 @@ pub async fn open(folders: Folders, selected: Option<String>, shows_all: bool) -
     let mut model = Model::new(project.clone(), appearance, now());
     model.shows_all = shows_all;
     model.subfolder = protocol::current_subfolder(&project);
-    model.survey.checkout = client.checkout_state(project.clone()).await;
     if let Some(name) = selected {
         let found = client.call(Command::Find { project: project.clone(), name }).await;
         let found = found.map_err(|problem| {
