@@ -149,8 +149,11 @@ impl Repository<'_> {
         for change in changed {
             let users = base.offered(&change.path)?.filter(|node| node.blob().is_some());
             if !Node::same(users, change.after) {
-                let nested =
-                    change.path.parents().rfind(|folder| self.top.join(folder.as_path()).join(".git").exists());
+                // A repository that the agent has made holds no work of the user's.
+                let nested = change.path.parents().rfind(|folder| {
+                    let git = folder.child(b".git");
+                    self.top.join(git.as_path()).exists() && base.entry(&git).is_ok_and(|entry| entry.is_some())
+                });
                 by_repository.entry(nested).or_default().push((change, users));
             }
         }

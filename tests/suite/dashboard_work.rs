@@ -75,7 +75,7 @@ fn a_plan_is_sent_back_then_edited_and_approved() {
     world.agent("planner", turns);
     let mut terminal = Terminal::open(&world, &[]);
     terminal.press("n", "[planner]");
-    terminal.press(&format!("Tidy{}{RIGHT}", BACK_TAB.repeat(3)), "[yes]");
+    terminal.press(&format!("Tidy{}{RIGHT}", BACK_TAB.repeat(5)), "[yes]");
     terminal.press(ENTER, "to read its plan");
     terminal.press("i", "y approve");
     terminal.sees("1. Rewrite the notes");

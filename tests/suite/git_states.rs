@@ -116,3 +116,13 @@ fn settings_for_this_folder_come_along_and_logins_do_not() {
     assert_eq!(world.shell_in(&world.workspace("a"), asked), "work\nstore\nhttp://proxy:1\nrefs/remotes/origin/main\n");
     assert!(!read(&world.workspace("a").join(".git/config")).contains("SECRET"));
 }
+
+#[test]
+fn a_reset_in_a_nested_repository_spares_the_users_work_and_hides_none_of_the_agents() {
+    let world = World::new();
+    world.shell("git clone -q . own && echo draft >> own/notes.txt");
+    let work = "git clone -q . vendor && git -C vendor reset -q --hard && git -C own reset -q --hard";
+    world.finish("a", serde_json::json!([{"run": work}]));
+    world.ok(&["accept", "a"]);
+    assert_eq!(world.shell("tail -qn1 vendor/notes.txt own/notes.txt"), "gamma\ndraft\n");
+}
