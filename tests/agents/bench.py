@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from model import ScriptedModel, Turn
-from model_formats import Call, Json
+from model_formats import Call, Json, wanted_schema
 from setups import Files, Settings, Setup, write_files
 
 PATIENCE_SECONDS = 120
@@ -187,8 +187,8 @@ class Bench:
             self.approve(command)
 
     def heard(self) -> str:
-        """The conversation in the model's latest request."""
-        return self.model.requests[-1].conversation
+        """The conversation in the model's latest request, other than one for a title."""
+        return next(request for request in reversed(self.model.requests) if not wanted_schema(request.body)).conversation
 
     def begin_slow_command(self, gate: Path) -> int:
         """Lets `slow.sh` run, and gives its process id once it does."""
