@@ -136,6 +136,8 @@ def native_cut_off(bench):
     prepare(bench)
     bench.start(lambda workspace: [agent.shell(f"sh slow.sh {gate}")], "--approve=all")
     wait_until(lambda: bench.steps(command=f"sh slow.sh {gate}"), "the slow command is a step")
+    # A call that has only been announced would be cut off instead.
+    bench.slow_command(gate)
     terminal = Terminal(bench, bench.binary, "attach", RUN)
     terminal.sees("Waiting: ")
     later = bench.scratch / "later"
