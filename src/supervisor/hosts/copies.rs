@@ -5,12 +5,12 @@ use std::sync::Arc;
 use crate::config::{Limits, ProjectSettings};
 use crate::problem::{Problem, Result};
 use crate::process::Environment;
-use crate::run::{Author, Choice, Decision, Event, Question, Request, RequestDetail, Run, Step, StepKind, StepStatus};
+use crate::run::{Author, Choice, Decision, Event, Question, Request, Run, StepStatus};
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::{Hub, Signal};
 use crate::supervisor::recorder::Recorder;
-use crate::supervisor::task::close_question;
-use crate::text::{name_some, one_line};
+use crate::supervisor::task::{close_question, open_question};
+use crate::text::name_some;
 
 const SEND: &str = "Send them";
 const KEEP: &str = "Keep them here";
@@ -49,12 +49,7 @@ fn ask(recorder: &mut Recorder, names: &str) {
     let choices = [(SEND, "Whoever can enter the pod can read them."), (KEEP, "The run goes without them.")];
     let options =
         choices.map(|(label, description)| Choice { label: label.to_owned(), description: description.to_owned() });
-    let summary = one_line(&question, 300);
-    let step = recorder
-        .add_step(Author::Foredeck, Step::new(StepKind::Question, StepStatus::Running, format!("Asks: {summary}")));
-    recorder.add_text(step, &question);
-    let question = Question { question, options: options.into(), ..Question::default() };
-    recorder.open_request(step, summary, RequestDetail::Question(question));
+    open_question(recorder, Author::Foredeck, Question { question, options: options.into(), ..Question::default() });
 }
 
 fn close(recorder: &mut Recorder, request: &Request, decision: Option<Decision>, are_sent: bool) {

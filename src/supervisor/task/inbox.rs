@@ -160,14 +160,8 @@ impl Inbox {
     }
 
     pub fn ask_question(&mut self, recorder: &mut Recorder, question: Question, asker: Asker) {
-        let (summary, author) = (
-            one_line(&question.question, 300),
-            if matches!(asker, Asker::Payer) { Author::Foredeck } else { Author::Agent },
-        );
-        let step =
-            recorder.add_step(author, Step::new(StepKind::Question, StepStatus::Running, format!("Asks: {summary}")));
-        recorder.add_text(step, &question.question);
-        let id = recorder.open_request(step, summary, RequestDetail::Question(question));
+        let author = if matches!(asker, Asker::Payer) { Author::Foredeck } else { Author::Agent };
+        let id = open_question(recorder, author, question);
         self.add(id, asker, "");
     }
 
@@ -211,6 +205,14 @@ impl Inbox {
         }
         undecided
     }
+}
+
+pub fn open_question(recorder: &mut Recorder, author: Author, question: Question) -> RequestId {
+    let summary = one_line(&question.question, 300);
+    let step =
+        recorder.add_step(author, Step::new(StepKind::Question, StepStatus::Running, format!("Asks: {summary}")));
+    recorder.add_text(step, &question.question);
+    recorder.open_request(step, summary, RequestDetail::Question(question))
 }
 
 pub fn close_question(recorder: &mut Recorder, request: &Request, status: StepStatus, answer: &str) {

@@ -44,6 +44,6 @@ mod upkeep;
 mod verifying;
 
 pub use imported::{append, serve as serve_imported};
-pub use inbox::close_question;
+pub use inbox::{close_question, open_question};
 pub use local::{perform_once, serve as serve_local};
 pub use proving::record_opinion;
