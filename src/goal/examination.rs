@@ -20,6 +20,7 @@ const OUTPUT_SHOWN: usize = 32 << 10;
 const TEST_OUTPUT: usize = 16 << 20;
 const ITEMS_SHOWN: usize = 200;
 /// The agent waits for the baseline, and a backlog is expected to fail, so a slow one is tried only in part.
+/// An item that is not reached in this time counts as not passing at the start.
 const BASELINE_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]

@@ -9,6 +9,7 @@ use super::{ObjectId, RunId, Timestamp};
 const FIRST_PORT: u16 = 20_000;
 const PORTS_PER_RUN: u16 = 10;
 /// They end below the ports that systems hand out by themselves.
+/// After this many runs the ranges are used again, starting from the first.
 const PORT_RANGES: u64 = 1200;
 
 /// Where the project's `setup` commands stand in a workspace.

@@ -129,6 +129,8 @@ impl CommitRequest {
     }
 
     /// `previous` is the commit that this run last put on that branch. Only on top of it may the branch move.
+    /// This does not advance the run's base: the checkout lacks these changes, so the next sync would otherwise
+    /// take them out of the run.
     pub fn commit_to_branch(&self, workspace: &mut Workspace, name: &str, previous: Option<&str>) -> Result<Committed> {
         let (files, reference) = (self.all_files(workspace)?, format!("refs/heads/{name}"));
         workspace.git.check_branch_name(&workspace.checkout, name)?;

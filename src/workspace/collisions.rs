@@ -16,6 +16,7 @@ use crate::run::{Collision, CollisionScope, FilePath, ObjectId, Run, RunId};
 /// Larger files are not read, and are taken to collide only between runs.
 const LARGEST: u64 = 4 << 20;
 /// For a sample: how many others a change is merged with, and how many collisions of each kind a run gets.
+/// The others in a sample are those whose changes lie nearest in the file.
 const SAMPLE: usize = 8;
 
 /// One run's change to one file.

@@ -37,6 +37,7 @@ pub enum AgentState {
     Cancelling(Duration),
 }
 
+/// A set-up that a rollback has made stale waits until the run goes on, so that nothing writes in a paused run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum SetupState {
     #[default]

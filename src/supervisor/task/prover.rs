@@ -18,6 +18,8 @@ use crate::text::{count, one_line};
 /// With a change taken out, tests may hang. They get so many times their usual time, and this much more.
 const SLOWDOWN: (u32, Duration) = (4, Duration::from_secs(20));
 
+/// Experiments run in the workspace itself, because a copy would lack what the set-up built and an editable install
+/// would still point at the original.
 #[derive(Default)]
 pub struct Prover {
     series: Option<Series>,

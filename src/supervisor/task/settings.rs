@@ -111,6 +111,8 @@ pub async fn run_own_command(parts: &mut Parts, text: &str) -> Result<bool> {
 }
 
 /// The next message opens a new session. The files, the cost and the settings stay.
+/// Foredeck does this itself, because an agent's own `/clear` moves to a session whose id ACP never tells, so a
+/// reload would bring the old conversation back.
 async fn clear(parts: &mut Parts) -> Result<()> {
     if parts.run().head.is_none() {
         return Err(Problem::new("the run has no conversation yet", "Wait until it has started."));

@@ -207,6 +207,8 @@ impl Surroundings {
         environment.set("FOREDECK_RUN", &assignment.name);
         environment.set("FOREDECK_PORT", ports.start().to_string());
         environment.set("FOREDECK_PORT_LAST", ports.end().to_string());
+        // If the user has set it, or a script clears it, git's work is recognised only where it has restored a
+        // file exactly.
         if environment.get("GIT_TRACE2").is_none() {
             git_trace_variables(&assignment.workspace)
                 .into_iter()

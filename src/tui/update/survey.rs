@@ -6,6 +6,7 @@ use crate::protocol::{Command, Reply};
 use crate::run::{CollisionScope, Event, State};
 use crate::tui::model::{Group, Model};
 
+/// A key press asks again only if the last answer is older than this, and an idle dashboard never asks.
 const FRESH_MILLISECONDS: u64 = 10_000;
 
 pub fn renew_if_old(model: &mut Model) {
