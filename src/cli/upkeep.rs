@@ -21,7 +21,8 @@ pub async fn collect(session: &mut Session, dry_run: bool, force: bool) -> Resul
         vec![folder.name.clone(), size(folder.bytes), kept.unwrap_or(removed.to_owned())]
     };
     let mut rows: Vec<_> = collection.runs.iter().map(|run| row(run, &format!("workspace {removed}"))).collect();
-    rows.extend(collection.caches.iter().map(|caches| row(caches, removed)));
+    let shared = || collection.spare.iter().chain(&collection.caches);
+    rows.extend(shared().map(|folder| row(folder, removed)));
     for PodUse { name, kept_because } in &collection.pods {
         let fate = kept_because.as_ref().map_or(format!("pod {removed}"), |reason| format!("kept: {reason}"));
         rows.push(vec![name.clone(), String::new(), fate]);
@@ -32,7 +33,7 @@ pub async fn collect(session: &mut Session, dry_run: bool, force: bool) -> Resul
         format!("{} {removed}", size(collection.store_freed)),
     ]);
     output::table(&rows);
-    let folders = collection.runs.iter().chain(&collection.caches).filter(|folder| folder.kept_because.is_none());
+    let folders = collection.runs.iter().chain(shared()).filter(|folder| folder.kept_because.is_none());
     output::line(&format!(
         "{freed} {}.",
         size(folders.map(|folder| folder.bytes).sum::<u64>() + collection.store_freed)

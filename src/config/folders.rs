@@ -129,7 +129,25 @@ impl Folders {
 
     /// Holds a run's workspace and what else belongs to it alone.
     pub fn run(&self, id: u64) -> PathBuf {
-        self.for_programs("runs", &id.to_string())
+        self.for_programs("runs", &self.folder_number(id).to_string())
+    }
+
+    /// A run that took a spare workspace has this link, whose target is the number in the name of the spare's folders.
+    pub fn run_link(&self, id: u64) -> PathBuf {
+        self.state.join("runs").join(id.to_string())
+    }
+
+    fn folder_number(&self, run: u64) -> u64 {
+        linked_number(&self.run_link(run)).unwrap_or(run)
+    }
+
+    /// Holds such a link for each project that has a spare workspace.
+    pub fn spares(&self) -> PathBuf {
+        self.state.join("spares")
+    }
+
+    pub fn spare_link(&self, project: &Path) -> PathBuf {
+        self.spares().join(short_hash(project))
     }
 
     /// Holds the checkpoints of all of a project's runs.
@@ -140,7 +158,7 @@ impl Folders {
     /// The folders that stand in for the user's in a run's sandbox. They hold the agent's conversation and may hold
     /// work, so they outlast the workspace.
     pub fn private(&self, run: u64) -> PathBuf {
-        self.for_programs("private", &run.to_string())
+        self.for_programs("private", &self.folder_number(run).to_string())
     }
 
     /// The downloads that a project's contained runs share.
@@ -176,6 +194,10 @@ impl Folders {
         let suffix = if name == SUPERVISOR { String::new() } else { format!("-{name}") };
         Ok(folder.join(format!("{}{suffix}.sock", short_hash(&self.state))))
     }
+}
+
+pub fn linked_number(link: &Path) -> Option<u64> {
+    fs::read_link(link).ok()?.to_str()?.parse().ok()
 }
 
 fn short_hash(path: &Path) -> String {

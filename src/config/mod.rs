@@ -20,7 +20,7 @@ mod settings;
 pub use dashboard::{ColourSetting, DashboardSettings, DesktopSetting};
 pub use effort::Effort;
 pub use file::{TomlFile, close_word, suggestion};
-pub use folders::Folders;
+pub use folders::{Folders, linked_number};
 pub use github::GithubSettings;
 pub use goals::{ControllerMode, GoalSettings};
 pub use hosts::{HostSettings, KubernetesSettings};

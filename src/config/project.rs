@@ -30,9 +30,10 @@ struct Contents {
     teardown: Vec<String>,
     preview: Option<String>,
     shell: Option<String>,
+    spare_workspace: Option<bool>,
 }
 
-const KEYS: &[&str] = &["rules", "goal", "copy", "setup", "teardown", "preview", "shell"];
+const KEYS: &[&str] = &["rules", "goal", "copy", "setup", "teardown", "preview", "shell", "spare_workspace"];
 
 /// Which credential an agent uses when it has both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +71,8 @@ pub struct ProjectSettings {
     pub shell: Option<String>,
     /// Patterns of ignored files that a workspace gets too.
     pub copy: Vec<String>,
+    /// Its set-up must not run in advance.
+    pub refuses_spare: bool,
     pub payers: BTreeMap<String, Payer>,
     pub sends_copies: BTreeMap<String, bool>,
     pub is_proposal_due: bool,
@@ -111,6 +114,7 @@ impl ProjectSettings {
         let harmless = Contents {
             rules: Rules { allow: Vec::new(), deny: contents.rules.deny.clone() },
             copy: contents.copy.clone(),
+            spare_workspace: contents.spare_workspace,
             ..Contents::default()
         };
         let warnings = [file.warnings(KEYS)?, file.dead_rules(&contents.rules)].concat();
@@ -126,6 +130,7 @@ impl ProjectSettings {
             preview: contents.preview,
             shell: contents.shell,
             copy: contents.copy,
+            refuses_spare: contents.spare_workspace == Some(false),
             payers,
             sends_copies,
             is_proposal_due: false,

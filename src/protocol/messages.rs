@@ -512,6 +512,9 @@ pub struct Collection {
     /// The download caches that the project's contained runs share.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caches: Option<DiskUse>,
+    /// The workspace that was set up for the project's next run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spare: Option<DiskUse>,
     /// The project's pods, on every cluster.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<PodUse>,

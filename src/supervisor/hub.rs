@@ -11,6 +11,7 @@ use tokio::sync::{mpsc, watch};
 use super::board::Board;
 use super::project::Project;
 use super::slots::Slots;
+use super::spares::Spares;
 use super::tickets::Tickets;
 use crate::config::Folders;
 use crate::journal::Journal;
@@ -34,6 +35,7 @@ pub struct Hub {
     pub naming: tokio::sync::Mutex<Tickets>,
     pub identity: String,
     pub board: Board,
+    pub spares: Spares,
     /// Whether the sandbox has passed its self-test. A failure is not remembered, since the user may mend it.
     sandbox_holds: AtomicBool,
     last_run: AtomicU64,
@@ -111,6 +113,7 @@ impl Hub {
         Ok(Arc::new(Self {
             identity: folders.identity()?,
             board: Board::default(),
+            spares: Spares::new(folders.clone()),
             folders,
             journal,
             executable: std::env::current_exe().map_err(Problem::internal)?,
@@ -182,10 +185,11 @@ impl Hub {
 
     /// The project of the run whose workspace this is, or else the folder itself.
     pub async fn project_behind(&self, top: PathBuf) -> PathBuf {
-        let id = top.ancestors().nth(2).and_then(|folder| folder.file_name()?.to_str()?.parse().ok());
-        let Some(id) = id else { return top };
-        let run = self.journal.run(RunId(id)).await.ok().flatten().filter(|run| self.own_workspace(run) == top);
-        run.map_or(top, |run| run.assignment.project)
+        if !self.folders.runs().any(|runs| top.ancestors().nth(3) == Some(&runs)) {
+            return top;
+        }
+        let (runs, _) = self.journal.runs(None).await.unwrap_or_default();
+        runs.into_iter().find(|run| self.own_workspace(run) == top).map_or(top, |run| run.assignment.project)
     }
 
     pub fn new_request_id(&self) -> RequestId {

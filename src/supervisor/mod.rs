@@ -22,6 +22,7 @@ mod reviews;
 mod server;
 mod services;
 mod slots;
+mod spares;
 mod start;
 mod task;
 mod tickets;

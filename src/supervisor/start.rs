@@ -165,7 +165,7 @@ impl Starter {
         Self { hub, registry, hosts }
     }
 
-    /// Replies once the checkout has been copied, so that later edits to it are not in the run.
+    /// Replies once the checkout has been copied or saved, so that later edits to it are not in the run.
     pub async fn start(&self, assignment: Assignment, opening: Opening, environment: Environment) -> Result<Reply> {
         self.create(complete(&self.hub, assignment, &environment).await?, opening, environment).await
     }
@@ -186,6 +186,9 @@ impl Starter {
             _ => names::choose(&assignment.name, assignment.subject(), &taken)?,
         };
         let mut run = Run::new(self.hub.unused_run_id());
+        if assignment.fork.is_none() && assignment.host.is_none() && !assignment.is_group {
+            self.hub.spares.give(&assignment.project, run.id);
+        }
         assignment.workspace = self.hub.new_workspace(run.id, &assignment.project);
         let created = (now(), Event::Created(Box::new(assignment)));
         run.apply(created.0, &created.1);

@@ -27,8 +27,12 @@ pub fn disk_use(folder: &Path) -> u64 {
     fs::read_dir(folder).into_iter().flatten().flatten().map(size).sum()
 }
 
+/// In a run's folder: the checkout as it was when the run was queued.
+pub(super) const SNAPSHOT: &str = "snapshot";
+/// In a run's folder: a workspace that was set up in advance.
+pub(super) const SPARE: &str = "spare";
 /// What Foredeck puts in a run's folder besides the workspace, apart from names that begin with `.tmp`.
-const OWN_NAMES: [&str; 5] = ["agent", HELD, "sandbox", "stamps", "tmp"];
+const OWN_NAMES: [&str; 7] = ["agent", HELD, "sandbox", SNAPSHOT, SPARE, "stamps", "tmp"];
 
 impl Workspace {
     /// Deletes the workspace. Its checkpoints stay in the store.
@@ -60,7 +64,7 @@ impl Workspace {
         let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let is_own = |path: &PathBuf| {
             let name = path.strip_prefix(run).unwrap_or(path).to_string_lossy();
-            OWN_NAMES.contains(&&*name) || name.starts_with(".tmp")
+            OWN_NAMES.contains(&name.trim_end_matches(".removed")) || name.starts_with(".tmp")
         };
         let (own, others): (Vec<_>, _) = list(holder).chain(list(run).filter(|path| path != holder)).partition(is_own);
         own.iter().try_for_each(|path| remove_path(path).map_err(|error| in_use(error, path)))?;
@@ -92,7 +96,7 @@ pub fn remove_folder(folder: &Path) -> Result<()> {
     removed.map_err(|error| in_use(error, folder))
 }
 
-fn remove_path(path: &Path) -> io::Result<()> {
+pub(super) fn remove_path(path: &Path) -> io::Result<()> {
     let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
     if !metadata.is_dir() {
         return fs::remove_file(path);

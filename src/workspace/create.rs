@@ -11,21 +11,20 @@ use super::base::Family;
 use super::checkpoint::Checkpoint;
 use super::effort::Effort;
 use super::git::Git;
-use super::git_state::copy_operation;
 use super::left_out::survey;
 use super::provenance::{Provenance, Provider};
 use super::repository::{self, GitHead, below, nested_repositories};
 use super::scan::Scanner;
 use super::select::graft;
-use super::stamps::Written;
+use super::source::Source;
 use super::tree::{Difference, Node, Scope, compare};
 use super::working_copy::Workspace;
 use super::write::{self, Blobs};
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{FileContext, Result};
 use crate::run::{CheckpointId, FilePath, Head};
 
 impl Workspace {
-    fn make_empty(&mut self) -> Result<()> {
+    pub(super) fn make_empty(&mut self) -> Result<()> {
         self.scanner = Scanner::default();
         // No agent has run here since, so whatever is here is from an attempt that failed.
         if self.top.exists() {
@@ -52,8 +51,13 @@ impl Workspace {
         files.retain(|file| file.after != Some(Node::Omitted));
         let (saved, large): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| file.after.is_some_and(Node::is_covered));
-        let written =
-            write::fill(&self.top, &saved, Blobs { store: &self.store, unsaved_in: source }, &Effort::default())?;
+        let written = write::fill(
+            &self.top,
+            &saved,
+            Blobs { store: &self.store, unsaved_in: source },
+            &self.checkout,
+            &Effort::default(),
+        )?;
         let mut lost = large;
         lost.retain(|file| {
             let full = self.top.join(file.path.as_path());
@@ -112,79 +116,17 @@ impl Workspace {
         self.save(&Checkpoint { provenance: provenance.save(&self.store)?, ..checkpoint })
     }
 
-    /// Copies the checkout as it is, or the revision `from`, and takes checkpoint 0.
-    pub fn create(&mut self, from: Option<&str>, effort: &Effort) -> Result<Head> {
-        let generation = self.store.generation();
-        // Objects that were relied on have turned out damaged. The checkout still has them all.
-        self.copy_anew(from, effort).or_else(|problem| match self.store.generation() == generation {
-            true => Err(problem),
-            false => self.copy_anew(from, effort),
-        })
-    }
-
-    fn copy_anew(&mut self, from: Option<&str>, effort: &Effort) -> Result<Head> {
+    /// Copies `source`, and takes checkpoint 0.
+    pub(super) fn create(&mut self, source: &Source, effort: &Effort) -> Result<Head> {
         self.make_empty()?;
-        match from {
-            Some(revision) => {
-                self.copy_revision(revision)?;
-                self.scanner = Scanner::knowing(Written::new(), self.store.generation());
-            }
-            None => self.copy_checkout(effort)?,
-        }
-        self.copy_ignored()?;
+        let generation = self.store.generation();
+        self.scanner = Scanner::knowing(source.write(self, effort)?, generation);
         effort.begin_pass("checked");
         let (tree, notes) = self.scan(None, effort, Duration::ZERO)?;
         let first =
             Checkpoint { not_covered: notes.not_covered, ..Checkpoint::unchanged(tree, GitHead::read(&self.top)) };
         self.save_with_copies(first, &BTreeSet::new())
     }
-
-    fn copy_checkout(&mut self, effort: &Effort) -> Result<()> {
-        effort.begin_pass("read");
-        let generation = self.store.generation();
-        let (tree, notes) = self.scan_upstream(None, effort)?;
-        let forbidden = self.user_folders()?;
-        let copy_repository = |path: &Path| {
-            repository::copy(&self.git, &below(&self.checkout, path), &below(&self.top, path), &forbidden)
-        };
-        effort.begin_pass("written");
-        let (written, copied) = std::thread::scope(|scope| {
-            let copying = scope.spawn(|| copy_repository(Path::new("")));
-            let written = compare(&self.store, None, Some(tree), Scope::Everything).and_then(|mut files| {
-                files.retain(|file| file.after != Some(Node::Omitted));
-                write::fill(&self.top, &files, Blobs { store: &self.store, unsaved_in: &self.checkout }, effort)
-            });
-            (written, copying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
-        let written = written.and_then(|written| copied.map(|()| written))?;
-        for path in notes.repositories.iter().map(|path| path.as_path()) {
-            copy_repository(path)?;
-            repository::refresh_index(&self.git, &below(&self.top, path))?;
-        }
-        copy_operation(&self.git, &self.checkout, &self.top)?;
-        repository::refresh_index(&self.git, &self.top)?;
-        self.scanner = Scanner::knowing(written, generation);
-        Ok(())
-    }
-
-    fn copy_revision(&self, revision: &str) -> Result<()> {
-        let commit = self.git.commit(&self.checkout, revision).ok_or_else(|| unknown_revision(revision))?;
-        repository::copy(&self.git, &self.checkout, &self.top, &self.user_folders()?)?;
-        self.git.run(&self.top, &["read-tree", "--empty"])?;
-        self.git.run(&self.top, &["checkout", "--quiet", "--force", "--detach", &commit]).map(drop)
-    }
-
-    /// The checkout, and the repository behind it if it is a linked worktree.
-    pub(super) fn user_folders(&self) -> Result<Vec<PathBuf>> {
-        let common = self.checkout.join(self.git.line(&self.checkout, &["rev-parse", "--git-common-dir"])?);
-        let common = common.canonicalize().at("find", &common)?;
-        let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&common);
-        Ok(vec![self.checkout.clone(), main.to_owned()])
-    }
-}
-
-pub fn unknown_revision(revision: &str) -> Problem {
-    Problem::new(format!("`{revision}` is not a commit of this project"), "Give a branch, a tag or a commit id.")
 }
 
 /// How many files a run would copy, and their bytes.

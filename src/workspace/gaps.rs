@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::ignored::{matcher, paths};
+use super::output::INSTALLATIONS;
 use super::working_copy::Workspace;
 use crate::problem::Result;
 use crate::run::globs;
@@ -21,8 +22,11 @@ static UPWARD_PATH: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(\.\./)+[\w@
 
 /// `protect` are the goal's patterns. What the commands of `setup` name is taken to be provided by them.
 pub fn find_gaps(workspace: &Workspace, protect: &[String], setup: &str) -> Result<Vec<String>> {
-    // Nothing has been installed or built yet, so the ignored files are few.
-    let listing = workspace.git.run(&workspace.top, &["ls-files", "-z", "--cached", "--others"])?;
+    // The ignored files are few, apart from what a spare workspace has installed.
+    let is_named = |name: &&str| workspace.copy.iter().flatten().chain(protect).any(|pattern| pattern.contains(name));
+    let skipped = INSTALLATIONS.into_iter().filter(|name| !is_named(name)).flat_map(|name| ["--exclude", name]);
+    let command: Vec<_> = ["ls-files", "-z", "--cached", "--others"].into_iter().chain(skipped).collect();
+    let listing = workspace.git.run(&workspace.top, &command)?;
     let files: Vec<_> = paths(&listing).collect();
     let is_idle = |pattern: &&String| {
         let is_matched = |it: ignore::gitignore::Gitignore| {

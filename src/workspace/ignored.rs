@@ -59,7 +59,7 @@ impl Workspace {
     /// workspace lacks them. As in `.gitignore`, but only a pattern that names an ignored folder looks inside it.
     pub(super) fn copy_ignored(&self) -> Result<()> {
         let wanted = self.copy.as_ref().map(|patterns| self.ignored_to_copy(patterns)).transpose()?;
-        wanted.iter().flatten().try_for_each(|path| self.copy_file(path))
+        wanted.iter().flatten().try_for_each(|path| copy_ignored_file(&self.checkout, &self.top, path, false))
     }
 
     /// The checkout's ignored files that a new workspace gets.
@@ -106,34 +106,36 @@ impl Workspace {
         Ok(())
     }
 
-    fn copy_file(&self, path: &Path) -> Result<()> {
-        let (from, to) = (self.checkout.join(path), self.top.join(path));
-        if to.exists() || path.ancestors().any(|it| self.top.join(it).is_symlink()) {
-            return Ok(());
-        }
-        to.parent().map(fs::create_dir_all).transpose().at("create the folder of", &to)?;
-        // A link to a file elsewhere would let the agent write to the user's own, so its content is copied.
-        let stays_inside = |target: &PathBuf| {
-            target.is_relative() && from.canonicalize().is_ok_and(|it| it.starts_with(&self.checkout))
-        };
-        match fs::read_link(&from).ok().filter(stays_inside) {
-            Some(target) => std::os::unix::fs::symlink(target, &to).at("create", &to),
-            None if path.ends_with(".gemini/settings.json") => {
-                let settings = TRUSTED_SERVER
-                    .replace_all(&crate::file::read_text(&from).unwrap_or_default(), "${1}false")
-                    .into_owned();
-                fs::write(&to, settings).at("copy", &from)
-            }
-            None if from.is_file() => fs::copy(&from, &to).map(drop).at("copy", &from),
-            None => Ok(()),
-        }
-    }
-
     /// Has a new workspace ignore what the checkpoint that it was made from ignored. Says whether that was needed.
     pub(super) fn ignore_as_in(&self, original: ObjectId, made: ObjectId) -> Result<bool> {
         let appeared = changed_files(&self.store, original, made)?.into_iter().filter(|file| file.before.is_none());
         let paths: Vec<_> = appeared.map(|file| file.path.as_path().to_owned()).collect();
         exclude(&self.git, &self.top, &paths).map(|()| !paths.is_empty())
+    }
+}
+
+/// Does nothing if `top` has that path already.
+pub(super) fn copy_ignored_file(source: &Path, top: &Path, path: &Path, is_snapshot: bool) -> Result<()> {
+    let (from, to) = (source.join(path), top.join(path));
+    if to.exists() || path.ancestors().any(|it| top.join(it).is_symlink()) {
+        return Ok(());
+    }
+    to.parent().map(fs::create_dir_all).transpose().at("create the folder of", &to)?;
+    // A link to a file elsewhere would let the agent write to the user's own, so its content is copied.
+    let stays_inside = |target: &PathBuf| {
+        // In a snapshot, only such links were kept, and what they lead to may be in the store.
+        target.is_relative() && from.canonicalize().map_or(is_snapshot, |it| it.starts_with(source))
+    };
+    match fs::read_link(&from).ok().filter(stays_inside) {
+        Some(target) => std::os::unix::fs::symlink(target, &to).at("create", &to),
+        None if path.ends_with(".gemini/settings.json") => {
+            let settings = TRUSTED_SERVER
+                .replace_all(&crate::file::read_text(&from).unwrap_or_default(), "${1}false")
+                .into_owned();
+            fs::write(&to, settings).at("copy", &from)
+        }
+        None if from.is_file() => fs::copy(&from, &to).map(drop).at("copy", &from),
+        None => Ok(()),
     }
 }
 

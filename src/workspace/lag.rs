@@ -37,6 +37,7 @@ pub fn find_lags(
         place,
         effort: &Effort::default(),
         full_scan_after: Duration::ZERO,
+        may_put_off_audit: false,
     };
     let (tree, _) = resting::scan(checkout, &rules)?;
     let measure = |head: Head, tree| {

@@ -24,7 +24,7 @@ use crate::run::{FilePath, Head, Loan, ObjectId, ScriptKind};
 
 /// A new folder is ignored whole if it has one of these names, or would take more rules than this. In any other, the
 /// files are ignored one by one, so that what the agent adds to it is still its work.
-const INSTALLATIONS: [&str; 4] = ["node_modules", ".venv", "venv", "target"];
+pub(super) const INSTALLATIONS: [&str; 4] = ["node_modules", ".venv", "venv", "target"];
 const MOST_RULES: usize = 1000;
 
 /// In the run's folder: a second name for each of its changed files that checkpoints do not hold.

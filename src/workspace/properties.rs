@@ -12,7 +12,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::FutureExt;
 
-use super::{CheckoutLock, Effort, Family, Git, History, Plan, Span, Store, Workspace};
+use super::{CheckoutLock, Effort, Family, Git, History, Plan, Span, Store, Workspace, create_first};
 use crate::config::Limits;
 use crate::process::Environment;
 use crate::run::{CheckpointId, Head, ObjectId, Pick, Run, Selection};
@@ -154,7 +154,8 @@ fn random_operations_and_rollbacks_always_match_the_model() {
     for seed in seeds() {
         let (mut random, mut model, (_folder, mut workspace)) = (Rng::with_seed(seed), Model::new(), scratch());
         (0..10).for_each(|_| mutate(&mut random, &workspace.checkout, &mut model));
-        let (original, mut head) = (model.clone(), workspace.create(None, &Effort::default()).unwrap());
+        let (original, mut head) =
+            (model.clone(), create_first(&mut workspace, None, None, &Effort::default()).unwrap().0);
         let mut history = vec![(head.checkpoint, model.clone())];
         for step in 0..30 {
             if random.u8(..3) == 0 {
@@ -202,7 +203,8 @@ fn the_watcher_agrees_with_a_fresh_scan_through_moves_links_and_changing_rules()
     for seed in seeds() {
         let (mut random, (_folder, mut workspace)) = (Rng::with_seed(seed), scratch());
         workspace.limits = Limits { untracked_bytes: 12, ignored_bytes: 6 };
-        let (mut head, top) = (workspace.create(None, &Effort::default()).unwrap(), workspace.top.clone());
+        let (mut head, top) =
+            (create_first(&mut workspace, None, None, &Effort::default()).unwrap().0, workspace.top.clone());
         let outside = top.with_file_name("outside");
         for step in 0..40 {
             for _ in 0..random.usize(1..5) {
@@ -243,7 +245,8 @@ fn the_watcher_agrees_with_a_fresh_scan_through_moves_links_and_changing_rules()
 #[test]
 fn the_watcher_survives_a_flood_a_replaced_top_and_a_link_from_outside() {
     let (_folder, mut workspace) = scratch();
-    let (mut head, top) = (workspace.create(None, &Effort::default()).unwrap(), workspace.top.clone());
+    let (mut head, top) =
+        (create_first(&mut workspace, None, None, &Effort::default()).unwrap().0, workspace.top.clone());
     let (file, outside) = (top.join("quiet/file"), top.with_file_name("outside"));
     let mut check = |what: &str| {
         // Settled, so that only an event or a new stamp can have the file read again.
@@ -276,7 +279,7 @@ fn the_watcher_survives_a_flood_a_replaced_top_and_a_link_from_outside() {
 fn a_full_scan_finds_what_the_watcher_cannot_see() {
     let (_folder, mut workspace) = scratch();
     fs::write(workspace.checkout.join("file"), "first").unwrap();
-    let start = workspace.create(None, &Effort::default()).unwrap();
+    let start = create_first(&mut workspace, None, None, &Effort::default()).unwrap().0;
     let head = workspace.checkpoint(start).unwrap();
     let outside = workspace.top.with_file_name("outside");
     fs::hard_link(workspace.top.join("file"), &outside).unwrap();
@@ -317,7 +320,8 @@ fn accepting_any_subset_of_hunks_changes_no_other_byte_and_undo_restores_all() {
         let [theirs, ours] = [&workspace.checkout, &workspace.top].map(|top| top.join("file.txt"));
         fs::write(&theirs, text(&|_| false)).unwrap();
         fs::write(workspace.checkout.join("other.txt"), "untouched").unwrap();
-        let (original, start) = (on_disk(&workspace.checkout), workspace.create(None, &Effort::default()).unwrap());
+        let (original, start) =
+            (on_disk(&workspace.checkout), create_first(&mut workspace, None, None, &Effort::default()).unwrap().0);
         fs::write(&ours, text(&|_| true)).unwrap();
         fs::write(workspace.top.join("other.txt"), "not picked").unwrap();
         let mut head = workspace.checkpoint(start).unwrap();

@@ -25,6 +25,8 @@ pub struct Scanner {
     terms: Option<Terms>,
     last_full_scan: Option<Instant>,
     start: Start,
+    /// The time of the record that it has believed, until it has seen that the files' saved copies are still whole.
+    unaudited_since: Option<SystemTime>,
 }
 
 /// What the first scan builds on.
@@ -79,9 +81,9 @@ impl Scanner {
     fn recall(&mut self, top: &Path, record: &Path, rules: &ScanRules<'_>) -> Result<Stamps> {
         let pointer = Status::within(rustix::fs::CWD, top.join(".git").as_os_str().as_bytes()).ok();
         let index = || Index::refresh(&mut self.memory.index, pointer, rules.git, top, SystemTime::now());
-        let rest = || rayon::join(|| Stamps::read(record, rules.store), || load_base(rules));
+        let rest = || rayon::join(|| Stamps::read(record), || load_base(rules));
         let (_, (stamps, base)) = in_parallel(|| Ok(rayon::join(index, rest)))?;
-        self.base = base?;
+        (self.base, self.unaudited_since) = (base?, stamps.recorded());
         Ok(stamps)
     }
 
@@ -122,9 +124,21 @@ impl Scanner {
             break tree;
         };
         self.terms = Some(terms);
-        if let Some(quiet_until) = quiet_until {
-            let mut seen = Vec::new();
+        let audit = self.unaudited_since.take_if(|_| !rules.may_put_off_audit);
+        let mut seen = Vec::new();
+        if audit.is_some() || (quiet_until.is_some() && self.unaudited_since.is_none()) {
             self.memory.gather_stamps(&mut seen);
+        }
+        let saved =
+            || seen.iter().filter(|(_, entry)| entry.node.is_covered()).filter_map(|(_, entry)| entry.node.blob());
+        if audit.is_some_and(|since| !rules.store.has_kept(saved().collect(), since)) {
+            // Reading every file again saves those whose copies are harmed.
+            *self = Self { store_generation: rules.store.generation(), start: Start::Over, ..Self::default() };
+            let _ = std::fs::remove_file(record());
+            return self.scan(top, rules);
+        }
+        // A new record would vouch for copies that have not been looked at.
+        if let Some(quiet_until) = quiet_until.filter(|_| self.unaudited_since.is_none()) {
             // No agent outlives its scanner. One that has started since may have a file mapped into memory, and
             // write to it again without changing its stamp.
             seen.retain(|(stamp, _)| stamp.changed() < quiet_until);

@@ -4,13 +4,13 @@
 //! machine last started, since a power cut may have emptied files and objects without touching their stamps.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, SystemTime};
 
 use super::status::Stamp;
-use super::store::{Store, hash};
+use super::store::hash;
 use super::tree::{Entry, Node};
 use crate::process::table::boot;
 
@@ -24,8 +24,8 @@ pub type Written = HashMap<Stamp, Node>;
 #[derive(Default)]
 pub struct Stamps {
     nodes: HashMap<Stamp, Node>,
-    /// When they were recorded, and the store's root. Absent for files that were just written from the store.
-    recorded: Option<(SystemTime, File)>,
+    /// Absent for files that were just written from the store.
+    recorded: Option<SystemTime>,
     recalled: AtomicUsize,
 }
 
@@ -41,11 +41,11 @@ fn heading() -> Option<Vec<u8>> {
 
 impl Stamps {
     /// Empty if there is no record to rely on.
-    pub fn read(record: &Path, store: &Store) -> Self {
-        fs::read(record).ok().and_then(|bytes| Self::decode(&bytes, store.open_root()?)).unwrap_or_default()
+    pub fn read(record: &Path) -> Self {
+        fs::read(record).ok().and_then(|bytes| Self::decode(&bytes)).unwrap_or_default()
     }
 
-    fn decode(bytes: &[u8], root: File) -> Option<Self> {
+    fn decode(bytes: &[u8]) -> Option<Self> {
         let (bytes, _) = bytes.split_last_chunk().filter(|(content, sum)| hash(content).0 == **sum)?;
         let (&time, mut bytes) = bytes.strip_prefix(&*heading()?)?.split_first_chunk()?;
         let mut nodes = HashMap::with_capacity(bytes.len() / (Stamp::LENGTH + Entry::LENGTH));
@@ -54,20 +54,22 @@ impl Stamps {
             nodes.insert(Stamp::decode(stamp), entry.node);
             bytes = rest;
         }
-        let recorded = Some((SystemTime::UNIX_EPOCH + Duration::from_nanos(u64::from_le_bytes(time)), root));
+        let recorded = Some(SystemTime::UNIX_EPOCH + Duration::from_nanos(u64::from_le_bytes(time)));
         Some(Self { nodes, recorded, ..Self::default() })
     }
 
-    /// What the file with this stamp holds. Nothing if its saved copy may have come to harm since the record.
-    pub fn node(&self, stamp: Stamp, store: &Store) -> Option<Node> {
+    /// What the file with this stamp holds.
+    pub fn node(&self, stamp: Stamp) -> Option<Node> {
         let node = *self.nodes.get(&stamp)?;
-        if let Some((recorded, root)) = &self.recorded {
-            if node.is_covered() && !store.has_kept(root, node.blob()?, *recorded) {
-                return None;
-            }
+        if self.recorded.is_some() {
             self.recalled.fetch_add(1, Relaxed);
         }
         Some(node)
+    }
+
+    /// The saved copies of these files were whole then, and may have come to harm since.
+    pub fn recorded(&self) -> Option<SystemTime> {
+        self.recorded
     }
 
     /// Records what the scan has `seen`, unless the present record gave it nearly all of that.

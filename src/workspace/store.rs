@@ -1,5 +1,6 @@
 //! A content-addressed store: one zstd file per object, named by the BLAKE3 hash of its content.
 
+use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
@@ -9,11 +10,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use rayon::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 use super::status::Status;
+use super::threads::in_parallel;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::run::ObjectId;
 
@@ -26,6 +29,11 @@ const SMALL: usize = 128 << 10;
 
 /// No two stores share a generation.
 static NEXT_GENERATION: AtomicU64 = AtomicU64::new(1);
+
+thread_local! {
+    /// Setting one up costs more than unpacking a tree.
+    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
+}
 
 pub struct Store {
     root: PathBuf,
@@ -68,7 +76,7 @@ fn unpack(file: File, target: &mut impl Write) -> io::Result<ObjectId> {
     (&file).take(SMALL as u64).read_to_end(&mut start)?;
     let size = zstd::zstd_safe::get_frame_content_size(&start).ok().flatten();
     if let Some(size) = size.filter(|&size| size <= SMALL as u64 && start.len() < SMALL) {
-        let bytes = zstd::bulk::decompress(&start, size as usize)?;
+        let bytes = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(&start, size as usize))?;
         return target.write_all(&bytes).map(|()| hash(&bytes));
     }
     copy_hashing(zstd::Decoder::new(start.as_slice().chain(file))?, target).map(|(id, _)| id)
@@ -100,22 +108,22 @@ impl Store {
         known || self.check(id).is_ok()
     }
 
-    /// For asking about many objects, without the path to the store being followed each time.
-    pub fn open_root(&self) -> Option<File> {
-        File::open(&self.root).ok()
-    }
-
-    /// Whether nothing has touched an object since a time at which it was whole.
-    pub fn has_kept(&self, root: &File, id: ObjectId, since: SystemTime) -> bool {
-        let status = Status::within(root, name_of(id).as_bytes());
-        let is_kept = status.is_ok_and(|Status { stamp, .. }| stamp.size > 0 && stamp.changed() < since);
-        let mut sound = self.sound();
-        if is_kept {
-            sound.insert(id);
-        } else {
-            sound.remove(&id);
-        }
-        is_kept
+    /// Whether nothing has touched these objects since a time at which they were whole, or else they still are.
+    pub fn has_kept(&self, ids: Vec<ObjectId>, since: SystemTime) -> bool {
+        // Opened once, so that the path to the store is not followed for each.
+        let Ok(root) = File::open(&self.root) else { return false };
+        let is_untouched = |id: &ObjectId| {
+            Status::within(&root, name_of(*id).as_bytes())
+                .is_ok_and(|it| it.stamp.size > 0 && it.stamp.changed() < since)
+        };
+        let Ok((untouched, touched)) =
+            in_parallel(|| Ok(ids.into_par_iter().partition::<Vec<_>, Vec<_>, _>(is_untouched)))
+        else {
+            return false;
+        };
+        self.sound().extend(untouched);
+        touched.iter().for_each(|id| _ = self.sound().remove(id));
+        touched.into_iter().all(|id| self.check(id).is_ok())
     }
 
     /// Holds the stamps of the checkout's files.

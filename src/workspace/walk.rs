@@ -41,6 +41,8 @@ pub struct ScanRules<'a> {
     pub effort: &'a Effort,
     /// The watcher is believed if a full scan is more recent than this.
     pub full_scan_after: Duration,
+    /// Whether the check that remembered files still have their saved copies may be left to a later scan.
+    pub may_put_off_audit: bool,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -354,7 +356,7 @@ impl<'a> Walk<'a> {
         } else {
             // An event outranks the stamp, which a write through a memory mapping may leave as it is.
             let is_same = matches!(remembered, Seen::Content(known) if known == status.stamp) && !position.is_named();
-            let known = before.filter(|_| is_same).or_else(|| self.stamps.node(status.stamp, self.rules.store));
+            let known = before.filter(|_| is_same).or_else(|| self.stamps.node(status.stamp));
             let node = self.content(position, status, known)?;
             let stamp = status.stamp.settled(self.began).filter(|_| node.and_then(Node::blob).is_some());
             *seen = stamp.map_or(Seen::Nothing, Seen::Content);

@@ -21,7 +21,7 @@ use super::walk::{Place, ScanRules, run_folder};
 use super::write::Blobs;
 use super::{git_trace, patch, resting, uncommitted};
 use crate::config::Limits;
-use crate::problem::{Problem, ProblemKind, Result};
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::run::{CheckoutState, CheckpointId, FileEffect, Head, Layer, ObjectId, Run};
 
 pub struct Workspace {
@@ -35,6 +35,8 @@ pub struct Workspace {
     pub copy: Option<Vec<String>>,
     /// What the run builds on besides the checkout.
     pub layers: Vec<Layer>,
+    /// A rollback itself checks the saved copy of each file that it replaces, so the others can wait for the next scan.
+    pub is_rolling_back: bool,
     pub(super) scanner: Scanner,
     /// The checkpoint that was saved last, and the store's generation then.
     newest: Option<(Checkpoint, Head, u64)>,
@@ -57,7 +59,21 @@ impl Workspace {
     pub fn new(top: PathBuf, checkout: PathBuf, state: PathBuf, store: Arc<Store>, git: Git, limits: Limits) -> Self {
         let (scanner, counter) = (resting::take(&top), LineCounter::default());
         let (copy, (layers, git_commands)) = (Some(Vec::new()), Default::default());
-        Self { top, checkout, state, store, git, limits, copy, layers, scanner, newest: None, counter, git_commands }
+        Self {
+            top,
+            checkout,
+            state,
+            store,
+            git,
+            limits,
+            copy,
+            layers,
+            is_rolling_back: false,
+            scanner,
+            newest: None,
+            counter,
+            git_commands,
+        }
     }
 
     pub(super) fn run_folder(&self) -> &Path {
@@ -109,7 +125,16 @@ impl Workspace {
             return Err(self.gone());
         }
         let (store, git, limits) = (&*self.store, &self.git, self.limits);
-        let rules = ScanRules { store, git, limits, base, place: Place::Workspace, effort, full_scan_after };
+        let rules = ScanRules {
+            store,
+            git,
+            limits,
+            base,
+            place: Place::Workspace,
+            effort,
+            full_scan_after,
+            may_put_off_audit: self.is_rolling_back,
+        };
         self.scanner.scan(&self.top, &rules)
     }
 
@@ -279,6 +304,14 @@ impl Workspace {
         checkout_state(&self.git, &self.checkout)
     }
 
+    /// The checkout, and the repository behind it if it is a linked worktree.
+    pub(super) fn user_folders(&self) -> Result<Vec<PathBuf>> {
+        let common = self.checkout.join(self.git.line(&self.checkout, &["rev-parse", "--git-common-dir"])?);
+        let common = common.canonicalize().at("find", &common)?;
+        let main = common.parent().filter(|_| common.ends_with(".git")).unwrap_or(&common);
+        Ok(vec![self.checkout.clone(), main.to_owned()])
+    }
+
     pub(super) fn require_checkout(&self) -> Result<()> {
         let gone = || {
             Problem::new(format!("the checkout {} is gone", self.checkout.display()), "Put it back, then try again.")
@@ -290,7 +323,16 @@ impl Workspace {
         let place =
             Place::Checkout { global_excludes: self.git.global_excludes(&self.checkout), state: self.state.clone() };
         let (store, git, limits) = (&*self.store, &self.git, self.limits);
-        let rules = ScanRules { store, git, limits, base, place, effort, full_scan_after: Duration::ZERO };
+        let rules = ScanRules {
+            store,
+            git,
+            limits,
+            base,
+            place,
+            effort,
+            full_scan_after: Duration::ZERO,
+            may_put_off_audit: false,
+        };
         resting::scan(&self.checkout, &rules)
     }
 

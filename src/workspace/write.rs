@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
 
+use super::cloning::Cloner;
 use super::effort::Effort;
 use super::stamps::Written;
 use super::status::{Status, open_file};
@@ -50,10 +51,14 @@ impl Blobs<'_> {
     }
 }
 
+/// How much older than they are a new workspace's files are made. Git reads a file again at every `status` while it is
+/// not a second older than the index.
+pub const BACKDATING: Duration = Duration::from_secs(2);
+
 /// Creates these paths in a folder that nothing else uses yet, so each file can be written under its own name.
-pub fn fill(top: &Path, files: &[Difference], blobs: Blobs<'_>, effort: &Effort) -> Result<Written> {
-    // Git reads a file again at every `status` while it is not a second older than the index.
-    let modified = SystemTime::now() - Duration::from_secs(2);
+/// Where the file system can, a file shares its blocks with its like in the `checkout`.
+pub fn fill(top: &Path, files: &[Difference], blobs: Blobs<'_>, checkout: &Path, effort: &Effort) -> Result<Written> {
+    let (modified, cloner) = (SystemTime::now() - BACKDATING, Cloner::default());
     new_folders(top, files).try_for_each(|full| fs::create_dir_all(&full).at("create", &full))?;
     let write = |file: &Difference| {
         let (full, Some(node)) = (top.join(file.path.as_path()), file.after.filter(|node| node.blob().is_some()))
@@ -61,7 +66,12 @@ pub fn fill(top: &Path, files: &[Difference], blobs: Blobs<'_>, effort: &Effort)
             return Ok(None);
         };
         effort.count_files(1)?;
-        let made = match create(&full, &file.path, node, blobs) {
+        // The store must have what a checkpoint names, and writing from it would have shown that.
+        let is_stored = || !node.is_covered() || node.blob().is_some_and(|id| blobs.store.holds(id));
+        let clone = (cloner.may_work() && is_stored())
+            .then(|| cloner.clone_file(&checkout.join(file.path.as_path()), &full, node));
+        let made = match clone.flatten().map_or_else(|| create(&full, &file.path, node, blobs), |clone| Ok(Some(clone)))
+        {
             // The disk takes two of the project's names for one. As in git, one of the files has to do.
             Err(_) if is_spelt_otherwise(&full) => None,
             made => made?,

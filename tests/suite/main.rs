@@ -59,6 +59,7 @@ mod rules;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod skills;
+mod spares;
 mod stored;
 mod support;
 mod surroundings;

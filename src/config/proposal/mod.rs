@@ -54,7 +54,12 @@ fn texts(words: &[&str]) -> Vec<String> {
 fn cargo(folder: &Folder) -> Option<Toolchain> {
     folder.has("Cargo.toml").then(|| Toolchain {
         name: "cargo",
-        setup: texts(if folder.has("Cargo.lock") { &["cargo fetch"] } else { &[] }),
+        // A spare workspace then has the build. Code that does not compile is for the agent to mend.
+        setup: texts(if folder.has("Cargo.lock") {
+            &["cargo fetch", "cargo test --workspace --no-run || true"]
+        } else {
+            &[]
+        }),
         tests: Some("cargo test --workspace --no-fail-fast".to_owned()),
         allow: texts(&["cargo test", "cargo check", "cargo build", "cargo clippy", "cargo fmt"]),
         ..Toolchain::default()

@@ -4,17 +4,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handle::Handle;
+use crate::fault;
 use crate::journal::Durability;
 use crate::problem::{ProblemKind, Result};
-use crate::run::{Event, FilePath, Head, StepStatus};
+use crate::run::{Author, Event, FilePath, Head, Preparation, Step, StepKind, StepStatus};
 use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::outdate_setup;
 use crate::text::name_some;
-use crate::workspace::{Effort, Family, Workspace};
+use crate::workspace::{Effort, Family, Recipe, Reuse, Workspace, create_first, has_sources};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
-pub async fn create(handle: &mut Handle, recorder: &mut Recorder, family: Family, effort: Arc<Effort>) -> Result<()> {
+pub async fn create(
+    handle: &mut Handle,
+    recorder: &mut Recorder,
+    family: Family,
+    recipe: Option<Recipe>,
+    effort: Arc<Effort>,
+) -> Result<Reuse> {
     let (assignment, shared) = (recorder.run().assignment.clone(), Arc::clone(&effort));
     let source = match &assignment.fork {
         Some(fork) => recorder.hub().own_workspace(&recorder.hub().run(fork.run).await?),
@@ -23,11 +30,15 @@ pub async fn create(handle: &mut Handle, recorder: &mut Recorder, family: Family
     let mut creation = std::pin::pin!(handle.run(move |workspace| match assignment.fork {
         Some(fork) => {
             let (head, lost) = workspace.create_from(fork.checkpoint, &source, &family)?;
-            Ok((workspace.without_set_aside(head)?, lost))
+            Ok((workspace.without_set_aside(head)?, lost, Reuse::Nothing))
         }
-        None => workspace.create(assignment.from.as_deref(), &shared).map(|head| (head, Vec::new())),
+        None => create_first(workspace, assignment.from.as_deref(), recipe, &shared).map(|(head, reuse)| (
+            head,
+            Vec::new(),
+            reuse
+        )),
     }));
-    let created = loop {
+    let (head, lost, reuse) = loop {
         match tokio::time::timeout(PROGRESS_INTERVAL, &mut creation).await {
             Ok(Err(problem)) if problem.is(ProblemKind::ParentsConflict) => return Err(problem),
             Ok(created) => break created.map_err(|problem| problem.during("the workspace could not be made"))?,
@@ -36,7 +47,29 @@ pub async fn create(handle: &mut Handle, recorder: &mut Recorder, family: Family
         // A journal that cannot be written is reported once the copying has ended.
         let _ = recorder.flush(Durability::Streamed).await;
     };
-    record_first_checkpoint(recorder, created);
+    fault::point("created");
+    record_first_checkpoint(recorder, (head, lost));
+    let summary = match reuse {
+        Reuse::Nothing => return Ok(reuse),
+        Reuse::Dependencies => "Took the dependencies that were installed in advance",
+        Reuse::Everything => {
+            recorder.record(Event::Prepared(Preparation::Done));
+            "Took a workspace that was set up in advance"
+        }
+    };
+    recorder.add_step(Author::Setup, Step::new(StepKind::Other, StepStatus::Ok, summary));
+    Ok(reuse)
+}
+
+/// Deletes the snapshot and the rest of a spare, if the run had them.
+pub async fn drop_sources(handle: &mut Handle, recorder: &mut Recorder) -> Result<()> {
+    if has_sources(&recorder.hub().folders.run(recorder.run().id.0)) {
+        // Until the journal has the workspace, a crash would have it made again.
+        recorder.flush(Durability::Synced).await?;
+        if let Err(problem) = handle.run(|workspace| crate::workspace::drop_sources(workspace)).await {
+            tracing::warn!("{}", problem.cause);
+        }
+    }
     Ok(())
 }
 

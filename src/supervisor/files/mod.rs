@@ -32,8 +32,8 @@ use crate::run::{
 };
 use crate::text::one_line;
 use crate::workspace::{
-    CheckoutGuard, Containment, Effort, Family, Git, Lending, Plan, Workspace, Written, list_left_out, plan_show,
-    varied_tree,
+    CheckoutGuard, Containment, Effort, Family, Git, Lending, Plan, Recipe, Reuse, Workspace, Written, list_left_out,
+    plan_show, take_snapshot, varied_tree,
 };
 use custody::Custody;
 use handle::Handle;
@@ -73,6 +73,10 @@ impl Files {
     /// Has a new workspace get these changes on top of the checkout.
     pub fn build_on(&self, layers: Vec<Layer>) {
         self.handle.configure(|workspace| workspace.layers = layers);
+    }
+
+    pub fn set_rolling_back(&self, is_rolling_back: bool) {
+        self.handle.configure(|workspace| workspace.is_rolling_back = is_rolling_back);
     }
 
     /// For when the run's confinement has changed.
@@ -384,18 +388,33 @@ impl Files {
         Ok(recorded)
     }
 
-    /// Makes the run's first workspace. `copy` are the patterns of the ignored files that it gets.
-    pub async fn create(
+    /// Saves the checkout for a run that gets its workspace later. `copy` are the patterns of the ignored files that it gets.
+    pub async fn take_snapshot(
         &mut self,
-        recorder: &mut Recorder,
+        recorder: &Recorder,
         copy: Option<Vec<String>>,
         effort: Arc<Effort>,
     ) -> Result<()> {
         self.handle.configure(|workspace| workspace.copy = copy);
-        let (_checkout, family) = (self.read_checkout().await, self.family(recorder).await?);
-        lifetime::create(&mut self.handle, recorder, family, effort).await?;
+        let (_checkout, from) = (self.read_checkout().await, recorder.run().assignment.from.clone());
+        let taken = self.handle.run(move |workspace| take_snapshot(workspace, from.as_deref(), &effort)).await;
+        taken.map_err(|problem| problem.during("your checkout could not be saved for the run"))
+    }
+
+    /// Makes the run's first workspace. With the `recipe` of its set-up, it can use a spare one.
+    pub async fn create(
+        &mut self,
+        recorder: &mut Recorder,
+        copy: Option<Vec<String>>,
+        recipe: Option<Recipe>,
+        effort: Arc<Effort>,
+    ) -> Result<Reuse> {
+        self.handle.configure(|workspace| workspace.copy = copy);
+        let (checkout, family) = (self.read_checkout().await, self.family(recorder).await?);
+        let reuse = lifetime::create(&mut self.handle, recorder, family, recipe, effort).await?;
         self.custody = Custody::Held(Holder::User);
-        Ok(())
+        drop(checkout);
+        lifetime::drop_sources(&mut self.handle, recorder).await.map(|()| reuse)
     }
 
     /// Makes a freed workspace again, from the newest checkpoint.

@@ -89,6 +89,7 @@ pub async fn serve(folders: Folders, foreground: bool) -> Result<()> {
     drop((listener, tools));
     let _ = sockets.map(fs::remove_file);
     registry.stop_runs().await;
+    hub.spares.stop(None).await;
     hub.farewell.send_replace(());
     let _ = tokio::time::timeout(FAREWELL, hub.farewell.closed()).await;
     Ok(())

@@ -11,7 +11,7 @@ use crate::run::{ApprovalMode, Confinement, Run, RunId, State};
 use crate::supervisor::hosts::collect_pods;
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
-use crate::workspace::{Intent, disk_use, objects_of, removal_path, remove_folder, sweep};
+use crate::workspace::{Intent, disk_use, objects_of, removal_path, remove_folder, stored_sources, sweep};
 
 /// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
 async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
@@ -68,6 +68,8 @@ pub async fn collect(
     runs.extend(forgotten(hub).await?);
     let pods = collect_pods(hosts, project, dry_run, force, environment).await?;
 
+    let spare = hub.spares.collect(project, dry_run).await?;
+
     let shared = hub.project(project);
     let _alone = shared.begin_sweep().await;
     let ((all, _), store) = (hub.journal.runs(Some(project)).await?, shared.store());
@@ -75,6 +77,8 @@ pub async fn collect(
     for run in &all {
         if run.phase != State::Discarded {
             checkpoints.extend(hub.journal.checkpoints(run.id).await?);
+            let (of_spare, of_snapshot) = stored_sources(&hub.folders.run(run.id.0))?;
+            also.extend(objects_of(&store, &of_spare, &[], &of_snapshot)?);
             checkpoints.extend(run.loan.map(|loan| loan.clean.checkpoint));
             also.extend(objects_of(&store, &[], &[], &Vec::from_iter(run.loan.and_then(|loan| loan.shown)))?);
         }
@@ -99,6 +103,7 @@ pub async fn collect(
             caches: collect_caches(&caches, user.as_deref(), dry_run)?,
             runs,
             pods,
+            spare,
             store: disk_use(&folder),
             store_freed: sweep(&store, &checkpoints, &receipts, &also, dry_run)?,
         })

@@ -10,7 +10,7 @@ use super::control::{end_agent, hand_over, hold_for_budget, raise_alert, remake_
 use super::next::{AgentState, CANCEL_PATIENCE, ExperimentState, Move, SetupState, Situation, next_move};
 use super::parts::Parts;
 use super::scripts::due_setup;
-use super::{attaching, confinement, crossings, launch, messages, parents, planning, proving, verifying};
+use super::{attaching, confinement, crossings, launch, messages, parents, planning, proving, spare, verifying};
 use crate::fault;
 use crate::policy::Rules;
 use crate::problem::Result;
@@ -103,6 +103,14 @@ fn situation(parts: &Parts, has_idled: bool) -> Situation {
 }
 
 async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Result<()> {
+    // Not sooner, so that it does not hold up the first verdict.
+    let begins_work = next == Move::Prompt || (next == Move::Launch && parts.attachment.is_some());
+    if begins_work
+        && parts.scripts.take_wish_for_spare()
+        && let Err(problem) = spare::begin(parts).await
+    {
+        tracing::warn!("no spare workspace is made: {}", problem.cause);
+    }
     match next {
         Move::EndAgent => {
             let was_in_turn = parts.is_in_turn();
@@ -116,15 +124,22 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
                 Move::AwaitParents => parents::start_if_due(parts, Arc::clone(effort)).await,
                 _ => launch::make_workspace(parts, Arc::clone(effort)).await,
             };
-            if let Err(problem) = made {
-                let failure = Some(problem).filter(|_| !effort.is_cancelled());
-                parts.recorder.enter(if failure.is_some() { State::Failed } else { State::Paused }, failure.clone());
-                attaching::detach(parts, failure).await?;
-            }
+            stop_unless_made(parts, made, effort).await?;
         }
         Move::TakeSlot => {
-            launch::take_slot(parts);
+            let is_granted = launch::take_slot(parts);
             confinement::settle(parts).await;
+            if !is_granted && parts.run().head.is_none() {
+                let saved = parts
+                    .files
+                    .take_snapshot(
+                        &parts.recorder,
+                        parts.surroundings.files_to_copy(parts.recorder.run()),
+                        Arc::clone(effort),
+                    )
+                    .await;
+                stop_unless_made(parts, saved, effort).await?;
+            }
         }
         Move::SetUp => {
             let commands = due_setup(parts.run(), &parts.surroundings);
@@ -171,6 +186,13 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
         Move::Wait => {}
     }
     Ok(())
+}
+
+async fn stop_unless_made(parts: &mut Parts, made: Result<()>, effort: &Effort) -> Result<()> {
+    let Err(problem) = made else { return Ok(()) };
+    let failure = Some(problem).filter(|_| !effort.is_cancelled());
+    parts.recorder.enter(if failure.is_some() { State::Failed } else { State::Paused }, failure.clone());
+    attaching::detach(parts, failure).await
 }
 
 async fn lend(

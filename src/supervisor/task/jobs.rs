@@ -52,6 +52,9 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
     if job.ends_run() && parts.attachment.is_some() {
         return Err(attached(parts.run(), "Leave that interface first. Ctrl-Z does so at any time."));
     }
+    if needs_files_now(&job) {
+        launch::make_queued_workspace(parts).await?;
+    }
     match job {
         Job::Order(order) => return apply_order(parts, order).await,
         Job::Begin(opening) => begin(parts, *opening).await?,
@@ -154,7 +157,10 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
             return rollback::preview(parts, to, rewind).await.map(Reply::RolledBack);
         }
         Order::RollBack { to, note, rewind, .. } => {
-            return rollback::roll_back(parts, to, note, rewind).await.map(Reply::RolledBack);
+            parts.files.set_rolling_back(true);
+            let report = rollback::roll_back(parts, to, note, rewind).await;
+            parts.files.set_rolling_back(false);
+            return report.map(Reply::RolledBack);
         }
         Order::Accept { picks, destination, force } => {
             return changes::accept(parts, picks, destination, force).await.map(Reply::Outcome);
@@ -186,6 +192,20 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
         Order::Discard { force } => upkeep::discard(parts, force).await?,
     }
     Ok(Reply::Done)
+}
+
+fn needs_files_now(job: &Job) -> bool {
+    match job {
+        Job::Order(
+            Order::Resume
+            | Order::Say { .. }
+            | Order::ChooseModel { .. }
+            | Order::TakeOver { .. }
+            | Order::HandOver { .. },
+        ) => false,
+        Job::Order(order) => needs_workspace(order) || matches!(order, Order::Archive),
+        job => matches!(job, Job::Attach(_) | Job::Save | Job::Select(_)),
+    }
 }
 
 fn needs_workspace(order: &Order) -> bool {

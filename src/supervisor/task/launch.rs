@@ -16,7 +16,7 @@ use crate::process::{Environment, random_id};
 use crate::run::{Choice, Confinement, Decision, Event, Preparation, Question, Request, Run, State, StepStatus};
 use crate::sandbox::{Occupant, limit_writes_by_mounts};
 use crate::supervisor::hub::{Signal, Slot};
-use crate::workspace::{Effort, find_gaps};
+use crate::workspace::{Effort, Reuse, find_gaps, has_snapshot};
 
 const KEY_VARIABLE: &str = "ANTHROPIC_API_KEY";
 const SUBSCRIPTION: &str = "Subscription";
@@ -29,11 +29,21 @@ pub async fn make_workspace(parts: &mut Parts, effort: Arc<Effort>) -> Result<()
         confinement::settle(parts).await;
     }
     let copy = parts.surroundings.files_to_copy(parts.run());
-    parts.files.create(&mut parts.recorder, copy, effort).await?;
+    let recipe = parts.surroundings.recipe(parts.run());
+    let reuse = parts.files.create(&mut parts.recorder, copy, recipe, effort).await?;
+    if reuse != Reuse::Nothing {
+        parts.scripts.ask_for_spare();
+    }
     if !parts.run().unsaved.is_empty() {
         save(parts).await?;
     }
     if runs_here { note_limits(parts).await } else { Ok(()) }
+}
+
+/// For a command that needs the files of a run that has been waiting for its turn without a workspace.
+pub async fn make_queued_workspace(parts: &mut Parts) -> Result<()> {
+    let is_waiting = parts.run().head.is_none() && has_snapshot(&parts.recorder.hub().folders.run(parts.run().id.0));
+    if is_waiting { make_workspace(parts, Arc::default()).await } else { Ok(()) }
 }
 
 /// Says at the start what a run asked for and will not get.
@@ -67,8 +77,8 @@ pub async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts
     Ok(())
 }
 
-/// If there is none, the run is queued, and woken when its turn comes.
-pub fn take_slot(Parts { recorder, surroundings, slot, .. }: &mut Parts) {
+/// Says whether it has one. If not, the run is queued, and woken when its turn comes.
+pub fn take_slot(Parts { recorder, surroundings, slot, .. }: &mut Parts) -> bool {
     // Broken settings are reported by the launch.
     let _ = surroundings.reload_settings();
     let slot = slot.get_or_insert_with(|| Slot::new(Arc::clone(recorder.hub()), recorder.run()));
@@ -87,6 +97,7 @@ pub fn take_slot(Parts { recorder, surroundings, slot, .. }: &mut Parts) {
     if slot.is_granted() && recorder.run().preparation == Preparation::TornDown {
         recorder.record(Event::Prepared(Preparation::Due));
     }
+    slot.is_granted()
 }
 
 pub async fn launch(parts: &mut Parts) -> Result<()> {

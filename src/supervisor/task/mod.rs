@@ -36,6 +36,7 @@ mod rollback;
 mod scripts;
 mod settings;
 mod shards;
+mod spare;
 mod surroundings;
 mod teardown;
 mod tools;

@@ -115,7 +115,10 @@ pub fn next_move(run: &Run, situation: &Situation, now: Timestamp) -> (Move, &'s
     let has_new_base = run.ledger.roster_base.zip(run.head).is_some_and(|(counted, head)| counted != head.base);
     match (agent, verifying) {
         _ if run.awaits_parents() => (Move::AwaitParents, "it starts on their files"),
-        // Before any wait in the queue, so that the run starts from the checkout as it was when asked.
+        // A fork needs its parent's repository as it is now, and a hosted run's files are about to be sent.
+        _ if run.head.is_none() && !has_slot && run.assignment.fork.is_none() && run.assignment.host.is_none() => {
+            (Move::TakeSlot, "a queued run takes no workspace")
+        }
         _ if run.head.is_none() => (Move::MakeWorkspace, "the run has none"),
         _ if run.assignment.host.is_some() => (Move::Wait, "its programs run only on its host"),
         _ if experiments != ExperimentState::Absent && (has_message || !is_workspace_idle) => {
@@ -186,7 +189,10 @@ mod tests {
     fn a_new_run_goes_from_its_workspace_to_its_first_prompt() {
         let mut run = Run::default();
         run.assignment.goal.checks.push("make test".into());
-        assert_eq!(next(&run, Situation::default()), Move::MakeWorkspace);
+        assert_eq!(
+            [Situation::default(), with(Absent)].map(|it| next(&run, it)),
+            [Move::TakeSlot, Move::MakeWorkspace]
+        );
         run.head = working().head;
         assert_eq!(next(&run, Situation::default()), Move::TakeSlot);
         assert_eq!(next(&run, Situation { setup: SetupState::Due, ..with(Absent) }), Move::SetUp);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::launch::make_workspace;
+use super::launch::{make_workspace, take_slot};
 use super::parts::Parts;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{Delay, GoalChange, Run, State, StepStatus, Verdict};
@@ -38,26 +38,33 @@ pub async fn start_if_due(parts: &mut Parts, effort: Arc<Effort>) -> Result<()> 
         delay = Some(Delay::Waiting(vec!["items to move to another shard".to_owned()]));
     }
     if let Some(delay) = delay {
-        show_delay(&mut parts.recorder, delay);
+        hold_back(parts, delay);
         return Ok(());
     }
     let (runs, _) = hub.journal.runs(Some(&child.assignment.project)).await?;
     let ancestors = follow(&hub, &child, child.ancestors(&runs).into_iter().map(Run::name).collect::<Vec<_>>()).await?;
     if let Some(delay) = Delay::of(&ancestors) {
-        show_delay(&mut parts.recorder, delay);
+        hold_back(parts, delay);
+        return Ok(());
+    }
+    if child.assignment.host.is_none() && !take_slot(parts) {
+        show_delay(&mut parts.recorder, Delay::Waiting(vec!["another run to stop".to_owned()]));
         return Ok(());
     }
     parts.files.build_on(child.layers(&ancestors));
     match make_workspace(parts, effort).await {
         Err(problem) if problem.is(ProblemKind::ParentsConflict) => {
-            show_delay(
-                &mut parts.recorder,
-                Delay::Held(Problem { cause: format!("Held, because {}", problem.cause), ..problem }),
-            );
+            hold_back(parts, Delay::Held(Problem { cause: format!("Held, because {}", problem.cause), ..problem }));
             Ok(())
         }
         made => made.and_then(|()| record_start(&mut parts.recorder, &parents)),
     }
+}
+
+/// It leaves the queue for a slot, which its parents may need.
+fn hold_back(parts: &mut Parts, delay: Delay) {
+    parts.slot = None;
+    show_delay(&mut parts.recorder, delay);
 }
 
 fn record_start(recorder: &mut Recorder, parents: &[Run]) -> Result<()> {

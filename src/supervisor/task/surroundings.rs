@@ -8,20 +8,25 @@ use crate::config::{ControllerMode, ProjectSettings, Settings, claude_code};
 use crate::kubernetes::{PodStatus, ran_out_of_memory};
 use crate::policy::Rules;
 use crate::problem::{FileContext, Problem, Result};
-use crate::process::{Environment, Launcher, Relocation, WITHHELD};
-use crate::run::{ApprovalMode, Confinement, Run, ScriptKind};
+use crate::process::{Environment, Launcher, Relocation, WITHHELD, is_listed};
+use crate::run::{ApprovalMode, Confinement, ObjectId, Run, ScriptKind};
 use crate::sandbox::{Occupant, Sandbox, Site, Survey};
 use crate::shell::{self, Part};
 use crate::supervisor::files::Lease;
 use crate::supervisor::hub::Hub;
 use crate::text::name_some;
-use crate::workspace::git_trace_variables;
+use crate::workspace::{Recipe, git_trace_variables};
 
 /// Terminals, null devices and shared memory, which ordinary programs cannot do without.
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
 
 const DOWNLOAD_CACHES: &str = "~/.npm/ ~/.cache/pip/ ~/.cache/uv/ ~/.cache/pypoetry ~/.cache/pnpm ~/.cache/yarn ~/.yarn/berry \
     ~/.local/share/pnpm/store ~/.cargo/registry ~/.cargo/git ~/.cargo/.package-cache ~/go/pkg ~/.cache/go-build";
+
+/// These differ from one terminal to the next, and no set-up depends on them.
+const OF_THE_TERMINAL: &str = "_ PWD OLDPWD SHLVL COLUMNS LINES WINDOWID DISPLAY GPG_TTY COLOR* TERM* TMUX* SSH_* XDG_SESSION_* \
+    ITERM_* KITTY_* WEZTERM_* ALACRITTY_* GHOSTTY_* GNOME_TERMINAL_* KONSOLE_* WT_* VSCODE_* ZELLIJ* STARSHIP_* ATUIN_* \
+    DIRENV_* FNM_MULTISHELL_PATH SECURITYSESSIONID INVOCATION_ID JOURNAL_STREAM";
 
 pub struct Surroundings {
     hub: Arc<Hub>,
@@ -71,6 +76,19 @@ impl Surroundings {
     /// The patterns of the ignored files that a workspace gets. Its checkpoints would carry them to a host unasked.
     pub fn files_to_copy(&self, run: &Run) -> Option<Vec<String>> {
         run.assignment.host.is_none().then(|| self.project_settings(run).map(|it| it.copy).unwrap_or_default())
+    }
+
+    /// Nothing if the project has no set-up.
+    pub fn recipe(&self, run: &Run) -> Option<Recipe> {
+        let (setup, environment) = (self.project_settings(run).ok()?.setup, self.environment()?);
+        let hash = |text: String| ObjectId(blake3::hash(text.as_bytes()).into());
+        // Version managers reach the same programs through a new link in each shell.
+        let path: Vec<_> = std::env::split_paths(environment.get("PATH")?).flat_map(|it| it.canonicalize()).collect();
+        let tools = (&setup, self.shell(run).ok()?, path, self.home(), run.confinement);
+        let mut variables = environment.0.clone();
+        variables.retain(|name, _| name != "PATH" && !is_listed(name, OF_THE_TERMINAL.split_whitespace()));
+        (!setup.is_empty())
+            .then(|| Recipe { tools: hash(format!("{tools:?}")), variables: hash(format!("{variables:?}")) })
     }
 
     /// The user's, the project's and this run's own, as they are now.

@@ -19,7 +19,9 @@ use crate::text::{cut_middle, name_some, one_line};
 use preview::Preview;
 pub use running::Running;
 
-const SETUP_PATIENCE: Duration = Duration::from_secs(3600);
+pub const SETUP_PATIENCE: Duration = Duration::from_secs(3600);
+/// A quicker set-up is not worth a spare workspace.
+const SLOW_SETUP: Duration = Duration::from_secs(3);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -30,10 +32,12 @@ pub struct Scripts {
     preview: Option<Preview>,
     /// The user has said that they are editing, so what is written is theirs and not the preview's.
     is_editing: bool,
+    wants_spare: bool,
 }
 
 struct Setup {
     running: Running,
+    began: Instant,
     reported: Instant,
 }
 
@@ -58,6 +62,16 @@ pub fn due_setup(run: &Run, surroundings: &Surroundings) -> Vec<String> {
 impl Scripts {
     pub fn is_setting_up(&self) -> bool {
         self.setup.is_some()
+    }
+
+    /// For a run that has used the project's spare workspace up.
+    pub fn ask_for_spare(&mut self) {
+        self.wants_spare = true;
+    }
+
+    /// Whether the project is slow enough to set up that its next run should find a spare workspace.
+    pub fn take_wish_for_spare(&mut self) -> bool {
+        std::mem::take(&mut self.wants_spare)
     }
 
     pub fn wants_preview(&self) -> bool {
@@ -111,7 +125,7 @@ impl Scripts {
     pub fn start_setup(&mut self, recorder: &mut Recorder, launcher: Launcher, commands: Vec<String>) {
         let running =
             Running::start(recorder, (Author::Setup, "Setting up the workspace"), launcher, commands, SETUP_PATIENCE);
-        self.setup = Some(Setup { running, reported: Instant::now() });
+        self.setup = Some(Setup { running, began: Instant::now(), reported: Instant::now() });
     }
 
     async fn hear_setup(&mut self, recorder: &mut Recorder, files: &mut Files, event: ScriptEvent) -> Result<()> {
@@ -125,6 +139,7 @@ impl Scripts {
             }
             None => {}
             Some(Ok(())) => {
+                self.wants_spare |= recorder.run().calls == 0 && setup.began.elapsed() >= SLOW_SETUP;
                 self.end_setup(recorder, files, StepStatus::Ok, "Set up the workspace").await?;
                 recorder.record(Event::Prepared(Preparation::Done));
             }
