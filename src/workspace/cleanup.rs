@@ -96,6 +96,18 @@ pub fn remove_folder(folder: &Path) -> Result<()> {
     removed.map_err(|error| in_use(error, folder))
 }
 
+/// For a folder in a run's folder that nobody should wait for. It moves among the runs' folders, where whatever an
+/// earlier supervisor had no time to delete goes with it.
+pub(super) fn remove_in_background(folder: &Path) -> Result<()> {
+    let Some(runs) = folder.ancestors().nth(2).filter(|_| folder.exists()) else { return Ok(()) };
+    let (bin, name) = (runs.join(".removed"), crate::process::random_id()?.to_string());
+    fs::create_dir_all(&bin)
+        .and_then(|()| fs::rename(folder, bin.join(name)))
+        .map_err(|error| in_use(error, folder))?;
+    let empty = move || fs::read_dir(bin).into_iter().flatten().flatten().for_each(|it| drop(remove_path(&it.path())));
+    std::thread::Builder::new().spawn(empty).map(drop).map_err(Problem::internal)
+}
+
 pub(super) fn remove_path(path: &Path) -> io::Result<()> {
     let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
     if !metadata.is_dir() {

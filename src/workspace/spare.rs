@@ -11,7 +11,7 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::changes::changed_files;
-use super::cleanup::{SNAPSHOT, SPARE, remove_folder};
+use super::cleanup::{SNAPSHOT, SPARE, remove_folder, remove_in_background};
 use super::effort::Effort;
 use super::installations::Installation;
 use super::output::{Lending, plan_set_aside, plan_set_aside_rules};
@@ -27,8 +27,11 @@ use crate::run::{CheckpointId, FilePath, Head, Loan, ObjectId, ScriptKind};
 const SHELF_LIFE: Duration = Duration::from_secs(7 * 24 * 3600);
 /// A set-up that uses these makes something that fits one run or one moment only.
 const RUN_VARIABLES: &str = "FOREDECK_(RUN|PORT|CHECKOUT)";
-/// A script that skips its work where packages exist, or a package that is a copy of the project's own code.
-const UNSAFE_TO_KEEP: &str = r#"-[def] +"?([^ ]*/)?(node_modules|\.?venv|target)|": *"file:|"injected""#;
+/// A script that skips its work where packages exist.
+const SKIPS_WORK: &str = r#"-[def] +"?([^ ]*/)?(node_modules|\.?venv|target)"#;
+/// In a `package.json`: a package that is a copy of the project's own code.
+const COPIED_PACKAGE: &str = r#"": *"file:|"injected""#;
+const ALL_BUT_PROSE: &[&str] = &[":!*.md", ":!.foredeck.toml"];
 
 /// What a set-up's result depends on besides the files, as hashes.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,17 +70,17 @@ struct Spare {
     installations: Vec<(FilePath, Installation)>,
 }
 
-/// Whether the set-up's commands, or any of the project's files but its prose and settings, match this pattern.
-fn mentions(workspace: &Workspace, setup: &[String], pattern: &str) -> bool {
+/// Whether the set-up's commands, or the project's files at these git `paths`, match the pattern.
+fn mentions(workspace: &Workspace, setup: &[String], pattern: &str, paths: &[&str]) -> bool {
     let in_setup = regex::Regex::new(pattern).map_or(true, |it| setup.iter().any(|command| it.is_match(command)));
-    let search = ["grep", "--untracked", "-qIE", "-e", pattern, "--", ":!*.md", ":!.foredeck.toml"];
+    let mut search = workspace.git.command(&workspace.checkout);
+    search.args(["grep", "--untracked", "-qIE", "-e", pattern, "--"]).args(paths);
     // It exits with 1 for no match. Any other failure counts as a match.
-    let status = || workspace.git.command(&workspace.checkout).args(search).output().map(|output| output.status.code());
-    in_setup || !matches!(status(), Ok(Some(1)))
+    in_setup || !search.output().is_ok_and(|output| output.status.code() == Some(1))
 }
 
 pub fn suits_any_run(workspace: &Workspace, setup: &[String]) -> bool {
-    !mentions(workspace, setup, RUN_VARIABLES)
+    !mentions(workspace, setup, RUN_VARIABLES, ALL_BUT_PROSE)
 }
 
 fn parked(run_folder: &Path) -> PathBuf {
@@ -94,7 +97,8 @@ impl UnfinishedSpare {
         let (clean, source) = (workspace.create(&source, effort)?, source.digest(workspace)?);
         drop_snapshot(workspace)?;
         let lending = Lending::begin(workspace, clean, ScriptKind::Setup)?;
-        let keeps_installations = !mentions(workspace, setup, UNSAFE_TO_KEEP);
+        let keeps_installations = !mentions(workspace, setup, SKIPS_WORK, ALL_BUT_PROSE)
+            && !mentions(workspace, &[], COPIED_PACKAGE, &["*package.json"]);
         Ok(Self { clean, lending, source, store_generation, keeps_installations })
     }
 
@@ -245,7 +249,7 @@ fn drop_snapshot(workspace: &Workspace) -> Result<()> {
 
 /// Deletes what the first workspace was made from. The journal must have its checkpoint.
 pub fn drop_sources(workspace: &Workspace) -> Result<()> {
-    drop_snapshot(workspace).and_then(|()| remove_folder(&workspace.run_folder().join(SPARE)))
+    drop_snapshot(workspace).and_then(|()| remove_in_background(&workspace.run_folder().join(SPARE)))
 }
 
 pub fn has_sources(run_folder: &Path) -> bool {

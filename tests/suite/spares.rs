@@ -132,14 +132,14 @@ fn gc_and_shutdown_stop_a_spares_set_up_and_leave_nothing_of_it() {
     let pids = world.gate("pids").display().to_string();
     // Only a spare's folder has so long a number.
     world.project_settings(&format!(
-        "setup = 'sleep 3; case $PWD in */runs/[0-9][0-9][0-9]*) echo $$ > {pids}; exec sleep 600;; esac'"
+        "setup = 'sleep 3; case $PWD in */runs/[0-9][0-9][0-9]*) nice > {pids}.nice; echo $$ > {pids}; exec sleep 600;; esac'"
     ));
     for command in ["gc", "shutdown"] {
         world.finish(command, json!([]));
         let pid =
             eventually("the spare's set-up", || std::fs::read_to_string(&pids).ok().filter(|pid| pid.ends_with('\n')));
         assert_eq!(spare(&world), "(spare workspace, being set up)");
-        assert_eq!(world.shell(&format!("ps -o nice= -p {pid}")).trim(), "19");
+        assert_eq!(read(format!("{pids}.nice").as_ref()), "19\n");
         world.ok(&[command]);
         eventually("its end", || {
             (!is_alive(pid.trim()) && world.shell("ls $FOREDECK_HOME/state/spares").is_empty()).then_some(())
@@ -157,6 +157,21 @@ fn a_crash_while_a_spare_is_taken_leaves_a_run_that_sets_itself_up() {
     world.settles("later", "ready");
     assert_eq!(opening(&world, "later")[0], "Set up the workspace");
     assert_eq!(world.ok(&["diff", "later"]), "");
+}
+
+#[test]
+fn a_spare_serves_only_runs_that_are_contained_as_it_was() {
+    let world = project("");
+    let logs = ["a.log", "a.turn", "b.log", "b.turn"].map(|name| world.root.join(name));
+    logs.iter().for_each(|path| write(path, ""));
+    world.configure(&format!("[sandbox]\nwritable = {}", json!(logs)));
+    for (run, mode, expected) in [("a", "auto", "Set up"), ("b", "auto", "Took a workspace"), ("c", "all", "Set up")] {
+        world.start(run, json!([[{"run": "cat build/out && git commit -qm x --allow-empty"}]]), &["--approve", mode]);
+        world.settles(run, "ready");
+        assert!(opening(&world, run)[0].starts_with(expected), "{}", world.ok(&["log", run]));
+        assert!(world.log(run).iter().all(|step| step["status"] == "ok"), "{}", world.ok(&["log", run]));
+        await_spare(&world);
+    }
 }
 
 /// Has every further run queue until the gate opens.

@@ -17,6 +17,13 @@ pub enum Operation {
     Accept,
     Undo,
     Land,
+    Experiment,
+    Commit,
+    StartChild,
+    Queue,
+    StartQueued,
+    MakeSpare,
+    TakeSpare,
     Recovery,
 }
 

@@ -103,6 +103,13 @@ impl<'a> Life<'a> {
         self.world.open_gate(name);
     }
 
+    /// Kills the supervisor, and says through `was_at_it` whether that fell in the operation.
+    pub fn kill_while(&mut self, operation: Operation, was_at_it: impl FnOnce(&World) -> bool) {
+        self.kill_soon(operation);
+        self.aim.note(operation, was_at_it(&self.world));
+        self.recover();
+    }
+
     fn kill_soon(&mut self, operation: Operation) {
         sleep(self.aim.delay(operation, &mut self.random));
         self.victim.kill();
@@ -111,9 +118,7 @@ impl<'a> Life<'a> {
     /// Kills what the supervisor does by itself. Its last record says whether it `was_at_it`.
     pub fn kill_in_background(&mut self, operation: Operation, was_at_it: impl Fn(&Value) -> bool) {
         let checkout = files(&self.world.project);
-        self.kill_soon(operation);
-        self.aim.note(operation, was_at_it(&last_record(&self.world)));
-        self.recover();
+        self.kill_while(operation, |world| was_at_it(&last_record(world)));
         assert_same(&files(&self.world.project), &checkout, "the checkout");
     }
 

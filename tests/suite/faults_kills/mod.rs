@@ -6,6 +6,7 @@
 
 mod aim;
 mod life;
+mod starts;
 mod victim;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -157,12 +158,41 @@ fn write_checkout(life: &mut Life<'_>, operation: Operation, command: &Value, af
     assert_same(&files(&project), after, &format!("the checkout after the {operation:?}"));
 }
 
+/// An experiment takes a part of the work out of the workspace, which must come back.
+fn experiment(life: &mut Life<'_>) {
+    let (workspace, patch) = (life.workspace(), life.world.ok(&["diff", RUN]));
+    let done = files(&workspace);
+    std::fs::remove_file(life.world.gate("check")).unwrap();
+    life.socket.ok(&steer(json!({"prove": {}})));
+    life.pass_gate("check");
+    life.kill_in_background(Operation::Experiment, |run| !run["loan"].is_null());
+    life.drive_until_ready();
+    assert_eq!(life.world.ok(&["diff", RUN]), patch);
+    assert_same(&files(&workspace), &done, "the workspace after an experiment");
+}
+
+/// Repeated after a kill, it leaves one commit, which has all of the run's work and none of the user's.
+fn commit(life: &mut Life<'_>) {
+    let (project, after) = (life.world.project.clone(), files(&life.world.project));
+    life.socket.ok(&steer(json!("undo_accept")));
+    life.drive_until_ready();
+    let parent = life.world.shell("git rev-parse HEAD");
+    let command = steer(json!({"accept": {"picks": [], "destination": {"commit": {}}, "force": false}}));
+    if !life.kill_writer(Operation::Commit, &command, &project, &after) {
+        life.socket.ok(&command);
+    }
+    assert_same(&files(&project), &after, "the checkout after the commit");
+    assert_eq!(life.world.shell("git rev-parse HEAD~"), parent);
+    assert_eq!(life.world.shell("git status --short"), "?? .foredeck.toml\n?? action.sh\n?? later/\n?? mine/\n");
+}
+
 fn live(seed: u64, aim: &Aim) {
     let life = &mut Life::begin(project(), seed, aim);
     work(life);
     say(life);
     roll_back(life);
     sync(life);
+    experiment(life);
     let (before, after) = (files(&life.world.project), with_work(life));
     let accept = steer(json!({"accept": {"picks": [], "destination": "checkout", "force": false}}));
     write_checkout(life, Operation::Accept, &accept, &after);
@@ -170,6 +200,7 @@ fn live(seed: u64, aim: &Aim) {
     life.edit_checkout("later");
     let land = json!({"land": {"project": life.world.project, "runs": [1], "dry_run": false}});
     write_checkout(life, Operation::Land, &land, &with_work(life));
+    commit(life);
     life.check_promises();
 }
 
@@ -181,7 +212,7 @@ fn nothing_is_lost_repeated_or_left_over_wherever_the_supervisor_is_killed() {
         while aim.kills() < wanted {
             let seed = seeds.fetch_add(1, Ordering::Relaxed);
             eprintln!("seed {seed}, after {} kills", aim.kills());
-            live(seed, &aim);
+            if seed % 2 == 0 { live(seed, &aim) } else { starts::live(seed, &aim) }
         }
     };
     let workers = (wanted / 50).clamp(2, 8);

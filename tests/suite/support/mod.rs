@@ -28,7 +28,7 @@ pub const UNCONTAINED: &str = "default_approve = 'edits'";
 const PATIENCE: Duration = Duration::from_secs(30);
 /// All that a test's PATH holds, so that no agent on the machine can be found.
 const TOOLS: &str = "basename cat chmod cmp cp cut dd dirname env expr false find git grep head ln ls mkdir mkfifo mv \
-    printf rm rmdir sed seq sh sleep sort tail tee test touch tr true uname wc xargs";
+    nice printf rm rmdir sed seq sh sleep sort tail tee test touch tr true uname uniq wc xargs";
 
 /// The tests' scripts are written for GNU's tools, which on a Mac come from Homebrew.
 const TOOL_FOLDERS: &[&str] = &[
