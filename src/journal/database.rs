@@ -146,6 +146,8 @@ impl Database {
     pub fn open(path: &Path) -> Result<Self> {
         let (connection, version) = connect(path, OpenFlags::default())?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
+        // In KiB. The system caches the file too, so more would only hold the same pages twice.
+        connection.pragma_update(None, "cache_size", -256)?;
         if version == 0 {
             connection.execute_batch(&format!("BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;"))?;
         }

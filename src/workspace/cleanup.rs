@@ -31,6 +31,8 @@ pub fn disk_use(folder: &Path) -> u64 {
 pub(super) const SNAPSHOT: &str = "snapshot";
 /// In a run's folder: a workspace that was set up in advance.
 pub(super) const SPARE: &str = "spare";
+/// Among the runs' folders: what is being deleted in the background.
+const BIN: &str = ".removed";
 /// What Foredeck puts in a run's folder besides the workspace, apart from names that begin with `.tmp`.
 const OWN_NAMES: [&str; 7] = ["agent", HELD, "sandbox", SNAPSHOT, SPARE, "stamps", "tmp"];
 
@@ -100,12 +102,17 @@ pub fn remove_folder(folder: &Path) -> Result<()> {
 /// earlier supervisor had no time to delete goes with it.
 pub(super) fn remove_in_background(folder: &Path) -> Result<()> {
     let Some(runs) = folder.ancestors().nth(2).filter(|_| folder.exists()) else { return Ok(()) };
-    let (bin, name) = (runs.join(".removed"), crate::process::random_id()?.to_string());
+    let (bin, name) = (runs.join(BIN), crate::process::random_id()?.to_string());
     fs::create_dir_all(&bin)
         .and_then(|()| fs::rename(folder, bin.join(name)))
         .map_err(|error| in_use(error, folder))?;
-    let empty = move || fs::read_dir(bin).into_iter().flatten().flatten().for_each(|it| drop(remove_path(&it.path())));
-    std::thread::Builder::new().spawn(empty).map(drop).map_err(Problem::internal)
+    let runs = runs.to_owned();
+    std::thread::Builder::new().spawn(move || finish_removals(&runs)).map(drop).map_err(Problem::internal)
+}
+
+/// Deletes what was to be removed in the background from the runs' folders in `runs`.
+pub fn finish_removals(runs: &Path) {
+    fs::read_dir(runs.join(BIN)).into_iter().flatten().flatten().for_each(|entry| drop(remove_path(&entry.path())));
 }
 
 pub(super) fn remove_path(path: &Path) -> io::Result<()> {

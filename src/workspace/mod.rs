@@ -66,7 +66,7 @@ mod write;
 
 pub use base::Family;
 pub use branch::{CommitRequest, Draft};
-pub use cleanup::{disk_use, objects_added, objects_of, removal_path, remove_folder, sweep};
+pub use cleanup::{disk_use, finish_removals, objects_added, objects_of, removal_path, remove_folder, sweep};
 pub use collisions::find_collisions;
 pub use commit::{PendingCommit, TouchUps, is_committed};
 pub use create::measure;

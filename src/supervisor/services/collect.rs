@@ -11,7 +11,9 @@ use crate::run::{ApprovalMode, Confinement, Run, RunId, State};
 use crate::supervisor::hosts::collect_pods;
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
-use crate::workspace::{Intent, disk_use, objects_of, removal_path, remove_folder, stored_sources, sweep};
+use crate::workspace::{
+    Intent, disk_use, finish_removals, objects_of, removal_path, remove_folder, stored_sources, sweep,
+};
 
 /// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
 async fn forgotten(hub: &Hub) -> Result<Vec<DiskUse>> {
@@ -69,6 +71,9 @@ pub async fn collect(
     let pods = collect_pods(hosts, project, dry_run, force, environment).await?;
 
     let spare = hub.spares.collect(project, dry_run).await?;
+    for folder in hub.folders.runs().filter(|_| !dry_run).collect::<Vec<_>>() {
+        let _ = tokio::task::spawn_blocking(move || finish_removals(&folder)).await;
+    }
 
     let shared = hub.project(project);
     let _alone = shared.begin_sweep().await;

@@ -34,7 +34,7 @@ pub async fn begin(Parts { recorder, files, surroundings, .. }: &mut Parts) -> R
     let (project, environment) = (surroundings.project_settings(run)?, surroundings.require_environment()?.clone());
     // A host's copy of a project comes and goes with its runs.
     let is_guest = run.assignment.project.starts_with(hub.folders.guests()) || run.assignment.arrival.is_some();
-    if !surroundings.settings().spare_workspace || project.refuses_spare || is_guest || project.setup.is_empty() {
+    if is_guest || surroundings.recipe(run).is_none() {
         return Ok(());
     }
     if !stays_in_workspace(&project)
@@ -83,7 +83,7 @@ async fn prepare(
     files.use_git_of(&environment);
     surroundings.offer_environment(&spare, environment, false);
     let (commands, copy) = (surroundings.project_settings(&spare)?.setup, surroundings.files_to_copy(&spare));
-    let recipe = surroundings.recipe(&spare).ok_or_else(|| Problem::new("the project has no set-up", ""))?;
+    let recipe = surroundings.recipe(&spare).ok_or_else(|| Problem::new("it is no longer wanted", ""))?;
 
     let (setup, effort) = (commands.clone(), Arc::new(Effort::default()));
     let (checkout, shared) = (files.read_checkout().await, Arc::clone(&effort));

@@ -78,9 +78,11 @@ impl Surroundings {
         run.assignment.host.is_none().then(|| self.project_settings(run).map(|it| it.copy).unwrap_or_default())
     }
 
-    /// Nothing if the project has no set-up.
+    /// Nothing if the project has no set-up, or is to have no spare workspaces.
     pub fn recipe(&self, run: &Run) -> Option<Recipe> {
-        let (setup, environment) = (self.project_settings(run).ok()?.setup, self.environment()?);
+        let project =
+            self.project_settings(run).ok().filter(|it| self.settings.spare_workspace && !it.refuses_spare)?;
+        let (setup, environment) = (project.setup, self.environment()?);
         let hash = |text: String| ObjectId(blake3::hash(text.as_bytes()).into());
         // Version managers reach the same programs through a new link in each shell.
         let path: Vec<_> = std::env::split_paths(environment.get("PATH")?).flat_map(|it| it.canonicalize()).collect();

@@ -72,9 +72,10 @@ pub fn live(seed: u64, aim: &Aim) {
         leave_spare(life, "again");
         eventually("a spare", || (spares(&life.world) == [true]).then_some(()));
     }
-    life.world.configure("spare_workspace = false");
     start_and_kill(life, Operation::TakeSpare, "warm", &[]);
     finish(&life.world, "warm", &asked);
+    life.world.configure("spare_workspace = false");
+    life.world.ok(&["gc"]);
 
     start_and_kill(life, Operation::StartChild, "child", &["warm"]);
     finish(&life.world, "child", &asked);
