@@ -40,6 +40,9 @@ pub struct Mirror {
     /// A copy on the host that could not be told when the run came home.
     #[serde(skip_serializing_if = "is_default")]
     pub abandoned: Option<RunId>,
+    /// The pods that could not be reached when the run came home. They may hold work that no checkpoint has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub left_pods: Vec<String>,
 }
 
 impl Mirror {

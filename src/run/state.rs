@@ -428,6 +428,10 @@ impl Run {
         self.mirror.as_ref()?.pod.as_deref()
     }
 
+    pub fn left_pods(&self) -> &[String] {
+        self.mirror.as_ref().map_or(&[], |mirror| &mirror.left_pods)
+    }
+
     /// Why its host cannot be reached, while it cannot.
     pub fn outage(&self) -> Option<&String> {
         self.mirror.as_ref()?.outage.as_ref()

@@ -48,6 +48,7 @@ mod odd_agents;
 mod oversight;
 mod parents;
 mod planning;
+mod pods;
 mod policy;
 mod preparation;
 mod redirect;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::future::OptionFuture;
 use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::link::{Link, LinkState};
@@ -18,8 +19,8 @@ use crate::journal::Durability;
 use crate::kubernetes::PodStatus;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::Environment;
-use crate::protocol::{Command, GuestCommand, Order, Reply};
-use crate::run::{Delay, Mirror, RequestDetail, Run, RunId, State, StepNumber};
+use crate::protocol::{Command, GuestCommand, Order, Reply, expect_reply};
+use crate::run::{Delay, Mirror, RequestDetail, Run, RunId, State, StepNumber, StepStatus};
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::{Hub, KeepAlive, Slot, on_host};
 use crate::supervisor::job::{Input, Job, Mailbox};
@@ -70,10 +71,16 @@ struct Trip {
     is_landing: bool,
     /// As the run stood when its pod had to stay.
     kept_at: Option<(StepNumber, State)>,
+    /// When the host last failed to release the run.
+    release_failed: Option<Instant>,
     keep_alive: Option<KeepAlive>,
 }
 
 impl Trip {
+    fn is_release_due(&self, run: &Run) -> bool {
+        self.kept_at != Some((run.last_step, run.phase)) && self.release_failed.is_none_or(|at| at.elapsed() >= REST)
+    }
+
     async fn next_news(&mut self) {
         let reserved = OptionFuture::from(self.reservation.as_mut().map(|it| it.standing.changed()));
         tokio::select! {
@@ -103,6 +110,14 @@ fn works_at_home(job: &Job, run: &Run) -> bool {
         }
         Job::PrepareLanding | Job::FinishLanding(_) => delivery::require_ready(run).is_ok(),
         _ => false,
+    }
+}
+
+/// Gives the work that no checkpoint has, if there is any. Otherwise the host has ended the run's programs.
+async fn ask_to_release(link: &Link, mirror: &Mirror) -> Result<Option<String>> {
+    match link.ask(Command::Guest(GuestCommand::Release { run: mirror.run })).await? {
+        Reply::Text(names) => Ok(Some(names)),
+        reply => expect_reply!(reply, Reply::Run(_) => None),
     }
 }
 
@@ -178,7 +193,7 @@ impl HostedRun {
         refuse_if_discarded(&run)?;
         let link = self.link(&run)?;
         if let Job::Free { dry_run, force } = job {
-            return self.free_pod(&run, dry_run, force).await;
+            return self.free_pod(&run, &link, dry_run, force).await;
         }
         // Whoever can go on without the host need not wait for it.
         let located = match run.outage() {
@@ -204,9 +219,13 @@ impl HostedRun {
             _ if !(is_lost || works_at_home(&job, &run)) || !self.has_all_files(&run).await => Err(problem),
             Job::Order(Order::RollBack { dry_run: true, .. }) => self.once(job).await,
             job => {
-                let reason =
-                    format!("{} cannot be reached, so the run goes on from its last checkpoint here", link.host);
-                self.come_home(&run, Some(reason)).await?;
+                let leaves_pod = run.pod().is_some() && !is_lost;
+                let reason = format!(
+                    "{} cannot be reached, so the run goes on from its last checkpoint here{}",
+                    link.host,
+                    if leaves_pod { ". Its pod stays until `foredeck gc --force`" } else { "" }
+                );
+                self.move_home(&run, Some(reason), leaves_pod).await?;
                 Box::pin(self.perform(job)).await
             }
         }
@@ -219,14 +238,23 @@ impl HostedRun {
     }
 
     /// For `gc`. Replies with the reason if the pod stays.
-    async fn free_pod(&mut self, run: &Run, dry_run: bool, force: bool) -> Result<Reply> {
-        let reason = match run.state() {
-            State::Accepted if force && dry_run => return Ok(Reply::Done),
-            State::Accepted if force => return self.come_home(run, None).await.map(|()| Reply::Done),
-            State::Accepted => format!("it has files of {} that no checkpoint has (--force frees it)", run.name()),
-            state => format!("{} is {state}", run.name()),
-        };
-        Ok(Reply::Text(reason))
+    async fn free_pod(&mut self, run: &Run, link: &Link, dry_run: bool, force: bool) -> Result<Reply> {
+        if run.state() != State::Accepted {
+            return Ok(Reply::Text(format!("{} is {}", run.name(), run.state())));
+        }
+        if needs_pod(run) {
+            return Ok(Reply::Text(format!("{} has a preview or an experiment running in it", run.name())));
+        }
+        // The task asks this of its own accord too, so even a dry run may.
+        let asked = async { ask_to_release(link, &link.locate(run).await?).await };
+        let unsaved = asked.await.map_err(|problem| problem.during("it cannot be checked for unsaved work"))?;
+        if let Some(names) = unsaved.filter(|_| !force) {
+            return Ok(Reply::Text(format!("no checkpoint of {} has {names} (--force frees it)", run.name())));
+        }
+        if !dry_run {
+            self.come_home(run, None).await?;
+        }
+        Ok(Reply::Done)
     }
 
     /// Takes the run as far as it can go without waiting.
@@ -251,10 +279,9 @@ impl HostedRun {
     async fn tend_at_home(&mut self, run: &Run, environment: &Environment) -> Result<bool> {
         if !run.phase.is_active() {
             let Trip { mut reservation, slot, .. } = std::mem::take(&mut self.trip);
-            OptionFuture::from(
-                reservation.take().and_then(|mut it| it.pod.take()).map(|pod| pod.delete(&self.hosts, slot)),
-            )
-            .await;
+            if let Some(pod) = reservation.take().and_then(|mut it| it.pod.take()) {
+                self.delete_pod(pod, slot).await?;
+            }
             return Ok(false);
         }
         self.trip.keep_alive.get_or_insert_with(|| self.hub.keep_alive());
@@ -330,8 +357,8 @@ impl HostedRun {
         }
         if run.phase.is_active() {
             self.trip.slot.get_or_insert_with(|| Slot::new(Arc::clone(&self.hub), run)).ask(usize::MAX);
-        } else if !needs_pod(run) && state == LinkState::Up && self.trip.kept_at != Some((run.last_step, run.phase)) {
-            return self.release(&link, &mirror).await;
+        } else if !needs_pod(run) && state == LinkState::Up && self.trip.is_release_due(run) {
+            return self.release(link, &mirror).await;
         } else {
             self.trip.slot = None;
         }
@@ -352,15 +379,24 @@ impl HostedRun {
         }
     }
 
-    async fn release(&mut self, link: &Link, mirror: &Mirror) -> Result<bool> {
+    async fn release(&mut self, link: Arc<Link>, mirror: &Mirror) -> Result<bool> {
         let _keep_alive = self.hub.keep_alive();
-        let reply = link.ask(Command::Guest(GuestCommand::Release { run: mirror.run })).await;
+        let reply = ask_to_release(&link, mirror).await;
         let run = self.hub.run(self.id).await?;
         match reply {
             Err(problem) if problem.is(ProblemKind::HostUnreachable) => return Ok(false),
-            Ok(Reply::Run(_)) if needs_pod(&run) => {}
-            Ok(Reply::Run(_)) => self.come_home(&run, None).await?,
-            _ => self.trip.kept_at = Some((run.last_step, run.phase)),
+            Err(problem) => {
+                tracing::warn!("its pod could not be released: {}", problem.cause);
+                self.trip.release_failed = Some(Instant::now());
+                let summary =
+                    one_line(&format!("Its pod stays for now, and cannot be released: {}", problem.cause), 160);
+                if run.latest != summary {
+                    mirrored::report(&self.hub, link, run, summary).await?;
+                }
+            }
+            Ok(None) if needs_pod(&run) => {}
+            Ok(None) => self.come_home(&run, None).await?,
+            Ok(Some(_)) => self.trip.kept_at = Some((run.last_step, run.phase)),
         }
         Ok(true)
     }
@@ -391,14 +427,29 @@ impl HostedRun {
     }
 
     async fn come_home(&mut self, run: &Run, reason: Option<String>) -> Result<()> {
+        self.move_home(run, reason, false).await
+    }
+
+    /// A pod is left if nobody could ask what it holds.
+    async fn move_home(&mut self, run: &Run, reason: Option<String>, leaves_pod: bool) -> Result<()> {
         tracing::info!("the run comes home");
-        self.link(run)?.mirrors.lock().await.bring_home(self.id).await?;
+        self.link(run)?.mirrors.lock().await.bring_home(self.id, leaves_pod).await?;
         let slot = std::mem::take(&mut self.trip).slot;
         let tidied = self.once(Job::ComeHome(reason)).await;
-        if let Some(environment) = self.environment.as_ref().filter(|_| run.pod().is_some()) {
-            Pod::of(&self.hub, run, environment)?.delete(&self.hosts, slot).await;
+        if let Some(environment) = self.environment.as_ref().filter(|_| run.pod().is_some() && !leaves_pod) {
+            self.delete_pod(Pod::of(&self.hub, run, environment)?, slot).await?;
         }
         tidied.map(drop)
+    }
+
+    /// For a run that is at home. If the cluster refuses, the feed says so.
+    async fn delete_pod(&self, pod: Pod, slot: Option<Slot>) -> Result<()> {
+        let Err(problem) = pod.delete(&self.hosts, slot).await else { return Ok(()) };
+        let summary = format!("Its pod could not be deleted, and is left for `foredeck gc`: {}", problem.cause);
+        tracing::warn!("{summary}");
+        let mut recorder = self.recorder().await?;
+        recorder.report(StepStatus::Failed, one_line(&summary, 160));
+        recorder.flush(Durability::Synced).await
     }
 
     fn link(&self, run: &Run) -> Result<Arc<Link>> {

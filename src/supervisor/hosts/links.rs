@@ -75,6 +75,11 @@ impl Hosts {
     pub async fn resume(&self, environment: &Environment) {
         let connect = async || {
             let mut runs = self.hub.journal.runs(None).await.map(|(runs, _)| runs).unwrap_or_default();
+            for run in runs.iter().filter(|run| run.phase != State::Discarded) {
+                let (host, project) = (run.assignment.host.as_deref().unwrap_or_default(), &run.assignment.project);
+                // Its link pauses whatever still works there.
+                run.left_pods().iter().for_each(|pod| drop(self.link(host, project, Some(pod), Some(environment))));
+            }
             runs.retain(|run| run.pod().is_some() || !matches!(run.phase, State::Accepted | State::Discarded));
             // Those in pods come first, since they have their slots already.
             runs.sort_by_key(|run| run.pod().is_none());

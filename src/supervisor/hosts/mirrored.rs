@@ -13,7 +13,7 @@ use crate::journal::Durability;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::protocol::{Command, GuestCommand, Order, Reply, expect_reply};
-use crate::run::{Event, FilePath, Mirror, Pick, RequestId, RuleScope, Run, Selection, State, StepNumber};
+use crate::run::{Event, FilePath, Mirror, Pick, RequestId, RuleScope, Run, Selection, State, StepNumber, StepStatus};
 use crate::supervisor::delivery;
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::Hub;
@@ -35,6 +35,14 @@ pub async fn relay(
     files.use_git_of(&environment);
     let recorder = Recorder::load(Arc::clone(hub), run).await?;
     MirroredRun { hub: Arc::clone(hub), link, mirror, environment, recorder, files }.relay(job).await
+}
+
+/// Adds a failure of this machine's to the feed, which the host writes while the run is away.
+pub async fn report(hub: &Arc<Hub>, link: Arc<Link>, run: Run, summary: String) -> Result<()> {
+    let mut recorder = Recorder::load(Arc::clone(hub), run).await?;
+    recorder.send_to(Arc::new(HostJournal(Arc::clone(hub), link)));
+    recorder.report(StepStatus::Failed, summary);
+    recorder.flush(Durability::Synced).await
 }
 
 struct HostJournal(Arc<Hub>, Arc<Link>);

@@ -146,7 +146,7 @@ impl Mirrors {
     }
 
     /// Makes this journal the run's own again. Nothing that the host says of it afterwards is copied.
-    pub async fn bring_home(&mut self, id: RunId) -> Result<()> {
+    pub async fn bring_home(&mut self, id: RunId, leaves_pod: bool) -> Result<()> {
         let run = self.hub.run(id).await?;
         let (store, start, newest) =
             (self.hub.store(&self.project), run.start, self.hub.journal.checkpoints(id).await?);
@@ -155,7 +155,12 @@ impl Mirrors {
             store.make_durable(objects_added(&store, start, &newest)?.into_iter().filter(|&id| store.holds(id)))
         })
         .await?;
-        let old = mirror_of(&run);
+        let mut old = mirror_of(&run);
+        if let Some(pod) = self.pod.clone().filter(|_| leaves_pod) {
+            old.left_pods.push(pod);
+            // So the link keeps trying, and pauses the copy that it then finds.
+            self.abandoned.push(old.run);
+        }
         let abandoned = Some(old.run).filter(|_| self.pod.is_none() && !old.is_on_its_way());
         self.abandoned.extend(abandoned.filter(|_| old.guest == self.guest));
         let workspace = Some(self.hub.new_workspace(id, &self.project));

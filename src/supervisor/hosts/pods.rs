@@ -44,11 +44,9 @@ impl Pod {
     }
 
     /// The next run gets the slot once the pod has gone. If it cannot be deleted now, `gc` finds it.
-    pub async fn delete(self, hosts: &Hosts, slot: Option<Slot>) {
+    pub async fn delete(self, hosts: &Hosts, slot: Option<Slot>) -> Result<()> {
         hosts.close_pods_link(&self.name);
-        if let Err(problem) = self.cluster.delete(&self.name).await {
-            return tracing::warn!("the pod {} is left for `foredeck gc`: {}", self.name, problem.cause);
-        }
+        self.cluster.delete(&self.name).await?;
         tokio::spawn(async move {
             for _ in 0..LOOKS_UNTIL_GONE {
                 tokio::time::sleep(Duration::from_secs(2)).await;
@@ -58,6 +56,7 @@ impl Pod {
             }
             drop(slot);
         });
+        Ok(())
     }
 }
 
@@ -90,12 +89,21 @@ pub async fn collect_pods(
                 Some(run) => {
                     hosts.registry().submit(run.id, Job::Free { dry_run, force }, Some(environment.clone())).await
                 }
-                None if dry_run => Ok(Reply::Done),
-                None => cluster.delete(&name).await.map(|()| Reply::Done),
+                None if !force && let Some(run) = runs.iter().find(|run| run.left_pods().contains(&name)) => {
+                    let reason = format!("it may have work of {} that never came home (--force frees it)", run.name());
+                    Ok(Reply::Text(reason))
+                }
+                None => Ok(Reply::Done),
             };
             let kept_because = match outcome {
                 Ok(Reply::Text(reason)) => Some(reason),
-                outcome => outcome.err().map(|problem| problem.cause),
+                Err(problem) => Some(problem.cause),
+                Ok(_) if dry_run => None,
+                // Also after a run has let go of it, which it does even if the pod cannot be deleted.
+                Ok(_) => {
+                    hosts.close_pods_link(&name);
+                    cluster.delete(&name).await.err().map(|problem| problem.cause)
+                }
             };
             found.push(PodUse { name, kept_because });
         }
