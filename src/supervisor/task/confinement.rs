@@ -1,6 +1,7 @@
 //! Deciding what really confines a run, and saying so when that is less than was asked for.
 
 use super::parts::Parts;
+use crate::problem::{Problem, Result};
 use crate::process::landlock;
 use crate::run::{ApprovalMode, Confinement, Event, Run, StepStatus};
 
@@ -12,17 +13,26 @@ pub fn refusal(run: &Run) -> Option<&String> {
     run.caveats.iter().find(|caveat| run.assignment.approve == ApprovalMode::Auto && caveat.starts_with(NOT_CONTAINED))
 }
 
+fn is_contained(run: &Run) -> bool {
+    run.confinement == Confinement::Contained
+}
+
+/// Whether its files come from a contained run. If the project's runs cannot be read, they are taken to.
+fn inherits_sandbox(run: &Run, runs: Result<Vec<Run>>) -> bool {
+    let unknown = |problem: &Problem| tracing::warn!("contained, since its source cannot be read: {}", problem.cause);
+    let Ok(runs) = runs.inspect_err(unknown) else { return true };
+    let source = runs.iter().filter(|source| run.assignment.fork.as_ref().is_some_and(|fork| fork.run == source.id));
+    source.chain(run.unaccepted_ancestors(&runs)).any(is_contained)
+}
+
 /// Before the run's programs start. A run that has been contained stays so in any mode, and so do its forks and children, because
 /// their files may hold settings that the agent would obey outside.
 pub async fn settle(Parts { recorder, files, .. }: &mut Parts) {
     let (run, hub) = (recorder.run(), recorder.hub());
-    let is_contained = |run: &Run| run.confinement == Confinement::Contained;
     let mut was_contained = is_contained(run);
     if run.head.is_none() && (run.assignment.fork.is_some() || run.awaits_parents()) {
-        let (runs, _) = hub.journal.runs(Some(&run.assignment.project)).await.unwrap_or_default();
-        let source =
-            runs.iter().filter(|source| run.assignment.fork.as_ref().is_some_and(|fork| fork.run == source.id));
-        was_contained |= source.chain(run.unaccepted_ancestors(&runs)).any(is_contained);
+        let runs = hub.journal.runs(Some(&run.assignment.project)).await;
+        was_contained |= inherits_sandbox(run, runs.map(|(runs, _)| runs));
     }
     let is_wanted = was_contained || run.assignment.approve == ApprovalMode::Auto;
     let test = if is_wanted { Some(hub.test_sandbox().await) } else { None };
@@ -46,5 +56,19 @@ pub async fn settle(Parts { recorder, files, .. }: &mut Parts) {
         }
         recorder.record(Event::Limited { confinement, caveats: [own, others].concat() });
         files.follow_confinement(recorder);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_child_is_contained_unless_its_parent_is_known_not_to_be() {
+        let (mut parent, mut child) = (Run { phase: crate::run::State::Working, ..Run::default() }, Run::default());
+        (parent.assignment.name, child.assignment.after) = ("api".to_owned(), vec!["api".to_owned()]);
+        assert!(!inherits_sandbox(&child, Ok(vec![parent.clone()])));
+        assert!(inherits_sandbox(&child, Ok(vec![Run { confinement: Confinement::Contained, ..parent }])));
+        assert!(inherits_sandbox(&child, Err(Problem::internal("disk I/O error"))));
     }
 }
