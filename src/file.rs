@@ -7,6 +7,7 @@ use std::path::Path;
 
 use tempfile::NamedTempFile;
 
+use crate::limits::{check_values, read_whole};
 use crate::problem::{FileContext, Result};
 
 pub fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
@@ -34,7 +35,31 @@ pub fn open(path: &Path) -> std::io::Result<fs::File> {
     fs::File::open(path)
 }
 
-/// Nothing if the file cannot be read, or is past the limit.
+/// Refuses a named pipe, a file that is too large, and JSON or TOML whose values would fill the memory.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let bytes = read_whole(open(path).at("read", path)?, path)?;
+    if path.extension().is_some_and(|extension| extension == "json" || extension == "toml") {
+        check_values(&bytes).map_err(|problem| problem.during(&path.display().to_string()))?;
+    }
+    Ok(bytes)
+}
+
+/// Nothing if the file is absent. One that [`read`] refuses is skipped, and the log says why.
 pub fn read_text(path: &Path) -> Option<String> {
-    Some(crate::encoding::decode(&crate::limits::read_whole(open(path).ok()?, path).ok()?).lines())
+    let bytes = path.exists().then(|| read(path))?.inspect_err(|problem| tracing::warn!("skipped: {}", problem.cause));
+    Some(crate::encoding::decode(&bytes.ok()?).lines())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_file_that_is_parsed_is_refused_for_its_many_values() {
+        let folder = tempfile::tempdir().unwrap();
+        let [manifest, lockfile] = ["package.json", "yarn.lock"].map(|name| folder.path().join(name));
+        [&manifest, &lockfile].iter().for_each(|path| fs::write(path, "{},".repeat(400_000)).unwrap());
+        assert!(read(&manifest).unwrap_err().cause.contains("package.json: it has more than the limit of 600000"));
+        assert!(read_text(&manifest).is_none() && read_text(&lockfile).is_some());
+    }
 }

@@ -1,6 +1,6 @@
 //! Bounds on what users and scripts hand in. `docs/limits.md` lists them, with those that belong to one module.
 
-use std::io::Read;
+use std::io::{Cursor, Read, Write};
 use std::path::Path;
 
 use crate::problem::{FileContext, Problem, Result};
@@ -14,16 +14,21 @@ const DEEPEST_JSON: usize = 127;
 /// Likewise `toml`.
 const DEEPEST_TOML: usize = 80;
 
-/// `toml` needs about a microsecond and 300 bytes for each value.
-const MOST_TOML_VALUES: usize = 600_000;
+/// A parser of TOML or JSON needs about a microsecond and 300 bytes for each value.
+const MOST_VALUES: usize = 600_000;
 
 /// Counts the marks that begin a value, which is quick, and errs only for text that is full of them.
-pub fn check_toml(text: &str) -> Result<()> {
-    if text.bytes().filter(|byte| b",=[{.".contains(byte)).count() <= MOST_TOML_VALUES {
+pub fn check_values(bytes: &[u8]) -> Result<()> {
+    if bytes.iter().filter(|byte| matches!(byte, b',' | b'=' | b'[' | b'{' | b'.')).nth(MOST_VALUES).is_none() {
         return Ok(());
     }
-    let cause = format!("it has more than the limit of {MOST_TOML_VALUES} commas, dots, equals signs and brackets");
-    Err(Problem::usage(cause, "Make it smaller. A batch can be split, or written as JSON Lines."))
+    let cause = format!("it has more than the limit of {MOST_VALUES} commas, dots, equals signs and brackets");
+    Err(Problem::usage(cause, "Make it smaller."))
+}
+
+pub fn check_toml(text: &str) -> Result<()> {
+    let remedy = "Make it smaller. A batch can be split, or written as JSON Lines.";
+    check_values(text.as_bytes()).map_err(|problem| Problem::usage(problem.cause, remedy))
 }
 
 pub fn check_text(what: &str, text: &str) -> Result<()> {
@@ -62,8 +67,15 @@ pub fn json_too_deep() -> String {
     too_deep(DEEPEST_JSON)
 }
 
+/// An error quotes the value that it is about, however long that is.
+fn start_of(error: &serde_json::Error) -> String {
+    let mut start = Cursor::new([0; 2000]);
+    let _ = write!(start, "{error}");
+    String::from_utf8_lossy(&start.get_ref()[..start.position() as usize]).into_owned()
+}
+
 pub fn is_about_depth(error: &serde_json::Error) -> bool {
-    error.to_string().starts_with("recursion limit")
+    start_of(error).starts_with("recursion limit")
 }
 
 /// Parses only text with enough brackets, which is rare.
@@ -74,7 +86,7 @@ pub fn is_json_too_deep(text: &str) -> bool {
 
 /// In the parser's words, unless it is about depth.
 pub fn describe_json_error(error: &serde_json::Error) -> String {
-    if is_about_depth(error) { format!("it is {}", json_too_deep()) } else { error.to_string() }
+    if is_about_depth(error) { format!("it is {}", json_too_deep()) } else { start_of(error) }
 }
 
 pub fn describe_toml_error(error: &toml::de::Error) -> String {

@@ -52,7 +52,7 @@ impl TextFile {
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let Decoded { text, encoding } = decode(bytes);
+        let Decoded { text, encoding, .. } = decode(bytes);
         let byte_order_mark = bytes[..Encoding::for_bom(bytes).map_or(0, |(_, length)| length)].to_vec();
         let mut file =
             Self { text: text.into_owned(), encoding, byte_order_mark, is_lossless: true, hash: hash(bytes) };
