@@ -13,6 +13,7 @@ use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::{Notify, mpsc};
 
 use super::once::{Claim, Replies};
+use crate::limits::describe_json_error;
 use crate::problem::{Problem, Result};
 use crate::process::table::descends_from;
 use crate::process::{Environment, TerminalSize, blocking};
@@ -82,7 +83,7 @@ pub async fn serve(shared: Arc<Shared>, stream: UnixStream, scope: Scope, _keep_
         return;
     };
     let (reader, writer) = stream.into_split();
-    let mut reader = FrameReader::of_commands(reader);
+    let mut reader = FrameReader::new(reader);
     let (replies, mut finished) = mpsc::unbounded_channel();
     let (mut newest, mut farewell) = (hub.journal.newest(), Some(hub.farewell.subscribe()));
     let peer = peer.pid().and_then(|pid| u32::try_from(pid).ok());
@@ -185,9 +186,8 @@ impl Connection {
             Ok(Envelope { id, command: Command::Shutdown }) => return self.shut_down(id).await,
             Ok(Envelope { id, command }) => (id, self.dispatch(id, command).await.transpose()),
             Err(error) => {
-                let id = serde_json::from_slice::<serde_json::Value>(line).ok().and_then(|value| value["id"].as_u64());
-                let error = crate::limits::describe_json_error(&error);
-                (id.unwrap_or(0), Some(Err(mismatch(&format!("the supervisor cannot read that command ({error})")))))
+                let cause = format!("the supervisor cannot read that command ({})", describe_json_error(&error));
+                (id_in(line), Some(Err(mismatch(&cause))))
             }
         };
         match result {
@@ -334,6 +334,15 @@ impl Connection {
             drop(keep_alive);
         });
     }
+}
+
+/// Of a command that cannot be read, or else 0. Nothing else of it is kept, since it may be huge.
+fn id_in(line: &[u8]) -> u64 {
+    #[derive(serde::Deserialize)]
+    struct Numbered {
+        id: u64,
+    }
+    serde_json::from_slice(line).map_or(0, |Numbered { id }| id)
 }
 
 fn mismatch(cause: &str) -> Problem {
