@@ -5,7 +5,7 @@ use std::fs::File;
 use serde_json::json;
 
 use crate::support::socket::Socket;
-use crate::support::{World, assert_contains, write};
+use crate::support::{World, assert_contains, read, write};
 
 #[test]
 fn endless_input_is_refused_at_its_limit() {
@@ -66,22 +66,51 @@ fn a_frame_that_is_too_long_or_too_deep_is_refused() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_long_frame_is_served_if_it_fits_and_never_ends_a_supervisor_with_little_memory() {
+    let world = World::new();
+    let ping = |mebibytes: usize| {
+        let (mut socket, padding) = (Socket::greet(&world).unwrap(), vec![b' '; 1 << 20]);
+        socket.send_bytes(br#"{"id": 1, "command": "ping"}"#);
+        (0..mebibytes).for_each(|_| socket.send_bytes(&padding));
+        socket.send_bytes(b"\n");
+        socket.reply().unwrap()
+    };
+    world.ok(&["list"]);
+    ping(400).unwrap();
+    assert_contains(ping(1025).unwrap_err(), "limit of 1024 MiB");
+    world.ok(&["shutdown"]);
+    world.shell("ulimit -v 2000000; foredeck list");
+    assert_contains(ping(1100).unwrap_err(), "not enough memory");
+    ping(0).unwrap();
+}
+
+#[test]
 fn files_that_are_too_deep_or_too_many_are_refused() {
     let world = World::new();
     let deep = "[".repeat(100_000) + &"]".repeat(100_000);
     for (name, text, limit) in [
         ("many.csv", format!("task\n{}", "Fix it\n".repeat(10_001)), "limit of 10000 entries"),
-        ("huge.csv", format!("task\n{}", "x\n".repeat(8_000_000)), "limit of 10000 entries"),
+        ("huge.csv", format!("task\n{}", "x\n".repeat(8_000_000)), "limit of 1100000 lines"),
         ("wide.csv", "task,".repeat(1000), "limit of 500 columns"),
         ("huge.toml", format!("tasks = [{}]", "'x',".repeat(4_000_000)), "limit of 600000 commas"),
         ("many.jsonl", "{\"task\": \"Fix it\"}\n".repeat(10_001), "limit of 10000 entries"),
         ("many.toml", "[[tasks]]\ntask = 'Fix it'\n".repeat(10_001), "limit of 10000 entries"),
+        (
+            "graph.jsonl",
+            format!("{}\n", json!({"task": "x", "after": "a,".repeat(100_001)})),
+            "limit of 100000 parents",
+        ),
         ("deep.jsonl", format!("{{\"task\": {deep}}}"), "limit of 127 levels"),
         ("deep.toml", format!("task = {deep}"), "limit of 80 levels"),
     ] {
         write(&world.root.join(name), text);
         assert_contains(world.fails(2, &["batch", &format!("../{name}")]), limit);
     }
+    world.agent("a", json!([]));
+    let entry = |number| format!("a,Fix it,n{number},n{}\n", (number + 1) % 100);
+    write(&world.root.join("cycle.csv"), format!("agent,task,name,after\n{}", String::from_iter((0..100).map(entry))));
+    assert_contains(world.fails(1, &["batch", "../cycle.csv"]), "has at least 21 errors");
     assert_contains(world.fails(1, &["import", "../deep.jsonl"]), "limit of 127 levels");
     File::create(world.root.join("huge.jsonl")).and_then(|file| file.set_len(3 << 30)).unwrap();
     assert_contains(world.fails(1, &["import", "../huge.jsonl"]), "2.0 GiB");
@@ -107,6 +136,8 @@ fn a_named_pipe_in_place_of_a_settings_file_is_refused() {
     assert_contains(world.fails(1, &["run", "task", "--agent", "a"]), "it is a named pipe");
     world.shell("mv .foredeck.toml .worktreeinclude");
     world.ok(&["run", "task", "--agent", "a", "--wait"]);
+    let log = read(&world.root.join("foredeck/state/supervisor.log"));
+    assert_contains(log, ".worktreeinclude: it is a named pipe");
 }
 
 #[test]

@@ -60,7 +60,9 @@ impl Checked {
         let place = path.canonicalize().map_or(file.clone(), |path| path.display().to_string());
         let mut checked = Self { entries: Vec::new(), file, problems: Vec::new(), positions: Vec::new() };
         let mut seen = HashMap::new();
-        for (position, row) in source::read(path, &fields)?.into_iter().enumerate() {
+        let rows = source::read(path, &fields)?;
+        order::check_size(&rows, &fields).map_err(|problem| problem.during(&checked.file))?;
+        for (position, row) in rows.into_iter().enumerate() {
             let entry = row.values.and_then(|values| {
                 let flags = fields.flags(&values)?;
                 let arguments = fields.parse(&flags, path.parent().unwrap_or(path))?;
@@ -85,7 +87,13 @@ impl Checked {
     pub async fn against(mut self, session: &mut Session, project: &Path, runs: &[Run]) -> Result<Vec<Entry>> {
         let started = Started::among(runs);
         let order = order::depths(&self.entries.iter().map(|entry| &entry.assignment).collect::<Vec<_>>(), runs);
+        let (unreadable, mut is_cut_short) = (self.problems.len(), false);
         for ((entry, &position), depth) in self.entries.iter_mut().zip(&self.positions).zip(order) {
+            // No later error would be shown, and each check takes a call.
+            is_cut_short = self.problems.len() - unreadable > MOST_ERRORS_SHOWN;
+            if is_cut_short {
+                break;
+            }
             match depth {
                 Ok(depth) => entry.depth = depth,
                 Err(problem) => self.problems.push((position, problem.during(&entry.place))),
@@ -103,7 +111,8 @@ impl Checked {
         problems.sort_by_key(|(position, _)| *position);
         let is_usage = problems.iter().all(|(_, problem)| problem.is(ProblemKind::Usage));
         let kind = if is_usage { ProblemKind::Usage } else { ProblemKind::Other };
-        let cause = format!("{file} has {}, so nothing was started", count(problems.len(), "error"));
+        let bound = if is_cut_short { "at least " } else { "" };
+        let cause = format!("{file} has {bound}{}, so nothing was started", count(problems.len(), "error"));
         for (_, problem) in problems.into_iter().take(MOST_ERRORS_SHOWN) {
             output::note(&format!("{file}, {}", problem.to_string().replace('\n', "\n  ")));
         }

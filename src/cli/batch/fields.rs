@@ -96,13 +96,14 @@ impl Fields {
         let mut flags = Flags::new();
         for (name, value) in values {
             let Some(field) = self.find(name)? else { continue };
+            let repeats = matches!(field.get_action(), ArgAction::Append);
             for value in value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice) {
                 let Some(word) = word(field, value).map_err(|problem| problem.during(name_of(field)))? else {
                     continue;
                 };
                 let words = flags.entry(name_of(field).to_owned()).or_default();
                 words.push(word);
-                if words.len() > 1 && !self.repeats(name) {
+                if words.len() > 1 && !repeats {
                     return Err(Problem::usage(format!("`{}` has several values", name_of(field)), "Give it one."));
                 }
             }

@@ -10,6 +10,9 @@ use super::{markdown, table};
 use crate::limits::{check_toml, describe_json_error, describe_toml_error, read_whole};
 use crate::problem::{FileContext, Problem, Result};
 
+/// Each format is searched line by line, also where the lines hold no entry. A spreadsheet may save all of its
+/// 1,048,576 rows.
+const MOST_LINES: usize = 1_100_000;
 const TOML_EXAMPLE: &str = "Write each entry as a [[tasks]] table with a line such as task = \"Fix the parser\".";
 const JSON_EXAMPLE: &str = "Write one object a line, such as {\"task\": \"Fix the parser\"}.";
 
@@ -18,6 +21,10 @@ pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
         true => read_whole(std::io::stdin(), "stdin".as_ref())?,
         false => read_whole(std::fs::File::open(path).at("read", path)?, path)?,
     };
+    if bytes.iter().filter(|&&byte| byte == b'\n').nth(MOST_LINES).is_some() {
+        let cause = format!("it has more than the limit of {MOST_LINES} lines, for at most {MOST_ENTRIES} entries");
+        return Err(Problem::usage(cause, "Split it into several files.").during(&path.display().to_string()));
+    }
     rows_of(&crate::cli::output::text_of(&bytes, path.display()), path, fields)
 }
 
@@ -178,6 +185,7 @@ mod tests {
             "{\"task\": \"Fix it\", \"attempts\": 2, \"check\": [\"a\"]}\n{\"task\": \"More\", \"max-cost\": 1.5, \"plan\": true}\n",
             "```\n[{\"task\": \"Fix it\"}, \"More\"]\n```",
             "Tasks\ntask,max steps,check,plan\r\n\"Fix \"\"it\"\", now\",40,\"a\nb\",yes\n\n# Remark\nMore,1,,\nTotal,41\n",
+            "# Plan\n| task | name | after |\n|:--|--|--:|\n| Fix `a` \\| b | a | |\n| More | b | a |\n",
             "\u{feff}task;max cost\nPrüfen;1,50\n",
         ];
         let fields = Fields::of_run();
