@@ -296,12 +296,7 @@ impl Calls {
         let given = text_at(&merged.fields, &["/rawInput/plan"]);
         let is_plan =
             Identity::of(&self.profile, id, &merged.first_title, &merged.fields).meaning() == Some(Meaning::Plan);
-        let written = || {
-            Some(
-                String::from_utf8_lossy(&std::fs::read(self.own_files.real_path(self.plan_file.as_ref()?)?).ok()?)
-                    .into_owned(),
-            )
-        };
+        let written = || crate::file::read_text(&self.own_files.real_path(self.plan_file.as_ref()?)?);
         is_plan.then(|| given.map(str::to_owned).or_else(written).unwrap_or_default())
     }
 

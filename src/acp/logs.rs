@@ -18,6 +18,8 @@ use crate::process::table::Table;
 use crate::trajectory::{children, log_name, read_log};
 
 const ID_LENGTH: usize = 36;
+/// A copy is held in memory.
+const LARGEST_LOG: usize = 256 << 20;
 /// In the place of a call's id, this and a number stand for that many records.
 const RECORDS: &str = "#";
 
@@ -75,19 +77,22 @@ impl ConversationLog {
             files.iter().filter_map(|file| Self::at(file)).filter(|log| log.id.starts_with(id)).collect();
         // A compressed copy comes just after its original.
         logs.dedup_by(|one, other| one.id == other.id);
-        logs.retain(|log| log.file.is_file());
+        // A named pipe stays, so that reading it says what is wrong.
+        logs.retain(|log| log.file.exists() && !log.file.is_dir());
         logs
     }
 
     /// The same for a whole id, in a folder that the agent itself can write.
     pub fn find_own(dialect: Dialect, home: &Path, id: &str) -> Option<Self> {
-        Self::find(dialect, home, id).into_iter().find(|log| log.id == id && is_inside(home, &log.file))
+        Self::find(dialect, home, id)
+            .into_iter()
+            .find(|log| log.id == id && log.file.is_file() && is_inside(home, &log.file))
     }
 
     /// Whether a program has the conversation open.
     pub fn is_open(&self, home: &Path) -> bool {
         if self.dialect == Dialect::Codex {
-            let lock = File::open(home.join("thread-writer-locks").join(format!("{}.lock", self.id)));
+            let lock = crate::file::open(&home.join("thread-writer-locks").join(format!("{}.lock", self.id)));
             return lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)));
         }
         claude_sessions(home).filter(|entry| entry["sessionId"] == self.id).any(|entry| {
@@ -104,7 +109,11 @@ impl ConversationLog {
         let is_kept = |line: &&str| {
             crate::json::parse(line).is_ok_and(|record| self.dialect == Dialect::Codex || record["uuid"].is_string())
         };
-        let text = crate::encoding::decode(&read_log(&self.file)?).lines();
+        let bytes = read_log(&self.file, LARGEST_LOG)?.ok_or_else(|| {
+            let cause = format!("{} is larger than the limit of {} MiB", self.file.display(), LARGEST_LOG >> 20);
+            Problem::new(cause, "It cannot go on as a run, but `foredeck import` can show it.")
+        })?;
+        let text = crate::encoding::decode(&bytes).text;
         Ok(LogCopy {
             dialect: self.dialect,
             id: self.id.clone(),
@@ -164,7 +173,8 @@ impl LogCopy {
             *own = folder.to_string_lossy().into();
             *first = record.to_string();
         }
-        let text = self.records.join("\n").replace(&format!("\"{}\"", self.id), &format!("\"{id}\"")) + "\n";
+        let [old, new] = [&self.id, &id].map(|id| format!("\"{id}\""));
+        let text: String = self.records.into_iter().map(|record| record.replace(&old, &new) + "\n").collect();
         let created = fs::create_dir_all(above)
             .and_then(|()| File::options().write(true).create_new(true).mode(0o600).open(&file));
         created.and_then(|mut new| new.write_all(text.as_bytes()).and_then(|()| new.sync_all())).at("write", &file)?;
@@ -228,5 +238,36 @@ mod tests {
             fs::read_to_string(ConversationLog::find_own(Dialect::Claude, home.path(), &id).unwrap().file).unwrap();
         assert!(copy.contains(&id) && !copy.contains(ID));
         assert_eq!(fs::read(&log.file).unwrap(), original);
+    }
+
+    #[test]
+    fn a_log_past_the_limit_is_refused() {
+        let home = tempfile::tempdir().unwrap();
+        let log = conversation(home.path());
+        File::options().write(true).open(&log.file).unwrap().set_len(LARGEST_LOG as u64 + 1).unwrap();
+        assert!(log.read().err().unwrap().cause.contains("limit of 256 MiB"));
+    }
+
+    #[test]
+    fn a_mutated_log_is_copied_as_whole_records() {
+        let home = tempfile::tempdir().unwrap();
+        let file = conversation(home.path()).file;
+        let claude = fs::read_to_string(&file).unwrap().replace("{\"uuid\": \"half", "");
+        let codex = r#"{"type":"session_meta","payload":{"id":"a","cwd":"/shop"}}
+{"type":"response_item","payload":{"role":"user","content":[{"text":"Fix it"}]}}
+{"type":"response_item","payload":{"type":"function_call_output","call_id":"call-1","output":"Done"}}"#;
+        crate::fuzz::survives([claude, codex.to_owned()], move |input| {
+            fs::write(&file, input).unwrap();
+            for (dialect, after) in
+                [(Dialect::Claude, None), (Dialect::Claude, Some("call-1")), (Dialect::Codex, Some("#2"))]
+            {
+                let log = ConversationLog { dialect, id: ID.to_owned(), file: file.clone() };
+                let Some(copy) = log.read().unwrap().cut(after) else { continue };
+                let (end, id) = (copy.end(), copy.save(home.path(), "/shop".as_ref()).unwrap());
+                let saved = ConversationLog::find_own(dialect, home.path(), &id).unwrap();
+                assert_eq!(saved.read().unwrap().end(), end);
+                fs::remove_file(saved.file).unwrap();
+            }
+        });
     }
 }

@@ -54,3 +54,14 @@ impl Bridge {
         serde_json::json!({"command": self.program, "args": ["mcp", self.socket, self.token]})
     }
 }
+
+#[cfg(test)]
+impl Setup {
+    pub fn sample(agent: &str) -> Self {
+        let (subfolder, session_meta, reload, wishes, memory, own_files, max_cost) = Default::default();
+        let profile = Profile::find(agent, &Default::default()).unwrap();
+        let bridge = Bridge { program: "foredeck".into(), socket: "socket".into(), token: "token".into() };
+        let workspace = "/nowhere/shop".into();
+        Self { profile, workspace, subfolder, session_meta, reload, wishes, bridge, memory, own_files, max_cost }
+    }
+}

@@ -1,6 +1,5 @@
 //! Makes Codex ask about MCP tools that the user's settings approve for good.
 
-use std::fs;
 use std::path::PathBuf;
 
 use serde_json::{Map, Value, json};
@@ -9,9 +8,10 @@ use crate::problem::Result;
 use crate::process::Environment;
 
 pub fn overrule(folders: &[PathBuf], environment: &mut Environment) -> Result<()> {
-    // Codex itself reports a file that it cannot read.
-    let texts = folders.iter().filter_map(|folder| fs::read_to_string(folder.join("config.toml")).ok());
-    for settings in texts.filter_map(|text| toml::from_str::<Value>(&text).ok()) {
+    for path in folders.iter().map(|folder| folder.join("config.toml")).filter(|path| path.exists()) {
+        let text = crate::encoding::decode(&crate::file::read(&path)?).lines();
+        // Codex itself reports a file that it cannot parse.
+        let settings: Value = toml::from_str(&text).unwrap_or_default();
         if let Some(servers) = prompts_for(&settings["mcp_servers"]) {
             crate::acp::profile::merge_into_variable(environment, "CODEX_CONFIG", &json!({"mcp_servers": servers}))?;
         }

@@ -36,13 +36,13 @@ pub fn overrule(folders: &[PathBuf], workspace: &Path) -> Result<()> {
     }
     // Ignored by git, so that the files are never offered for accept.
     let (excludes, pattern) = (workspace.join(".git/info/exclude"), format!("\n{PREFIX}*.rules\n"));
-    let present = fs::read(&excludes).unwrap_or_default();
+    let present = if excludes.exists() { crate::file::read(&excludes)? } else { Vec::new() };
     if !String::from_utf8_lossy(&present).contains(&pattern) {
         fs::write(&excludes, [&present, pattern.as_bytes()].concat()).at("write", &excludes)?;
     }
     fs::create_dir_all(&target).at("create", &target)?;
     for (index, file) in theirs.iter().enumerate() {
-        let rules = fs::read_to_string(file.path()).at("read", &file.path())?.replace("prefix_rule", "asking_rule");
+        let rules = String::from_utf8_lossy(&crate::file::read(&file.path())?).replace("prefix_rule", "asking_rule");
         let path = target.join(format!("{PREFIX}{index}.rules"));
         fs::write(&path, format!("{PRELUDE}\n{rules}")).at("write", &path)?;
     }

@@ -100,3 +100,12 @@ pub fn reason(answer: &Value) -> &str {
         .as_str()
         .unwrap_or("That was not allowed now. Wait for the user's next words before you try it again.")
 }
+
+#[cfg(test)]
+impl Reports {
+    /// With the orders that its dialogs send when they are answered or dropped.
+    pub fn sample() -> (Self, UnboundedReceiver<Order>) {
+        let (orders, sent) = tokio::sync::mpsc::unbounded_channel();
+        (Self { events: Vec::new(), orders, dialogs: 0 }, sent)
+    }
+}

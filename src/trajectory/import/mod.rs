@@ -54,14 +54,18 @@ const FORMATS: &[Format] = &[
 ];
 
 /// The whole of a log, unpacked.
-pub fn read_log(file: &Path) -> Result<Vec<u8>> {
+/// Nothing if that is more than `limit`.
+pub fn read_log(file: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
     let (mut source, mut bytes) = (Source::open(file)?, Vec::new());
     while let piece = source.read(PIECE)?
         && !piece.is_empty()
     {
+        if bytes.len() + piece.len() > limit {
+            return Ok(None);
+        }
         bytes.extend(piece);
     }
-    Ok(bytes)
+    Ok(Some(bytes))
 }
 
 /// What is new about one of the file's runs.

@@ -50,8 +50,7 @@ pub struct Request {
 impl Request {
     pub fn new((dialog, is_answered): (DialogId, Arc<AtomicBool>), kind: Kind, mut message: Value) -> Self {
         // "Always" would end the policy's say in later calls.
-        let parameters = &mut message["params"];
-        if let Some(offered) = parameters["availableDecisions"].as_array_mut() {
+        if let Some(offered) = message.pointer_mut("/params/availableDecisions").and_then(Value::as_array_mut) {
             offered.retain(|decision| ["accept", "decline", "cancel"].iter().any(|kept| decision == kept));
         }
         Self { dialog, kind, message, given: None, is_answered }

@@ -15,12 +15,13 @@ use crate::acp::message::Message;
 use crate::acp::native::link::{Reports, permission};
 use crate::acp::order::{DialogId, InterfaceOrder, Order};
 use crate::acp::plan;
-use crate::acp::profile::Profile;
+use crate::acp::profile::{Profile, merged};
 use crate::acp::questions::Form;
 use crate::acp::reply::DialogKind;
 use crate::acp::setup::Setup;
 use crate::acp::tasks::TaskEnd;
 use crate::acp::turn::TurnEnd;
+use crate::limits::{is_about_depth, json_too_deep};
 use crate::run::Usage;
 
 const FIXED_PERMISSIONS: &str =
@@ -185,7 +186,8 @@ impl Supervision {
         };
         let added = message.without(&text_of(&typed["params"]["input"]));
         if !added.is_empty() {
-            typed["params"]["additionalContext"]["foredeck"] = json!({"kind": "application", "value": added});
+            let context = json!({"foredeck": {"kind": "application", "value": added}});
+            typed = merged(typed, &json!({"params": {"additionalContext": context}}));
         }
         self.awaited.insert(typed["id"].to_string(), Purpose::Prompt);
         self.peers.tell_server(typed);
@@ -205,7 +207,7 @@ impl Supervision {
             return match self.requests.iter_mut().find(|request| request.message["id"] == message["id"]) {
                 Some(request) => self
                     .reports
-                    .add(AgentEvent::Answered(request.dialog, request.take_answer(message["result"].take()))),
+                    .add(AgentEvent::Answered(request.dialog, request.take_answer(message["result"].clone()))),
                 // The server ignores a second answer.
                 None => self.peers.tell_server(message),
             };
@@ -242,7 +244,17 @@ impl Supervision {
         }
     }
 
-    pub fn hear_server(&mut self, message: Value) {
+    pub fn hear_line(&mut self, line: &str) {
+        match crate::json::parse(line) {
+            Ok(message) => self.hear_server(message),
+            Err(error) if is_about_depth(&error) => {
+                self.reports.add(AgentEvent::Noise(format!("a line that is {}", json_too_deep())))
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn hear_server(&mut self, message: Value) {
         match (message["method"].as_str(), message.get("id")) {
             (Some(_), Some(_)) => return self.hear_request(message),
             (Some(method), None) => self.hear_notification(method, &message["params"]),
