@@ -1,21 +1,23 @@
 //! Calling `kubectl`.
 
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::time::Duration;
 
 use serde_json::Value;
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
 use super::manifest::Owner;
 use super::refusal::explain;
 use super::status::{PodStatus, image_remedy};
 use crate::config::KubernetesSettings;
+use crate::limits::{LARGEST_FILE, describe_json_error};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::text::one_line;
 
 const PATIENCE: Duration = Duration::from_secs(45);
+const CHECK_KUBECTL: &str = "Check that `kubectl get pods --output=json` prints only JSON.";
 /// Each call is a large process, and hundreds of runs may wait for their pods.
 static CALLS: Semaphore = Semaphore::const_new(6);
 
@@ -61,7 +63,9 @@ impl Cluster {
                 // If it has ended, its own words say why.
                 let _ = stdin.write_all(input.as_bytes()).await;
             }
-            child.wait_with_output().await.map_err(Problem::internal)
+            let (stdout, stderr) =
+                tokio::try_join!(read_output(child.stdout.take()), read_output(child.stderr.take()))?;
+            Ok::<_, Problem>(Output { status: child.wait().await.map_err(Problem::internal)?, stdout, stderr })
         };
         let output = tokio::time::timeout(PATIENCE, finished).await.map_err(|_| {
             let cause = format!("the cluster has not answered for {} seconds", PATIENCE.as_secs());
@@ -88,7 +92,9 @@ impl Cluster {
     pub async fn status(&self, pod: &str) -> Result<PodStatus> {
         match self.call(&["get", "pod", pod, "--ignore-not-found", "--output=json"], "").await?.trim() {
             "" => Ok(PodStatus::Absent),
-            text => serde_json::from_str(text).map(|pod| PodStatus::of(&pod)).map_err(Problem::internal),
+            text => serde_json::from_str(text).map(|pod| PodStatus::of(&pod)).map_err(|error| {
+                Problem::new(format!("kubectl's answer cannot be read: {}", describe_json_error(&error)), CHECK_KUBECTL)
+            }),
         }
     }
 
@@ -106,4 +112,13 @@ impl Cluster {
         let arguments: Vec<_> = ["auth", "can-i"].into_iter().chain(right.split(' ')).collect();
         Ok(self.call(&arguments, "").await?.starts_with("yes"))
     }
+}
+
+async fn read_output(stream: Option<impl AsyncRead + Unpin>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if let Some(stream) = stream {
+        stream.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes).await.map_err(Problem::internal)?;
+    }
+    let cause = || format!("kubectl printed more than the limit of {} MiB", LARGEST_FILE >> 20);
+    if bytes.len() <= LARGEST_FILE { Ok(bytes) } else { Err(Problem::new(cause(), CHECK_KUBECTL)) }
 }

@@ -9,6 +9,9 @@ use crate::config::{Folders, KubernetesSettings};
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::Environment;
 
+/// Of a template. An alias counts as all that it stands for.
+const MOST_NODES: usize = 50_000;
+const DEEPEST: usize = 64;
 const USER: u32 = 1000;
 const HOME: &str = "/home/foredeck";
 const STATE: &str = "/var/lib/foredeck";
@@ -95,9 +98,18 @@ fn read_template(path: &Path) -> Result<Value> {
 
 fn parse_template(text: &str) -> Result<Value> {
     let remedy = "Write a part of a pod in YAML or JSON, with `spec` and perhaps `metadata` at the top.";
-    let unreadable =
-        |error: serde_saphyr::Error| Problem::new(error.to_string().lines().next().unwrap_or_default(), remedy);
-    let template = serde_saphyr::from_str::<Option<Map<String, Value>>>(text).map_err(unreadable)?.unwrap_or_default();
+    let unreadable = |error: serde_saphyr::Error| match error.to_string().lines().next().unwrap_or_default() {
+        said if said.contains("budget breached") || said.contains("recursion limit") => Problem::new(
+            format!("it is past the limit of {MOST_NODES} keys and values, or of {DEEPEST} levels"),
+            remedy,
+        ),
+        said => Problem::new(said, remedy),
+    };
+    let options =
+        serde_saphyr::options! { budget: serde_saphyr::budget! { max_nodes: MOST_NODES, max_depth: DEEPEST } };
+    let template: Option<Map<String, Value>> =
+        serde_saphyr::from_str_with_options(text, options).map_err(unreadable)?;
+    let template = template.unwrap_or_default();
     match template.iter().find(|(key, value)| match key.as_str() {
         "metadata" | "spec" => !value.is_object() && !value.is_null(),
         "kind" => **value != "Pod",
@@ -122,8 +134,9 @@ fn merge(base: &mut Value, addition: Value) {
             }
         }
         (Value::Array(base), Value::Array(items)) if items.iter().all(Value::is_object) => {
+            let present = base.len();
             for item in items {
-                match base.iter_mut().find(|known| key(known).is_some() && key(known) == key(&item)) {
+                match base[..present].iter_mut().find(|known| key(known).is_some() && key(known) == key(&item)) {
                     Some(known) => merge(known, item),
                     None => base.push(item),
                 }
@@ -156,5 +169,21 @@ mod tests {
         for text in ["containers: []", "kind: Deployment", "spec: 3", "- a", "spec: {"] {
             assert!(parse_template(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_mutated_template_is_merged_or_refused() {
+        let samples = [
+            "kind: Pod\nmetadata: {labels: &l {a: b}}\nspec:\n  nodeSelector: *l\n  containers:\n  - name: run\n    args:\n    - |\n      x\n",
+            r#"{"spec": {"a": null, "containers": [{"name": "run", "volumeMounts": [{"mountPath": "/tmp"}]}]}}"#,
+        ];
+        crate::fuzz::survives(samples, |input| match parse_template(&crate::encoding::decode(input).lines()) {
+            Ok(template) => {
+                let mut pod = json!({"spec": {"a": 1, "containers": [{"name": "run", "volumeMounts": []}]}});
+                merge(&mut pod, template);
+                assert!(pod["spec"].is_object());
+            }
+            Err(problem) => crate::fuzz::assert_explained(&problem),
+        });
     }
 }

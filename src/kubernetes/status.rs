@@ -112,4 +112,22 @@ mod tests {
         assert!(matches!(with(killed("Error"), json!({})), PodStatus::Failed(_)));
         assert_eq!(with(json!({"waiting": {"reason": "ContainerCreating"}}), json!({})), PodStatus::Starting);
     }
+
+    #[test]
+    fn mutated_output_of_kubectl_gives_a_status_or_an_explanation() {
+        let samples = [
+            r#"{"metadata":{},"status":{"phase":"Failed","containerStatuses":[{"name":"run","state":{"terminated":{"exitCode":2,"message":"No"}}}]}}"#,
+            r#"{"status":{"conditions":[{"type":"PodScheduled","status":"True"}],"containerStatuses":[{"state":{"waiting":{"reason":"ErrImagePull","message":"No"}}}]}}"#,
+            "E1 12:00 dial tcp\nError from server (Forbidden): pods \"a\" is forbidden: exceeded quota: team\n",
+            "E1 12:00 x\nThe connection to the server a:1 was refused\n",
+        ];
+        crate::fuzz::survives(samples, |input| {
+            crate::kubernetes::explain(&String::from_utf8_lossy(input)).iter().for_each(crate::fuzz::assert_explained);
+            if let Ok(PodStatus::Stuck(problem) | PodStatus::Unpulled(problem) | PodStatus::Failed(problem)) =
+                serde_json::from_slice(input).map(|pod| PodStatus::of(&pod))
+            {
+                crate::fuzz::assert_explained(&problem);
+            }
+        });
+    }
 }
