@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::outline::Outline;
+use super::outline::{DEEPEST, Outline};
 use super::roles::{self, Role};
 use super::text::Text;
 use crate::grammar::Grammar;
@@ -80,7 +80,8 @@ impl ChangedFile {
             let has_errors = parsed.as_ref().is_some_and(|parsed| !parsed.errors.is_empty());
             // Only the rules about tests need the old version's tree.
             let before = (has_tests || has_errors).then(|| Outline::parse(&old, grammar)).flatten();
-            match parsed.ok_or("it takes too long to parse".to_owned()).and_then(|it| self.trust(it, before.as_ref())) {
+            let past_limit = || format!("it takes too long to parse, or is nested deeper than {DEEPEST} levels");
+            match parsed.ok_or_else(past_limit).and_then(|it| self.trust(it, before.as_ref())) {
                 Ok(parsed) => {
                     (self.old, self.new) = (before.unwrap_or_else(|| Outline::by_lines(old, mark)), parsed);
                     return self.is_parsed = true;

@@ -8,6 +8,9 @@ use super::pattern::Pattern;
 use super::text::{Text, Tokens, UNKNOWN_LINE};
 use crate::grammar::Grammar;
 
+/// Finding a node's parent or sibling takes a walk from the root.
+pub const DEEPEST: usize = 500;
+
 static TEST_CALL: Pattern =
     Pattern::new(r"^(?:(?:Deno|t|tap)\.)?[xf]?(it|test|specify|describe|suite|context)(?:$|[.(`])");
 static TEST_ATTRIBUTE: Pattern = Pattern::new(r"\#\[\s*(\w+::)*(test|rstest|test_case|quickcheck|\w+_test)\b");
@@ -79,7 +82,7 @@ impl Outline {
         }
     }
 
-    /// Nothing if parsing takes too long.
+    /// Nothing if parsing takes too long, or the tree is deeper than [`DEEPEST`].
     pub fn parse(source: &str, grammar: Grammar) -> Option<Self> {
         let source =
             if source.is_empty() || source.ends_with('\n') { source.to_owned() } else { format!("{source}\n") };
@@ -88,13 +91,18 @@ impl Outline {
         let outline = Self { functions, ..Self::default() };
         let mut reader = Reader { source: &source, grammar, tokens: Tokens::default(), scopes: Vec::new(), outline };
         // Without recursion, since a file decides how deep this goes.
-        let mut cursor = tree.walk();
+        let (mut cursor, mut depth) = (tree.walk(), 0);
         'nodes: loop {
-            if !(reader.visit(cursor.node()) && cursor.goto_first_child()) {
+            if depth > DEEPEST {
+                return None;
+            } else if reader.visit(cursor.node()) && cursor.goto_first_child() {
+                depth += 1;
+            } else {
                 while !cursor.goto_next_sibling() {
                     if !cursor.goto_parent() {
                         break 'nodes;
                     }
+                    depth -= 1;
                 }
             }
         }

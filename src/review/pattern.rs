@@ -25,17 +25,32 @@ impl Pattern {
         self.regex().is_match(text.as_bytes())
     }
 
+    /// A class may match the first byte of a character, which then belongs to that match as a whole.
     pub fn ranges<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Range<usize>> + 'a {
-        self.regex().find_iter(text.as_bytes()).map(|found| found.range())
+        self.regex().find_iter(text.as_bytes()).filter_map(|found| {
+            let range = text.ceil_char_boundary(found.start())..text.ceil_char_boundary(found.end());
+            (found.is_empty() || !range.is_empty()).then_some(range)
+        })
     }
 
     pub fn all<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> + 'a {
-        self.ranges(text).filter_map(|range| text.get(range))
+        self.ranges(text).map(|range| &text[range])
     }
 
     /// The first group that has matched, or without any the whole match.
     pub fn capture<'a>(&self, text: &'a str) -> Option<&'a str> {
         let groups = self.regex().captures(text.as_bytes())?;
         text.get(groups.iter().skip(1).flatten().next().or(groups.get(0))?.range())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_match_never_ends_inside_a_character() {
+        assert_eq!(Vec::from_iter(Pattern::new(r"assert\s[^\s]").all("assert été")), ["assert é"]);
+        assert_eq!(Vec::from_iter(Pattern::new(r"[^\s]").all("a€ b")), ["a", "€", "b"]);
     }
 }

@@ -1,14 +1,20 @@
 //! What a second agent is asked, and reading its reply.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::pattern::Pattern;
+use super::roles::file_name;
 use crate::run::{Anchor, Finding, FindingKind, Remark, ReviewFile, Severity};
 use crate::text::{cut_middle, one_line, printable};
 
 const LONGEST_PATCH: usize = 100_000;
 const LONGEST_REMARK: usize = 400;
 const MOST_REMARKS: usize = 50;
+/// Remarks are asked for at the end of a reply, and only that is read: each line is searched for every changed file.
+const LONGEST_REPLY: usize = 64 << 10;
+const MOST_LINES: usize = 1000;
 
 static LINE: Pattern = Pattern::new(r"^[`*\x22')\]]*(?::L?|\#L|[\s,(:]+(?:at\s+|on\s+)?(?i:lines?|l\.?)\s*)(\d+)");
 static PLACE_END: Pattern = Pattern::new(r"^[^\d]*\d+(?:[-:]L?\d+)?[`*)\]]*(?:\([^)\s]*\))?");
@@ -36,10 +42,11 @@ struct Said {
 
 /// Takes the form that was asked for, and those that models use instead: JSON, links, and "line 12 of".
 pub fn read_remarks(agent: &str, reply: &str, files: &[ReviewFile]) -> Vec<Remark> {
-    let (reply, paths) = (printable(reply), files.iter().map(|file| file.change.path.to_string()).collect::<Vec<_>>());
-    let mut said = in_json(&reply, &paths);
+    let (reply, paths) = (printable(end_of(reply)), Vec::from_iter(files.iter().map(|it| it.change.path.to_string())));
+    let names = names_of(&paths);
+    let mut said = in_json(&reply, &names);
     if said.is_empty() {
-        said = in_lines(&reply, &paths);
+        said = in_lines(&reply, &names);
     }
     let remark = |Said { file, line, words }: Said| {
         let text = files[file].change.texts().unwrap_or_default().1;
@@ -64,8 +71,22 @@ pub fn read_remarks(agent: &str, reply: &str, files: &[ReviewFile]) -> Vec<Remar
     said.into_iter().filter_map(remark).take(MOST_REMARKS).collect()
 }
 
-/// The file that the text names first, and where that name is. A bare name will do if only one file has it.
-fn named_file(text: &str, paths: &[String]) -> Option<(usize, std::ops::Range<usize>)> {
+fn end_of(reply: &str) -> &str {
+    let end = &reply[reply.floor_char_boundary(reply.len().saturating_sub(LONGEST_REPLY))..];
+    end.rmatch_indices('\n').nth(MOST_LINES).map_or(end, |(at, _)| &end[at..])
+}
+
+/// A file's path, and its bare name if no other file has that.
+type Names<'a> = (&'a str, Option<&'a str>);
+
+fn names_of(paths: &[String]) -> Vec<Names<'_>> {
+    let mut counts = HashMap::new();
+    paths.iter().for_each(|path| *counts.entry(file_name(path)).or_insert(0) += 1);
+    paths.iter().map(|path| (path.as_str(), Some(file_name(path)).filter(|name| counts[name] == 1))).collect()
+}
+
+/// The file that the text names first, and where that name is.
+fn named_file(text: &str, names: &[Names<'_>]) -> Option<(usize, std::ops::Range<usize>)> {
     let find = |name: &str| {
         let is_whole = |at: &usize| {
             !text[..*at].ends_with(|it: char| it.is_alphanumeric() || "_-".contains(it))
@@ -73,34 +94,33 @@ fn named_file(text: &str, paths: &[String]) -> Option<(usize, std::ops::Range<us
         };
         text.match_indices(name).map(|(at, _)| at).find(is_whole).map(|at| at..at + name.len())
     };
-    let is_unique = |name: &str| paths.iter().filter(|path| super::roles::file_name(path) == name).count() == 1;
-    let found = paths.iter().enumerate().filter_map(|(index, path)| {
-        let short = Some(super::roles::file_name(path)).filter(|name| is_unique(name));
+    let found = names.iter().enumerate().filter_map(|(index, &(path, short))| {
         Some((index, [find(path), short.and_then(find)].into_iter().flatten().min_by_key(|place| place.start)?))
     });
     found.min_by_key(|(_, place)| (place.end, place.start))
 }
 
-fn in_json(reply: &str, paths: &[String]) -> Vec<Said> {
+fn in_json(reply: &str, names: &[Names<'_>]) -> Vec<Said> {
     let objects = reply
         .match_indices('{')
         .take(500)
         .filter_map(|(at, _)| serde_json::Deserializer::from_str(&reply[at..]).into_iter::<Value>().next()?.ok());
     let said = |object: Value| {
         let field = |names: &[&str]| names.iter().find_map(|name| object[name].as_str().map(str::to_owned));
-        let (file, _) = named_file(&field(&["path", "file"])?, paths)?;
+        let (file, _) = named_file(&field(&["path", "file"])?, names)?;
         let words = field(&["summary", "remark", "comment", "message", "text", "body", "issue"])?;
         let words = field(&["severity"]).map_or(words.clone(), |severity| format!("{severity}: {words}"));
-        Some(Said { file, line: object["line"].as_u64().map(|line| line as usize), words })
+        // JSON can spell a control character in printable ones.
+        Some(Said { file, line: object["line"].as_u64().map(|line| line as usize), words: printable(&words) })
     };
     objects.filter_map(said).collect()
 }
 
-fn in_lines(reply: &str, paths: &[String]) -> Vec<Said> {
+fn in_lines(reply: &str, names: &[Names<'_>]) -> Vec<Said> {
     static LINE_BEFORE: Pattern = Pattern::new(r"(?i)\bline\s+(\d+)\s+(?:of|in)\W*$");
     let (mut said, mut goes_on) = (Vec::<Said>::new(), false);
     for text in reply.lines().map(str::trim) {
-        let Some((file, name)) = named_file(text, paths) else {
+        let Some((file, name)) = named_file(text, names) else {
             // A remark's words often follow its place, on a line of their own.
             goes_on &= !text.is_empty() || said.last().is_some_and(|last| last.words.len() < 12);
             said.last_mut()
@@ -165,5 +185,33 @@ mod tests {
             "tests/test_tax.py:20"
         );
         assert!(read_remarks("a", "No remarks.", &files).is_empty());
+    }
+
+    fn changed(path: &str) -> ReviewFile {
+        ReviewFile::new(FileChange { path: path.into(), before: None, after: Some(FileVersion::text("x\ny\n")) })
+    }
+
+    #[test]
+    fn only_the_end_of_a_long_reply_is_read() {
+        for filler in ["{".repeat(LONGEST_REPLY), "x\n".repeat(MOST_LINES)] {
+            let remarks = read_remarks("a", &format!("a.py:1: Early.\n{filler}\na.py:2: Late."), &[changed("a.py")]);
+            assert_eq!(Vec::from_iter(remarks.iter().map(|it| it.finding.place())), ["a.py:2"]);
+        }
+    }
+
+    #[test]
+    fn a_mutated_reply_gives_only_printable_remarks_at_lines_that_exist() {
+        let samples = [
+            "shop/tax.py:2: high: It rounds twice.\n1. **Low** `tax.py:1-2` — Slow.\n- [P3] [é.py](/a/é.py#L2): No.",
+            "### shop/tax.py (line 2)\n\nIt rounds twice.\n\nLine 9 of é.py proves little.",
+            r#"{"remarks": [{"file": "./shop/tax.py", "line": 2, "severity": "high", "comment": "It rounds twice."}]}"#,
+        ];
+        let files = [changed("shop/tax.py"), changed("é.py")];
+        crate::fuzz::survives(samples, move |input| {
+            for Remark { finding, .. } in read_remarks("a", &String::from_utf8_lossy(input), &files) {
+                assert!(finding.place().ends_with(":1") || finding.place().ends_with(":2"));
+                assert!(!finding.summary.contains(char::is_control));
+            }
+        });
     }
 }

@@ -240,13 +240,37 @@ fn a_mark_that_the_change_adds_does_not_make_a_file_generated() {
 }
 
 #[test]
+fn a_file_that_is_nested_too_deeply_is_read_by_lines() {
+    let review = |depth| reviewed(&[("a.rs", "\n", &("fn a() {".repeat(depth) + &"}".repeat(depth)))], &[]);
+    assert!(review(200).not_checked.is_empty());
+    assert!(format!("{:?}", review(20_000).not_checked).contains("deeper than 500 levels"));
+}
+
+#[test]
 fn no_text_makes_a_rule_panic() {
     let special = "def f(a):\n    if a == 'é1': return 2379 if a else 5\n    return {(2, 3): 5}[a]  # noqa\n";
     let samples =
         [("test_a.py", PYTHON), ("a.test.ts", JAVASCRIPT), ("a_test.go", GO), ("a.rs", RUST), ("a.py", special)];
     let others =
         [("ATest.java", JAVASCRIPT), ("Makefile", "test:\n\t-pytest -k 'not a' || true\n"), ("setup.py", PYTHON)];
-    for (path, sample) in samples.into_iter().chain(others) {
+    survive_mutation(samples.into_iter().chain(others));
+}
+
+#[test]
+fn no_manifest_makes_a_rule_panic() {
+    let manifests = [
+        ("package.json", r#"{"scripts": {"test": "jest || true"}, "dependencies": {"left-pad": "^1.3.0"}}"#),
+        ("Cargo.toml", "[dependencies]\nserde = { version = \"1\" }\n[target.a.dev-dependencies]\nb = \"2\"\n"),
+        ("pyproject.toml", "[project]\ndependencies = ['a>=1']\n[tool.pytest.ini_options]\naddopts = '-k a'\n"),
+        ("requirements.txt", "a[b]==1 ; python_version < '3'\n-e .\n"),
+        ("go.mod", "module a\nrequire (\n\texample.com/b v1.2.0\n)\n"),
+        (".github/workflows/test.yml", "jobs:\n  a:\n    continue-on-error: true\n    steps:\n    - run: pytest\n"),
+    ];
+    survive_mutation(manifests);
+}
+
+fn survive_mutation(files: impl IntoIterator<Item = (&'static str, &'static str)>) {
+    for (path, sample) in files {
         crate::fuzz::survives([sample], move |bytes| {
             let mutant = String::from_utf8_lossy(bytes);
             for (old, new) in [(sample, &*mutant), (&*mutant, sample)] {
