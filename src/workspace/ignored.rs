@@ -159,3 +159,19 @@ pub(super) fn exclude(git: &Git, top: &Path, paths: &[PathBuf]) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn mutated_patterns_to_include_match_or_are_refused() {
+        crate::fuzz::survives(
+            ["# Keys\n.env*\n./config/**/*.{json,toml}\n!build/\n[a-c]?\\ x\n"],
+            |input| match matcher(&Vec::from_iter(crate::encoding::decode(input).lines().lines())) {
+                Ok(matcher) => drop(matcher.matched_path_or_any_parents("config/a/b.json", false)),
+                Err(problem) => crate::fuzz::assert_explained(&problem),
+            },
+        );
+    }
+}

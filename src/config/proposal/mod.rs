@@ -250,4 +250,38 @@ mod tests {
         assert_eq!(strings(&file["goal"]["checks"]), ["cd web && npm test"]);
         assert_eq!((strings(&file["copy"]), file["preview"].as_str()), (vec![".env"], Some("cd web && npm run dev")));
     }
+
+    #[test]
+    fn mutated_manifests_and_settings_give_a_proposal_that_can_be_read() {
+        for (path, sample, lockfile) in [
+            (
+                "package.json",
+                r#"{"name": "a", "workspaces": ["*"], "scripts": {"test": "jest", "build": "tsc"}, "dependencies": {"a": "1"}}"#,
+                "pnpm-lock.yaml",
+            ),
+            ("yarn.lock", "__metadata:\n  version: 8\n", "package.json"),
+            (
+                "pyproject.toml",
+                "[project]\nname = 'a'\n[project.optional-dependencies]\ndev = ['pytest']\n",
+                "setup.py",
+            ),
+            ("mise.toml", "[tasks.test]\nrun = 'make test'\n", "go.mod"),
+            (
+                ".claude/settings.json",
+                r#"{"permissions": {"allow": ["Bash(npm test:*)", "Bash(git log *)"], "deny": ["Bash(rm)"]}}"#,
+                "go.mod",
+            ),
+        ] {
+            let project = tempfile::tempdir().unwrap();
+            std::fs::create_dir(project.path().join(".claude")).unwrap();
+            std::fs::write(project.path().join(lockfile), "").unwrap();
+            crate::fuzz::survives([sample], move |input| {
+                std::fs::write(project.path().join(path), input).unwrap();
+                let text = file_text(project.path(), &texts(&[path, lockfile])).unwrap();
+                assert!(text.parse::<toml::Table>().unwrap().contains_key("setup"));
+                let Rules { allow, deny } = claude_code::rules(project.path(), &Environment::default());
+                assert!(allow.iter().chain(&deny).all(|rule| !rule.is_empty() && !rule.contains('*')));
+            });
+        }
+    }
 }

@@ -75,3 +75,28 @@ impl Names {
         Some(made_up)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mutated_query_is_answered_under_its_id_or_dropped() {
+        let query = |name: &[u8], kind| {
+            [b"\x12\x34\x01\0\0\x01\0\0\0\0\0\x01", name, &[0, 0, kind, 0, 1], b"\0\0\x29\x10\0\0\0\0\0\0\0"].concat()
+        };
+        let answer = |query: &[u8]| {
+            let (reach, crossings) =
+                (tokio::sync::watch::channel(<_>::default()).1, tokio::sync::mpsc::unbounded_channel().0);
+            // With no room for another name, nothing listens.
+            let (known, gate) = (vec!["example.com".to_owned(); MOST_NAMES], Gate { origin: None, reach, crossings });
+            Names { known, listeners: JoinSet::new(), gate, sockets: Arc::new(Sockets::without_network()) }
+                .answer(query)
+        };
+        let samples = [query(b"\x07example\x03com", 1), query(b"\x09localhost", 1), query(b"\x01a", 28)];
+        assert!(answer(&samples[0]).unwrap().ends_with(&[198, 18, 0, 2]));
+        crate::fuzz::survives(samples, move |query| {
+            assert!(answer(query).is_none_or(|reply| reply[..2] == query[..2]))
+        });
+    }
+}

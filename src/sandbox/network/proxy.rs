@@ -86,3 +86,25 @@ fn forwarded(request: &httparse::Request<'_, '_>, target: &str, proxy_login: Opt
     head.extend(if is_upgrade { "Connection: upgrade, close\r\n\r\n" } else { "Connection: close\r\n\r\n" }.bytes());
     head
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mutated_request_is_forwarded_as_one_head_without_the_proxys_headers() {
+        let samples = [
+            "GET http://me@example.com:8080/a?b HTTP/1.1\r\nHost: example.com\r\nProxy-Authorization: a\r\nUpgrade: b\r\n\r\n",
+            "CONNECT [::1]:443 HTTP/1.1\r\nConnection: keep-alive\r\n\r\n",
+        ];
+        crate::fuzz::survives(samples, |head| {
+            let mut headers = [httparse::EMPTY_HEADER; 128];
+            let mut request = httparse::Request::new(&mut headers);
+            let Some(target) = request.parse(head).ok().and(request.path) else { return };
+            let Some(address) = Address::parse(target) else { return };
+            assert!(!address.authority().contains(['\r', '\n', ' ', '@', '/']));
+            let sent = String::from_utf8_lossy(&forwarded(&request, target, None)).to_lowercase();
+            assert!(sent.matches("\r\n\r\n").count() == 1 && !sent.contains("\nproxy-"));
+        });
+    }
+}

@@ -143,3 +143,10 @@ pub async fn relay(mut client: TcpStream, mut server: TcpStream) -> io::Result<(
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     tokio::io::copy_bidirectional_with_sizes(&mut client, &mut server, BUFFER, BUFFER).await.map(drop)
 }
+
+#[cfg(all(test, target_os = "linux"))]
+impl Sockets {
+    pub fn without_network() -> Self {
+        Self(None)
+    }
+}

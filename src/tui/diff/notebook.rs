@@ -56,3 +56,33 @@ fn output(output: &Value) -> String {
     let parts: Vec<_> = output.get("text").map(text).into_iter().chain(error).chain(data).collect();
     cut_middle(&printable(&parts.join("\n")), LONGEST_OUTPUT)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    use crate::run::{FileChange, FileVersion};
+
+    #[test]
+    fn a_mutated_notebook_is_shown_as_cells_or_as_it_is() {
+        let sample = r#"{"cells": [{"cell_type": "code", "source": ["a\n", "b"], "outputs": [{"text": ["1"]}, {"ename": "E", "evalue": "v"}, {"data": {"text/plain": "2", "image/png": "AA"}}]}]}"#;
+        let shown = |text: &str| {
+            as_cells(&ReviewFile::new(FileChange {
+                path: "a.ipynb".into(),
+                before: None,
+                after: Some(FileVersion::text(text)),
+            }))
+        };
+        assert!(shown(sample).is_some());
+        crate::fuzz::survives([sample], move |input| {
+            assert!(
+                shown(&String::from_utf8_lossy(input)).is_none_or(|file| file
+                    .change
+                    .texts()
+                    .unwrap()
+                    .1
+                    .starts_with(b"# %%"))
+            );
+        });
+    }
+}
