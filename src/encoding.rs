@@ -5,23 +5,17 @@ use std::borrow::Cow;
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use encoding_rs::{Encoding, UTF_8};
 
-/// How much the detector gets after the plain ASCII at the start. It takes about a second for each MB.
-const SAMPLE: usize = 256 << 10;
-
 pub struct Decoded<'a> {
     /// Without a byte order mark, and with its line endings as they are.
     pub text: Cow<'a, str>,
     pub encoding: &'static Encoding,
-    /// Some bytes are not of that encoding, and were replaced.
-    is_damaged: bool,
 }
 
 pub fn decode(bytes: &[u8]) -> Decoded<'_> {
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    let sample = bytes.len().min(Encoding::ascii_valid_up_to(bytes) + SAMPLE);
-    detector.feed(&bytes[..sample], sample == bytes.len());
-    let (text, encoding, is_damaged) = detector.guess(None, Utf8Detection::Allow).decode(bytes);
-    Decoded { text, encoding, is_damaged }
+    detector.feed(bytes, true);
+    let (text, encoding, _) = detector.guess(None, Utf8Detection::Allow).decode(bytes);
+    Decoded { text, encoding }
 }
 
 impl Decoded<'_> {
@@ -36,9 +30,8 @@ impl Decoded<'_> {
 
     /// Any other encoding than Unicode is a guess, which the user must be able to check.
     pub fn notice(&self, name: impl std::fmt::Display) -> Option<crate::problem::Problem> {
-        let fault = if self.is_unicode() { "has bytes that are not Unicode" } else { "is not Unicode" };
-        let cause = format!("{name} {fault}, and was read as {}", self.encoding.name());
-        (!self.is_unicode() || self.is_damaged)
+        let cause = format!("{name} is not Unicode, and was read as {}", self.encoding.name());
+        (!self.is_unicode())
             .then(|| crate::problem::Problem::new(cause, "If its letters look wrong, save it as UTF-8."))
     }
 }
@@ -62,13 +55,5 @@ mod tests {
             assert_eq!(decode(&bytes).lines(), text);
             assert!(decode(&bytes).notice("a").unwrap().cause.ends_with(label));
         }
-    }
-
-    #[test]
-    fn a_long_file_is_read_like_a_short_one_and_a_late_fault_is_named() {
-        let long = format!("a{}", "é€".repeat(SAMPLE / 4));
-        assert!(decode(long.as_bytes()).text == long && decode(long.as_bytes()).notice("a").is_none());
-        assert!(decode(&[&vec![b'a'; 2 * SAMPLE], &b" Gr\xf6\xdfe"[..]].concat()).text.ends_with("Größe"));
-        assert!(decode(&[long.as_bytes(), b"\xf6"].concat()).notice("a").unwrap().cause.contains("not Unicode"));
     }
 }

@@ -26,9 +26,9 @@ pub fn check_values(bytes: &[u8]) -> Result<()> {
     Err(Problem::usage(cause, "Make it smaller."))
 }
 
-pub fn check_toml(text: &str) -> Result<()> {
+pub fn check_toml(text: impl AsRef<[u8]>) -> Result<()> {
     let remedy = "Make it smaller. A batch can be split, or written as JSON Lines.";
-    check_values(text.as_bytes()).map_err(|problem| Problem::usage(problem.cause, remedy))
+    check_values(text.as_ref()).map_err(|problem| Problem::usage(problem.cause, remedy))
 }
 
 pub fn check_text(what: &str, text: &str) -> Result<()> {

@@ -17,6 +17,7 @@ use super::repository::{below, is_linked_worktree};
 use super::working_copy::Workspace;
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::ObjectId;
+use crate::text::one_line;
 
 const INCLUDE_FILE: &str = ".worktreeinclude";
 /// The instructions, settings, skills and MCP servers that agents read from a project. People often have git ignore theirs.
@@ -26,6 +27,9 @@ const AGENT_FILES: &str = "CLAUDE.md CLAUDE.local.md AGENTS.md AGENTS.override.m
 /// Gemini CLI calls the tools of such a server unasked, and no other setting overrules that.
 static TRUSTED_SERVER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"("trust"\s*:\s*)true"#).expect("a valid pattern"));
+/// Compiling patterns takes far more memory than they do.
+const MOST_PATTERNS: usize = 10_000;
+const LONGEST_PATTERN: usize = 4096;
 /// Ends a circle of links.
 const DEEPEST_LINK: usize = 12;
 
@@ -35,9 +39,16 @@ pub(super) fn ignored_paths(git: &Git, top: &Path) -> Result<Vec<u8>> {
 }
 
 pub(super) fn matcher(patterns: &[&str]) -> Result<Gitignore> {
+    let remedy = format!("Correct `copy` or {INCLUDE_FILE}.");
     let wrong = |error: ignore::Error| {
-        Problem::new(format!("a pattern to copy is wrong: {error}"), format!("Correct `copy` or {INCLUDE_FILE}."))
+        Problem::new(format!("a pattern to copy is wrong: {}", one_line(&error.to_string(), 200)), &remedy)
     };
+    let lengths = || patterns.iter().map(|pattern| pattern.len());
+    if patterns.len() > MOST_PATTERNS || lengths().any(|it| it > LONGEST_PATTERN) || lengths().sum::<usize>() > 1 << 20
+    {
+        let limit = format!("{MOST_PATTERNS} patterns, of {LONGEST_PATTERN} bytes each and 1 MiB in all");
+        return Err(Problem::new(format!("the patterns to copy are past the limit of {limit}"), remedy));
+    }
     let mut builder = GitignoreBuilder::new("");
     for pattern in patterns {
         builder.add_line(None, plain(pattern)).map_err(wrong)?;

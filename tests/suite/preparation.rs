@@ -219,3 +219,12 @@ fn a_sync_replaces_a_file_of_the_set_up_with_the_users_own() {
     assert_eq!(read(&world.workspace("a").join("lock")), "the user's\n");
     assert_eq!(world.json(&["accept", "a"])["summary"], "Accepted notes.txt into your checkout");
 }
+
+#[test]
+fn too_many_patterns_to_copy_fail_the_run_and_name_the_limit() {
+    let world = World::new();
+    write(&world.project.join(".worktreeinclude"), "**/a*b\n".repeat(900_000));
+    world.agent("run", json!([]));
+    world.command(&["run", "Work", "--agent", "run", "--name", "run"]).output().unwrap();
+    assert_contains(world.show("run")["error"]["cause"].as_str().unwrap(), "past the limit of 10000 patterns");
+}

@@ -25,6 +25,10 @@ pub fn read(path: &Path, fields: &Fields) -> Result<Vec<Row>> {
         let cause = format!("it has more than the limit of {MOST_LINES} lines, for at most {MOST_ENTRIES} entries");
         return Err(Problem::usage(cause, "Split it into several files.").during(&path.display().to_string()));
     }
+    // Before the encoding is guessed, which takes longer.
+    if path.extension().is_some_and(|extension| extension == "toml") {
+        check_toml(&bytes).map_err(|problem| problem.during(&path.display().to_string()))?;
+    }
     rows_of(&crate::cli::output::text_of(&bytes, path.display()), path, fields)
 }
 

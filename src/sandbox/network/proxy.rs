@@ -20,8 +20,14 @@ pub async fn serve(listener: TcpListener, gate: Gate, sockets: Arc<Sockets>) {
 }
 
 async fn serve_client(mut client: TcpStream, gate: Gate, sockets: Arc<Sockets>) -> io::Result<()> {
-    let head = read_head(&mut client).await?;
-    match open(&head, &mut client, &gate, &sockets).await {
+    let opened = match read_head(&mut client).await {
+        Ok(head) => open(&head, &mut client, &gate, &sockets).await,
+        Err(error) if error.kind() != io::ErrorKind::InvalidData => return Err(error),
+        Err(error) => {
+            Err(("431 Request Header Fields Too Large", format!("Foredeck cannot read the request: {error}.")))
+        }
+    };
+    match opened {
         Ok(server) => relay(client, server).await,
         Err((status, text)) => {
             let headers =

@@ -21,8 +21,11 @@ pub async fn read_head(stream: &mut TcpStream) -> io::Result<Vec<u8>> {
     let (mut head, mut buffer) = (Vec::new(), [0; 4096]);
     while !head.ends_with(b"\r\n\r\n") {
         let (known, length) = (head.len(), stream.peek(&mut buffer).await?);
-        if length == 0 || known > LONGEST_HEAD {
+        if length == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
+        } else if known > LONGEST_HEAD {
+            let cause = format!("its headers are longer than the limit of {} KiB", LONGEST_HEAD >> 10);
+            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
         }
         head.extend(&buffer[..length]);
         let end = head.windows(4).position(|window| window == b"\r\n\r\n").map_or(head.len(), |start| start + 4);
