@@ -185,11 +185,22 @@ fn phrase(deed: &Deed, tense: Tense, detail: Detail) -> String {
         Detail::VerbsOnly if object.chars().count() <= 8 => object,
         Detail::VerbsOnly if deed.object == Deed::NAMES => count(deed.names.len(), "path"),
         Detail::VerbsOnly => "…".to_owned(),
-        Detail::Cut(limit) => one_line(&object, limit),
+        Detail::Cut(limit) if deed.role == Role::Unknown => one_line(&object, limit),
+        Detail::Cut(limit) => cut_object(&object, limit),
         _ => object,
     };
     let quote = if deed.role == Role::Unknown { "`" } else { "" };
     format!("{} {quote}{object}{quote}", tense.inflect(deed.verb)).trim_end().to_owned()
+}
+
+/// The first word of an explanation that follows a comma says nothing by itself, so it goes too.
+fn cut_object(text: &str, limit: usize) -> String {
+    let cut = one_line(text, limit);
+    let is_prose = |word: &str| word.chars().all(char::is_alphabetic);
+    match cut.strip_suffix('…').filter(|_| cut != text).and_then(|kept| kept.rsplit_once(", ")) {
+        Some((start, last)) if is_prose(last) => format!("{start}…"),
+        _ => cut,
+    }
 }
 
 fn shortened(name: &str, detail: Detail) -> String {

@@ -50,7 +50,7 @@ async fn watch(program: &OsString, arguments: &[OsString]) -> io::Result<u8> {
     let child = Pid::from_child(&Command::new(program).args(arguments).env_remove(PARENT_VARIABLE).spawn()?);
     // So that the reader notices when the program closes its output.
     let _ = std::fs::File::options().write(true).open("/dev/null").map(rustix::stdio::dup2_stdout);
-    let mut seen = HashSet::new();
+    let mut seen = Vec::new();
     let code = loop {
         tokio::select! {
             _ = child_changed.recv() => if let Some(code) = reap(child) { break code },
@@ -90,11 +90,13 @@ fn inherit_orphans() -> bool {
     false
 }
 
-fn note_descendants(seen: &mut HashSet<Process>) {
+/// Keeps parents before their children.
+fn note_descendants(seen: &mut Vec<Process>) {
     let table = Table::read_own();
     seen.retain(|process| table.is_alive(process));
     let roots: Vec<u32> = seen.iter().map(|process| process.id).chain([std::process::id()]).collect();
-    seen.extend(roots.into_iter().flat_map(|root| table.descendants(root)));
+    let mut known: HashSet<_> = seen.iter().cloned().collect();
+    seen.extend(roots.into_iter().flat_map(|root| table.descendants(root)).filter(|it| known.insert(it.clone())));
 }
 
 /// Collects every child that has ended, and gives the exit code of `child` if it is one of them.

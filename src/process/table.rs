@@ -101,8 +101,12 @@ impl Table {
         self.0.iter().find(|(_, row)| row.parent == parent).map(|(&id, _)| id)
     }
 
+    /// Parents come first. A shell that was signalled after its command would have time to start the next one.
     pub fn descendants(&self, ancestor: u32) -> Vec<Process> {
-        self.0.keys().filter(|&&id| self.descends_from(id, ancestor)).filter_map(|&id| self.find(id)).collect()
+        let mut ids: Vec<_> = self.0.keys().copied().filter(|&id| self.descends_from(id, ancestor)).collect();
+        let line = |id| std::iter::successors(Some(id), |id| self.0.get(id).map(|row| row.parent));
+        ids.sort_by_cached_key(|&id| line(id).take(self.0.len()).position(|above| above == ancestor));
+        ids.into_iter().filter_map(|id| self.find(id)).collect()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ChangeSize, CheckpointId, ObjectId};
+use super::{ChangeSize, CheckpointId, FilePath, ObjectId};
 
 /// The newest checkpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -108,15 +108,17 @@ pub enum WhyLeftOut {
     Unreadable,
 }
 
+impl WhyLeftOut {
+    /// Whether naming the path `named` takes this file. Nobody who names a folder means to lose their own work in it.
+    pub fn is_taken_by(self, file: &FilePath, named: &FilePath) -> bool {
+        if self == Self::Uncommitted { file.as_path() == named.as_path() } else { file.is_within(named) }
+    }
+}
+
 impl LeftOut {
     /// Whether deleting the workspace would lose it. The user's uncommitted work is still in their checkout.
     pub fn is_only_copy(&self) -> bool {
         self.why != WhyLeftOut::Uncommitted
-    }
-
-    /// Whether the checks saw something here that the checkout will not have.
-    pub fn may_affect_verdict(&self) -> bool {
-        self.why != WhyLeftOut::SetAside
     }
 
     pub fn label(&self) -> String {
@@ -125,7 +127,7 @@ impl LeftOut {
             WhyLeftOut::Worktree => "a git worktree inside the workspace",
             WhyLeftOut::Setup => "an edit to a file that the set-up made",
             WhyLeftOut::SetAside => "written while a script ran, and set aside",
-            WhyLeftOut::Uncommitted => "git removed your uncommitted work from the workspace; yours stays",
+            WhyLeftOut::Uncommitted => "git removed your uncommitted or synced work from the workspace; yours stays",
             WhyLeftOut::Unreadable => "cannot be read",
         };
         format!("{} ({why})", self.path)
@@ -148,6 +150,14 @@ impl LeftOut {
 
 /// What to add to a verdict that was reached with these files left out. Nothing if they cannot have affected it.
 pub fn verdict_caveat(left_out: &[LeftOut]) -> Option<String> {
-    let paths: Vec<_> = left_out.iter().filter(|it| it.may_affect_verdict()).map(|it| &it.path).collect();
-    (!paths.is_empty()).then(|| format!("may rest on {}, which accept leaves out", crate::text::name_some(&paths, 3)))
+    // What was set aside is neither among the files that were checked nor in the checkout.
+    let (extra, lacking): (Vec<_>, Vec<_>) =
+        left_out.iter().filter(|it| it.why != WhyLeftOut::SetAside).partition(|it| it.is_only_copy());
+    let [extra, lacking] = [extra, lacking].map(|files| {
+        let paths: Vec<_> = files.iter().map(|it| &it.path).collect();
+        (!paths.is_empty()).then(|| crate::text::name_some(&paths, 3))
+    });
+    let extra = extra.map(|paths| format!("may rest on {paths}, which accept leaves out"));
+    let lacking = lacking.map(|paths| format!("was reached without your changes to {paths}"));
+    extra.into_iter().chain(lacking).reduce(|extra, lacking| format!("{extra}, and {lacking}"))
 }

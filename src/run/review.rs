@@ -168,7 +168,7 @@ impl Selection {
     }
 
     pub fn names(&self, left_out: &LeftOut) -> bool {
-        self.named_paths.iter().any(|path| FilePath::from(&*left_out.path).is_within(path))
+        self.named_paths.iter().any(|path| left_out.why.is_taken_by(&FilePath::from(&*left_out.path), path))
     }
 }
 

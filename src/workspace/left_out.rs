@@ -182,7 +182,7 @@ pub fn select_left_out(workspace: &Workspace, now: Head, picks: Vec<Pick>, recei
         .retain(|(change, _)| !earlier.iter().any(|taken| taken.path == change.path && taken.after == change.after));
     let (mut named, mut named_paths) = (BTreeMap::new(), Vec::new());
     for pick in others {
-        let within = withheld.iter().filter(|(change, _)| change.path.is_within(&pick.path));
+        let within = withheld.iter().filter(|(change, why)| why.is_taken_by(&change.path, &pick.path));
         let mut found: Vec<_> = within.map(|(change, _)| change.clone()).collect();
         for path in hidden_files(workspace, &provenance, &pick.path)? {
             let before = earlier.iter().rfind(|taken| taken.path == path).map(|taken| taken.after);

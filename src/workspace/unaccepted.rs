@@ -47,6 +47,14 @@ pub fn find_unaccepted(workspace: &Workspace, now: Head, commit: Option<&str>) -
     let merge = Merge::plan(&workspace.store, &changes, &workspace.checkout)?;
     let writes = merge.writes.iter().filter_map(Difference::of_files).map(|write| write.path);
     let files = writes.chain(merge.conflicts.into_iter().map(|conflict| conflict.path)).map(|path| path.to_string());
+    Ok(Unaccepted { files: files.collect(), side_commits: all_side_commits(workspace, now)? })
+}
+
+pub fn side_commit_names(workspace: &Workspace, now: Head) -> Result<Vec<String>> {
+    Ok(Unaccepted { files: Vec::new(), side_commits: all_side_commits(workspace, now)? }.names())
+}
+
+fn all_side_commits(workspace: &Workspace, now: Head) -> Result<Vec<SideCommit>> {
     let (not_covered, mut found) = (workspace.load_head(now)?.not_covered, Vec::new());
     for repository in std::iter::once(Path::new("")).chain(nested_repositories(&not_covered)) {
         let own = below(&workspace.top, repository);
@@ -56,7 +64,7 @@ pub fn find_unaccepted(workspace: &Workspace, now: Head, commit: Option<&str>) -
             found.extend(side_commits(workspace, repository).map_err(|problem| problem.during(unknown))?);
         }
     }
-    Ok(Unaccepted { files: files.collect(), side_commits: found })
+    Ok(found)
 }
 
 fn side_commits(workspace: &Workspace, repository: &Path) -> Result<Vec<SideCommit>> {
@@ -94,8 +102,7 @@ pub fn unsaved_changes(workspace: &Workspace, now: Head) -> Result<Vec<String>> 
 
 /// What the workspace has and its checkpoint does not, so that a workspace made from that would lack it.
 pub fn only_copies(workspace: &Workspace, now: Head, left_out: &[LeftOut]) -> Result<Vec<String>> {
-    let commits = Unaccepted { files: Vec::new(), ..find_unaccepted(workspace, now, None)? };
-    let mut found = [unsaved_changes(workspace, now)?, commits.names()].concat();
+    let mut found = [unsaved_changes(workspace, now)?, side_commit_names(workspace, now)?].concat();
     let mut saved = Lookup::new(&workspace.store, workspace.load_head(now)?.tree);
     // What was set aside is in the store already.
     for LeftOut { path, .. } in left_out.iter().filter(|it| it.is_only_copy() && it.why != WhyLeftOut::SetAside) {

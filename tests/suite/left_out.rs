@@ -167,3 +167,19 @@ fn the_dashboard_names_it_in_the_review_and_before_an_accept_or_a_discard() {
     terminal.sees("It has no other changes to review");
     terminal.press("D", "What accept left out will be LOST: reports/");
 }
+
+#[test]
+fn naming_a_folder_never_takes_the_loss_of_uncommitted_work_and_a_stash_is_named() {
+    let world = World::new();
+    world.shell("echo MINE > src/mine.py; echo MINE >> src/tax.py");
+    let before = world.shell("cat src/*");
+    let work = commands(&["echo idea > idea.md", "git stash -u", "mkdir docs; echo new > docs/a.md; echo b > b.md"]);
+    world.start("r", json!([work]), &["--approve", "all", "--check", "test -e b.md"]);
+    world.settles("r", "ready");
+    assert_contains(world.ok(&["show", "r"]), "was reached without your changes to src/mine.py and src/tax.py");
+    assert_contains(world.fails(1, &["accept", "r", "src/"]), "src");
+    let accepted = world.ok(&["accept", "r"]);
+    assert_contains(&accepted, "Not taken: commits in the workspace's `stash@{0}`");
+    assert!(!accepted.contains("PATH"), "{accepted}");
+    assert_eq!(world.shell("cat src/*"), before);
+}

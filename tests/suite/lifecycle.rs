@@ -223,3 +223,18 @@ fn a_program_outlives_the_thread_of_the_supervisor_that_started_it() {
     });
     assert_eq!(starter.join().unwrap().unwrap().wait().unwrap().code(), Some(0));
 }
+
+#[test]
+fn a_stopped_command_never_goes_on_to_its_next_part() {
+    let world = World::new();
+    let command = "for n in $(seq 60); do (: > began$n; sleep 600; : > went-on$n) & done; wait";
+    for stop in ["pause", "shutdown"] {
+        world.start(stop, json!([[{"run": command}]]), &["--approve", "all"]);
+        let workspace = world.workspace(stop);
+        eventually("the command", || {
+            (world.shell_in(&workspace, "ls | grep -c began || true") == "60\n").then_some(())
+        });
+        world.ok(&[stop, stop][..if stop == "pause" { 2 } else { 1 }]);
+        assert_eq!(world.shell_in(&workspace, "find . -name 'went-on*'"), "", "{stop}");
+    }
+}

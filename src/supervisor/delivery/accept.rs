@@ -14,7 +14,7 @@ use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
-    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, is_behind_checkout, plan_accept,
+    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, is_behind_checkout, plan_accept, side_commit_names,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -59,7 +59,7 @@ pub async fn accept(
         }
     };
     accepted.outcome.warnings.extend(notices);
-    Ok(accepted)
+    Ok(with_side_commits(recorder, files, accepted).await)
 }
 
 /// Accepts everything, unless the checkout has moved on since the run's base, and so since its verdict.
@@ -74,7 +74,20 @@ pub async fn accept_if_current(
         return Ok(None);
     }
     require_acceptable(recorder, files, false).await?;
-    deliver(recorder, files, (&guard, &family), Selection::default(), commit).await.map(Some)
+    let accepted = deliver(recorder, files, (&guard, &family), Selection::default(), commit).await?;
+    Ok(Some(with_side_commits(recorder, files, accepted).await))
+}
+
+/// Warns of the agent's stashes and other branches, which no accept takes.
+async fn with_side_commits(recorder: &Recorder, files: &mut Files, mut accepted: Accepted) -> Accepted {
+    let Some(now) = recorder.run().head.filter(|_| accepted.is_whole && files.exist()) else { return accepted };
+    let workspace = recorder.run().assignment.workspace.display();
+    accepted.outcome.warnings.extend(match files.read(move |workspace| side_commit_names(workspace, now)).await {
+        Ok(names) if names.is_empty() => None,
+        Ok(names) => Some(format!("Not taken: {}. They stay in {workspace}.", name_some(&names, 3))),
+        Err(problem) => Some(format!("{}.", problem.cause)),
+    });
+    accepted
 }
 
 /// Accepts into the checkout, and commits there if that is wished for.
@@ -236,7 +249,11 @@ fn outcome(run: &Run, summary: String, changes: Vec<FileEffect>, selection: &Sel
     let (mut run, name) = (run.clone(), run.name());
     // A branch does not change the list, and a host's list is from before the accept.
     run.left_out.retain(|it| !selection.names(it));
-    let remedy = (!run.left_out.is_empty()).then(|| format!("`foredeck accept {name} PATH` takes what was left out."));
+    let remedy = run
+        .left_out
+        .iter()
+        .any(LeftOut::is_only_copy)
+        .then(|| format!("`foredeck accept {name} PATH` takes what was left out."));
     let is_part = !selection.is_everything() && run.phase != State::Accepted;
     let warnings = remedy.into_iter().chain(run.verdict_warnings(is_part)).collect();
     Outcome { summary, changes, conflicts: Vec::new(), warnings, left_out: run.left_out }

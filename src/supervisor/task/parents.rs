@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::confinement;
 use super::launch::{make_workspace, take_slot};
 use super::parts::Parts;
 use crate::problem::{Problem, ProblemKind, Result};
-use crate::run::{Delay, GoalChange, Run, State, StepStatus, Verdict};
+use crate::run::{ApprovalMode, Delay, GoalChange, Run, State, StepStatus, Verdict};
 use crate::supervisor::hub::{Hub, Signal};
 use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::show_delay;
@@ -26,6 +27,10 @@ async fn follow(hub: &Hub, child: &Run, names: impl IntoIterator<Item = &str>) -
 
 /// Makes the workspace if all of the run's ancestors are ready. Otherwise the run is woken when one of them moves on.
 pub async fn start_if_due(parts: &mut Parts, effort: Arc<Effort>) -> Result<()> {
+    // So that a run which waits shows the sandbox that it will have.
+    if parts.run().assignment.approve == ApprovalMode::Auto && parts.run().assignment.host.is_none() {
+        confinement::settle(parts).await;
+    }
     let (hub, child) = (Arc::clone(parts.recorder.hub()), parts.run().clone());
     let parents = follow(&hub, &child, child.assignment.after.iter().map(String::as_str).collect::<Vec<_>>()).await?;
     let mut delay = Delay::of(parents.iter().filter(|parent| !parent.is_spent_shard()));

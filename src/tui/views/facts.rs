@@ -44,12 +44,13 @@ pub fn left_out(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
         return Vec::new();
     }
     let labels: Vec<_> = run.left_out.iter().map(LeftOut::label).collect();
-    let text = format!(
-        "Left out: {}. {}`foredeck accept {} PATH` takes one.",
-        name_some(&labels, 3),
-        if run.verdict_caveat().is_some() { "Its verdict may rest on that. " } else { "" },
-        run.name()
-    );
+    let caveat = run.verdict_caveat().map(|_| " That may affect its verdict.").unwrap_or_default();
+    let hint = run
+        .left_out
+        .iter()
+        .any(LeftOut::is_only_copy)
+        .then(|| format!(" `foredeck accept {} PATH` takes one.", run.name()));
+    let text = format!("Left out: {}.{caveat}{}", name_some(&labels, 3), hint.unwrap_or_default());
     canvas.wrapped(&one_line(&text, 400), Role::Attention, columns)
 }
 

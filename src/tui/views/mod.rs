@@ -28,7 +28,7 @@ use ratatui::layout::Rect;
 use super::appearance::{Role, ascii};
 use super::intent::Intent;
 use super::model::{Divider, Focus, Group, Model, Region, Tab, Target, View};
-use crate::run::Run;
+use crate::run::{Run, State};
 use canvas::{Canvas, Picture, padded, split_bottom, split_left, split_right, split_top, width};
 use hints::Hints;
 
@@ -103,9 +103,14 @@ fn draw_header(canvas: &mut Canvas<'_>) {
         (Group::Working, "working", Role::Working),
         (Group::Ready, "ready", Role::Success),
     ] {
-        let runs = tally(model, group);
+        let is_queued = |run: &&Run| {
+            group == Group::Working && Group::of(run) == group && run.phase == State::Queued && run.throttle.is_none()
+        };
+        let queued = model.runs.values().filter(is_queued).count();
+        let runs = tally(model, group) - queued;
         let label = if runs == 1 && group == Group::NeedsYou { "needs you" } else { label };
         parts.extend((runs > 0).then(|| canvas.span(format!("{runs} {label}"), role)));
+        parts.extend((queued > 0).then(|| canvas.span(format!("{queued} queued"), Role::Muted)));
     }
     if let Some(first) = model.elsewhere.first().filter(|_| !model.shows_all) {
         let is_one_project = model.elsewhere.iter().all(|run| run.project == first.project) && area.width >= 70;

@@ -137,7 +137,7 @@ impl Examined {
         let known = known_roster(recorder).await?;
         let counted = self.results.enroll(None).filter(|roster| roster.is_complete || known.is_none());
         let roster = Roster { base: Some(recorder.head()?.base), ..counted.or(known).unwrap_or_default() };
-        let summary = format!("Counted the tests again on your checkout's files: {}", roster.size());
+        let summary = format!("Counted the tests again without the run's changes: {}", roster.size());
         recorder.record(GoalChange::Enrolled(roster).at(0));
         self.add_step(recorder, StepStatus::Ok, &summary);
         Ok(())
