@@ -151,8 +151,8 @@ class Agent(Lines):
 
 
 class Bench:
-    def __init__(self, binary: Path, root: Path, files: int) -> None:
-        self.binary, self.root, self.files = binary, root, files
+    def __init__(self, binary: Path, root: Path, files: int, approve: str) -> None:
+        self.binary, self.root, self.files, self.approve = binary, root, files, approve
         self.project, self.copy, self.home = root / "project", root / "copy", root / "foredeck"
         self.environment = {
             "PATH": os.environ["PATH"],
@@ -210,7 +210,8 @@ class Bench:
             "silent": ["sh", "-c", "cat > /dev/null"],
         }
         tables = (f"[agents.{name}]\ncommand = {json.dumps(command)}\n" for name, command in agents.items())
-        (self.home / "config.toml").write_text("".join(tables))
+        sandbox = f"[sandbox]\nwritable = {json.dumps([str(self.root / 'agent.sock')])}\n"
+        (self.home / "config.toml").write_text("".join(tables) + sandbox)
 
     def settle_disk(self, *sources: Path) -> None:
         """Ends all writing, and brings the sources into the page cache."""
@@ -236,7 +237,7 @@ class Bench:
     def new_workspace(self, client: Client, row: Row, agent: str) -> Json:
         self.settle_disk(self.project, *self.home.glob("state/stores"))
         with self.timed(row.ours, is_ours=True):
-            run: Json = client.call("start", project=str(self.project), task="Measure", agent=agent, approve="all")["run"]
+            run: Json = client.call("start", project=str(self.project), task="Measure", agent=agent, approve=self.approve)["run"]
             status = self.run(Path(run["assignment"]["workspace"]), "git", "status", "--porcelain")
         assert not status, status
         self.settle_disk(self.copy / ".git")
@@ -333,6 +334,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--files", type=int, nargs="+", default=[2000, 20_000], help="the sizes of the projects")
     parser.add_argument("--binary", type=Path, default=Path(__file__).parent.parent / "target/release/foredeck")
+    parser.add_argument("--approve", choices=["all", "auto"], default="all")
     arguments = parser.parse_args()
     if not arguments.binary.is_file():
         parser.error(f"{arguments.binary} is missing; run `cargo build --release` first")
@@ -343,7 +345,7 @@ def main() -> None:
     print("| ---: | --- | ---: | ---: | ---: | ---: | --- | ---: | ---: | ---: | ---: |")
     for files in arguments.files:
         with tempfile.TemporaryDirectory(prefix="foredeck-bench-") as scratch:
-            for row in Bench(arguments.binary.resolve(), Path(scratch).resolve(), files).measure():
+            for row in Bench(arguments.binary.resolve(), Path(scratch).resolve(), files, arguments.approve).measure():
                 print(row.markdown(files), flush=True)
 
 

@@ -34,6 +34,8 @@ class Peer(Stage):
 
 
 class Foredeck(Stage):
+    approve = "edits"
+
     def __init__(self, program: Path) -> None:
         super().__init__(program)
         (self.root / "foredeck").mkdir()
@@ -43,7 +45,7 @@ class Foredeck(Stage):
         return self.run(str(self.program), *arguments)
 
     def start_run(self) -> str:
-        name = self.command("run", "Wait", "--agent", "flood").strip()
+        name = self.command("run", "Wait", "--agent", "flood", "--approve", self.approve).strip()
         self.command("wait", name)
         return name
 
@@ -81,7 +83,8 @@ def flood(stage: Peer | Foredeck, order: str) -> Figures:
     before = stage.cpu_seconds()
     seconds = stage.time_key("Enter", shows(f"FLOODDONE{turn}"))
     stage.rest(1)
-    return {"seconds": seconds, "cpu": stage.cpu_seconds() - before, "megabytes": stage.megabytes()}
+    cpu = stage.cpu_seconds() - before
+    return {"seconds": seconds, "cpu": cpu, "megabytes": stage.megabytes(), "private": stage.megabytes("Pss_Anon")}
 
 
 def key_times(stage: Stage) -> Figures:
@@ -107,7 +110,7 @@ def row(name: str, ours: float, other: float, unit: str, bound: float | None = N
     print(f"| {name} | {ours:.3g} {unit} | {other:.3g} {unit} | {ratio:.2f} | {verdict} |", flush=True)
 
 
-def measure_floods(ours: Path, peer: Path, repeats: int, order: str, name: str, has_targets: bool) -> Figures:
+def measure_floods(ours: Path, peer: Path, repeats: int, order: str, name: str, bounds: Figures) -> Figures:
     samples: dict[type, list[Figures]] = {Foredeck: [], Peer: []}
     for _ in range(repeats):
         for stage in (Foredeck(ours), Peer(peer)):
@@ -115,13 +118,14 @@ def measure_floods(ours: Path, peer: Path, repeats: int, order: str, name: str, 
                 stage.begin()
                 samples[type(stage)].append(flood(stage, order))
     own, other = ({key: statistics.median(it[key] for it in figures) for key in figures[0]} for figures in samples.values())
-    for key, label, unit, bound in [("seconds", "time", "s", 0.125), ("cpu", "CPU", "s", 1), ("megabytes", "memory", "MB", 2)]:
-        row(f"{name}: {label}", own[key], other[key], unit, bound if has_targets else None)
+    rows = [("seconds", "time", "s"), ("cpu", "CPU", "s"), ("megabytes", "memory", "MB"), ("private", "memory without files", "MB")]
+    for key, label, unit in rows:
+        row(f"{name}: {label}", own[key], other[key], unit, bounds.get(key))
     return own
 
 
 def measure_events(ours: Path, peer: Path, repeats: int) -> None:
-    own = measure_floods(ours, peer, repeats, "flood 10000 0", "10,000 events", has_targets=True)
+    own = measure_floods(ours, peer, repeats, "flood 10000 0", "10,000 events", {"seconds": 0.125, "cpu": 1, "megabytes": 1.3})
     samples = []
     for _ in range(repeats):
         with closing(Foredeck(ours)) as stage:
@@ -132,7 +136,7 @@ def measure_events(ours: Path, peer: Path, repeats: int) -> None:
 
 
 def measure_edits(ours: Path, peer: Path, repeats: int) -> None:
-    measure_floods(ours, peer, repeats, "flood 10000 0 write", "10,000 events that edit files", has_targets=False)
+    measure_floods(ours, peer, repeats, "flood 10000 0 write", "10,000 events that edit files", {"seconds": 0.1})
 
 
 def measure_start(ours: Path, peer: Path, _: int) -> None:
@@ -192,7 +196,9 @@ if __name__ == "__main__":
     parser.add_argument("peer", type=Path)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--approve", choices=["edits", "auto"], default=Foredeck.approve)
     arguments = parser.parse_args()
+    Foredeck.approve = arguments.approve
     forget(arguments.foredeck)
     forget(arguments.peer)
     print("| Measure | Foredeck | Compared with | Ratio | Target |\n| --- | --- | --- | --- | --- |")

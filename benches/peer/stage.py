@@ -113,9 +113,9 @@ class Stage:
             total += time.clock_gettime(own_clock) + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
         return total
 
-    def megabytes(self) -> float:
+    def megabytes(self, kind: str = "Pss") -> float:
         lines = (line for process in self.processes() for line in Path(f"/proc/{process}/smaps_rollup").read_text().splitlines())
-        return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024 / 1e6
+        return sum(int(line.split()[1]) for line in lines if line.startswith(f"{kind}:")) * 1024 / 1e6
 
     def close(self) -> None:
         self.run("tmux", "-S", str(self.root / "tmux"), "kill-server")

@@ -37,6 +37,9 @@ pub fn success(run: &Run) -> String {
             format!("Verified: {tally}; {gained} gained, {} kept", progress.kept())
         }
         Some(1..) => format!("Verified: {tally}"),
+        _ if run.ledger.standing.checks.values().any(|check| check.was_added_later) => {
+            format!("Nothing broke: {tally}, as when the goal was set")
+        }
         _ => format!("Nothing broke: {tally}, as at the start"),
     };
     run.verdict_caveat().map_or(summary.clone(), |caveat| format!("{summary}; this {caveat}"))

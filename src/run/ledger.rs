@@ -65,6 +65,9 @@ pub struct CheckStanding {
     /// For a check that was added later, its first result stands for the start.
     #[serde(skip_serializing_if = "is_default")]
     failed_at_first: bool,
+    /// Nobody knows how it fared on the files of the start.
+    #[serde(skip_serializing_if = "is_default")]
+    pub was_added_later: bool,
 }
 
 impl CheckStanding {
@@ -152,7 +155,11 @@ impl Standing {
         self.files = Some(verdict.files);
         self.has_baseline |= verdict.is_baseline;
         for result in verdict.checks.iter().filter(|result| goal.checks.contains(&result.command)) {
-            let first = || CheckStanding { failed_at_first: result.passed != Some(true), ..CheckStanding::default() };
+            let first = || CheckStanding {
+                failed_at_first: result.passed != Some(true),
+                was_added_later: !verdict.is_baseline,
+                ..CheckStanding::default()
+            };
             let check = self.checks.entry(result.command.clone()).or_insert_with(first);
             check.failed_at_start |= verdict.is_baseline && result.passed != Some(true);
             check.outcome.clone_from(&result.outcome);

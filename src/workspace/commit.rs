@@ -26,6 +26,8 @@ const NOTHING_DONE: &str = "nothing was accepted or committed";
 pub struct PendingCommit {
     pub id: String,
     pub subject: String,
+    /// How many of the agent's own commits were kept below it.
+    pub earlier: usize,
     pub warning: Option<String>,
     /// What the hooks changed, as a formatter does.
     pub touch_ups: TouchUps,
@@ -76,7 +78,9 @@ impl PendingCommit {
             let cause = format!("{NOTHING_DONE}, because your branch moved while the hooks ran");
             return Err(Problem::new(cause, "Try again."));
         }
+        let range = parent.as_ref().map_or(id.clone(), |parent| format!("{parent}..{id}"));
         Ok(Some(Self {
+            earlier: scratch.run(&["rev-list", &range])?.lines().count().saturating_sub(1),
             subject: scratch.run(&["log", "-1", "--no-show-signature", "--format=%s"])?,
             touch_ups: touch_ups(workspace, &scratch, &staged)?,
             index: merge_into_index(workspace, parent.as_deref(), &id)?,

@@ -75,7 +75,10 @@ fn the_message_is_the_agents_and_its_commits_can_be_kept_without_the_users_work(
     world.ok(&["accept", "a", "--branch", "one"]);
     assert_eq!(world.shell("git log --format=%B main..one").trim(), "Begin a\n\nBecause.\n\nExtend a");
 
-    world.ok(&["accept", "a", "--commit", "--keep-commits", "-m", "Add b"]);
+    assert_contains(
+        world.ok(&["accept", "a", "--commit", "--keep-commits", "-m", "Add b"]),
+        "and 2 earlier commits on",
+    );
     assert_eq!(world.shell("git log -3 --format=%s"), "Add b\nExtend a\nBegin a\n");
     let commits = ["HEAD~2", "HEAD~", "HEAD"].map(|it| changed_lines(&world, &format!("git show --format= {it}")));
     assert_eq!(commits, ["+1 -2 +agent ", "+2 ", "+loose "]);

@@ -189,6 +189,9 @@ fn a_goal_can_be_given_to_a_ready_run_and_changed_while_it_works() {
     assert_contains(&world.prompts("a")[2], "The user changed the goal");
     assert_eq!(states(&world), ["test -f three verified"]);
     assert_eq!(progress(&world)["false_completions"], 0);
+    world.ok(&["goal", "a", "--check", "test -f one"]);
+    world.settles("a", "ready");
+    assert_contains(world.ok(&["log", "a"]), "1 of 1 checks pass, as when the goal was set");
     world.ok(&["goal", "a", "--clear"]);
     world.settles("a", "ready");
     assert_eq!(progress(&world)["verified"], Value::Null);

@@ -115,7 +115,9 @@ async fn deliver(
         return Ok(accepted);
     };
     warnings.extend(pending.warning.clone());
-    let done = format!("committed {:.8} on {}: {}", pending.id, state.label(), pending.subject);
+    let earlier = (pending.earlier > 0).then(|| format!(" and {}", count(pending.earlier, "earlier commit")));
+    let done =
+        format!("committed {:.8}{} on {}: {}", pending.id, earlier.unwrap_or_default(), state.label(), pending.subject);
     files.read(move |workspace| pending.move_branch(workspace)).await.map_err(|problem| Problem {
         remedy: format!("Fix that, then run `foredeck accept {} --commit` again.", recorder.run().name()),
         ..problem.during("the changes are in your checkout, but not committed")
