@@ -165,7 +165,7 @@ fn experiment(life: &mut Life<'_>) {
     std::fs::remove_file(life.world.gate("check")).unwrap();
     life.socket.ok(&steer(json!({"prove": {}})));
     life.pass_gate("check");
-    life.kill_in_background(Operation::Experiment, |run| !run["loan"].is_null());
+    life.kill_in_background(Operation::Experiment, |run| !run["verifying"].is_null());
     life.drive_until_ready();
     assert_eq!(life.world.ok(&["diff", RUN]), patch);
     assert_same(&files(&workspace), &done, "the workspace after an experiment");
