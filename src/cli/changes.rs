@@ -195,15 +195,23 @@ fn in_project(run: &Run, path: &Path) -> Result<FilePath> {
 async fn picks(session: &mut Session, selection: &Selection) -> Result<Vec<Pick>> {
     let run = session.find(&selection.run).await?;
     let paths = selection.paths.iter().map(|path| in_project(&run, path)).collect::<Result<Vec<_>>>()?;
-    let path = match paths.as_slice() {
-        _ if selection.hunks.is_empty() && selection.lines.is_empty() => {
-            return Ok(paths.into_iter().map(|path| Pick { path, lines: None }).collect());
-        }
-        [path] => path,
-        _ => return Err(Problem::usage("--hunk and --line go with one path", "Name the file that you mean.")),
-    };
+    let is_whole = selection.hunks.is_empty() && selection.lines.is_empty();
+    if is_whole && paths.is_empty() {
+        return Ok(Vec::new());
+    } else if !is_whole && paths.len() != 1 {
+        return Err(Problem::usage("--hunk and --line go with one path", "Name the file that you mean."));
+    }
     let reply = session.client.call(Command::Review { run: run.id, extent: Extent::Run, with_findings: false }).await?;
     let files = expect_reply!(reply, Reply::Review { files, .. } => files)?;
+    if is_whole {
+        // Half of a rename would delete the file, or leave it under both names.
+        let is_named = |path: &FilePath| paths.iter().any(|named| path.is_within(named));
+        let renames = files.into_iter().filter_map(|file| Some([file.renamed_from?, file.change.path]));
+        let other_halves: Vec<_> =
+            renames.filter(|names| names.iter().any(is_named)).flatten().filter(|it| !is_named(it)).collect();
+        return Ok(paths.into_iter().chain(other_halves).map(|path| Pick { path, lines: None }).collect());
+    }
+    let path = &paths[0];
     let file = files.iter().find(|file| file.change.path == *path);
     let mut picks = Vec::new();
     for &number in &selection.hunks {

@@ -11,6 +11,8 @@ use super::{
 
 const HISTORY_POINTS: usize = 120;
 /// Reasons beyond the newest are only in the feed, which keeps a long ledger small.
+/// No tree has this id, so tests that were counted on it are counted again.
+const NO_BASE: ObjectId = ObjectId([0; 32]);
 const REASONS_KEPT: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -249,6 +251,10 @@ impl Run {
                 *standing = std::mem::take(standing).carried_over(&self.assignment.goal, goal);
                 // The files of the start are gone once the agent has begun.
                 standing.has_baseline |= self.conversation.briefed;
+                // Tests that are first counted on the agent's files would lack those that it has deleted.
+                if self.conversation.briefed && goal.tests.is_some() && goal.tests != self.assignment.goal.tests {
+                    self.ledger.roster_base = Some(NO_BASE);
+                }
                 self.assignment.goal = goal.clone();
             }
             GoalChange::Submitted { duplicates, .. } => self.ledger.duplicates += duplicates,

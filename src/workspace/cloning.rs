@@ -2,13 +2,13 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rustix::io::Errno;
 
-use super::status::open_file;
+use super::status::{mode_of, open_file};
 use super::store::copy_hashing;
 use super::tree::Node;
 
@@ -29,7 +29,7 @@ impl Cloner {
         let original = open_file(original).ok()?;
         original.metadata().ok().filter(|found| found.is_file() && found.len() == size)?;
         let clone = clone(&original, place).inspect_err(|error| {
-            if Errno::from_io_error(error) != Some(Errno::EXIST) {
+            if !matches!(Errno::from_io_error(error), Some(Errno::EXIST | Errno::ACCESS | Errno::NAMETOOLONG)) {
                 self.is_refused.store(true, Relaxed);
             }
         });
@@ -41,6 +41,27 @@ impl Cloner {
         }
         let _ = fs::remove_file(place);
         None
+    }
+}
+
+/// Has the files in and below `own` share the blocks of their likes below `model`. Only the disk's use changes.
+pub fn share_blocks(cloner: &Cloner, own: &Path, model: &Path) -> io::Result<()> {
+    let found = own.symlink_metadata()?;
+    if !cloner.may_work() {
+        return Ok(());
+    } else if found.is_dir() && model.is_dir() {
+        let names = fs::read_dir(own)?.map(|entry| entry.map(|it| it.file_name())).collect::<io::Result<Vec<_>>>()?;
+        return names.iter().try_for_each(|name| share_blocks(cloner, &own.join(name), &model.join(name)));
+    }
+    // A file with several names would lose the others.
+    let is_worth_it = found.is_file() && found.nlink() == 1 && found.blocks() > 0;
+    if !is_worth_it || !model.symlink_metadata().is_ok_and(|other| other.len() == found.len()) {
+        return Ok(());
+    }
+    let ((id, size), place) = (copy_hashing(open_file(own)?, &mut io::sink())?, own.with_file_name(".foredeck-clone"));
+    match cloner.clone_file(model, &place, Node::File { mode: mode_of(&found), id, size, saved: false }) {
+        Some(clone) => clone.set_modified(found.modified()?).and_then(|()| fs::rename(&place, own)),
+        None => Ok(()),
     }
 }
 

@@ -107,7 +107,11 @@ pub fn find_collisions(
                     same_lines,
                 });
             };
-            if current_id.is_some_and(|id| id != before && id != change.after()) {
+            // A child's base differs from the checkout by what its parents have changed.
+            let is_parents_base = |id| {
+                changes.iter().any(|it| it.file.before.and_then(Node::blob) == id && are_related(run.id, it.run.id))
+            };
+            if current_id.is_some_and(|id| id != before && id != change.after() && !is_parents_base(id)) {
                 report(None, !change.merges_with(store, current.clone().flatten()));
             }
             let can_collide = |other: &&Change<'_>| {

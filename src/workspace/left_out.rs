@@ -180,6 +180,10 @@ pub fn select_left_out(workspace: &Workspace, now: Head, picks: Vec<Pick>, recei
     let mut withheld = withheld(workspace, &checkpoint, &provenance)?;
     withheld
         .retain(|(change, _)| !earlier.iter().any(|taken| taken.path == change.path && taken.after == change.after));
+    // Or repeating `accept RUN FILE` would first bring the agent's lines, and then remove the user's.
+    let accepted = receipts.iter().map(|&id| store.get_json::<Receipt>(id)).collect::<Result<Vec<_>>>()?;
+    let was_accepted = |path: &FilePath| accepted.iter().flat_map(|it| &it.accepted).any(|it| it.path == *path);
+    withheld.retain(|(change, why)| *why != WhyLeftOut::Uncommitted || !was_accepted(&change.path));
     let (mut named, mut named_paths) = (BTreeMap::new(), Vec::new());
     for pick in others {
         let within = withheld.iter().filter(|(change, why)| why.is_taken_by(&change.path, &pick.path));

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::changes::changed_files;
 use super::cleanup::{SNAPSHOT, SPARE, remove_folder, remove_in_background};
+use super::cloning::{Cloner, share_blocks};
 use super::effort::Effort;
 use super::installations::Installation;
 use super::output::{Lending, plan_set_aside, plan_set_aside_rules};
@@ -106,8 +107,8 @@ impl UnfinishedSpare {
         self.clean
     }
 
-    /// Tidies up as after any set-up, and parks the workspace.
-    pub fn finish(self, workspace: &mut Workspace, recipe: Recipe) -> Result<()> {
+    /// Tidies up as after any set-up, and parks the workspace. `model` is another workspace with the same set-up.
+    pub fn finish(self, workspace: &mut Workspace, recipe: Recipe, model: &Path) -> Result<()> {
         let Self { clean, lending, source, .. } = self;
         let loan = Loan { clean, to: Some(ScriptKind::Setup), shown: None };
         lending.keep_installed(workspace, clean)?;
@@ -120,6 +121,11 @@ impl UnfinishedSpare {
             || !changed_files(&workspace.store, clean.files, head.files)?.is_empty()
         {
             return Err(Problem::internal("its files could not be put back as they were before the set-up"));
+        }
+        let cloner = Cloner::default();
+        for (path, _) in workspace.scanner.hidden() {
+            let own = workspace.top.join(path.as_path());
+            share_blocks(&cloner, &own, &model.join(path.as_path())).at("clone the files in", &own)?;
         }
         let installations = if self.keeps_installations { installations(workspace, clean)? } else { Vec::new() };
         let spare = Spare { recipe, source, before_setup: clean, head, finished: SystemTime::now(), installations };

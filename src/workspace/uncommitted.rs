@@ -62,8 +62,14 @@ fn discards(words: &[String]) -> bool {
             // That resolves a conflict.
             _ if has("--ours --theirs") => false,
             "reset" => has("--hard --merge --keep"),
-            "checkout" => has_letter('f') || has("--force") || !(has_letter('b') || has_letter('B')),
-            "switch" => has_letter('f') || has("--force --discard-changes"),
+            // Once the agent has committed the user's work, any move through history can take it away.
+            "checkout" | "switch" => {
+                let names = rest.iter().filter(|word| !word.starts_with('-')).count();
+                let only_branches = "bBcC".chars().any(has_letter) && names == 1;
+                has_letter('f') || has("--force --discard-changes") || !only_branches
+            }
+            "revert" | "rebase" | "cherry-pick" | "merge" | "pull" | "am" | "bisect" | "sparse-checkout" => true,
+            "apply" => has_letter('R') || has("--reverse"),
             "restore" => has_letter('W') || has("--worktree") || !(has_letter('S') || has("--staged")),
             "stash" => rest
                 .first()
@@ -269,8 +275,8 @@ mod tests {
     #[test]
     fn only_commands_that_can_discard_work_are_evidence() {
         let named = "git reset --hard|cd a && git -C .. checkout -- .|bash -lc 'git stash -u'|git restore a|git clean -fd|\
-            /usr/bin/git switch -f main|xargs git checkout HEAD --";
-        let harmless = "git reset HEAD~|git checkout -qb x|git restore --staged a|git stash pop|git clean -nd|git checkout --ours a|rm a|echo git stash";
+            /usr/bin/git switch -f main|xargs git checkout HEAD --|git switch main|git switch -c a HEAD~|git revert HEAD";
+        let harmless = "git reset HEAD~|git checkout -qb x|git switch -c x|git restore --staged a|git stash pop|git clean -nd|git checkout --ours a|rm a|echo git stash";
         for (commands, expected) in
             [(named, Evidence::Named), (harmless, Evidence::None), ("sh tidy.sh|make clean", Evidence::Hidden)]
         {

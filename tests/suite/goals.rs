@@ -262,3 +262,15 @@ fn tests_that_pass_in_a_command_that_fails_are_sent_back_with_that_reason() {
     assert_contains(world.ok(&["log", "a"]), "1 of 1 tests pass, but their run fails");
     assert_contains(&world.prompts("a")[1], "exit code 1");
 }
+
+#[test]
+fn a_new_tests_command_is_counted_on_the_base_so_a_deleted_test_is_still_missed() {
+    let world = World::new();
+    write(&world.project.join("cases"), "TAP version 13\nok 1 - adds\nok 2 - rounds\n");
+    world.configure("[goals]\nstall_rounds = 1");
+    start(&world, json!([[edit("cases", "TAP version 13\nok 1 - adds\n")]]), &[]);
+    world.settles("a", "ready");
+    world.ok(&["goal", "a", "--tests", "cat cases; echo 1..$(grep -c ^ok cases)"]);
+    world.settles("a", "waiting");
+    assert_eq!([&progress(&world)["verified"], &progress(&world)["target"]], [1, 2]);
+}

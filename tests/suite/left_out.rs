@@ -113,6 +113,8 @@ fn no_git_command_of_an_agent_offers_the_loss_of_uncommitted_work() {
         "git restore notes.txt",
         "git stash -u",
         "git stash -u; git stash pop",
+        "git switch -c try; git add -A; git commit -m try; git switch main",
+        "git add -A; git commit -m try; git revert --no-edit HEAD",
         "echo 'git clean -fd' > ../tidy.sh; sh ../tidy.sh",
         "echo 'git stash -u' > ../tidy.sh; sh ../tidy.sh",
     ];
@@ -182,4 +184,24 @@ fn naming_a_folder_never_takes_the_loss_of_uncommitted_work_and_a_stash_is_named
     assert_contains(&accepted, "Not taken: commits in the workspace's `stash@{0}`");
     assert!(!accepted.contains("PATH"), "{accepted}");
     assert_eq!(world.shell("cat src/*"), before);
+}
+
+#[test]
+fn repeating_the_accept_of_a_file_never_removes_uncommitted_lines() {
+    let world = with_uncommitted_work();
+    world.finish("r", commands(&["git stash", "sed -i s/alpha/first/ notes.txt; echo b > b.md"]));
+    world.ok(&["accept", "r", "notes.txt"]);
+    assert_contains(world.fails(1, &["accept", "r", "notes.txt"]), "no changes in notes.txt");
+    assert_eq!(read(&world.project.join("notes.txt")), "first\nbeta\ngamma\nMINE\n");
+}
+
+#[test]
+fn a_rename_is_accepted_or_rejected_whole_by_either_name() {
+    let world = World::new();
+    world.finish("r", commands(&["git mv notes.txt readme.txt; git mv src/tax.py vat.py; touch other"]));
+    world.ok(&["reject", "r", "readme.txt"]);
+    world.ok(&["accept", "r", "src"]);
+    assert_eq!(world.shell("git status --short"), " D src/tax.py\n?? vat.py\n");
+    world.ok(&["accept", "r"]);
+    assert_eq!(world.shell("git status --short"), " D src/tax.py\n?? other\n?? vat.py\n");
 }

@@ -120,3 +120,20 @@ fn fifty_dependent_tasks_land_in_order_across_a_crash_and_a_failed_parent() {
         }
     }
 }
+
+#[test]
+fn a_child_does_not_collide_by_its_parents_changes_and_is_not_accepted_without_them() {
+    let world = World::new();
+    world.finish("api", json!([{"run": "echo one > api.txt; echo x > sizes.txt"}]));
+    let flags = ["--approve", "all", "--after", "api"];
+    world.start("web", json!([[{"run": "echo two >> api.txt"}]]), &flags);
+    world.start("docs", json!([[{"run": "cp sizes.txt docs.txt"}]]), &flags);
+    ["web", "docs"].iter().for_each(|run| world.settles(run, "ready"));
+    assert!(!world.ok(&["show", "web"]).contains("your checkout changes"));
+    world.ok(&["discard", "api", "--force"]);
+    assert_contains(world.fails(1, &["accept", "docs"]), "docs builds on api, which was discarded");
+    world.ok(&["sync", "docs"]);
+    world.settles("docs", "ready");
+    world.ok(&["accept", "docs"]);
+    assert_eq!(world.shell("git status --short"), "?? docs.txt\n");
+}

@@ -226,3 +226,35 @@ fn a_queued_run_can_be_forked_synced_and_discarded() {
     world.ok(&["discard", "discarded"]);
     assert!(!folder.exists());
 }
+
+#[test]
+#[ignore = "needs TMPDIR on a file system that can clone; tests/cloning.sh makes one"]
+fn on_a_disk_that_can_clone_workspaces_share_blocks_and_not_changes() {
+    let world = World::new();
+    world.shell("head -c 8000000 /dev/urandom > asset; git add -A; git commit -qm asset");
+    world.project_settings("setup = 'sleep 3; mkdir build; head -c 7000000 asset > build/same; pwd > build/own'");
+    let free = || {
+        rustix::fs::sync();
+        let disk = rustix::fs::statvfs(&world.root).unwrap();
+        disk.f_bfree * disk.f_frsize
+    };
+    world.finish("first", json!([{"run": "echo more >> asset"}]));
+    await_spare(&world);
+    let before = free();
+    world.finish("second", json!([]));
+    await_spare(&world);
+    // The file system frees the blocks of a replaced file in its own time.
+    eventually("a run that takes under 1.5 MB", || (before.saturating_sub(free()) < 1_500_000).then_some(()));
+
+    world.shell_in(
+        &world.workspace("second"),
+        "echo mine | dd conv=notrunc of=build/same; echo mine | dd conv=notrunc of=asset",
+    );
+    world.finish("third", json!([]));
+    let checks = format!(
+        "cmp asset {}/asset; head -c 7000000 asset | cmp - build/same; pwd | cmp - build/own",
+        world.project.display()
+    );
+    world.shell_in(&world.workspace("third"), &format!("set -e; {checks}"));
+    assert_eq!(world.shell("git status --short -uno"), "");
+}

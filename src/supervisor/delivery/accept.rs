@@ -115,6 +115,8 @@ async fn deliver(
         return Ok(accepted);
     };
     warnings.extend(pending.warning.clone());
+    let touched: Vec<_> = pending.touch_ups.iter().map(|it| &it.path).collect();
+    warnings.extend((!touched.is_empty()).then(|| format!("Your hooks also changed {}.", name_some(&touched, 3))));
     let earlier = (pending.earlier > 0).then(|| format!(" and {}", count(pending.earlier, "earlier commit")));
     let done =
         format!("committed {:.8}{} on {}: {}", pending.id, earlier.unwrap_or_default(), state.label(), pending.subject);

@@ -6,6 +6,7 @@ use crate::run::{CheckoutState, Delay, FilePath, Head, Layer, Run, State};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
+use crate::workspace::is_behind_checkout;
 
 pub fn require_stopped(run: &Run) -> Result<()> {
     let (name, (cause, wait)) = match run.state() {
@@ -67,9 +68,19 @@ pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, f
     if let Some(fork) = run.assignment.fork.as_ref().filter(|_| run.assignment.is_reviewer) {
         return Err(Problem::new(format!("{name} only reviews {}", fork.name), "Accept that run instead."));
     }
-    require_parents_accepted(run, &runs_if_child(recorder).await?)?;
+    let (runs, now) = (runs_if_child(recorder).await?, recorder.head()?);
+    require_parents_accepted(run, &runs)?;
     if force {
         return Ok(());
+    }
+    // A sync takes the discarded run's changes out, and has the rest verified again.
+    if let Some(lost) = run.ancestors(&runs).into_iter().find(|it| it.is_thrown_away() && it.has_work())
+        && files.read(move |workspace| is_behind_checkout(workspace, now)).await?
+    {
+        return Err(Problem::new(
+            format!("{name} builds on {}, which was discarded", lost.name()),
+            format!("`foredeck sync {name}` has it verified without that; --force accepts it as it is."),
+        ));
     }
     if !run.is_goal_met() {
         return Err(Problem::new(

@@ -1,6 +1,6 @@
 //! Setting up a workspace in the background, for the project's next run.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::OptionFuture;
@@ -52,8 +52,9 @@ pub async fn begin(Parts { recorder, files, surroundings, .. }: &mut Parts) -> R
         let (hub, keep_alive) = (Arc::clone(&hub), hub.keep_alive());
         async move {
             let _keep_alive = keep_alive;
-            blocking(move || require_room(&model)).await?;
-            Box::pin(prepare(hub, spare, environment, stopped)).await
+            let measured = model.clone();
+            blocking(move || require_room(&measured)).await?;
+            Box::pin(prepare(hub, spare, model, environment, stopped)).await
         }
     };
     if hub.spares.begin(&project, work).await {
@@ -75,6 +76,7 @@ fn require_room(model: &Path) -> Result<()> {
 async fn prepare(
     hub: Arc<Hub>,
     mut spare: Run,
+    model: PathBuf,
     environment: Environment,
     mut stopped: oneshot::Receiver<()>,
 ) -> Result<()> {
@@ -124,6 +126,6 @@ async fn prepare(
     script.stop().await;
     match failure {
         Some(cause) => Err(Problem::new(cause, "")),
-        None => files.read(move |workspace| unfinished.finish(workspace, recipe)).await,
+        None => files.read(move |workspace| unfinished.finish(workspace, recipe, &model)).await,
     }
 }
