@@ -70,6 +70,9 @@ pub async fn review(session: &mut Session, arguments: ReviewArguments) -> Result
         session.steer(&name, Order::Dismiss { findings: dismiss }).await?;
         review = findings(session, &run, step).await?;
     }
+    if step.is_none() && !session.json {
+        run.accept_notes(false).iter().for_each(|note| output::note(&note.replace('\n', "\\n")));
+    }
     if prove && run.origin.is_some() {
         review.not_checked.push(NotChecked::general("no experiment can be made, as an imported run has no files"));
     }

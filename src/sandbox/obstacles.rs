@@ -28,7 +28,7 @@ impl fmt::Display for Obstacle {
         let shown = |path: &Path| one_line(&path.to_string_lossy(), 120);
         match self {
             Self::Write(Some(path)) => write!(formatter, "The sandbox stopped a write to {}", shown(path)),
-            Self::Write(None) => write!(formatter, "The sandbox stopped a write outside the workspace"),
+            Self::Write(None) => write!(formatter, "A sandbox stopped a write to a read-only place"),
             Self::Hidden(path) => write!(formatter, "The sandbox hid {}", shown(path)),
             Self::KeptPrivate(path) => {
                 write!(formatter, "The sandbox kept a write to {} from the real home folder", shown(path))
@@ -42,6 +42,9 @@ pub fn in_output(survey: &Survey, output: &str) -> Vec<Obstacle> {
     let obstacle = |line: &str| {
         let lower = line.to_ascii_lowercase();
         let says = |signs: &[&str]| signs.iter().any(|sign| lower.contains(sign));
+        // A shell begins its errors with its own path.
+        let is_shell = |name: &str| name.starts_with('/') && name.ends_with("sh") && name.contains("/bin/");
+        let line = line.split_once(": ").filter(|(name, _)| is_shell(name)).map_or(line, |(_, rest)| rest);
         let words = line.split(|next: char| next.is_whitespace() || ":,()'\"`‘’".contains(next));
         let named = words.filter(|word| word.starts_with('/') || word.starts_with("~/"));
         // The first path of an error is often the program's own.

@@ -19,6 +19,7 @@ use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
 use crate::run::{Bytes, FilePath, ObjectId};
+use crate::text::name_some;
 
 const NOTHING_DONE: &str = "nothing was accepted or committed";
 
@@ -78,6 +79,14 @@ impl PendingCommit {
             let cause = format!("{NOTHING_DONE}, because your branch moved while the hooks ran");
             return Err(Problem::new(cause, "Try again."));
         }
+        let mixed: Vec<_> = files.iter().map(|file| &file.path).filter(|path| uncommitted.contains(*path)).collect();
+        let merged = (request.wishes.keep_commits && !mixed.is_empty()).then(|| {
+            format!(
+                "You have uncommitted work in {}, so the agent's first commit there has all of its changes there.",
+                name_some(&mixed, 3)
+            )
+        });
+        let warning = warning.into_iter().chain(merged).reduce(|one, other| format!("{one} {other}"));
         let range = parent.as_ref().map_or(id.clone(), |parent| format!("{parent}..{id}"));
         Ok(Some(Self {
             earlier: scratch.run(&["rev-list", &range])?.lines().count().saturating_sub(1),

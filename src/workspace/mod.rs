@@ -91,5 +91,7 @@ pub use spare::{
 };
 pub use store::Store;
 pub use transaction::{CheckoutGuard, CheckoutLock, Intent, Operation, Plan, Remains};
-pub use unaccepted::{Unaccepted, find_unaccepted, only_copies, side_commit_names, unsaved_changes};
+pub use unaccepted::{
+    Unaccepted, commits_left_behind, find_unaccepted, only_copies, side_commit_names, unsaved_changes,
+};
 pub use working_copy::{Workspace, Written};

@@ -69,6 +69,8 @@ fn discards(words: &[String]) -> bool {
                 has_letter('f') || has("--force --discard-changes") || !only_branches
             }
             "revert" | "rebase" | "cherry-pick" | "merge" | "pull" | "am" | "bisect" | "sparse-checkout" => true,
+            // An old version of a file, which the shell may write over the present one.
+            "show" | "cat-file" => rest.iter().any(|word| !word.starts_with('-') && word.contains(':')),
             "apply" => has_letter('R') || has("--reverse"),
             "restore" => has_letter('W') || has("--worktree") || !(has_letter('S') || has("--staged")),
             "stash" => rest
@@ -188,8 +190,6 @@ impl Repository<'_> {
         Ok(match (now, committed) {
             // Git may have gone back to before the file was committed, which takes the user's lines along.
             (None, _) => true,
-            // A file that git does not know can only be removed by it.
-            (Some(_), None) => false,
             // Every resolution is nearer to git's version than to the markers.
             _ if self.has_conflict(users)? => self.distance(now, committed)? == 0,
             _ => self.distance(now, committed)? <= self.distance(now, users)?,

@@ -113,6 +113,7 @@ fn no_git_command_of_an_agent_offers_the_loss_of_uncommitted_work() {
         "git restore notes.txt",
         "git stash -u",
         "git stash -u; git stash pop",
+        "git show HEAD:notes.txt > notes.txt",
         "git switch -c try; git add -A; git commit -m try; git switch main",
         "git add -A; git commit -m try; git revert --no-edit HEAD",
         "echo 'git clean -fd' > ../tidy.sh; sh ../tidy.sh",
@@ -204,4 +205,31 @@ fn a_rename_is_accepted_or_rejected_whole_by_either_name() {
     assert_eq!(world.shell("git status --short"), " D src/tax.py\n?? vat.py\n");
     world.ok(&["accept", "r"]);
     assert_eq!(world.shell("git status --short"), " D src/tax.py\n?? other\n?? vat.py\n");
+}
+
+#[test]
+fn a_file_that_git_removed_and_the_agent_wrote_anew_does_not_replace_the_users() {
+    let world = with_uncommitted_work();
+    world.finish("r", commands(&["git stash -u && echo follow up >> draft.md"]));
+    assert_contains(world.fails(1, &["accept", "r"]), "draft.md");
+    assert_eq!(read(&world.project.join("draft.md")), "DRAFT\n");
+    let review = world.command(&["review", "r"]).output().unwrap();
+    assert_contains(String::from_utf8_lossy(&review.stderr), "Left out: notes.txt");
+}
+
+#[test]
+fn a_run_that_has_left_the_users_commits_behind_says_so_before_it_is_accepted() {
+    let world = World::new();
+    world.shell("git switch -qc work; echo mine > mine.txt; git add -A; git commit -qm mine");
+    let turns = [commands(&["git switch -c docs main; echo a > a.md"]), commands(&["git switch work"])];
+    world.start("r", json!(turns), &["--approve", "all"]);
+    world.settles("r", "ready");
+    let warning = "The workspace's history lacks 1 commit of yours";
+    assert_contains(world.ok(&["show", "r"]), warning);
+    assert_contains(world.ok(&["log", "r"]), warning);
+    world.ok(&["say", "r", "Go back to my branch"]);
+    world.settles("r", "ready");
+    assert_eq!(world.show("r")["caveats"], json!([]));
+    world.ok(&["accept", "r"]);
+    assert_eq!(world.shell("git status --short"), "?? a.md\n");
 }

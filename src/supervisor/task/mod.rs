@@ -18,6 +18,7 @@ mod crossings;
 mod decisions;
 mod goals;
 mod hearing;
+mod history;
 mod imported;
 mod inbox;
 mod jobs;
