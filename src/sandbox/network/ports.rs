@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -19,6 +19,9 @@ use crate::policy::Address;
 
 const BUSY_INTERVAL: Duration = Duration::from_millis(200);
 const IDLE_INTERVAL: Duration = Duration::from_secs(2);
+/// One server may take another's place and leave the number of sockets as it was, so they are listed this often anyway.
+const BUSY_PATIENCE: Duration = Duration::from_secs(2);
+const IDLE_PATIENCE: Duration = Duration::from_secs(60);
 const LOOPBACK: [IpAddr; 2] = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
 
 /// The inodes of the listeners that offer any run's servers on the machine. One run must not reach another's.
@@ -37,6 +40,8 @@ struct Links {
     stand_ins: BTreeMap<u16, JoinSet<()>>,
     /// The inodes of the stand-ins, which linger for a moment after they are dropped.
     own: BTreeSet<u64>,
+    /// When the servers were last listed, and how many sockets the machine and the run had then.
+    listed: Option<(Instant, [Option<String>; 2])>,
 }
 
 struct Server {
@@ -73,6 +78,15 @@ fn servers(process: &str) -> Vec<Server> {
     listed.filter_map(on_loopback).collect()
 }
 
+/// Cheap, whereas the kernel walks a table of many MB to list the servers.
+fn socket_counts(process: &str) -> Option<String> {
+    let count = |name| {
+        let text = std::fs::read_to_string(format!("/proc/{process}/net/{name}")).ok()?;
+        text.lines().find(|line| line.starts_with("TCP"))?.split_whitespace().nth(2).map(str::to_owned)
+    };
+    Some(format!("{} {}", count("sockstat")?, count("sockstat6").unwrap_or_default()))
+}
+
 fn inode(listener: &TcpListener) -> u64 {
     rustix::fs::fstat(listener).map_or(0, |status| status.st_ino)
 }
@@ -85,14 +99,14 @@ fn listen_on_loopback(port: u16, listen: impl Fn(SocketAddr) -> io::Result<TcpLi
 impl Ports {
     pub fn watch(sockets: Arc<Sockets>, gate: Gate, proxy_ports: [u16; 2]) -> Self {
         let (offered, stand_ins, own) = Default::default();
-        let links = Arc::new(Mutex::new(Links { sockets, gate, proxy_ports, offered, stand_ins, own }));
+        let links = Arc::new(Mutex::new(Links { sockets, gate, proxy_ports, offered, stand_ins, own, listed: None }));
         let ((is_busy, mut busy), watched) = (watch::channel(false), Arc::downgrade(&links));
         tokio::spawn(async move {
             loop {
                 let interval = if *busy.borrow_and_update() { BUSY_INTERVAL } else { IDLE_INTERVAL };
                 let _ = tokio::time::timeout(interval, busy.changed()).await;
                 let Some(links) = watched.upgrade() else { return };
-                links.lock().unwrap_or_else(PoisonError::into_inner).refresh();
+                links.lock().unwrap_or_else(PoisonError::into_inner).refresh_if_due(*busy.borrow());
             }
         });
         Self { links, is_busy }
@@ -108,7 +122,27 @@ impl Ports {
 }
 
 impl Links {
+    fn socket_counts(&self) -> [Option<String>; 2] {
+        [socket_counts("self"), socket_counts(&self.sockets.holder().unwrap_or_default().to_string())]
+    }
+
+    fn refresh_if_due(&mut self, is_busy: bool) {
+        let ([machines, runs], patience) = (self.socket_counts(), if is_busy { BUSY_PATIENCE } else { IDLE_PATIENCE });
+        // The machine's servers matter only to a run that is doing something.
+        let minds_machine = is_busy || !self.offered.is_empty();
+        let is_current = self.listed.as_ref().is_some_and(|(at, [machine_then, run_then])| {
+            at.elapsed() < patience
+                && runs.is_some()
+                && *run_then == runs
+                && (!minds_machine || *machine_then == machines)
+        });
+        if !is_current {
+            self.refresh();
+        }
+    }
+
     fn refresh(&mut self) {
+        self.listed = Some((Instant::now(), self.socket_counts()));
         let mut offers = OFFERS.lock().unwrap_or_else(PoisonError::into_inner);
         let (mut machines, mut runs) =
             (servers("self"), servers(&self.sockets.holder().unwrap_or_default().to_string()));
