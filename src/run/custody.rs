@@ -103,7 +103,7 @@ pub enum WhyLeftOut {
     Setup,
     /// It was written while a script had the workspace, and the earlier version was put back.
     SetAside,
-    /// The agent's git command took the user's uncommitted work out of the workspace.
+    /// The agent's git command took work of the user's out of the workspace: uncommitted, or in commits that it left behind.
     Uncommitted,
     Unreadable,
 }
@@ -116,7 +116,7 @@ impl WhyLeftOut {
 }
 
 impl LeftOut {
-    /// Whether deleting the workspace would lose it. The user's uncommitted work is still in their checkout.
+    /// Whether deleting the workspace would lose it. The user's own work is still in their checkout.
     pub fn is_only_copy(&self) -> bool {
         self.why != WhyLeftOut::Uncommitted
     }
@@ -127,7 +127,7 @@ impl LeftOut {
             WhyLeftOut::Worktree => "a git worktree inside the workspace",
             WhyLeftOut::Setup => "an edit to a file that the set-up made",
             WhyLeftOut::SetAside => "written while a script ran, and set aside",
-            WhyLeftOut::Uncommitted => "git removed your uncommitted or synced work from the workspace; yours stays",
+            WhyLeftOut::Uncommitted => "git removed your work on it from the workspace; yours stays",
             WhyLeftOut::Unreadable => "cannot be read",
         };
         format!("{} ({why})", self.path)
@@ -137,7 +137,7 @@ impl LeftOut {
     pub fn notice_when_taken(&self) -> Option<String> {
         let what = match self.why {
             WhyLeftOut::SetAside => "the version that was set aside",
-            WhyLeftOut::Uncommitted => "the removal of your uncommitted work",
+            WhyLeftOut::Uncommitted => "the removal of your work on it",
             WhyLeftOut::Ignored | WhyLeftOut::Worktree | WhyLeftOut::Setup | WhyLeftOut::Unreadable => return None,
         };
         Some(format!("You named {}, so this includes {what}.", self.path))

@@ -78,6 +78,9 @@ pub enum Event {
     Limited {
         confinement: Confinement,
         caveats: Vec<String>,
+        /// Those of the caveats that are about the confinement. Absent if they are the same as before.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        confinement_caveats: Option<Vec<String>>,
     },
     /// A script has been lent the workspace, or what it wrote has been dealt with.
     #[serde(rename = "verifying")]

@@ -93,6 +93,9 @@ pub struct Run {
     pub budget_start: Spending,
     pub confinement: Confinement,
     pub caveats: Vec<String>,
+    /// Those of the caveats that say why it is less confined than was asked for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub confinement_caveats: Vec<String>,
     pub seen: StepNumber,
     /// Whether its workspace has been deleted to free space.
     #[serde(rename = "is_shelved")]
@@ -197,7 +200,10 @@ impl Run {
             }
             Event::Allowed(rules) => self.allowed.extend(rules.iter().cloned()),
             Event::Renewed(spending) => self.budget_start = *spending,
-            Event::Limited { confinement, caveats } => {
+            Event::Limited { confinement, caveats, confinement_caveats } => {
+                if let Some(own) = confinement_caveats {
+                    self.confinement_caveats.clone_from(own);
+                }
                 (self.confinement, self.caveats) = (*confinement, caveats.clone())
             }
             Event::Lent(loan) => self.loan = *loan,

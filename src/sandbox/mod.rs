@@ -27,7 +27,7 @@ mod variables;
 pub use crossing::{Crossing, Origin, OutsideCall};
 pub use enclosure::{Occupant, Sandbox, git_wrapper};
 pub use entry::{Task, perform};
-pub use obstacles::Obstacle;
+pub use obstacles::{Obstacle, private_work};
 pub use opening::Opened;
 pub use plan::limit_writes_by_mounts;
 pub use self_test::self_test;

@@ -1,10 +1,10 @@
 //! Finds out what the sandbox has stopped. The kernel tells only the program, so this reads what that printed.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
 
 use super::layout::Mount;
-use super::survey::Survey;
+use super::survey::{Survey, real, stand_in};
 use crate::policy::{Machine, Sight};
 use crate::text::one_line;
 
@@ -65,15 +65,45 @@ pub fn in_output(survey: &Survey, output: &str) -> Vec<Obstacle> {
     found
 }
 
-/// What stands at the top of the private home folder and looks like work, rather than a tool's own state.
-pub fn in_private_home(survey: &Survey) -> Vec<Obstacle> {
+/// Whether this name in a home folder looks like work, rather than a tool's own state.
+fn is_work(name: &str) -> bool {
     const SHELL_SETTINGS: [&str; 4] = [".bashrc", ".bash_profile", ".zshrc", ".zshenv"];
-    let entries = survey.layout.stand_in(&survey.home).and_then(|own| std::fs::read_dir(own).ok());
-    let is_work = |name: &String| !name.starts_with('.') || SHELL_SETTINGS.contains(&name.as_str());
+    const OF_TOOLS: [&str; 3] = ["Library", "go", "snap"];
+    (!name.starts_with('.') && !OF_TOOLS.contains(&name)) || SHELL_SETTINGS.contains(&name)
+}
+
+/// The work that a run has written to its stand-in for `home`, by where it really lies.
+pub fn private_work(private_folder: &Path, home: &Path) -> io::Result<Vec<PathBuf>> {
+    let entries = match fs::read_dir(stand_in(private_folder, &real(home))) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries?.collect::<io::Result<Vec<_>>>()?,
+    };
+    // Mounts leave empty files and folders behind.
+    let is_written = |entry: &fs::DirEntry| is_work(&entry.file_name().to_string_lossy()) && has_content(&entry.path());
+    Ok(entries.into_iter().filter(is_written).map(|entry| entry.path()).collect())
+}
+
+fn has_content(path: &Path) -> bool {
+    match path.symlink_metadata() {
+        Ok(found) if found.is_dir() => {
+            fs::read_dir(path).map_or(true, |entries| entries.flatten().any(|entry| has_content(&entry.path())))
+        }
+        found => found.is_ok_and(|found| found.is_file() && found.len() > 0),
+    }
+}
+
+/// What stands at the top of the private home folder and looks like work.
+pub fn in_private_home(survey: &Survey) -> Vec<Obstacle> {
+    let entries = survey.layout.stand_in(&survey.home).and_then(|own| fs::read_dir(own).ok());
     let names = entries.into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
     let is_written = |path: &PathBuf| {
         matches!(survey.layout.above(path), Some((_, Mount::Private(_))))
             && !survey.layout.mounts().any(|(mount, _)| mount.starts_with(path))
     };
-    names.filter(is_work).map(|name| survey.home.join(name)).filter(is_written).map(Obstacle::KeptPrivate).collect()
+    names
+        .filter(|name| is_work(name))
+        .map(|name| survey.home.join(name))
+        .filter(is_written)
+        .map(Obstacle::KeptPrivate)
+        .collect()
 }

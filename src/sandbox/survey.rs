@@ -174,10 +174,14 @@ impl Site {
         self.expand(patterns).into_iter().filter(|path| path.is_file()).collect()
     }
 
-    /// The run's own folder that stands in for one of the user's.
     fn private(&self, folder: &Path) -> PathBuf {
-        self.private_folder.join(folder.strip_prefix("/").unwrap_or(folder))
+        stand_in(&self.private_folder, folder)
     }
+}
+
+/// The run's own folder that stands in for one of the user's.
+pub fn stand_in(private_folder: &Path, folder: &Path) -> PathBuf {
+    private_folder.join(folder.strip_prefix("/").unwrap_or(folder))
 }
 
 impl Survey {

@@ -69,6 +69,10 @@ impl Spares {
         Self { folders, preparation: Mutex::default() }
     }
 
+    pub fn has(&self, project: &Path) -> bool {
+        self.folders.spare_link(project).is_symlink()
+    }
+
     /// Has `work` fill the folders of this number in the background, unless the project has a spare or another is being
     /// set up. `work` must end soon after its receiver does. Says whether it has begun.
     pub async fn begin<Work: Future<Output = Result<()>> + Send + 'static>(

@@ -54,7 +54,7 @@ pub struct Base {
     pub accepts: Vec<KnownAccept>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shared: Vec<SharedChange>,
-    /// Where an agent's git command took the user's uncommitted work away: from their version to git's.
+    /// Where an agent's git command took the user's work away: from their version to git's.
     /// The tree has git's version there, so that the loss is not among the run's changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uncommitted: Vec<Difference>,

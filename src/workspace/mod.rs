@@ -14,8 +14,10 @@ mod collisions;
 mod commit;
 mod coverage;
 mod create;
+mod discarding;
 mod effort;
 mod exchange;
+mod first;
 mod gaps;
 mod git;
 mod git_entries;
@@ -72,6 +74,7 @@ pub use commit::{PendingCommit, TouchUps, is_committed};
 pub use create::measure;
 pub use effort::Effort;
 pub use exchange::{SIDE_COPY, check_picks, is_behind_checkout, plan_accept, plan_reject, plan_sync, plan_undo};
+pub use first::{Reuse, create_first, drop_sources, has_snapshot, has_sources, stored_sources, take_snapshot};
 pub use gaps::find_gaps;
 pub use git::{Containment, Git};
 pub use git_state::checkout_state;
@@ -85,13 +88,8 @@ pub use output::{Lending, is_build_output, plan_set_aside, plan_set_aside_rules,
 pub use remote::Remotes;
 pub use rollback::plan_rollback;
 pub use source::unknown_revision;
-pub use spare::{
-    Recipe, Reuse, UnfinishedSpare, create_first, drop_sources, has_snapshot, has_sources, stored_sources,
-    suits_any_run, take_snapshot,
-};
-pub use store::Store;
+pub use spare::{Recipe, UnfinishedSpare, suits_any_run};
+pub use store::{Store, hash};
 pub use transaction::{CheckoutGuard, CheckoutLock, Intent, Operation, Plan, Remains};
-pub use unaccepted::{
-    Unaccepted, commits_left_behind, find_unaccepted, only_copies, side_commit_names, unsaved_changes,
-};
+pub use unaccepted::{Unaccepted, find_unaccepted, only_copies, side_commit_names, unsaved_changes};
 pub use working_copy::{Workspace, Written};

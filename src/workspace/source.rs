@@ -28,6 +28,8 @@ pub struct Source {
     /// Holds the repositories, the ignored files, and the files that are too large for the store.
     #[serde(skip)]
     folder: PathBuf,
+    #[serde(skip)]
+    is_snapshot: bool,
     content: Content,
     ignored: Vec<FilePath>,
 }
@@ -40,6 +42,10 @@ enum Content {
 
 pub fn unknown_revision(revision: &str) -> Problem {
     Problem::new(format!("`{revision}` is not a commit of this project"), "Give a branch, a tag or a commit id.")
+}
+
+pub fn drop_snapshot(workspace: &Workspace) -> Result<()> {
+    remove_folder(&workspace.run_folder().join(SNAPSHOT))
 }
 
 impl Source {
@@ -58,7 +64,7 @@ impl Source {
         };
         let ignored = workspace.copy.as_ref().map(|patterns| workspace.ignored_to_copy(patterns)).transpose()?;
         let ignored = ignored.iter().flatten().map(|path| Bytes(path.as_os_str().as_bytes().to_vec())).collect();
-        Ok(Self { folder: checkout.clone(), content, ignored })
+        Ok(Self { folder: checkout.clone(), is_snapshot: false, content, ignored })
     }
 
     /// The snapshot that a run's folder holds, if it has one.
@@ -68,6 +74,7 @@ impl Source {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             bytes => Ok(Some(Self {
                 folder,
+                is_snapshot: true,
                 ..serde_json::from_slice(&bytes.at("read", &record)?).map_err(Problem::internal)?
             })),
         }
@@ -96,7 +103,7 @@ impl Source {
         source.copy_ignored(&folder)?;
         // Last, so that half a snapshot never passes for a whole one.
         crate::file::replace_durably(&holder.join(RECORD), &serde_json::to_vec(&source).map_err(Problem::internal)?)?;
-        Ok(Self { folder, ..source })
+        Ok(Self { folder, is_snapshot: true, ..source })
     }
 
     /// What the store must keep for it.
@@ -127,8 +134,9 @@ impl Source {
     }
 
     fn copy_ignored(&self, target: &Path) -> Result<()> {
-        let is_snapshot = self.folder.ends_with(Path::new(SNAPSHOT).join("top"));
-        self.ignored.iter().try_for_each(|path| copy_ignored_file(&self.folder, target, path.as_path(), is_snapshot))
+        self.ignored
+            .iter()
+            .try_for_each(|path| copy_ignored_file(&self.folder, target, path.as_path(), self.is_snapshot))
     }
 
     /// Fills the workspace's folder, which must be empty.

@@ -1,4 +1,4 @@
-//! A workspace that was set up in advance, and the start of a run from it.
+//! A workspace that was set up in advance.
 //!
 //! What a set-up makes is full of absolute paths. So a spare is made at the very path that its run will have, and is
 //! only parked beside that. No agent ever has it before that run's.
@@ -11,17 +11,16 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::changes::changed_files;
-use super::cleanup::{SNAPSHOT, SPARE, remove_folder, remove_in_background};
+use super::cleanup::SPARE;
 use super::cloning::{Cloner, share_blocks};
 use super::effort::Effort;
 use super::installations::Installation;
 use super::output::{Lending, plan_set_aside, plan_set_aside_rules};
 use super::scan::Scanner;
-use super::source::Source;
+use super::source::{Source, drop_snapshot};
 use super::tree::{Scope, compare, lookup};
 use super::working_copy::Workspace;
-use super::write::BACKDATING;
-use crate::problem::{FileContext, Problem, ProblemKind, Result};
+use crate::problem::{FileContext, Problem, Result};
 use crate::run::{CheckpointId, FilePath, Head, Loan, ObjectId, ScriptKind};
 
 /// Tools and unpinned packages move on, which no file of the project shows.
@@ -42,15 +41,6 @@ pub struct Recipe {
     pub variables: ObjectId,
 }
 
-/// What a new workspace got from a spare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reuse {
-    Nothing,
-    Dependencies,
-    /// It needs no set-up.
-    Everything,
-}
-
 /// A spare whose set-up is running.
 pub struct UnfinishedSpare {
     clean: Head,
@@ -61,7 +51,7 @@ pub struct UnfinishedSpare {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Spare {
+pub struct Spare {
     recipe: Recipe,
     /// The digest of the snapshot that it was made from.
     source: ObjectId,
@@ -158,11 +148,35 @@ fn installations(workspace: &Workspace, clean: Head) -> Result<Vec<(FilePath, In
 }
 
 impl Spare {
-    fn read(run_folder: &Path) -> Option<Self> {
+    pub fn read(run_folder: &Path) -> Option<Self> {
         serde_json::from_slice(&fs::read(record(run_folder)).ok()?).ok()
     }
 
-    fn take_whole(&self, workspace: &mut Workspace) -> Result<Head> {
+    /// The run's spare, if it is fresh and was made with these tools. Either way the run has none afterwards, since
+    /// an attempt after a crash would no longer find it whole.
+    pub fn claim(run_folder: &Path, recipe: Option<Recipe>) -> Option<Self> {
+        let spare = Self::read(run_folder);
+        let _ = fs::remove_file(record(run_folder));
+        spare.filter(|spare| {
+            recipe.is_some_and(|it| it.tools == spare.recipe.tools)
+                && spare.finished.elapsed().is_ok_and(|age| age < SHELF_LIFE)
+        })
+    }
+
+    /// The digest of the snapshot that it was made from, if it was made by this recipe.
+    pub fn source(&self, recipe: Option<Recipe>) -> Option<ObjectId> {
+        (Some(self.recipe) == recipe).then_some(self.source)
+    }
+
+    pub fn age(&self) -> Duration {
+        self.finished.elapsed().unwrap_or_default()
+    }
+
+    pub fn checkpoints(&self) -> [CheckpointId; 2] {
+        [self.before_setup.checkpoint, self.head.checkpoint]
+    }
+
+    pub fn take_whole(&self, workspace: &mut Workspace) -> Result<Head> {
         workspace.make_empty()?;
         fs::rename(parked(workspace.run_folder()), &workspace.top).at("move a spare to", &workspace.top)?;
         let head = workspace.checkpoint(self.head)?;
@@ -170,7 +184,7 @@ impl Spare {
     }
 
     /// Moves into the new workspace the installations that still serve. Says whether there were any.
-    fn hand_down(&self, workspace: &Workspace, head: Head) -> Result<bool> {
+    pub fn hand_down(&self, workspace: &Workspace, head: Head) -> Result<bool> {
         let changed = compare(&workspace.store, Some(self.before_setup.files), Some(head.files), Scope::Everything)?;
         let changed: Vec<_> = changed.iter().filter_map(|it| it.of_files()).map(|it| it.path).collect();
         let mut has_moved = false;
@@ -186,89 +200,4 @@ impl Spare {
         }
         Ok(has_moved)
     }
-}
-
-/// Makes a run's first workspace from its snapshot, or else from the checkout or its revision `from`.
-/// `recipe` is absent if the run has no set-up.
-pub fn create_first(
-    workspace: &mut Workspace,
-    from: Option<&str>,
-    recipe: Option<Recipe>,
-    effort: &Effort,
-) -> Result<(Head, Reuse)> {
-    let folder = workspace.run_folder().to_owned();
-    let fits = |spare: &Spare| {
-        recipe.is_some_and(|it| it.tools == spare.recipe.tools)
-            && spare.finished.elapsed().is_ok_and(|age| age < SHELF_LIFE)
-    };
-    let spare = Spare::read(&folder).filter(fits);
-    // From here on the spare is no longer whole, so an attempt after a crash must do without it.
-    let _ = fs::remove_file(record(&folder));
-    if let Some(spare) = spare.as_ref().filter(|spare| Some(spare.recipe) == recipe)
-        && Source::snapshot(workspace, from, effort)?.digest(workspace)? == spare.source
-    {
-        match spare.take_whole(workspace) {
-            Ok(head) => return Ok((head, Reuse::Everything)),
-            Err(problem) => tracing::warn!("the spare workspace is not used: {}", problem.cause),
-        }
-    }
-    // The sandbox's copy of the git settings belongs to the spare's repository.
-    remove_folder(&folder.join("sandbox"))?;
-    // The new files must be younger than all that the spare has built, or a build tool would take that for theirs.
-    let age = spare.as_ref().map_or(Duration::MAX, |spare| spare.finished.elapsed().unwrap_or_default());
-    std::thread::sleep((BACKDATING + Duration::from_secs(1)).saturating_sub(age));
-    let head = create_anew(workspace, from, effort)?;
-    let kept = spare.map(|spare| spare.hand_down(workspace, head)).transpose();
-    let kept = kept.inspect_err(|problem| tracing::warn!("the spare's packages are not used: {}", problem.cause));
-    match kept {
-        Ok(None | Some(false)) => Ok((head, Reuse::Nothing)),
-        Ok(Some(true)) => Ok((workspace.checkpoint(head)?, Reuse::Dependencies)),
-        Err(_) => Ok((create_anew(workspace, from, effort)?, Reuse::Nothing)),
-    }
-}
-
-fn create_anew(workspace: &mut Workspace, from: Option<&str>, effort: &Effort) -> Result<Head> {
-    if let Some(snapshot) = Source::snapshot_in(workspace.run_folder())? {
-        return workspace.create(&snapshot, effort).or_else(|problem| match problem.is(ProblemKind::Damaged) {
-            true => drop_snapshot(workspace).and(Err(Problem::new(
-                "the files that were saved when the run was queued are damaged",
-                "Resume the run to start it from your checkout as it is now.",
-            ))),
-            false => Err(problem),
-        });
-    }
-    let generation = workspace.store.generation();
-    let attempt = |workspace: &mut Workspace| workspace.create(&Source::read(workspace, from, effort)?, effort);
-    // Objects that were relied on have turned out damaged. The checkout still has them all.
-    attempt(workspace)
-        .or_else(|problem| if workspace.store.generation() == generation { Err(problem) } else { attempt(workspace) })
-}
-
-/// Saves the checkout, or its revision `from`, for a workspace that is made later.
-pub fn take_snapshot(workspace: &Workspace, from: Option<&str>, effort: &Effort) -> Result<()> {
-    Source::snapshot(workspace, from, effort).map(drop)
-}
-
-fn drop_snapshot(workspace: &Workspace) -> Result<()> {
-    remove_folder(&workspace.run_folder().join(SNAPSHOT))
-}
-
-/// Deletes what the first workspace was made from. The journal must have its checkpoint.
-pub fn drop_sources(workspace: &Workspace) -> Result<()> {
-    drop_snapshot(workspace).and_then(|()| remove_in_background(&workspace.run_folder().join(SPARE)))
-}
-
-pub fn has_sources(run_folder: &Path) -> bool {
-    has_snapshot(run_folder) || run_folder.join(SPARE).exists()
-}
-
-pub fn has_snapshot(run_folder: &Path) -> bool {
-    run_folder.join(SNAPSHOT).exists()
-}
-
-/// The checkpoints and trees that a run without a workspace needs in order to get one.
-pub fn stored_sources(run_folder: &Path) -> Result<(Vec<CheckpointId>, Vec<ObjectId>)> {
-    let heads = Spare::read(run_folder).into_iter().flat_map(|spare| [spare.before_setup, spare.head]);
-    let tree = Source::snapshot_in(run_folder)?.and_then(|snapshot| snapshot.tree());
-    Ok((heads.map(|head| head.checkpoint).collect(), Vec::from_iter(tree)))
 }

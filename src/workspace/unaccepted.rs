@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use super::changes::changed_files;
-use super::checkpoint::Checkpoint;
 use super::merge::Merge;
 use super::repository::{below, is_linked_worktree, nested_repositories};
 use super::tree::{Difference, Lookup};
@@ -49,18 +48,6 @@ pub fn find_unaccepted(workspace: &Workspace, now: Head, commit: Option<&str>) -
     let writes = merge.writes.iter().filter_map(Difference::of_files).map(|write| write.path);
     let files = writes.chain(merge.conflicts.into_iter().map(|conflict| conflict.path)).map(|path| path.to_string());
     Ok(Unaccepted { files: files.collect(), side_commits: all_side_commits(workspace, now)? })
-}
-
-/// How many of the commits that the run began on are no longer in the workspace's history, as after a switch to another
-/// branch. The run's changes then undo them.
-pub fn commits_left_behind(workspace: &Workspace, now: Head) -> Result<usize> {
-    let Checkpoint { head, base, .. } = workspace.load_head(now)?;
-    let Some((present, origin)) = head.commit.zip(base.origin).filter(|(present, origin)| present != origin) else {
-        return Ok(0);
-    };
-    // A commit that was only rebased still has its changes there.
-    let listing = ["rev-list", "--cherry-pick", "--right-only", "--no-merges", &format!("{present}...{origin}"), "--"];
-    Ok(workspace.git.line(&workspace.top, &listing)?.lines().count())
 }
 
 pub fn side_commit_names(workspace: &Workspace, now: Head) -> Result<Vec<String>> {

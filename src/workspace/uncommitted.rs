@@ -1,9 +1,10 @@
-//! Keeps an agent's git commands from turning the user's uncommitted work into a deletion to be accepted.
+//! Keeps an agent's git commands from turning the user's work into a deletion to be accepted.
 //!
-//! A workspace begins with that work in it, and `git reset --hard` takes it away like any other. The base then gets
-//! git's version of the file too. So accept brings only what the agent did afterwards, and a sync brings the work back.
+//! A workspace begins with their uncommitted work in it, and `git reset --hard` takes that away like any other. A switch
+//! to another branch does the same to their commits. The base then gets git's version of the file too. So accept brings
+//! only what the agent did afterwards, and a sync brings the work back.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -11,13 +12,13 @@ use std::path::Path;
 use super::base::shift;
 use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
+use super::discarding::{Evidence, evidence};
 use super::git::Git;
 use super::store::Store;
 use super::tree::{Difference, Lookup, Node};
 use crate::lines::{Comparison, is_binary};
 use crate::problem::{ProblemKind, Result};
 use crate::run::{Bytes, FilePath, ObjectId};
-use crate::shell::{self, Risk};
 
 const LARGEST_COMPARED: u64 = 4 << 20;
 
@@ -27,67 +28,14 @@ pub struct Repository<'a> {
     pub top: &'a Path,
 }
 
-/// How likely it is that git discarded changes, by the text of a command.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Evidence {
-    None,
-    /// It runs a script or an unknown program, which may have called git in a way that git did not record.
-    Hidden,
-    Named,
-}
-
-fn evidence(command: &str) -> Evidence {
-    let script = shell::parse(command);
-    let mut spellings = script.parts.iter().flat_map(|part| part.spellings.iter().chain(&part.wrapped));
-    let is_opaque =
-        |risk: &Risk| matches!(risk, Risk::ProjectCode | Risk::InlineCode | Risk::UnknownProgram | Risk::Opaque);
-    if spellings.any(|words| discards(words))
-        || (!script.is_whole && shell::guess_commands(command).any(|words| discards(&words)))
-    {
-        Evidence::Named
-    } else if !script.is_understood() || script.parts.iter().flat_map(|part| &part.meaning.risks).any(is_opaque) {
-        Evidence::Hidden
-    } else {
-        Evidence::None
-    }
-}
-
-fn discards(words: &[String]) -> bool {
-    let [program, subcommand, rest @ ..] = words else { return false };
-    let has = |flags: &str| rest.iter().any(|word| flags.split(' ').any(|flag| flag == word));
-    let has_letter =
-        |letter| rest.iter().any(|word| word.starts_with('-') && !word.starts_with("--") && word.contains(letter));
-    program == "git"
-        && match subcommand.as_str() {
-            // That resolves a conflict.
-            _ if has("--ours --theirs") => false,
-            "reset" => has("--hard --merge --keep"),
-            // Once the agent has committed the user's work, any move through history can take it away.
-            "checkout" | "switch" => {
-                let names = rest.iter().filter(|word| !word.starts_with('-')).count();
-                let only_branches = "bBcC".chars().any(has_letter) && names == 1;
-                has_letter('f') || has("--force --discard-changes") || !only_branches
-            }
-            "revert" | "rebase" | "cherry-pick" | "merge" | "pull" | "am" | "bisect" | "sparse-checkout" => true,
-            // An old version of a file, which the shell may write over the present one.
-            "show" | "cat-file" => rest.iter().any(|word| !word.starts_with('-') && word.contains(':')),
-            "apply" => has_letter('R') || has("--reverse"),
-            "restore" => has_letter('W') || has("--worktree") || !(has_letter('S') || has("--staged")),
-            "stash" => rest
-                .first()
-                .is_none_or(|word| !["list", "show", "pop", "apply", "drop", "clear"].contains(&word.as_str())),
-            "clean" => !(has_letter('n') || has("--dry-run")),
-            "checkout-index" | "read-tree" => true,
-            _ => false,
-        }
-}
-
-/// Brings the base of a new checkpoint up to date, given the files before it and the commands run since.
+/// Brings the base of a new checkpoint up to date, given the files before it and the commands run since:
+/// the agent's, and those that git has `traced`.
 pub fn protect(
     repository: &Repository<'_>,
     checkpoint: &mut Checkpoint,
     previous: ObjectId,
     commands: &[String],
+    traced: &BTreeSet<String>,
 ) -> Result<()> {
     if commands.is_empty() && checkpoint.base.uncommitted.is_empty() {
         return Ok(());
@@ -99,18 +47,14 @@ pub fn protect(
         changed => changed?,
     };
     repository.give_back(checkpoint, &changed)?;
-    // A checkpoint may cover thousands of commands, so only those are parsed that could decide it.
-    let mut with_git = commands.iter().filter(|command| command.contains("git"));
-    let strongest = match with_git.any(|command| evidence(command) == Evidence::Named) {
-        true => Evidence::Named,
-        false => {
-            commands.iter().map(|command| evidence(command)).find(|it| *it != Evidence::None).unwrap_or(Evidence::None)
-        }
-    };
-    let taken = match strongest {
-        Evidence::Named => repository.taken_away(checkpoint, &changed)?,
-        // Git writes its index after the files that it restores, and restores them exactly.
-        Evidence::Hidden if changed.iter().any(|change| repository.is_index_newer(change)) => {
+    let evidence = if commands.is_empty() { Evidence::None } else { evidence(commands, traced) };
+    let taken = match evidence {
+        Evidence::None => Vec::new(),
+        // Git writes its index after the files that it restores.
+        Evidence::Hidden if !changed.iter().any(|change| repository.is_index_newer(change)) => Vec::new(),
+        Evidence::Wrote => repository.taken_away(checkpoint, &changed)?,
+        // Only a file that is exactly git's version shows that git had a hand in it.
+        Evidence::Hidden | Evidence::Read => {
             let mut taken = repository.taken_away(checkpoint, &changed)?;
             let now: HashMap<_, _> =
                 changed.iter().map(|change| (&change.path, change.after.and_then(Node::blob))).collect();
@@ -118,7 +62,6 @@ pub fn protect(
             // A file that is only gone could have been deleted by anything.
             if taken.iter().any(|it| it.after.is_some()) { taken } else { Vec::new() }
         }
-        Evidence::Hidden | Evidence::None => Vec::new(),
     };
     checkpoint.base.tree = shift(repository.store, checkpoint.base.tree, &taken)?;
     checkpoint.base.uncommitted.retain(|earlier| taken.iter().all(|change| change.path != earlier.path));
@@ -150,7 +93,8 @@ impl Repository<'_> {
         Ok(())
     }
 
-    /// The changed files that had uncommitted work in the base, and are now no further from git's version than from that.
+    /// The changed files that had work of the user's in the base, and are now no further from a version of git's that
+    /// lacks it.
     fn taken_away(&self, checkpoint: &Checkpoint, changed: &[Difference]) -> Result<Vec<Difference>> {
         let (mut base, mut by_repository) =
             (Lookup::new(self.store, checkpoint.base.tree), BTreeMap::<_, Vec<_>>::new());
@@ -169,8 +113,15 @@ impl Repository<'_> {
         for (nested, candidates) in by_repository {
             let origin = checkpoint.base.origin.as_deref().or(checkpoint.base.commit.as_deref());
             let commit = Commit::read(self, nested.as_ref(), if nested.is_some() { Some("HEAD") } else { origin })?;
+            let older = if nested.is_none() { self.commit_gone_back_to(checkpoint, origin)? } else { None };
             for (change, users) in candidates {
-                let committed = commit.version(self, &change.path, users)?;
+                let mut committed = commit.version(self, &change.path, users)?;
+                if let Some(older) = &older {
+                    let earlier = older.version(self, &change.path, users)?;
+                    if self.distance(change.after, earlier)? < self.distance(change.after, committed)? {
+                        committed = earlier;
+                    }
+                }
                 if !Node::same(committed, users) && self.is_without(change.after, users, committed)? {
                     // Git sets a mode by the umask, so the file itself says best what it is.
                     let is_exact = change.after.and_then(Node::blob) == committed.and_then(Node::blob);
@@ -183,6 +134,15 @@ impl Repository<'_> {
             }
         }
         Ok(taken)
+    }
+
+    /// The newest of the user's commits that the workspace's history still has, if it has lost `origin`, on which it began.
+    fn commit_gone_back_to(&self, checkpoint: &Checkpoint, origin: Option<&str>) -> Result<Option<Commit>> {
+        let present = checkpoint.head.commit.as_deref();
+        let Some(origin) = origin.filter(|&origin| Some(origin) != present) else { return Ok(None) };
+        // With none in common, or a git that fails, all of the user's files count as left behind.
+        let shared = present.and_then(|present| self.git.line(self.top, &["merge-base", origin, present]).ok());
+        (shared.as_deref() != Some(origin)).then(|| Commit::read(self, None, shared.as_deref())).transpose()
     }
 
     /// In doubt it is: the worst that follows is a conflict at accept.
@@ -265,22 +225,5 @@ impl Commit {
         let bytes = repository.git.run(&repository.top.join(self.folder.as_path()), &arguments)?;
         let (id, size) = (store.put(&bytes)?, bytes.len() as u64);
         Ok(Some(if is_link { Node::Link { id } } else { Node::File { mode, id, size, saved: true } }))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_commands_that_can_discard_work_are_evidence() {
-        let named = "git reset --hard|cd a && git -C .. checkout -- .|bash -lc 'git stash -u'|git restore a|git clean -fd|\
-            /usr/bin/git switch -f main|xargs git checkout HEAD --|git switch main|git switch -c a HEAD~|git revert HEAD";
-        let harmless = "git reset HEAD~|git checkout -qb x|git switch -c x|git restore --staged a|git stash pop|git clean -nd|git checkout --ours a|rm a|echo git stash";
-        for (commands, expected) in
-            [(named, Evidence::Named), (harmless, Evidence::None), ("sh tidy.sh|make clean", Evidence::Hidden)]
-        {
-            commands.split('|').for_each(|command| assert_eq!(evidence(command), expected, "{command}"));
-        }
     }
 }

@@ -191,10 +191,8 @@ impl Workspace {
         let mut checkpoint = self.observe(self.load_head(previous)?, full_scan_after)?;
         self.git_commands.extend(git_trace::take(&self.top));
         if checkpoint.tree != previous.files {
-            let traced = self.git_commands.iter().filter(|_| !commands.is_empty());
-            let commands: Vec<_> = commands.iter().chain(traced).cloned().collect();
             let workspace = uncommitted::Repository { store: &self.store, git: &self.git, top: &self.top };
-            uncommitted::protect(&workspace, &mut checkpoint, previous.files, &commands)?;
+            uncommitted::protect(&workspace, &mut checkpoint, previous.files, commands, &self.git_commands)?;
         }
         self.save(&checkpoint)
     }

@@ -144,7 +144,7 @@ fn a_reset_to_before_a_file_was_committed_does_not_take_its_uncommitted_lines() 
     let world = World::new();
     world.shell("echo old > later.txt; git add -A; git commit -qm later; echo MINE >> later.txt");
     world.finish("r", commands(&["git reset --hard HEAD~"]));
-    assert_contains(world.fails(1, &["accept", "r"]), "later.txt");
+    assert_contains(world.ok(&["accept", "r"]), "Left out: later.txt");
     assert_eq!(read(&world.project.join("later.txt")), "old\nMINE\n");
 }
 
@@ -218,18 +218,70 @@ fn a_file_that_git_removed_and_the_agent_wrote_anew_does_not_replace_the_users()
 }
 
 #[test]
-fn a_run_that_has_left_the_users_commits_behind_says_so_before_it_is_accepted() {
-    let world = World::new();
-    world.shell("git switch -qc work; echo mine > mine.txt; git add -A; git commit -qm mine");
-    let turns = [commands(&["git switch -c docs main; echo a > a.md"]), commands(&["git switch work"])];
-    world.start("r", json!(turns), &["--approve", "all"]);
+fn an_agent_that_leaves_the_users_commits_behind_does_not_undo_them() {
+    let elsewhere = "git switch -qc other main; echo theirs > theirs.txt; git add -A; git commit -qm theirs";
+    let moves = [
+        ("git switch -c docs main", ""),
+        ("git reset --hard HEAD~", ""),
+        ("git reset HEAD~; git stash -u", ""),
+        ("git -c alias.back=checkout back HEAD~", ""),
+        ("git switch other", "?? theirs.txt\n"),
+    ];
+    for (away, also) in moves {
+        let world = World::new();
+        world.shell(&format!("{elsewhere}; git switch -qc work main"));
+        world.shell("echo mine > mine.txt; echo MINE >> notes.txt; git add -A; git commit -qm mine");
+        world.finish("r", commands(&[&format!("{away}; sed -i s/alpha/first/ notes.txt")]));
+        assert_contains(world.ok(&["accept", "r"]), "mine.txt (git removed your work on it");
+        assert_eq!(world.shell("git status --short"), format!(" M notes.txt\n{also}"), "{away}");
+        assert_eq!(read(&world.project.join("notes.txt")), "first\nbeta\ngamma\nMINE\n", "{away}");
+        world.ok(&["accept", "r", "mine.txt"]);
+        assert!(!world.project.join("mine.txt").exists());
+    }
+}
+
+#[test]
+fn a_commit_of_the_users_that_the_agent_returns_to_amends_or_reverts_is_not_left_out() {
+    let work = [
+        (&["git switch main", "echo a > a.md", "git switch work"][..], "?? a.md\n"),
+        (&["echo other > mine.txt; git commit -qa --amend -m other", "git stash"], " M mine.txt\n"),
+        (&["git revert --no-edit HEAD"], " D mine.txt\n"),
+    ];
+    for (steps, changes) in work {
+        let world = World::new();
+        world.shell("git switch -qc work; echo mine > mine.txt; git add -A; git commit -qm mine");
+        world.finish("r", commands(steps));
+        assert_eq!(left_out(&world), json!([]), "{steps:?}");
+        world.ok(&["accept", "r"]);
+        assert_eq!(world.shell("git status --short"), changes, "{steps:?}");
+    }
+}
+
+#[test]
+fn uncommitted_work_stays_whichever_program_writes_gits_version_over_it() {
+    for command in [
+        "git diff | /usr/bin/patch -p1 -R",
+        "git archive HEAD | /usr/bin/tar xf -",
+        "git -c alias.undo='reset --hard' undo",
+    ] {
+        let world = with_uncommitted_work();
+        world.finish("r", commands(&[command, "echo a > a.md"]));
+        assert!(!read(&world.workspace("r").join("notes.txt")).contains("MINE"), "{command} did nothing");
+        assert_contains(world.ok(&["accept", "r"]), "Left out: notes.txt");
+        assert_contains(read(&world.project.join("notes.txt")), "MINE");
+    }
+}
+
+#[test]
+fn a_verdict_outlasts_freeing_the_workspace_and_undoing_the_accept() {
+    let world = ignoring("*.log\nbuild/\n");
+    let work = commands(&["echo a > a.md; echo x > run.log; mkdir -p build empty; echo x > build/out"]);
+    world.start("r", json!([work]), &["--approve", "all", "--check", "test -e a.md"]);
     world.settles("r", "ready");
-    let warning = "The workspace's history lacks 1 commit of yours";
-    assert_contains(world.ok(&["show", "r"]), warning);
-    assert_contains(world.ok(&["log", "r"]), warning);
-    world.ok(&["say", "r", "Go back to my branch"]);
-    world.settles("r", "ready");
-    assert_eq!(world.show("r")["caveats"], json!([]));
     world.ok(&["accept", "r"]);
-    assert_eq!(world.shell("git status --short"), "?? a.md\n");
+    world.ok(&["gc"]);
+    world.ok(&["accept", "r", "--undo"]);
+    assert_eq!(world.show("r")["progress"]["stale"], false, "{}", world.ok(&["log", "r"]));
+    world.ok(&["accept", "r"]);
+    assert_eq!(read(&world.project.join("a.md")), "a\n");
 }

@@ -59,7 +59,9 @@ fn join(namespace: &File) -> io::Result<()> {
 
 /// Runs the command in the sandbox, and gives its exit code. It is not started if any step fails.
 pub fn enter(plan: &Plan, mut command: Command) -> io::Result<u8> {
-    let folder = std::env::current_dir()?;
+    let folder = during("find the workspace", std::env::current_dir())?;
+    // Opened now, because both processes share the mounts, in which there is for a moment no /dev.
+    let null = during("open /dev/null", File::options().write(true).open("/dev/null"))?;
     match plan.network {
         Connectivity::HeldBy(holder) => {
             [namespace(holder, "user")?, namespace(holder, "net")?].iter().try_for_each(join)?
@@ -74,7 +76,7 @@ pub fn enter(plan: &Plan, mut command: Command) -> io::Result<u8> {
         // The program gets the same signal, and this process must outlive it: its end ends the whole sandbox.
         // SAFETY: ignoring a signal runs no code.
         unsafe { libc::signal(libc::SIGTERM, libc::SIG_IGN) };
-        return wait_for(first);
+        return wait_for(first, &null);
     }
     set_parent_process_death_signal(Some(Signal::KILL))?;
     // Without a terminal, nothing can be typed into the user's shell.
@@ -83,7 +85,7 @@ pub fn enter(plan: &Plan, mut command: Command) -> io::Result<u8> {
     drop_privileges()?;
     let program = command.get_program().display().to_string();
     let child = during(format_args!("run {program}"), command.current_dir(folder).spawn())?;
-    let code = wait_for(Pid::from_child(&child));
+    let code = wait_for(Pid::from_child(&child), &null);
     end_the_rest();
     code
 }
@@ -93,9 +95,9 @@ fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
 }
 
 /// Reaps orphans meanwhile.
-fn wait_for(child: Pid) -> io::Result<u8> {
+fn wait_for(child: Pid, null: &File) -> io::Result<u8> {
     // So that whoever reads the program's output notices when it closes it.
-    File::options().write(true).open("/dev/null").map(rustix::stdio::dup2_stdout)??;
+    rustix::stdio::dup2_stdout(null)?;
     loop {
         match wait(WaitOptions::empty()) {
             Ok(Some((process, status))) if process == child => {

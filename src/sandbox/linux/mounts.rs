@@ -112,25 +112,35 @@ fn make_target(path: &Path, is_folder: bool, is_private: bool) -> bool {
     path.symlink_metadata().is_ok() || create().is_ok()
 }
 
+/// Says whether it has mounted an empty folder.
+fn attach_one(path: &Path, what: (&Mount, Option<Tree>), is_private: bool) -> io::Result<bool> {
+    match what {
+        (_, Some(tree)) if make_target(path, tree.is_folder(), is_private) => tree.attach(path)?,
+        (Mount::Link(target), _) if fs::read_link(path).ok().as_ref() != Some(target) => {
+            let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
+            let _ = symlink(target, path);
+        }
+        (Mount::Hidden, _) if path.is_dir() || (is_private && make_target(path, true, true)) => {
+            return mount_new("tmpfs", path, c"mode=755").map(|()| true);
+        }
+        // A device that may not be opened gives "Permission denied", which is plainer than an empty file.
+        (Mount::Hidden, _) if path.exists() => {
+            Tree::whole("/dev/null".as_ref())?.restricted(MountAttrFlags::MOUNT_ATTR_NODEV)?.attach(path)?
+        }
+        _ => {}
+    }
+    Ok(false)
+}
+
 fn attach_all(layout: &Layout, gathered: Vec<(&Path, &Mount, Option<Tree>)>) -> io::Result<()> {
     let mut emptied = Vec::new();
     for (path, mount, tree) in gathered {
         let is_private = path.parent().is_some_and(|folder| layout.stand_in(folder).is_some());
-        match (mount, tree) {
-            (_, Some(tree)) if make_target(path, tree.is_folder(), is_private) => tree.attach(path)?,
-            (Mount::Link(target), _) if fs::read_link(path).ok().as_ref() != Some(target) => {
-                let _ = fs::remove_file(path).or_else(|_| fs::remove_dir(path));
-                let _ = symlink(target, path);
-            }
-            (Mount::Hidden, _) if path.is_dir() || (is_private && make_target(path, true, true)) => {
-                mount_new("tmpfs", path, c"mode=755")?;
-                emptied.push(path);
-            }
-            // A device that may not be opened gives "Permission denied", which is plainer than an empty file.
-            (Mount::Hidden, _) if path.exists() => {
-                Tree::whole("/dev/null".as_ref())?.restricted(MountAttrFlags::MOUNT_ATTR_NODEV)?.attach(path)?
-            }
-            _ => {}
+        match attach_one(path, (mount, tree), is_private) {
+            Ok(true) => emptied.push(path),
+            // The machine's programs go on meanwhile, and one has removed the place, such as a socket to be hidden.
+            Err(error) if error.kind() == io::ErrorKind::NotFound && path.symlink_metadata().is_err() => {}
+            attached => _ = attached?,
         }
     }
     // Only now, since the mounts below them needed their targets.

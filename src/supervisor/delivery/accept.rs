@@ -14,8 +14,7 @@ use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
-    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, commits_left_behind, is_behind_checkout,
-    plan_accept, side_commit_names,
+    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, is_behind_checkout, plan_accept, side_commit_names,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -60,7 +59,7 @@ pub async fn accept(
         }
     };
     accepted.outcome.warnings.extend(notices);
-    Ok(with_git_warnings(recorder, files, accepted).await)
+    Ok(with_side_commits(recorder, files, accepted).await)
 }
 
 /// Accepts everything, unless the checkout has moved on since the run's base, and so since its verdict.
@@ -76,16 +75,12 @@ pub async fn accept_if_current(
     }
     require_acceptable(recorder, files, false).await?;
     let accepted = deliver(recorder, files, (&guard, &family), Selection::default(), commit).await?;
-    Ok(Some(with_git_warnings(recorder, files, accepted).await))
+    Ok(Some(with_side_commits(recorder, files, accepted).await))
 }
 
-/// Warns of the user's commits that the agent has left behind, and of its stashes and branches, which no accept takes.
-async fn with_git_warnings(recorder: &Recorder, files: &mut Files, mut accepted: Accepted) -> Accepted {
+/// Warns of the agent's stashes and branches, which no accept takes.
+async fn with_side_commits(recorder: &Recorder, files: &mut Files, mut accepted: Accepted) -> Accepted {
     let Some(now) = recorder.run().head.filter(|_| accepted.is_whole && files.exist()) else { return accepted };
-    let lacking = files.read(move |workspace| commits_left_behind(workspace, now)).await.unwrap_or_default();
-    let undone =
-        format!("The agent had left {} of yours behind, so this may undo your work there.", count(lacking, "commit"));
-    accepted.outcome.warnings.extend((lacking > 0).then_some(undone));
     let workspace = recorder.run().assignment.workspace.display();
     accepted.outcome.warnings.extend(match files.read(move |workspace| side_commit_names(workspace, now)).await {
         Ok(names) if names.is_empty() => None,

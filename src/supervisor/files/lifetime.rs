@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::handle::Handle;
+use super::set_aside::keep_verdict;
 use crate::fault;
 use crate::journal::Durability;
 use crate::problem::{ProblemKind, Result};
@@ -85,8 +86,13 @@ pub async fn remake(handle: &mut Handle, recorder: &mut Recorder, family: Family
         workspace.create_from(head.checkpoint, &checkout, &family).inspect_err(|_| drop(workspace.remove()))
     };
     let created = handle.run(create).await?;
+    let remade = created.0;
+    let is_same = handle.run(move |workspace| workspace.effects(head.files, remade.files)).await?.is_empty();
     outdate_setup(recorder);
     record_first_checkpoint(recorder, created);
+    if is_same {
+        keep_verdict(recorder, head, remade);
+    }
     recorder.record(Event::Freed(false));
     Ok(())
 }

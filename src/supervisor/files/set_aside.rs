@@ -107,8 +107,8 @@ pub async fn write(handle: &mut Handle, recorder: &mut Recorder, plan: Plan) -> 
     handle.commit(recorder, plan, record).await
 }
 
-/// The ignored files that a script leaves make no verdict stale.
-fn keep_verdict(recorder: &mut Recorder, clean: Head, tidied: Head) {
+/// For files that differ only in ignored ones, which a script has left or a freed workspace has lost.
+pub fn keep_verdict(recorder: &mut Recorder, clean: Head, tidied: Head) {
     if tidied.files != clean.files && recorder.run().ledger.standing.files == Some(clean.files) {
         recorder.record_goal(GoalChange::Judged(Verdict::empty(clean.files, tidied.files)));
     }

@@ -10,9 +10,7 @@ use super::control::{end_agent, hand_over, hold_for_budget, raise_alert, remake_
 use super::next::{AgentState, CANCEL_PATIENCE, ExperimentState, Move, SetupState, Situation, next_move};
 use super::parts::Parts;
 use super::scripts::due_setup;
-use super::{
-    attaching, confinement, crossings, history, launch, messages, parents, planning, proving, spare, verifying,
-};
+use super::{attaching, confinement, crossings, launch, messages, parents, planning, proving, spare, verifying};
 use crate::fault;
 use crate::policy::Rules;
 use crate::problem::Result;
@@ -177,7 +175,6 @@ async fn make_move(parts: &mut Parts, next: Move, effort: &Arc<Effort>) -> Resul
             if parts.actions.save_deadline().is_some() {
                 save(parts).await?;
             }
-            history::review(parts).await;
             match parts.pause_after_command.take().zip(parts.run().head) {
                 Some((files, head)) if files == head.files => {
                     parts.goals.end_round();

@@ -10,7 +10,7 @@ const NO_LANDLOCK: &str = "This system has no Landlock, so the run is not sandbo
 
 /// Why the run has no sandbox and how to mend that, if it should have one.
 pub fn refusal(run: &Run) -> Option<&String> {
-    run.caveats.iter().find(|caveat| run.assignment.approve == ApprovalMode::Auto && caveat.starts_with(NOT_CONTAINED))
+    run.confinement_caveats.first().filter(|_| run.assignment.approve == ApprovalMode::Auto)
 }
 
 fn is_contained(run: &Run) -> bool {
@@ -47,14 +47,15 @@ pub async fn settle(Parts { recorder, files, .. }: &mut Parts) {
         .map(|problem| format!("{NOT_CONTAINED}: {}. {}", problem.cause, problem.remedy.trim_end_matches('.')));
     let lacks_landlock = run.assignment.sandbox && confinement == Confinement::Unavailable;
     let own: Vec<_> = refusal.into_iter().chain(lacks_landlock.then(|| NO_LANDLOCK.to_owned())).collect();
-    let (earlier, others): (Vec<_>, Vec<_>) =
-        run.caveats.iter().cloned().partition(|caveat| caveat.starts_with(NOT_CONTAINED) || caveat == NO_LANDLOCK);
+    let (earlier, mut others) = (run.confinement_caveats.clone(), run.caveats.clone());
+    others.retain(|caveat| !earlier.contains(caveat) && !own.contains(caveat));
     if confinement != run.confinement || own != earlier {
         for caveat in own.iter().filter(|caveat| !earlier.contains(caveat)) {
             let step = recorder.report(StepStatus::Failed, caveat);
             recorder.add_text(step, caveat);
         }
-        recorder.record(Event::Limited { confinement, caveats: [own, others].concat() });
+        let caveats = [own.clone(), others].concat();
+        recorder.record(Event::Limited { confinement, caveats, confinement_caveats: Some(own) });
         files.follow_confinement(recorder);
     }
 }

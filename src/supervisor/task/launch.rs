@@ -73,7 +73,7 @@ pub async fn note_limits(Parts { recorder, files, surroundings, .. }: &mut Parts
         recorder.report(StepStatus::Failed, caveat);
     }
     let (confinement, earlier) = (recorder.run().confinement, recorder.run().caveats.clone());
-    recorder.record(Event::Limited { confinement, caveats: [earlier, caveats].concat() });
+    recorder.record(Event::Limited { confinement, caveats: [earlier, caveats].concat(), confinement_caveats: None });
     Ok(())
 }
 

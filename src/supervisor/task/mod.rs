@@ -18,7 +18,6 @@ mod crossings;
 mod decisions;
 mod goals;
 mod hearing;
-mod history;
 mod imported;
 mod inbox;
 mod jobs;

@@ -34,7 +34,7 @@ pub async fn begin(Parts { recorder, files, surroundings, .. }: &mut Parts) -> R
     let (project, environment) = (surroundings.project_settings(run)?, surroundings.require_environment()?.clone());
     // A host's copy of a project comes and goes with its runs.
     let is_guest = run.assignment.project.starts_with(hub.folders.guests()) || run.assignment.arrival.is_some();
-    if is_guest || surroundings.recipe(run).is_none() {
+    if is_guest || hub.spares.has(&run.assignment.project) || surroundings.recipe(run).is_none() {
         return Ok(());
     }
     if !stays_in_workspace(&project)

@@ -9,13 +9,13 @@ use crate::kubernetes::{PodStatus, ran_out_of_memory};
 use crate::policy::Rules;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{Environment, Launcher, Relocation, WITHHELD, is_listed};
-use crate::run::{ApprovalMode, Confinement, ObjectId, Run, ScriptKind};
+use crate::run::{ApprovalMode, Confinement, Run, ScriptKind};
 use crate::sandbox::{Occupant, Sandbox, Site, Survey};
 use crate::shell::{self, Part};
 use crate::supervisor::files::Lease;
 use crate::supervisor::hub::Hub;
 use crate::text::name_some;
-use crate::workspace::{Recipe, git_trace_variables};
+use crate::workspace::{Recipe, git_trace_variables, hash};
 
 /// Terminals, null devices and shared memory, which ordinary programs cannot do without.
 const DEVICES: &[&str] = &["/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/dev/pts", "/dev/shm"];
@@ -83,14 +83,15 @@ impl Surroundings {
         let project =
             self.project_settings(run).ok().filter(|it| self.settings.spare_workspace && !it.refuses_spare)?;
         let (setup, environment) = (project.setup, self.environment()?);
-        let hash = |text: String| ObjectId(blake3::hash(text.as_bytes()).into());
         // Version managers reach the same programs through a new link in each shell.
         let path: Vec<_> = std::env::split_paths(environment.get("PATH")?).flat_map(|it| it.canonicalize()).collect();
         let tools = (&setup, self.shell(run).ok()?, path, self.home(), run.confinement);
         let mut variables = environment.0.clone();
         variables.retain(|name, _| name != "PATH" && !is_listed(name, OF_THE_TERMINAL.split_whitespace()));
-        (!setup.is_empty())
-            .then(|| Recipe { tools: hash(format!("{tools:?}")), variables: hash(format!("{variables:?}")) })
+        (!setup.is_empty()).then(|| Recipe {
+            tools: hash(format!("{tools:?}").as_bytes()),
+            variables: hash(format!("{variables:?}").as_bytes()),
+        })
     }
 
     /// The user's, the project's and this run's own, as they are now.

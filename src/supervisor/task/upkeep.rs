@@ -1,13 +1,16 @@
 //! Ending a run and getting rid of its workspace, without losing work.
 
+use std::path::Path;
+
 use super::attaching::detach;
 use super::control::{end_agent, halt, save, withdraw_all};
 use super::crossings::close_sandbox;
 use super::parts::Parts;
 use super::teardown::tear_down;
-use crate::problem::{Problem, Result};
+use crate::problem::{FileContext, Problem, Result};
 use crate::process::blocking;
 use crate::run::{Author, EffectKind, LeftOut, State, Step, StepKind, StepStatus};
+use crate::sandbox::private_work;
 use crate::supervisor::delivery::require_stopped;
 use crate::text::name_some;
 use crate::workspace::{Unaccepted, Workspace, find_unaccepted, remove_folder, unsaved_changes};
@@ -76,6 +79,19 @@ async fn refuse_to_lose_work(parts: &mut Parts) -> Result<()> {
     ))
 }
 
+/// Only a discard deletes the folder that a contained run has had for its home.
+fn refuse_to_lose_private_work(parts: &Parts) -> Result<()> {
+    let (private, name) = (parts.recorder.hub().folders.private(parts.run().id.0), parts.run().name());
+    let home = parts.surroundings.home().map(Path::to_owned).or_else(std::env::home_dir).unwrap_or_default();
+    let written = private_work(&private, &home).at("read", &private)?;
+    let names: Vec<_> = written.iter().map(|path| path.display()).collect();
+    let problem = Problem::new(
+        format!("{name} wrote files to its home folder that the sandbox kept from yours: {}", name_some(&names, 3)),
+        format!("Move away what you want to keep, or lose them with `foredeck discard {name} --force`."),
+    );
+    if names.is_empty() { Ok(()) } else { Err(problem) }
+}
+
 /// Ends all that the run keeps going, now that its work is over.
 pub async fn wind_up(parts: &mut Parts) {
     let over = Problem::new("the run was ended from elsewhere", format!("See `foredeck log {}`.", parts.run().name()));
@@ -93,6 +109,7 @@ pub async fn wind_up(parts: &mut Parts) {
 pub async fn discard(parts: &mut Parts, force: bool) -> Result<()> {
     if !force {
         refuse_to_lose_work(parts).await?;
+        refuse_to_lose_private_work(parts)?;
     }
     halt(parts).await;
     end_agent(parts).await;
@@ -103,6 +120,7 @@ pub async fn discard(parts: &mut Parts, force: bool) -> Result<()> {
             // Again, since the agent may have written until the moment that it was stopped.
             save(parts).await?;
             refuse_to_lose_work(parts).await?;
+            refuse_to_lose_private_work(parts)?;
         }
     }
     wind_up(parts).await;

@@ -74,6 +74,12 @@ fn a_file_that_lands_in_the_private_home_folder_is_named() {
     let told = "report.md from the real home folder. Do not work around";
     eventually("the agent to be told", || read(&world.root.join("a.log")).contains(told).then_some(()));
     eventually("the step", || world.ok(&["log", "a"]).contains("home/report.md from the real home").then_some(()));
+
+    let refusal = world.fails(1, &["discard", "a"]);
+    let kept = refusal.split_whitespace().find(|word| word.contains("report.md")).unwrap().trim_end_matches('.');
+    assert_eq!(read(kept.as_ref()), "x\n");
+    std::fs::remove_file(kept).unwrap();
+    world.ok(&["discard", "a"]);
 }
 
 #[test]
@@ -250,6 +256,6 @@ fn the_private_home_folder_outlasts_the_workspace_and_goes_with_the_run() {
     world.ok(&["say", "a", "Read it"]);
     world.settles("a", "ready");
     assert_eq!(outputs(&world, "a"), ["", "kept"]);
-    world.ok(&["discard", "a"]);
+    world.ok(&["discard", "a", "--force"]);
     assert!(!all_files(&world.root.join("foredeck")).keys().any(|path| path.ends_with("report.md")));
 }

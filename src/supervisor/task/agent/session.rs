@@ -457,7 +457,7 @@ fn add_caveat(recorder: &mut Recorder, caveat: &String) {
     if !run.caveats.contains(caveat) {
         let (confinement, caveats) = (run.confinement, run.caveats.iter().chain([caveat]).cloned().collect());
         recorder.report(StepStatus::Failed, caveat);
-        recorder.record(Event::Limited { confinement, caveats });
+        recorder.record(Event::Limited { confinement, caveats, confinement_caveats: None });
     }
 }
 

@@ -37,7 +37,6 @@ pub struct Scripts {
 
 struct Setup {
     running: Running,
-    began: Instant,
     reported: Instant,
 }
 
@@ -125,7 +124,7 @@ impl Scripts {
     pub fn start_setup(&mut self, recorder: &mut Recorder, launcher: Launcher, commands: Vec<String>) {
         let running =
             Running::start(recorder, (Author::Setup, "Setting up the workspace"), launcher, commands, SETUP_PATIENCE);
-        self.setup = Some(Setup { running, began: Instant::now(), reported: Instant::now() });
+        self.setup = Some(Setup { running, reported: Instant::now() });
     }
 
     async fn hear_setup(&mut self, recorder: &mut Recorder, files: &mut Files, event: ScriptEvent) -> Result<()> {
@@ -139,7 +138,7 @@ impl Scripts {
             }
             None => {}
             Some(Ok(())) => {
-                self.wants_spare |= recorder.run().calls == 0 && setup.began.elapsed() >= SLOW_SETUP;
+                self.wants_spare |= recorder.run().calls == 0 && setup.running.elapsed() >= SLOW_SETUP;
                 self.end_setup(recorder, files, StepStatus::Ok, "Set up the workspace").await?;
                 recorder.record(Event::Prepared(Preparation::Done));
             }

@@ -40,6 +40,10 @@ impl Running {
         self.step
     }
 
+    pub fn elapsed(&self) -> Duration {
+        self.began.elapsed()
+    }
+
     pub fn last_line(&self) -> &str {
         self.tail.lines().rev().find(|line| !line.trim().is_empty()).unwrap_or_default()
     }
