@@ -12,7 +12,7 @@ use crate::run::{CommitWishes, LandStatus};
 
 #[derive(clap::Args)]
 pub struct LandArguments {
-    /// In this order; by default all that are ready, in a suggested one
+    /// In this order, except that a run follows those that it builds on; by default all that are ready, in a suggested one
     runs: Vec<String>,
     /// Only show the order
     #[arg(long)]

@@ -2,6 +2,7 @@
 
 use super::base::{Family, accepts_since};
 use super::checkpoint::{Base, Checkpoint};
+use super::installations::Installation;
 use super::restore::Restoration;
 use super::select::graft;
 use super::transaction::{Operation, Plan};
@@ -21,6 +22,14 @@ pub fn plan_rollback(
     let Restoration { differences, skipped } =
         Restoration::plan(&workspace.store, now.files, target.tree, Scope::Everything)?;
     let mut not_covered = [skipped.clone(), present.not_covered.clone()].concat();
+    // A virtualenv ignores itself from within, so its folders would be named one by one.
+    for path in &mut not_covered {
+        let is_installation = |folder: &FilePath| Installation::at(&workspace.top.join(folder.as_path())).is_some();
+        let installation = path.parents().next_back().filter(is_installation);
+        if let Some(folder) = installation {
+            *path = folder;
+        }
+    }
     not_covered.sort();
     not_covered.dedup();
     let report = RollbackReport {

@@ -453,3 +453,12 @@ fn a_command_that_writes_through_a_link_or_a_mapping_carries_its_own_diff() {
     let changed: Vec<_> = world.log("a").iter().map(|step| step["files"].clone()).collect();
     assert_eq!(changed, [json!([]), json!(["notes.txt"]), json!(["src/tax.py"]), json!([])]);
 }
+
+#[test]
+fn a_rollback_names_a_virtualenv_once() {
+    let world = World::new();
+    let install = "mkdir -p .venv/bin .venv/lib; cd .venv; echo '*' > .gitignore; touch pyvenv.cfg bin/a lib/a";
+    world.finish("r", commands(&[install, "echo a > a.md"]));
+    let report = world.ok(&["rollback", "r", "--to", "1"]);
+    assert!(report.contains("not covered .venv (") && !report.contains(".venv/"), "{report}");
+}

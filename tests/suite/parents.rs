@@ -33,6 +33,10 @@ fn a_child_starts_on_its_verified_parents_falls_behind_them_and_lands_after_them
     assert_eq!(world.show("docs")["behind"]["files"], 1);
     world.ok(&["sync", "docs"]);
     assert!(world.workspace("docs").join("later.txt").exists());
+    world.finish("other", json!([edit("other.txt", "x\n")]));
+    let order = world.json(&["land", "--dry-run", "docs", "other", "web", "api"]);
+    let names: Vec<_> = order.as_array().unwrap().iter().map(|result| &result["name"]).collect();
+    assert_eq!(names, ["api", "web", "docs", "other"]);
     let landed = world.ok(&["land", "docs", "web", "api"]);
     assert!(landed.lines().last().unwrap().contains("docs"), "{landed}");
     assert_eq!(world.shell("git status --short"), " M notes.txt\n?? docs.txt\n?? later.txt\n");

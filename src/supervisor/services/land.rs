@@ -226,9 +226,15 @@ fn in_order<'a>(ids: &[RunId], runs: &'a [Run], suggested: bool) -> Vec<&'a Run>
             shards.chain([run]).chain(run.assignment.group.as_ref().and_then(|_| runs.iter().find(is_held_group))),
         );
     }
-    let mut seen = HashSet::new();
+    let queued: HashSet<_> = queue.iter().map(|run| run.id).collect();
+    let with_parents = |run: &'a Run| {
+        let mut parents = run.ancestors(runs);
+        parents.retain(|parent| queued.contains(&parent.id));
+        parents.sort_by_cached_key(|parent| parent.ancestors(runs).len());
+        parents.into_iter().chain([run])
+    };
+    let (mut queue, mut seen): (Vec<_>, _) = (queue.into_iter().flat_map(with_parents).collect(), HashSet::new());
     queue.retain(|run| seen.insert(run.id));
-    queue.sort_by_cached_key(|run| run.ancestors(runs).len());
     queue
 }
 
