@@ -24,6 +24,10 @@ pub enum Operation {
     StartQueued,
     MakeSpare,
     TakeSpare,
+    Reject,
+    Fork,
+    Discard,
+    Collect,
     Recovery,
 }
 

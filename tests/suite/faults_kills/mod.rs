@@ -186,16 +186,71 @@ fn commit(life: &mut Life<'_>) {
     assert_eq!(life.world.shell("git status --short"), "?? .foredeck.toml\n?? action.sh\n?? later/\n?? mine/\n");
 }
 
+/// What is rejected goes whole or not at all, and a rollback brings it back.
+fn reject(life: &mut Life<'_>) {
+    let (workspace, last) = (life.workspace(), life.run()["last_step"].take());
+    let done = files(&workspace);
+    let mut without = done.clone();
+    without.retain(|path, _| !path.starts_with("work"));
+    ["set-up", "check"].iter().for_each(|gate| std::fs::remove_file(life.world.gate(gate)).unwrap());
+    let command = steer(json!({"reject": {"picks": [{"path": "work"}]}}));
+    life.kill_writer(Operation::Reject, &command, &workspace, &without);
+    assert!([&done, &without].contains(&&files(&workspace)), "half of a reject has happened");
+    ["set-up", "check"].iter().for_each(|gate| life.world.open_gate(gate));
+    life.socket.ok(&steer(json!({"roll_back": {"to": last, "dry_run": false}})));
+    life.drive_until_ready();
+    assert_same(&files(&workspace), &done, "the work after a reject and a rollback");
+}
+
+/// A fork has all of the run's changes, and discarding it takes none of them from the run.
+fn fork_and_discard(life: &mut Life<'_>) {
+    let patch = life.world.ok(&["diff", RUN]);
+    let fork = json!({"fork": {"run": 1, "name": "fork", "agent": RUN, "instruction": "Go on"}});
+    let is_acknowledged = life.kill_command(Operation::Fork, &fork);
+    life.recover();
+    if !life.world.command(&["show", "fork"]).output().unwrap().status.success() {
+        assert!(!is_acknowledged, "an acknowledged fork is lost");
+        life.socket.ok(&fork);
+    }
+    life.world.ok(&["resume", "--all"]);
+    life.world.settles("fork", "ready");
+    assert_eq!(life.world.ok(&["diff", "fork"]), patch);
+
+    let workspace = life.world.workspace("fork");
+    let discard = json!({"steer": {"run": 2, "order": {"discard": {"force": true}}}});
+    let is_acknowledged = life.kill_command(Operation::Discard, &discard);
+    life.recover();
+    if life.world.show("fork")["state"] != "discarded" {
+        assert!(!is_acknowledged, "an acknowledged discard is lost");
+        life.socket.ok(&discard);
+    }
+    assert!(!workspace.exists());
+    assert_eq!(life.world.ok(&["diff", RUN]), patch);
+}
+
+/// What follows shows that it has left all that the run needs.
+fn collect(life: &mut Life<'_>) {
+    let (project, workspace) = (life.world.project.clone(), life.workspace());
+    // What the killed scripts wrote was set aside, and would keep the workspace.
+    let command = json!({"collect": {"project": project, "dry_run": false, "force": true}});
+    life.kill_writer(Operation::Collect, &command, &project, &files(&project));
+    life.socket.ok(&command);
+    assert!(!workspace.exists());
+}
+
 fn live(seed: u64, aim: &Aim) {
     let life = &mut Life::begin(project(), seed, aim);
     work(life);
     say(life);
     roll_back(life);
     sync(life);
+    reject(life);
     experiment(life);
+    fork_and_discard(life);
     let (before, after) = (files(&life.world.project), with_work(life));
     let accept = steer(json!({"accept": {"picks": [], "destination": "checkout", "force": false}}));
     write_checkout(life, Operation::Accept, &accept, &after);
+    collect(life);
     write_checkout(life, Operation::Undo, &steer(json!("undo_accept")), &before);
     life.edit_checkout("later");
     let land = json!({"land": {"project": life.world.project, "runs": [1], "dry_run": false}});
