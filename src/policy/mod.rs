@@ -4,6 +4,7 @@
 
 mod address;
 mod boundary;
+mod concern;
 mod paths;
 mod review;
 mod risks;
@@ -23,9 +24,9 @@ use std::collections::HashSet;
 use crate::run::{Action, ActionKind, ApprovalMode, Location};
 use crate::shell::{self, Access, Build, Form, Part, Risk, Script, Word};
 use crate::text::{name_some, one_line, visible};
+use concern::{Concern, Remedy, Subject};
 use paths::{Paths, Side};
-use review::{Concern, Remedy, Review};
-use rules::Subject;
+use review::Review;
 
 const LONGEST_REASON: usize = 240;
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::boundary::{Machine, Need, Opening, Place, Sight};
-use super::review::{Concern, Remedy, Review};
-use super::rules::Subject;
+use super::concern::{Concern, Remedy, Subject};
+use super::review::Review;
 use super::secrets::{is_secret_file, is_secret_pattern, secret_variable};
 use crate::run::Location;
 use crate::shell::{Access, Form, Word};

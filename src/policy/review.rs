@@ -1,33 +1,8 @@
 //! The concerns that an action raises, and what settles each.
 
 use super::boundary::Grant;
-use super::rules::{self, Rules, Subject};
-
-/// A reason to ask.
-#[derive(Clone)]
-pub struct Concern {
-    pub reason: String,
-    pub undoable: bool,
-    pub remedy: Remedy,
-}
-
-/// What settles a concern, short of asking.
-#[derive(Clone, PartialEq)]
-pub enum Remedy {
-    Nothing,
-    /// A rule that allows the part.
-    Rule,
-    /// Such a rule, if it also holds this flag or assignment.
-    RuleWith(String),
-    /// A rule that covers this host, tool or path. The second is the one to propose.
-    RuleFor(Subject, Option<String>),
-}
-
-impl Concern {
-    pub fn lasting(reason: impl Into<String>, remedy: Remedy) -> Self {
-        Self { reason: reason.into(), undoable: false, remedy }
-    }
-}
+use super::concern::{Concern, Remedy, Subject};
+use super::rules::{self, Rules};
 
 /// What has been found so far about one action.
 pub struct Review<'a> {

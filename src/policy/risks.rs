@@ -1,6 +1,6 @@
 //! Why each risk of a program asks, and whether a rule can settle it.
 
-use super::review::{Concern, Remedy};
+use super::concern::{Concern, Remedy};
 use crate::shell::{END, OUTSIDE_PROGRAM, Part, Risk};
 use crate::text::one_line;
 

@@ -4,45 +4,12 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, spelling};
+use super::concern::Subject;
+use super::spelling;
 use crate::problem::Problem;
 use crate::shell::{self, Build, END, Part, Risk, Script, Spelling, Word, program_name};
 
 const DRY_RUN: &str = "--dry-run";
-
-/// What a rule that is not for a command can be about. A path is absolute.
-#[derive(Clone, PartialEq)]
-pub enum Subject {
-    Web(Address),
-    Tool(String),
-    Read(String),
-    Write(String),
-}
-
-impl Subject {
-    pub fn rule(&self) -> String {
-        match self {
-            Self::Web(address) => format!("web:{address}"),
-            Self::Tool(name) => format!("tool:{name}"),
-            Self::Read(path) => format!("read:{path}"),
-            Self::Write(path) => format!("write:{path}"),
-        }
-    }
-
-    fn is_covered_by(&self, rule: &str) -> bool {
-        match (self, spelling::kind(&spelling::own(rule))) {
-            (Self::Web(address), Some(("web", pattern))) => address.matches(pattern),
-            // opencode calls an MCP tool `SERVER_TOOL`.
-            (Self::Tool(tool), Some(("tool", name))) => {
-                tool == name || name.strip_prefix("mcp__").is_some_and(|name| name.replacen("__", "_", 1) == *tool)
-            }
-            (Self::Read(path), Some(("read" | "write", folder))) | (Self::Write(path), Some(("write", folder))) => {
-                folder.starts_with('/') && Path::new(path).starts_with(folder)
-            }
-            _ => false,
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -10,6 +10,7 @@
 
 mod appearance;
 mod clipboard;
+mod comment;
 mod diff;
 mod effects;
 mod intent;
@@ -18,6 +19,7 @@ mod model;
 mod notification;
 mod overlay;
 mod prose;
+mod scroll;
 mod terminal;
 #[cfg(test)]
 mod tests;

@@ -14,7 +14,7 @@ mod upstream;
 
 pub use gate::Reach;
 #[cfg(target_os = "linux")]
-pub use names::NAMED_ADDRESSES;
+pub use sockets::NAMED_ADDRESSES;
 #[cfg(target_os = "linux")]
 pub use sockets::SocketKind;
 pub use sockets::Sockets;

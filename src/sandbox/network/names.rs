@@ -12,11 +12,9 @@ use tokio::net::UdpSocket;
 use tokio::task::JoinSet;
 
 use super::gate::Gate;
-use super::sockets::{Sockets, accept_all};
+use super::sockets::{NAMED_ADDRESSES, Sockets, accept_all};
 use crate::policy::Address;
 
-/// The name server's address. Those of names follow it, in a range that is reserved for tests of networks.
-pub const NAMED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 const MOST_NAMES: usize = 100;
 /// Listening on more would keep the run's own servers from those ports.
 const USUAL_PORTS: [u16; 3] = [22, 80, 443];

@@ -1,7 +1,7 @@
 //! Sockets inside a run's network. Only on Linux is that another network than the machine's.
 
 use std::io::{self, Read};
-use std::net::{SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -15,6 +15,9 @@ use tokio::task::JoinSet;
 
 use crate::sandbox::outside::descriptors;
 use crate::sandbox::plan::Connectivity;
+
+/// The name server's address. Those of names follow it, in a range that is reserved for tests of networks.
+pub const NAMED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 
 const BACKLOG: i32 = 512;
 
@@ -106,7 +109,7 @@ impl Sockets {
     #[cfg(target_os = "linux")]
     pub fn name_server(&self) -> io::Result<tokio::net::UdpSocket> {
         let socket = self.create(SocketKind::Udp)?;
-        rustix::net::bind(&socket, &SocketAddr::from((super::NAMED_ADDRESSES, 53)))?;
+        rustix::net::bind(&socket, &SocketAddr::from((NAMED_ADDRESSES, 53)))?;
         tokio::net::UdpSocket::from_std(socket.into())
     }
 }

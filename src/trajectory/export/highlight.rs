@@ -6,8 +6,6 @@ use std::sync::LazyLock;
 use syntect::easy::ScopeRegionIterator;
 use syntect::parsing::{ParseState, ScopeStack, SyntaxSet};
 
-use super::html::escaped;
-
 static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_no_newlines);
 /// The starts of scope names, with their classes in the page's style.
 const CLASSES: &[(&str, &str)] = &[
@@ -57,4 +55,8 @@ impl Highlighter {
         }
         Some(html)
     }
+}
+
+pub fn escaped(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

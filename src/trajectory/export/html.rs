@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::super::patch::{self, POSITION_UNKNOWN, PatchedFile};
-use super::highlight::Highlighter;
+use super::highlight::{Highlighter, escaped};
 use super::{Report, decider, is_decision};
 use crate::run::{EffectKind, FeedEntry, Speaker, Step, StepKind, StepStatus};
 use crate::text::{count, cut_middle, one_line, printable, visible};
@@ -15,10 +15,6 @@ const LINES_PER_FILE: usize = 3000;
 const LONGEST_OUTPUT: usize = 20_000;
 /// A longer message is folded.
 const OPEN_MESSAGE: usize = 700;
-
-pub fn escaped(text: &str) -> String {
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
-}
 
 pub fn write(report: &Report, masked: Option<usize>) -> String {
     let run = &report.run;

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::entry::{Entries, Entry, Fact};
-use super::files::{Change, Edit};
 use super::json::{between, first, is_among, items, string, sum, task_in, text, thinking};
-use super::openhands_sdk::OpenHandsSdk;
+use super::openhands_sdk::{OpenHandsSdk, edit_of};
 use super::reader::{Format, Reader};
 use super::tools;
 use crate::run::{ActionKind, Speaker};
@@ -155,19 +154,5 @@ impl OpenHands {
             ending.changes = edit_of(extras);
         }
         entries.push(Entry::Ended(ending));
-    }
-}
-
-/// Versions that write `diff` put only snippets in the two contents.
-pub fn edit_of(observation: &Value) -> Vec<Change> {
-    let path = string(&observation["path"]);
-    let new = observation["new_content"].as_str().map(|new| Edit::Write(new.to_owned()).of(path));
-    match observation["old_content"].as_str() {
-        _ if observation["diff"].is_string() => Vec::new(),
-        Some(old) if observation["prev_exist"] != false => {
-            [Edit::saw_whole(old).of(path)].into_iter().chain(new).collect()
-        }
-        None if observation["prev_exist"] == false => new.into_iter().collect(),
-        _ => Vec::new(),
     }
 }

@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::entry::{Entries, Entry, Fact};
+use super::files::{Change, Edit};
 use super::json::{first, is_among, items, string, sum, task_in, text, thinking};
 use super::reader::{Format, Reader};
-use super::{openhands, tools};
+use super::tools;
 use crate::run::Speaker;
 use crate::toolbox;
 
@@ -63,7 +64,7 @@ impl Reader for OpenHandsSdk {
                 ending.exit_code = observation["exit_code"].as_i64().or(observation["metadata"]["exit_code"].as_i64());
                 ending.failed |=
                     observation["is_error"] == true || observation["error"] == true || observation["error"].is_string();
-                ending.changes = openhands::edit_of(observation);
+                ending.changes = edit_of(observation);
                 entries.push(Entry::Ended(ending));
             }
             kind @ ("AgentErrorEvent" | "UserRejectObservation") => {
@@ -107,4 +108,18 @@ fn read_stats(stats: &Value, entries: &mut Entries) {
         accounts().filter_map(|account| account["accumulated_cost"].as_f64()).reduce(|a, b| a + b).map(Fact::Cost),
     );
     accounts().take(1).for_each(|account| entries.text_fact(Fact::Model, &account["model_name"]));
+}
+
+/// Versions that write `diff` put only snippets in the two contents.
+pub fn edit_of(observation: &Value) -> Vec<Change> {
+    let path = string(&observation["path"]);
+    let new = observation["new_content"].as_str().map(|new| Edit::Write(new.to_owned()).of(path));
+    match observation["old_content"].as_str() {
+        _ if observation["diff"].is_string() => Vec::new(),
+        Some(old) if observation["prev_exist"] != false => {
+            [Edit::saw_whole(old).of(path)].into_iter().chain(new).collect()
+        }
+        None if observation["prev_exist"] == false => new.into_iter().collect(),
+        _ => Vec::new(),
+    }
 }

@@ -14,11 +14,13 @@ use ratatui::layout::Rect;
 
 use super::appearance::Appearance;
 use super::appearance::keymap::Key;
+use super::comment::Comment;
 use super::diff::Slot;
 use super::intent::{Context, Intent};
 use super::memory::Drafts;
 use super::overlay::{Completion, Form, FormKind, Guard, Overlay, Writing};
 use super::prose::Prose;
+use super::scroll::Scroll;
 use crate::config::Proposal;
 use crate::protocol::AgentOffer;
 use crate::run::{RequestId, Review, Run, RunId, State, StepNumber, Timestamp};

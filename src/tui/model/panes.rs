@@ -5,44 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::run::{
-    Anchor, CheckpointId, Evidence, Extent, Feed, FeedEntry, FilePath, Finding, Pick, RequestId, Review, ReviewFile,
-    RunId, Step, StepKind, StepNumber, StepStatus, Timestamp,
+    CheckpointId, Evidence, Extent, Feed, FeedEntry, Finding, Pick, RequestId, Review, ReviewFile, RunId, Step,
+    StepKind, StepNumber, StepStatus, Timestamp,
 };
 use crate::tui::diff::{Document, Options, Row};
-
-/// An offset into content whose length only its view knows, since that depends on wrapping.
-#[derive(Debug, Default)]
-pub struct Scroll {
-    /// Absent until the user has scrolled.
-    offset: Option<usize>,
-    resting: Cell<usize>,
-    limit: Cell<usize>,
-}
-
-impl Scroll {
-    fn offset(&self) -> usize {
-        self.offset.unwrap_or(self.resting.get()).min(self.limit.get())
-    }
-
-    pub fn move_by(&mut self, rows: isize) {
-        self.offset = Some(self.offset().saturating_add_signed(rows).min(self.limit.get()));
-    }
-
-    pub fn is_at_start(&self) -> bool {
-        self.offset() == 0
-    }
-
-    /// Where it stands as long as the user has not scrolled.
-    pub fn rest_at(&self, offset: usize) {
-        self.resting.set(offset);
-    }
-
-    /// The offset to draw at, for content that can be scrolled by at most `limit`.
-    pub fn within(&self, limit: usize) -> usize {
-        self.limit.set(limit);
-        self.offset()
-    }
-}
+use crate::tui::scroll::Scroll;
 
 /// A window on the selected run's steps, with no gaps in it.
 #[derive(Default)]
@@ -178,37 +145,6 @@ impl DiffPane {
 
     pub fn length(&self) -> usize {
         self.document.as_ref().map_or(0, |document| document.rows.len())
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Comment {
-    pub path: FilePath,
-    pub old_line: Option<usize>,
-    pub new_line: Option<usize>,
-    /// In the new file, or for a removed line in the old one. Absent for a comment on the whole file.
-    pub anchor: Option<Anchor>,
-    pub quote: String,
-    pub text: String,
-}
-
-impl Comment {
-    /// An unchanged line has both numbers, and only the new one is followed.
-    pub fn is_at(&self, path: &FilePath, old_line: Option<usize>, new_line: Option<usize>) -> bool {
-        self.path == *path && self.new_line == new_line && (new_line.is_some() || self.old_line == old_line)
-    }
-
-    /// Moves it to where its line now is. If that is gone, it is about the file, and keeps its quote.
-    pub fn follow(&mut self, files: &[ReviewFile]) {
-        let is_its =
-            |file: &&ReviewFile| file.change.path == self.path || file.renamed_from.as_ref() == Some(&self.path);
-        let Some((file, anchor)) = files.iter().find(is_its).zip(self.anchor.as_ref()) else { return };
-        let (old, new) = file.change.texts().unwrap_or_default();
-        let (text, own) = if self.new_line.is_some() { (new, &mut self.new_line) } else { (old, &mut self.old_line) };
-        *own = anchor.find(text);
-        self.anchor = own.map(|line| Anchor::new(text, line));
-        self.old_line = self.old_line.filter(|_| self.new_line.is_none() && self.anchor.is_some());
-        self.path = file.change.path.clone();
     }
 }
 

@@ -6,8 +6,9 @@ mod menu;
 
 use std::collections::BTreeSet;
 
+use super::comment::Comment;
 use super::intent::Intent;
-use super::model::{Comment, Scroll};
+use super::scroll::Scroll;
 use crate::problem::Result;
 use crate::protocol::Command;
 use crate::run::{ObjectId, RequestId, RollbackReport, RunId, StepNumber, Timestamp};

@@ -6,8 +6,9 @@ use super::{Effect, Purpose, commands, dashboard, dialogs, navigation, typed, wr
 use crate::protocol::Command;
 use crate::run::{Decision, Request, RequestDetail, RequestId, RunId, identical_requests};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Model, Scroll, Tab};
+use crate::tui::model::{Model, Tab};
 use crate::tui::overlay::{Card, Guard, Overlay, Writing};
+use crate::tui::scroll::Scroll;
 
 /// With more options than this, a digit could be the start of a longer number.
 const MOST_NUMBERED: usize = 9;

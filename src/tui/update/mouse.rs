@@ -5,8 +5,9 @@ use ratatui::layout::Position;
 
 use super::{Effect, inbox, navigation, perform};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Divider, Focus, Model, Region, Scroll, Target, View};
+use crate::tui::model::{Divider, Focus, Model, Region, Target, View};
 use crate::tui::overlay::Overlay;
+use crate::tui::scroll::Scroll;
 
 const ROWS_PER_NOTCH: isize = 3;
 

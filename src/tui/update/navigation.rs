@@ -4,7 +4,8 @@ use super::{Effect, Purpose};
 use crate::protocol::{Command, Order};
 use crate::run::{RunId, State};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Focus, Group, Model, Moment, Query, Region, Scroll, Tab, View};
+use crate::tui::model::{Focus, Group, Model, Moment, Query, Region, Tab, View};
+use crate::tui::scroll::Scroll;
 
 const COLUMNS_PER_KEY: u16 = 4;
 

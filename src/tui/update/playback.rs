@@ -3,7 +3,8 @@
 use super::navigation;
 use crate::run::{Run, Step, Timestamp, playback_pause};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Model, Playback, Scroll, Tab, View};
+use crate::tui::model::{Model, Playback, Tab, View};
+use crate::tui::scroll::Scroll;
 
 const SPEEDS: (f64, f64) = (0.25, 64.0);
 

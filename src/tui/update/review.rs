@@ -8,9 +8,10 @@ use super::{Effect, findings, loading, steer, writing};
 use crate::protocol::Order;
 use crate::run::{Anchor, Destination, HUNK_CONTEXT, Hunk, Pick, Review, ReviewFile, Run};
 use crate::text::count;
+use crate::tui::comment::Comment;
 use crate::tui::diff::{Document, Row, RowContent, Slot};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Comment, DiffPane, Model};
+use crate::tui::model::{DiffPane, Model};
 use crate::tui::overlay::Writing;
 
 const COLUMNS_PER_KEY: usize = 20;

@@ -2,8 +2,9 @@
 
 use super::{Effect, navigation};
 use crate::tui::diff::{Document, Row, RowContent};
-use crate::tui::model::{Focus, Model, Query, Scroll, View};
+use crate::tui::model::{Focus, Model, Query, View};
 use crate::tui::overlay::{Editor, Overlay, Scope};
+use crate::tui::scroll::Scroll;
 
 pub fn open(model: &mut Model) {
     let is_of_runs = model.view == View::Wall || (model.view == View::Runs && model.focus == Focus::Runs);

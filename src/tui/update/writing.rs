@@ -4,9 +4,10 @@ use super::{Effect, Purpose, commands, dialogs, inbox, outputs};
 use crate::protocol::{Command, Order};
 use crate::run::{Decision, RunId};
 use crate::text::{count, visible};
+use crate::tui::comment::Comment;
 use crate::tui::intent::Intent;
 use crate::tui::memory::add_to_history;
-use crate::tui::model::{Comment, Model};
+use crate::tui::model::Model;
 use crate::tui::overlay::{Completion, Editor, FieldName, FormKind, Overlay, Writing, fuzzy};
 
 const OPTIONS_OFFERED: usize = 50;

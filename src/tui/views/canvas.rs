@@ -11,10 +11,11 @@ use ratatui::widgets::{Block, BorderType, Widget};
 pub use super::geometry::*;
 use crate::text::visible;
 use crate::tui::appearance::Role;
-use crate::tui::model::{Model, Query, Scroll, Target};
+use crate::tui::model::{Model, Query, Target};
 use crate::tui::overlay::Editor;
 use crate::tui::prose::{Format, wrap};
 pub use crate::tui::prose::{Text, fit, width};
+use crate::tui::scroll::Scroll;
 
 /// In less than this, nobody can read what they are asked.
 const QUESTION_ROWS: u16 = 2;

@@ -6,14 +6,15 @@ use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Text, row, split_bottom, split_left, split_right, split_top, unpadded};
-use super::hints::Hints;
+use super::hints::{Hints, guarded_hints};
 use super::{form, help, inbox, landing, step, writing};
 use crate::run::{Step, StepKind, StepStatus};
 use crate::text::count;
 use crate::tui::appearance::Role;
-use crate::tui::intent::Intent::{self, *};
-use crate::tui::model::{Scroll, Target};
-use crate::tui::overlay::{Confirm, Guard, Menu, Overlay, Timeline};
+use crate::tui::intent::Intent::*;
+use crate::tui::model::Target;
+use crate::tui::overlay::{Confirm, Menu, Overlay, Timeline};
+use crate::tui::scroll::Scroll;
 
 /// Gives the top overlay's hints, if there is one.
 pub fn draw(canvas: &mut Canvas<'_>) -> Option<Hints> {
@@ -53,14 +54,6 @@ pub fn draw(canvas: &mut Canvas<'_>) -> Option<Hints> {
         });
     }
     hints
-}
-
-pub fn guarded_hints(canvas: &Canvas<'_>, guard: Guard, hints: &[(Intent, &str)]) -> Hints {
-    if guard == Guard::Tripped {
-        Hints::tripped(&[(Back, "close")])
-    } else {
-        Hints::new(hints).guarded(guard, canvas.model.now)
-    }
 }
 
 fn draw_confirm(canvas: &mut Canvas<'_>, confirm: &Confirm) -> Hints {

@@ -5,11 +5,12 @@ use ratatui::text::Span;
 use unicode_width::UnicodeWidthStr;
 
 use super::canvas::{Canvas, Text, padded, row, split_left, split_top};
-use super::runs::change_size;
+use super::marks::change_size;
 use crate::run::{Attribution, ChangeSize};
 use crate::tui::appearance::Role;
 use crate::tui::diff::{DiffLine, Document, RowContent};
-use crate::tui::model::{DiffPane, Scroll};
+use crate::tui::model::DiffPane;
+use crate::tui::scroll::Scroll;
 
 const MOST_AROUND_CHANGE: usize = 20;
 

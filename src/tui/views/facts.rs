@@ -3,7 +3,7 @@
 use ratatui::text::Span;
 
 use super::canvas::{Canvas, Text};
-use super::runs::sign;
+use super::marks::sign;
 use crate::process::clock_time;
 use crate::run::{Confinement, Ending, LeftOut, Run, State};
 use crate::skills::why_no_workflow;

@@ -6,7 +6,7 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, row, split_bottom, split_left, split_top};
 use super::{findings, step};
-use crate::run::{FeedEntry, Run, RunId, State, Step, StepKind, StepNumber, StepStatus};
+use crate::run::{FeedEntry, RequestDetail, Run, RunId, State, Step, StepKind, StepNumber, StepStatus};
 use crate::text::{count, duration};
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent;
@@ -93,7 +93,7 @@ fn banner(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     {
         rows.push(vec![canvas.span(format!("In the background since step {step}: {summary}"), Role::Working)]);
     }
-    rows.extend(super::plain::call_to_answer(canvas, run, columns));
+    rows.extend(call_to_answer(canvas, run, columns));
     if run.ending.is_some() {
         let lead = if run.has_given_up() { "It gave up." } else { "It ended on a question." };
         rows.extend(canvas.wrapped(
@@ -198,4 +198,15 @@ pub fn draw_steps(canvas: &mut Canvas<'_>, area: Rect, run: &Run) -> u16 {
         canvas.line(padded(row(area, 0)), vec![canvas.span(text, Role::Muted)]);
     }
     (steps.len().max(1) as u16).min(area.height)
+}
+
+pub fn call_to_answer(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
+    let Some(request) = run.requests.first() else { return Vec::new() };
+    let verb = match request.detail {
+        _ if request.plan().is_some() => "read its plan",
+        RequestDetail::Approval(_) => "approve or deny",
+        RequestDetail::Question(_) => "answer",
+        RequestDetail::Alert { .. } => "see why it is held",
+    };
+    canvas.wrapped(&format!("Press {} to {verb}.", canvas.model.key_of(Intent::Inbox)), Role::Attention, columns)
 }

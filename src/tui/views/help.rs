@@ -6,8 +6,8 @@ use super::canvas::{Canvas, Text, padded, split_bottom, split_left, split_right}
 use super::hints::Hints;
 use crate::tui::appearance::{Role, keymap};
 use crate::tui::intent::{Context, Intent};
-use crate::tui::model::Scroll;
 use crate::tui::overlay::Overlay;
+use crate::tui::scroll::Scroll;
 
 const KEY_COLUMNS: usize = 14;
 const COLUMNS: usize = KEY_COLUMNS + 38;

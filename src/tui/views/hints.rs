@@ -217,3 +217,11 @@ pub fn for_dashboard(model: &Model) -> Hints {
         .collect();
     Hints::new(&all).pin(&[back.unwrap_or((Quit, "quit")), (Help, "help")])
 }
+
+pub fn guarded_hints(canvas: &Canvas<'_>, guard: Guard, hints: &[(Intent, &str)]) -> Hints {
+    if guard == Guard::Tripped {
+        Hints::tripped(&[(Back, "close")])
+    } else {
+        Hints::new(hints).guarded(guard, canvas.model.now)
+    }
+}

@@ -1,14 +1,15 @@
 //! The accept queue: its order, its progress, and each run's status.
 
 use super::canvas::{Canvas, row, split_bottom, split_right, split_top, unpadded};
-use super::dialogs::guarded_hints;
 use super::hints::Hints;
+use super::hints::guarded_hints;
 use crate::run::{LandStatus, Review, Run};
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent::*;
-use crate::tui::model::{AcceptQueue, Candidate, Model, Scroll, Stage, Target};
+use crate::tui::model::{AcceptQueue, Candidate, Model, Stage, Target};
 use crate::tui::overlay::Guard;
+use crate::tui::scroll::Scroll;
 
 const COLUMNS: u16 = 84;
 const DETAIL_ROWS: usize = 5;

@@ -14,6 +14,7 @@ mod help;
 mod hints;
 mod inbox;
 mod landing;
+mod marks;
 mod merged;
 mod plain;
 mod review;

@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, split_bottom, split_top};
 use super::{feed, findings, runs, step};
-use crate::run::{RequestDetail, Run, Speaker, State};
+use crate::run::{Run, Speaker, State};
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent;
@@ -67,17 +67,6 @@ fn counter(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     bar.into_iter().chain(canvas.wrapped(&capitalized(&sentence), Role::Text, columns)).collect()
 }
 
-pub fn call_to_answer(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
-    let Some(request) = run.requests.first() else { return Vec::new() };
-    let verb = match request.detail {
-        _ if request.plan().is_some() => "read its plan",
-        RequestDetail::Approval(_) => "approve or deny",
-        RequestDetail::Question(_) => "answer",
-        RequestDetail::Alert { .. } => "see why it is held",
-    };
-    canvas.wrapped(&format!("Press {} to {verb}.", canvas.model.key_of(Intent::Inbox)), Role::Attention, columns)
-}
-
 fn next_move(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
     let key = |intent| canvas.model.key_of(intent);
     let (message, files) = (key(Intent::Message), run.unaccepted().files);
@@ -85,7 +74,7 @@ fn next_move(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
         (State::Waiting, _) => {
             return [
                 canvas.wrapped(&one_line(run.now(), 200), Role::Text, columns),
-                call_to_answer(canvas, run, columns),
+                feed::call_to_answer(canvas, run, columns),
             ]
             .concat();
         }

@@ -7,9 +7,10 @@ use super::{diff, findings};
 use crate::run::{FoldKind, Run};
 use crate::text::{count, one_line};
 use crate::tui::appearance::Role;
+use crate::tui::comment::Comment;
 use crate::tui::diff::{Document, Row, RowContent};
 use crate::tui::intent::Intent;
-use crate::tui::model::{Comment, Target};
+use crate::tui::model::Target;
 
 /// A sentence that its row cuts off is given whole below the diff.
 const MOST_FOOT_ROWS: usize = 4;

@@ -4,28 +4,11 @@ use ratatui::layout::Rect;
 
 use super::canvas::{Canvas, Text, padded, row, split_right, width};
 use super::facts;
-use crate::run::{ChangeSize, Collision, Progress, Run, RunId, Severity, State};
+use super::marks::{change_size, sign, unmarked};
+use crate::run::{Collision, Progress, Run, RunId, Severity};
 use crate::text::{age, one_line};
 use crate::tui::appearance::Role;
 use crate::tui::model::{Focus, Group, Model, Region, Target};
-
-pub fn sign(run: &Run) -> (char, Role) {
-    match (run.requests.first(), run.state()) {
-        _ if run.outage().is_some() => ('⊘', Role::Failure),
-        (Some(request), _) => (request.mark(), Role::Attention),
-        _ if run.throttle.is_some() || run.is_held() => ('‖', Role::Attention),
-        (_, State::Failed | State::Interrupted) => ('✗', Role::Failure),
-        (_, State::Paused) => ('‖', if run.problem.is_some() { Role::Failure } else { Role::Muted }),
-        (_, State::Ready) if run.has_given_up() => ('✗', Role::Failure),
-        (_, State::Ready) if run.ending.is_some() => ('?', Role::Attention),
-        (_, State::Ready) => ('✓', Role::Success),
-        (_, State::Accepted) => ('✓', Role::Muted),
-        (_, State::Working) => ('●', Role::Working),
-        (_, State::Imported) => ('↓', if run.is_followed() { Role::Working } else { Role::Muted }),
-        (_, State::Discarded) => ('×', Role::Muted),
-        _ => ('○', Role::Working),
-    }
-}
 
 /// Solid for what was gained, dark for a verdict on older files, light for what is only claimed.
 /// What passed at the start has no part in it, so a run with nothing to gain has no bar.
@@ -41,13 +24,6 @@ pub fn bar(canvas: &Canvas<'_>, progress: Progress, cells: usize) -> Text {
         canvas.span(solid.repeat(verified), role),
         canvas.span("▒".repeat(claimed), Role::Working),
         canvas.span("░".repeat(cells - verified - claimed), Role::Border),
-    ]
-}
-
-pub fn change_size(canvas: &Canvas<'_>, size: ChangeSize) -> Text {
-    vec![
-        canvas.span(format!("+{}", size.added), Role::Success),
-        canvas.span(format!(" −{}", size.removed), Role::Failure),
     ]
 }
 
@@ -183,7 +159,7 @@ fn draw_row(canvas: &mut Canvas<'_>, area: Rect, list_row: &ListRow<'_>) {
         }
         ListRow::Remark(run) => {
             let role = if run.needs_user() { Role::Text } else { Role::Muted };
-            let remark = if run.now() == run.latest { super::step::unmarked(&run.remark()) } else { run.remark() };
+            let remark = if run.now() == run.latest { unmarked(&run.remark()) } else { run.remark() };
             left.push(canvas.span(format!("  {}", one_line(&remark, 200)), role));
             let cost = run.usage.cost.filter(|_| area.width >= 42 && run.requests.is_empty());
             right.extend(cost.map(|cost| canvas.span(format!("${cost:.2}"), Role::Muted)));

@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 use std::rc::Rc;
-use std::sync::LazyLock;
 
 use ratatui::layout::Rect;
-use regex::Regex;
 
 use super::canvas::{Canvas, Text, padded, split_right, split_top};
-use super::{diff, runs};
+use super::diff;
+use super::marks::{change_size, unmarked};
 use crate::narrate;
 use crate::run::{FeedEntry, Permission, Run, RunId, Speaker, Step, StepKind, StepStatus};
 use crate::text::{duration, name_some, one_line};
@@ -20,15 +19,6 @@ use crate::tui::prose::{Format, tail};
 const OUTPUT_GLANCED: usize = 8 << 10;
 /// A longer run of reads is only counted.
 const MOST_NAMED: usize = 40;
-
-/// The start of a message, without the Markdown marks that one line cannot render.
-pub fn unmarked(summary: &str) -> String {
-    static MARKS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"^#+ |\*\*([^*/ ][^*]*)\*\*|`([^`]+)`").ok());
-    match summary.contains(['#', '*', '`']).then(|| MARKS.as_ref()).flatten() {
-        Some(marks) => marks.replace_all(summary, "$1$2").into_owned(),
-        None => summary.to_owned(),
-    }
-}
 
 /// An agent's message is summed up by its first line, since a heading or a list does not run on as a sentence.
 pub fn summarised(entry: &FeedEntry) -> Cow<'_, Step> {
@@ -103,7 +93,7 @@ pub fn line(canvas: &Canvas<'_>, run: &Run, step: &Step) -> (Text, Text) {
     );
     let mut right: Text = remarks.iter().map(|remark| canvas.span(format!(" {remark}"), Role::Muted)).collect();
     if let Some(change) = step.change {
-        right.extend([vec![canvas.span(" ", Role::Text)], runs::change_size(canvas, change.size)].concat());
+        right.extend([vec![canvas.span(" ", Role::Text)], change_size(canvas, change.size)].concat());
     }
     (left, right)
 }

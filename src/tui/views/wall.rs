@@ -35,7 +35,7 @@ pub fn draw(canvas: &mut Canvas<'_>, area: Rect) {
 }
 
 fn draw_tile(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
-    let (model, (mark, role)) = (canvas.model, runs::sign(run));
+    let (model, (mark, role)) = (canvas.model, super::marks::sign(run));
     let is_selected = model.selected == Some(run.id);
     let mut title = facts::title(canvas, run);
     // In a narrow tile the agent gives way to the state.
@@ -57,7 +57,7 @@ fn draw_tile(canvas: &mut Canvas<'_>, area: Rect, run: &Run) {
     canvas.ends(padded(head), vec![canvas.span(one_line(&run.assignment.task, 200), Role::Muted)], counter);
     let columns = padded(rest).width;
     let foot = match (&run.problem, &run.activity) {
-        _ if !run.requests.is_empty() => super::plain::call_to_answer(canvas, run, columns),
+        _ if !run.requests.is_empty() => super::feed::call_to_answer(canvas, run, columns),
         (Some(problem), _) => {
             canvas.wrapped(&one_line(&problem.cause, usize::from(columns) * 2), Role::Failure, columns)
         }
