@@ -192,7 +192,8 @@ fn in_project(run: &Run, path: &Path) -> Result<FilePath> {
     Ok(Bytes(inside.ok_or_else(outside)?.to_owned().into_os_string().into_vec()))
 }
 
-async fn picks(session: &mut Session, selection: &Selection) -> Result<Vec<Pick>> {
+/// `verb` says what is to be done with them.
+async fn picks(session: &mut Session, selection: &Selection, verb: &str) -> Result<Vec<Pick>> {
     let run = session.find(&selection.run).await?;
     let paths = selection.paths.iter().map(|path| in_project(&run, path)).collect::<Result<Vec<_>>>()?;
     let is_whole = selection.hunks.is_empty() && selection.lines.is_empty();
@@ -204,12 +205,15 @@ async fn picks(session: &mut Session, selection: &Selection) -> Result<Vec<Pick>
     let reply = session.client.call(Command::Review { run: run.id, extent: Extent::Run, with_findings: false }).await?;
     let files = expect_reply!(reply, Reply::Review { files, .. } => files)?;
     if is_whole {
-        // Half of a rename would delete the file, or leave it under both names.
         let is_named = |path: &FilePath| paths.iter().any(|named| path.is_within(named));
-        let renames = files.into_iter().filter_map(|file| Some([file.renamed_from?, file.change.path]));
-        let other_halves: Vec<_> =
-            renames.filter(|names| names.iter().any(is_named)).flatten().filter(|it| !is_named(it)).collect();
-        return Ok(paths.into_iter().chain(other_halves).map(|path| Pick { path, lines: None }).collect());
+        for (old, new) in files.into_iter().filter_map(|file| Some((file.renamed_from?, file.change.path))) {
+            if is_named(&old) != is_named(&new) {
+                let other = if is_named(&old) { &new } else { &old };
+                let warning = format!("warning: {old} was renamed to {new}. To {verb} all of it, also name {other}.");
+                output::note(&warning.replace('\n', "\\n"));
+            }
+        }
+        return Ok(paths.into_iter().map(|path| Pick { path, lines: None }).collect());
     }
     let path = &paths[0];
     let file = files.iter().find(|file| file.change.path == *path);
@@ -259,7 +263,7 @@ pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result
         yes,
     } = arguments;
     if pr {
-        let paths = picks(session, &selection).await?.into_iter().map(|pick| pick.path).collect();
+        let paths = picks(session, &selection, "accept").await?.into_iter().map(|pick| pick.path).collect();
         let wishes = PullRequestWishes { paths, branch, base, message, no_verify, draft, force, previewed: None };
         return match dry_run {
             true => github::preview(session, &selection.run, wishes).await,
@@ -275,7 +279,7 @@ pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result
     let order = if undo {
         Order::UndoAccept
     } else {
-        Order::Accept { picks: picks(session, &selection).await?, destination, force }
+        Order::Accept { picks: picks(session, &selection, "accept").await?, destination, force }
     };
     let run = session.find(&selection.run).await?;
     let warnings =
@@ -299,7 +303,7 @@ pub async fn sync(session: &mut Session, name: &str) -> Result<()> {
 }
 
 pub async fn reject(session: &mut Session, selection: Selection) -> Result<()> {
-    let picks = picks(session, &selection).await?;
+    let picks = picks(session, &selection, "reject").await?;
     exchange(session, &selection.run, Order::Reject { picks }).await
 }
 

@@ -85,7 +85,7 @@ fn by_syntax(files: &[ChangedFile], other_tests: impl FnOnce() -> Vec<(String, S
     let across =
         || rayon::join(|| rules::tests::find(files), || rules::special_cases::find(files, departures, other_tests));
     let (own, (tests, special_cases)) = rayon::join(|| files.par_iter().flat_map(of_file).collect(), across);
-    [own, tests, special_cases].concat()
+    [files.iter().filter_map(rules::conflicts::find).collect(), own, tests, special_cases].concat()
 }
 
 /// The most serious first.

@@ -281,3 +281,10 @@ fn survive_mutation(files: impl IntoIterator<Item = (&'static str, &'static str)
         });
     }
 }
+
+#[test]
+fn a_conflict_that_is_still_open_is_found() {
+    let open = "<<<<<<< this run\nours\n=======\ntheirs\n>>>>>>> the user's checkout\n";
+    check("TODO.txt", "first\nold\n", &[("old\n", open, "high conflict 2"), ("old\n", "Title\n=======\n", "")]);
+    assert_eq!(found(&reviewed(&[("logo.png.from-checkout", "", "x")], &[])), ["high conflict 1"]);
+}

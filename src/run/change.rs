@@ -7,6 +7,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+/// Ends the name of the checkout's version of a file whose conflict cannot be marked inside it.
+pub const SIDE_COPY: &str = ".from-checkout";
+
 /// Bytes that are usually text: a JSON string when they are UTF-8, else an array of numbers.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "BytesOnWire", into = "BytesOnWire")]

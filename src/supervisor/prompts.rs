@@ -5,12 +5,12 @@ use std::fmt::Write;
 use crate::acp::SERVER_NAME;
 use crate::narrate;
 use crate::run::{
-    Confinement, Delivery, Feed, FeedEntry, FileEffect, Request, RequestDetail, RollbackReport, Run, Speaker, StepKind,
-    StepNumber,
+    Confinement, Delivery, Feed, FeedEntry, FileEffect, Request, RequestDetail, RollbackReport, Run, SIDE_COPY,
+    Speaker, StepKind, StepNumber,
 };
 use crate::shell::OUTSIDE_PROGRAM;
 use crate::text::{cut_middle, name_some};
-use crate::workspace::{Conflict, SIDE_COPY};
+use crate::workspace::Conflict;
 
 pub const CONTINUE: &str = "Continue with the task from where you left off.";
 pub const MOVED: &str = "Your turn was cut off only because this conversation has moved to another program, which \

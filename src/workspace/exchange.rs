@@ -1,6 +1,7 @@
 //! Planning how changes move between a workspace and the checkout: accept, undo, reject and sync.
 
 use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::base::{self, Family};
@@ -14,10 +15,7 @@ use super::transaction::{CheckoutGuard, Intent, Operation, Plan};
 use super::tree::{Difference, Node, Scope, compare};
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
-use crate::run::{Bytes, FileEffect, FilePath, Head, ObjectId, Pick, Selection, StepNumber};
-
-/// Ends the name of the checkout's version of a file whose conflict cannot be marked inside it.
-pub const SIDE_COPY: &str = ".from-checkout";
+use crate::run::{Bytes, FileEffect, FilePath, Head, ObjectId, Pick, SIDE_COPY, Selection, StepNumber};
 
 /// The picked changes and the named files. Fails if they hold what is left of a sync's conflict.
 pub(super) fn selected_changes(
@@ -115,10 +113,12 @@ pub fn plan_undo(
     let mut next = workspace.load_head(now)?;
     base::retreat(&workspace.store, &mut next.base, receipt)?;
     let writes = workspace.store.get_json::<Receipt>(receipt)?.writes;
-    let reversed: Vec<_> = writes.iter().map(Difference::reversed).collect();
-    let remedy = "Take your later edits out of those lines, then undo again.";
+    let mut reversed: Vec<_> = writes.iter().map(Difference::reversed).collect();
+    let remedy = "Take the later changes out of those lines: your own edits, or another run's accept. Then undo again.";
     let merge = Merge::plan(&workspace.store, &reversed, &workspace.checkout)?;
     let intent = checkout_intent(workspace, Operation::Undo, merge, Receipt::default(), remedy)?;
+    let written: BTreeSet<_> = intent.writes.iter().map(|write| &write.path).collect();
+    reversed.retain(|change| written.contains(&change.path));
     Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&reversed)))
 }
 

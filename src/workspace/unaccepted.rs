@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::changes::changed_files;
+use super::checkpoint::Checkpoint;
 use super::merge::Merge;
 use super::repository::{below, is_linked_worktree, nested_repositories};
 use super::tree::{Difference, Lookup};
@@ -48,6 +49,20 @@ pub fn find_unaccepted(workspace: &Workspace, now: Head, commit: Option<&str>) -
     let writes = merge.writes.iter().filter_map(Difference::of_files).map(|write| write.path);
     let files = writes.chain(merge.conflicts.into_iter().map(|conflict| conflict.path)).map(|path| path.to_string());
     Ok(Unaccepted { files: files.collect(), side_commits: all_side_commits(workspace, now)? })
+}
+
+/// How many of the commits that the run began on are on no branch of the workspace any more, as after a reset.
+pub fn dropped_commits(workspace: &Workspace, now: Head) -> Result<usize> {
+    let (Workspace { git, top, .. }, Checkpoint { head, base, .. }) = (workspace, workspace.load_head(now)?);
+    let Some((present, origin)) = head.commit.zip(base.origin).filter(|(present, origin)| present != origin) else {
+        return Ok(0);
+    };
+    // A commit that was only rebased or reworded still has its changes there.
+    let range = format!("{present}...{origin}");
+    let listing = ["rev-list", "--cherry-pick", "--right-only", "--no-merges", &range, "--"];
+    let (lacking, kept) =
+        (git.line(top, &listing)?, ["for-each-ref", "--count=1", "--contains", &origin, "refs/heads"]);
+    Ok(if lacking.is_empty() || !git.line(top, &kept)?.is_empty() { 0 } else { lacking.lines().count() })
 }
 
 pub fn side_commit_names(workspace: &Workspace, now: Head) -> Result<Vec<String>> {

@@ -26,6 +26,8 @@ pub struct Repository<'a> {
     pub store: &'a Store,
     pub git: &'a Git,
     pub top: &'a Path,
+    /// Since the last checkpoint. An agent that resets the branch that it is on means to drop those commits.
+    pub has_switched_branch: bool,
 }
 
 /// Brings the base of a new checkpoint up to date, given the files before it and the commands run since:
@@ -113,7 +115,11 @@ impl Repository<'_> {
         for (nested, candidates) in by_repository {
             let origin = checkpoint.base.origin.as_deref().or(checkpoint.base.commit.as_deref());
             let commit = Commit::read(self, nested.as_ref(), if nested.is_some() { Some("HEAD") } else { origin })?;
-            let older = if nested.is_none() { self.commit_gone_back_to(checkpoint, origin)? } else { None };
+            let older = if nested.is_none() && self.has_switched_branch {
+                self.commit_gone_back_to(checkpoint, origin)?
+            } else {
+                None
+            };
             for (change, users) in candidates {
                 let mut committed = commit.version(self, &change.path, users)?;
                 if let Some(older) = &older {

@@ -188,10 +188,14 @@ impl Workspace {
             // Reads the checkpoint back and stores it anew, so that damage to it is found and mended.
             self.newest = None;
         }
-        let mut checkpoint = self.observe(self.load_head(previous)?, full_scan_after)?;
+        let before = self.load_head(previous)?;
+        let branch = before.head.branch.clone();
+        let mut checkpoint = self.observe(before, full_scan_after)?;
         self.git_commands.extend(git_trace::take(&self.top));
         if checkpoint.tree != previous.files {
-            let workspace = uncommitted::Repository { store: &self.store, git: &self.git, top: &self.top };
+            let has_switched_branch = checkpoint.head.branch != branch;
+            let workspace =
+                uncommitted::Repository { store: &self.store, git: &self.git, top: &self.top, has_switched_branch };
             uncommitted::protect(&workspace, &mut checkpoint, previous.files, commands, &self.git_commands)?;
         }
         self.save(&checkpoint)

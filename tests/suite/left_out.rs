@@ -144,8 +144,10 @@ fn a_reset_to_before_a_file_was_committed_does_not_take_its_uncommitted_lines() 
     let world = World::new();
     world.shell("echo old > later.txt; git add -A; git commit -qm later; echo MINE >> later.txt");
     world.finish("r", commands(&["git reset --hard HEAD~"]));
-    assert_contains(world.ok(&["accept", "r"]), "Left out: later.txt");
+    assert_contains(world.fails(1, &["accept", "r"]), "later.txt");
     assert_eq!(read(&world.project.join("later.txt")), "old\nMINE\n");
+    world.shell("git restore later.txt");
+    assert_contains(world.ok(&["accept", "r"]), "The agent had dropped or rewritten 1 commit of yours");
 }
 
 #[test]
@@ -197,14 +199,28 @@ fn repeating_the_accept_of_a_file_never_removes_uncommitted_lines() {
 }
 
 #[test]
-fn a_rename_is_accepted_or_rejected_whole_by_either_name() {
+fn taking_half_of_a_rename_names_the_other_half() {
     let world = World::new();
     world.finish("r", commands(&["git mv notes.txt readme.txt; git mv src/tax.py vat.py; touch other"]));
-    world.ok(&["reject", "r", "readme.txt"]);
-    world.ok(&["accept", "r", "src"]);
-    assert_eq!(world.shell("git status --short"), " D src/tax.py\n?? vat.py\n");
+    let warning = |arguments: &[&str]| String::from_utf8(world.command(arguments).output().unwrap().stderr).unwrap();
+    assert_contains(warning(&["reject", "r", "readme.txt"]), "To reject all of it, also name notes.txt.");
+    assert_contains(warning(&["accept", "r", "src"]), "src/tax.py was renamed to vat.py. To accept all of it, also");
+    assert_eq!(world.shell("git status --short"), " D src/tax.py\n");
+    assert_eq!(warning(&["reject", "r", "notes.txt"]), "");
     world.ok(&["accept", "r"]);
     assert_eq!(world.shell("git status --short"), " D src/tax.py\n?? other\n?? vat.py\n");
+}
+
+#[test]
+fn what_the_user_has_removed_since_an_accept_comes_back_after_an_undo() {
+    let world = World::new();
+    world.finish("r", commands(&["echo a > a.md; echo b > b.md"]));
+    world.ok(&["accept", "r"]);
+    world.shell("rm a.md");
+    assert_contains(world.ok(&["accept", "r"]), "run `foredeck accept r --undo` and accept again");
+    assert_contains(world.ok(&["accept", "r", "--undo"]), "1 file back as before");
+    world.ok(&["accept", "r"]);
+    assert_eq!(world.shell("git status --short"), "?? a.md\n?? b.md\n");
 }
 
 #[test]
@@ -218,12 +234,10 @@ fn a_file_that_git_removed_and_the_agent_wrote_anew_does_not_replace_the_users()
 }
 
 #[test]
-fn an_agent_that_leaves_the_users_commits_behind_does_not_undo_them() {
+fn an_agent_that_switches_to_another_branch_does_not_undo_the_users_commits() {
     let elsewhere = "git switch -qc other main; echo theirs > theirs.txt; git add -A; git commit -qm theirs";
     let moves = [
         ("git switch -c docs main", ""),
-        ("git reset --hard HEAD~", ""),
-        ("git reset HEAD~; git stash -u", ""),
         ("git -c alias.back=checkout back HEAD~", ""),
         ("git switch other", "?? theirs.txt\n"),
     ];

@@ -54,6 +54,46 @@ fn a_message_joins_the_turn_of_an_agent_that_takes_steering() {
 }
 
 #[test]
+fn a_message_that_joined_a_step_is_said_again_if_that_step_is_cut_off() {
+    let cuts: [&dyn Fn(&World); 4] = [
+        &|world| drop(world.ok(&["pause", "a"])),
+        &|world| drop(world.ok(&["say", "a", "and hurry", "--now"])),
+        &|world| drop(world.ok(&["shutdown"])),
+        &|world| world.kill_supervisor(),
+    ];
+    for (number, cut) in cuts.into_iter().enumerate() {
+        let world = World::new();
+        let turns = json!([[{"run": "true"}, slow_command(&world)], [{"say": "Done."}]]);
+        world.start("a", json!({"steering": true, "load": true, "turns": turns}), &["--approve", "all"]);
+        slow_pid(&world);
+        world.ok(&["say", "a", "use tabs"]);
+        eventually("delivery", || (message(&world)["delivery"] == "delivered").then_some(()));
+        cut(&world);
+        if number != 1 {
+            world.ok(&["resume", "a"]);
+        }
+        world.settles("a", "ready");
+        assert_eq!(world.prompts("a").concat().matches("use tabs").count(), 1, "{number}: {:?}", world.prompts("a"));
+    }
+}
+
+#[test]
+fn a_message_that_the_model_has_answered_is_not_said_again() {
+    let world = World::new();
+    let moves = json!([slow_command(&world), {"edit": "tabs.txt", "text": "x"}, {"await": world.gate("never")}]);
+    world.start("a", json!({"steering": true, "turns": [moves, []]}), &["--approve", "all"]);
+    slow_pid(&world);
+    world.ok(&["say", "a", "use tabs"]);
+    eventually("delivery", || (message(&world)["delivery"] == "delivered").then_some(()));
+    world.open_gate("slow");
+    eventually("the edit", || world.workspace("a").join("tabs.txt").exists().then_some(()));
+    world.ok(&["pause", "a"]);
+    world.ok(&["resume", "a"]);
+    world.settles("a", "ready");
+    assert!(!world.prompts("a")[1].contains("use tabs"));
+}
+
+#[test]
 fn a_message_sent_now_ends_a_command_that_cancel_leaves_running() {
     for load in [false, true] {
         let world = World::new();

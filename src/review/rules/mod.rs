@@ -2,6 +2,7 @@
 
 mod assertions;
 pub mod configuration;
+pub mod conflicts;
 pub mod dependencies;
 pub mod leftovers;
 pub mod secrets;

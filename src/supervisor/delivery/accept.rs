@@ -14,7 +14,8 @@ use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
-    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, is_behind_checkout, plan_accept, side_commit_names,
+    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, dropped_commits, is_behind_checkout, plan_accept,
+    side_commit_names,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -59,7 +60,7 @@ pub async fn accept(
         }
     };
     accepted.outcome.warnings.extend(notices);
-    Ok(with_side_commits(recorder, files, accepted).await)
+    Ok(with_git_warnings(recorder, files, accepted).await)
 }
 
 /// Accepts everything, unless the checkout has moved on since the run's base, and so since its verdict.
@@ -75,12 +76,20 @@ pub async fn accept_if_current(
     }
     require_acceptable(recorder, files, false).await?;
     let accepted = deliver(recorder, files, (&guard, &family), Selection::default(), commit).await?;
-    Ok(Some(with_side_commits(recorder, files, accepted).await))
+    Ok(Some(with_git_warnings(recorder, files, accepted).await))
 }
 
-/// Warns of the agent's stashes and branches, which no accept takes.
-async fn with_side_commits(recorder: &Recorder, files: &mut Files, mut accepted: Accepted) -> Accepted {
+/// Warns of the user's commits that the agent has dropped, and of its stashes and branches, which no accept takes.
+async fn with_git_warnings(recorder: &Recorder, files: &mut Files, mut accepted: Accepted) -> Accepted {
     let Some(now) = recorder.run().head.filter(|_| accepted.is_whole && files.exist()) else { return accepted };
+    accepted.outcome.warnings.extend(match files.read(move |workspace| dropped_commits(workspace, now)).await {
+        Ok(0) => None,
+        Ok(dropped) => Some(format!(
+            "The agent had dropped or rewritten {} of yours, so this may undo your work there.",
+            count(dropped, "commit")
+        )),
+        Err(problem) => Some(format!("Foredeck cannot tell whether this undoes commits of yours: {}.", problem.cause)),
+    });
     let workspace = recorder.run().assignment.workspace.display();
     accepted.outcome.warnings.extend(match files.read(move |workspace| side_commit_names(workspace, now)).await {
         Ok(names) if names.is_empty() => None,
@@ -104,8 +113,13 @@ async fn deliver(
         None => None,
     };
     let touch_ups = pending.as_ref().map(|pending| pending.touch_ups.clone());
+    let is_repeated = !commits && !recorder.run().receipts().is_empty() && recorder.run().unaccepted().files == 0;
     let mut accepted = into_checkout(recorder, files, guard, family, (&selection, &touch_ups)).await?;
-    let Outcome { summary, warnings, .. } = &mut accepted.outcome;
+    let Outcome { summary, warnings, changes, .. } = &mut accepted.outcome;
+    warnings.extend((is_repeated && changes.is_empty()).then(|| {
+        let undo = format!("foredeck accept {} --undo", recorder.run().name());
+        format!("All of it was accepted before. If you have since removed some, run `{undo}` and accept again.")
+    }));
     warnings.extend(state.other_branch(&recorder.run().assignment));
     warnings.extend(state.operation.map(|operation| {
         format!("Your {0} is still in progress: `git add` the files, then `git {0} --continue`.", operation.command())

@@ -1,7 +1,7 @@
 //! Gathers a run's steps and diffs for an export.
 
 use super::shared::Services;
-use crate::problem::{Problem, Result};
+use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking, now};
 use crate::protocol::{Reply, expect_reply};
 use crate::run::{Feed, Run, RunId, State};
@@ -39,6 +39,8 @@ pub async fn export(
         };
         match review {
             Ok(review) => report.review = Some(review).filter(|review| !review.files.is_empty()),
+            // `gc` has freed its checkpoints, which the missing diff is about to say.
+            Err(problem) if run.phase == State::Discarded && problem.is(ProblemKind::Damaged) => {}
             Err(problem) => report.warnings.push(format!("its changes were not checked: {}", problem.cause)),
         }
     }

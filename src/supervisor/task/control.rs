@@ -91,7 +91,12 @@ pub fn track(
         }
         _ => {}
     }
-    actions.track(recorder, call, session.as_ref().and_then(Session::cancelled).is_some())
+    let has_ended = call.status.has_ended();
+    let step = actions.track(recorder, call, session.as_ref().and_then(Session::cancelled).is_some());
+    if let Some(session) = session.as_mut().filter(|_| has_ended && !actions.is_mid_step()) {
+        session.note_steps_ended();
+    }
+    step
 }
 
 /// Takes in an event without answering it. A request that comes here is thereby withdrawn.
@@ -158,6 +163,7 @@ pub fn observe(parts: &mut Parts, event: AgentEvent) {
 
 pub fn end_turn(parts: &mut Parts, end: &TurnEnd) {
     if *end == TurnEnd::Finished {
+        parts.session.iter_mut().for_each(Session::note_steps_ended);
         note_answer(parts);
     }
     // A question from `ask_user` outlives the turn: its answer can go as a message.

@@ -63,6 +63,9 @@ struct Turn {
     must_cancel: bool,
     /// The notes in a prompt that the model has not answered yet. Gemini forgets such a prompt on cancel.
     unanswered: Vec<String>,
+    /// The notes that have joined the turn since a step last ended. The agent holds them back until the next one ends,
+    /// and forgets them on cancel.
+    held: Vec<String>,
     /// What to say if the agent ends its turn on a denial without another word.
     after_denial: Option<String>,
 }
@@ -305,9 +308,12 @@ impl Session {
             (Some(notes), turn) if joined => {
                 let added = recorder.run().outbox.iter().take(notes).filter(|note| note.step.is_none());
                 recorder.show_added(&added.map(|note| note.text.as_str()).collect::<Vec<_>>().join("\n\n"));
+                if let Some(turn) = turn {
+                    turn.held.extend(recorder.run().outbox.iter().take(notes).map(|note| note.text.clone()));
+                    // What joined may have been a prompt, whose response then ends the turn.
+                    turn.is_own = false;
+                }
                 mark_delivered(recorder, notes);
-                // What joined may have been a prompt, whose response then ends the turn.
-                turn.iter_mut().for_each(|turn| turn.is_own = false);
             }
             (_, Some(turn)) => turn.must_cancel = true,
             _ => {}
@@ -328,6 +334,11 @@ impl Session {
 
     pub fn choose(&self, setting: Setting, wanted: &str) -> oneshot::Receiver<Result<Options>> {
         self.agent.choose(setting, wanted.to_owned())
+    }
+
+    /// None of its steps is running, so what has joined the turn now goes to the model.
+    pub fn note_steps_ended(&mut self) {
+        self.turn.iter_mut().for_each(|turn| turn.unanswered.append(&mut turn.held));
     }
 
     /// The model has answered, so it has seen the prompt.
@@ -363,7 +374,7 @@ impl Session {
         let Some(turn) = self.turn.take() else { return };
         self.interface.iter_mut().for_each(|interface| interface.has_ended_turn = true);
         self.request.take_if(|_| turn.cancelled.is_none());
-        let unsaid: Vec<_> = turn.unanswered.into_iter().chain(turn.after_denial).collect();
+        let unsaid: Vec<_> = turn.unanswered.into_iter().chain(turn.held).chain(turn.after_denial).collect();
         if !unsaid.is_empty() {
             // A steering request still in flight counted from the old front of the outbox.
             self.steering = self.steering.map(|_| 0);
