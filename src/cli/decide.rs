@@ -72,6 +72,7 @@ pub async fn decide(session: &mut Session, id: &str, decision: Decision) -> Resu
 
 pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()> {
     let is_message = matches!(order, Order::Say { .. });
+    let interrupts = matches!(order, Order::Say { now: true, .. });
     let wakes = is_message || order == Order::Resume;
     let is_preview = order == Order::Preview { on: true };
     let run = expect_reply!(session.steer(name, order).await?, Reply::Run(run) => run)?;
@@ -79,6 +80,7 @@ pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()
         _ if !is_message => "",
         true if run.assignment.is_group && !run.conversation.briefed => "Sent to its shards. ",
         true => "Delivered. ",
+        false if interrupts => "Queued, and the present step is stopped. ",
         false => "Queued for the next step. ",
     };
     let address = run.preview.clone().filter(|_| is_preview);

@@ -213,7 +213,13 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
     // These verbs stay true of a command that fails; "Deleted x" would not.
     let stays_true =
         |clause: &Clause| matches!(clause.deed.verb, "run" | "search" | "check" | "compare" | "lint" | "vet" | "look");
-    if (failed || outcome.stopped) && !is_told_by_disk && !draft.clauses.iter().all(stays_true) {
+    let was_refused = outcome.effects.is_empty()
+        && draft.clauses.iter().any(|clause| clause.deed.role == Role::Effect && !stays_true(clause))
+        && results::write_refused(outcome.output);
+    if was_refused {
+        draft.result.get_or_insert_with(|| "a write was refused".to_owned());
+    }
+    if (failed || outcome.stopped || was_refused) && !is_told_by_disk && !draft.clauses.iter().all(stays_true) {
         draft.tense = Tense::Tried;
     }
 }

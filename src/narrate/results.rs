@@ -26,6 +26,11 @@ pub fn build_failed(output: &str) -> bool {
     SIGNS.iter().any(|sign| output.contains(sign))
 }
 
+/// Whether a program says that it could not write. Behind `;`, the exit code does not.
+pub fn write_refused(output: &str) -> bool {
+    output.contains("Read-only file system") || output.contains(": Permission denied")
+}
+
 fn words(line: &str) -> Vec<&str> {
     line.split(|character: char| !character.is_alphanumeric() && character != '.')
         .filter(|word| !word.is_empty())

@@ -43,6 +43,9 @@ fn each_stage_has_its_tense() {
     assert_eq!(at(Stage::Refused), "Did not copy a to b or push to origin/main");
     assert_eq!(at(Stage::Ended(ActionEnd::default())), "Copied a to b and pushed to origin/main");
     assert_eq!(after("rm a", 1, ""), "Tried to delete a: exit 1");
+    let refusal = "sh: a: Read-only file system";
+    assert_eq!(after("echo x > a; true", 0, refusal), "Tried to write a: a write was refused");
+    assert_eq!(after("cat log", 0, refusal), "Read log");
     assert_eq!(
         sentence(&shell("make"), Stage::Ended(ActionEnd { stopped: true, ..ActionEnd::default() })),
         "Ran make: stopped"

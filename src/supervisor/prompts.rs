@@ -86,7 +86,8 @@ pub fn sandbox() -> String {
 fn how_to_ask() -> String {
     format!(
         "If another command needs the user's files, keys or services, run it as `{OUTSIDE_PROGRAM} COMMAND`, which \
-         asks the user to let it run outside the sandbox."
+         asks the user to let it run outside the sandbox. If your tools have a sandbox of their own, ask to escalate \
+         past that one as usual, for that command and for any that writes."
     )
 }
 

@@ -210,7 +210,7 @@ fn add_shared(
         };
         if let Some(after) = after.filter(|&after| !Node::same(before, after) && !before.is_some_and(Node::is_folder)) {
             let change = Difference { path: accepted.path, before, after };
-            base.shared.push(SharedChange { receipt: id, change, is_applied: false });
+            base.shared.push(SharedChange { receipt: id, change, is_applied: false, is_accepted: false });
         }
     }
     base.accepts.push(KnownAccept { receipt: id, paths: Some(Vec::new()) });
@@ -238,11 +238,14 @@ fn withdraw_shared(store: &Store, base: &mut Base) -> Result<()> {
 /// The user may have taken an accept back by other means, such as `git checkout`. Then the checkout lacks it again.
 fn apply_shared(store: &Store, base: &mut Base, checkout: &Path) -> Result<()> {
     let (mut present, mut changes) = (Lookup::new(store, base.tree), BTreeMap::new());
-    for SharedChange { change, is_applied, .. } in base.shared.iter_mut().rev().filter(|shared| !shared.is_applied) {
+    for SharedChange { change, is_applied, is_accepted, .. } in
+        base.shared.iter_mut().rev().filter(|shared| !shared.is_applied)
+    {
         if !changes.contains_key(&change.path) && Node::same(present.offered(&change.path)?, change.before) {
             let in_checkout = identify(&checkout.join(change.path.as_path()))?;
             let [was, is, accepted] = [change.before, in_checkout, change.after].map(|node| node.and_then(Node::blob));
-            *is_applied = if was == accepted { Node::same(in_checkout, change.after) } else { is != was };
+            *is_applied =
+                *is_accepted || if was == accepted { Node::same(in_checkout, change.after) } else { is != was };
             changes.extend(is_applied.then(|| (change.path.clone(), change.clone())));
         }
     }

@@ -60,6 +60,13 @@ pub struct Base {
     pub uncommitted: Vec<Difference>,
 }
 
+impl Base {
+    /// For an accept of the whole run.
+    pub fn accept_shared(&mut self) {
+        self.shared.iter_mut().for_each(|shared| shared.is_accepted |= shared.is_applied);
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct KnownAccept {
     pub receipt: ObjectId,
@@ -74,6 +81,9 @@ pub struct SharedChange {
     pub change: Difference,
     /// Whether the base's tree has it, which it does for as long as the checkout does.
     pub is_applied: bool,
+    /// The user has accepted the whole run with it. If they take it out of the checkout then, it stays out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_accepted: bool,
 }
 
 /// What an accept or an undo did.

@@ -69,6 +69,9 @@ pub fn plan_accept(
     let changes = [&accepted[..], &named].concat();
     let mut next = workspace.load_head(now)?;
     next.base.tree = graft(&workspace.store, next.base.tree, &accepted)?;
+    if selection.is_everything() {
+        next.base.accept_shared();
+    }
     let in_part = selection.picks.iter().filter(|pick| pick.lines.is_some()).map(|pick| pick.path.clone()).collect();
     let receipt =
         Receipt { accepted, step: Some(step), in_part, named, is_committed: commit.is_some(), ..Receipt::default() };
@@ -112,6 +115,7 @@ pub fn plan_undo(
     workspace.require_checkout()?;
     let mut next = workspace.load_head(now)?;
     base::retreat(&workspace.store, &mut next.base, receipt)?;
+    next.base.shared.iter_mut().for_each(|shared| shared.is_accepted = false);
     let writes = workspace.store.get_json::<Receipt>(receipt)?.writes;
     let mut reversed: Vec<_> = writes.iter().map(Difference::reversed).collect();
     let remedy = "Take the later changes out of those lines: your own edits, or another run's accept. Then undo again.";

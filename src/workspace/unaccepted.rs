@@ -1,9 +1,11 @@
 //! Finding the work that only a workspace has.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
+use super::git::Git;
 use super::merge::Merge;
 use super::repository::{below, is_linked_worktree, nested_repositories};
 use super::tree::{Difference, Lookup};
@@ -17,7 +19,7 @@ pub struct Unaccepted {
     pub side_commits: Vec<SideCommit>,
 }
 
-/// A side branch, a tag or a stash entry.
+/// A side branch, a tag, a stash entry, or a commit that was left on a detached HEAD.
 pub struct SideCommit {
     /// From the top of the project; empty for its own repository.
     pub repository: PathBuf,
@@ -90,6 +92,7 @@ fn side_commits(workspace: &Workspace, repository: &Path) -> Result<Vec<SideComm
     let listed = [
         git.line(&own, &[&references[..], not_merged].concat())?,
         git.line(&own, &["stash", "list", "--format=%H %gd"])?,
+        if not_merged.is_empty() { String::new() } else { left_detached(git, &own)? },
     ];
     // If the user's repository cannot be read, it is taken to have none of them.
     let users_references = git.line(&users, &references).unwrap_or_default();
@@ -104,6 +107,21 @@ fn side_commits(workspace: &Workspace, repository: &Path) -> Result<Vec<SideComm
         commit: commit.to_owned(),
     };
     Ok(found.map(side_commit).collect())
+}
+
+/// The commits that were made on a detached HEAD and then left there, as lines of an id and a name.
+/// Those that an amend or a rebase has replaced are in the reflog too, and are no loss.
+fn left_detached(git: &Git, top: &Path) -> Result<String> {
+    let moves = git.line(top, &["log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--"])?;
+    let left = moves.lines().filter_map(|line| line.strip_prefix("checkout: moving from ")?.split(' ').next());
+    let left: BTreeSet<_> = left.filter(|id| id.len() >= 40 && id.bytes().all(|it| it.is_ascii_hexdigit())).collect();
+    let mut lines = String::new();
+    for id in left {
+        if !git.line(top, &["rev-list", "--ignore-missing", "-1", id, "--not", "--all", "--"])?.is_empty() {
+            lines += &format!("{id} {id:.8}\n");
+        }
+    }
+    Ok(lines)
 }
 
 /// The changed files that only the workspace holds, because they are too large for checkpoints.

@@ -239,6 +239,13 @@ impl Workspace {
         if base == checkpoint.base { Ok(now) } else { self.save(&Checkpoint { base, ..checkpoint }) }
     }
 
+    /// For an accept of the whole run that has nothing to write.
+    pub fn accept_shared(&mut self, now: Head) -> Result<Head> {
+        let mut checkpoint = self.load_head(now)?;
+        checkpoint.base.accept_shared();
+        if checkpoint.base.shared.is_empty() { Ok(now) } else { self.save(&checkpoint) }
+    }
+
     /// The base for going back to an earlier checkpoint, in this workspace or in a fork's.
     pub(super) fn restored_base(&self, checkpoint: &Checkpoint, family: &Family) -> Result<Base> {
         let mut checkpoint = checkpoint.clone();

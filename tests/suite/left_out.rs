@@ -299,3 +299,36 @@ fn a_verdict_outlasts_freeing_the_workspace_and_undoing_the_accept() {
     world.ok(&["accept", "r"]);
     assert_eq!(read(&world.project.join("a.md")), "a\n");
 }
+
+#[test]
+fn what_the_user_removes_after_accepting_a_whole_run_stays_removed_after_a_rollback_past_the_first_accept() {
+    let world = World::new();
+    let turns = [commands(&["echo a > a.md"]), commands(&["echo b > b.md"])];
+    world.start("r", json!(turns), &["--approve", "all"]);
+    world.settles("r", "ready");
+    world.ok(&["accept", "r"]);
+    world.ok(&["rollback", "r", "--to", "1"]);
+    world.ok(&["accept", "r"]);
+    world.shell("rm a.md");
+    world.ok(&["say", "r", "More"]);
+    world.settles("r", "ready");
+    world.ok(&["accept", "r"]);
+    assert_eq!(world.shell("git status --short"), "?? b.md\n");
+}
+
+#[test]
+fn commits_left_on_a_detached_head_are_named_and_kept() {
+    let world = World::new();
+    let aside = "git checkout -q --detach; echo p > p.md; git add -A; git commit -qm p; git checkout -q main";
+    let look = "git checkout -q --detach; git checkout -q main";
+    world.finish(
+        "r",
+        commands(&[look, aside, "echo a > a.md; git add -A; git commit -qm a; git commit -q --amend -m b"]),
+    );
+    let commit = world.shell_in(&world.workspace("r"), "git log -g --grep '^p$' --format=%h --abbrev=8 -1");
+    assert_contains(
+        world.ok(&["accept", "r"]),
+        &format!("Not taken: commits in the workspace's `{}`. ", commit.trim()),
+    );
+    assert_contains(world.fails(1, &["discard", "r"]), commit.trim());
+}

@@ -78,6 +78,18 @@ fn a_message_that_joined_a_step_is_said_again_if_that_step_is_cut_off() {
 }
 
 #[test]
+fn a_pause_and_a_rollback_say_that_a_message_is_still_to_be_read() {
+    let world = World::new();
+    world.start("a", json!({"steering": true, "turns": [[slow_command(&world)]]}), &["--approve", "all"]);
+    slow_pid(&world);
+    world.ok(&["say", "a", "use tabs"]);
+    eventually("delivery", || (message(&world)["delivery"] == "delivered").then_some(()));
+    world.ok(&["pause", "a"]);
+    assert_contains(world.ok(&["log", "a"]), "The agent was stopped before it read your message");
+    assert_contains(world.ok(&["rollback", "a", "--to", "0"]), "You: use tabs (the agent has yet to read this");
+}
+
+#[test]
 fn a_message_that_the_model_has_answered_is_not_said_again() {
     let world = World::new();
     let moves = json!([slow_command(&world), {"edit": "tabs.txt", "text": "x"}, {"await": world.gate("never")}]);

@@ -41,7 +41,12 @@ impl Shim {
             return Err(self.run_inside(&words[0]));
         }
         let request = CallRequest { words, folder: std::env::current_dir()?, environment: Environment::current() };
-        let mut supervisor = UnixStream::connect(&self.socket)?;
+        let mut supervisor = UnixStream::connect(&self.socket).map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied => io::Error::other(
+                "your tool's own sandbox keeps this from asking the user. Run it again with escalated permissions",
+            ),
+            _ => error,
+        })?;
         descriptors::send(supervisor.as_fd(), &[io::stdin().as_fd(), io::stdout().as_fd(), io::stderr().as_fd()])?;
         writeln!(supervisor, "{}", serde_json::to_string(&request)?)?;
         let mut reply = String::new();

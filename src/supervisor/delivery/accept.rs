@@ -212,6 +212,9 @@ async fn merge_once(
         (format!("Accepted {} into your checkout", describe(&selection.picks, &changes)), plan.receipt());
     // Accepting nothing must not hide the accept before it from an undo.
     if has_earlier && changes.is_empty() && plan.size() == 0 {
+        if selection.is_everything() {
+            files.accept_shared(recorder).await?;
+        }
         let is_whole = record_accept(recorder, &summary, &changes, now.unaccepted.files == 0);
         return Ok((summary, changes, is_whole));
     }

@@ -370,6 +370,15 @@ impl Files {
         Ok(family)
     }
 
+    pub async fn accept_shared(&mut self, recorder: &mut Recorder) -> Result<()> {
+        let now = recorder.head()?;
+        let head = self.handle.run(move |workspace| workspace.accept_shared(now)).await?;
+        if head != now {
+            recorder.record(Event::Checkpoint(head.into()));
+        }
+        Ok(())
+    }
+
     /// Carries out a plan that was made from the newest checkpoint. `record` adds the events that go with it, and is
     /// told how the workspace's files have changed.
     pub async fn commit<T>(

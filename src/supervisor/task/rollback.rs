@@ -6,8 +6,8 @@ use super::orders::post;
 use super::parts::Parts;
 use crate::problem::Result;
 use crate::run::{
-    Author, CheckpointId, Delivery, Event, FilePath, Head, Ledger, Permission, Rewind, Rollback, RollbackReport, State,
-    Step, StepKind, StepNumber, StepStatus,
+    Author, CheckpointId, Delivery, Event, FeedEntry, FilePath, Head, Ledger, Permission, Rewind, Rollback,
+    RollbackReport, State, Step, StepKind, StepNumber, StepStatus,
 };
 use crate::supervisor::files::{Files, Scan};
 use crate::supervisor::hub::no_checkpoint;
@@ -41,11 +41,15 @@ async fn plan(recorder: &mut Recorder, files: &mut Files, now: Head, target: Tar
     let Target { step: to, checkpoint, reached } = target;
     let (_checkout, family) = (files.read_checkout().await, files.family(recorder).await?.after_rollback(reached));
     let (plan, report) = files.read(move |workspace| plan_rollback(workspace, now, checkpoint, &family)).await?;
-    let later = recorder.feed(to + 1..=recorder.run().last_step).await?.entries.into_values().map(|entry| entry.step);
-    let stays = |step: &Step| {
-        step.irreversible && step.status != StepStatus::Denied && step.permission != Some(Permission::Pending)
+    let later = recorder.feed(to + 1..=recorder.run().last_step).await?.entries.into_values();
+    let what_stays = |FeedEntry { step, text, .. }: FeedEntry| {
+        let is_unsent = step.delivery.is_some() && recorder.run().outbox.iter().any(|note| note.text == text);
+        let has_acted =
+            step.irreversible && step.status != StepStatus::Denied && step.permission != Some(Permission::Pending);
+        let remark = if is_unsent { " (the agent has yet to read this, and still will)" } else { "" };
+        (is_unsent || has_acted).then(|| format!("step {}: {}{remark}", step.number, step.summary))
     };
-    let not_undone = later.filter(stays).map(|step| format!("step {}: {}", step.number, step.summary)).collect();
+    let not_undone = later.filter_map(what_stays).collect();
     Ok((plan, RollbackReport { not_undone, ..report }))
 }
 

@@ -66,6 +66,8 @@ struct Turn {
     /// The notes that have joined the turn since a step last ended. The agent holds them back until the next one ends,
     /// and forgets them on cancel.
     held: Vec<String>,
+    /// A message that the feed shows as delivered is among those, or among the unanswered ones that were.
+    holds_users_words: bool,
     /// What to say if the agent ends its turn on a denial without another word.
     after_denial: Option<String>,
 }
@@ -309,7 +311,10 @@ impl Session {
                 let added = recorder.run().outbox.iter().take(notes).filter(|note| note.step.is_none());
                 recorder.show_added(&added.map(|note| note.text.as_str()).collect::<Vec<_>>().join("\n\n"));
                 if let Some(turn) = turn {
-                    turn.held.extend(recorder.run().outbox.iter().take(notes).map(|note| note.text.clone()));
+                    for note in recorder.run().outbox.iter().take(notes) {
+                        turn.held.push(note.text.clone());
+                        turn.holds_users_words |= note.step.is_some();
+                    }
                     // What joined may have been a prompt, whose response then ends the turn.
                     turn.is_own = false;
                 }
@@ -345,6 +350,7 @@ impl Session {
     pub fn note_answer(&mut self, recorder: &mut Recorder) {
         let Some(turn) = self.turn.as_mut().filter(|turn| turn.cancelled.is_none()) else { return };
         turn.unanswered.clear();
+        turn.holds_users_words &= !turn.held.is_empty();
         if !recorder.run().conversation.briefed {
             recorder.change_conversation(|conversation| conversation.briefed = true);
         }
@@ -374,6 +380,10 @@ impl Session {
         let Some(turn) = self.turn.take() else { return };
         self.interface.iter_mut().for_each(|interface| interface.has_ended_turn = true);
         self.request.take_if(|_| turn.cancelled.is_none());
+        if turn.holds_users_words {
+            let summary = "The agent was stopped before it read your message, and gets it when it goes on";
+            recorder.report(StepStatus::Ok, summary);
+        }
         let unsaid: Vec<_> = turn.unanswered.into_iter().chain(turn.held).chain(turn.after_denial).collect();
         if !unsaid.is_empty() {
             // A steering request still in flight counted from the old front of the outbox.
