@@ -3,7 +3,8 @@
 //! Where things are added:
 //! - An action: a line in `intent.rs` (which gives it its help and palette entries), a key in
 //!   `keymaps/default.toml`, and an arm in `update/dashboard.rs`. A hint goes in `views/hints.rs`.
-//! - A picker: a function in `update/commands.rs` that lists `MenuItem`s, and perhaps a `MenuChoice`.
+//! - A picker: a function in `update/commands.rs` that lists `MenuItem`s, and perhaps a `MenuChoice` with its arm
+//!   in `update/dialogs.rs`.
 //! - A fact about a run: a line in `views/facts.rs`.
 //! - A question for the supervisor: a `Purpose`, and its arm in `update/replies.rs`.
 //! - A dialog that the supervisor fills: a `Content`, and its arm in `update/awaited.rs`.
@@ -44,6 +45,7 @@ use crate::problem::{Problem, Result};
 use crate::process::{Environment, now};
 use crate::protocol::{self, Client, Command, Frame, Reply, expect_reply};
 use appearance::Appearance;
+use appearance::keymap::typed;
 use memory::Memory;
 use model::{Errand, Model};
 use terminal::Screen;
@@ -205,7 +207,7 @@ impl Dashboard {
             let Some((_, input)) = &mut self.terminal else { return Ok(()) };
             let next = tokio::time::timeout(PASTE_GAP, input.next()).await.ok().flatten().and_then(Result::ok);
             let is_text =
-                matches!(next, Some(Event::Key(next)) if next.code == KeyCode::Enter || update::typed(next).is_some());
+                matches!(next, Some(Event::Key(next)) if next.code == KeyCode::Enter || typed(next).is_some());
             self.handle(if is_text { Message::LineBreak } else { Message::Key(key) }).await?;
             let Some(next) = next else { return Ok(()) };
             event = next;

@@ -226,3 +226,11 @@ fn read_action(file: &TomlFile, context: Context, action: &Spanned<String>) -> R
         }
     }
 }
+
+/// The character that a key types, if it types one.
+pub fn typed(key: KeyEvent) -> Option<char> {
+    match key.code {
+        KeyCode::Char(character) if (key.modifiers - KeyModifiers::SHIFT).is_empty() => Some(character),
+        _ => None,
+    }
+}

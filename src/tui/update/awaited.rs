@@ -1,30 +1,12 @@
-//! Dialogs whose contents come from the supervisor. The key opens them, so the reply takes no focus.
+//! Fills the dialogs whose contents come from the supervisor.
 
-use super::{Effect, Purpose, commands, history, landing, navigation, outputs, starting};
+use super::effect::{Content, Effect};
+use super::{commands, history, landing, navigation, outputs, starting};
 use crate::problem::Result;
-use crate::protocol::{Command, Reply};
-use crate::run::RunId;
+use crate::protocol::Reply;
 use crate::text::name_some;
 use crate::tui::model::Model;
 use crate::tui::overlay::Overlay;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Content {
-    Proposal,
-    Landing,
-    PullRequest(RunId),
-    Workflow(RunId),
-    Logs,
-    Import,
-    History,
-    Rules,
-}
-
-pub fn ask(model: &mut Model, title: &str, command: Command, content: Content) -> Vec<Effect> {
-    let serial = model.next_serial();
-    model.overlays.push(Overlay::Awaited { title: title.to_owned(), serial });
-    vec![Effect::Send(command, Purpose::Dialog(serial, content))]
-}
 
 pub fn receive(model: &mut Model, serial: u64, content: Content, reply: Result<Reply>) -> Vec<Effect> {
     let is_own = |overlay: &Overlay| matches!(overlay, Overlay::Awaited { serial: own, .. } if *own == serial);

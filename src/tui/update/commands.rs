@@ -1,55 +1,17 @@
-//! The pickers: what each one lists, and what choosing does.
+//! The pickers, and what each one lists.
 
-use super::{Effect, Purpose, dialogs, findings, history, loading, navigation, steer};
+use super::effect::{Effect, Purpose, steer};
 use crate::config::ListedRule;
 use crate::protocol::{Command, Order};
 use crate::run::{ApprovalMode, Offer, Request, RequestDetail, Run, RunId, Setting, State, comparison, rank, rivals};
-use crate::text::{columns, count, one_line, printable};
-use crate::tui::diff::{RowContent, Slot};
+use crate::text::{columns, one_line, printable};
+use crate::tui::diff::RowContent;
 use crate::tui::intent::Intent;
 use crate::tui::model::{Model, Tab, View};
-use crate::tui::overlay::{Confirm, Menu, MenuChoice, MenuItem, Overlay};
+use crate::tui::overlay::{Menu, MenuChoice, MenuItem, Overlay};
 
 fn open(model: &mut Model, title: &'static str, items: Vec<MenuItem>) {
     model.overlays.push(Overlay::Menu(Menu::new(title, items)));
-}
-
-pub fn choose(model: &mut Model, choice: MenuChoice) -> Vec<Effect> {
-    match choice {
-        MenuChoice::Intent(intent) => super::perform(model, intent),
-        MenuChoice::Order(run, order) => vec![steer(run, order)],
-        MenuChoice::Agent(run, agent) => switch_agent(model, run, agent),
-        MenuChoice::Reviewer(run, agent) => vec![findings::ask_reviewer(run, agent)],
-        MenuChoice::StepFilter(step) => {
-            model.changes.options.step = step;
-            vec![loading::lay_out(model, Slot::Changes)]
-        }
-        MenuChoice::Run(run) => navigation::reveal(model, run),
-        MenuChoice::Step(run, step) => {
-            let effects = navigation::reveal(model, run);
-            navigation::show_tab(model, if step == 0 { Tab::Conversation } else { Tab::Feed });
-            (model.feed.cursor, model.playback) = (Some(step).filter(|&step| step > 0), None);
-            effects
-        }
-        MenuChoice::Import(file) => history::import(model, file),
-        MenuChoice::RemoveRule(rule) => {
-            let effect =
-                if rule.allows { "What it allows will ask again." } else { "What it denies may then be allowed." };
-            let lines = vec![format!("{}, in {}", rule.label(), rule.source.label()), effect.to_owned()];
-            let command = Command::RemoveRule { project: model.project.clone(), rule };
-            let confirm = Confirm::new("Remove this rule?".to_owned(), lines, Some(command), model.now);
-            model.overlays.push(Overlay::Confirm(Confirm { labels: ("remove", "keep"), ..confirm }));
-            Vec::new()
-        }
-        MenuChoice::Insert(text) => {
-            dialogs::editor(model).into_iter().for_each(|editor| editor.insert(&text));
-            Vec::new()
-        }
-        MenuChoice::Copy(text) => {
-            model.tell(format!("Sent {} to the terminal's clipboard.", count(text.lines().count(), "line")));
-            vec![Effect::Copy(text)]
-        }
-    }
 }
 
 /// Every action that works here, with or without a key, and every run.
@@ -167,7 +129,7 @@ pub fn offer_other_agents(model: &mut Model, run: &Run) -> Vec<Effect> {
 }
 
 /// A fork takes over, and the run is paused, so that the work is not done twice.
-fn switch_agent(model: &Model, run: RunId, agent: String) -> Vec<Effect> {
+pub fn switch_agent(model: &Model, run: RunId, agent: String) -> Vec<Effect> {
     let pause = model.runs.get(&run).is_some_and(|run| run.phase.is_active()).then(|| steer(run, Order::Pause));
     let fork = Command::Fork { run, at: None, name: String::new(), agent, instruction: None };
     pause.into_iter().chain([Effect::Send(fork, Purpose::Successor)]).collect()

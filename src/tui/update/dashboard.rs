@@ -1,16 +1,18 @@
 //! Keys on the dashboard itself.
 
-use super::awaited::{Content, ask};
+use super::confirming::{confirm, unmet_goal};
+use super::effect::{Content, Effect, Purpose, await_dialog, steer, visit};
 use super::{
-    Effect, Purpose, Visit, commands, findings, forms, history, inbox, landing, navigation, outputs, projects, review,
-    search, starting, steer, writing,
+    cards, commands, findings, forms, history, landing, navigation, outputs, projects, review, search, starting,
+    writing,
 };
 use crate::protocol::{Command, Order};
-use crate::run::{Assignment, Destination, Run, RunId, Setting, State, StepNumber};
+use crate::run::{Assignment, Destination, Run, Setting, State, StepNumber};
 use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Focus, Group, Model};
 use crate::tui::overlay::{Alternative, Confirm, Editor, FormKind, Guard, Overlay, Timeline};
+use crate::tui::scroll::Scroll;
 
 pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
     if let Some(run) =
@@ -28,16 +30,26 @@ pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
             starting::propose_if_due(model);
             return effects;
         }
-        Intent::Inbox => inbox::open(model),
+        Intent::Suspend => return vec![Effect::Suspend],
+        Intent::Redraw => return vec![Effect::Redraw],
+        Intent::Help => {
+            model.completion = None;
+            model.overlays.push(Overlay::Help(Scroll::default()));
+        }
+        Intent::Inbox => cards::open(model),
         Intent::AllProjects => return projects::toggle(model),
         Intent::Search => search::open(model),
         Intent::NextMatch | Intent::PreviousMatch => search::next_match(model, intent == Intent::NextMatch),
         Intent::Trust => starting::offer_trust(model),
-        Intent::ProposeSettings => return ask(model, "Settings", Command::Propose { project }, Content::Proposal),
-        Intent::Rules => return ask(model, "Rules", Command::Rules { project }, Content::Rules),
+        Intent::ProposeSettings => {
+            return await_dialog(model, "Settings", Command::Propose { project }, Content::Proposal);
+        }
+        Intent::Rules => return await_dialog(model, "Rules", Command::Rules { project }, Content::Rules),
         Intent::Land => return landing::open(model),
-        Intent::History => return ask(model, "History", Command::History { project: Some(project) }, Content::History),
-        Intent::Import => return ask(model, "Recent logs", Command::RecentLogs { project }, Content::Logs),
+        Intent::History => {
+            return await_dialog(model, "History", Command::History { project: Some(project) }, Content::History);
+        }
+        Intent::Import => return await_dialog(model, "Recent logs", Command::RecentLogs { project }, Content::Logs),
         Intent::SearchHistory => history::open_search(model),
         Intent::Commands => commands::open_palette(model),
         Intent::Quit => return quit(model),
@@ -194,37 +206,6 @@ fn losses(run: &Run) -> Vec<String> {
     let left_out =
         (!paths.is_empty()).then(|| format!("What accept left out will be LOST: {}.", name_some(&paths, 10)));
     changes.into_iter().chain(left_out).collect()
-}
-
-pub fn unmet_goal(run: &Run) -> Option<String> {
-    (!run.is_goal_met()).then(|| format!("Its goal is NOT met: {}.", run.progress().label().unwrap_or_default()))
-}
-
-pub fn visit(run: &Run, file: Option<(std::path::PathBuf, usize)>) -> Effect {
-    let visit = Visit { workspace: run.assignment.workspace.clone(), file };
-    Effect::Send(
-        Command::Steer { run: run.id, order: Order::BeginEditing },
-        Purpose::Editing { run: run.id, visit, resume: run.phase.is_active() },
-    )
-}
-
-pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Option<(RunId, Order)>) {
-    // A hunk names the contents that it was shown with, and the supervisor checks those.
-    let takes_what_is_there = |order: &Order| match order {
-        Order::Accept { picks, .. } | Order::Reject { picks } => picks.iter().all(|pick| pick.lines.is_none()),
-        order => matches!(order, Order::Discard { force: true }),
-    };
-    let shown =
-        order.as_ref().filter(|(_, order)| takes_what_is_there(order)).map(|&(run, _)| (run, model.files_of(run)));
-    let branch_of =
-        order.as_ref().filter(|(_, order)| matches!(order, Order::Accept { .. } | Order::Sync)).map(|it| it.0);
-    model.survey.is_checkout_due |= branch_of.is_some();
-    let command = order.map(|(run, order)| Command::Steer { run, order });
-    model.overlays.push(Overlay::Confirm(Confirm {
-        shown,
-        branch_of,
-        ..Confirm::new(title, lines, command, model.now)
-    }));
 }
 
 fn open_timeline(model: &mut Model, target: StepNumber) {

@@ -2,34 +2,18 @@
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use super::{Effect, Purpose, commands, forms, landing, outputs, search, starting, typed, writing};
+use super::effect::{Effect, Purpose, steer};
+use super::{
+    commands, dashboard, findings, forms, history, landing, loading, navigation, outputs, search, starting, writing,
+};
 use crate::config::PROJECT_FILE;
 use crate::protocol::{Command, Order};
+use crate::text::count;
+use crate::tui::appearance::keymap::typed;
+use crate::tui::diff::Slot;
 use crate::tui::intent::Intent;
-use crate::tui::model::Model;
-use crate::tui::overlay::{Confirm, Editor, Guard, Input, Menu, Overlay, Writing};
-
-/// The editor that typing goes to.
-pub fn editor(model: &mut Model) -> Option<&mut Editor> {
-    match model.overlays.last_mut()? {
-        Overlay::Writing(_, editor) | Overlay::Search(_, editor) => Some(editor),
-        Overlay::Timeline(timeline) => {
-            timeline.is_writing = true;
-            Some(&mut timeline.note)
-        }
-        Overlay::Menu(menu) => Some(&mut menu.filter),
-        Overlay::Form(form) => {
-            form.is_edited = true;
-            if let Input::Choice { .. } = form.fields.get(form.focused)?.input {
-                form.focused = form.fields.iter().position(|field| matches!(field.input, Input::Text(_)))?;
-            }
-            if let Input::Text(editor) = &mut form.fields.get_mut(form.focused)?.input { Some(editor) } else { None }
-        }
-        Overlay::Help(_) | Overlay::Inbox(_) | Overlay::Confirm(_) | Overlay::Landing(_) | Overlay::Awaited { .. } => {
-            None
-        }
-    }
-}
+use crate::tui::model::{Model, Tab};
+use crate::tui::overlay::{Confirm, Editor, Guard, Menu, MenuChoice, Overlay, Writing};
 
 /// Brings a menu or a search up to date with its editor.
 pub fn refilter(model: &mut Model) -> Vec<Effect> {
@@ -87,7 +71,7 @@ fn press_overlay(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Ve
             menu.cursor = menu.cursor.saturating_add_signed(rows).min(menu.matches.len().saturating_sub(1))
         }
         (Overlay::Menu(_) | Overlay::Writing(..) | Overlay::Search(..), _) if is_submit => return close(model, intent),
-        (Overlay::Search(..), Some(rows)) => return super::navigation::move_by(model, rows),
+        (Overlay::Search(..), Some(rows)) => return navigation::move_by(model, rows),
         (Overlay::Menu(Menu { filter: editor, .. }) | Overlay::Search(_, editor), _)
             if intent != Some(Intent::NewLine) =>
         {
@@ -138,9 +122,7 @@ fn close(model: &mut Model, submit: Option<Intent>) -> Vec<Effect> {
                 purpose,
             )]
         }
-        (Some(Overlay::Menu(menu)), _) => {
-            menu.chosen().map(|choice| commands::choose(model, choice.clone())).unwrap_or_default()
-        }
+        (Some(Overlay::Menu(menu)), _) => menu.chosen().map(|choice| choose(model, choice.clone())).unwrap_or_default(),
         _ => Vec::new(),
     }
 }
@@ -157,7 +139,7 @@ fn carry_out(model: &mut Model, confirm: Confirm, intent: Intent) -> Vec<Effect>
             model.overlays.push(Overlay::Writing(Writing::Workflow(run), Editor::new(&text)));
             return Vec::new();
         }
-        (Some(_), _) => return super::dashboard::act(model, intent),
+        (Some(_), _) => return dashboard::act(model, intent),
     };
     model.untrusted.take_if(|_| matches!(command, Some(Command::Trust { .. })));
     vec![match command {
@@ -172,4 +154,42 @@ fn carry_out(model: &mut Model, confirm: Confirm, intent: Intent) -> Vec<Effect>
         }
         Some(command) => Effect::Send(command, Purpose::Order),
     }]
+}
+
+fn choose(model: &mut Model, choice: MenuChoice) -> Vec<Effect> {
+    match choice {
+        MenuChoice::Intent(intent) => dashboard::act(model, intent),
+        MenuChoice::Order(run, order) => vec![steer(run, order)],
+        MenuChoice::Agent(run, agent) => commands::switch_agent(model, run, agent),
+        MenuChoice::Reviewer(run, agent) => vec![findings::ask_reviewer(run, agent)],
+        MenuChoice::StepFilter(step) => {
+            model.changes.options.step = step;
+            vec![loading::lay_out(model, Slot::Changes)]
+        }
+        MenuChoice::Run(run) => navigation::reveal(model, run),
+        MenuChoice::Step(run, step) => {
+            let effects = navigation::reveal(model, run);
+            navigation::show_tab(model, if step == 0 { Tab::Conversation } else { Tab::Feed });
+            (model.feed.cursor, model.playback) = (Some(step).filter(|&step| step > 0), None);
+            effects
+        }
+        MenuChoice::Import(file) => history::import(model, file),
+        MenuChoice::RemoveRule(rule) => {
+            let effect =
+                if rule.allows { "What it allows will ask again." } else { "What it denies may then be allowed." };
+            let lines = vec![format!("{}, in {}", rule.label(), rule.source.label()), effect.to_owned()];
+            let command = Command::RemoveRule { project: model.project.clone(), rule };
+            let confirm = Confirm::new("Remove this rule?".to_owned(), lines, Some(command), model.now);
+            model.overlays.push(Overlay::Confirm(Confirm { labels: ("remove", "keep"), ..confirm }));
+            Vec::new()
+        }
+        MenuChoice::Insert(text) => {
+            writing::editor(model).into_iter().for_each(|editor| editor.insert(&text));
+            Vec::new()
+        }
+        MenuChoice::Copy(text) => {
+            model.tell(format!("Sent {} to the terminal's clipboard.", count(text.lines().count(), "line")));
+            vec![Effect::Copy(text)]
+        }
+    }
 }

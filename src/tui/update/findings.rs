@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{Effect, Purpose, steer, writing};
+use super::effect::{Effect, Purpose, steer};
+use super::writing;
 use crate::protocol::{Command, Order};
 use crate::run::{Pick, Review, Run, StepNumber, message_about};
 use crate::text::{count, name_some};

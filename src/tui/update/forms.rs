@@ -2,9 +2,11 @@
 
 use crossterm::event::{KeyCode, KeyEvent};
 
-use super::{Effect, Purpose, starting};
+use super::confirming::unmet_goal;
+use super::effect::{Effect, Purpose, refresh_setup};
+use super::starting;
 use crate::problem::{Problem, Result};
-use crate::protocol::{Command, DefaultApproval, Order};
+use crate::protocol::{Command, DefaultApproval, Order, Reply};
 use crate::run::{
     ApprovalMode, Assignment, CommitWishes, Destination, Goal, GoalForm, RequestId, RuleScope, Run, split_names,
 };
@@ -27,7 +29,7 @@ fn show(model: &mut Model, form: Form) {
 
 fn open(model: &mut Model, form: Form) -> Vec<Effect> {
     show(model, form);
-    super::refresh_setup(model).into()
+    refresh_setup(model).into()
 }
 
 pub fn offer_agents(model: &mut Model) {
@@ -126,7 +128,7 @@ pub fn open_commit(model: &mut Model, run: &Run, kind: FormKind) {
         Field::choice(FieldName::Hooks, ["run", "skip"], ""),
     ]);
     model.survey.is_checkout_due = true;
-    show(model, Form { problem: super::dashboard::unmet_goal(run), ..Form::new(kind, fields.collect()) });
+    show(model, Form { problem: unmet_goal(run), ..Form::new(kind, fields.collect()) });
 }
 
 pub fn open_export(model: &mut Model, run: &Run) {
@@ -206,7 +208,13 @@ fn submit(model: &mut Model) -> Vec<Effect> {
     send(model)
 }
 
-pub fn send(model: &mut Model) -> Vec<Effect> {
+pub fn finish_install(model: &mut Model, reply: &Result<Reply>) -> Vec<Effect> {
+    let is_awaited = starting::prepared(model, reply).is_some();
+    let start = if is_awaited { send(model) } else { Vec::new() };
+    start.into_iter().chain(refresh_setup(model)).collect()
+}
+
+fn send(model: &mut Model) -> Vec<Effect> {
     let Some(Overlay::Form(form)) = model.overlays.last() else { return Vec::new() };
     let command = command(model, form);
     let Some(Overlay::Form(form)) = model.overlays.last_mut() else { return Vec::new() };

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::awaited::{self, Content};
-use super::{Effect, Purpose};
+use super::effect::{Content, Effect, Purpose, await_dialog};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
 use crate::run::{AgentTotals, Hit, PastRun, totals_by_agent};
@@ -69,7 +68,7 @@ pub fn offer_logs(model: &mut Model, logs: Vec<RecentLog>) {
 
 pub fn import(model: &mut Model, file: PathBuf) -> Vec<Effect> {
     let import = Command::Import { project: model.project.clone(), file, name: String::new(), follow: true };
-    awaited::ask(model, "Import", import, Content::Import)
+    await_dialog(model, "Import", import, Content::Import)
 }
 
 pub fn open_search(model: &mut Model) {

@@ -2,12 +2,12 @@
 
 use crossterm::event::KeyEvent;
 
-use super::awaited::{self, Content};
-use super::{Effect, Purpose, typed};
+use super::effect::{Content, Effect, Purpose, await_dialog};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
 use crate::run::{CommitWishes, Ending, LandResult, LandStatus};
 use crate::text::{count, name_some};
+use crate::tui::appearance::keymap::typed;
 use crate::tui::intent::Intent;
 use crate::tui::model::{AcceptQueue, Candidate, Model, Stage};
 use crate::tui::overlay::{Guard, Overlay};
@@ -20,7 +20,7 @@ pub fn open(model: &mut Model) -> Vec<Effect> {
     }
     let suggestion = Command::Land { project: model.project.clone(), runs: Vec::new(), dry_run: true, commit: None };
     model.survey.is_checkout_due = true;
-    awaited::ask(model, "Accept queue", suggestion, Content::Landing)
+    await_dialog(model, "Accept queue", suggestion, Content::Landing)
 }
 
 pub fn offer(model: &mut Model, results: &[LandResult]) {

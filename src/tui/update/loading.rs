@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{Effect, Purpose, history, playback, survey};
+use super::effect::{Effect, Purpose};
+use super::{history, playback, survey};
 use crate::protocol::{Command, Order};
 use crate::run::{Extent, RequestDetail, ReviewFile, Run, RunId, StepNumber, Timestamp};
 use crate::tui::diff::{Job, Slot};

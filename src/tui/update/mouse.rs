@@ -3,7 +3,9 @@
 use crossterm::event::{MouseButton, MouseEvent, MouseEventKind};
 use ratatui::layout::Position;
 
-use super::{Effect, inbox, navigation, perform};
+use super::effect::Effect;
+use super::keys::perform;
+use super::{cards, navigation};
 use crate::tui::intent::Intent;
 use crate::tui::model::{Divider, Focus, Model, Region, Target, View};
 use crate::tui::overlay::Overlay;
@@ -63,7 +65,7 @@ fn click(model: &mut Model, target: Target) -> Vec<Effect> {
     match target {
         Target::Action(intent) => return perform(model, intent),
         Target::Item(index) => return click_item(model, index),
-        Target::Request(request) => inbox::show(model, Some(request)),
+        Target::Request(request) => cards::show(model, Some(request)),
         _ if !model.overlays.is_empty() => {}
         Target::Divider(divider) => model.dragged = Some(divider),
         Target::Run(run) if model.view == View::Wall && model.selected == Some(run) => {

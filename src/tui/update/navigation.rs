@@ -1,6 +1,6 @@
 //! Moving between views, runs, tabs and steps.
 
-use super::{Effect, Purpose};
+use super::effect::{Effect, Purpose};
 use crate::protocol::{Command, Order};
 use crate::run::{RunId, State};
 use crate::tui::intent::Intent;

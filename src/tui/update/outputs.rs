@@ -1,8 +1,8 @@
 //! What can be made of a run besides accepting it: a preview, a pull request, a workflow or a file.
 
-use super::awaited::{self, Content};
-use super::dashboard::unmet_goal;
-use super::{Effect, Purpose, forms, playback, steer};
+use super::confirming::unmet_goal;
+use super::effect::{Content, Effect, Purpose, await_dialog, steer};
+use super::{forms, playback};
 use crate::protocol::{Command, GithubCommand, Order};
 use crate::run::{Outgoing, PullRequestWishes, Run, RunId};
 use crate::skills::why_no_workflow;
@@ -31,12 +31,12 @@ pub fn act(model: &mut Model, run: &Run, intent: Intent) -> Option<Vec<Effect>> 
         (Intent::ViewFile, ..) => return Some(view_file(model, run).into_iter().collect()),
         (Intent::PullRequest, ..) => {
             let preview = publish(run, None);
-            return Some(awaited::ask(model, "Pull request", preview, Content::PullRequest(run.id)));
+            return Some(await_dialog(model, "Pull request", preview, Content::PullRequest(run.id)));
         }
         (Intent::Workflow, ..) => match why_no_workflow(run) {
             Some(problem) => model.warn(problem),
             None => {
-                return Some(awaited::ask(
+                return Some(await_dialog(
                     model,
                     "Workflow",
                     Command::Workflow { run: run.id },

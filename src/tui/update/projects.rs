@@ -1,6 +1,6 @@
 //! Showing one project or all of them.
 
-use super::{Effect, Purpose};
+use super::effect::{Effect, Purpose};
 use crate::protocol::{Command, RunElsewhere};
 use crate::tui::model::Model;
 use crate::tui::notification::Notification;

@@ -1,7 +1,8 @@
 //! Takes in what the supervisor sends. Nothing here moves the focus, or a selection that exists.
 
+use super::effect::{Effect, Purpose, refresh_setup};
 use super::{
-    Effect, Purpose, awaited, forms, history, landing, loading, navigation, review, starting, survey, writing,
+    awaited, cards, commands, forms, history, landing, loading, navigation, review, starting, survey, writing,
 };
 use crate::problem::{ProblemKind, Result};
 use crate::protocol::{Command, Order, Reply};
@@ -64,7 +65,7 @@ pub fn fold(model: &mut Model, records: &[Record]) -> Option<Effect> {
         notification = notification.or_else(|| news(run, event));
         run.apply(*at, event);
         if let Event::Opened(request) = event {
-            super::inbox::show_if_awaited(model, request);
+            cards::show_if_awaited(model, request);
         }
         model.survey.is_due |= survey::is_outdated_by(event);
         let feed = &mut model.feed;
@@ -98,7 +99,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             model.survey.is_due = true;
             let elsewhere =
                 Effect::Send(Command::WatchElsewhere { project: model.own_project.clone() }, Purpose::Quiet);
-            return super::refresh_setup(model).into_iter().chain([elsewhere]).collect();
+            return refresh_setup(model).into_iter().chain([elsewhere]).collect();
         }
         (Purpose::Agents, Ok(Reply::Agents(agents))) => {
             model.agents = agents;
@@ -119,7 +120,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             model.tell(format!("{} goes on with {}.", run.name(), run.assignment.agent));
             return navigation::reveal(model, run.id);
         }
-        (Purpose::Install, reply) => return starting::finish_install(model, &reply),
+        (Purpose::Install, reply) => return forms::finish_install(model, &reply),
         (Purpose::Issue(start), reply) => return starting::finish_issue(model, *start, reply).into_iter().collect(),
         (Purpose::Export(path), Ok(Reply::Exported(export))) => return vec![Effect::Save(path, export)],
         (Purpose::Workflow(run, _), Ok(Reply::SkillFile { path, .. })) => {
@@ -163,7 +164,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             let known = model.reviews.entry(run).or_default();
             (known.is_awaited, known.review) =
                 (false, if let Ok(Reply::Findings(review)) = reply { Some(*review) } else { None });
-            super::commands::rank_rivals_again(model);
+            commands::rank_rivals_again(model);
         }
         (Purpose::Preview(step), reply) => {
             if let Some(Overlay::Timeline(timeline)) =
@@ -234,7 +235,7 @@ fn finish_form(model: &mut Model, reply: Result<Reply>) -> Vec<Effect> {
                 Reply::Allowed(rules) => {
                     model.tell(format!("Approved. From now on this goes ahead: {}.", rules.join(", ")));
                     if was_waiting {
-                        super::inbox::move_on(model, &[]);
+                        cards::move_on(model, &[]);
                     }
                 }
                 _ => {}

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::dashboard::{confirm, unmet_goal, visit};
-use super::{Effect, findings, loading, steer, writing};
+use super::confirming::{confirm, unmet_goal};
+use super::effect::{Effect, steer, visit};
+use super::{findings, loading, writing};
 use crate::protocol::Order;
 use crate::run::{Anchor, Destination, HUNK_CONTEXT, Hunk, Pick, Review, ReviewFile, Run};
 use crate::text::count;

@@ -1,6 +1,7 @@
 //! Filtering runs and steps, and searching a diff.
 
-use super::{Effect, navigation};
+use super::effect::Effect;
+use super::navigation;
 use crate::tui::diff::{Document, Row, RowContent};
 use crate::tui::model::{Focus, Model, Query, View};
 use crate::tui::overlay::{Editor, Overlay, Scope};

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Effect, Purpose, forms};
+use super::effect::{Effect, Purpose};
 use crate::config::{PROJECT_FILE, Proposal};
 use crate::policy::Rules;
 use crate::problem::Result;
@@ -97,7 +97,7 @@ pub fn install(model: &mut Model, agent: String) -> Effect {
 }
 
 /// The form that waited for this reply, if it is still open and the reply is good.
-fn prepared<'a>(model: &'a mut Model, reply: &Result<Reply>) -> Option<&'a mut Form> {
+pub fn prepared<'a>(model: &'a mut Model, reply: &Result<Reply>) -> Option<&'a mut Form> {
     let waiting =
         model.overlays.iter().position(|overlay| matches!(overlay, Overlay::Form(form) if form.preparing.is_some()));
     let problem = reply.as_ref().err().map(ToString::to_string);
@@ -108,12 +108,6 @@ fn prepared<'a>(model: &'a mut Model, reply: &Result<Reply>) -> Option<&'a mut F
     let Overlay::Form(form) = &mut model.overlays[index] else { return None };
     (form.preparing, form.problem) = (None, problem);
     reply.is_ok().then_some(form)
-}
-
-pub fn finish_install(model: &mut Model, reply: &Result<Reply>) -> Vec<Effect> {
-    let is_awaited = prepared(model, reply).is_some();
-    let start = if is_awaited { forms::send(model) } else { Vec::new() };
-    start.into_iter().chain(super::refresh_setup(model)).collect()
 }
 
 /// The address that a task begins with, and the user's own words after it. A short form counts only alone.

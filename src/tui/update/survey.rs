@@ -1,6 +1,6 @@
 //! Asking how the runs stand to the checkout. The user's own edits make no event, so their keys stand in for one.
 
-use super::{Effect, Purpose};
+use super::effect::{Effect, Purpose};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
 use crate::run::{CollisionScope, Event, State};

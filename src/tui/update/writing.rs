@@ -1,6 +1,7 @@
 //! The message editor: drafts, history, completion and sending.
 
-use super::{Effect, Purpose, commands, dialogs, inbox, outputs};
+use super::effect::{Effect, Purpose};
+use super::{cards, commands, outputs};
 use crate::protocol::{Command, Order};
 use crate::run::{Decision, RunId};
 use crate::text::{count, visible};
@@ -8,9 +9,31 @@ use crate::tui::comment::Comment;
 use crate::tui::intent::Intent;
 use crate::tui::memory::add_to_history;
 use crate::tui::model::Model;
-use crate::tui::overlay::{Completion, Editor, FieldName, FormKind, Overlay, Writing, fuzzy};
+use crate::tui::overlay::{Completion, Editor, FieldName, FormKind, Input, Overlay, Writing, fuzzy};
 
 const OPTIONS_OFFERED: usize = 50;
+
+/// The editor that typing goes to.
+pub fn editor(model: &mut Model) -> Option<&mut Editor> {
+    match model.overlays.last_mut()? {
+        Overlay::Writing(_, editor) | Overlay::Search(_, editor) => Some(editor),
+        Overlay::Timeline(timeline) => {
+            timeline.is_writing = true;
+            Some(&mut timeline.note)
+        }
+        Overlay::Menu(menu) => Some(&mut menu.filter),
+        Overlay::Form(form) => {
+            form.is_edited = true;
+            if let Input::Choice { .. } = form.fields.get(form.focused)?.input {
+                form.focused = form.fields.iter().position(|field| matches!(field.input, Input::Text(_)))?;
+            }
+            if let Input::Text(editor) = &mut form.fields.get_mut(form.focused)?.input { Some(editor) } else { None }
+        }
+        Overlay::Help(_) | Overlay::Inbox(_) | Overlay::Confirm(_) | Overlay::Landing(_) | Overlay::Awaited { .. } => {
+            None
+        }
+    }
+}
 
 pub fn open(model: &mut Model, writing: Writing) {
     let text = match &writing {
@@ -41,7 +64,7 @@ pub fn say(run: RunId, text: String, now: bool) -> Effect {
 pub fn act(model: &mut Model, intent: Intent) -> Option<Vec<Effect>> {
     if let Some(mut completion) = model.completion.take() {
         let (length, chosen) = (completion.options.len(), completion.options[completion.cursor].0.clone());
-        let editor = dialogs::editor(model)?;
+        let editor = editor(model)?;
         match intent {
             // What is complete already is sent.
             Intent::Submit if editor.word().0 == chosen => return None,
@@ -58,7 +81,7 @@ pub fn act(model: &mut Model, intent: Intent) -> Option<Vec<Effect>> {
     match (model.overlays.last_mut()?, intent) {
         (Overlay::Form(form), _) if form.is_busy() => return None,
         (Overlay::Writing(..) | Overlay::Form(_), Intent::ExternalEditor) => {
-            return Some(vec![Effect::Compose(dialogs::editor(model)?.text())]);
+            return Some(vec![Effect::Compose(editor(model)?.text())]);
         }
         (Overlay::Writing(..) | Overlay::Form(_), Intent::QuickReply) => commands::open_quick_replies(model),
         (Overlay::Writing(Writing::Plan(_) | Writing::Workflow(_), _), _) => return None,
@@ -103,7 +126,7 @@ pub fn complete(model: &mut Model) -> Option<Effect> {
     model.completion = None;
     let run = subject(model)?;
     let is_message = matches!(model.overlays.last(), Some(Overlay::Writing(Writing::Message(_), _)));
-    let (word, is_first) = dialogs::editor(model)?.word();
+    let (word, is_first) = editor(model)?.word();
     let options: Vec<_> = if let Some(query) = word.strip_prefix('@') {
         let Some((_, files)) = model.files.as_ref().filter(|(known, _)| *known == run) else {
             model.files = Some((run, Vec::new()));
@@ -157,7 +180,7 @@ pub fn finish(model: &mut Model, writing: Writing, text: String, submit: Option<
                 model.tell(format!("Sending it to {}.", count(runs.len(), "run")));
             }
             model.marked.retain(|run| !runs.contains(run));
-            inbox::pass_alert_of(model, &runs);
+            cards::pass_alert_of(model, &runs);
             effects.extend(runs.into_iter().map(|run| say(run, text.clone(), submit == Some(Intent::SubmitNow))));
         }
         Writing::Message(runs) => runs.first().into_iter().for_each(|&run| keep_draft(model, run, &text)),
@@ -167,7 +190,7 @@ pub fn finish(model: &mut Model, writing: Writing, text: String, submit: Option<
                 _ => Decision::Answer { text: text.clone() },
             };
             match model.request(request).map(|(run, _)| run.id).or(model.selected).filter(|_| submit.is_some()) {
-                Some(run) => effects = inbox::decide(model, request, decision, Purpose::Words(run, text)),
+                Some(run) => effects = cards::decide(model, request, decision, Purpose::Words(run, text)),
                 None => _ = model.request_drafts.insert(request, text),
             }
         }
