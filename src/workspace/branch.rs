@@ -7,7 +7,7 @@ use super::base::{shift, without_shared};
 use super::checkpoint::Receipt;
 use super::exchange::selected_changes;
 use super::git::Git;
-use super::scratch::Scratch;
+use super::scratch::{Scratch, name_touch_ups};
 use super::tree::Difference;
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
@@ -31,7 +31,7 @@ pub struct CommitRequest {
 pub struct Committed {
     pub id: String,
     pub changes: Vec<FileEffect>,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 /// What a pull request would hold.
@@ -149,8 +149,10 @@ impl CommitRequest {
         scratch.set_parents(&reference, tip.as_deref(), onto)?;
         let id = self.commit((workspace, &scratch), tip.as_deref().or(onto), &files)?;
         scratch.hand_over(&format!("{reference}:{reference}"))?;
+        let touch_ups = tree.map(|staged| scratch.touch_ups(&staged)).transpose()?.unwrap_or_default();
         drop(scratch);
-        Ok(Committed { id, changes: workspace.effects_of(&files), warning })
+        let warnings = warning.into_iter().chain(name_touch_ups(&touch_ups)).collect();
+        Ok(Committed { id, changes: workspace.effects_of(&files), warnings })
     }
 
     /// `first` is the run's checkpoint 0, and `previous` the commit that was pushed last.

@@ -5,7 +5,6 @@
 //! checkout and merely not committed yet.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
 
 use super::branch::CommitRequest;
 use super::checkpoint::Receipt;
@@ -14,8 +13,8 @@ use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_ent
 use super::merge::merge_text;
 use super::renames::find_renames;
 use super::repository::refresh_index;
-use super::scratch::Scratch;
-use super::tree::{Difference, Node};
+use super::scratch::{Scratch, name_touch_ups};
+use super::tree::Difference;
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
 use crate::run::{Bytes, FilePath, ObjectId};
@@ -29,12 +28,11 @@ pub struct PendingCommit {
     pub subject: String,
     /// How many of the agent's own commits were kept below it.
     pub earlier: usize,
-    pub warning: Option<String>,
+    pub warnings: Vec<String>,
     /// What the hooks changed, as a formatter does.
     pub touch_ups: TouchUps,
     parent: Option<String>,
     reference: String,
-    index: Vec<(FilePath, Option<GitEntry>)>,
 }
 
 pub type TouchUps = Vec<Difference>;
@@ -79,6 +77,7 @@ impl PendingCommit {
             let cause = format!("{NOTHING_DONE}, because your branch moved while the hooks ran");
             return Err(Problem::new(cause, "Try again."));
         }
+        merge_into_index(workspace, parent.as_deref(), &id).map_err(|problem| problem.during(NOTHING_DONE))?;
         let mixed: Vec<_> = files.iter().map(|file| &file.path).filter(|path| uncommitted.contains(*path)).collect();
         let merged = (request.wishes.keep_commits && !mixed.is_empty()).then(|| {
             format!(
@@ -86,46 +85,30 @@ impl PendingCommit {
                 name_some(&mixed, 3)
             )
         });
-        let warning = warning.into_iter().chain(merged).reduce(|one, other| format!("{one} {other}"));
+        let touch_ups = scratch.touch_ups(&staged)?;
+        let warnings = warning.into_iter().chain(merged).chain(name_touch_ups(&touch_ups)).collect();
         let range = parent.as_ref().map_or(id.clone(), |parent| format!("{parent}..{id}"));
         Ok(Some(Self {
             earlier: scratch.run(&["rev-list", &range])?.lines().count().saturating_sub(1),
             subject: scratch.run(&["log", "-1", "--no-show-signature", "--format=%s"])?,
-            touch_ups: touch_ups(workspace, &scratch, &staged)?,
-            index: merge_into_index(workspace, parent.as_deref(), &id)?,
+            touch_ups,
             id,
-            warning,
+            warnings,
             parent,
             reference,
         }))
     }
 
     /// For when the files are in the checkout.
-    pub fn move_branch(&self, Workspace { git, checkout, .. }: &Workspace) -> Result<()> {
-        set_entries(git, checkout, &self.index)?;
+    pub fn move_branch(&self, workspace @ Workspace { git, checkout, .. }: &Workspace) -> Result<()> {
+        // The index is merged again, since the user may have staged something while the files were written.
+        set_entries(git, checkout, &merge_into_index(workspace, self.parent.as_deref(), &self.id)?)?;
         let (reason, parent) = (format!("commit: {}", self.subject), self.parent.as_deref().unwrap_or_default());
         git.run(checkout, &["update-ref", "-m", &reason, &self.reference, &self.id, parent])?;
         // Only a matter of speed, which the next `git status` would see to.
         let _ = refresh_index(git, checkout);
         Ok(())
     }
-}
-
-fn touch_ups(workspace: &Workspace, scratch: &Scratch<'_>, staged: &str) -> Result<TouchUps> {
-    let node = |path: &FilePath, entry: Option<GitEntry>| {
-        let Some(GitEntry { mode, id }) = entry else { return Ok(None) };
-        let mut named = OsString::from("--path=");
-        named.push(path.as_path());
-        let bytes = workspace.git.run(&scratch.top, &["cat-file".into(), "--filters".into(), named, id.into()])?;
-        let (mode, size) = (if mode == "100755" { 0o755 } else { 0o644 }, bytes.len() as u64);
-        Ok::<_, Problem>(Some(Node::File { mode, id: workspace.store.put(&bytes)?, size, saved: true }))
-    };
-    let mut changes = git_changes(&workspace.git, &scratch.top, staged, "HEAD")?;
-    changes.retain(|change| [&change.before, &change.after].into_iter().flatten().all(GitEntry::is_file));
-    let difference = |GitChange { path, before, after }| {
-        Ok(Difference { before: node(&path, before)?, after: node(&path, after)?, path })
-    };
-    changes.into_iter().map(difference).collect()
 }
 
 /// The entries with which the index differs from the new commit just as it differs from `parent` now.
@@ -145,7 +128,7 @@ fn merge_into_index(
             continue;
         }
         let clash = || {
-            let cause = format!("{NOTHING_DONE}, because you have staged another change to the same lines of {path}");
+            let cause = format!("you have staged another change to the same lines of {path}");
             Problem::new(cause, "Commit or unstage that, or accept without a commit.")
         };
         let (staged, after) = staged.zip(after).ok_or_else(clash)?;

@@ -91,5 +91,7 @@ pub use source::unknown_revision;
 pub use spare::{Recipe, UnfinishedSpare, suits_any_run};
 pub use store::{Store, hash};
 pub use transaction::{CheckoutGuard, CheckoutLock, Intent, Operation, Plan, Remains};
-pub use unaccepted::{Unaccepted, dropped_commits, find_unaccepted, only_copies, side_commit_names, unsaved_changes};
+pub use unaccepted::{
+    SideCommit, Unaccepted, dropped_commits, find_unaccepted, only_copies, side_commit_names, unsaved_changes,
+};
 pub use working_copy::{Workspace, Written};

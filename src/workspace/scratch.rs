@@ -4,7 +4,7 @@
 //! starting commit leaves out whatever uncommitted work the run began with.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -22,6 +22,7 @@ use super::write::Blobs;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::WITHHELD;
 use crate::run::FilePath;
+use crate::text::name_some;
 
 pub(super) const QUIET_FETCH: [&str; 7] =
     ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune"];
@@ -104,15 +105,33 @@ impl<'a> Scratch<'a> {
                 "" => problem,
                 paths => Problem::new(
                     format!(
-                        "{}, because these changes build on work that you have not committed:\n{paths}",
+                        "{}, because your last commit has other lines where these files change:\n{paths}",
                         self.failure
                     ),
-                    "Commit that work and sync the run, or accept into your checkout without a commit.",
+                    "If they build on work that you have not committed, commit that. Then sync the run, or accept without a commit.",
                 ),
             }
         })?;
         let tree = self.run(&["write-tree"])?;
         Ok((tree != self.run(&["rev-parse", "HEAD^{tree}"])?).then_some(tree))
+    }
+
+    /// What the hooks have changed between the `staged` tree and the commit, as a formatter does.
+    pub fn touch_ups(&self, staged: &str) -> Result<Vec<Difference>> {
+        let node = |path: &FilePath, entry: Option<GitEntry>| {
+            let Some(GitEntry { mode, id }) = entry else { return Ok(None) };
+            let mut named = OsString::from("--path=");
+            named.push(path.as_path());
+            let bytes = self.git.run(&self.top, &["cat-file".into(), "--filters".into(), named, id.into()])?;
+            let (mode, size) = (if mode == "100755" { 0o755 } else { 0o644 }, bytes.len() as u64);
+            Ok::<_, Problem>(Some(Node::File { mode, id: self.workspace.store.put(&bytes)?, size, saved: true }))
+        };
+        let mut changes = git_changes(self.git, &self.top, staged, "HEAD")?;
+        changes.retain(|change| [&change.before, &change.after].into_iter().flatten().all(GitEntry::is_file));
+        let difference = |GitChange { path, before, after }| {
+            Ok(Difference { before: node(&path, before)?, after: node(&path, after)?, path })
+        };
+        changes.into_iter().map(difference).collect()
     }
 
     fn refuse_submodules(&self, files: &[Difference]) -> Result<()> {
@@ -275,4 +294,10 @@ impl<'a> Scratch<'a> {
         fetch.args(["-c", "protocol.file.allow=always"]).args(QUIET_FETCH).arg(&self.top).arg(refspec);
         finish(&mut fetch, "fetch").map(drop)
     }
+}
+
+/// A warning, if the hooks have changed anything.
+pub fn name_touch_ups(touch_ups: &[Difference]) -> Option<String> {
+    let paths: Vec<_> = touch_ups.iter().map(|it| &it.path).collect();
+    (!paths.is_empty()).then(|| format!("Your hooks also changed {}.", name_some(&paths, 3)))
 }

@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::checkpoints::commands;
+use crate::support::fault::hold_at;
 use crate::support::{World, assert_contains, files, read, write};
 
 /// With `long.txt`, which holds the numbers 1 to 40.
@@ -40,6 +41,18 @@ fn only_the_runs_changes_are_committed_and_staged_and_unstaged_work_stays_as_it_
     assert_eq!(world.shell("git status --short"), "MM long.txt\nA  staged.txt\n?? untracked.txt\n");
     assert_eq!(world.show("a")["state"], "accepted");
     assert_contains(world.ok(&["accept", "a", "--undo"]), "the commit stays");
+}
+
+#[test]
+fn a_line_that_is_staged_while_the_files_are_written_stays_staged() {
+    let world = world_with_long_file();
+    world.finish("a", commands(&["sed -i 's/^2$/agent/' long.txt"]));
+    let stage = "id=$(git show HEAD:long.txt | sed 's/^30$/staged/' | git hash-object -w --stdin)
+        git update-index --cacheinfo 100644,$id,long.txt";
+    let output = hold_at(&world, "written", &["accept", "a", "--commit"], || drop(world.shell(stage)));
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(changed_lines(&world, "git show --format="), "-2 +agent ");
+    assert_eq!(changed_lines(&world, "git diff --cached"), "-30 +staged ");
 }
 
 #[test]
@@ -93,7 +106,8 @@ fn hooks_find_the_checkouts_tools_and_what_they_reformat_reaches_the_checkout() 
     hook(&world, "pre-commit", ". ../shared.sh && . ./local.log && node_modules/.bin/format");
     world.shell("touch ../shared.sh local.log");
     world.finish("a", commands(&["echo ugly > a.txt"]));
-    world.ok(&["accept", "a", "--commit"]);
+    assert_contains(world.ok(&["accept", "a", "--branch", "out"]), "Your hooks also changed a.txt");
+    assert_contains(world.ok(&["accept", "a", "--commit"]), "Your hooks also changed a.txt");
     assert_eq!(
         world.shell("git show --format= --name-only; git show HEAD:a.txt; git status --short"),
         "a.txt\npretty\n"

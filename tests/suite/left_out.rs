@@ -332,3 +332,21 @@ fn commits_left_on_a_detached_head_are_named_and_kept() {
     );
     assert_contains(world.fails(1, &["discard", "r"]), commit.trim());
 }
+
+#[test]
+fn a_refused_discard_gives_a_command_for_each_kind_of_work() {
+    let world = World::new();
+    world.shell("echo reports/ >> .gitignore; git commit -qam ignore");
+    let aside = "git checkout -qb idea; echo p > p.md; git add -A; git commit -qm p; git checkout -q main";
+    world.finish("r", commands(&[aside, "echo a > a.md; mkdir reports; echo r > reports/r.md"]));
+    let refusal = world.fails(1, &["discard", "r"]);
+    let remedy = refusal.split("Keep them with").nth(1).unwrap().split(", or lose").next().unwrap();
+    for command in remedy.split('`').skip(1).step_by(2) {
+        match command.strip_prefix("foredeck ") {
+            Some(arguments) => world.ok(&arguments.split(' ').collect::<Vec<_>>()),
+            None => world.shell(command),
+        };
+    }
+    world.ok(&["discard", "r"]);
+    assert_eq!(world.shell("cat a.md reports/r.md; git show r-idea:p.md"), "a\nr\np\n");
+}

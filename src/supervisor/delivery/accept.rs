@@ -128,9 +128,7 @@ async fn deliver(
         warnings.extend(commits.then(|| format!("No commit was needed: {} has these changes.", state.label())));
         return Ok(accepted);
     };
-    warnings.extend(pending.warning.clone());
-    let touched: Vec<_> = pending.touch_ups.iter().map(|it| &it.path).collect();
-    warnings.extend((!touched.is_empty()).then(|| format!("Your hooks also changed {}.", name_some(&touched, 3))));
+    warnings.extend(pending.warnings.clone());
     let earlier = (pending.earlier > 0).then(|| format!(" and {}", count(pending.earlier, "earlier commit")));
     let done =
         format!("committed {:.8}{} on {}: {}", pending.id, earlier.unwrap_or_default(), state.label(), pending.subject);
@@ -244,7 +242,7 @@ async fn onto_branch(
     recorder.record(Event::Accepted(Acceptance::Branch { name, commit, files: is_whole.then_some(now.files) }));
     record_accept(recorder, &summary, &changes, is_whole);
     let mut outcome = outcome(recorder.run(), summary, changes, &selection);
-    outcome.warnings.extend(made.warning);
+    outcome.warnings.extend(made.warnings);
     Ok(Accepted { outcome, is_whole })
 }
 

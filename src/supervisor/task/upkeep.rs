@@ -13,7 +13,9 @@ use crate::run::{Author, EffectKind, LeftOut, State, Step, StepKind, StepStatus}
 use crate::sandbox::private_work;
 use crate::supervisor::delivery::require_stopped;
 use crate::text::name_some;
-use crate::workspace::{Unaccepted, Workspace, find_unaccepted, remove_folder, unsaved_changes};
+use crate::workspace::{SideCommit, Unaccepted, Workspace, find_unaccepted, remove_folder, unsaved_changes};
+
+const MOST_NAMED: usize = 5;
 
 /// Takes a checkpoint of a stopped run before its files go anywhere. Refuses once if somebody has emptied its
 /// workspace, since nobody has seen those deletions in the feed.
@@ -57,24 +59,25 @@ async fn unaccepted_work(Parts { recorder, files, actions, .. }: &mut Parts) -> 
 
 async fn refuse_to_lose_work(parts: &mut Parts) -> Result<()> {
     let ((pending, left_out), name) = (unaccepted_work(parts).await?, parts.run().name());
-    let keep = match (pending.files.is_empty(), left_out.first(), pending.side_commits.first()) {
-        (false, ..) => format!("foredeck accept {name}"),
-        (true, Some(LeftOut { path, .. }), _) => {
-            shlex::try_join(["foredeck", "accept", name, path]).unwrap_or_default()
-        }
-        (true, None, Some(side)) => {
-            let assignment = &parts.run().assignment;
-            let [to, from] = [&assignment.project, &assignment.workspace]
-                .map(|top| top.join(&side.repository).display().to_string());
-            let branch = format!("{name}-{}", side.name.replace("@{", "-").replace('}', ""));
-            let words = ["git", "-C", &to, "fetch", &from, &format!("{}:refs/heads/{branch}", side.commit)];
-            shlex::try_join(words).unwrap_or_default()
-        }
-        (true, None, None) => return Ok(()),
-    };
     let names: Vec<_> = pending.names().into_iter().chain(left_out.iter().map(LeftOut::label)).collect();
+    if names.is_empty() {
+        return Ok(());
+    }
+    let assignment = &parts.run().assignment;
+    let fetch = |side: &SideCommit| {
+        let [to, from] =
+            [&assignment.project, &assignment.workspace].map(|top| top.join(&side.repository).display().to_string());
+        let branch = format!("{name}-{}", side.name.replace("@{", "-").replace('}', ""));
+        shlex::try_join(["git", "-C", &to, "fetch", &from, &format!("{}:refs/heads/{branch}", side.commit)])
+    };
+    let accept = ["foredeck", "accept", name];
+    let changes = (!pending.files.is_empty()).then(|| shlex::try_join(accept));
+    let paths = left_out.iter().take(MOST_NAMED).map(|it| it.path.as_str());
+    let named = (!left_out.is_empty()).then(|| shlex::try_join(accept.into_iter().chain(paths)));
+    let commands = changes.into_iter().chain(named).chain(pending.side_commits.iter().take(MOST_NAMED).map(fetch));
+    let keep = commands.map(Result::unwrap_or_default).collect::<Vec<_>>().join("`, then `");
     Err(Problem::new(
-        format!("{name} has unaccepted changes: {}", name_some(&names, 5)),
+        format!("{name} has unaccepted changes: {}", name_some(&names, MOST_NAMED)),
         format!("Keep them with `{keep}`, or lose them with `foredeck discard {name} --force`."),
     ))
 }
