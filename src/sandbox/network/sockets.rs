@@ -1,7 +1,7 @@
 //! Sockets inside a run's network. Only on Linux is that another network than the machine's.
 
 use std::io::{self, Read};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
@@ -17,7 +17,8 @@ use crate::sandbox::outside::descriptors;
 use crate::sandbox::plan::Connectivity;
 
 /// The name server's address. Those of names follow it, in a range that is reserved for tests of networks.
-pub const NAMED_ADDRESSES: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
+#[cfg(target_os = "linux")]
+pub const NAMED_ADDRESSES: std::net::Ipv4Addr = std::net::Ipv4Addr::new(198, 18, 0, 1);
 
 const BACKLOG: i32 = 512;
 
