@@ -42,9 +42,19 @@ pub struct Experiments {
     trials: Vec<(Variant, Trial)>,
     /// The names of the tests before the change, if they are known.
     old_names: Option<BTreeSet<String>>,
+    /// How many tests ran before the change, if that is known.
+    old_count: Option<usize>,
     unreached: Vec<Purpose>,
     made: usize,
     proof: Proof,
+}
+
+/// A test that the change adds, and that passes on the run's files.
+struct NewTest<'a> {
+    name: &'a str,
+    place: (&'a str, usize),
+    /// The runner's names for it. There are none if the runner only counts the tests that pass.
+    runs: Vec<&'a str>,
 }
 
 impl Experiments {
@@ -67,8 +77,22 @@ impl Experiments {
         } else if !queue.is_empty() {
             queue.push_front(Purpose::Control);
         }
+        let old_count = old_names.as_ref().map(BTreeSet::len);
         let (current, trials, unreached, made) = Default::default();
-        Self { change, commands, roster, have_passed, queue, current, trials, old_names, unreached, made, proof }
+        Self {
+            change,
+            commands,
+            roster,
+            have_passed,
+            queue,
+            current,
+            trials,
+            old_names,
+            old_count,
+            unreached,
+            made,
+            proof,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -181,6 +205,7 @@ impl Experiments {
         if let Some(report) = trial.report.as_ref().filter(|it| trial.is_whole() && it.unnamed(Status::Passed) == 0) {
             self.old_names = Some(report.named.keys().cloned().collect());
         }
+        self.old_count = trial.is_whole().then(|| trial.tests_run()).or(self.old_count);
         let Some(first) = self.change.first_altered_test().filter(|_| self.change.alters_tests) else { return };
         let finding = |severity, place, subject: &str, summary| {
             Finding::new(FindingKind::OldTestFails, severity, place, subject, summary)
@@ -217,28 +242,44 @@ impl Experiments {
         self.proof.findings.push(finding(severity, first, "", summary.to_owned()));
     }
 
-    /// The new tests that pass on the run's files: each one's own name, its place, and the runner's names for it.
-    fn new_tests<'a>(&'a self, control: &'a Trial) -> Vec<(&'a str, (&'a str, usize), Vec<&'a str>)> {
-        let mut names = control.with(Status::Passed);
+    /// The new tests that are known to pass on the run's files, and the names of those that may never have run.
+    fn new_tests<'a>(&'a self, control: &'a Trial) -> (Vec<NewTest<'a>>, Vec<&'a str>) {
+        let (mut names, failing) = (control.with(Status::Passed), control.with(Status::Failed));
         names.retain(|name| self.old_names.as_ref().is_none_or(|old| !old.contains(*name)));
-        let has_unnamed = control.report.as_ref().is_some_and(|report| report.unnamed(Status::Passed) > 0);
-        let mut tests = Vec::new();
-        for (own, path, line) in self.change.new_tests() {
-            let runs: Vec<_> = names.extract_if(.., |name| is_named(name, own)).collect();
-            tests.extend((has_unnamed || !runs.is_empty()).then_some((own, (path, line), runs)));
+        let written = self.change.new_tests();
+        let (mut tests, mut unseen) = (Vec::new(), Vec::new());
+        // A goal often runs only some of the tests. Where passing ones have no names, only their number shows it.
+        let has_grown_by_all = self.old_count.is_some_and(|old| control.tests_run() == old + written.len());
+        let are_counted = has_grown_by_all && control.report.as_ref().is_some_and(|it| it.unnamed(Status::Passed) > 0);
+        for (name, path, line) in written {
+            let runs: Vec<_> = names.extract_if(.., |run| is_named(run, name)).collect();
+            if runs.is_empty() && failing.iter().any(|run| is_named(run, name)) {
+                continue;
+            }
+            match are_counted || !runs.is_empty() {
+                true => tests.push(NewTest { name, place: (path, line), runs }),
+                false => unseen.push(name),
+            }
         }
-        let others = names.into_iter().filter(|_| self.old_names.is_some());
-        tests.extend(
-            others.filter_map(|name| Some((name.rsplit("::").next()?, self.change.place_of_test(name)?, vec![name]))),
-        );
-        tests
+        let by_runner = |run: &'a str| {
+            Some(NewTest { name: run.rsplit("::").next()?, place: self.change.place_of_test(run)?, runs: vec![run] })
+        };
+        let others: Vec<_> = names.into_iter().filter(|_| self.old_names.is_some()).filter_map(by_runner).collect();
+        // These may be the same tests, under names that the runner has made up.
+        if others.len() >= unseen.len() {
+            unseen.clear();
+        }
+        tests.extend(others);
+        (tests, unseen)
     }
 
     fn judge_new_tests(&mut self, trial: &Trial, control: &Trial) {
         let (passed, failed) = (trial.with(Status::Passed), trial.with(Status::Failed));
         let are_failures_named = trial.is_whole() && failed.len() == trial.total(Status::Failed);
         let (mut idle, mut proving, mut unknown) = (Vec::new(), 0, 0);
-        for (own, place, runs) in self.new_tests(control) {
+        let (tests, unseen) = self.new_tests(control);
+        let unseen: Vec<_> = unseen.iter().map(|name| format!("`{}`", one_line(name, 60))).collect();
+        for NewTest { name: own, place, runs } in tests {
             let has_failed = failed.iter().any(|name| runs.contains(name) || (runs.is_empty() && is_named(name, own)));
             match has_failed {
                 true if !trial.lacks_names => proving += 1,
@@ -257,6 +298,11 @@ impl Experiments {
         let findings: Vec<_> = idle.into_iter().map(finding).collect();
         self.proof.findings.extend(findings);
         self.proof.proven.new_tests = proving;
+        if !unseen.is_empty() {
+            let (tests, names) = (count(unseen.len(), "new test"), name_some(&unseen, 3));
+            let reason = format!("the output of the goal's commands does not show that they run {tests}: {names}");
+            self.proof.not_checked.push(NotChecked::general(reason));
+        }
         if unknown > 0 {
             let why =
                 trial.cut_off.as_ref().map_or("cannot build or run there, which proves nothing".to_owned(), |how| {
@@ -281,8 +327,10 @@ impl Experiments {
         let Removal { path, line, what, key, files, hunks, .. } = removal;
         match effect {
             Effect::Unnoticed => {
-                let (severity, summary) =
-                    (if is_file { Severity::Medium } else { Severity::Low }, format!("No test fails without {what}."));
+                let (severity, summary) = (
+                    if is_file { Severity::Medium } else { Severity::Low },
+                    format!("None of the goal's tests fails without {what}."),
+                );
                 return self.proof.findings.push(Finding::new(
                     FindingKind::Untested,
                     severity,

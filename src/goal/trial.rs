@@ -65,6 +65,10 @@ impl Trial {
         self.report.as_ref().map_or(0, |report| report.total(status))
     }
 
+    pub(super) fn tests_run(&self) -> usize {
+        self.total(Status::Passed) + self.total(Status::Failed)
+    }
+
     /// Whether every test got to run.
     pub(super) fn is_whole(&self) -> bool {
         self.cut_off.is_none() && self.report.as_ref().is_some_and(|report| !report.is_partial)

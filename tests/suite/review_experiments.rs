@@ -57,6 +57,30 @@ fn a_change_is_taken_out_by_file_then_by_hunk_and_a_broken_build_proves_nothing(
 }
 
 #[test]
+fn a_new_test_is_judged_only_if_the_goal_runs_it() {
+    let case = |body: &str| format!("import unittest\nfrom tax import tax\n\n\nclass Tax(unittest.TestCase):\n{body}");
+    let whole = "    def test_whole(self):\n        self.assertEqual(tax(1000), 190)\n";
+    let zero = "    def test_zero(self):\n        self.assertEqual(tax(0), 0)\n";
+    // Without -v, unittest only counts the tests that pass.
+    for flag in ["", "-v"] {
+        let world = shop();
+        world.configure(ONLY_WHEN_ASKED);
+        write(&world.project.join("test_old.py"), case(whole));
+        let check = format!("python3 -m unittest {flag} test_old");
+        let placings =
+            [("outside", "test_new.py", case(zero)), ("inside", "test_old.py", case(&format!("{whole}\n{zero}")))];
+        for (run, file, text) in placings {
+            let moves = json!([[edit("tax.py", ROUNDED), edit(file, &text)]]);
+            world.start(run, moves, &["--approve", "all", "--check", &check]);
+            world.settles(run, "ready");
+            let review = world.ok(&["review", run, "--prove"]);
+            assert_eq!(review.contains("`test_zero` passes on the old code too"), run == "inside", "{review}");
+            assert_eq!(review.contains("not show that they run 1 new test: `test_zero`"), run == "outside", "{review}");
+        }
+    }
+}
+
+#[test]
 fn flaky_and_unreadable_tests_give_no_clean_bill() {
     let world = shop();
     world.configure(ONLY_WHEN_ASKED);
