@@ -66,6 +66,25 @@ fn only_one_terminal_is_attached_and_the_run_cannot_end_under_it() {
 }
 
 #[test]
+fn accepting_the_last_file_leaves_the_interface_open_and_tears_down_only_afterwards() {
+    let world = World::new();
+    let torn_down = world.root.join("torn-down");
+    world.project_settings(&format!("teardown = [{}]", json!(format!("touch {}", torn_down.display()))));
+    ready_run(&world);
+    world.program("native", "echo The interface; read line; echo \"Heard $line\"; exec sleep 600");
+    let mut terminal = Terminal::run(&world, &["attach", "work"]);
+    terminal.sees("The interface");
+    terminal.press("half a", "half a");
+    world.ok(&["accept", "work", "new.txt"]);
+    let run = world.show("work");
+    assert_eq!((&run["state"], &run["attached"], torn_down.exists()), (&json!("accepted"), &json!(true), false));
+    terminal.press(" prompt\r", "Heard half a prompt");
+    terminal.press("\x1a", "work");
+    terminal.ends();
+    assert!(torn_down.exists());
+}
+
+#[test]
 fn only_a_known_conversation_is_adopted() {
     let world = World::new();
     world.finish("plain", json!([{"say": "Done."}]));

@@ -31,7 +31,8 @@ pub async fn accept(parts: &mut Parts, picks: Vec<Pick>, destination: Destinatio
 }
 
 async fn after_accept(parts: &mut Parts, Accepted { outcome, is_whole }: Accepted) -> Outcome {
-    if is_whole {
+    // The last file or hunk may be accepted while the user types in the agent's interface. That ends when they leave.
+    if is_whole && parts.attachment.is_none() {
         wind_up(parts).await;
     }
     outcome

@@ -17,7 +17,7 @@ use super::hearing::hear_all;
 use super::parts::Parts;
 use super::recovery::recover_from_panic;
 use super::scripts::ScriptNews;
-use super::{attaching, crossings, jobs, verifying};
+use super::{attaching, crossings, jobs, upkeep, verifying};
 use crate::journal::Durability;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, ScriptEvent};
@@ -171,6 +171,10 @@ impl Task {
         };
         if let Err(problem) = advanced {
             hold(&mut self.parts, problem).await;
+        }
+        let has_left = matches!(self.parts.farewell, Some((_, None)));
+        if has_left && self.parts.run().phase == State::Accepted {
+            upkeep::wind_up(&mut self.parts).await;
         }
         attaching::rest(&mut self.parts);
         self.publish(answer, was_active).await;
