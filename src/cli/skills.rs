@@ -48,7 +48,7 @@ async fn refined(draft: &str) -> Result<String> {
 pub async fn suggest_workflow(session: &mut Session, name: &str) -> Result<()> {
     if why_no_workflow(&session.find(name).await?).is_none() {
         output::note(&format!(
-            "It was verified, so later tasks can learn from it: `foredeck workflow {name}` drafts that."
+            "It met its goal, so later tasks can learn from it: `foredeck workflow {name}` drafts that."
         ));
     }
     Ok(())
