@@ -13,6 +13,7 @@ pub use fold::fold;
 pub use function::enclosing_function;
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use crate::run::{Action, ActionKind, EffectKind, FileEffect, StepKind};
@@ -43,6 +44,8 @@ pub struct ActionEnd<'a> {
     pub output: &'a str,
     /// What the checkpoint after it showed.
     pub effects: &'a [FileEffect],
+    /// Those of its [`files_to_edit`] that the checkpoint showed to be as they were.
+    pub unchanged: &'a [String],
     /// The function that holds the change, from [`enclosing_function`]. Used when one file was edited.
     pub function: Option<&'a str>,
 }
@@ -72,6 +75,17 @@ pub fn sentence(action: &Action, stage: Stage<'_>) -> String {
         Stage::Ended(outcome) => conclude(&mut draft, action, outcome),
     }
     draft.fit(LONGEST)
+}
+
+/// The files that a command means to edit in place, from the folder that it starts in.
+pub fn files_to_edit(command: &str) -> Vec<String> {
+    edited_in(&command::draft(command, &parsed(command)))
+}
+
+fn edited_in(draft: &Draft) -> Vec<String> {
+    let path = |place: &str, name: &str| Path::new(place).join(name).to_string_lossy().into_owned();
+    let edits = draft.clauses.iter().filter(|clause| clause.deed.verb == "edit");
+    edits.flat_map(|clause| clause.deed.names.iter().map(|name| path(&clause.place, name))).collect()
 }
 
 /// Whether its sentence says what it does, and does not merely repeat the command or the tool's title.
@@ -210,6 +224,15 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
         (_, Some(code)) if code != 0 => Some(format!("exit {code}")),
         _ => failed.then(|| "failed".to_owned()),
     };
+    // A `sed -i` that matches nothing succeeds, and the agent goes on to say that it has made the change.
+    let mut unchanged = edited_in(draft);
+    unchanged.retain(|name| outcome.unchanged.contains(name) && !outcome.effects.iter().any(|it| is_named(name, it)));
+    if !unchanged.is_empty() && !failed && !outcome.stopped {
+        let is_all = matches!(&draft.clauses[..], [only] if only.deed.names.len() == unchanged.len());
+        let files: Vec<_> = unchanged.iter().filter_map(|path| path.rsplit('/').next()).collect();
+        let words = if is_all { "no change".to_owned() } else { format!("no change to {}", name_some(&files, 1)) };
+        draft.result = Some(draft.result.take().into_iter().chain([words]).collect::<Vec<_>>().join(", "));
+    }
     // These verbs stay true of a command that fails; "Deleted x" would not.
     let stays_true =
         |clause: &Clause| matches!(clause.deed.verb, "run" | "search" | "check" | "compare" | "lint" | "vet" | "look");
@@ -224,12 +247,13 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
     }
 }
 
+fn is_named(name: &str, effect: &FileEffect) -> bool {
+    let (name, path) = (name.trim_start_matches("./"), effect.path.to_string());
+    name == path || name.ends_with(&format!("/{path}")) || path.ends_with(&format!("/{name}"))
+}
+
 /// Corrects the clauses by what happened on disk, and lists the changes that they do not mention.
 fn reconcile(draft: &mut Draft, effects: &[FileEffect]) {
-    let is_named = |name: &str, effect: &FileEffect| {
-        let (name, path) = (name.trim_start_matches("./"), effect.path.to_string());
-        name == path || name.ends_with(&format!("/{path}")) || path.ends_with(&format!("/{name}"))
-    };
     for deed in draft.clauses.iter_mut().map(|clause| &mut clause.deed) {
         let was = |kind| {
             effects.iter().any(|effect| effect.kind == kind && deed.names.iter().any(|name| is_named(name, effect)))

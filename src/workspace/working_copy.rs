@@ -16,7 +16,7 @@ use super::repository::GitHead;
 use super::scan::Scanner;
 use super::store::Store;
 use super::transaction::{self, Intent, Operation, Plan, Remains, Target};
-use super::tree::{Difference, Node, Tree};
+use super::tree::{Difference, Node, Tree, lookup};
 use super::walk::{Place, ScanRules, run_folder};
 use super::write::Blobs;
 use super::{git_trace, patch, resting, uncommitted};
@@ -208,6 +208,15 @@ impl Workspace {
 
     pub fn effects(&mut self, before: ObjectId, after: ObjectId) -> Result<Vec<FileEffect>> {
         Ok(self.counter.effects(&self.store, &changed_files(&self.store, before, after)?))
+    }
+
+    /// Whether both checkpoints hold this file with the same bytes. `path` is absolute, or starts at the top.
+    pub fn is_unchanged(&self, path: &Path, before: ObjectId, after: ObjectId) -> bool {
+        let inside: PathBuf = self.top.join(path).components().collect();
+        let Some(path) = inside.strip_prefix(&self.top).ok().and_then(Path::to_str) else { return false };
+        let [old, new] = [before, after].map(|tree| lookup(&self.store, tree, &path.into()).ok().flatten());
+        // An edit through a link changes another file.
+        old == new && matches!(old, Some(Node::File { .. }))
     }
 
     pub(super) fn effects_of(&mut self, changes: &[Difference]) -> Vec<FileEffect> {

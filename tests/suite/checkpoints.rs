@@ -462,3 +462,23 @@ fn a_rollback_names_a_virtualenv_once() {
     let report = world.ok(&["rollback", "r", "--to", "1"]);
     assert!(report.contains("not covered .venv (") && !report.contains(".venv/"), "{report}");
 }
+
+#[test]
+fn an_edit_that_changes_nothing_says_so_unless_no_checkpoint_holds_the_file() {
+    let world = World::new();
+    let outside = world.root.join("outside.txt");
+    write(&outside, "a\n");
+    write(&world.project.join("sub/a.txt"), "a\n");
+    write(&world.project.join("sub/b.txt"), "b\n");
+    let commands = [
+        "sed -i s/x/y/ sub/a.txt".to_owned(),
+        "cd sub && sed -i s/a/y/ ./a.txt b.txt".to_owned(),
+        "sed -i s/b/c/ sub/*.txt".to_owned(),
+        format!("sed -i s/a/b/ {}", outside.display()),
+    ];
+    world.finish("a", commands.iter().map(|command| json!({"run": command})).collect());
+    let steps = world.log("a").into_iter().filter(|step| step["kind"] == "command");
+    let summaries: Vec<_> = steps.map(|step| step["summary"].as_str().unwrap().to_owned()).collect();
+    let results: Vec<_> = summaries.iter().map(|it| it.split_once(": ").map(|(_, result)| result)).collect();
+    assert_eq!(results, [Some("no change"), Some("no change to b.txt"), None, None], "{summaries:?}");
+}

@@ -144,7 +144,9 @@ impl Files {
                 Err(problem) if problem.is(ProblemKind::Damaged) => workspace.effects(head.base, head.files)?,
                 effects => effects?,
             };
-            Ok(Scan { before, head, effects })
+            let mut unchanged: Vec<_> = commands.iter().flat_map(|command| narrate::files_to_edit(command)).collect();
+            unchanged.retain(|path| workspace.is_unchanged(path.as_ref(), before.files, head.files));
+            Ok(Scan { before, head, effects, unchanged })
         });
         scanned.await.map_err(|problem| problem.during("a checkpoint failed"))
     }
@@ -390,7 +392,7 @@ impl Files {
         let (before, receipt) = (recorder.head()?, (!plan.operation().writes_checkout()).then(|| plan.receipt()));
         let record = |recorder: &mut Recorder, Written { head, effects, kept_branches }| {
             recorder.record(Event::Checkpoint(NewHead { head, receipt, left_out: None }));
-            record(recorder, Scan { before, head, effects }, kept_branches)
+            record(recorder, Scan { before, head, effects, unchanged: Vec::new() }, kept_branches)
         };
         let recorded = self.handle.commit(recorder, plan, record).await?;
         self.refresh_left_out(recorder).await;

@@ -12,6 +12,8 @@ pub struct Scan {
     pub before: Head,
     pub head: Head,
     pub effects: Vec<FileEffect>,
+    /// The files that the agent's commands meant to edit, and that are as they were.
+    pub unchanged: Vec<String>,
 }
 
 impl Scan {

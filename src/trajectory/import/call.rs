@@ -43,7 +43,7 @@ impl OpenCall {
         let Ending { failed, stopped, exit_code, ref output, .. } = *ending;
         if call.label.is_none() && !call.is_thinking {
             let effects = effects_of(patch, &step.files);
-            let outcome = ActionEnd { failed, stopped, exit_code, output, effects: &effects, function: None };
+            let outcome = ActionEnd { failed, stopped, exit_code, output, effects: &effects, ..ActionEnd::default() };
             let stage = if ending.refused { Stage::Refused } else { Stage::Ended(outcome) };
             step.summary = narrate::sentence(&call.action, stage);
         }

@@ -106,7 +106,7 @@ impl Actions {
     }
 
     pub fn sentence(&self, step: StepNumber) -> Option<String> {
-        self.tracked.get(&step).map(|tracked| tracked.sentence(&[]))
+        self.tracked.get(&step).map(Tracked::sentence)
     }
 
     /// The step of the subagent that this call has started. From its first sign of life, it works beside the agent.
@@ -468,16 +468,19 @@ impl OpenActions for Actions {
             recorder.change_step(number, |step| {
                 step.checkpoint = Some(if is_earlier { scan.before } else { scan.head }.checkpoint);
                 step.shared_until = carrier.filter(|&carrier| is_shared && !is_earlier && number <= carrier);
-                if let Some(tracked) = tracked.filter(Tracked::may_write)
-                    && let effects @ [_, ..] = &tracked.own_effects(&scan.effects, is_shared)[..]
-                {
-                    step.summary = tracked.sentence(effects);
+                if let Some(tracked) = tracked.filter(Tracked::may_write) {
+                    let effects = tracked.own_effects(&scan.effects, is_shared);
+                    let unchanged = if tracked.has_shared_changes { &[] } else { &scan.unchanged[..] };
+                    if !effects.is_empty() || !unchanged.is_empty() {
+                        step.summary = tracked.sentence_after(&effects, unchanged);
+                    }
                 }
                 if Some(number) == carrier {
                     scan.mark(step);
                 }
             });
         }
+        self.tracked.values_mut().for_each(|tracked| tracked.has_shared_changes |= !scan.effects.is_empty());
         if carrier.is_some() || scan.effects.is_empty() {
             return Claim::Claimed;
         }

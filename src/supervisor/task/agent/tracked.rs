@@ -17,6 +17,8 @@ pub struct Tracked {
     pub has_no_result: bool,
     /// The files when it was announced, if somebody else has changed them since.
     pub overtaken_at: Option<CheckpointId>,
+    /// Another step's checkpoint has taken changes while it was open, which may have been its own.
+    pub has_shared_changes: bool,
 }
 
 #[derive(Clone)]
@@ -55,6 +57,7 @@ impl Tracked {
             parent: None,
             has_no_result: false,
             overtaken_at: None,
+            has_shared_changes: false,
         }
     }
 
@@ -91,7 +94,12 @@ impl Tracked {
         self.action.kind.may_change_files() && !matches!(self.status, Status::AwaitingApproval | Status::Refused)
     }
 
-    pub fn sentence(&self, effects: &[FileEffect]) -> String {
+    pub fn sentence(&self) -> String {
+        self.sentence_after(&[], &[])
+    }
+
+    /// With what its checkpoint has shown.
+    pub fn sentence_after(&self, effects: &[FileEffect], unchanged: &[String]) -> String {
         let function = if let [only] = effects { only.function.as_deref() } else { None };
         let stage = match &self.status {
             Status::AwaitingApproval => Stage::Proposed,
@@ -99,10 +107,10 @@ impl Tracked {
             Status::Refused => Stage::Refused,
             Status::Vanished => {
                 let ended = Self { status: Status::without_result(false), ..self.clone() };
-                return format!("{}: result unknown", ended.sentence(&[]));
+                return format!("{}: result unknown", ended.sentence());
             }
             &Status::Ended { failed, stopped, exit_code, ref output } => {
-                Stage::Ended(ActionEnd { failed, stopped, exit_code, output, effects, function })
+                Stage::Ended(ActionEnd { failed, stopped, exit_code, output, effects, unchanged, function })
             }
         };
         narrate::sentence(&self.action, stage)
@@ -118,7 +126,7 @@ impl Tracked {
 
     pub fn describe(&self, step: &mut Step) {
         step.kind = narrate::kind(&self.action);
-        step.summary = self.sentence(&[]);
+        step.summary = self.sentence();
         // For a call that asks, the policy knows better.
         let is_harmless = matches!(self.action.kind, ActionKind::Delegate | ActionKind::Internal);
         if step.permission.is_none() {
