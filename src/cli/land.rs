@@ -8,11 +8,11 @@ use super::output;
 use super::session::Session;
 use crate::problem::Result;
 use crate::protocol::{Command, Reply, expect_reply};
-use crate::run::{CommitWishes, LandStatus};
+use crate::run::{CommitWishes, LandStatus, passed_over};
 
 #[derive(clap::Args)]
 pub struct LandArguments {
-    /// In this order, except that a run follows those that it builds on; by default all that are ready, in a suggested one
+    /// In this order, except that a run follows those that it builds on; by default all that are ready, but only the best of a run's attempts and forks
     runs: Vec<String>,
     /// Only show the order
     #[arg(long)]
@@ -37,12 +37,18 @@ pub async fn land(session: &mut Session, arguments: LandArguments) -> Result<Exi
     }
     let project = session.project().await?;
     let results = expect_reply!(session.client.call(Command::Land { project, runs, dry_run, commit }).await?, Reply::LandResults(results) => results)?;
+    let open = if names.is_empty() { session.runs(false).await? } else { Vec::new() };
+    let passed_over = passed_over(&open.iter().collect::<Vec<_>>(), &results);
     let lines = results
         .iter()
         .map(|result| format!("{} {}: {}", result.status.mark(), result.name, result.summary.replace('\n', "\n    ")));
     match lines.collect::<Vec<_>>().join("\n") {
-        text if text.is_empty() && !session.json => output::note("No run is ready with changes to land."),
-        text => session.print(&json!(results), &text),
+        text if !text.is_empty() || session.json => session.print(&json!(results), &text),
+        _ if passed_over.is_empty() => output::note("No run is ready with changes to land."),
+        _ => {}
+    }
+    for (name, chosen) in passed_over.iter().map(|(run, chosen)| (run.name(), chosen.name())) {
+        output::note(&format!("Passed over {name}, an alternative to {chosen}. `foredeck land {name}` takes it."));
     }
     Ok(ExitCode::from(u8::from(results.iter().any(|result| result.status == LandStatus::Held))))
 }

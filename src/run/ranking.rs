@@ -1,7 +1,7 @@
 //! Which of several runs is the best, and in what order they land.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -47,6 +47,14 @@ pub fn landing_order<'a>(runs: &'a [Run], collisions: &[Collision], reviews: &Re
     collisions.iter().filter(|it| it.same_lines).for_each(|it| *conflicts.entry(it.run).or_default() += 1);
     order.sort_by_key(|run| (conflicts.get(&run.id).copied(), run.id));
     order
+}
+
+/// The ready runs that a suggested queue has passed over, each with the alternative that is in it or was accepted.
+pub fn passed_over<'a>(runs: &[&'a Run], queue: &[LandResult]) -> Vec<(&'a Run, &'a Run)> {
+    let queued: BTreeSet<_> = queue.iter().map(|result| result.name.as_str()).collect();
+    let is_chosen = |run: &Run| run.phase == State::Accepted || queued.contains(run.name());
+    let others = runs.iter().filter(|run| run.state() == State::Ready && run.has_work() && !is_chosen(run));
+    others.filter_map(|&run| Some((run, *runs.iter().find(|it| run.is_rival_of(it) && is_chosen(it))?))).collect()
 }
 
 /// What the accept queue did with one run.

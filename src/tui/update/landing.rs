@@ -5,7 +5,7 @@ use crossterm::event::KeyEvent;
 use super::effect::{Content, Effect, Purpose, await_dialog};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
-use crate::run::{CommitWishes, Ending, LandResult, LandStatus};
+use crate::run::{CommitWishes, Ending, LandResult, LandStatus, Run, passed_over};
 use crate::text::{count, name_some};
 use crate::tui::appearance::keymap::typed;
 use crate::tui::intent::Intent;
@@ -24,17 +24,21 @@ pub fn open(model: &mut Model) -> Vec<Effect> {
 }
 
 pub fn offer(model: &mut Model, results: &[LandResult]) {
-    let candidate = |result: &LandResult| {
-        let mut runs = model.runs.values().filter(|run| !model.shows_all || run.assignment.project == model.project);
-        let run = runs.rfind(|run| run.name() == result.name && !run.has_given_up())?;
-        Some(Candidate {
-            run: run.id,
-            is_left_out: result.left_out.is_some(),
-            accepts: run.acceptances.len(),
-            files: model.files_of(run.id),
-        })
+    let is_here = |run: &&Run| !model.shows_all || run.assignment.project == model.project;
+    let runs: Vec<_> = model.runs.values().filter(is_here).collect();
+    let suggested = results.iter().filter_map(|result| {
+        let run = runs.iter().rfind(|run| run.name() == result.name && !run.has_given_up())?;
+        Some((*run, result.left_out.is_some(), None))
+    });
+    let alternatives = passed_over(&runs, results).into_iter().map(|(run, chosen)| (run, true, Some(chosen)));
+    let candidate = |(run, is_left_out, chosen): (&Run, bool, Option<&Run>)| Candidate {
+        run: run.id,
+        is_left_out,
+        alternative_to: chosen.map(|chosen| chosen.name().to_owned()),
+        accepts: run.acceptances.len(),
+        files: model.files_of(run.id),
     };
-    let candidates: Vec<_> = results.iter().filter_map(candidate).collect();
+    let candidates: Vec<_> = suggested.chain(alternatives).map(candidate).collect();
     let given_up = results.iter().filter(|result| result.left_out == Some(Ending::GaveUp));
     let given_up: Vec<_> = given_up.map(|result| result.name.clone()).collect();
     if candidates.is_empty() {
