@@ -15,12 +15,6 @@ use crate::text::{count, name_some, one_line};
 
 const COLLISIONS_SHOWN: usize = 20;
 
-/// A checkout that cannot be read is no reason not to show the runs.
-async fn lags(session: &mut Session) -> Result<Vec<Lag>> {
-    let project = session.project().await?;
-    Ok(if let Ok(Reply::Lags(lags)) = session.client.call(Command::Lags { project }).await { lags } else { Vec::new() })
-}
-
 fn beside_checkout(run: &Run, runs: &[Run], lag: Option<&Lag>, state: Option<&CheckoutState>) -> Value {
     let mut value = json::among(run, runs);
     state.inspect(|state| value["branch"] = json!(state.branch));
@@ -36,7 +30,7 @@ async fn last_words(session: &mut Session, run: &Run) -> Result<Option<String>> 
 
 pub async fn list(session: &mut Session, all: bool) -> Result<()> {
     let runs = session.runs(all).await?;
-    let lags = if all { Vec::new() } else { lags(session).await? };
+    let lags = if all { Vec::new() } else { session.lags().await? };
     let lag_of = |run: &Run| lags.iter().find(|lag| lag.run == run.id);
     if session.json {
         let mut states = BTreeMap::new();
@@ -85,7 +79,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     // A supervisor of the first release knows no scope.
     collisions.retain(|collision| collision.run == run.id);
     let is_over = matches!(run.state(), State::Accepted | State::Discarded | State::Imported);
-    let lag = if is_over { None } else { lags(session).await?.into_iter().find(|lag| lag.run == run.id) };
+    let lag = if is_over { None } else { session.lags().await?.into_iter().find(|lag| lag.run == run.id) };
     let runs =
         if run.assignment.is_group || run.assignment.group.is_some() { session.runs(false).await? } else { Vec::new() };
     let last_words = last_words(session, &run).await?;

@@ -208,10 +208,11 @@ pub async fn brief(session: &mut Session, name: Option<String>) -> Result<()> {
     };
     runs.retain(|run| name.is_some() || !matches!(run.phase, State::Accepted | State::Discarded));
     runs.sort_by_key(|run| (!run.needs_user(), run.state() != State::Ready));
-    let (mut values, mut texts) = (Vec::new(), Vec::new());
+    let (mut values, mut texts, lags) = (Vec::new(), Vec::new(), session.lags().await?);
     for run in runs {
         let run = expect_reply!(session.client.call(Command::Look { run: run.id }).await?, Reply::Run(run) => *run)?;
-        let brief = Brief::of(&run, findings(session, &run, None).await.ok().as_ref());
+        let lag = lags.iter().find(|lag| lag.run == run.id);
+        let brief = Brief::of(&run, findings(session, &run, None).await.ok().as_ref(), lag);
         let mut value = json!(brief);
         (value["name"], value["state"], value["brief"]) =
             (json!(run.name()), json!(run.state()), json!(brief.text(&run)));

@@ -8,7 +8,7 @@ use super::output;
 use crate::config::{Folders, Settings};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::protocol::{self, Client, Command, Order, Reply, expect_reply};
-use crate::run::{Feed, Run, RunId, State, StepNumber};
+use crate::run::{Feed, Lag, Run, RunId, State, StepNumber};
 
 const MOST_WARNINGS: usize = 5;
 
@@ -32,6 +32,16 @@ impl Session {
     pub async fn runs(&mut self, of_all_projects: bool) -> Result<Vec<Run>> {
         let project = if of_all_projects { None } else { Some(self.project().await?) };
         expect_reply!(self.client.call(Command::List { project }).await?, Reply::Runs { runs, .. } => runs)
+    }
+
+    /// A checkout that cannot be read is no reason not to show the runs.
+    pub async fn lags(&mut self) -> Result<Vec<Lag>> {
+        let project = self.project().await?;
+        Ok(if let Ok(Reply::Lags(lags)) = self.client.call(Command::Lags { project }).await {
+            lags
+        } else {
+            Vec::new()
+        })
     }
 
     pub async fn find(&mut self, name: &str) -> Result<Run> {

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Ending, Review, Run, Severity, State};
+use super::{Ending, Lag, Review, Run, Severity, State};
 use crate::text::{count, first_words};
 
 /// With the run's name and state, and the labels.
@@ -22,11 +22,11 @@ pub struct Brief {
 
 impl Brief {
     /// Without a review, it says nothing of places and findings.
-    pub fn of(run: &Run, review: Option<&Review>) -> Self {
+    pub fn of(run: &Run, review: Option<&Review>, lag: Option<&Lag>) -> Self {
         let mut brief = Self {
             asked: first_words(&run.assignment.task, LONGEST_ASKED),
             changed: first_words(&changed(run, review), 10),
-            proven: first_words(&proven(run, review), 12),
+            proven: first_words(&proven(run, review, lag), 12),
             needs_you: need(run, review).map(|need| first_words(&need, LONGEST_NEED)),
             said: None,
         };
@@ -65,7 +65,7 @@ fn changed(run: &Run, review: Option<&Review>) -> String {
     }
 }
 
-fn proven(run: &Run, review: Option<&Review>) -> String {
+fn proven(run: &Run, review: Option<&Review>, lag: Option<&Lag>) -> String {
     let progress = run.progress();
     let verdict = match (progress.verified, progress.gained) {
         _ if run.origin.is_some() => "Nothing: it was imported".to_owned(),
@@ -74,6 +74,8 @@ fn proven(run: &Run, review: Option<&Review>) -> String {
         (_, Some(0)) if run.is_goal_met() => "Only that nothing broke".to_owned(),
         _ => progress.verdict().unwrap_or_default(),
     };
+    let is_old = lag.is_some() && progress.verified.is_some() && !progress.stale;
+    let verdict = if is_old { format!("{verdict}, on older files") } else { verdict };
     match review {
         Some(review) if progress.verified.is_some() && review.undermines_verdict() => {
             format!("{verdict}, but findings put that in doubt.")
@@ -123,7 +125,7 @@ mod tests {
         run.problem = Some(Problem::new(words.clone(), ""));
         run.closing.push(&format!("First {words}. Last {words}."));
         let files = (0..3).map(|number| ListedFile { path: format!("{words}{number}/a"), fold: None }).collect();
-        let brief = Brief::of(&run, Some(&Review { files, ..Review::default() }));
+        let brief = Brief::of(&run, Some(&Review { files, ..Review::default() }), None);
         assert_eq!(brief.parts().len(), 5);
         assert!((50..=60).contains(&brief.text(&run).split_whitespace().count()), "{}", brief.text(&run));
     }

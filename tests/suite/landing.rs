@@ -123,3 +123,30 @@ fn among_many_runs_on_one_file_the_two_that_conflict_land_last() {
     assert!(order.find("r10") < order.find("r0") && order.find("r0") < order.find("r11"), "{order}");
     assert_eq!(world.show("r0")["collisions"].as_array().unwrap().len(), 11);
 }
+
+#[test]
+fn a_fork_that_the_queue_passes_over_is_named() {
+    let world = World::new();
+    world.finish("draft", json!([{"edit": "a.txt", "text": "wrong\n"}]));
+    world.agent("mender", json!([[{"edit": "a.txt", "text": "right\n"}]]));
+    world.ok(&["fork", "draft", "--name", "mended", "--agent", "mender", "Correct it"]);
+    world.settles("mended", "ready");
+    for _ in 0..2 {
+        let notes = world.fails(0, &["land"]);
+        assert_contains(&notes, "Passed over mended, an alternative to draft. `foredeck land mended` takes it.");
+        assert!(!notes.contains("No run is ready"), "{notes}");
+    }
+    assert_eq!(fates(&world.json(&["land", "mended"])), ["mended landed"]);
+    assert_eq!(read(&world.project.join("a.txt")), "right\n");
+}
+
+#[test]
+fn the_brief_and_accept_say_when_the_verdict_was_for_older_files() {
+    let world = project();
+    verified(&world, "a", json!([[{"edit": "a.txt", "text": "a\n"}]]));
+    verified(&world, "b", json!([[{"edit": "b.txt", "text": "b\n"}]]));
+    for (run, is_behind) in [("a", false), ("b", true)] {
+        assert_eq!(world.ok(&["brief", run]).contains("on older files"), is_behind, "{run}");
+        assert_eq!(world.json(&["accept", run])["warnings"].to_string().contains("older files"), is_behind, "{run}");
+    }
+}

@@ -49,7 +49,10 @@ pub async fn accept(
     let family = files.settle_base(recorder).await?;
     require_acceptable(recorder, files, force).await?;
     let named = recorder.run().left_out.iter().filter(|it| selection.names(it));
-    let notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
+    let mut notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
+    if !matches!(destination, Destination::Branch { .. }) {
+        notices.extend(warn_of_old_verdict(recorder, files).await);
+    }
     let mut accepted = match destination {
         Destination::Checkout => deliver(recorder, files, (&guard, &family), selection, None).await?,
         Destination::Commit(wishes) => deliver(recorder, files, (&guard, &family), selection, Some(wishes)).await?,
@@ -61,6 +64,15 @@ pub async fn accept(
     };
     accepted.outcome.warnings.extend(notices);
     Ok(with_git_warnings(recorder, files, accepted).await)
+}
+
+/// A checkout that cannot be compared is no reason not to accept.
+async fn warn_of_old_verdict(recorder: &Recorder, files: &mut Files) -> Option<String> {
+    let run = recorder.run();
+    let now = run.head.filter(|_| run.is_goal_met() && !run.assignment.goal.is_empty())?;
+    let warning = "Its verdict was for older files: your checkout has changed since, and the two together have not been \
+                   verified. `foredeck land` does that before it accepts.";
+    files.read(move |workspace| is_behind_checkout(workspace, now)).await.ok()?.then(|| warning.to_owned())
 }
 
 /// Accepts everything, unless the checkout has moved on since the run's base, and so since its verdict.

@@ -45,7 +45,7 @@ pub fn digest(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
 
 /// `with_words` adds what the agent said.
 pub fn brief(canvas: &Canvas<'_>, run: &Run, columns: u16, with_words: bool) -> Vec<Text> {
-    let mut brief = Brief::of(run, canvas.model.review(run));
+    let mut brief = Brief::of(run, canvas.model.review(run), canvas.model.survey.lag(run.id));
     brief.said.take_if(|_| !with_words);
     let part = |(label, text): (&str, &str)| {
         let role = if Some(text) == brief.needs_you.as_deref() { Role::Attention } else { Role::Text };
