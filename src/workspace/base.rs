@@ -8,6 +8,7 @@ use std::path::Path;
 
 use super::changes::changed_files;
 use super::checkpoint::{Base, Checkpoint, KnownAccept, Receipt, SharedChange};
+use super::git::Git;
 use super::merge::{identify, merge_file};
 use super::select::graft;
 use super::store::Store;
@@ -103,7 +104,7 @@ pub(super) fn merged(store: &Store, change: &Difference, present: Option<Node>) 
 }
 
 /// The checkpoint's base as it must be now.
-pub fn settle(store: &Store, checkpoint: &Checkpoint, family: &Family, checkout: &Path) -> Result<Base> {
+pub fn settle(store: &Store, checkpoint: &Checkpoint, family: &Family, git: &Git, checkout: &Path) -> Result<Base> {
     let mut base = checkpoint.base.clone();
     withdraw_shared(store, &mut base)?;
     let undone: BTreeSet<_> = family.members().flat_map(|run| &run.undone).collect();
@@ -117,7 +118,7 @@ pub fn settle(store: &Store, checkpoint: &Checkpoint, family: &Family, checkout:
             }
         }
     }
-    apply_shared(store, &mut base, checkout)?;
+    apply_shared(store, &mut base, git, checkout)?;
     // Applying and withdrawing leaves folders behind that were not there, which is no reason for a new base.
     let is_same = Base { tree: checkpoint.base.tree, ..base.clone() } == checkpoint.base;
     Ok(if is_same { checkpoint.base.clone() } else { base })
@@ -236,7 +237,13 @@ fn withdraw_shared(store: &Store, base: &mut Base) -> Result<()> {
 }
 
 /// The user may have taken an accept back by other means, such as `git checkout`. Then the checkout lacks it again.
-fn apply_shared(store: &Store, base: &mut Base, checkout: &Path) -> Result<()> {
+fn apply_shared(store: &Store, base: &mut Base, git: &Git, checkout: &Path) -> Result<()> {
+    let since = base.commit.as_ref().map_or("HEAD".to_owned(), |commit| format!("{commit}..HEAD"));
+    // A new file that was committed and is gone again has been moved or deleted on purpose.
+    let was_committed = |path: &FilePath| {
+        let commits = git.line(checkout, &["rev-list", "-1", &since, "--", &format!(":(literal){path}")]);
+        commits.is_ok_and(|commits| !commits.is_empty())
+    };
     let (mut present, mut changes) = (Lookup::new(store, base.tree), BTreeMap::new());
     for SharedChange { change, is_applied, is_accepted, .. } in
         base.shared.iter_mut().rev().filter(|shared| !shared.is_applied)
@@ -244,8 +251,8 @@ fn apply_shared(store: &Store, base: &mut Base, checkout: &Path) -> Result<()> {
         if !changes.contains_key(&change.path) && Node::same(present.offered(&change.path)?, change.before) {
             let in_checkout = identify(&checkout.join(change.path.as_path()))?;
             let [was, is, accepted] = [change.before, in_checkout, change.after].map(|node| node.and_then(Node::blob));
-            *is_applied =
-                *is_accepted || if was == accepted { Node::same(in_checkout, change.after) } else { is != was };
+            let is_there = if was == accepted { Node::same(in_checkout, change.after) } else { is != was };
+            *is_applied = *is_accepted || is_there || (change.before.is_none() && was_committed(&change.path));
             changes.extend(is_applied.then(|| (change.path.clone(), change.clone())));
         }
     }

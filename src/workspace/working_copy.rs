@@ -244,7 +244,7 @@ impl Workspace {
     /// The same files on the base that they must have now, given what has been accepted and undone.
     pub fn settle_base(&mut self, now: Head, family: &Family) -> Result<Head> {
         let checkpoint = self.load_head(now)?;
-        let base = base::settle(&self.store, &checkpoint, family, &self.checkout)?;
+        let base = base::settle(&self.store, &checkpoint, family, &self.git, &self.checkout)?;
         if base == checkpoint.base { Ok(now) } else { self.save(&Checkpoint { base, ..checkpoint }) }
     }
 
@@ -259,7 +259,7 @@ impl Workspace {
     pub(super) fn restored_base(&self, checkpoint: &Checkpoint, family: &Family) -> Result<Base> {
         let mut checkpoint = checkpoint.clone();
         base::retreat_unlisted(&self.store, &mut checkpoint.base, family)?;
-        base::settle(&self.store, &checkpoint, family, &self.checkout)
+        base::settle(&self.store, &checkpoint, family, &self.git, &self.checkout)
     }
 
     pub(super) fn target(&self, operation: Operation) -> Target<'_> {

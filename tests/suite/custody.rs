@@ -168,3 +168,15 @@ fn a_rollback_past_an_accept_says_that_the_checkout_still_holds_it() {
     assert_eq!((files(&world.project), world.ok(&["diff", "r"])), (before, String::new()));
     assert_eq!(world.json(&["rollback", "r", "--to", "0"])["accepts_kept"], 0);
 }
+
+#[test]
+fn a_shared_file_that_was_committed_stays_delivered_when_it_is_renamed() {
+    let world = World::new();
+    world.finish("parent", json!([{"edit": "a.txt", "text": "a\n"}]));
+    world.agent("other", json!([[{"edit": "b.txt", "text": "b\n"}]]));
+    world.ok(&["fork", "parent", "--name", "fork", "--agent", "other", "More"]);
+    world.settles("fork", "ready");
+    world.ok(&["accept", "fork"]);
+    world.shell("git add -A && git commit -qm both && git mv a.txt renamed.txt");
+    world.ok(&["discard", "parent"]);
+}
