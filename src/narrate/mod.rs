@@ -79,13 +79,22 @@ pub fn sentence(action: &Action, stage: Stage<'_>) -> String {
 
 /// The files that a command means to edit in place, from the folder that it starts in.
 pub fn files_to_edit(command: &str) -> Vec<String> {
-    edited_in(&command::draft(command, &parsed(command)))
+    files_of(&command::draft(command, &parsed(command)), &["edit"])
 }
 
-fn edited_in(draft: &Draft) -> Vec<String> {
-    let path = |place: &str, name: &str| Path::new(place).join(name).to_string_lossy().into_owned();
-    let edits = draft.clauses.iter().filter(|clause| clause.deed.verb == "edit");
-    edits.flat_map(|clause| clause.deed.names.iter().map(|name| path(&clause.place, name))).collect()
+/// The files whose text is the agent's own, and no program's output: those of an edit, a here-document or `sed -i`.
+pub fn files_authored(action: &Action) -> Vec<String> {
+    match action.kind {
+        ActionKind::Edit => action.paths.clone(),
+        ActionKind::Command => files_of(&draft(action), &["edit", "create"]),
+        _ => Vec::new(),
+    }
+}
+
+fn files_of(draft: &Draft, verbs: &[&str]) -> Vec<String> {
+    let path = |place: &str, name: &str| Path::new(place).join(name.trim_start_matches("./")).display().to_string();
+    let clauses = draft.clauses.iter().filter(|clause| verbs.contains(&clause.deed.verb));
+    clauses.flat_map(|clause| clause.deed.names.iter().map(|name| path(&clause.place, name))).collect()
 }
 
 /// Whether its sentence says what it does, and does not merely repeat the command or the tool's title.
@@ -225,7 +234,7 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
         _ => failed.then(|| "failed".to_owned()),
     };
     // A `sed -i` that matches nothing succeeds, and the agent goes on to say that it has made the change.
-    let mut unchanged = edited_in(draft);
+    let mut unchanged = files_of(draft, &["edit"]);
     unchanged.retain(|name| outcome.unchanged.contains(name) && !outcome.effects.iter().any(|it| is_named(name, it)));
     if !unchanged.is_empty() && !failed && !outcome.stopped {
         let is_all = matches!(&draft.clauses[..], [only] if only.deed.names.len() == unchanged.len());

@@ -28,7 +28,7 @@ fn named_before(workspace: &Workspace, receipts: &[ObjectId]) -> Result<Vec<Diff
 }
 
 /// Lists what the checkout lacks of it. `now` must be the result of the newest scan, if the workspace `has_files`.
-/// `edited` are paths that the agent's file tools have named; the head that is given back remembers the hidden ones.
+/// `edited` are paths whose text the agent has written itself; the head that is given back remembers the hidden ones.
 pub fn list_left_out(
     workspace: &mut Workspace,
     now: Head,

@@ -350,3 +350,11 @@ fn a_refused_discard_gives_a_command_for_each_kind_of_work() {
     world.ok(&["discard", "r"]);
     assert_eq!(world.shell("cat a.md reports/r.md; git show r-idea:p.md"), "a\nr\np\n");
 }
+
+#[test]
+fn a_document_that_the_agent_types_into_a_build_folder_is_listed() {
+    let world = ignoring("build/\n");
+    world
+        .finish("r", commands(&["mkdir build; seq 3 > build/out; cd build; cat > ./report.md <<'END'\nFindings\nEND"]));
+    assert_eq!(world.show("r")["left_out"], json!([{"path": "build/report.md", "why": "ignored"}]));
+}

@@ -38,7 +38,7 @@ impl Scan {
 pub trait OpenActions {
     /// The shell commands among them.
     fn commands(&self) -> Vec<String>;
-    /// The paths that its file tools have named since this was last asked.
+    /// The paths whose text it has written itself since this was last asked.
     fn take_edited(&mut self) -> BTreeSet<FilePath>;
     /// Whether a command has run in the background since this was last asked.
     fn take_background_activity(&mut self) -> bool;

@@ -9,6 +9,7 @@ use super::background::{Background, Processes};
 use super::oversight::Oversight;
 use super::tracked::{Status, Tracked};
 use crate::acp::{CallStatus, Proposal, ToolCall};
+use crate::narrate;
 use crate::run::{Action, ActionKind, Author, FilePath, Permission, Speaker, Step, StepKind, StepNumber, StepStatus};
 use crate::supervisor::files::{Claim, FILES_NAMED, FULL_SCAN, OpenActions, Scan, WATCHER};
 use crate::supervisor::recorder::Recorder;
@@ -307,10 +308,9 @@ impl Actions {
         match status {
             Status::Running => tracked.began = Instant::now(),
             Status::AwaitingApproval | Status::Refused => self.oversight.note_asked(number),
-            Status::Ended { failed: false, .. }
-                if tracked.action.kind == ActionKind::Edit && self.edited.len() < MOST_EDITED_PATHS =>
-            {
-                let inside = tracked.action.paths.iter().filter(|path| !path.starts_with(['/', '~']));
+            Status::Ended { failed: false, .. } if self.edited.len() < MOST_EDITED_PATHS => {
+                let authored = narrate::files_authored(&tracked.action);
+                let inside = authored.iter().filter(|path| !path.starts_with(['/', '~']));
                 let plain = inside.filter(|path| !path.split('/').any(|name| name == ".." || name == ".git"));
                 self.edited.extend(plain.map(|path| FilePath::from(path.as_str())));
             }
