@@ -101,6 +101,8 @@ fn a_card_that_does_not_fit_cannot_be_decided() {
     terminal.resize(6, 60);
     terminal.receives("small");
     terminal.send("y\x1b");
+    // A resize can overtake keys, so it waits until they have closed the card.
+    terminal.sees("quit");
     terminal.resize(36, 120);
     terminal.sees("i inbox");
     assert_eq!(world.request_id("a"), id);
