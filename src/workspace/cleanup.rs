@@ -40,6 +40,11 @@ impl Workspace {
     /// Deletes the workspace. Its checkpoints stay in the store.
     /// Gives what the user or the agent has put beside it, which stays too.
     pub fn remove(&mut self) -> Result<Vec<PathBuf>> {
+        self.move_out().and_then(|()| self.remove_rest())
+    }
+
+    /// Takes the workspace from its place in one move, for [`Self::remove_rest`] to delete.
+    pub fn move_out(&mut self) -> Result<()> {
         self.scanner = Scanner::default();
         if self.top.exists() {
             let doomed = removal_path(&self.top);
@@ -47,7 +52,7 @@ impl Workspace {
                 .and_then(|()| fs::rename(&self.top, &doomed))
                 .map_err(|error| in_use(error, &self.top))?;
         }
-        self.remove_rest()
+        Ok(())
     }
 
     /// Moves away whatever has come to lie where the workspace was, and says where to.

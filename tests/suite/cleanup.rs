@@ -5,6 +5,7 @@ use std::process::Stdio;
 use serde_json::json;
 
 use crate::checkpoints::{add_submodule, commands};
+use crate::support::fault::crash_at;
 use crate::support::terminal::Terminal;
 use crate::support::{World, assert_contains, files, read, write};
 
@@ -168,4 +169,23 @@ fn the_runs_of_a_moved_project_are_pointed_out_and_work_once_it_is_back() {
     assert!(!world.fails(1, &["show", "absent"]).contains("is gone"));
     world.ok(&["accept", "left"]);
     assert_eq!(read(&world.project.join("a.txt")), "kept");
+}
+
+#[test]
+fn a_crash_while_a_workspace_is_freed_leaves_nothing_behind_and_loses_nothing() {
+    for point in ["moved-out", "freed"] {
+        let world = World::new();
+        for run in ["dropped", "kept"] {
+            world.finish(run, commands(&["echo work > new.txt"]));
+        }
+        world.ok(&["accept", "kept"]);
+        for (run, command) in [("dropped", &["discard", "dropped", "--force"][..]), ("kept", &["gc"])] {
+            let folder = world.workspace(run).ancestors().nth(2).unwrap().to_owned();
+            crash_at(&world, point, command);
+            world.ok(command);
+            assert!(!folder.exists(), "{point}, {run}: {}", world.ok(&["log", run]));
+        }
+        world.ok(&["accept", "kept", "--undo"]);
+        assert_eq!(read(&world.workspace("kept").join("new.txt")), "work\n");
+    }
 }

@@ -105,10 +105,8 @@ fn record_first_checkpoint(recorder: &mut Recorder, (head, lost): (Head, Vec<Fil
     }
 }
 
-/// What stands in the place of a workspace that `was_freed` is in no checkpoint, so it stays.
-pub async fn remove(handle: &mut Handle, recorder: &mut Recorder, was_freed: bool) -> Result<()> {
-    let others =
-        handle.run(move |workspace| if was_freed { workspace.remove_rest() } else { workspace.remove() }).await?;
+pub async fn remove_rest(handle: &mut Handle, recorder: &mut Recorder) -> Result<()> {
+    let others = handle.run(|workspace| workspace.remove_rest()).await?;
     if !others.is_empty() {
         let others: Vec<_> = others.iter().map(|path| path.display()).collect();
         recorder.report(StepStatus::Ok, format!("Left what lay beside the workspace: {}", name_some(&others, 3)));

@@ -21,6 +21,7 @@ use super::hub::Hub;
 use super::recorder::Recorder;
 use super::waking::outdate_setup;
 use crate::config::Limits;
+use crate::fault;
 use crate::journal::Durability;
 use crate::narrate;
 use crate::problem::{Problem, ProblemKind, Result};
@@ -455,15 +456,21 @@ impl Files {
 
     /// Deletes the workspace. The caller has made sure that this loses nothing unasked.
     pub async fn free(&mut self, recorder: &mut Recorder) -> Result<()> {
-        let was_freed = matches!(self.custody, Custody::Freed);
-        if let Some(head) = recorder.run().head {
+        // What stands in the place of a freed workspace is in no checkpoint, so it stays. That is why the workspace
+        // leaves its place before it is recorded as freed. After a crash in between, it is simply gone.
+        if !matches!(self.custody, Custody::Freed) {
             self.end_loan(recorder);
-            // Recorded first: a workspace that is half deleted must never be taken for the agent's work.
+            recorder.flush(Durability::Synced).await?;
+            self.handle.run(Workspace::move_out).await?;
+            fault::point("moved-out");
+        }
+        if let Some(head) = recorder.run().head {
             recorder.record(Event::Checkpoint(NewHead { head, receipt: None, left_out: Some(Vec::new()) }));
             recorder.record(Event::Freed(true));
             self.custody = Custody::Freed;
             recorder.flush(Durability::Synced).await?;
         }
-        lifetime::remove(&mut self.handle, recorder, was_freed).await
+        fault::point("freed");
+        lifetime::remove_rest(&mut self.handle, recorder).await
     }
 }
