@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use super::agent_commits::{agent_commits, joined_message, message_from_files};
-use super::base::{shift, without_shared};
+use super::base::{merged, shift, without_shared};
 use super::checkpoint::Receipt;
 use super::exchange::selected_changes;
 use super::git::Git;
 use super::scratch::{Scratch, name_touch_ups};
-use super::tree::Difference;
+use super::select::graft;
+use super::tree::{Difference, Lookup, Node};
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
 use crate::run::{CheckpointId, CommitWishes, FileEffect, FilePath, Head, ObjectId, Run, Selection};
@@ -71,17 +72,16 @@ impl CommitRequest {
     pub(super) fn files(&self, workspace: &Workspace, wanted: &dyn Fn(&FilePath) -> bool) -> Result<Vec<Difference>> {
         let (store, present) = (&workspace.store, workspace.load_head(self.now)?.base);
         let is_held = |id: &&ObjectId| present.accepts.iter().any(|accept| accept.receipt == **id);
-        let mut base = without_shared(store, present.clone())?;
+        let mut now = Head { base: without_shared(store, present.clone())?, ..self.now };
         // The numbers of picked lines hold only for the base that they were shown on.
         if self.selection.picks.iter().all(|pick| pick.lines.is_none()) {
             for &id in self.receipts.iter().rev().filter(is_held) {
-                let accepted = store.get_json::<Receipt>(id)?.accepted;
-                let reversed: Vec<_> =
-                    accepted.iter().filter(|it| wanted(&it.path)).map(Difference::reversed).collect();
-                base = shift(store, base, &reversed)?;
+                let mut accepted = store.get_json::<Receipt>(id)?.accepted;
+                accepted.retain(|change| wanted(&change.path));
+                now = before_accept(workspace, now, &accepted, present.commit.as_deref())?;
             }
         }
-        let (picked, named) = selected_changes(workspace, Head { base, ..self.now }, &self.selection)?;
+        let (picked, named) = selected_changes(workspace, now, &self.selection)?;
         Ok(picked.iter().chain(&named).filter_map(Difference::of_files).collect())
     }
 
@@ -185,6 +185,42 @@ impl CommitRequest {
         let id = self.commit((workspace, &scratch), previous.or(start.as_deref()), &files)?;
         scratch.hand_over("HEAD").map(|()| id)
     }
+}
+
+/// The run with these `accepted` changes among its own again. `start` is the commit that it was last synced with.
+///
+/// If the user has reworked the accepted lines, a sync has put their version in both trees, and the accept cannot be
+/// taken out of that. Such a file goes back to the agent's own version, or all of their edits would count as the run's.
+fn before_accept(workspace: &Workspace, now: Head, accepted: &[Difference], start: Option<&str>) -> Result<Head> {
+    let store = &workspace.store;
+    let (mut in_base, mut in_files) = (Lookup::new(store, now.base), Lookup::new(store, now.files));
+    let (mut reversed, mut own_versions) = (Vec::new(), Vec::new());
+    for change in accepted {
+        let (path, synced) = (&change.path, in_base.offered(&change.path)?);
+        if change.of_files().as_ref() != Some(change) || merged(store, &change.reversed(), synced)?.is_some() {
+            reversed.push(change.reversed());
+            continue;
+        }
+        let committed = start.map(|start| committed_version(workspace, start, change)).transpose()?;
+        let is_committed = committed.is_some_and(|it| it.and_then(Node::blob) == synced.and_then(Node::blob));
+        let since = Difference { path: path.clone(), before: synced, after: in_files.offered(path)? };
+        // Changes that build on the user's lines stay as they are, and are refused when they are staged.
+        let own = if since.before == since.after { Some(change.after) } else { merged(store, &since, change.after)? };
+        if let Some(after) = own.filter(|_| !is_committed) {
+            reversed.push(change.reversed());
+            own_versions.push(Difference { after, ..since });
+        }
+    }
+    Ok(Head { base: shift(store, now.base, &reversed)?, files: graft(store, now.files, &own_versions)?, ..now })
+}
+
+/// The file of this change as a commit of the user's has it. It takes its mode from the change.
+pub(super) fn committed_version(workspace: &Workspace, commit: &str, change: &Difference) -> Result<Option<Node>> {
+    let Workspace { git, checkout, store, .. } = workspace;
+    let object = format!("{commit}:{}", change.path);
+    let Ok(bytes) = git.run(checkout, &["cat-file", "--filters", &object]) else { return Ok(None) };
+    let mode = if let Some(Node::File { mode, .. }) = change.after.or(change.before) { mode } else { 0o644 };
+    Ok(Some(Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true }))
 }
 
 fn nothing_to_commit() -> Problem {

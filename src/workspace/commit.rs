@@ -6,7 +6,8 @@
 
 use std::collections::BTreeSet;
 
-use super::branch::CommitRequest;
+use super::base::merged;
+use super::branch::{CommitRequest, committed_version};
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
 use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries};
@@ -14,13 +15,15 @@ use super::merge::merge_text;
 use super::renames::find_renames;
 use super::repository::refresh_index;
 use super::scratch::{Scratch, name_touch_ups};
-use super::tree::Difference;
+use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
 use crate::run::{Bytes, FilePath, ObjectId};
 use crate::text::name_some;
 
 const NOTHING_DONE: &str = "nothing was accepted or committed";
+/// Each costs a call of git.
+const FILES_SAMPLED: usize = 20;
 
 /// A commit that the user's repository has, and that no branch points to yet.
 pub struct PendingCommit {
@@ -48,8 +51,21 @@ fn uncommitted_paths(Workspace { git, checkout, .. }: &Workspace) -> Result<BTre
     Ok(listing.split(|&byte| byte == 0).filter_map(|line| Some(Bytes(line.get(3..)?.to_vec()))).collect())
 }
 
+/// Whether an accept made a commit, or a later commit has taken some of its changes.
 pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
-    workspace.store.get_json::<Receipt>(receipt).is_ok_and(|receipt| receipt.is_committed)
+    let is_in_head = |change: Difference| {
+        let present = committed_version(workspace, "HEAD", &change).ok()?;
+        Some(match (change.before, present) {
+            (None, present) => present.is_some(),
+            // Git may never have had the file that was deleted.
+            (_, None) => false,
+            _ => Node::same(merged(&workspace.store, &change, present).ok()??, present),
+        })
+    };
+    workspace.store.get_json::<Receipt>(receipt).is_ok_and(|receipt| {
+        let mut files = receipt.accepted.iter().filter_map(Difference::of_files).take(FILES_SAMPLED);
+        receipt.is_committed || files.any(|change| is_in_head(change) == Some(true))
+    })
 }
 
 impl PendingCommit {

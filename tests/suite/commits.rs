@@ -159,3 +159,34 @@ fn the_branch_is_named_and_another_one_is_pointed_out() {
         assert_contains(world.ok(&[command, "a"]), "Your checkout is on experiment, but a began on main.");
     }
 }
+
+#[test]
+fn the_users_rework_of_accepted_lines_stays_out_of_a_commit_after_a_sync() {
+    for destination in ["--commit", "--branch=main2"] {
+        let world = world_with_long_file();
+        let turns = [
+            commands(&["sed -i 's/^2$/agnet/' long.txt; echo new > new.txt; echo more > rest.txt"]),
+            commands(&["sed -i 's/^20$/later/' long.txt"]),
+        ];
+        world.start("a", json!(turns), &["--approve", "all"]);
+        world.settles("a", "ready");
+        world.ok(&["accept", "a", "long.txt", "new.txt"]);
+        world.shell("sed -i 's/agnet/agent/; s/^30$/debug/' long.txt; echo draft >> new.txt; foredeck sync a");
+        world.ok(&["say", "a", "Go on"]);
+        world.settles("a", "ready");
+        world.ok(&["accept", "a", destination]);
+        let show = if destination == "--commit" { "git show --format=" } else { "git show --format= main2" };
+        assert_eq!(changed_lines(&world, show), "-2 +agnet -20 +later +new +more ", "{destination}");
+        assert_eq!(world.shell("grep -e agent -e debug long.txt; cat new.txt"), "agent\ndebug\nnew\ndraft\n");
+    }
+}
+
+#[test]
+fn an_undo_says_so_whoever_has_committed_its_changes() {
+    for (commit, is_said) in [("true", false), ("git commit -qam mine", true)] {
+        let world = world_with_long_file();
+        world.finish("a", commands(&["sed -i 's/^2$/agent/' long.txt"]));
+        world.shell(&format!("foredeck accept a; sed -i 's/^30$/mine/' long.txt; {commit}"));
+        assert_eq!(world.ok(&["accept", "a", "--undo"]).contains("the commit stays"), is_said);
+    }
+}
