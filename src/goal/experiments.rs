@@ -304,8 +304,10 @@ impl Experiments {
             self.proof.not_checked.push(NotChecked::general(reason));
         }
         if unknown > 0 {
-            let why =
-                trial.cut_off.as_ref().map_or("cannot build or run there, which proves nothing".to_owned(), |how| {
+            let why = trial
+                .cut_off
+                .as_ref()
+                .map_or("do not build there, or only miss a name, which proves nothing".to_owned(), |how| {
                     format!("did not finish ({how})")
                 });
             self.proof
@@ -345,7 +347,7 @@ impl Experiments {
                 let place = if is_file { path.clone() } else { format!("{path}:{line}") };
                 self.proof.not_checked.push(NotChecked::file(
                     &place,
-                    format!("taking out {what} only breaks the build, which proves nothing"),
+                    format!("taking out {what} only breaks the build or removes a name, which proves nothing"),
                 ))
             }
             Effect::Unclear(why) => {

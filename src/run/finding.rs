@@ -195,14 +195,14 @@ impl Proven {
         let sentences = [
             old_tests_pass.then(|| "The old tests pass on the new code.".to_owned()),
             (new_tests > 0).then(|| format!("{} {verb} on the old code.", count(new_tests, "new test"))),
-            (source_files > 0).then(|| format!("A test fails without the change for {tested_files} of {files}.")),
+            (tested_files > 0).then(|| format!("A test fails without the change for {tested_files} of {files}.")),
         ];
         sentences.into_iter().flatten().collect()
     }
 
-    /// "2/3 files tested".
+    /// "2/3 files tested". A count of 0 is left out, since it may only mean that the experiments could show nothing.
     pub fn label(&self) -> Option<String> {
-        (self.source_files > 0).then(|| format!("{}/{} files tested", self.tested_files, self.source_files))
+        (self.tested_files > 0).then(|| format!("{}/{} files tested", self.tested_files, self.source_files))
     }
 }
 

@@ -49,7 +49,7 @@ fn a_change_is_taken_out_by_file_then_by_hunk_and_a_broken_build_proves_nothing(
     assert_contains(world.fails(0, &["review", "a", "--prove"]), "Experiment ");
     assert_eq!(findings(&world.json(&["review", "a"])), ["low untested tax.py:13"]);
     let text = world.ok(&["review", "a"]);
-    assert_contains(&text, "Not checked: fees.py: taking out this file only breaks the build, which proves nothing.");
+    assert_contains(&text, "Not checked: fees.py: taking out this file only breaks the build or removes a name,");
     assert_contains(&text, "The old tests pass on the new code.");
     assert_eq!((without_caches(&world.workspace("a")), world.ok(&["diff", "a"])), (before, diff));
     assert_eq!((&world.show("a")["state"], &world.show("a")["progress"]["stale"]), (&json!("ready"), &json!(false)));
