@@ -54,9 +54,11 @@ impl Brief {
 fn changed(run: &Run, review: Option<&Review>) -> String {
     let size = run.unaccepted();
     // While the agent works, the review may be of earlier files than the size.
+    let left_out = format!("{} left out", count(run.left_out.len(), "path"));
     match review
         .filter(|review| !review.files.is_empty() && (!run.phase.is_active() || review.files.len() == size.files))
     {
+        _ if size.files == 0 && !run.left_out.is_empty() => format!("Nothing to accept, but {left_out}."),
         _ if size.files == 0 && !run.acceptances.is_empty() => "All of it is accepted.".to_owned(),
         _ if size.files == 0 => "Nothing.".to_owned(),
         Some(review) if size.files <= 2 => format!("{} ({size}).", review.places()),

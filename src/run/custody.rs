@@ -127,7 +127,7 @@ impl LeftOut {
             WhyLeftOut::Worktree => "a git worktree inside the workspace",
             WhyLeftOut::Setup => "an edit to a file that the set-up made",
             WhyLeftOut::SetAside => "written while a script ran, and set aside",
-            WhyLeftOut::Uncommitted => "git removed your work on it from the workspace; yours stays",
+            WhyLeftOut::Uncommitted => "git removed your own or accepted work on it; your checkout keeps that",
             WhyLeftOut::Unreadable => "cannot be read",
         };
         format!("{} ({why})", self.path)

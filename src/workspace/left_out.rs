@@ -182,8 +182,11 @@ pub fn select_left_out(workspace: &Workspace, now: Head, picks: Vec<Pick>, recei
         .retain(|(change, _)| !earlier.iter().any(|taken| taken.path == change.path && taken.after == change.after));
     // Or repeating `accept RUN FILE` would first bring the agent's lines, and then remove the user's.
     let accepted = receipts.iter().map(|&id| store.get_json::<Receipt>(id)).collect::<Result<Vec<_>>>()?;
-    let was_accepted = |path: &FilePath| accepted.iter().flat_map(|it| &it.accepted).any(|it| it.path == *path);
-    withheld.retain(|(change, why)| *why != WhyLeftOut::Uncommitted || !was_accepted(&change.path));
+    let was_accepted_since = |removal: &Difference| {
+        let newest = accepted.iter().flat_map(|it| &it.accepted).rfind(|it| it.path == removal.path);
+        newest.is_some_and(|newest| !Node::same(newest.after, removal.before))
+    };
+    withheld.retain(|(change, why)| *why != WhyLeftOut::Uncommitted || !was_accepted_since(change));
     let (mut named, mut named_paths) = (BTreeMap::new(), Vec::new());
     for pick in others {
         let within = withheld.iter().filter(|(change, why)| why.is_taken_by(&change.path, &pick.path));

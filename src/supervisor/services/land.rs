@@ -10,8 +10,8 @@ use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::Reply;
 use crate::run::{
-    Collision, CollisionScope, CommitWishes, Delay, Ending, Lag, LandResult, LandStatus, Run, RunId, State,
-    landing_order, rivals,
+    Collision, CollisionScope, CommitWishes, Delay, Ending, Lag, LandResult, LandStatus, LeftOut, Run, RunId, State,
+    WhyLeftOut, landing_order, rivals,
 };
 use crate::supervisor::delivery::require_parents_accepted;
 use crate::supervisor::hub::Hub;
@@ -69,6 +69,9 @@ async fn land_one(
         submit(Job::Wake).await?;
         before = until_verified(hub, &before).await?;
     }
+    // A sync puts these back into the workspace, so the accept would not name them any more.
+    let restored = before.left_out.iter().filter(|it| it.why == WhyLeftOut::Uncommitted);
+    let restored: Vec<_> = restored.map(LeftOut::line).collect();
     let again = format!("Then run `foredeck land {}` again.", before.name());
     for _ in 0..MOST_SYNCS {
         if let Reply::Outcome(synced) = submit(Job::PrepareLanding).await?
@@ -95,7 +98,9 @@ async fn land_one(
             }
         }
         if let Reply::Outcome(outcome) = submit(Job::FinishLanding(commit.clone())).await? {
-            return Ok([vec![outcome.summary.clone()], outcome.notes()].concat().join("\n"));
+            let mut notes = outcome.notes();
+            notes.retain(|note| !restored.contains(note));
+            return Ok([vec![outcome.summary], restored, notes].concat().join("\n"));
         }
     }
     Err(Problem::new("your checkout kept changing while the run was verified", format!("Let it rest. {again}")))
