@@ -23,6 +23,7 @@ use fit::{Clause, Draft};
 use verbs::Tense;
 
 const LONGEST: usize = 100;
+const DOCUMENTS: [&str; 4] = [".md", ".markdown", ".rst", ".adoc"];
 const COMMANDS_REMEMBERED: usize = 256;
 const LONGEST_REMEMBERED: usize = 2000;
 
@@ -82,11 +83,17 @@ pub fn files_to_edit(command: &str) -> Vec<String> {
     files_of(&command::draft(command, &parsed(command)), &["edit"])
 }
 
-/// The files whose text is the agent's own, and no program's output: those of an edit, a here-document or `sed -i`.
+/// The files that are the agent's own work wherever they lie, and no build's output: those whose text it gave in an edit,
+/// a here-document or `sed -i`, and the documents that it sent a command's output to.
 pub fn files_authored(action: &Action) -> Vec<String> {
     match action.kind {
         ActionKind::Edit => action.paths.clone(),
-        ActionKind::Command => files_of(&draft(action), &["edit", "create"]),
+        ActionKind::Command => {
+            let draft = draft(action);
+            let is_document = |path: &String| DOCUMENTS.iter().any(|ending| path.ends_with(ending));
+            let documents = files_of(&draft, &["write", "append"]).into_iter().filter(is_document);
+            documents.chain(files_of(&draft, &["edit", "create"])).collect()
+        }
         _ => Vec::new(),
     }
 }

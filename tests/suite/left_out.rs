@@ -246,7 +246,7 @@ fn an_agent_that_switches_to_another_branch_does_not_undo_the_users_commits() {
         world.shell(&format!("{elsewhere}; git switch -qc work main"));
         world.shell("echo mine > mine.txt; echo MINE >> notes.txt; git add -A; git commit -qm mine");
         world.finish("r", commands(&[&format!("{away}; sed -i s/alpha/first/ notes.txt")]));
-        assert_contains(world.ok(&["accept", "r"]), "mine.txt (git removed your work on it");
+        assert_contains(world.ok(&["accept", "r"]), "mine.txt (git removed your own or accepted work on it");
         assert_eq!(world.shell("git status --short"), format!(" M notes.txt\n{also}"), "{away}");
         assert_eq!(read(&world.project.join("notes.txt")), "first\nbeta\ngamma\nMINE\n", "{away}");
         world.ok(&["accept", "r", "mine.txt"]);
@@ -357,4 +357,29 @@ fn a_document_that_the_agent_types_into_a_build_folder_is_listed() {
     world
         .finish("r", commands(&["mkdir build; seq 3 > build/out; cd build; cat > ./report.md <<'END'\nFindings\nEND"]));
     assert_eq!(world.show("r")["left_out"], json!([{"path": "build/report.md", "why": "ignored"}]));
+    world.finish(
+        "s",
+        commands(&["mkdir build && printf 'a\\n' > build/a.md", "seq 3 >> build/b.rst; echo x > build/x.o"]),
+    );
+    assert_contains(world.ok(&["brief", "s"]), "Nothing to accept, but 2 paths left out.");
+    assert_contains(world.fails(1, &["discard", "s"]), "`foredeck accept s build/a.md build/b.rst`");
+}
+
+#[test]
+fn an_accepted_change_that_the_agent_takes_back_with_git_is_named_and_can_be_taken() {
+    for (command, is_taken) in [(&["accept", "r", "notes.txt"][..], true), (&["land", "r"], false)] {
+        let world = World::new();
+        let turns = [commands(&["echo more >> notes.txt"]), commands(&["git restore notes.txt; echo b > b.txt"])];
+        world.start("r", json!(turns), &["--approve", "all"]);
+        world.settles("r", "ready");
+        world.shell("foredeck accept r; foredeck say r 'Take it back'");
+        world.settles("r", "ready");
+        let said = world.ok(command);
+        assert_eq!(
+            said.matches("notes.txt (git removed your own or accepted work").count(),
+            usize::from(!is_taken),
+            "{said}"
+        );
+        assert_eq!(read(&world.project.join("notes.txt")).contains("more"), !is_taken);
+    }
 }
