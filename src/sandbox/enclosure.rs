@@ -288,9 +288,8 @@ impl Sandbox {
         self.network.refresh_ports();
     }
 
-    /// Before a step of the agent under `keeper`: takes in the servers that have started on the machine since the last.
-    pub fn catch_up(&mut self, keeper: u32) -> Result<()> {
-        self.network.refresh_ports();
+    /// Before a step of the agent under `keeper`: hides the sockets that have appeared on the machine since the last.
+    pub fn hide_new_sockets(&mut self, keeper: u32) -> Result<()> {
         let with_inode = |path: PathBuf| Some((path.clone(), path.metadata().ok()?.ino()));
         // A server that starts again makes a new file, and the mount on the old one goes with that.
         let sockets = self.survey.exposed_sockets(&self.site.workspace).into_iter().filter_map(with_inode);

@@ -178,8 +178,15 @@ pub fn grant(parts: &mut Parts, step: Option<StepNumber>, grant: Grant, is_from_
         return;
     };
     boundary.expire(recorder);
-    let opened =
-        tokio::task::block_in_place(|| sandbox.catch_up(keeper).and_then(|()| sandbox.open_paths(keeper, &grant)));
+    // Listing the machine's servers takes several milliseconds, and work on files connects to none.
+    let is_on_files = |it: &Step| matches!(it.kind, StepKind::Read | StepKind::Search | StepKind::Edit);
+    let may_connect = !recorder.open_steps().any(|it| Some(it.number) == step && is_on_files(it));
+    let opened = tokio::task::block_in_place(|| {
+        if may_connect {
+            sandbox.refresh_ports();
+        }
+        sandbox.hide_new_sockets(keeper).and_then(|()| sandbox.open_paths(keeper, &grant))
+    });
     let (opened, failure) = opened.map_or_else(|problem| (None, Some(problem)), |opened| (opened, None));
     if !grant.is_empty() {
         boundary.let_through(step, grant, is_from_user, opened);
