@@ -45,7 +45,7 @@ pub struct ActionEnd<'a> {
     pub output: &'a str,
     /// What the checkpoint after it showed.
     pub effects: &'a [FileEffect],
-    /// Those of its [`files_to_edit`] that the checkpoint showed to be as they were.
+    /// Those of its [`files_authored`] that the checkpoint showed to be as they were.
     pub unchanged: &'a [String],
     /// The function that holds the change, from [`enclosing_function`]. Used when one file was edited.
     pub function: Option<&'a str>,
@@ -78,17 +78,16 @@ pub fn sentence(action: &Action, stage: Stage<'_>) -> String {
     draft.fit(LONGEST)
 }
 
-/// The files that a command means to edit in place, from the folder that it starts in.
-pub fn files_to_edit(command: &str) -> Vec<String> {
-    files_of(&command::draft(command, &parsed(command)), &["edit"])
-}
-
 /// The files that are the agent's own work wherever they lie, and no build's output: those whose text it gave in an edit,
 /// a here-document or `sed -i`, and the documents that it sent a command's output to.
 pub fn files_authored(action: &Action) -> Vec<String> {
+    let writes = |part: &shell::Part| {
+        !part.redirects.is_empty()
+            || part.meaning.deeds.iter().any(|deed| deed.role == Role::Effect && !deed.names.is_empty())
+    };
     match action.kind {
         ActionKind::Edit => action.paths.clone(),
-        ActionKind::Command => {
+        ActionKind::Command if action.command.as_deref().is_some_and(|it| parsed(it).parts.iter().any(writes)) => {
             let draft = draft(action);
             let is_document = |path: &String| DOCUMENTS.iter().any(|ending| path.ends_with(ending));
             let documents = files_of(&draft, &["write", "append"]).into_iter().filter(is_document);

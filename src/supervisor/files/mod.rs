@@ -129,13 +129,14 @@ impl Files {
         Ok(())
     }
 
-    /// Records nothing. `commands` are those that the agent has run since the newest checkpoint.
+    /// Records nothing.
     pub async fn scan(
         &mut self,
         recorder: &mut Recorder,
         full_scan_after: Duration,
-        commands: Vec<String>,
+        actions: &impl OpenActions,
     ) -> Result<Scan> {
+        let (commands, mut unchanged) = (actions.commands(), actions.edited_by_commands());
         self.recover(recorder).await?;
         let before = recorder.head()?;
         let scanned = self.handle.run(move |workspace| {
@@ -145,7 +146,6 @@ impl Files {
                 Err(problem) if problem.is(ProblemKind::Damaged) => workspace.effects(head.base, head.files)?,
                 effects => effects?,
             };
-            let mut unchanged: Vec<_> = commands.iter().flat_map(|command| narrate::files_to_edit(command)).collect();
             unchanged.retain(|path| workspace.is_unchanged(path.as_ref(), before.files, head.files));
             Ok(Scan { before, head, effects, unchanged })
         });
@@ -192,7 +192,7 @@ impl Files {
             return Ok(());
         }
         self.take_back(recorder).await?;
-        let scan = self.scan(recorder, full_scan_after, actions.commands()).await?;
+        let scan = self.scan(recorder, full_scan_after, actions).await?;
         if self.record(recorder, actions, &scan) == Claim::Later {
             return Ok(());
         }
@@ -222,7 +222,7 @@ impl Files {
     /// The run's files as they are this moment, without what a script is writing.
     pub async fn present_head(&mut self, recorder: &mut Recorder, actions: &impl OpenActions) -> Result<Head> {
         match self.holder().filter(|_| self.exist()) {
-            Some(_) => Ok(self.scan(recorder, FULL_SCAN, actions.commands()).await?.head),
+            Some(_) => Ok(self.scan(recorder, FULL_SCAN, actions).await?.head),
             None => recorder.head(),
         }
     }
@@ -276,7 +276,7 @@ impl Files {
         self.save(recorder, actions, FULL_SCAN).await?;
         let from = self.holder().ok_or_else(|| Problem::internal("the workspace is not free to be lent"))?;
         // No checkpoint is recorded while a call is open.
-        let clean = self.scan(recorder, WATCHER, actions.commands()).await?.head;
+        let clean = self.scan(recorder, WATCHER, actions).await?.head;
         let lending = self.handle.run(move |workspace| Lending::begin(workspace, clean, to)).await?;
         let shown = match to {
             ScriptKind::Recount => Some(clean.base),

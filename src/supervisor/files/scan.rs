@@ -38,6 +38,8 @@ impl Scan {
 pub trait OpenActions {
     /// The shell commands among them.
     fn commands(&self) -> Vec<String>;
+    /// The files that those commands have meant to edit.
+    fn edited_by_commands(&self) -> Vec<String>;
     /// The paths whose text it has written itself since this was last asked.
     fn take_edited(&mut self) -> BTreeSet<FilePath>;
     /// Whether a command has run in the background since this was last asked.

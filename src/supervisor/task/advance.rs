@@ -16,7 +16,7 @@ use crate::policy::Rules;
 use crate::problem::Result;
 use crate::process::{Launcher, now};
 use crate::run::{Author, ScriptKind, State, Step, StepKind, StepStatus};
-use crate::supervisor::files::{Holder, OpenActions, WATCHER};
+use crate::supervisor::files::{Holder, WATCHER};
 use crate::supervisor::hub::Slot;
 use crate::text::one_line;
 use crate::watchdog::{Pattern, Response, Symptom};
@@ -246,7 +246,7 @@ async fn save_if_due(Parts { recorder, files, actions, session, .. }: &mut Parts
         can_wait && (actions.may_be_writing() || session.as_ref().is_some_and(Session::has_waiting_events))
     };
     if !is_busy(actions) {
-        let scan = files.scan(recorder, actions.full_scan_after(recorder), actions.commands()).await?;
+        let scan = files.scan(recorder, actions.full_scan_after(recorder), actions).await?;
         if !is_busy(actions) {
             files.record(recorder, actions, &scan);
             return Ok(());

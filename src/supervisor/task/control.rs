@@ -12,7 +12,7 @@ use crate::acp::{AgentEvent, CallStatus, Quirk, Speech, ToolCall, TurnEnd};
 use crate::narrate;
 use crate::problem::{Problem, Result};
 use crate::run::{Event, Permission, PlanStatus, State, StepKind, StepNumber, StepStatus, Usage};
-use crate::supervisor::files::{FULL_SCAN, Holder, OpenActions};
+use crate::supervisor::files::{FULL_SCAN, Holder};
 use crate::supervisor::waking;
 use crate::text::one_line;
 use crate::watchdog::Observation;
@@ -28,7 +28,7 @@ pub async fn save(parts: &mut Parts) -> Result<()> {
 /// Takes the checkpoint of the steps that have ended, in the middle of a turn.
 pub async fn save_steps(Parts { recorder, files, actions, .. }: &mut Parts) -> Result<()> {
     if files.holder().is_some() {
-        let scan = files.scan(recorder, actions.full_scan_after(recorder), actions.commands()).await?;
+        let scan = files.scan(recorder, actions.full_scan_after(recorder), actions).await?;
         files.record(recorder, actions, &scan);
     }
     Ok(())

@@ -29,6 +29,8 @@ pub struct Actions {
     calls: HashMap<String, StepNumber>,
     /// Actions that are open, or have ended and await their checkpoint.
     tracked: BTreeMap<StepNumber, Tracked>,
+    /// Has all of those that have not ended. In a burst, thousands that have ended wait for one checkpoint.
+    unfinished: BTreeSet<StepNumber>,
     /// Calls that the agent has announced and not begun.
     unstarted: HashSet<String>,
     /// Paths of the steps that have just ended, which may call for a skill.
@@ -71,12 +73,16 @@ impl Actions {
         !self.calls.is_empty()
     }
 
+    fn under_way(&self) -> impl Iterator<Item = &Tracked> {
+        self.unfinished.iter().filter_map(|number| self.tracked.get(number)).filter(|tracked| !tracked.has_ended())
+    }
+
     pub fn is_mid_step(&self) -> bool {
-        self.tracked.values().any(|tracked| !tracked.has_ended())
+        self.under_way().next().is_some()
     }
 
     pub fn may_be_writing(&self) -> bool {
-        self.tracked.values().any(|tracked| tracked.may_write() && !tracked.has_ended())
+        self.under_way().any(Tracked::may_write)
     }
 
     /// Whether an action that writes is under way. One that is only announced may be queued behind `submit`.
@@ -176,6 +182,7 @@ impl Actions {
             Step { is_call: true, call: id, parent, ..Step::new(call.action.kind.into(), StepStatus::Running, "") };
         let number = recorder.add_unsaved_step(Author::Agent, step);
         self.calls.insert(call.id.clone(), number);
+        self.unfinished.insert(number);
         self.tracked.insert(number, Tracked { batch: self.results, parent, ..Tracked::new(call.action.clone()) });
         Some(number)
     }
@@ -299,6 +306,7 @@ impl Actions {
         };
         recorder.put_step(Step { number: step, at: asked.at, ..request });
         self.calls.values_mut().filter(|number| **number == step).for_each(|number| *number = moved);
+        self.unfinished.insert(moved);
         self.tracked.insert(moved, tracked);
         moved
     }
@@ -309,15 +317,17 @@ impl Actions {
             Status::Running => tracked.began = Instant::now(),
             Status::AwaitingApproval | Status::Refused => self.oversight.note_asked(number),
             Status::Ended { failed: false, .. } if self.edited.len() < MOST_EDITED_PATHS => {
-                let authored = narrate::files_authored(&tracked.action);
-                let inside = authored.iter().filter(|path| !path.starts_with(['/', '~']));
+                tracked.authored = narrate::files_authored(&tracked.action);
+                let inside = tracked.authored.iter().filter(|path| !path.starts_with(['/', '~']));
                 let plain = inside.filter(|path| !path.split('/').any(|name| name == ".." || name == ".git"));
                 self.edited.extend(plain.map(|path| FilePath::from(path.as_str())));
             }
             _ => {}
         }
         tracked.status = status;
+        self.unfinished.insert(number);
         if tracked.has_ended() {
+            self.unfinished.remove(&number);
             self.touched.extend(tracked.action.paths.iter().cloned());
             self.schedule_save();
         }
@@ -341,6 +351,7 @@ impl Actions {
                 recorder.change_step(step.number, |step| (step.status, step.summary) = (StepStatus::Failed, summary));
             } else if step.is_call || (step.permission.is_some() && step.author() == Author::Agent) {
                 let (tracked, status) = Tracked::cut_off(&step);
+                self.unfinished.insert(step.number);
                 self.tracked.insert(step.number, tracked);
                 self.set_status(recorder, step.number, status);
             } else if step.status == StepStatus::Running {
@@ -434,6 +445,11 @@ impl OpenActions for Actions {
         commands.collect::<BTreeSet<_>>().into_iter().cloned().collect()
     }
 
+    fn edited_by_commands(&self) -> Vec<String> {
+        let commands = self.tracked.values().filter(|it| it.action.kind == ActionKind::Command);
+        commands.flat_map(|it| it.authored.iter().cloned()).collect()
+    }
+
     fn take_edited(&mut self) -> BTreeSet<FilePath> {
         std::mem::take(&mut self.edited)
     }
@@ -445,6 +461,7 @@ impl OpenActions for Actions {
     /// The last action that may have written carries the diff.
     fn claim(&mut self, recorder: &mut Recorder, scan: &Scan) -> Claim {
         self.save_due = None;
+        self.unfinished.retain(|number| self.tracked.contains_key(number));
         let is_writing = self.may_be_writing();
         let writers = self.tracked.iter().filter(|(_, it)| it.may_write() && it.has_ended()).map(|(&number, _)| number);
         let writers: Vec<StepNumber> = writers.collect();

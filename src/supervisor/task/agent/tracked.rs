@@ -19,6 +19,8 @@ pub struct Tracked {
     pub overtaken_at: Option<CheckpointId>,
     /// Another step's checkpoint has taken changes while it was open, which may have been its own.
     pub has_shared_changes: bool,
+    /// Once it has succeeded: see [`narrate::files_authored`].
+    pub authored: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -58,6 +60,7 @@ impl Tracked {
             has_no_result: false,
             overtaken_at: None,
             has_shared_changes: false,
+            authored: Vec::new(),
         }
     }
 
