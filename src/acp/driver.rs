@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{Sender, UnboundedReceiver, UnboundedSender};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::bursts::Bursts;
 use super::event::{AgentEvent, SessionFacts};
 use super::incoming::Translator;
 use super::message::Message;
@@ -52,11 +53,15 @@ impl Driver {
         let tail = ErrorTail::default();
         let following = tokio::spawn(tail.clone().follow(errors));
         let (on_update, on_request) = (self.clone(), self.clone());
+        let bursts = Bursts::default();
+        let lines = transport::lines(input, output, self.events.clone(), bursts.clone());
         let connection = Client
             .v1()
             .on_receive_notification(
-                async move |message: UntypedMessage, _: ConnectionTo<Agent>| {
-                    on_update.translate(|it| it.notification(&message.method, &message.params)).await;
+                async move |_marker: UntypedMessage, _: ConnectionTo<Agent>| {
+                    for message in bursts.take_oldest() {
+                        on_update.translate(|it| it.notification(&message.method, &message.parameters)).await;
+                    }
                     Ok(())
                 },
                 on_receive_notification!(),
@@ -67,10 +72,7 @@ impl Driver {
                 },
                 on_receive_request!(),
             )
-            .connect_with(
-                transport::lines(input, output, self.events.clone()),
-                async |connection: ConnectionTo<Agent>| Ok(self.converse(connection, orders).await),
-            );
+            .connect_with(lines, async |connection: ConnectionTo<Agent>| Ok(self.converse(connection, orders).await));
         let problem = tokio::select! {
             outcome = connection => outcome.ok().flatten(),
             () = self.events.closed() => None,

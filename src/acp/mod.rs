@@ -7,6 +7,7 @@
 
 mod actions;
 mod adapters;
+mod bursts;
 mod call_result;
 mod calls;
 mod codex;

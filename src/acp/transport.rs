@@ -1,19 +1,20 @@
 //! An agent's three streams: lines of JSON both ways, and the end of what it wrote as errors.
 
+use std::borrow::Cow;
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use agent_client_protocol::Lines;
 use futures::{Sink, Stream};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc::Sender;
 use tokio::time::{Duration, Instant, timeout_at};
 
+use super::bursts::{self, Added, Bursts, Notification};
 use super::event::AgentEvent;
-use crate::limits::{is_json_too_deep, json_too_deep};
+use crate::limits::{is_about_depth, json_too_deep};
 use crate::problem::Problem;
 use crate::text::{one_line, printable};
 
@@ -24,18 +25,12 @@ const KEPT_START: usize = 1000;
 const PATIENCE_AFTER_NOISE: Duration = Duration::from_secs(20);
 const KEPT_ERROR_BYTES: usize = 4096;
 
-/// Enough of a message to tell it from a banner or a log line.
-#[derive(Deserialize)]
-struct Envelope {
-    #[serde(rename = "jsonrpc")]
-    _version: serde::de::IgnoredAny,
-}
-
-/// Lines that are not JSON-RPC are reported and go no further.
+/// Lines that are not JSON-RPC are reported and go no further. Notifications go into `bursts`.
 pub fn lines(
     input: ChildStdin,
     output: ChildStdout,
     events: Sender<AgentEvent>,
+    bursts: Bursts,
 ) -> Lines<impl Sink<String, Error = io::Error> + Send + 'static, impl Stream<Item = io::Result<String>> + Send + 'static>
 {
     let outgoing = futures::sink::unfold(input, |mut input, line: String| async move {
@@ -44,8 +39,8 @@ pub fn lines(
         let _ = input.write_all((line + "\n").as_bytes()).await;
         Ok::<_, io::Error>(input)
     });
-    let reader =
-        Reader { output: BufReader::with_capacity(64 << 10, output), events, has_spoken: false, first_noise: None };
+    let output = BufReader::with_capacity(64 << 10, output);
+    let reader = Reader { output, events, bursts, has_spoken: false, first_noise: None };
     let incoming =
         futures::stream::unfold(reader, |mut reader| async { Some((Ok(reader.next_message().await?), reader)) });
     Lines::new(Box::pin(outgoing), Box::pin(incoming))
@@ -63,6 +58,7 @@ fn without_secrets(line: &str) -> String {
 struct Reader {
     output: BufReader<ChildStdout>,
     events: Sender<AgentEvent>,
+    bursts: Bursts,
     has_spoken: bool,
     /// What it printed before its first message, and when that is due.
     first_noise: Option<(String, Instant)>,
@@ -87,38 +83,48 @@ impl Reader {
             };
             let (noise, start) = match line {
                 Line::Whole(line) if line.trim().is_empty() => continue,
-                Line::Whole(line) if is_json_too_deep(&line) => (format!("a line that is {}", json_too_deep()), line),
-                Line::Whole(line) => match into_message(line) {
-                    Ok(message) => {
-                        tracing::trace!("from the agent: {}", message.trim_end());
+                Line::Whole(line) => match parse(&line) {
+                    Ok((message, line)) => {
+                        tracing::trace!("from the agent: {}", line.trim_end());
                         self.has_spoken = true;
-                        return Some(message);
+                        match Notification::of(message).map(|notification| self.bursts.add(notification)) {
+                            Some(Added::ToNewBurst) => return Some(bursts::marker()),
+                            Some(Added::ToWaitingBurst) => continue,
+                            None => return Some(self.between_bursts(line.into_owned())),
+                        }
                     }
-                    Err(line) => (one_line(&printable(&line[..line.floor_char_boundary(KEPT_START)]), 120), line),
+                    Err(noise) => (noise, line),
                 },
                 Line::Cut(start) => (format!("a line longer than {} MiB", LONGEST_LINE >> 20), start),
             };
             let stand_in = stand_in(&start[..start.floor_char_boundary(KEPT_START)], &noise);
             self.first_noise.get_or_insert_with(|| (noise.clone(), Instant::now() + PATIENCE_AFTER_NOISE));
             self.events.send(AgentEvent::Noise(noise)).await.ok()?;
-            if stand_in.is_some() {
-                return stand_in;
+            if let Some(stand_in) = stand_in {
+                return Some(self.between_bursts(stand_in));
             }
         }
     }
+
+    fn between_bursts(&self, line: String) -> String {
+        self.bursts.close();
+        line
+    }
 }
 
-/// Gives the line back if it is none.
-fn into_message(line: String) -> Result<String, String> {
-    let is_message = |line: &str| serde_json::from_str::<Envelope>(line).is_ok();
-    if !line.trim_start().starts_with('{') {
-        return Err(line);
-    }
-    // Passing over a string, as the envelope does, finds no fault in its escapes.
-    if !line.contains("\\ud") && !line.contains("\\uD") && is_message(&line) {
-        return Ok(line);
-    }
-    Some(crate::json::mended(&line).into_owned()).filter(|mended| is_message(mended)).ok_or(line)
+/// The message, with its line as the library can read it. Fails with what to call a line that is none.
+fn parse(line: &str) -> Result<(Value, Cow<'_, str>), String> {
+    let parsed = match serde_json::from_str::<Value>(line) {
+        Ok(message) => Some((message, Cow::Borrowed(line))),
+        Err(error) if is_about_depth(&error) => return Err(format!("a line that is {}", json_too_deep())),
+        Err(_) => {
+            let mended = crate::json::mended(line);
+            serde_json::from_str(&mended).ok().map(|message| (message, mended))
+        }
+    };
+    parsed
+        .filter(|(message, _)| message.get("jsonrpc").is_some())
+        .ok_or_else(|| one_line(&printable(&line[..line.floor_char_boundary(KEPT_START)]), 120))
 }
 
 /// For a request or a reply that is dropped: a message that gets it an error, so that neither side waits for ever.

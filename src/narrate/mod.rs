@@ -240,7 +240,7 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
         _ => failed.then(|| "failed".to_owned()),
     };
     // A `sed -i` that matches nothing succeeds, and the agent goes on to say that it has made the change.
-    let mut unchanged = files_of(draft, &["edit"]);
+    let mut unchanged = if outcome.unchanged.is_empty() { Vec::new() } else { files_of(draft, &["edit"]) };
     unchanged.retain(|name| outcome.unchanged.contains(name) && !outcome.effects.iter().any(|it| is_named(name, it)));
     if !unchanged.is_empty() && !failed && !outcome.stopped {
         let is_all = matches!(&draft.clauses[..], [only] if only.deed.names.len() == unchanged.len());

@@ -487,7 +487,8 @@ impl OpenActions for Actions {
                 step.shared_until = carrier.filter(|&carrier| is_shared && !is_earlier && number <= carrier);
                 if let Some(tracked) = tracked.filter(Tracked::may_write) {
                     let effects = tracked.own_effects(&scan.effects, is_shared);
-                    let unchanged = if tracked.has_shared_changes { &[] } else { &scan.unchanged[..] };
+                    let may_have_missed = !tracked.has_shared_changes && !tracked.authored.is_empty();
+                    let unchanged = if may_have_missed { &scan.unchanged[..] } else { &[] };
                     if !effects.is_empty() || !unchanged.is_empty() {
                         step.summary = tracked.sentence_after(&effects, unchanged);
                     }
