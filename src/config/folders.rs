@@ -9,6 +9,8 @@ use directories::ProjectDirs;
 
 use crate::problem::{FileContext, Problem, Result};
 
+const SALVAGE: &str = "salvage";
+
 /// Unix socket addresses hold 104 bytes on macOS and 108 on Linux.
 const LONGEST_SOCKET_PATH: usize = 100;
 const SUPERVISOR: &str = "supervisor";
@@ -159,6 +161,15 @@ impl Folders {
     /// work, so they outlast the workspace.
     pub fn private(&self, run: u64) -> PathBuf {
         self.for_programs("private", &self.folder_number(run).to_string())
+    }
+
+    /// Holds what was kept of deleted workspaces. It is beside `run`, so that files can be linked there.
+    pub fn salvage(&self, run: u64) -> PathBuf {
+        self.run(run).ancestors().nth(2).unwrap_or(&self.state).join(SALVAGE)
+    }
+
+    pub fn all_salvage(&self) -> impl Iterator<Item = PathBuf> {
+        self.roots().map(|root| root.join(SALVAGE))
     }
 
     /// The downloads that a project's contained runs share.

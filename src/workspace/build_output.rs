@@ -7,6 +7,7 @@ use std::io::Read;
 use std::path::Path;
 
 use super::status::open_file;
+use crate::text::is_among;
 
 const TOOL_FOLDERS: &str = "node_modules bower_components __pycache__ .venv venv .tox .nox .eggs .hypothesis htmlcov \
     .pytest_cache .mypy_cache .ruff_cache .ipynb_checkpoints .cache .next .nuxt .output .svelte-kit .astro .angular .vite \
@@ -28,10 +29,6 @@ const TOOL_ENDINGS: &str =
 /// ELF, and Mach-O for one architecture or several.
 const EXECUTABLES: [[u8; 4]; 3] = [*b"\x7fELF", [0xcf, 0xfa, 0xed, 0xfe], [0xca, 0xfe, 0xba, 0xbe]];
 
-fn is_among(name: &str, names: &str) -> bool {
-    names.split_whitespace().any(|listed| listed == name)
-}
-
 fn holds_any(folder: &Path, names: &str) -> bool {
     names.split_whitespace().any(|name| folder.join(name).exists())
 }
@@ -42,15 +39,19 @@ fn has_manifest(folder: &Path) -> bool {
     holds_any(folder, MANIFESTS) || folder.read_dir().is_ok_and(|entries| entries.flatten().any(is_dotnet_project))
 }
 
+/// A folder that nobody but a tool writes to. `path` is from `top`.
+pub fn is_tool_folder(top: &Path, path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    is_among(&name, TOOL_FOLDERS) || name.ends_with(".egg-info") || holds_any(&top.join(path), MARKERS)
+}
+
 /// `path` is from `top`.
 pub fn is_build_folder(top: &Path, path: &Path) -> bool {
     let (name, above) = (path.file_name().unwrap_or_default().to_string_lossy(), path.parent().unwrap_or(path));
     let is_usual = is_among(&name, USUAL_FOLDERS);
-    is_among(&name, TOOL_FOLDERS)
-        || name.ends_with(".egg-info")
-        || (is_usual && above.as_os_str().is_empty())
+    (is_usual && above.as_os_str().is_empty())
         || ((is_usual || is_among(&name, POSSIBLE_FOLDERS)) && has_manifest(&top.join(above)))
-        || holds_any(&top.join(path), MARKERS)
+        || is_tool_folder(top, path)
 }
 
 /// Judges the file itself, and not the folders above it.

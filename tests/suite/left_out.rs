@@ -383,3 +383,23 @@ fn an_accepted_change_that_the_agent_takes_back_with_git_is_named_and_can_be_tak
         assert_eq!(read(&world.project.join("notes.txt")).contains("more"), !is_taken);
     }
 }
+
+#[test]
+fn a_note_among_build_output_outlasts_the_workspace_for_a_month() {
+    let world = ignoring("build/\nnode_modules/\n");
+    for (run, command) in [("r", &["gc"][..]), ("s", &["discard", "s"])] {
+        world.finish(run, commands(&["mkdir build node_modules; echo x | tee build/a.o node_modules/b.js"]));
+        world.shell_in(&world.workspace(run), &format!("echo mine-{run} > build/note.txt"));
+        world.ok(&["shutdown"]);
+        assert_eq!(world.show(run)["left_out"], json!([]));
+        world.ok(command);
+        assert!(!world.workspace(run).exists());
+        assert_contains(world.ok(&["log", run]), "Kept build/note.txt for 30 days, in ");
+    }
+    let salvage = world.root.join("foredeck/state/salvage");
+    let kept = || world.shell_in(&salvage, "find . -type f | sort | xargs cat");
+    assert_eq!(kept(), "mine-r\nmine-s\n");
+    world.shell_in(&salvage, "touch -t 202001010000 r-*");
+    world.ok(&["gc"]);
+    assert_eq!(kept(), "mine-s\n");
+}

@@ -12,7 +12,7 @@ use crate::supervisor::hosts::collect_pods;
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
 use crate::workspace::{
-    Intent, disk_use, finish_removals, objects_of, removal_path, remove_folder, stored_sources, sweep,
+    Intent, disk_use, expire_salvage, finish_removals, objects_of, removal_path, remove_folder, stored_sources, sweep,
 };
 
 /// The workspaces of runs that a damaged journal has lost. They may be somebody's only copy.
@@ -73,6 +73,9 @@ pub async fn collect(
     let spare = hub.spares.collect(project, dry_run).await?;
     for folder in hub.folders.runs().filter(|_| !dry_run).collect::<Vec<_>>() {
         let _ = tokio::task::spawn_blocking(move || finish_removals(&folder)).await;
+    }
+    for folder in hub.folders.all_salvage().filter(|_| !dry_run).collect::<Vec<_>>() {
+        blocking(move || expire_salvage(&folder)).await?;
     }
 
     let shared = hub.project(project);

@@ -8,12 +8,14 @@ use super::crossings::close_sandbox;
 use super::parts::Parts;
 use super::teardown::tear_down;
 use crate::problem::{FileContext, Problem, Result};
-use crate::process::blocking;
+use crate::process::{blocking, now};
 use crate::run::{Author, EffectKind, LeftOut, State, Step, StepKind, StepStatus};
 use crate::sandbox::private_work;
 use crate::supervisor::delivery::require_stopped;
 use crate::text::name_some;
-use crate::workspace::{SideCommit, Unaccepted, Workspace, find_unaccepted, remove_folder, unsaved_changes};
+use crate::workspace::{
+    SALVAGE_DAYS, SideCommit, Unaccepted, Workspace, find_unaccepted, remove_folder, salvage, unsaved_changes,
+};
 
 const MOST_NAMED: usize = 5;
 
@@ -95,6 +97,24 @@ fn refuse_to_lose_private_work(parts: &Parts) -> Result<()> {
     if names.is_empty() { Ok(()) } else { Err(problem) }
 }
 
+async fn keep_doubtful_files(Parts { recorder, files, .. }: &mut Parts) -> Result<()> {
+    if !files.exist() {
+        return Ok(());
+    }
+    let run = recorder.run();
+    let place = recorder.hub().folders.salvage(run.id.0).join(format!("{}-{}", run.name(), now()));
+    let shown = place.display().to_string();
+    let kept = files.read(move |workspace| salvage(workspace, &place)).await.map_err(|problem| Problem {
+        remedy: format!("{} With --force, they are not kept.", problem.remedy),
+        ..problem.during("the files in its build folders could not be kept")
+    })?;
+    if !kept.is_empty() {
+        let names = name_some(&kept.iter().map(|path| path.display()).collect::<Vec<_>>(), 2);
+        recorder.report(StepStatus::Ok, format!("Kept {names} for {SALVAGE_DAYS} days, in {shown}"));
+    }
+    Ok(())
+}
+
 /// Ends all that the run keeps going, now that its work is over.
 pub async fn wind_up(parts: &mut Parts) {
     let over = Problem::new("the run was ended from elsewhere", format!("See `foredeck log {}`.", parts.run().name()));
@@ -127,6 +147,9 @@ pub async fn discard(parts: &mut Parts, force: bool) -> Result<()> {
         }
     }
     wind_up(parts).await;
+    if !force {
+        keep_doubtful_files(parts).await?;
+    }
     parts.files.free(&mut parts.recorder).await?;
     let private = parts.recorder.hub().folders.private(parts.run().id.0);
     blocking(move || remove_folder(&private)).await?;
@@ -172,6 +195,9 @@ pub async fn free(parts: &mut Parts, dry_run: bool, force: bool) -> Result<Optio
         if !left_out.is_empty() {
             let summary = format!("You freed the workspace with what accept had left out: {}", name_some(&left_out, 5));
             parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, summary));
+        }
+        if !force {
+            keep_doubtful_files(parts).await?;
         }
         parts.files.free(&mut parts.recorder).await?;
     }
