@@ -1,6 +1,6 @@
 //! The agent's tool calls as steps: when they need a checkpoint, and which of them it belongs to.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -8,6 +8,7 @@ use tokio::time::Instant;
 use super::background::{Background, Processes};
 use super::oversight::Oversight;
 use super::tracked::{Status, Tracked};
+use super::unsaved::Unsaved;
 use crate::acp::{CallStatus, Proposal, ToolCall};
 use crate::narrate;
 use crate::run::{Action, ActionKind, Author, FilePath, Permission, Speaker, Step, StepKind, StepNumber, StepStatus};
@@ -27,10 +28,7 @@ const MOST_EDITED_PATHS: usize = 10_000;
 pub struct Actions {
     /// The step of each open tool call.
     calls: HashMap<String, StepNumber>,
-    /// Actions that are open, or have ended and await their checkpoint.
-    tracked: BTreeMap<StepNumber, Tracked>,
-    /// Has all of those that have not ended. In a burst, thousands that have ended wait for one checkpoint.
-    unfinished: BTreeSet<StepNumber>,
+    tracked: Unsaved,
     /// Calls that the agent has announced and not begun.
     unstarted: HashSet<String>,
     /// Paths of the steps that have just ended, which may call for a skill.
@@ -73,23 +71,19 @@ impl Actions {
         !self.calls.is_empty()
     }
 
-    fn under_way(&self) -> impl Iterator<Item = &Tracked> {
-        self.unfinished.iter().filter_map(|number| self.tracked.get(number)).filter(|tracked| !tracked.has_ended())
-    }
-
     pub fn is_mid_step(&self) -> bool {
-        self.under_way().next().is_some()
+        self.tracked.under_way().next().is_some()
     }
 
     pub fn may_be_writing(&self) -> bool {
-        self.under_way().any(Tracked::may_write)
+        self.tracked.under_way().any(Tracked::may_write)
     }
 
     /// Whether an action that writes is under way. One that is only announced may be queued behind `submit`.
     pub fn is_writing(&self) -> bool {
         self.background.has_awaited_command()
             || self.calls.iter().any(|(id, step)| {
-                self.tracked.get(step).is_some_and(|tracked| {
+                self.tracked.get(*step).is_some_and(|tracked| {
                     let is_queued = matches!(tracked.status, Status::Announced) && self.unstarted.contains(id);
                     surely_writes(tracked.action.kind) && !tracked.has_ended() && !is_queued
                 })
@@ -113,7 +107,7 @@ impl Actions {
     }
 
     pub fn sentence(&self, step: StepNumber) -> Option<String> {
-        self.tracked.get(&step).map(Tracked::sentence)
+        self.tracked.get(step).map(Tracked::sentence)
     }
 
     /// The step of the subagent that this call has started. From its first sign of life, it works beside the agent.
@@ -135,7 +129,7 @@ impl Actions {
         }
         if !self.background.has(number) {
             // A refused call is closed, whatever the agent still says about it.
-            let tracked = self.tracked.get_mut(&number).filter(|tracked| !tracked.has_ended())?;
+            let tracked = self.tracked.get_mut(number).filter(|tracked| !tracked.has_ended())?;
             tracked.batch = call.batch.unwrap_or(tracked.batch);
             if matches!(tracked.status, Status::Announced) {
                 tracked.action.clone_from(&call.action);
@@ -182,14 +176,13 @@ impl Actions {
             Step { is_call: true, call: id, parent, ..Step::new(call.action.kind.into(), StepStatus::Running, "") };
         let number = recorder.add_unsaved_step(Author::Agent, step);
         self.calls.insert(call.id.clone(), number);
-        self.unfinished.insert(number);
         self.tracked.insert(number, Tracked { batch: self.results, parent, ..Tracked::new(call.action.clone()) });
         Some(number)
     }
 
     fn detach(&mut self, recorder: &mut Recorder, step: StepNumber) {
         if let Some(tracked) =
-            self.tracked.get(&step).filter(|it| matches!(it.status, Status::Announced | Status::Running))
+            self.tracked.get(step).filter(|it| matches!(it.status, Status::Announced | Status::Running))
         {
             self.background.add(step, tracked.clone());
             self.set_status(recorder, step, Status::Detached);
@@ -202,7 +195,7 @@ impl Actions {
             self.oversight.observe_messages(recorder);
             self.oversight.observe(Observation::Notice);
             self.schedule_save();
-            if !self.tracked.contains_key(&step) {
+            if self.tracked.get(step).is_none() {
                 let tracked = Tracked { status, ..tracked };
                 return recorder.change_step(step, |step| tracked.describe(step));
             }
@@ -228,7 +221,7 @@ impl Actions {
     fn end_if_allowed(&mut self, recorder: &mut Recorder, step: StepNumber) {
         if self
             .tracked
-            .get(&step)
+            .get(step)
             .is_some_and(|tracked| tracked.has_no_result && matches!(tracked.status, Status::Running))
         {
             self.calls.retain(|_, number| *number != step);
@@ -239,7 +232,7 @@ impl Actions {
     /// Makes ready for a request about this call, so that tracking it gives a step which can be decided.
     pub fn expect_request(&mut self, call: &ToolCall) {
         let Some(step) = self.step_of(call) else { return };
-        match self.tracked.get(&step).map(|tracked| &tracked.status) {
+        match self.tracked.get(step).map(|tracked| &tracked.status) {
             Some(Status::Announced | Status::Running) => {}
             // Another request under an id whose first is still open gets its own step, and so its own decision.
             Some(Status::AwaitingApproval) => {
@@ -252,7 +245,7 @@ impl Actions {
     }
 
     pub fn await_approval(&mut self, recorder: &mut Recorder, step: StepNumber, proposal: &Proposal) {
-        if let Some(tracked) = self.tracked.get_mut(&step) {
+        if let Some(tracked) = self.tracked.get_mut(step) {
             // A request may lack the reason that the call gave.
             let intent = proposal.call.action.intent.clone().or(tracked.action.intent.take());
             (tracked.action, tracked.has_no_result) =
@@ -290,12 +283,12 @@ impl Actions {
     /// If the files changed while this action waited, its work comes after that change. Steps are never renumbered:
     /// its step stays as the request, and it goes on in a new one.
     fn move_to_end_if_overtaken(&mut self, recorder: &mut Recorder, step: StepNumber) -> StepNumber {
-        let checkpoint = self.tracked.get_mut(&step).and_then(|tracked| tracked.overtaken_at.take());
+        let checkpoint = self.tracked.get_mut(step).and_then(|tracked| tracked.overtaken_at.take());
         if checkpoint.is_none() {
             return step;
         }
         let asked = recorder.open_steps().find(|open| open.number == step).cloned();
-        let Some((asked, tracked)) = asked.zip(self.tracked.remove(&step)) else { return step };
+        let Some((asked, tracked)) = asked.zip(self.tracked.remove(step)) else { return step };
         let moved = recorder.add_unsaved_step(Author::Agent, Step { is_call: false, ..asked.clone() });
         let summary = one_line(&format!("Waited until step {moved}: {}", asked.summary), 200);
         let request = Step {
@@ -306,13 +299,12 @@ impl Actions {
         };
         recorder.put_step(Step { number: step, at: asked.at, ..request });
         self.calls.values_mut().filter(|number| **number == step).for_each(|number| *number = moved);
-        self.unfinished.insert(moved);
         self.tracked.insert(moved, tracked);
         moved
     }
 
     fn set_status(&mut self, recorder: &mut Recorder, number: StepNumber, status: Status) {
-        let Some(tracked) = self.tracked.get_mut(&number) else { return };
+        let Some(tracked) = self.tracked.get_mut(number) else { return };
         match status {
             Status::Running => tracked.began = Instant::now(),
             Status::AwaitingApproval | Status::Refused => self.oversight.note_asked(number),
@@ -324,10 +316,7 @@ impl Actions {
             }
             _ => {}
         }
-        tracked.status = status;
-        self.unfinished.insert(number);
-        if tracked.has_ended() {
-            self.unfinished.remove(&number);
+        if let Some(tracked) = self.tracked.set_status(number, status).filter(|tracked| tracked.has_ended()) {
             self.touched.extend(tracked.action.paths.iter().cloned());
             self.schedule_save();
         }
@@ -335,7 +324,7 @@ impl Actions {
     }
 
     fn show(&self, recorder: &mut Recorder, number: StepNumber) {
-        if let Some(tracked) = self.tracked.get(&number) {
+        if let Some(tracked) = self.tracked.get(number) {
             recorder.set_may_write(number, tracked.may_write());
             recorder.change_step(number, |step| tracked.describe(step));
         }
@@ -351,7 +340,6 @@ impl Actions {
                 recorder.change_step(step.number, |step| (step.status, step.summary) = (StepStatus::Failed, summary));
             } else if step.is_call || (step.permission.is_some() && step.author() == Author::Agent) {
                 let (tracked, status) = Tracked::cut_off(&step);
-                self.unfinished.insert(step.number);
                 self.tracked.insert(step.number, tracked);
                 self.set_status(recorder, step.number, status);
             } else if step.status == StepStatus::Running {
@@ -371,7 +359,7 @@ impl Actions {
         let closing: Vec<_> =
             self.calls.extract_if(|_, step| !self.background.has(*step)).map(|(_, step)| step).collect();
         for number in closing {
-            match self.tracked.get(&number).map(|tracked| &tracked.status) {
+            match self.tracked.get(number).map(|tracked| &tracked.status) {
                 Some(Status::AwaitingApproval) => self.set_status(recorder, number, Status::Refused),
                 Some(Status::Announced | Status::Running) => {
                     if !was_cut_off {
@@ -430,7 +418,7 @@ impl Actions {
         let ran_program = |it: &Tracked| {
             it.has_ended() && it.may_write() && matches!(it.action.kind, ActionKind::Command | ActionKind::Other)
         };
-        let programs = recorder.open_steps().filter(|step| self.tracked.get(&step.number).is_some_and(ran_program));
+        let programs = recorder.open_steps().filter(|step| self.tracked.get(step.number).is_some_and(ran_program));
         let patience = programs.map(|step| match step.permission {
             Some(Permission::User | Permission::Policy { .. }) => FULL_SCAN,
             _ => FULL_SCAN_INTERVAL,
@@ -461,21 +449,19 @@ impl OpenActions for Actions {
     /// The last action that may have written carries the diff.
     fn claim(&mut self, recorder: &mut Recorder, scan: &Scan) -> Claim {
         self.save_due = None;
-        self.unfinished.retain(|number| self.tracked.contains_key(number));
         let is_writing = self.may_be_writing();
-        let writers = self.tracked.iter().filter(|(_, it)| it.may_write() && it.has_ended()).map(|(&number, _)| number);
-        let writers: Vec<StepNumber> = writers.collect();
+        let writers = self.tracked.writers();
         if writers.is_empty() && is_writing {
             return Claim::Later;
         }
         self.touched.extend(scan.effects.iter().take(FILES_NAMED).map(|effect| effect.path.to_string()));
-        let is_open_action = |step: &Step| self.tracked.get(&step.number).is_some_and(|tracked| !tracked.has_ended());
+        let is_open_action = |step: &Step| self.tracked.get(step.number).is_some_and(|tracked| !tracked.has_ended());
         let waiting = recorder.open_steps().filter(|step| step.checkpoint.is_none() && !is_open_action(step));
         let waiting: Vec<StepNumber> = waiting.map(|step| step.number).collect();
         let (first_writer, carrier) = (writers.first().copied(), writers.last().copied());
         let is_shared = !scan.effects.is_empty() && (writers.len() > 1 || is_writing);
         for number in waiting {
-            let tracked = self.tracked.remove(&number);
+            let tracked = self.tracked.remove(number);
             recorder.set_may_write(number, false);
             if let Some(tracked) = &tracked {
                 self.oversight.observe_action(tracked, tracked.may_write() && !scan.effects.is_empty());

@@ -8,6 +8,7 @@ mod rate_limits;
 mod session;
 mod skills;
 mod tracked;
+mod unsaved;
 
 pub use actions::Actions;
 pub use attachments::attach_images;
