@@ -53,8 +53,8 @@ impl Brief {
 
 fn changed(run: &Run, review: Option<&Review>) -> String {
     let size = run.unaccepted();
-    // While the agent works, the review may be of earlier files than the size.
     let left_out = format!("{} left out", count(run.left_out.len(), "path"));
+    // While the agent works, the review may be of earlier files than the size.
     match review
         .filter(|review| !review.files.is_empty() && (!run.phase.is_active() || review.files.len() == size.files))
     {

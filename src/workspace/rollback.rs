@@ -30,6 +30,8 @@ pub fn plan_rollback(
             *path = folder;
         }
     }
+    // Python checks these against their sources, and a test run leaves one beside nearly every folder.
+    not_covered.retain(|path| !path.as_path().iter().any(|name| name == "__pycache__"));
     not_covered.sort();
     not_covered.dedup();
     let report = RollbackReport {

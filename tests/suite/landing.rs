@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::support::terminal::Terminal;
 use crate::support::{World, assert_contains, read, write};
 
 /// Each file in `cases` is a test, reported in TAP.
@@ -131,6 +132,7 @@ fn a_fork_that_the_queue_passes_over_is_named() {
     world.agent("mender", json!([[{"edit": "a.txt", "text": "right\n"}]]));
     world.ok(&["fork", "draft", "--name", "mended", "--agent", "mender", "Correct it"]);
     world.settles("mended", "ready");
+    Terminal::open(&world, &[]).press("L", "Left out, as an alternative to draft");
     for _ in 0..2 {
         let notes = world.fails(0, &["land"]);
         assert_contains(&notes, "Passed over mended, an alternative to draft. `foredeck land mended` takes it.");

@@ -40,6 +40,7 @@ fn a_child_starts_on_its_verified_parents_falls_behind_them_and_lands_after_them
     let landed = world.ok(&["land", "docs", "web", "api"]);
     assert!(landed.lines().last().unwrap().contains("docs"), "{landed}");
     assert_eq!(world.shell("git status --short"), " M notes.txt\n?? docs.txt\n?? later.txt\n");
+    assert_contains(world.ok(&["accept", "api", "--undo"]), "still holds the work of docs, which builds on api");
 }
 
 #[test]

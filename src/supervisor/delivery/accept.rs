@@ -148,7 +148,10 @@ async fn deliver(
         remedy: format!("Fix that, then run `foredeck accept {} --commit` again.", recorder.run().name()),
         ..problem.during("the changes are in your checkout, but not committed")
     })?;
-    *summary = format!("{summary}, and {done}");
+    *summary = match changes.is_empty() {
+        true => format!("Your checkout had the changes already; {done}"),
+        false => format!("{summary}, and {done}"),
+    };
     add_decision(recorder, &one_line(&capitalized(&done), 160), &[]);
     Ok(accepted)
 }

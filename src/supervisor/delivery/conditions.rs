@@ -11,17 +11,20 @@ use crate::workspace::is_behind_checkout;
 pub fn require_stopped(run: &Run) -> Result<()> {
     let (name, (cause, wait)) = match run.state() {
         _ if !run.phase.is_active() => return Ok(()),
-        State::Waiting => (run.name(), ("is still working, and waits for you", "See `foredeck inbox`")),
-        _ => (run.name(), ("is still working", "Wait for it")),
+        State::Waiting => (run.name(), ("is still working, and waits for you".to_owned(), "See `foredeck inbox`")),
+        _ => (run.name(), (format!("is still working ({})", run.now()), "Wait for it")),
     };
     Err(Problem::new(format!("{name} {cause}"), format!("{wait}, or run `foredeck pause {name}` first.")))
 }
 
 pub fn require_ready(run: &Run) -> Result<()> {
-    let (name, state) = (run.name(), run.state());
-    let not_ready =
-        || Problem::new(format!("{name} is {state}, not ready"), format!("`foredeck show {name}` says what it needs."));
-    (state == State::Ready).then_some(()).ok_or_else(not_ready)
+    let name = run.name();
+    let (cause, remedy) = match run.state() {
+        State::Ready => return Ok(()),
+        State::Working => (format!("{name} is working, not ready ({})", run.now()), "Wait for it.".to_owned()),
+        state => (format!("{name} is {state}, not ready"), format!("`foredeck show {name}` says what it needs.")),
+    };
+    Err(Problem::new(cause, remedy))
 }
 
 async fn runs_if_child(recorder: &Recorder) -> Result<Vec<Run>> {

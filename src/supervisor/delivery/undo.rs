@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::accept::{add_decision, wake_relatives};
 use super::conditions::require_stopped;
 use crate::problem::{Problem, Result};
-use crate::run::{Acceptance, Event, FileEffect, Outcome, State};
+use crate::run::{Acceptance, Event, FileEffect, Outcome, Run, State};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
-use crate::text::count;
+use crate::text::{count, name_some};
 use crate::workspace::{is_committed, plan_undo};
 
 pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome> {
@@ -28,6 +28,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             Ok(record(recorder, None, format!("Undid the accept; branch {name} stays until you delete it"), Vec::new()))
         }
         Acceptance::Checkout { receipt } => {
+            let orphans = warn_of_children(recorder).await?;
             let (guard, now) = (files.lock_checkout().await, recorder.head()?);
             let held = Arc::clone(&guard);
             let (plan, changes) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
@@ -40,6 +41,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             let stays =
                 "Those changes were committed, and the commit stays: git now shows their reversal as uncommitted.";
             outcome.warnings.extend(was_committed.then(|| stays.to_owned()));
+            outcome.warnings.extend(orphans);
             // The undo stands even if this fails, and the next accept tries again.
             match files.settle_base(recorder).await {
                 Ok(family) => wake_relatives(recorder, &family),
@@ -48,4 +50,18 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             Ok(outcome)
         }
     }
+}
+
+async fn warn_of_children(recorder: &Recorder) -> Result<Option<String>> {
+    let (run, name) = (recorder.run(), recorder.run().name());
+    let (runs, _) = recorder.hub().journal.runs(Some(&run.assignment.project)).await?;
+    let builds_on_it =
+        |child: &&Run| !child.receipts().is_empty() && child.assignment.after.iter().any(|it| it == name);
+    let children: Vec<_> = runs.iter().filter(builds_on_it).map(Run::name).collect();
+    Ok((!children.is_empty()).then(|| {
+        format!(
+            "Your checkout still holds the work of {}, which builds on {name} and may not work without it.",
+            name_some(&children, 3)
+        )
+    }))
 }
