@@ -4,6 +4,7 @@
 //! names, `>` writes it, `@` moves to that folder, `!` is dangerous, `?` makes it a dry run.
 
 use super::Word;
+use crate::text::is_among;
 
 const MARKS: [char; 6] = ['=', '<', '>', '@', '!', '?'];
 
@@ -102,8 +103,4 @@ impl Arguments {
     pub fn shift(&mut self) -> Option<Word> {
         (!self.operands.is_empty()).then(|| self.operands.remove(0))
     }
-}
-
-pub fn is_among(name: &str, names: &str) -> bool {
-    names.split_whitespace().any(|candidate| candidate == name)
 }

@@ -1,6 +1,7 @@
 //! Tells a command that is meant to stay up from one that will end, as far as its words say.
 
 use super::{Part, Role, Script};
+use crate::text::is_among;
 
 /// Programs, subcommands and scripts that serve or watch until they are stopped.
 const SERVERS: &str = "serve server runserver http.server http-server live-server uvicorn gunicorn hypercorn daphne \
@@ -8,10 +9,6 @@ const SERVERS: &str = "serve server runserver http.server http-server live-serve
 /// These mean the same only to a package manager or a web framework.
 const SCRIPTS: &str = "dev start preview";
 const RUNNERS: &str = "npm pnpm yarn bun npx deno next nuxt astro vite fastapi wrangler";
-
-fn is_among(word: &str, list: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == word)
-}
 
 fn runs_tests(part: &Part) -> bool {
     part.meaning.deeds.iter().any(|deed| deed.role == Role::Tests)

@@ -1,7 +1,7 @@
 //! The commands that are known to act outside a sandbox.
 
-use super::arguments::is_among;
 use super::{Meaning, Risk};
+use crate::text::is_among;
 
 /// The program by which an agent in a sandbox asks to run any other command outside it.
 pub const OUTSIDE_PROGRAM: &str = "foredeck-outside";

@@ -1,7 +1,7 @@
 //! Finds the targets of tools that take several at once, as in `mvn clean deploy`.
 
 use super::Risk;
-use super::arguments::is_among;
+use crate::text::is_among;
 
 /// Programs, their flags that choose another build file, and their other flags that take the next word.
 /// The value of a flag that is missing here passes for a target, which asks once too often and hides nothing.

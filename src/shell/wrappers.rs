@@ -1,7 +1,8 @@
 //! Finds the program that a command really starts, behind wrappers, runners and global flags.
 
-use super::arguments::{Arguments, is_among};
+use super::arguments::Arguments;
 use super::{Form, Meaning, OUTSIDE_PROGRAM, Risk, Word};
+use crate::text::is_among;
 
 pub type Spelling = Vec<String>;
 

@@ -1,9 +1,10 @@
 //! Programs that look for files.
 
 use super::Nested;
-use crate::shell::arguments::{Arguments, is_among};
+use crate::shell::arguments::Arguments;
 use crate::shell::wrappers::fill;
 use crate::shell::{Access, Meaning, Risk, Role, Word};
+use crate::text::is_among;
 
 pub fn find(words: &[Word], meaning: &mut Meaning) -> Vec<Nested> {
     let options = words.iter().take_while(|word| is_among(&word.text, "-H -L -P -E -x -s --")).count();

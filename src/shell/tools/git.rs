@@ -3,6 +3,7 @@
 use super::text;
 use crate::shell::arguments::Arguments;
 use crate::shell::{Access, Meaning, Risk, Role, Word};
+use crate::text::is_among;
 
 /// Whether the command was one of these.
 pub fn interpret(words: &[Word], meaning: &mut Meaning) -> bool {
@@ -56,7 +57,7 @@ fn list_names(subcommand: &str, words: &[Word], meaning: &mut Meaning) -> bool {
     const LISTING: &str = "-a -r -v -l -n -# --all --remotes --verbose --list --show-current --contains --merged \
                            --no-merged --sort --format --points-at --no-color";
     let arguments = Arguments::parse(words, "--contains= --merged= --no-merged= --sort= --format= --points-at=");
-    let only_lists = arguments.flags.iter().all(|flag| crate::shell::arguments::is_among(&flag.name, LISTING))
+    let only_lists = arguments.flags.iter().all(|flag| is_among(&flag.name, LISTING))
         && (arguments.operands.is_empty() || arguments.has("-l --list"));
     if only_lists {
         let phrase = match subcommand {

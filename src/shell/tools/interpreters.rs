@@ -1,10 +1,10 @@
 //! Programs that run a script, or code given in the command itself.
 
 use super::{Call, Nested, breadth};
-use crate::shell::arguments::{Arguments, is_among};
+use crate::shell::arguments::Arguments;
 use crate::shell::wrappers::is_script;
 use crate::shell::{Access, Form, Meaning, Risk, Role, Word};
-use crate::text::{count, name_some};
+use crate::text::{count, is_among, name_some};
 
 pub struct Language {
     programs: &'static str,

@@ -16,9 +16,9 @@ mod web;
 
 pub use breadth::END;
 
-use super::arguments::is_among;
 use super::wrappers::{SHELLS, program_name};
 use super::{Access, Form, Meaning, Risk, Role, Word};
+use crate::text::is_among;
 
 pub struct Call<'a> {
     /// The program and its arguments.

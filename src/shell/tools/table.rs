@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use crate::shell::arguments::{Arguments, Flag, is_among};
+use crate::shell::arguments::{Arguments, Flag};
 use crate::shell::{Access, Deed, Form, Meaning, Risk, Role, Word};
-use crate::text::one_line;
+use crate::text::{is_among, one_line};
 
 struct Row {
     /// The choices for each leading word.

@@ -1,8 +1,8 @@
 //! Programs that search and cut text.
 
-use crate::shell::arguments::{Arguments, is_among};
+use crate::shell::arguments::Arguments;
 use crate::shell::{Access, Meaning, Risk, Role, Word};
-use crate::text::count as counted;
+use crate::text::{count as counted, is_among};
 
 pub const GREP: &str = "-e= --regexp= -f< --file< -A= -B= -C= -m= -d= -D= --include= --exclude= --exclude-dir= \
                         --exclude-from< --max-count= --after-context= --before-context= --context=";

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::entry::Call;
-use super::json::is_among;
 use crate::run::{ActionKind, Step, StepKind, StepNumber};
+use crate::text::is_among;
 use crate::watchdog::{Observation, Response, Watchdog};
 
 #[derive(Default)]

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::entry::{Ending, Entries, Entry, Fact};
-use super::json::{first, is_among, items, string, sum, text, unpacked};
+use super::json::{first, items, string, sum, text, unpacked};
 use super::reader::{Format, Reader};
 use super::{codex, tools};
 use crate::run::Speaker;
+use crate::text::is_among;
 
 pub const FORMAT: Format = Format { name: "codex-exec", agent: "codex", fits, reader: || Box::<CodexExec>::default() };
 

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::run::Timestamp;
+use crate::text::is_among;
 
 pub fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -77,11 +78,6 @@ pub fn unpacked(value: &Value) -> Value {
 
 pub fn between<'a>(text: &'a str, open: &str, close: &str) -> Option<&'a str> {
     Some(text.split_once(open)?.1.split_once(close)?.0)
-}
-
-/// Whether one of these words, which are separated by spaces, is the word.
-pub fn is_among(word: &str, words: &str) -> bool {
-    words.split_whitespace().any(|known| known == word)
 }
 
 /// Sessions have UUIDs. Anything else is a placeholder, and does not tell two runs apart.

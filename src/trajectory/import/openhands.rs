@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::entry::{Entries, Entry, Fact};
-use super::json::{between, first, is_among, items, string, sum, task_in, text, thinking};
+use super::json::{between, first, items, string, sum, task_in, text, thinking};
 use super::openhands_sdk::{OpenHandsSdk, edit_of};
 use super::reader::{Format, Reader};
 use super::tools;
 use crate::run::{ActionKind, Speaker};
+use crate::text::is_among;
 
 pub const FORMAT: Format =
     Format { name: "openhands", agent: "openhands", fits, reader: || Box::<OpenHands>::default() };

@@ -4,10 +4,11 @@ use serde_json::{Value, json};
 
 use super::entry::{Entries, Entry, Fact};
 use super::files::{Change, Edit};
-use super::json::{first, is_among, items, string, sum, task_in, text, thinking};
+use super::json::{first, items, string, sum, task_in, text, thinking};
 use super::reader::{Format, Reader};
 use super::tools;
 use crate::run::Speaker;
+use crate::text::is_among;
 use crate::toolbox;
 
 pub const FORMAT: Format =

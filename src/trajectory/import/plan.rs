@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::json::{between, first, is_among, string};
+use super::json::{between, first, string};
 use crate::run::{PlanEntry, PlanStatus};
-use crate::text::one_line;
+use crate::text::{is_among, one_line};
 
 const LONGEST_ENTRY: usize = 300;
 

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::entry::{Call, Ending};
 use super::files::{Change, Edit, Excerpt};
-use super::json::{between, first, is_among, items, string, text, unpacked};
+use super::json::{between, first, items, string, text, unpacked};
 use super::plan::{self, TaskChange};
 use crate::run::{Action, ActionKind, StepKind};
-use crate::text::one_line;
+use crate::text::{is_among, one_line};
 use crate::toolbox::{self, Meaning};
 
 const SHELLS: &str = "bash shell shell_command exec_command local_shell container.exec execute_bash terminal \

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::super::entry::{Ending, Phase};
-use super::super::json::{between, first, is_among, string, text};
+use super::super::json::{between, first, string, text};
+use crate::text::is_among;
 
 /// What a log says of one piece of background work.
 #[derive(Default)]

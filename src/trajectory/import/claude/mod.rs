@@ -10,10 +10,11 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::entry::{Call, Entries, Entry, Fact, Phase};
-use super::json::{between, calls_within, first, is_among, is_session_id, string, sum, text};
+use super::json::{between, calls_within, first, is_session_id, string, sum, text};
 use super::reader::{Format, Reader, SubagentLog};
 use super::tools;
 use crate::run::Speaker;
+use crate::text::is_among;
 use background::{Background, Report};
 use subagents::{Finder, Start, Subagents};
 

@@ -11,8 +11,9 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::entry::{Entries, Entry, Fact};
-use super::json::{is_among, is_session_id, string};
+use super::json::{is_session_id, string};
 use super::reader::{Format, Reader, SubagentLog};
+use crate::text::is_among;
 use subagents::Subagents;
 use thread::{Thread, is_early_header};
 pub use work::work_ending;

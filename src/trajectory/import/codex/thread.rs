@@ -5,11 +5,12 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::super::entry::{Call, Ending, Entries, Entry, Fact, Phase};
-use super::super::json::{between, first, is_among, items, string, text, unpacked};
+use super::super::json::{between, first, items, string, text, unpacked};
 use super::super::tools;
 use super::subagents::Subagents;
 use super::work::{file_changes, work_ending};
 use crate::run::Speaker;
+use crate::text::is_among;
 
 const BOOKKEEPING: &str = "world_state inter_agent_communication_metadata ghost_snapshot compaction \
     agent_reasoning_section_break task_started turn_started thread_settings_applied \
