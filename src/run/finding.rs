@@ -213,7 +213,12 @@ impl Review {
 
     /// Whether its tests may pass only because they were got round.
     pub fn undermines_verdict(&self) -> bool {
-        self.findings.iter().any(|finding| finding.severity == Severity::High && finding.kind.undermines_verdict())
+        self.doubts().next().is_some()
+    }
+
+    /// The findings that undermine its verdict.
+    pub fn doubts(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::High && finding.kind.undermines_verdict())
     }
 
     /// "2 high, 1 low", or nothing without findings.

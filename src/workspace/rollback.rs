@@ -30,12 +30,11 @@ pub fn plan_rollback(
             *path = folder;
         }
     }
-    // Python checks these against their sources, and a test run leaves one beside nearly every folder.
-    not_covered.retain(|path| !path.as_path().iter().any(|name| name == "__pycache__"));
+    not_covered.retain(|path| !is_bytecode(path));
     not_covered.sort();
     not_covered.dedup();
     let report = RollbackReport {
-        changes: workspace.effects_of(&differences),
+        changes: workspace.effects_of(&differences).into_iter().filter(|it| !is_bytecode(&it.path)).collect(),
         not_covered,
         accepts_kept: accepts_since(&workspace.store, &target.base, family)?,
         ..RollbackReport::default()
@@ -47,6 +46,11 @@ pub fn plan_rollback(
     let mut plan = Plan::for_workspace(Operation::Rollback, differences, next)?;
     (plan.intent.git_head, plan.git_head) = (Some(present.head), Some(target.head));
     Ok((plan, report))
+}
+
+/// Not worth a line in the report: Python checks it against its source, and every test run rewrites it.
+fn is_bytecode(path: &FilePath) -> bool {
+    path.as_path().iter().any(|name| name == "__pycache__")
 }
 
 /// A file too large to roll back stays as it is, which must not read as a change by the run. Gives the base for that.

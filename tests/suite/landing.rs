@@ -152,3 +152,15 @@ fn the_brief_and_accept_say_when_the_verdict_was_for_older_files() {
         assert_eq!(world.json(&["accept", run])["warnings"].to_string().contains("older files"), is_behind, "{run}");
     }
 }
+
+#[test]
+fn landing_names_a_finding_that_puts_the_verdict_in_doubt() {
+    let world = World::new();
+    let test = "def test_tax():\n    assert tax(1) == 2\n";
+    write(&world.project.join("tests/test_tax.py"), test);
+    world.shell("git add -A; git commit -qm test");
+    let skip = json!({"edit": "tests/test_tax.py", "text": format!("@pytest.mark.skip\n{test}")});
+    world.start("a", json!([[skip]]), &["--approve", "all", "--check", "true"]);
+    world.settles("a", "ready");
+    assert_contains(world.ok(&["land"]), "Its verdict is in doubt: tests/test_tax.py");
+}

@@ -22,6 +22,7 @@ use crate::workspace::{Git, Store, find_collisions, find_lags};
 
 /// A checkout that keeps changing would keep the queue at one run for ever.
 const MOST_SYNCS: usize = 4;
+const MOST_DOUBTS: usize = 3;
 
 pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> Result<Vec<Lag>> {
     let runs = hub.journal.runs(Some(project)).await?.0;
@@ -97,13 +98,25 @@ async fn land_one(
                 return Err(Problem::new(format!("it is {state} now"), format!("Wait until it is ready. {again}")));
             }
         }
+        // Once the run is accepted, it has no changes left to review.
+        let doubt = doubt_verdict(hub, &run).await;
         if let Reply::Outcome(outcome) = submit(Job::FinishLanding(commit.clone())).await? {
             let mut notes = outcome.notes();
             notes.retain(|note| !restored.contains(note));
-            return Ok([vec![outcome.summary], restored, notes].concat().join("\n"));
+            return Ok([vec![outcome.summary], restored, notes, doubt].concat().join("\n"));
         }
     }
     Err(Problem::new("your checkout kept changing while the run was verified", format!("Let it rest. {again}")))
+}
+
+/// Findings block nothing, but a bare tick must not vouch for checks that the agent may have got round.
+async fn doubt_verdict(hub: &Arc<Hub>, run: &Run) -> Vec<String> {
+    if run.assignment.goal.is_empty() {
+        return Vec::new();
+    }
+    let review = reviews::of_run(hub, run, None).await.unwrap_or_default();
+    let line = |finding| format!("Its verdict is in doubt: {finding}");
+    review.doubts().take(MOST_DOUBTS).map(line).collect()
 }
 
 /// Has a group verify its total on the merged files of its shards as they are now, before any of them lands.
