@@ -132,13 +132,13 @@ impl Run {
         Some(Problem::new(format!("Held, because {name} {what}"), remedy))
     }
 
-    /// Its parents and theirs, as far back as those that were accepted. `runs` are the project's, oldest first, and so
-    /// is the result.
+    /// Its parents and theirs, as far back as those that were accepted into the checkout. `runs` are the project's,
+    /// oldest first, and so is the result.
     pub fn ancestors<'a>(&self, runs: &'a [Self]) -> Vec<&'a Self> {
         let (mut wanted, mut found): (BTreeSet<_>, _) = (self.assignment.after.iter().collect(), Vec::new());
         for run in runs.iter().rev().take_while(|_| !self.assignment.after.is_empty()) {
             if wanted.contains(&run.assignment.name) && !run.is_spent_shard() {
-                wanted.extend(run.assignment.after.iter().filter(|_| !run.is_delivered()));
+                wanted.extend(run.assignment.after.iter().filter(|_| !run.is_delivered() || run.has_work()));
                 found.push(run);
             }
         }
@@ -152,6 +152,11 @@ impl Run {
             Some(Layer { name: run.name().to_owned(), head, is_delivered: run.is_delivered() })
         };
         self.ancestors(runs).into_iter().filter_map(layer).collect()
+    }
+
+    /// The ancestors that were accepted only onto a branch or as a pull request.
+    pub fn ancestors_on_branches<'a>(&self, runs: &'a [Self]) -> Vec<&'a Self> {
+        self.ancestors(runs).into_iter().filter(|run| run.phase == State::Accepted && run.has_work()).collect()
     }
 
     /// The ancestors whose changes must reach the checkout before its own.

@@ -130,16 +130,22 @@ impl CommitRequest {
 
     /// `previous` is the commit that this run last put on that branch. Only on top of it may the branch move.
     /// This does not advance the run's base: the checkout lacks these changes, so the next sync would otherwise
-    /// take them out of the run.
-    pub fn commit_to_branch(&self, workspace: &mut Workspace, name: &str, previous: Option<&str>) -> Result<Committed> {
+    /// take them out of the run. `below` are the commits that the run builds on, oldest first.
+    pub fn commit_to_branch(
+        &self,
+        workspace: &mut Workspace,
+        name: &str,
+        previous: Option<&str>,
+        below: &[String],
+    ) -> Result<Committed> {
         let (files, reference) = (self.all_files(workspace)?, format!("refs/heads/{name}"));
         workspace.git.check_branch_name(&workspace.checkout, name)?;
         let tip = workspace.git.commit(&workspace.checkout, &reference);
         if tip.is_some() && tip.as_deref() != previous {
             return Err(Problem::new(format!("the branch `{name}` already exists"), "Choose another name."));
         }
-        let (mut scratch, start) =
-            (Scratch::new(workspace, NO_BRANCH)?, workspace.load(self.now.checkpoint)?.base.commit);
+        let (start, lacking) = stack(workspace, workspace.load(self.now.checkpoint)?.base.commit, below);
+        let mut scratch = Scratch::new(workspace, NO_BRANCH)?;
         // All of the changes are always relative to the start; a part is added to what the branch has.
         let onto = tip.as_deref().filter(|_| !self.selection.is_everything()).or(start.as_deref());
         let (files, tree, warning) = self.stage((workspace, &mut scratch), onto, files)?;
@@ -151,7 +157,10 @@ impl CommitRequest {
         scratch.hand_over(&format!("{reference}:{reference}"))?;
         let touch_ups = tree.map(|staged| scratch.touch_ups(&staged)).transpose()?.unwrap_or_default();
         drop(scratch);
-        let warnings = warning.into_iter().chain(name_touch_ups(&touch_ups)).collect();
+        let lacking = lacking.iter().map(|commit| {
+            format!("The run builds on commit {commit:.8} too, which this branch lacks. Merge that one first.")
+        });
+        let warnings = warning.into_iter().chain(lacking).chain(name_touch_ups(&touch_ups)).collect();
         Ok(Committed { id, changes: workspace.effects_of(&files), warnings })
     }
 
@@ -185,6 +194,24 @@ impl CommitRequest {
         let id = self.commit((workspace, &scratch), previous.or(start.as_deref()), &files)?;
         scratch.hand_over("HEAD").map(|()| id)
     }
+}
+
+/// The commit to go on from, and those of `below` that are on another line of history than that.
+fn stack<'a>(
+    workspace: &Workspace,
+    mut start: Option<String>,
+    below: &'a [String],
+) -> (Option<String>, Vec<&'a String>) {
+    let is_ancestor = |commit: &str, of: &str| workspace.git.is_ancestor(&workspace.checkout, commit, of);
+    let mut lacking = Vec::new();
+    for commit in below {
+        match start.as_deref() {
+            Some(start) if is_ancestor(commit, start) => {}
+            Some(start) if !is_ancestor(start, commit) => lacking.push(commit),
+            _ => start = Some(commit.clone()),
+        }
+    }
+    (start, lacking)
 }
 
 /// The run with these `accepted` changes among its own again. `start` is the commit that it was last synced with.

@@ -68,8 +68,22 @@ pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
     })
 }
 
+/// Some of the files whose changes by the run, accepted or not, are absent from the commit that is checked out.
+/// Lines that were changed again there do not count.
+pub fn lacking_in_head(workspace: &Workspace, request: &CommitRequest) -> Result<Vec<FilePath>> {
+    let mut lacking = Vec::new();
+    for change in request.files(workspace, &|_| true)?.into_iter().take(FILES_SAMPLED) {
+        let present = committed_version(workspace, "HEAD", &change)?;
+        let content = |node: Option<Node>| node.and_then(Node::blob);
+        if merged(&workspace.store, &change, present)?.is_some_and(|whole| content(whole) != content(present)) {
+            lacking.push(change.path);
+        }
+    }
+    Ok(lacking)
+}
+
 impl PendingCommit {
-    /// Nothing if the branch has all of these changes already.
+    /// Nothing if the run has no new changes, and none that were accepted earlier are uncommitted.
     pub fn make(workspace: &Workspace, request: &CommitRequest) -> Result<Option<Self>> {
         let ((reference, parent), uncommitted) = (head(workspace), uncommitted_paths(workspace)?);
         let mut files = request.files(workspace, &|path| uncommitted.contains(path))?;

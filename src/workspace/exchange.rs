@@ -13,6 +13,7 @@ use super::select::{Direction, graft, select};
 use super::store::Store;
 use super::transaction::{CheckoutGuard, Intent, Operation, Plan};
 use super::tree::{Difference, Node, Scope, compare};
+use super::upstream::upstream;
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
 use crate::run::{Bytes, FileEffect, FilePath, Head, ObjectId, Pick, SIDE_COPY, Selection, StepNumber};
@@ -173,6 +174,14 @@ pub(super) fn newer_changes(workspace: &Workspace, now: Head) -> Result<(ObjectI
 
 pub fn is_behind_checkout(workspace: &Workspace, now: Head) -> Result<bool> {
     Ok(!newer_changes(workspace, now)?.1.is_empty())
+}
+
+/// Whether the run builds on changes of its ancestors that the checkout lacks.
+pub fn lacks_layers(workspace: &Workspace, now: Head) -> Result<bool> {
+    workspace.require_checkout()?;
+    let (checkout, _) = workspace.scan_checkout(Some(now.base), &Effort::default())?;
+    let whole = upstream(&workspace.store, checkout, &workspace.layers)?;
+    Ok(!compare(&workspace.store, Some(checkout), Some(whole), Scope::Offered)?.is_empty())
 }
 
 /// Merges the checkout's newer changes into the workspace, and makes the checkout the base.

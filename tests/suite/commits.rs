@@ -190,3 +190,20 @@ fn an_undo_says_so_whoever_has_committed_its_changes() {
         assert_eq!(world.ok(&["accept", "a", "--undo"]).contains("the commit stays"), is_said);
     }
 }
+
+#[test]
+fn a_branch_is_not_said_to_have_changes_that_left_the_checkout_after_their_accept() {
+    let elsewhere = "git switch -qc wrong; foredeck accept a --commit; git switch -q main";
+    for mishap in [elsewhere, "foredeck accept a; git stash -u", "foredeck accept a --commit; git reset --hard HEAD~"] {
+        let world = World::new();
+        world.finish("a", commands(&["echo a > a.txt; echo more >> notes.txt"]));
+        world.shell(mishap);
+        assert_contains(
+            world.ok(&["accept", "a", "--commit"]),
+            "You accepted the changes to a.txt and notes.txt before",
+        );
+        world.ok(&["accept", "a", "--undo"]);
+        world.ok(&["accept", "a", "--commit"]);
+        assert_eq!(world.shell("git show --format= --name-only main; git status --short"), "a.txt\nnotes.txt\n");
+    }
+}

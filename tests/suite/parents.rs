@@ -142,3 +142,26 @@ fn a_child_does_not_collide_by_its_parents_changes_and_is_not_accepted_without_t
     world.ok(&["accept", "docs"]);
     assert_eq!(world.shell("git status --short"), "?? docs.txt\n");
 }
+
+#[test]
+fn a_child_goes_nowhere_without_a_parent_that_was_accepted_onto_a_branch() {
+    let world = World::new();
+    world.finish("db", json!([edit("db.txt", "db\n")]));
+    for (name, parent, text) in [("api", "db", "db\napi\n"), ("web", "api", "db\napi\nweb\n")] {
+        world.start(name, json!([[edit("db.txt", text)]]), &["--approve", "all", "--after", parent]);
+        world.settles(name, "ready");
+    }
+    world.ok(&["accept", "db", "--branch", "db"]);
+    assert_contains(world.fails(1, &["accept", "api"]), "builds on db, which you accepted onto a branch");
+    assert!(!world.command(&["land", "api", "--commit"]).output().unwrap().status.success());
+    assert_eq!(world.shell("git status --short; git ls-files db.txt"), "");
+
+    world.ok(&["accept", "api", "--branch", "api"]);
+    assert_eq!(world.shell("git rev-parse api~; git show api:db.txt"), world.shell("git rev-parse db") + "db\napi\n");
+    assert_contains(world.ok(&["sync", "web"]), "nothing newer");
+    world.shell("git merge -q db");
+    assert_contains(world.fails(1, &["accept", "web"]), "your checkout does not have");
+    world.shell("git merge -q --squash api");
+    world.ok(&["land", "web"]);
+    assert_eq!(read(&world.project.join("db.txt")), "db\napi\nweb\n");
+}

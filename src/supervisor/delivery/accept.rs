@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::conditions::{require_acceptable, require_settled_checkout};
+use super::conditions::{ancestor_commits, require_acceptable, require_parents_merged, require_settled_checkout};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
-    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, LeftOut, Outcome, Pick, Run, Selection, State,
-    Step, StepKind, StepStatus,
+    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, LeftOut, Outcome, Pick, Run, Selection,
+    State, Step, StepKind, StepStatus,
 };
 use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
@@ -14,8 +14,8 @@ use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
-    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, dropped_commits, is_behind_checkout, plan_accept,
-    side_commit_names,
+    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, dropped_commits, is_behind_checkout,
+    lacking_in_head, plan_accept, side_commit_names,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -51,6 +51,9 @@ pub async fn accept(
     let named = recorder.run().left_out.iter().filter(|it| selection.names(it));
     let mut notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
     if !matches!(destination, Destination::Branch { .. }) {
+        if !force {
+            require_parents_merged(recorder, files).await?;
+        }
         notices.extend(warn_of_old_verdict(recorder, files).await);
     }
     let mut accepted = match destination {
@@ -87,6 +90,7 @@ pub async fn accept_if_current(
         return Ok(None);
     }
     require_acceptable(recorder, files, false).await?;
+    require_parents_merged(recorder, files).await?;
     let accepted = deliver(recorder, files, (&guard, &family), Selection::default(), commit).await?;
     Ok(Some(with_git_warnings(recorder, files, accepted).await))
 }
@@ -125,11 +129,15 @@ async fn deliver(
         None => None,
     };
     let touch_ups = pending.as_ref().map(|pending| pending.touch_ups.clone());
-    let is_repeated = !commits && !recorder.run().receipts().is_empty() && recorder.run().unaccepted().files == 0;
+    let is_repeated = !recorder.run().receipts().is_empty() && recorder.run().unaccepted().files == 0;
+    let lacking = match commits && pending.is_none() {
+        true => lacking_in_branch(recorder, files, &selection).await?,
+        false => Vec::new(),
+    };
     let mut accepted = into_checkout(recorder, files, guard, family, (&selection, &touch_ups)).await?;
     let Outcome { summary, warnings, changes, .. } = &mut accepted.outcome;
-    warnings.extend((is_repeated && changes.is_empty()).then(|| {
-        let undo = format!("foredeck accept {} --undo", recorder.run().name());
+    let undo = format!("foredeck accept {} --undo", recorder.run().name());
+    warnings.extend((is_repeated && !commits && changes.is_empty()).then(|| {
         format!("All of it was accepted before. If you have since removed some, run `{undo}` and accept again.")
     }));
     warnings.extend(state.other_branch(&recorder.run().assignment));
@@ -137,7 +145,15 @@ async fn deliver(
         format!("Your {0} is still in progress: `git add` the files, then `git {0} --continue`.", operation.command())
     }));
     let Some(pending) = pending else {
-        warnings.extend(commits.then(|| format!("No commit was needed: {} has these changes.", state.label())));
+        warnings.extend(commits.then(|| match lacking.is_empty() {
+            true => format!("No commit was needed: {} has these changes.", state.label()),
+            false => format!(
+                "No commit was made. You accepted the changes to {} before, but neither {} nor your uncommitted work has \
+                 them now. Run `{undo}` and accept again.",
+                name_some(&lacking, 3),
+                state.label()
+            ),
+        }));
         return Ok(accepted);
     };
     warnings.extend(pending.warnings.clone());
@@ -154,6 +170,11 @@ async fn deliver(
     };
     add_decision(recorder, &one_line(&capitalized(&done), 160), &[]);
     Ok(accepted)
+}
+
+async fn lacking_in_branch(recorder: &Recorder, files: &mut Files, selection: &Selection) -> Result<Vec<FilePath>> {
+    let request = CommitRequest::new(recorder.run(), recorder.head()?, selection.clone(), CommitWishes::default());
+    files.read(move |workspace| lacking_in_head(workspace, &request)).await
 }
 
 async fn make_commit(
@@ -250,7 +271,9 @@ async fn onto_branch(
     let (run, now, branch) = (recorder.run(), recorder.head()?, name.clone());
     let (request, previous) =
         (CommitRequest::new(run, now, selection.clone(), wishes), run.commit_on(&name).map(str::to_owned));
-    let made = files.read(move |workspace| request.commit_to_branch(workspace, &branch, previous.as_deref())).await?;
+    let below = ancestor_commits(recorder).await?;
+    let made =
+        files.read(move |workspace| request.commit_to_branch(workspace, &branch, previous.as_deref(), &below)).await?;
     let (commit, changes) = (made.id, made.changes);
     let summary = format!("Accepted {} as commit {commit:.8} on branch {name}", describe(&selection.picks, &changes));
     let is_whole = selection.is_everything();

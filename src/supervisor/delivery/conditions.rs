@@ -6,7 +6,7 @@ use crate::run::{CheckoutState, Delay, FilePath, Head, Layer, Run, State};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
-use crate::workspace::is_behind_checkout;
+use crate::workspace::{is_behind_checkout, lacks_layers};
 
 pub fn require_stopped(run: &Run) -> Result<()> {
     let (name, (cause, wait)) = match run.state() {
@@ -53,6 +53,32 @@ pub fn require_parents_accepted(run: &Run, runs: &[Run]) -> Result<()> {
         )
     };
     first.is_empty().then_some(()).ok_or_else(refusal)
+}
+
+/// The commits of the ancestors that were accepted only onto a branch, oldest first.
+pub(super) async fn ancestor_commits(recorder: &Recorder) -> Result<Vec<String>> {
+    let runs = runs_if_child(recorder).await?;
+    let commit = |run: &Run| Some(run.commit_of(run.head?.files)?.to_owned());
+    Ok(recorder.run().ancestors_on_branches(&runs).into_iter().filter_map(commit).collect())
+}
+
+/// A parent that was accepted onto a branch reaches the checkout only when the user merges that.
+pub(super) async fn require_parents_merged(recorder: &Recorder, files: &mut Files) -> Result<()> {
+    let (run, runs, now) = (recorder.run(), runs_if_child(recorder).await?, recorder.head()?);
+    let (name, parents) = (run.name(), run.ancestors_on_branches(&runs));
+    let Some(first) = parents.first() else { return Ok(()) };
+    files.build_on(run.layers(&runs));
+    if !files.read(move |workspace| lacks_layers(workspace, now)).await? {
+        return Ok(());
+    }
+    let names = name_some(&parents.iter().map(|parent| parent.name()).collect::<Vec<_>>(), 3);
+    Err(Problem::new(
+        format!("{name} builds on {names}, which you accepted onto a branch, and which your checkout does not have"),
+        format!(
+            "Merge that branch first, or run `foredeck accept {}`. `foredeck accept {name} --force` takes {name} alone.",
+            first.name()
+        ),
+    ))
 }
 
 /// Files are compared with the run's base, so the user's own changes, brought in by sync, do not count.

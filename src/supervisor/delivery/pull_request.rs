@@ -1,6 +1,6 @@
 //! A run's part in its pull request. The network is `supervisor::github`'s, so that no job waits for it here.
 
-use super::conditions::require_acceptable;
+use super::conditions::{require_acceptable, require_parents_merged};
 use crate::problem::{Problem, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Event, FilePath, GithubEvent, Pick, PullRequest, PullRequestState, Selection,
@@ -37,6 +37,9 @@ pub async fn serve_pull_request(recorder: &mut Recorder, files: &mut Files, job:
     match job {
         PullRequestJob::Draft { paths, force, answer } => {
             require_acceptable(recorder, files, force).await?;
+            if !force {
+                require_parents_merged(recorder, files).await?;
+            }
             let now = recorder.head()?;
             let first = recorder.run().start.unwrap_or(now.checkpoint);
             let request = CommitRequest::new(recorder.run(), now, selection(&paths), CommitWishes::default());
