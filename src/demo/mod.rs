@@ -2,19 +2,25 @@
 
 mod scenes;
 mod stage;
+mod stock;
 
 use std::fs;
 use std::path::Path;
 
-pub use scenes::reply;
-
+use crate::builtin::{Entry, Reply};
 use crate::problem::{FileContext, Result};
+use stage::Stage;
+use stock::{STOCK, products};
 
 /// The dashboard shows both, which labels the demo on every screen.
 pub const PROJECT: &str = "scripted-demo";
 pub const AGENT: &str = "scripted";
 
-const STOCK: &str = include_str!("shop/stock.txt");
+const LABEL: &str = "(Scripted model)";
+const UNMOVED: &str = "I got that message, but a script keeps to its course.";
+const NO_SCENE: &str = "I am the demo's script, not a model, so I cannot act on that. \
+    Quit the demo and run `foredeck` in a project of your own to work with a real agent.";
+
 const FILES: [(&str, &str); 8] = [
     ("README.md", include_str!("shop/README.md")),
     ("check-release.sh", include_str!("shop/check-release.sh")),
@@ -31,7 +37,7 @@ pub struct SampleRun {
     pub task: &'static str,
     /// Flags of `foredeck run`.
     pub goal: &'static [&'static str],
-    scene: fn(&mut stage::Stage<'_>) -> stage::Cue<()>,
+    scene: fn(&mut Stage<'_>) -> stage::Cue<()>,
 }
 
 pub const RUNS: [SampleRun; 5] = [
@@ -62,14 +68,6 @@ pub const RUNS: [SampleRun; 5] = [
     },
 ];
 
-/// Each product's file, name and price.
-fn products() -> impl Iterator<Item = (String, &'static str, &'static str)> {
-    STOCK
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .map(|(name, cents)| (format!("products/{name}.json"), name, cents))
-}
-
 pub fn write_project(folder: &Path) -> Result<()> {
     let write = |name: &str, text: &str| fs::write(folder.join(name), text).at("write in", folder);
     ["products", "tests"].iter().try_for_each(|name| fs::create_dir_all(folder.join(name)).at("create", folder))?;
@@ -87,4 +85,22 @@ pub fn settings(executable: &Path) -> String {
         "default_agent = \"{AGENT}\"\n\n[agents.{AGENT}]\ncommand = {command}\n\n\
          [rules]\nallow = [\"sh test.sh\", \"sh check-release.sh\"]\n"
     )
+}
+
+pub fn reply(entries: &[&Entry]) -> Reply {
+    let mut prompts = entries.iter().enumerate().filter_map(|(index, entry)| match entry {
+        Entry::Prompt(prompt) => Some((index, prompt)),
+        _ => None,
+    });
+    let cue = prompts.next().and_then(|(index, task)| {
+        let run = RUNS.iter().find(|run| task.text.contains(run.task))?;
+        (run.scene)(&mut Stage::new(&entries[index + 1..])).err()
+    });
+    let mut reply = cue.map_or_else(|| Reply { text: NO_SCENE.to_owned(), ..Reply::default() }, |reply| *reply);
+    if !entries.iter().any(|entry| matches!(entry, Entry::Reply(_))) {
+        reply.text = format!("{LABEL} {}", reply.text);
+    } else if reply.text != NO_SCENE && matches!(entries.last(), Some(Entry::Prompt(prompt)) if prompt.is_steering) {
+        reply.text = format!("{UNMOVED} {}", reply.text);
+    }
+    reply
 }

@@ -3,31 +3,8 @@
 use serde_json::{Value, json};
 
 use super::stage::{Cue, Stage};
-use super::{RUNS, products};
-use crate::builtin::{Ending, Entry, Reply};
-
-const LABEL: &str = "(Scripted model)";
-const UNMOVED: &str = "I got that message, but a script keeps to its course.";
-const NO_SCENE: &str = "I am the demo's script, not a model, so I cannot act on that. \
-    Quit the demo and run `foredeck` in a project of your own to work with a real agent.";
-
-pub fn reply(entries: &[&Entry]) -> Reply {
-    let mut prompts = entries.iter().enumerate().filter_map(|(index, entry)| match entry {
-        Entry::Prompt(prompt) => Some((index, prompt)),
-        _ => None,
-    });
-    let cue = prompts.next().and_then(|(index, task)| {
-        let run = RUNS.iter().find(|run| task.text.contains(run.task))?;
-        (run.scene)(&mut Stage::new(&entries[index + 1..])).err()
-    });
-    let mut reply = cue.map_or_else(|| Reply { text: NO_SCENE.to_owned(), ..Reply::default() }, |reply| *reply);
-    if !entries.iter().any(|entry| matches!(entry, Entry::Reply(_))) {
-        reply.text = format!("{LABEL} {}", reply.text);
-    } else if reply.text != NO_SCENE && matches!(entries.last(), Some(Entry::Prompt(prompt)) if prompt.is_steering) {
-        reply.text = format!("{UNMOVED} {}", reply.text);
-    }
-    reply
-}
+use super::stock::products;
+use crate::builtin::Ending;
 
 fn bash(command: &str) -> Value {
     json!({"command": command})

@@ -5,9 +5,15 @@ use std::path::Path;
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, OptionalExtension, Params, params};
 
-use super::Durability;
 use crate::problem::{Problem, Result};
 use crate::run::{CheckpointId, Event, Record, RequestId, Run, RunId, Sequence, StepNumber, Timestamp};
+
+/// Whether a write must survive a power cut before it is acknowledged. All survive a crash.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Durability {
+    Streamed,
+    Synced,
+}
 
 /// Covers the tables, the events in them and the store's objects.
 const FORMAT_VERSION: u32 = 1;

@@ -17,15 +17,8 @@ use crate::run::{
     CheckpointId, Event, Feed, FeedEntry, Record, RequestId, Run, RunId, Sequence, Step, StepNumber, Timestamp,
 };
 use database::{Batch, Database};
-pub use database::{EncodedRecord, examine};
+pub use database::{Durability, EncodedRecord, examine};
 use marks::Marks;
-
-/// Whether a write must survive a power cut before it is acknowledged. All survive a crash.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Durability {
-    Streamed,
-    Synced,
-}
 
 enum Job {
     Append(Append),

@@ -60,7 +60,7 @@ pub fn draft(command: &str, script: &Script) -> Draft {
         // What could be read of it still shows, since the text may be cut before that.
         clauses.retain(|clause| matches!(clause.deed.role, Role::Effect | Role::Tests));
         let mut whole = Deed::new(Role::Unknown, "run", Vec::new());
-        whole.add(one_line(command, super::LONGEST));
+        whole.add(one_line(command, super::fit::LONGEST));
         clauses.insert(0, Clause::new(whole));
     } else if clauses.is_empty() {
         clauses.push(Clause::new(Deed::new(

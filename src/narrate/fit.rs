@@ -4,6 +4,8 @@ use super::verbs::Tense;
 use crate::shell::{Deed, Role};
 use crate::text::{capitalized, count, name_some, one_line, visible};
 
+pub(super) const LONGEST: usize = 100;
+
 const MARK: &str = " (not understood)";
 
 #[derive(Clone)]
@@ -206,7 +208,7 @@ fn cut_object(text: &str, limit: usize) -> String {
 fn shortened(name: &str, detail: Detail) -> String {
     let kept = match detail {
         _ if matches!(name, "." | "./") => return "the current folder".to_owned(),
-        Detail::Full => return one_line(name, super::LONGEST + 1),
+        Detail::Full => return one_line(name, LONGEST + 1),
         Detail::ShortPaths => 2,
         _ => 1,
     };
@@ -220,5 +222,5 @@ fn shortened(name: &str, detail: Detail) -> String {
         Some(first @ 1..) => format!("…/{}", pieces[first..].join("/")),
         _ => name.to_owned(),
     };
-    one_line(if short.len() < name.len() { &short } else { name }, super::LONGEST + 1)
+    one_line(if short.len() < name.len() { &short } else { name }, LONGEST + 1)
 }

@@ -29,7 +29,10 @@ pub fn fold(steps: &[&Step]) -> String {
     };
     let named = (1..=3).rev().filter(|_| !files.is_empty()).map(|most| line(name_some(&files, most)));
     let counted = line(if files.is_empty() { times(reads.len()) } else { count(files.len(), "file") });
-    one_line(&named.into_iter().find(|line| line.chars().count() <= super::LONGEST).unwrap_or(counted), super::LONGEST)
+    one_line(
+        &named.into_iter().find(|line| line.chars().count() <= super::fit::LONGEST).unwrap_or(counted),
+        super::fit::LONGEST,
+    )
 }
 
 fn files(step: &Step) -> Vec<String> {

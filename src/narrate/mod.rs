@@ -19,10 +19,9 @@ use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use crate::run::{Action, ActionKind, EffectKind, FileEffect, StepKind};
 use crate::shell::{self, Deed, Role};
 use crate::text::{capitalized, name_some, one_line, visible};
-use fit::{Clause, Draft};
+use fit::{Clause, Draft, LONGEST};
 use verbs::Tense;
 
-const LONGEST: usize = 100;
 const DOCUMENTS: [&str; 4] = [".md", ".markdown", ".rst", ".adoc"];
 const COMMANDS_REMEMBERED: usize = 256;
 const LONGEST_REMEMBERED: usize = 2000;

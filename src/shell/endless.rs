@@ -1,6 +1,7 @@
 //! Tells a command that is meant to stay up from one that will end, as far as its words say.
 
-use super::{Part, Role, Script};
+use super::Role;
+use super::script::{Part, Script};
 use crate::text::is_among;
 
 /// Programs, subcommands and scripts that serve or watch until they are stopped.

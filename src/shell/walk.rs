@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand, IoFileRedirectKind};
 
+use super::script::{Part, Script};
 use super::tools::{self, Call, Nested};
 use super::words::{self, Context};
-use super::{Access, Form, Part, Risk, Role, Script, Touch, Word, bounds, wrappers};
+use super::{Access, Form, Risk, Role, Touch, Word, bounds, wrappers};
 use crate::text::is_among;
 
 /// Bytes that are parsed or expanded for one command, nested scripts and every round of a loop included.

@@ -5,7 +5,7 @@ mod import;
 mod patch;
 mod recent;
 
-pub use export::{Export, ExportFormat, Report};
+pub use export::{Export, ExportFormat, Report, export};
 pub use import::{Importer, Update, children, log_name, read_log};
 pub use patch::{imported_patch, review_of};
 pub use recent::{RecentLog, recent_logs};

@@ -1,6 +1,7 @@
 //! Notices an agent that is getting nowhere. It nudges once, and holds the run if that goes on. Pure, with no clock.
 
 mod patterns;
+mod symptom;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -10,6 +11,7 @@ use std::collections::HashSet;
 use crate::narrate::{self, Stage};
 use crate::run::Action;
 use crate::text::age;
+pub use symptom::{Pattern, Response, Symptom};
 use trace::Trace;
 
 /// How many actions are remembered.
@@ -36,33 +38,6 @@ pub enum Observation<'a> {
     AgentMessage,
     /// The user spoke, or let a held run continue. The watchdog's own nudges are not this.
     UserMessage,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Pattern {
-    Repetition,
-    RepeatedError,
-    Alternation,
-    TalkWithoutWork,
-    IdleBookkeeping,
-    FailedEdits,
-    Silence,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Response {
-    Nudge,
-    Hold,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Symptom {
-    pub pattern: Pattern,
-    /// One line for the user.
-    pub summary: String,
-    /// What to tell the agent.
-    pub advice: String,
-    pub response: Response,
 }
 
 #[derive(Debug, Default)]

@@ -1,7 +1,7 @@
 //! The loops that show in a list of actions.
 
+use super::symptom::{Pattern, Response, Symptom};
 use super::trace::{Trace, fingerprint};
-use super::{Pattern, Response, Symptom};
 use crate::text::{one_line, visible};
 
 const SAME_RESULTS: usize = 4;

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 
 use crate::problem::Result;
 use crate::process::Environment;
-
-const FOLDER: &str = ".codex";
+use prefix_rules::FOLDER;
 
 pub fn overrule_allowances(environment: &mut Environment, workspace: &Path, subfolder: &Path) -> Result<()> {
     let home = environment.get("CODEX_HOME").map(PathBuf::from);

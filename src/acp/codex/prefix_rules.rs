@@ -7,8 +7,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::FOLDER;
 use crate::problem::{FileContext, Problem, Result};
+
+pub(super) const FOLDER: &str = ".codex";
 
 const RULES: &str = "rules";
 const PREFIX: &str = "foredeck-ask-";

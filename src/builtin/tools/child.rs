@@ -10,7 +10,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::{Instant, timeout};
 
 use super::gate::Gate;
-use super::{done, failed};
+use super::result::{done, failed};
 use crate::builtin::conversation::Observation;
 use crate::process::Group;
 use crate::text::printable;

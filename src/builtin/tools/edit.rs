@@ -1,17 +1,22 @@
 //! `edit`, `replace` and `create`: a change is worked out, checked, approved, and only then written.
 
+use std::collections::HashMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
+use super::Place;
 use super::gate::{Card, Gate};
 use super::guard::{Guard, Revision};
+use super::result::{ToolResult, done, failed};
 use super::text_file::{self, TextFile};
 use super::view::{framed, missing, numbered, window};
-use super::{Place, Seen, ToolResult, done, failed};
 use crate::builtin::conversation::Observation;
 use crate::text::{count, name_some};
+
+/// The hash of each file as the model last saw it.
+pub type Seen = HashMap<PathBuf, String>;
 
 /// The lines shown on each side of a rejected change, and the most of the change itself.
 const MARGIN: usize = 4;

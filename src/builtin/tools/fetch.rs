@@ -8,7 +8,7 @@ use reqwest::{Response, Url};
 use serde_json::json;
 
 use super::gate::{Card, Gate};
-use super::{ToolResult, done, failed};
+use super::result::{ToolResult, done, failed};
 use crate::builtin::conversation::Observation;
 use crate::builtin::web;
 use crate::text::{one_line, printable, size};

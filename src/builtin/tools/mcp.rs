@@ -9,9 +9,10 @@ use rmcp::{RoleClient, ServiceExt};
 use serde_json::{Map, Value};
 use tokio::time::timeout;
 
+use super::Place;
 use super::child::{Output, Running};
 use super::gate::{Card, Gate};
-use super::{Place, ToolResult, done, failed};
+use super::result::{ToolResult, done, failed};
 use crate::builtin::model::ToolDescription;
 use crate::config::McpServerSettings;
 use crate::process::Group;

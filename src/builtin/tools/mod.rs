@@ -10,14 +10,12 @@ mod place;
 mod plan;
 mod python;
 mod request;
+mod result;
 mod search;
 mod shell;
 mod syntax;
 mod text_file;
 mod view;
-
-use std::collections::HashMap;
-use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -25,24 +23,13 @@ pub use gate::Gate;
 pub use place::Place;
 pub use request::Request;
 
-use super::conversation::{Call, Ending, Observation};
+use super::conversation::{Call, Observation};
 use super::model::ToolDescription;
 use crate::config::Settings;
 use crate::problem::Result;
 use edit::Change;
-
-/// The hash of each file as the model last saw it.
-pub type Seen = HashMap<PathBuf, String>;
-/// The model is told either; the second only leaves early.
-type ToolResult = Result<Observation, Observation>;
-
-fn done(text: impl Into<String>) -> Observation {
-    Observation::new(Ending::Done, text)
-}
-
-fn failed(text: impl Into<String>) -> Observation {
-    Observation::new(Ending::Failed, text)
-}
+pub use edit::Seen;
+use result::ToolResult;
 
 pub struct Tools {
     pub place: Place,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::done;
+use super::result::done;
 use crate::builtin::client::Client;
 use crate::builtin::conversation::Observation;
 

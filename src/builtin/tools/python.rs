@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
+use super::Place;
 use super::child::{Output, Running, exit_code, report, time_limit};
 use super::gate::{Card, Gate};
-use super::{Place, ToolResult, failed};
+use super::result::{ToolResult, failed};
 
 #[derive(Default)]
 pub struct Python {

@@ -7,10 +7,11 @@ use globset::GlobBuilder;
 use regex::Regex;
 use serde_json::json;
 
+use super::Place;
 use super::gate::{Card, Gate};
+use super::result::{ToolResult, done, failed};
 use super::text_file::TextFile;
 use super::view::{missing, shortened};
-use super::{Place, ToolResult, done, failed};
 use crate::builtin::walk::files;
 use crate::process::blocking;
 use crate::text::count;

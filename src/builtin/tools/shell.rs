@@ -12,9 +12,10 @@ use std::time::Duration;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
+use super::Place;
 use super::child::{Output, Running, exit_code, report, time_limit};
 use super::gate::{Card, Gate};
-use super::{Place, ToolResult, failed};
+use super::result::{ToolResult, failed};
 use crate::process::Group;
 
 /// Prints commands that set the variables and functions again, without those that bash keeps itself.

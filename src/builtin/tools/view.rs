@@ -6,9 +6,10 @@ use std::path::Path;
 
 use serde_json::json;
 
+use super::Place;
 use super::gate::{Card, Gate};
+use super::result::{ToolResult, done, failed};
 use super::text_file::TextFile;
-use super::{Place, ToolResult, done, failed};
 use crate::builtin::conversation::Observation;
 use crate::text::{count, name_some};
 

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Folder, Toolchain};
+use super::toolchain::{Folder, Toolchain};
 
 /// Test runners whose output Foredeck reads.
 const READABLE: &[&str] = &["vitest", "jest", "node --test"];

@@ -2,15 +2,17 @@
 
 mod javascript;
 mod python;
+mod toolchain;
 
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::{ProjectSettings, claude_code};
 use crate::policy::Rules;
 use crate::process::Environment;
+use toolchain::{Folder, Toolchain, texts};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proposal {
@@ -20,35 +22,6 @@ pub struct Proposal {
     pub claude_rules: Rules,
     /// Whether to show it unasked: there is something to offer, and it has not been seen.
     pub is_due: bool,
-}
-
-/// What one toolchain needs. Commands run in its folder.
-#[derive(Default)]
-struct Toolchain {
-    name: &'static str,
-    setup: Vec<String>,
-    /// A command whose output Foredeck can read test by test.
-    tests: Option<String>,
-    /// A test command that can only pass or fail.
-    check: Option<String>,
-    allow: Vec<String>,
-    preview: Option<String>,
-}
-
-struct Folder(PathBuf);
-
-impl Folder {
-    fn has(&self, name: &str) -> bool {
-        self.0.join(name).exists()
-    }
-
-    fn read(&self, name: &str) -> String {
-        crate::file::read_text(&self.0.join(name)).unwrap_or_default()
-    }
-}
-
-fn texts(words: &[&str]) -> Vec<String> {
-    words.iter().map(|&word| word.to_owned()).collect()
 }
 
 fn cargo(folder: &Folder) -> Option<Toolchain> {

@@ -1,6 +1,6 @@
 //! uv, Poetry and pip projects. Each workspace gets its own `.venv`.
 
-use super::{Folder, Toolchain, texts};
+use super::toolchain::{Folder, Toolchain, texts};
 
 const REQUIREMENTS: &[&str] = &[
     "requirements.txt",

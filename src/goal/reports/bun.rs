@@ -1,6 +1,7 @@
 //! `bun test`.
 
-use super::{Report, Status, without_time};
+use super::outline::without_time;
+use super::report::{Report, Status};
 
 pub fn read(output: &str) -> Option<Report> {
     let (_, output) = output.split_once("bun test v")?;

@@ -1,6 +1,6 @@
 //! `cargo test`.
 
-use super::{Report, Status};
+use super::report::{Report, Status};
 
 pub fn read(output: &str) -> Option<Report> {
     let (mut report, mut target) = (Report::default(), String::new());

@@ -1,6 +1,6 @@
 //! `dotnet test`, with VSTest and with the Testing Platform. Passing tests have names only with `-v normal`.
 
-use super::{Report, Status};
+use super::report::{Report, Status};
 
 fn status(word: &str) -> Option<Status> {
     match word.trim().to_lowercase().as_str() {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Report, Status};
+use super::report::{Report, Status};
 
 pub fn read(output: &str) -> Option<Report> {
     let is_verbose = output.contains("=== RUN ");

@@ -1,6 +1,7 @@
 //! Jest, Vitest, and the `spec` reporter of `node --test`. Passing tests have names only in verbose output.
 
-use super::{Outline, Report, Status, indentation, without_time};
+use super::outline::{Outline, indentation, without_time};
+use super::report::{Report, Status};
 
 pub fn read(output: &str) -> Option<Report> {
     [jest, vitest, node].iter().filter_map(|read| read(output)).reduce(Report::merge)

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use ignore::WalkBuilder;
 
-use super::{Report, Status};
+use super::report::{Report, Status};
 
 const DEEPEST: usize = 8;
 const LARGEST: u64 = 64 << 20;

@@ -1,6 +1,7 @@
 //! Mocha. Its default reporter names every test.
 
-use super::{Outline, Report, Status, indentation, without_time};
+use super::outline::{Outline, indentation, without_time};
+use super::report::{Report, Status};
 
 /// The rest of "1) rounds".
 fn numbered(text: &str) -> Option<&str> {

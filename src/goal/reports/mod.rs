@@ -8,95 +8,17 @@ mod javascript;
 mod junit;
 mod mocha;
 mod nextest;
+mod outline;
 mod pytest;
+mod report;
 mod rspec;
 mod tap;
 mod unittest;
 
-use std::collections::{BTreeMap, HashMap};
-
 pub use junit::ReportFiles;
 
 use crate::process::Environment;
-
-/// From best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Status {
-    Passed,
-    Skipped,
-    Failed,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    pub named: BTreeMap<String, Status>,
-    /// Whether some tests did not get to run: a part did not build, or the runner gave up early.
-    pub is_partial: bool,
-    /// The runner's own totals, by status. They include the tests that it did not name.
-    counted: [usize; 3],
-    namesakes: HashMap<String, usize>,
-}
-
-impl Report {
-    pub fn total(&self, status: Status) -> usize {
-        self.counted[status as usize].max(self.named_with(status))
-    }
-
-    pub fn unnamed(&self, status: Status) -> usize {
-        self.total(status) - self.named_with(status)
-    }
-
-    fn named_with(&self, status: Status) -> usize {
-        self.named.values().filter(|named| **named == status).count()
-    }
-
-    /// Tests that share a name are numbered.
-    fn add(&mut self, name: String, status: Status) {
-        let number = self.namesakes.entry(name.clone()).or_default();
-        *number += 1;
-        self.named.insert(if *number == 1 { name } else { format!("{name} ({number})") }, status);
-    }
-
-    /// For runners that may name one test twice. The worse status holds.
-    fn mention(&mut self, name: String, status: Status) {
-        let known = self.named.entry(name).or_insert(status);
-        *known = status.max(*known);
-    }
-
-    fn count(&mut self, status: Status, number: usize) {
-        self.counted[status as usize] += number;
-    }
-
-    /// Takes in a summary such as "1 failed, 3 passed". Says whether it was one.
-    fn count_summary(&mut self, summary: &str) -> bool {
-        let words: Vec<_> = summary.split([' ', ',', ';', '|']).filter(|word| !word.is_empty()).collect();
-        let mut is_summary = false;
-        for pair in words.windows(2) {
-            let status = match pair[1] {
-                "passed" | "passing" | "pass" => Status::Passed,
-                "failed" | "failing" | "fail" | "error" | "errors" => Status::Failed,
-                "skipped" | "skip" | "pending" | "ignored" | "todo" | "xfailed" | "xpassed" => Status::Skipped,
-                _ => continue,
-            };
-            if let Ok(number) = pair[0].parse::<u32>() {
-                self.count(status, number as usize);
-                is_summary = true;
-            }
-        }
-        is_summary
-    }
-
-    pub fn merge(mut self, other: Self) -> Self {
-        let statuses = [Status::Passed, Status::Skipped, Status::Failed];
-        self.counted = statuses.map(|status| self.total(status) + other.total(status));
-        self.is_partial |= other.is_partial;
-        for (name, status) in other.named {
-            let name = if self.named.contains_key(&name) { format!("{name} (again)") } else { name };
-            self.mention(name, status);
-        }
-        self
-    }
-}
+pub use report::{Report, Status};
 
 /// For the remedy when none of them is recognised.
 pub const KNOWN_RUNNERS: &str = "cargo test, nextest, pytest, unittest, go test, Jest, Vitest, Mocha, bun, RSpec, dotnet test, \
@@ -117,37 +39,6 @@ pub fn ask_for_names(environment: &mut Environment) {
         let flags = environment.0.entry(variable.to_owned()).or_default();
         *flags = format!("{flags} {flag}").trim_start().to_owned();
     }
-}
-
-/// The headings above a line, by their indentation.
-#[derive(Default)]
-struct Outline<'a>(Vec<(usize, &'a str)>);
-
-impl<'a> Outline<'a> {
-    fn enter(&mut self, line: &str, heading: &'a str) {
-        self.0.retain(|(depth, _)| *depth < indentation(line));
-        self.0.push((indentation(line), heading));
-    }
-
-    fn name(&self, line: &str, test: &str) -> String {
-        let above = self.0.iter().filter(|(depth, _)| *depth < indentation(line)).map(|(_, heading)| *heading);
-        above.chain([test]).collect::<Vec<_>>().join(" > ")
-    }
-}
-
-fn without_time(name: &str) -> &str {
-    let is_time =
-        |time: &str| time.strip_suffix('s').is_some_and(|it| it.trim_end_matches(['m', ' ']).parse::<f64>().is_ok());
-    let bracketed = name.strip_suffix([')', ']']).and_then(|name| name.rsplit_once(['(', '[']));
-    let bare = || name.rsplit_once(' ').filter(|(_, time)| time.ends_with("ms") && is_time(time));
-    bracketed
-        .filter(|(name, time)| name.ends_with(' ') && is_time(time))
-        .or_else(bare)
-        .map_or(name, |(name, _)| name.trim_end())
-}
-
-fn indentation(line: &str) -> usize {
-    line.len() - line.trim_start().len()
 }
 
 /// The samples were captured from the real runners on one small project, with its paths shortened. Those of dotnet

@@ -1,6 +1,6 @@
 //! `cargo nextest run`.
 
-use super::{Report, Status};
+use super::report::{Report, Status};
 
 /// "4/5 tests run: 3 passed, 1 failed", after the time.
 fn summary(line: &str) -> Option<(&str, &str)> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Report, Status};
+use super::report::{Report, Status};
 
 pub fn read(output: &str) -> Option<Report> {
     let (mut report, mut has_summary) = (Report::default(), false);

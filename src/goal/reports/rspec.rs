@@ -1,6 +1,7 @@
 //! RSpec. Passing examples have names only with `--format documentation`.
 
-use super::{Outline, Report, Status, indentation};
+use super::outline::{Outline, indentation};
+use super::report::{Report, Status};
 
 /// The number before a word, in "5 examples, 1 failure, 1 pending".
 fn number(summary: &str, word: &str) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! The Test Anything Protocol, with indented subtests before their parent or in braces after it.
 
-use super::{Report, Status, indentation};
+use super::outline::indentation;
+use super::report::{Report, Status};
 
 /// A test, under the names of the parents seen so far, and the depth of the outermost.
 struct Point {

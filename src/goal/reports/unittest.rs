@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Report, Status};
+use super::report::{Report, Status};
 
 /// The full name in "test_adds (shop.Tax.test_adds)". Before Python 3.11, the brackets held only the class.
 fn name(line: &str) -> Option<String> {

@@ -1,5 +1,6 @@
 //! A sandbox from Linux's unprivileged namespaces. All of this runs in `foredeck contain`, which has one thread.
 
+mod errors;
 mod mounts;
 mod network;
 
@@ -15,17 +16,10 @@ use rustix::process::{Pid, Signal, WaitOptions, getegid, geteuid, set_parent_pro
 use rustix::thread::{CapabilitySet, UnshareFlags, move_into_link_name_space, remove_capability_from_bounding_set};
 
 use super::plan::{Change, Connectivity, Plan};
+use errors::{checked, during};
 
 /// How long a process that the program has left behind gets to save its state.
 const GRACE: Duration = Duration::from_millis(1500);
-
-/// Puts what was being done in front of an error.
-fn during<T, E: Into<io::Error>>(attempt: impl std::fmt::Display, result: Result<T, E>) -> io::Result<T> {
-    result.map_err(|error| {
-        let error: io::Error = error.into();
-        io::Error::new(error.kind(), format!("cannot {attempt}: {error}"))
-    })
-}
 
 fn unshare(namespaces: UnshareFlags) -> io::Result<()> {
     // SAFETY: the danger is in unsharing file descriptors from other threads, and that flag is never given.
@@ -88,10 +82,6 @@ pub fn enter(plan: &Plan, mut command: Command) -> io::Result<u8> {
     let code = wait_for(Pid::from_child(&child), &null);
     end_the_rest();
     code
-}
-
-fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// Reaps orphans meanwhile.

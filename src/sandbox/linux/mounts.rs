@@ -14,7 +14,7 @@ use rustix::mount::{
     mount_change, move_mount, open_tree, unmount,
 };
 
-use super::{checked, during};
+use super::errors::{checked, during};
 use crate::sandbox::layout::{Layout, Mount};
 use crate::sandbox::plan::Change;
 

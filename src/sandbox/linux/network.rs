@@ -6,7 +6,8 @@ use std::io;
 use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd};
 
-use super::{become_owner, checked, during};
+use super::become_owner;
+use super::errors::{checked, during};
 use crate::sandbox::network::{NAMED_ADDRESSES, SocketKind};
 use crate::sandbox::outside::descriptors;
 

@@ -1,6 +1,6 @@
 //! The shell's own commands.
 
-use super::Nested;
+use super::call::Nested;
 use crate::shell::arguments::Arguments;
 use crate::shell::{Access, Form, Meaning, Risk, Role, Word};
 

@@ -1,6 +1,6 @@
 //! Database clients, whose statements are too long to show and may hide a change at their end.
 
-use super::Call;
+use super::call::Call;
 use crate::shell::arguments::Arguments;
 use crate::shell::{Access, Meaning, Risk, Role};
 use crate::text::name_some;

@@ -1,6 +1,6 @@
 //! Programs that delete, copy and patch files.
 
-use super::Call;
+use super::call::Call;
 use crate::shell::arguments::Arguments;
 use crate::shell::{Access, Form, Meaning, Risk, Role, Word};
 

@@ -1,6 +1,6 @@
 //! Programs that look for files.
 
-use super::Nested;
+use super::call::Nested;
 use crate::shell::arguments::Arguments;
 use crate::shell::wrappers::fill;
 use crate::shell::{Access, Meaning, Risk, Role, Word};

@@ -1,6 +1,7 @@
 //! Programs that run a script, or code given in the command itself.
 
-use super::{Call, Nested, breadth};
+use super::breadth;
+use super::call::{Call, Nested};
 use crate::shell::arguments::Arguments;
 use crate::shell::wrappers::is_script;
 use crate::shell::{Access, Form, Meaning, Risk, Role, Word};

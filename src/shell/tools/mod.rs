@@ -3,6 +3,7 @@
 mod breadth;
 mod builds;
 mod builtins;
+mod call;
 mod databases;
 mod files;
 mod find;
@@ -19,22 +20,7 @@ pub use breadth::END;
 use super::wrappers::{SHELLS, program_name};
 use super::{Access, Form, Meaning, Risk, Role, Word};
 use crate::text::is_among;
-
-pub struct Call<'a> {
-    /// The program and its arguments.
-    pub words: &'a [Word],
-    pub document: Option<&'a str>,
-    pub is_piped: bool,
-    pub is_module: bool,
-}
-
-/// What a command makes the shell do next.
-pub enum Nested {
-    Script(String),
-    Command(Vec<Word>),
-    Move(Word),
-    Assign(String, Option<Word>),
-}
+pub use call::{Call, Nested};
 
 pub fn interpret(call: &Call<'_>, meaning: &mut Meaning) -> Vec<Nested> {
     let Some((program, arguments)) = call.words.split_first() else { return Vec::new() };

@@ -8,7 +8,7 @@ use crate::run::{Feed, Run, RunId, State};
 use crate::supervisor::job::Job;
 use crate::supervisor::reviews;
 use crate::text::{count, name_some};
-use crate::trajectory::{ExportFormat, Report, imported_patch};
+use crate::trajectory::{self, ExportFormat, Report, imported_patch};
 use crate::workspace::{History, Span};
 
 pub async fn export(
@@ -58,7 +58,7 @@ pub async fn export(
                 }
             }
         }
-        Ok(Reply::Exported(report.export(format, mask)))
+        Ok(Reply::Exported(trajectory::export(report, format, mask)))
     })
     .await
 }

@@ -3,7 +3,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Report, decision, time};
+use super::report::{Report, decision, time};
 use crate::run::{FeedEntry, Speaker, Step, StepKind};
 
 /// Nothing newer is used, and the most readers take it.

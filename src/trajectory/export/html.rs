@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::super::patch::{self, POSITION_UNKNOWN, PatchedFile};
 use super::highlight::{Highlighter, escaped};
-use super::{Report, decider, is_decision};
+use super::report::{Report, decider, is_decision};
 use crate::run::{EffectKind, FeedEntry, Speaker, Step, StepKind, StepStatus};
 use crate::text::{count, cut_middle, one_line, printable, visible};
 

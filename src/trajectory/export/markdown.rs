@@ -1,6 +1,6 @@
 //! Markdown. Other people's text is fenced or escaped, so that it never becomes markup.
 
-use super::{Report, decider, is_decision};
+use super::report::{Report, decider, is_decision};
 use crate::run::StepKind;
 use crate::text::{one_line, printable, visible};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Report;
+use super::report::Report;
 use crate::run::Permission;
 use crate::secrets::{DISTINCTIVE, MASK, mask_recognised};
 

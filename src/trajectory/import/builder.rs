@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::super::patch;
-use super::Update;
 use super::branch::{Branch, Outcome};
 use super::call::{OpenCall, running_step, thought};
 use super::entry::{Call, Ending, Entry, Fact, Phase, Placed};
 use super::files::Files;
 use super::plan::Tasks;
+use super::update::Update;
 use crate::run::{
     ChangeSize, Conversation, Event, ImportEvent, ObjectId, Origin, Rollback, Speaker, Step, StepChange, StepKind,
     StepNumber, StepStatus, Timestamp, Usage,

@@ -23,12 +23,13 @@ mod swe_agent;
 #[cfg(test)]
 mod tests;
 mod tools;
+mod update;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use crate::problem::{Problem, Result};
-use crate::run::{Event, Origin};
+use crate::run::Origin;
 use crate::text::{count, name_some, one_line, printable};
 use builder::Builder;
 use entry::{Entries, Entry, Placed};
@@ -36,6 +37,7 @@ use reader::Format;
 pub use reader::{children, log_name};
 use session::{Mode, Session};
 use source::Source;
+pub use update::Update;
 
 /// How much is read before what it holds is handed on.
 const PIECE: usize = 256 << 10;
@@ -66,15 +68,6 @@ pub fn read_log(file: &Path, limit: usize) -> Result<Option<Vec<u8>>> {
         bytes.extend(piece);
     }
     Ok(Some(bytes))
-}
-
-/// What is new about one of the file's runs.
-pub struct Update {
-    /// Which run, from 0. Each is over before the next begins.
-    pub index: usize,
-    pub instance: Option<String>,
-    pub task: Option<String>,
-    pub events: Vec<Event>,
 }
 
 pub struct Importer {

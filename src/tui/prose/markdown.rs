@@ -4,7 +4,7 @@ use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 use ratatui::style::{Modifier, Style};
 use ratatui::text::Span;
 
-use super::Snippet;
+use super::snippet::Snippet;
 use super::wrap::{Text, width, wrap};
 use crate::text::{count, printable, visible};
 use crate::tui::appearance::{Role, Theme};

@@ -2,6 +2,7 @@
 
 mod markdown;
 mod output;
+mod snippet;
 #[cfg(test)]
 mod tests;
 mod wrap;
@@ -13,6 +14,7 @@ use std::rc::Rc;
 
 use super::appearance::Theme;
 use super::diff::Spans;
+pub use snippet::Snippet;
 pub use wrap::{Text, fit, width, wrap};
 
 /// How much of a long text is laid out: its end.
@@ -26,20 +28,6 @@ pub enum Format {
     /// Markdown with its blocks of code left out.
     Words,
     Output,
-}
-
-/// A block of code in a message.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Snippet {
-    pub language: String,
-    pub code: String,
-}
-
-impl Snippet {
-    /// Whether this is the other one, perhaps with more of it streamed in.
-    pub fn extends(&self, other: &Self) -> bool {
-        self.language == other.language && self.code.starts_with(&other.code)
-    }
 }
 
 pub fn tail(text: &str, bytes: usize) -> &str {

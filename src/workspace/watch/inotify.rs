@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use super::{Changed, Heard, Listener};
+use super::changed::Changed;
 use crate::run::FilePath;
 
 /// Past this many names for one scanner, it is told that everything has changed.
@@ -18,6 +18,25 @@ const MOST_NAMES: usize = 4096;
 const SHARE_OF_WATCHES: usize = 4;
 /// A writer that outpaces the reading must not hold up every scan.
 const MOST_EVENTS_AT_ONCE: usize = 100_000;
+
+#[derive(Default)]
+struct Heard {
+    changed: Changed,
+    names: usize,
+}
+
+/// Collects the events of one scanner's watches.
+#[derive(Clone, Default)]
+pub struct Listener(Arc<Mutex<Heard>>);
+
+impl Listener {
+    /// All that has changed since the last call.
+    pub fn take(&self) -> Changed {
+        read_events();
+        std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner)).changed
+    }
+}
+
 /// ext4, XFS, Btrfs, tmpfs, overlayfs, F2FS, ZFS and bcachefs.
 const LOCAL_FILE_SYSTEMS: [u32; 8] =
     [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x2fc1_2fc1, 0xca45_1a4e];
@@ -79,7 +98,7 @@ impl Instance {
 }
 
 /// Hands each queued event to its listener.
-pub fn read_events() {
+fn read_events() {
     if let Some(instance) = instance().as_ref().filter(|instance| !instance.deliver()) {
         instance.subscribers.values().flatten().for_each(|subscriber| subscriber.heard().changed.is_named = true);
     }

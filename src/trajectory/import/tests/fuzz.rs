@@ -14,7 +14,7 @@ pub fn survives_mutation(text: &str) {
             assert!(imported.lines().iter().all(|line| !line.contains(char::is_control)), "{:?}", imported.lines());
             review_of(&imported.patch(0));
             let format = ExportFormat::ALL[input.len() % ExportFormat::ALL.len()];
-            assert!(!imported.report().export(format, true).document.is_empty());
+            assert!(!crate::trajectory::export(imported.report(), format, true).document.is_empty());
         }
     });
 }

@@ -135,7 +135,7 @@ impl Imported {
             ("blank lines", format!("\n{}", text.replace('\n', "\n \n"))),
             ("compact", write(|record| format!("{record}\n"))),
             ("indented", write(|record| format!("{record:#}\n").replace("\n  ", "\n\t"))),
-            ("ATIF", self.report().export(ExportFormat::Atif, false).document),
+            ("ATIF", crate::trajectory::export(self.report(), ExportFormat::Atif, false).document),
         ] {
             let (runs, _) = import(variant);
             assert_eq!(runs.len(), 1, "{what}");

@@ -105,12 +105,12 @@ fn meta_files_place_nested_subagents_whose_prompts_are_alike() {
     let branches = ["2: ✓ Delegated \"inner\"", "3: ✓ Read deep.py", "1: » Nothing.", "1: » Was told: Try again"];
     assert_eq!((&imported.tree()[2..], notes.len()), (&branches.map(str::to_owned)[..], 0));
 
-    let page = imported.report().export(ExportFormat::Html, false).document;
+    let page = crate::trajectory::export(imported.report(), ExportFormat::Html, false).document;
     let marks = regex::Regex::new(r"id=step-\d|Subagent: \d|</details>\n</details>\n").unwrap();
     let order: Vec<_> = marks.find_iter(&page).map(|it| it.as_str()).filter(|it| !it.starts_with('<')).collect();
     assert_eq!(order.join(" ").replace("id=step-", ""), "1 Subagent: 2 5 6 2 Subagent: 1 3 Subagent: 1 4");
     assert_eq!(page.matches("<details").count(), page.matches("</details>").count());
-    let markdown = imported.report().export(ExportFormat::Markdown, false).document;
+    let markdown = crate::trajectory::export(imported.report(), ExportFormat::Markdown, false).document;
     assert!(markdown.contains("#### 4. ✓ Read deep.py\n\nBy the subagent of step 3"), "{markdown}");
 }
 

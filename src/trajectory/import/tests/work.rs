@@ -141,7 +141,7 @@ fn reasons_and_thinking_are_exported_as_text_and_masked() {
         (ExportFormat::Markdown, "reason: “Only &lt;i&gt;list", "Thinking</summary>\n\n```text\nWhich key?\n<b>"),
         (ExportFormat::Html, "reason\">Only &lt;i&gt;list", "<div class=prose>Which key?\n&lt;b&gt;"),
     ] {
-        let export = imported.report().export(format, true);
+        let export = crate::trajectory::export(imported.report(), format, true);
         assert_eq!(export.masked, Some(2));
         let document = export.document;
         assert!(document.contains(reason) && document.contains(thought), "{document}");
