@@ -35,6 +35,8 @@ pub enum ProblemKind {
     Cluster,
     /// The changes of a run's parents do not merge.
     ParentsConflict,
+    /// A run's changes do not apply to the commit that they were to go on.
+    Misfit,
     #[default]
     #[serde(other)]
     Other,

@@ -134,6 +134,9 @@ pub struct Shipment {
     pub paths: Vec<FilePath>,
     pub files: ObjectId,
     pub commit: String,
+    /// Lists the changes that the commit holds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub receipt: Option<ObjectId>,
     /// The run's last commit that is known to have reached the branch before this one.
     pub previous: Option<String>,
     /// Whether it is on the branch, and the branch has its pull request.
@@ -228,7 +231,7 @@ pub struct GithubTies {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GithubEvent {
-    Shipment(Shipment),
+    Shipment(Box<Shipment>),
     PullRequest(PullRequest),
     Heard(Vec<String>),
     CheckRounds(usize),
@@ -240,7 +243,7 @@ pub enum GithubEvent {
 impl GithubTies {
     pub fn apply(&mut self, event: &GithubEvent) {
         match event.clone() {
-            GithubEvent::Shipment(shipment) => self.shipment = Some(shipment),
+            GithubEvent::Shipment(shipment) => self.shipment = Some(*shipment),
             GithubEvent::PullRequest(pull_request) => self.pull_request = Some(pull_request),
             GithubEvent::Heard(keys) => self.heard.extend(keys),
             GithubEvent::CheckRounds(rounds) => self.check_rounds = rounds,

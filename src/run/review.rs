@@ -210,8 +210,14 @@ pub struct CommitWishes {
 pub enum Acceptance {
     /// The receipt lists what each path held before and after.
     Checkout { receipt: ObjectId },
-    /// `files` is set if the commit holds all of that tree's changes.
-    Branch { name: String, commit: String, files: Option<ObjectId> },
+    /// `files` is set if the commit holds all of that tree's changes. The receipt lists those that it holds.
+    Branch {
+        name: String,
+        commit: String,
+        files: Option<ObjectId>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        receipt: Option<ObjectId>,
+    },
 }
 
 /// What an accept, a rejection, an undo or a sync did.

@@ -355,6 +355,14 @@ impl Run {
         self.acceptances.iter().filter_map(receipt).collect()
     }
 
+    /// The commit and the receipt of each accept onto a branch, oldest first.
+    pub fn branch_receipts(&self) -> impl DoubleEndedIterator<Item = (&str, ObjectId)> {
+        self.acceptances.iter().filter_map(|acceptance| match acceptance {
+            Acceptance::Branch { commit, receipt, .. } => Some((commit.as_str(), (*receipt)?)),
+            Acceptance::Checkout { .. } => None,
+        })
+    }
+
     /// This run and those that it is connected to by forks, among `runs`.
     pub fn family<'a>(&self, runs: &'a [Self]) -> Vec<&'a Self> {
         let parent =

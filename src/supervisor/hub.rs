@@ -49,8 +49,8 @@ pub struct Hub {
 pub enum Signal {
     /// This run should look again at what it waits for.
     Wake(RunId),
-    /// A relative of this run has been accepted or undone.
-    FollowRelatives(RunId),
+    /// What the checkout lacks of this run may have changed, as when a relative is accepted or undone.
+    SettleBase(RunId),
     /// This reviewer has had its say.
     Reviewed(RunId),
     /// A run of this project has something to do on GitHub.

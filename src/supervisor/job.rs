@@ -101,8 +101,8 @@ pub enum Job {
     ComeHome(Option<String>),
     /// What the run waits for may have come: a slot, or another run's answer to who pays.
     Wake,
-    /// A run that it is connected to by a fork has been accepted or undone.
-    FollowRelatives,
+    /// What the checkout lacks of it may have changed, as when a fork of it is accepted or undone.
+    SettleBase,
     Recover,
     /// The journal has lost this run's last records.
     ReportLoss,
@@ -163,7 +163,7 @@ impl Job {
             Self::Import(_) => "Import",
             Self::Record { .. } => "Record",
             Self::Select(_) => "Select",
-            Self::FollowRelatives => "FollowRelatives",
+            Self::SettleBase => "SettleBase",
             Self::Arrive { .. } => "Arrive",
             Self::Release => "Release",
             Self::ComeHome(_) => "ComeHome",

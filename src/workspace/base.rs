@@ -9,7 +9,8 @@ use std::path::Path;
 use super::changes::changed_files;
 use super::checkpoint::{Base, Checkpoint, KnownAccept, Receipt, SharedChange};
 use super::git::Git;
-use super::merge::{identify, merge_file};
+use super::merge::{identify, merged};
+use super::pulled;
 use super::select::graft;
 use super::store::Store;
 use super::tree::{Difference, Lookup, Node, Tree};
@@ -94,18 +95,10 @@ pub fn shift(store: &Store, tree: ObjectId, changes: &[Difference]) -> Result<Ob
     Ok(tree)
 }
 
-/// What `present` becomes with this change merged into it. Nothing if the two conflict.
-pub(super) fn merged(store: &Store, change: &Difference, present: Option<Node>) -> Result<Option<Option<Node>>> {
-    Ok(match (change.before, present, change.after) {
-        _ if Node::same(present, change.before) || Node::same(present, change.after) => Some(change.after),
-        (Some(before), Some(present), Some(after)) => merge_file(store, before, present, after)?.ok().map(Some),
-        _ => None,
-    })
-}
-
 /// The checkpoint's base as it must be now.
 pub fn settle(store: &Store, checkpoint: &Checkpoint, family: &Family, git: &Git, checkout: &Path) -> Result<Base> {
     let mut base = checkpoint.base.clone();
+    pulled::withdraw(store, &mut base)?;
     withdraw_shared(store, &mut base)?;
     let undone: BTreeSet<_> = family.members().flat_map(|run| &run.undone).collect();
     for accept in checkpoint.base.accepts.iter().rev().filter(|accept| undone.contains(&accept.receipt)) {
@@ -119,6 +112,7 @@ pub fn settle(store: &Store, checkpoint: &Checkpoint, family: &Family, git: &Git
         }
     }
     apply_shared(store, &mut base, git, checkout)?;
+    pulled::apply(store, &mut base, checkpoint.tree, &family.own, (git, checkout))?;
     // Applying and withdrawing leaves folders behind that were not there, which is no reason for a new base.
     let is_same = Base { tree: checkpoint.base.tree, ..base.clone() } == checkpoint.base;
     Ok(if is_same { checkpoint.base.clone() } else { base })
@@ -138,6 +132,7 @@ pub fn retreat(store: &Store, base: &mut Base, id: ObjectId) -> Result<()> {
     withdraw_shared(store, base)?;
     base.tree = shift(store, base.tree, &accepted.iter().map(Difference::reversed).collect::<Vec<_>>())?;
     // That may have uncovered a shared change on which the accept had built.
+    pulled::withdraw(store, base)?;
     withdraw_shared(store, base)?;
     base.shared.retain(|shared| shared.receipt != id);
     Ok(())
@@ -182,7 +177,7 @@ pub fn synced(base: &Base, tree: ObjectId, commit: Option<String>, family: &Fami
     };
     let accepts = base.accepts.iter().cloned().map(absorb).collect();
     let origin = base.origin.clone().or(base.commit.clone());
-    Base { tree, commit, origin, accepts, shared: Vec::new(), uncommitted: Vec::new() }
+    Base { tree, commit, origin, accepts, shared: Vec::new(), pulled: Vec::new(), uncommitted: Vec::new() }
 }
 
 /// Notes which of the run's changes are also in an accept that its base does not hold.

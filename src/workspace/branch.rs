@@ -3,16 +3,18 @@
 use std::path::Path;
 
 use super::agent_commits::{agent_commits, joined_message, message_from_files};
-use super::base::{merged, shift, without_shared};
-use super::checkpoint::Receipt;
+use super::base::{shift, without_shared};
+use super::checkpoint::{Base, Receipt};
 use super::exchange::selected_changes;
 use super::git::Git;
+use super::merge::merged;
+use super::pulled;
 use super::scratch::{Scratch, name_touch_ups};
 use super::select::graft;
 use super::tree::{Difference, Lookup, Node};
 use super::working_copy::Workspace;
-use crate::problem::{Problem, Result};
-use crate::run::{CheckpointId, CommitWishes, FileEffect, FilePath, Head, ObjectId, Run, Selection};
+use crate::problem::{Problem, ProblemKind, Result};
+use crate::run::{CheckpointId, CommitWishes, FileEffect, FilePath, Head, ObjectId, Run, Selection, StepNumber};
 use crate::text::name_some;
 
 const NO_BRANCH: &str = "no branch was made";
@@ -24,6 +26,8 @@ pub struct CommitRequest {
     pub wishes: CommitWishes,
     /// Of the run's accepts that the checkout holds.
     receipts: Vec<ObjectId>,
+    /// The run's newest.
+    step: StepNumber,
     /// For an agent that has made no commit.
     message_from_issue: Option<String>,
 }
@@ -31,6 +35,7 @@ pub struct CommitRequest {
 /// A commit in the user's repository.
 pub struct Committed {
     pub id: String,
+    pub receipt: ObjectId,
     pub changes: Vec<FileEffect>,
     pub warnings: Vec<String>,
 }
@@ -65,12 +70,21 @@ impl CommitRequest {
     pub fn new(run: &Run, now: Head, selection: Selection, wishes: CommitWishes) -> Self {
         let issue = run.assignment.issue.as_ref();
         let message_from_issue = issue.map(|issue| format!("{}\n\nFor {}.", issue.title, issue.thread));
-        Self { now, selection, wishes, receipts: run.receipts(), message_from_issue }
+        Self { now, selection, wishes, receipts: run.receipts(), step: run.last_step, message_from_issue }
     }
 
     /// The changes, together with those accepted earlier that are `wanted` again.
     pub(super) fn files(&self, workspace: &Workspace, wanted: &dyn Fn(&FilePath) -> bool) -> Result<Vec<Difference>> {
-        let (store, present) = (&workspace.store, workspace.load_head(self.now)?.base);
+        self.files_on(workspace, workspace.load_head(self.now)?.base, wanted)
+    }
+
+    fn files_on(
+        &self,
+        workspace: &Workspace,
+        present: Base,
+        wanted: &dyn Fn(&FilePath) -> bool,
+    ) -> Result<Vec<Difference>> {
+        let store = &workspace.store;
         let is_held = |id: &&ObjectId| present.accepts.iter().any(|accept| accept.receipt == **id);
         let mut now = Head { base: without_shared(store, present.clone())?, ..self.now };
         // The numbers of picked lines hold only for the base that they were shown on.
@@ -99,10 +113,18 @@ impl CommitRequest {
         };
         let rest = self.files(workspace, &|_| false).ok().filter(|rest| !rest.is_empty() && *rest != whole);
         let rest = rest.ok_or(problem)?;
-        let lacking: Vec<_> = whole.iter().filter(|file| !rest.contains(file)).map(|file| &file.path).collect();
+        let mut uncommitted = Vec::new();
+        for &id in &self.receipts {
+            let receipt: Receipt = workspace.store.get_json(id)?;
+            // What `onto` has already is not lacking, however a hook has rewritten it.
+            let is_below = receipt.is_committed && onto == workspace.git.commit(&workspace.checkout, "HEAD").as_deref();
+            uncommitted.extend(receipt.accepted.into_iter().filter(|_| !is_below).map(|change| change.path));
+        }
+        let lacking = whole.iter().filter(|file| !rest.contains(file)).map(|file| &file.path);
+        let lacking: Vec<_> = lacking.filter(|path| uncommitted.contains(path)).collect();
         let warning = format!("What you accepted earlier is not in this commit: {}.", name_some(&lacking, 10));
         let tree = scratch.stage(onto, &rest)?;
-        Ok((rest, tree, Some(warning)))
+        Ok((rest, tree, (!lacking.is_empty()).then_some(warning)))
     }
 
     /// Commits what is staged on `parent`.
@@ -124,8 +146,20 @@ impl CommitRequest {
         scratch.commit(&[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)
     }
 
-    fn all_files(&self, workspace: &Workspace) -> Result<Vec<Difference>> {
-        Some(self.files(workspace, &|_| true)?).filter(|files| !files.is_empty()).ok_or_else(nothing_to_commit)
+    /// For a commit on top of the run's start, which lacks what the checkout has since taken from the run's branch.
+    /// They may be none if a `previous` commit is to be taken back.
+    fn all_files(&self, workspace: &Workspace, previous: Option<&str>) -> Result<Vec<Difference>> {
+        let mut base = workspace.load_head(self.now)?.base;
+        if self.selection.is_everything() {
+            pulled::withdraw(&workspace.store, &mut base)?;
+        }
+        let files = self.files_on(workspace, base, &|_| true)?;
+        let may_be_none = previous.is_some() && self.selection.is_everything();
+        if files.is_empty() && !may_be_none { Err(nothing_to_commit()) } else { Ok(files) }
+    }
+
+    fn save_receipt(&self, workspace: &Workspace, accepted: Vec<Difference>) -> Result<ObjectId> {
+        workspace.store.put_json(&Receipt { accepted, step: Some(self.step), ..Receipt::default() })
     }
 
     /// `previous` is the commit that this run last put on that branch. Only on top of it may the branch move.
@@ -138,7 +172,7 @@ impl CommitRequest {
         previous: Option<&str>,
         below: &[String],
     ) -> Result<Committed> {
-        let (files, reference) = (self.all_files(workspace)?, format!("refs/heads/{name}"));
+        let (files, reference) = (self.all_files(workspace, previous)?, format!("refs/heads/{name}"));
         workspace.git.check_branch_name(&workspace.checkout, name)?;
         let tip = workspace.git.commit(&workspace.checkout, &reference);
         if tip.is_some() && tip.as_deref() != previous {
@@ -148,8 +182,13 @@ impl CommitRequest {
         let mut scratch = Scratch::new(workspace, NO_BRANCH)?;
         // All of the changes are always relative to the start; a part is added to what the branch has.
         let onto = tip.as_deref().filter(|_| !self.selection.is_everything()).or(start.as_deref());
-        let (files, tree, warning) = self.stage((workspace, &mut scratch), onto, files)?;
-        if tree.is_none() && tip.is_none() {
+        let staged = self.stage((workspace, &mut scratch), onto, files);
+        let (files, tree, warning) = match onto.filter(|onto| below.iter().any(|commit| commit == onto)) {
+            Some(parent) => staged.map_err(|problem| misfit_on_parent(problem, parent))?,
+            None => staged?,
+        };
+        let is_tip_empty = |tip: &str| scratch.run(&["diff", "--quiet", tip, "HEAD"]).is_ok();
+        if tree.is_none() && tip.as_deref().is_none_or(|tip| files.is_empty() && is_tip_empty(tip)) {
             return Err(nothing_to_commit());
         }
         scratch.set_parents(&reference, tip.as_deref(), onto)?;
@@ -161,12 +200,17 @@ impl CommitRequest {
             format!("The run builds on commit {commit:.8} too, which this branch lacks. Merge that one first.")
         });
         let warnings = warning.into_iter().chain(lacking).chain(name_touch_ups(&touch_ups)).collect();
-        Ok(Committed { id, changes: workspace.effects_of(&files), warnings })
+        Ok(Committed {
+            id,
+            changes: workspace.effects_of(&files),
+            receipt: self.save_receipt(workspace, files)?,
+            warnings,
+        })
     }
 
     /// `first` is the run's checkpoint 0, and `previous` the commit that was pushed last.
     pub fn draft(&self, workspace: &mut Workspace, first: CheckpointId, previous: Option<&str>) -> Result<Draft> {
-        let files = self.all_files(workspace)?;
+        let files = self.all_files(workspace, previous)?;
         let branch = workspace.load(first).ok().and_then(|checkpoint| checkpoint.head.branch);
         let own = joined_message(&agent_commits(workspace, self.now, previous), &files);
         let own = own.or(self.message_from_issue.clone().filter(|_| previous.is_none()));
@@ -180,19 +224,27 @@ impl CommitRequest {
     }
 
     /// Commits exactly the picked changes, after `previous`, and moves no branch: one that the user has
-    /// checked out or added to must not stand in the way. Gives `previous` if that holds them already.
-    pub fn commit_for_push(&self, workspace: &Workspace, name: &str, previous: Option<&str>) -> Result<String> {
+    /// checked out or added to must not stand in the way. Gives the commit, which is `previous` if that holds them
+    /// already, and its receipt.
+    pub fn commit_for_push(
+        &self,
+        workspace: &Workspace,
+        name: &str,
+        previous: Option<&str>,
+    ) -> Result<(String, ObjectId)> {
         let (mut scratch, start) =
             (Scratch::new(workspace, NO_BRANCH)?, workspace.load(self.now.checkpoint)?.base.commit);
-        let (files, ..) = self.stage((workspace, &mut scratch), start.as_deref(), self.all_files(workspace)?)?;
+        let (files, ..) =
+            self.stage((workspace, &mut scratch), start.as_deref(), self.all_files(workspace, previous)?)?;
         if let Some(previous) = previous
             && scratch.run(&["write-tree"])? == scratch.run(&["rev-parse", &format!("{previous}^{{tree}}")])?
         {
-            return Ok(previous.to_owned());
+            return Ok((previous.to_owned(), self.save_receipt(workspace, files)?));
         }
         scratch.set_parents(&format!("refs/heads/{name}"), previous, start.as_deref())?;
         let id = self.commit((workspace, &scratch), previous.or(start.as_deref()), &files)?;
-        scratch.hand_over("HEAD").map(|()| id)
+        scratch.hand_over("HEAD")?;
+        Ok((id, self.save_receipt(workspace, files)?))
     }
 }
 
@@ -248,6 +300,18 @@ pub(super) fn committed_version(workspace: &Workspace, commit: &str, change: &Di
     let Ok(bytes) = git.run(checkout, &["cat-file", "--filters", &object]) else { return Ok(None) };
     let mode = if let Some(Node::File { mode, .. }) = change.after.or(change.before) { mode } else { 0o644 };
     Ok(Some(Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true }))
+}
+
+fn misfit_on_parent(problem: Problem, commit: &str) -> Problem {
+    if !problem.is(ProblemKind::Misfit) {
+        return problem;
+    }
+    Problem::new(
+        format!(
+            "{NO_BRANCH}, because its changes do not fit its parent's commit {commit:.8}, as when a hook has reformatted that"
+        ),
+        "Merge the parent's branch, sync the run, and accept it again.",
+    )
 }
 
 fn nothing_to_commit() -> Problem {

@@ -34,6 +34,7 @@ impl Checkpoint {
             commit,
             accepts: Vec::new(),
             shared: Vec::new(),
+            pulled: Vec::new(),
             uncommitted: Vec::new(),
         };
         Self { tree, base, head, not_covered: Vec::new(), provenance: None, commits: Vec::new() }
@@ -54,6 +55,9 @@ pub struct Base {
     pub accepts: Vec<KnownAccept>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub shared: Vec<SharedChange>,
+    /// What the tree holds only because it has reached the checkout from a branch of the run's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pulled: Vec<Difference>,
     /// Where an agent's git command took the user's work away: from their version to git's.
     /// The tree has git's version there, so that the loss is not among the run's changes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -93,7 +97,7 @@ pub struct Receipt {
     pub at: u64,
     /// What each path of the checkout held before and after.
     pub writes: Vec<Difference>,
-    /// How the base moved.
+    /// How the base moved, or what a commit on a branch holds.
     pub accepted: Vec<Difference>,
     /// The run's newest step at the time. Bases of the first release do not list the accepts that they hold, and
     /// its receipts are known by lacking this.

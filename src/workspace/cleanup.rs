@@ -201,7 +201,9 @@ impl Needed<'_> {
         self.objects.extend(commits);
         self.add_tree(*tree, known.map(|known| known.tree))?;
         self.add_tree(base.tree, known.map(|known| known.base.tree))?;
-        self.add_files(base.uncommitted.iter().chain(base.shared.iter().map(|shared| &shared.change)));
+        self.add_files(
+            base.uncommitted.iter().chain(&base.pulled).chain(base.shared.iter().map(|shared| &shared.change)),
+        );
         base.accepts.iter().try_for_each(|accept| self.add_receipt(accept.receipt))?;
         if known.is_none_or(|known| known.provenance != *provenance)
             && provenance.is_some_and(|id| self.objects.insert(id))

@@ -6,12 +6,11 @@
 
 use std::collections::BTreeSet;
 
-use super::base::merged;
 use super::branch::{CommitRequest, committed_version};
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
 use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries};
-use super::merge::merge_text;
+use super::merge::{merge_text, merged};
 use super::renames::find_renames;
 use super::repository::refresh_index;
 use super::scratch::{Scratch, name_touch_ups};

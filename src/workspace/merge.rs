@@ -35,6 +35,15 @@ pub struct Conflict {
     pub marked: Option<Difference>,
 }
 
+/// What `present` becomes with this change merged into it. Nothing if the two conflict.
+pub(super) fn merged(store: &Store, change: &Difference, present: Option<Node>) -> Result<Option<Option<Node>>> {
+    Ok(match (change.before, present, change.after) {
+        _ if Node::same(present, change.before) || Node::same(present, change.after) => Some(change.after),
+        (Some(before), Some(present), Some(after)) => merge_file(store, before, present, after)?.ok().map(Some),
+        _ => None,
+    })
+}
+
 /// What is at a path now. A file is saved, so that overwriting it can be undone.
 pub fn inspect(store: &Store, full: &Path) -> Result<Option<Node>> {
     read_node(Some(store), full)

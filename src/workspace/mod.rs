@@ -37,6 +37,7 @@ mod patch;
 #[cfg(test)]
 mod properties;
 mod provenance;
+mod pulled;
 mod remote;
 mod renames;
 mod replace;

@@ -19,7 +19,7 @@ use super::repository;
 use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use super::write::Blobs;
-use crate::problem::{FileContext, Problem, Result};
+use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::WITHHELD;
 use crate::run::FilePath;
 use crate::text::name_some;
@@ -109,7 +109,7 @@ impl<'a> Scratch<'a> {
                         self.failure
                     ),
                     "If they build on work that you have not committed, commit that. Then sync the run, or accept without a commit.",
-                ),
+                ).of_kind(ProblemKind::Misfit),
             }
         })?;
         let tree = self.run(&["write-tree"])?;

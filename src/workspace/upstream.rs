@@ -1,6 +1,7 @@
 //! The files that a run builds on: the checkout, with its ancestors' unaccepted changes laid over it.
 
-use super::base::{merged, shift};
+use super::base::shift;
+use super::merge::merged;
 use super::store::Store;
 use super::tree::{Lookup, Node, Scope, compare};
 use crate::problem::{Problem, ProblemKind, Result};

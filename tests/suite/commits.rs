@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::checkpoints::commands;
 use crate::support::fault::hold_at;
-use crate::support::{World, assert_contains, files, read, write};
+use crate::support::{World, assert_contains, eventually, files, read, write};
 
 /// With `long.txt`, which holds the numbers 1 to 40.
 pub fn world_with_long_file() -> World {
@@ -206,4 +206,80 @@ fn a_branch_is_not_said_to_have_changes_that_left_the_checkout_after_their_accep
         world.ok(&["accept", "a", "--commit"]);
         assert_eq!(world.shell("git show --format= --name-only main; git status --short"), "a.txt\nnotes.txt\n");
     }
+}
+
+fn run_that_takes_back_its_branch(world: &World, merge: &str) {
+    let first = commands(&["echo d > debug.txt; printf 'ALPHA\\nbeta\\ngamma\\n' > notes.txt"]);
+    let second = commands(&["rm debug.txt; printf 'alpha\\nbeta\\nGAMMA\\n' > notes.txt"]);
+    world.start("a", json!([first, second]), &["--approve", "all"]);
+    world.settles("a", "ready");
+    world.shell(&format!("foredeck accept a --branch out; {merge}; foredeck gc; foredeck say a 'Take it back'"));
+    world.settles("a", "ready");
+}
+
+#[test]
+fn what_the_agent_takes_back_after_its_branch_was_merged_leaves_the_checkout() {
+    for merge in ["git merge -q --no-ff -m m out", "git merge -q --squash out; git commit -qm m", "git switch -q out"] {
+        for command in ["accept a; git commit -qam b", "accept a --commit", "land a --commit"] {
+            let world = World::new();
+            run_that_takes_back_its_branch(&world, merge);
+            eventually("the removal", || world.ok(&["diff", "a"]).contains("debug.txt").then_some(()));
+            world.shell(&format!("foredeck {command}"));
+            let found = world.shell("git status --short; git ls-files debug.txt; cat notes.txt");
+            assert_eq!(found, "alpha\nbeta\nGAMMA\n", "{merge}; {command}");
+            assert_eq!(world.show("a")["state"], "accepted");
+            world.ok(&["discard", "a"]);
+        }
+    }
+}
+
+#[test]
+fn a_branch_that_was_only_looked_at_is_not_taken_for_merged_and_gets_the_whole_change() {
+    let world = World::new();
+    run_that_takes_back_its_branch(&world, "git switch -q out");
+    assert_contains(world.fails(1, &["discard", "a"]), "debug.txt");
+    world.ok(&["accept", "a", "--branch", "again"]);
+    assert_eq!(changed_lines(&world, "git diff main again"), "-gamma +GAMMA ");
+    world.shell("git switch -q main; foredeck accept a");
+    assert_eq!(changed_lines(&world, "git diff"), "-gamma +GAMMA ");
+}
+
+#[test]
+fn a_branch_follows_a_run_that_has_taken_everything_back() {
+    let world = World::new();
+    world.start("a", json!([commands(&["echo a > a.txt"]), commands(&["rm a.txt"])]), &["--approve", "all"]);
+    world.settles("a", "ready");
+    world.shell("foredeck accept a --branch out; foredeck say a 'Take it back'");
+    world.settles("a", "ready");
+    world.ok(&["accept", "a", "--branch", "out"]);
+    assert_eq!(world.shell("git diff main out; git rev-list --count main..out"), "2\n");
+    assert_contains(world.fails(1, &["accept", "a", "--branch", "out"]), "no changes to commit");
+}
+
+#[test]
+fn land_commits_what_was_accepted_without_a_commit() {
+    let world = World::new();
+    world.finish("a", commands(&["echo a > a.txt"]));
+    world.shell("foredeck accept a; foredeck land a --commit");
+    assert_eq!(world.shell("git show --format= --name-only; git status --short"), "a.txt\n");
+}
+
+#[test]
+fn a_hook_that_reformats_is_not_blamed_on_the_user() {
+    let world = World::new();
+    hook(&world, "pre-commit", "sed s/a=1/'a = 1'/ notes.txt > new; mv new notes.txt; git add notes.txt");
+    let edit = |text: &str| json!([{"edit": "notes.txt", "text": text}]);
+    let turns = json!([edit("a=1\nbeta\ngamma\n"), edit("a=1\nbeta\ngamma\ndelta\n")]);
+    world.start("a", turns, &["--approve", "all"]);
+    world.start("b", json!([edit("a=1\nBETA\ngamma\n")]), &["--approve", "all", "--after", "a"]);
+    world.settles("b", "ready");
+    world.ok(&["accept", "a", "--branch", "a"]);
+    assert_contains(world.fails(1, &["accept", "b", "--branch", "b"]), "do not fit its parent's commit");
+
+    world.shell("foredeck accept a --commit; foredeck say a More");
+    world.settles("a", "ready");
+    write(&world.project.join("notes.txt"), "mine\na = 1\nbeta\ngamma\n");
+    let said = world.ok(&["accept", "a", "--commit"]);
+    assert!(!said.contains("not in this commit"), "{said}");
+    assert_eq!(changed_lines(&world, "git diff"), "+mine ");
 }

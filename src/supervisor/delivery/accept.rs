@@ -275,9 +275,17 @@ async fn onto_branch(
     let made =
         files.read(move |workspace| request.commit_to_branch(workspace, &branch, previous.as_deref(), &below)).await?;
     let (commit, changes) = (made.id, made.changes);
-    let summary = format!("Accepted {} as commit {commit:.8} on branch {name}", describe(&selection.picks, &changes));
+    let summary = match changes.is_empty() {
+        true => format!("Took the run's changes off branch {name} again, with commit {commit:.8}"),
+        false => format!("Accepted {} as commit {commit:.8} on branch {name}", describe(&selection.picks, &changes)),
+    };
     let is_whole = selection.is_everything();
-    recorder.record(Event::Accepted(Acceptance::Branch { name, commit, files: is_whole.then_some(now.files) }));
+    recorder.record(Event::Accepted(Acceptance::Branch {
+        name,
+        commit,
+        files: is_whole.then_some(now.files),
+        receipt: Some(made.receipt),
+    }));
     record_accept(recorder, &summary, &changes, is_whole);
     let mut outcome = outcome(recorder.run(), summary, changes, &selection);
     outcome.warnings.extend(made.warnings);
@@ -319,5 +327,5 @@ fn outcome(run: &Run, summary: String, changes: Vec<FileEffect>, selection: &Sel
 /// What they share with this run has just reached the checkout, or left it.
 pub(super) fn wake_relatives(recorder: &Recorder, family: &Family) {
     let living = family.relatives().iter().filter(|run| run.phase != State::Discarded);
-    living.for_each(|run| recorder.hub().signal(Signal::FollowRelatives(run.id)));
+    living.for_each(|run| recorder.hub().signal(Signal::SettleBase(run.id)));
 }

@@ -96,8 +96,9 @@ async fn commit(recorder: &mut Recorder, files: &mut Files, shipment: Shipment, 
     }
     let request = CommitRequest::new(recorder.run(), now, chosen, wishes);
     let (branch, previous) = (shipment.route.branch.clone(), shipment.previous.clone());
-    let commit = files.read(move |workspace| request.commit_for_push(workspace, &branch, previous.as_deref())).await?;
-    record(recorder, GithubEvent::Shipment(Shipment { commit, ..shipment }));
+    let (commit, receipt) =
+        files.read(move |workspace| request.commit_for_push(workspace, &branch, previous.as_deref())).await?;
+    record(recorder, GithubEvent::Shipment(Box::new(Shipment { commit, receipt: Some(receipt), ..shipment })));
     Ok(())
 }
 
@@ -118,11 +119,12 @@ fn note_arrival(recorder: &mut Recorder, pull_request: PullRequest) -> Aftermath
         recorder.add_text(step, &pull_request.url);
     }
     let files = shipment.paths.is_empty().then_some(shipment.files);
-    let acceptance = Acceptance::Branch { name: shipment.route.branch.clone(), commit, files };
+    let acceptance =
+        Acceptance::Branch { name: shipment.route.branch.clone(), commit, files, receipt: shipment.receipt };
     if recorder.run().acceptances.last() != Some(&acceptance) {
         recorder.record(Event::Accepted(acceptance));
     }
-    record(recorder, GithubEvent::Shipment(Shipment { has_arrived: true, ..shipment }));
+    record(recorder, GithubEvent::Shipment(Box::new(Shipment { has_arrived: true, ..shipment })));
     record(recorder, GithubEvent::PullRequest(pull_request));
     // It may have been woken or discarded during the push.
     let run = recorder.run();

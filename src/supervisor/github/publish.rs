@@ -167,6 +167,7 @@ async fn plan(access: &Access, id: RunId, wishes: PullRequestWishes) -> Result<P
     let body = wording::description(&run, &wording::report(access, &run).await?, paths.is_empty());
     let notes = run.accept_notes(!paths.is_empty());
     let shipment = Shipment {
+        receipt: None,
         route: route.clone(),
         paths,
         files: wishes.previewed.unwrap_or(files),

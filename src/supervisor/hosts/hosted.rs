@@ -187,7 +187,7 @@ impl HostedRun {
 
     async fn perform_away(&mut self, run: Run, job: Job) -> Result<Reply> {
         let is_trifle = matches!(job, Job::Order(Order::MarkSeen { .. })) && run.outage().is_some();
-        if is_trifle || matches!(job, Job::Wake | Job::FollowRelatives | Job::Look) {
+        if is_trifle || matches!(job, Job::Wake | Job::SettleBase | Job::Look) {
             return Ok(Reply::Done);
         }
         refuse_if_discarded(&run)?;

@@ -128,7 +128,7 @@ async fn assemble(folders: Folders, journal: Journal) -> Result<Services> {
         while let Some(signal) = signalled.recv().await {
             match signal {
                 Signal::Wake(run) => drop(registry.submit(run, Job::Wake, None)),
-                Signal::FollowRelatives(run) => drop(registry.submit(run, Job::FollowRelatives, None)),
+                Signal::SettleBase(run) => drop(registry.submit(run, Job::SettleBase, None)),
                 Signal::Reviewed(run) => {
                     let collected = collect_remarks(own.clone(), run);
                     tokio::spawn(

@@ -94,6 +94,7 @@ pub async fn collect(
         if run.phase != State::Discarded || run.family(&all).iter().any(|relative| relative.phase != State::Discarded) {
             checkpoints.extend(run.assignment.fork.as_ref().map(|fork| fork.checkpoint));
             receipts.extend(run.receipts().iter().chain(&run.undone));
+            receipts.extend(run.branch_receipts().map(|(_, receipt)| receipt));
         }
         // A transaction that could not be taken back yet still needs what it overwrote.
         if let Some(intent) = Intent::unfinished(&store, &hub.folders.run(run.id.0), run)? {

@@ -8,10 +8,10 @@ use super::shared::Services;
 use crate::config::Settings;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking};
-use crate::protocol::Reply;
+use crate::protocol::{Order, Reply, expect_reply};
 use crate::run::{
-    Collision, CollisionScope, CommitWishes, Delay, Ending, Lag, LandResult, LandStatus, LeftOut, Run, RunId, State,
-    WhyLeftOut, landing_order, rivals,
+    Collision, CollisionScope, CommitWishes, Delay, Destination, Ending, Lag, LandResult, LandStatus, LeftOut, Run,
+    RunId, State, WhyLeftOut, landing_order, rivals,
 };
 use crate::supervisor::delivery::require_parents_accepted;
 use crate::supervisor::hub::Hub;
@@ -60,7 +60,12 @@ async fn land_one(
 ) -> Result<String> {
     let (submit, mut before) = (|job| registry.submit(id, job, Some(environment.clone())), hub.run(id).await?);
     if before.state() == State::Accepted {
-        return Ok("It had been accepted already".to_owned());
+        let Some(wishes) = commit.clone().filter(|_| !before.receipts().is_empty()) else {
+            return Ok("It had been accepted already".to_owned());
+        };
+        let order = Order::Accept { picks: Vec::new(), destination: Destination::Commit(wishes), force: false };
+        let outcome = expect_reply!(submit(Job::Order(order)).await?, Reply::Outcome(outcome) => outcome)?;
+        return Ok([vec![outcome.summary.clone()], outcome.notes()].concat().join("\n"));
     }
     if !before.assignment.after.is_empty() {
         require_parents_accepted(&before, &hub.journal.runs(Some(&before.assignment.project)).await?.0)?;

@@ -177,8 +177,8 @@ pub async fn end_editing(parts: &mut Parts, then_resume: bool) -> Result<()> {
     if then_resume && parts.run().phase == State::Paused { resume(parts).await } else { Ok(()) }
 }
 
-/// A relative of this run may have been accepted or undone, which changes what the checkout lacks of it.
-pub async fn follow_relatives(Parts { recorder, files, .. }: &mut Parts) -> Result<()> {
+/// Works out again what the checkout lacks of the run. An accepted run that turns out to lack something is ready again.
+pub async fn settle_base(Parts { recorder, files, .. }: &mut Parts) -> Result<()> {
     let Some(before) = recorder.run().head.filter(|_| recorder.run().phase != State::Discarded) else { return Ok(()) };
     files.take_back_from_preview(recorder).await?;
     let _checkout = files.read_checkout().await;

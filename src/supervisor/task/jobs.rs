@@ -89,7 +89,7 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
             return Ok(Reply::Selection { selection, objects });
         }
         Job::Opinion { opinion, reply, cost } => proving::record_opinion(&mut parts.recorder, opinion, &reply, cost),
-        Job::FollowRelatives => changes::follow_relatives(parts).await?,
+        Job::SettleBase => changes::settle_base(parts).await?,
         Job::Arrive { is_landing } => travel::arrive(parts, is_landing).await?,
         Job::Release => return Ok(travel::release(parts).await?.map_or(Reply::Done, Reply::Text)),
         Job::ComeHome(reason) => travel::come_home(parts, reason).await?,

@@ -18,6 +18,7 @@ use crate::run::{
     Author, Event, GoalChange, ItemState, RequestDetail, Run, State, Step, StepKind, StepNumber, StepStatus,
 };
 use crate::supervisor::files::Files;
+use crate::supervisor::hub::Signal;
 use crate::supervisor::job::Replier;
 use crate::supervisor::recorder::Recorder;
 use crate::text::one_line;
@@ -275,7 +276,7 @@ impl Goals {
                 None => recorder.add_step(Author::Check, Step::new(StepKind::Verify, StepStatus::Ok, summary)),
             };
         }
-        recorder.enter(State::Ready, None);
+        become_ready(recorder);
     }
 
     pub async fn judge_round(&mut self, recorder: &mut Recorder, examined: &Examined) -> Result<()> {
@@ -317,7 +318,7 @@ impl Goals {
                 self.is_success_told = true;
                 recorder.queue(format!("The verdict is in: {tally}. If nothing else is left to do, end your turn."));
             }
-            Next::Done => recorder.enter(State::Ready, None),
+            Next::Done => become_ready(recorder),
             _ if is_landing => {
                 recorder.queue(guidance::send_back(recorder.run(), &examined.results, None, mode));
                 let rows = recorder.run().goal_rows().into_iter().filter(|row| row.state != ItemState::Verified);
@@ -349,5 +350,13 @@ impl Goals {
                 );
             }
         }
+    }
+}
+
+fn become_ready(recorder: &mut Recorder) {
+    recorder.enter(State::Ready, None);
+    // The agent may have taken back something that the checkout has since got from the run's branch.
+    if recorder.run().branch_receipts().next().is_some() {
+        recorder.hub().signal(Signal::SettleBase(recorder.run().id));
     }
 }
