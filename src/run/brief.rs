@@ -34,7 +34,8 @@ impl Brief {
         let wanted = run.closing.gist(SHORTEST_SAID).map_or(0, |gist| gist.split_whitespace().count() + 1);
         let excess = (words(&brief) + wanted).saturating_sub(MOST_WORDS);
         brief.asked = first_words(&run.assignment.task, LONGEST_ASKED.saturating_sub(excess).max(5));
-        brief.said = run.closing.gist(MOST_WORDS.saturating_sub(words(&brief) + 1).min(2 * SHORTEST_SAID));
+        let said = run.closing.gist(MOST_WORDS.saturating_sub(words(&brief) + 1).min(2 * SHORTEST_SAID));
+        brief.said = said.filter(|_| !run.last_words.is_some_and(|step| run.is_rolled_back(step)));
         brief
     }
 
@@ -59,7 +60,7 @@ fn changed(run: &Run, review: Option<&Review>) -> String {
         .filter(|review| !review.files.is_empty() && (!run.phase.is_active() || review.files.len() == size.files))
     {
         _ if size.files == 0 && !run.left_out.is_empty() => format!("Nothing to accept, but {left_out}."),
-        _ if size.files == 0 && !run.acceptances.is_empty() => "All of it is accepted.".to_owned(),
+        _ if size.files == 0 && !run.acceptances.is_empty() => "Nothing is left to accept.".to_owned(),
         _ if size.files == 0 => "Nothing.".to_owned(),
         Some(review) if size.files <= 2 => format!("{} ({size}).", review.places()),
         Some(review) => format!("{} ({size}) in {}.", count(size.files, "file"), review.places()),

@@ -58,6 +58,9 @@ pub struct Conversation {
 pub struct Rewind {
     /// The last tool call that stays. Without one, only the first prompt does.
     pub after: Option<String>,
+    /// What was said between that call and the step that the user chose. It must be told again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub said: Vec<String>,
 }
 
 /// One of the agent's own commands, which a message that starts with `/name` runs.

@@ -15,7 +15,7 @@ use crate::workspace::Conflict;
 pub const CONTINUE: &str = "Continue with the task from where you left off.";
 pub const MOVED: &str = "Your turn was cut off only because this conversation has moved to another program, which \
     also ended your background work. Carry on with your work, and repeat any call that did not finish.";
-pub const REWOUND: &str = "The user rolled the workspace and this conversation back to here, undoing later work. \
+pub const REWOUND: &str = "The user rolled the workspace and this conversation back to here. Any later work is undone. \
     Read files again before you edit them.";
 pub const ANSWER_PENDING: &str = "pending: the user has not answered yet. The answer will arrive as a message. \
     Do not ask again and do not guess: do work that does not depend on it, or end your turn.";

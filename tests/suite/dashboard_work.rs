@@ -226,3 +226,12 @@ fn a_log_is_imported_followed_searched_played_and_exported() {
         terminal.screen().contains("$ echo needle-in-output").then_some(())
     });
 }
+
+#[test]
+fn the_question_before_a_discard_counts_what_the_user_wrote_in_the_workspace() {
+    let world = World::new();
+    world.finish("a", json!([{"edit": "a.txt", "text": "a\n"}]));
+    let mut terminal = Terminal::open(&world, &["a"]);
+    write(&world.workspace("a").join("mine.md"), "one\ntwo\n");
+    terminal.press("D", "Its changes (2 files, +3");
+}

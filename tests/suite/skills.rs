@@ -139,3 +139,19 @@ fn the_built_in_agent_forgets_what_was_rolled_back() {
     world.settles("run", "ready");
     assert!(server.last_request().contains("kept-text") && !server.last_request().contains("dropped-text"));
 }
+
+#[test]
+fn a_rewind_repeats_what_was_said_between_the_last_call_and_the_chosen_step() {
+    let world = World::new();
+    let edit = |text: &str| json!({"edit": "notes.txt", "text": text});
+    let turns = json!([[edit("one"), {"say": "The plan"}], [edit("two"), {"say": "Went wrong"}]]);
+    world.start("run", json!({"turns": turns, "rewind": true}), &["--approve", "all"]);
+    world.settles("run", "ready");
+    world.ok(&["say", "run", "Go"]);
+    world.settles("run", "ready");
+    world.shell("foredeck rollback run --to 5; foredeck rollback run --to 2");
+    assert!(!world.ok(&["brief", "run"]).contains("Went wrong"));
+    world.ok(&["say", "run", "Follow it"]);
+    let prompt = eventually("a prompt", || world.prompts("run").get(2).cloned());
+    assert!(prompt.starts_with("You said earlier: The plan") && !prompt.contains("Went wrong"), "{prompt}");
+}

@@ -7,7 +7,7 @@ use crate::acp::{ConversationLog, Dialect, LogCopy};
 use crate::goal::guidance;
 use crate::problem::{Problem, Result};
 use crate::process::blocking;
-use crate::run::{Author, Step, StepKind, StepStatus};
+use crate::run::{Author, Event, Rewind, Step, StepKind, StepStatus};
 use crate::supervisor::prompts;
 
 pub fn no_home() -> Problem {
@@ -35,11 +35,12 @@ pub async fn settle(Parts { recorder, .. }: &mut Parts, dialect: Dialect, home: 
     let Some(rewind) = conversation.rewind else {
         return Ok(conversation.session.filter(|_| conversation.briefed));
     };
+    let Rewind { after, said } = rewind;
     let sessions: Vec<_> = conversation.earlier_sessions.into_iter().chain(conversation.session).collect();
     let rewound = blocking(move || {
         // A rollback can be undone, so the call may be only in a session that was left.
         let mut logs = sessions.iter().rev().filter_map(|id| ConversationLog::find_own(dialect, &home, id));
-        let cut = logs.find_map(|log| log.read().ok()?.cut(rewind.after.as_deref()));
+        let cut = logs.find_map(|log| log.read().ok()?.cut(after.as_deref()));
         cut.map(|copy| copy.save(&home, &folder)).transpose()
     })
     .await?;
@@ -48,6 +49,8 @@ pub async fn settle(Parts { recorder, .. }: &mut Parts, dialect: Dialect, home: 
             StepStatus::Failed,
             "That step is not in the agent's log, so it gets a new conversation with a digest",
         );
+    } else {
+        recorder.record(Event::Requeued(said));
     }
     let spent = recorder.run().usage.cost.unwrap_or(0.0);
     recorder.change_conversation(|conversation| {

@@ -123,6 +123,11 @@ async fn compose(parts: &mut Parts) -> Result<(Message, Vec<String>)> {
 pub async fn prompt(parts: &mut Parts) -> Result<()> {
     hand_over(parts, Holder::Agent).await?;
     let request = Some(users_words(parts.run())).filter(|words| !words.is_empty());
+    let mut rewind = parts.run().conversation.rewind.clone();
+    if let Some(rewind) = rewind.as_mut().filter(|rewind| !rewind.said.is_empty()) {
+        parts.recorder.record(Event::Requeued(std::mem::take(&mut rewind.said)));
+        parts.recorder.change_conversation(|conversation| conversation.rewind = Some(rewind.clone()));
+    }
     let (notes, (message, unanswered)) = if bring_command_forward(&mut parts.recorder) {
         if !parts.run().conversation.briefed {
             parts.recorder.queue_for_later(prompts::briefing(parts.run(), &Feed::default()).0);
@@ -137,7 +142,6 @@ pub async fn prompt(parts: &mut Parts) -> Result<()> {
     if recorder.run().phase != State::Working {
         recorder.enter(State::Working, None);
     }
-    let rewind = recorder.run().conversation.rewind.clone();
     recorder.change_conversation(|conversation| conversation.rewind = None);
     session.take_request(request);
     session.prompt(recorder, notes, Message { rewind, ..message }, unanswered);

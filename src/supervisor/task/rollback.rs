@@ -7,7 +7,7 @@ use super::parts::Parts;
 use crate::problem::Result;
 use crate::run::{
     Author, CheckpointId, Delivery, Event, FeedEntry, FilePath, Head, Ledger, Permission, Rewind, Rollback,
-    RollbackReport, State, Step, StepKind, StepNumber, StepStatus,
+    RollbackReport, Speaker, State, Step, StepKind, StepNumber, StepStatus,
 };
 use crate::supervisor::files::{Files, Scan};
 use crate::supervisor::hub::no_checkpoint;
@@ -82,8 +82,7 @@ fn rewinding(parts: &Parts, wanted: Option<bool>) -> Rewinding {
     }
 }
 
-/// Where the conversation goes back to, and what the user said after that call, which must be said again.
-async fn rewind(recorder: &mut Recorder, to: StepNumber) -> Result<(Rewind, Vec<String>)> {
+async fn rewind(recorder: &mut Recorder, to: StepNumber) -> Result<Rewind> {
     // The files at the start of an adopted run are those after its whole history.
     let to = recorder.run().assignment.adopted.as_ref().map_or(to, |adopted| to.max(adopted.steps + 1));
     let (mut after, mut said, mut last) = (None, Vec::new(), to);
@@ -91,15 +90,23 @@ async fn rewind(recorder: &mut Recorder, to: StepNumber) -> Result<(Rewind, Vec<
         let first = last.saturating_sub(STEPS_PER_PAGE) + 1;
         let entries = recorder.feed(first..=last).await?.entries.into_values().rev();
         for entry in entries.filter(|entry| !recorder.run().was_rolled_back(entry.step.number, to)) {
-            if after.is_none() && entry.step.delivery == Some(Delivery::Delivered) {
-                said.insert(0, format!("The user said earlier: {}", entry.text));
+            if after.is_none() {
+                said.splice(..0, recall(&entry));
             }
             // A subagent's calls are in a log of its own.
             after = after.or(entry.step.call.filter(|_| entry.step.parent.is_none()));
         }
         last = first - 1;
     }
-    Ok((Rewind { after }, said))
+    Ok(Rewind { after, said })
+}
+
+fn recall(FeedEntry { step, text }: &FeedEntry) -> Option<String> {
+    match step.speaker? {
+        _ if step.delivery == Some(Delivery::Delivered) => Some(format!("The user said earlier: {text}")),
+        Speaker::Agent if !step.is_thinking && step.parent.is_none() => Some(format!("You said earlier: {text}")),
+        _ => None,
+    }
 }
 
 pub async fn roll_back(
@@ -156,7 +163,7 @@ async fn restore(
         false => Some(ledger::restoration(&recorder.hub().journal, recorder.run(), reached).await?),
     };
     report.rewinds = rewinding != Rewinding::Not;
-    let (rewind, said) = if report.rewinds { Some(rewind(recorder, reached).await?) } else { None }.unzip();
+    let rewind = if report.rewinds { Some(rewind(recorder, reached).await?) } else { None };
     files
         .commit(recorder, plan, |recorder, scan, kept_branches| {
             match kept_branches {
@@ -170,12 +177,11 @@ async fn restore(
             }
             outdate_setup(recorder);
             recorder.change_conversation(|conversation| conversation.rewind = rewind);
-            said.into_iter().flatten().for_each(|text| recorder.queue(text));
-            recorder.queue(if rewinding == Rewinding::ByLog {
-                prompts::REWOUND.to_owned()
-            } else {
-                prompts::rollback(to, &report)
-            });
+            if rewinding != Rewinding::ByLog {
+                recorder.queue(prompts::rollback(to, &report));
+            } else if recorder.run().outbox.iter().all(|note| note.text != prompts::REWOUND) {
+                recorder.queue(prompts::REWOUND.to_owned());
+            }
             if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
                 post(recorder, note);
             }

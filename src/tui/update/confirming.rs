@@ -1,7 +1,8 @@
 //! Asks the user before an order that changes files.
 
 use crate::protocol::{Command, Order};
-use crate::run::{Run, RunId};
+use crate::run::{Run, RunId, State};
+use crate::text::{count, name_some};
 use crate::tui::model::Model;
 use crate::tui::overlay::{Confirm, Overlay};
 
@@ -26,4 +27,25 @@ pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Opti
 
 pub fn unmet_goal(run: &Run) -> Option<String> {
     (!run.is_goal_met()).then(|| format!("Its goal is NOT met: {}.", run.progress().label().unwrap_or_default()))
+}
+
+/// `run` has its files as they are now.
+pub fn offer_discard(model: &mut Model, run: &Run) {
+    let losses = losses(run);
+    let force = !losses.is_empty();
+    let end = if run.phase.is_active() { "It is stopped, and its workspace" } else { "Its workspace" };
+    let rest = force.then(|| "So will any stash or branch that was made there.".to_owned());
+    let lines = std::iter::once(format!("{end} is deleted.")).chain(losses).chain(rest).collect();
+    confirm(model, format!("Discard {}?", run.name()), lines, Some((run.id, Order::Discard { force })));
+}
+
+/// What only this run's workspace holds, as sentences.
+fn losses(run: &Run) -> Vec<String> {
+    let size = run.unaccepted();
+    let changes = (size.files > 0 && run.phase != State::Accepted)
+        .then(|| format!("Its changes ({}, {size}) were not accepted, and will be LOST.", count(size.files, "file")));
+    let paths: Vec<_> = run.left_out.iter().filter(|it| it.is_only_copy()).map(|it| &it.path).collect();
+    let left_out =
+        (!paths.is_empty()).then(|| format!("What accept left out will be LOST: {}.", name_some(&paths, 10)));
+    changes.into_iter().chain(left_out).collect()
 }

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::protocol::{Command, Order};
 use crate::run::{Assignment, Destination, Run, Setting, State, StepNumber};
-use crate::text::{count, name_some};
+use crate::text::count;
 use crate::tui::intent::Intent;
 use crate::tui::model::{Focus, Group, Model};
 use crate::tui::overlay::{Alternative, Confirm, Editor, FormKind, Guard, Overlay, Timeline};
@@ -155,13 +155,8 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             let lines = vec!["It leaves the list. The file that it came from stays as it is.".to_owned()];
             confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force: true })));
         }
-        Intent::Discard => {
-            let losses = losses(run);
-            let force = !losses.is_empty();
-            let end = if run.phase.is_active() { "It is stopped, and its workspace" } else { "Its workspace" };
-            let lines = std::iter::once(format!("{end} is deleted.")).chain(losses).collect();
-            confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force })));
-        }
+        // The user may have edited the workspace since its last checkpoint.
+        Intent::Discard => return await_dialog(model, "Discard", Command::Look { run: run.id }, Content::Discard),
         Intent::EditGoal => forms::open_goal(model, run),
         Intent::Fork => return forms::open_fork(model, run),
         Intent::Prove => return vec![findings::prove(run)],
@@ -195,17 +190,6 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         _ => return review::act(model, run, intent),
     }
     Vec::new()
-}
-
-/// What only this run's workspace holds, as sentences.
-fn losses(run: &Run) -> Vec<String> {
-    let size = run.unaccepted();
-    let changes = (size.files > 0 && run.phase != State::Accepted)
-        .then(|| format!("Its changes ({}, {size}) were not accepted, and will be LOST.", count(size.files, "file")));
-    let paths: Vec<_> = run.left_out.iter().filter(|it| it.is_only_copy()).map(|it| &it.path).collect();
-    let left_out =
-        (!paths.is_empty()).then(|| format!("What accept left out will be LOST: {}.", name_some(&paths, 10)));
-    changes.into_iter().chain(left_out).collect()
 }
 
 fn open_timeline(model: &mut Model, target: StepNumber) {

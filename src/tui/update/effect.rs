@@ -89,6 +89,7 @@ pub enum Purpose {
 pub enum Content {
     Proposal,
     Landing,
+    Discard,
     PullRequest(RunId),
     Workflow(RunId),
     Logs,
