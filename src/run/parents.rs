@@ -22,6 +22,8 @@ pub struct Layer {
     pub head: Head,
     /// They are on a branch, and may have reached the checkout by git. So they give way where they conflict.
     pub is_delivered: bool,
+    /// The commit on that branch.
+    pub commit: Option<String>,
 }
 
 /// Why a queued run cannot start yet.
@@ -149,7 +151,8 @@ impl Run {
     pub fn layers(&self, runs: &[Self]) -> Vec<Layer> {
         let layer = |run: &Self| {
             let head = run.head.filter(|_| run.has_work() && run.phase != State::Discarded)?;
-            Some(Layer { name: run.name().to_owned(), head, is_delivered: run.is_delivered() })
+            let commit = run.commit_of(head.files).map(str::to_owned);
+            Some(Layer { name: run.name().to_owned(), head, is_delivered: run.is_delivered(), commit })
         };
         self.ancestors(runs).into_iter().filter_map(layer).collect()
     }
@@ -184,7 +187,7 @@ mod tests {
     fn an_ancestor_of_two_parents_counts_once_and_none_behind_an_accepted_one() {
         let runs = [
             run(1, "old", State::Working, &[]),
-            run(2, "schema", State::Accepted, &["old"]),
+            Run { head: None, ..run(2, "schema", State::Accepted, &["old"]) },
             run(3, "api", State::Ready, &["schema"]),
             run(4, "web", State::Ready, &["api"]),
             run(5, "app", State::Ready, &["api"]),

@@ -52,7 +52,7 @@ pub fn joined_message(commits: &[AgentCommit], files: &[Difference]) -> Option<S
 /// "Update tax.py and add test_tax.py", or with more names than fit, "Update 9 files".
 pub fn message_from_files(files: &[Difference]) -> String {
     if files.is_empty() {
-        return "Revert the earlier changes".to_owned();
+        return "Bring the branch up to date".to_owned();
     }
     let verb = |file: &Difference| match (file.before, file.after) {
         (None, _) => "add",

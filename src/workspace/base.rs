@@ -112,7 +112,7 @@ pub fn settle(store: &Store, checkpoint: &Checkpoint, family: &Family, git: &Git
         }
     }
     apply_shared(store, &mut base, git, checkout)?;
-    pulled::apply(store, &mut base, checkpoint.tree, &family.own, (git, checkout))?;
+    pulled::apply(store, &mut base, &family.own, git, checkout)?;
     // Applying and withdrawing leaves folders behind that were not there, which is no reason for a new base.
     let is_same = Base { tree: checkpoint.base.tree, ..base.clone() } == checkpoint.base;
     Ok(if is_same { checkpoint.base.clone() } else { base })

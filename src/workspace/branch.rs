@@ -1,14 +1,16 @@
 //! Making a commit of a run's changes, for a new branch or for a pull request.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::agent_commits::{agent_commits, joined_message, message_from_files};
 use super::base::{shift, without_shared};
-use super::checkpoint::{Base, Receipt};
+use super::checkpoint::Receipt;
 use super::exchange::selected_changes;
 use super::git::Git;
+use super::git_entries::committed_version;
 use super::merge::merged;
-use super::pulled;
+use super::pulled::load_receipt;
 use super::scratch::{Scratch, name_touch_ups};
 use super::select::graft;
 use super::tree::{Difference, Lookup, Node};
@@ -26,6 +28,8 @@ pub struct CommitRequest {
     pub wishes: CommitWishes,
     /// Of the run's accepts that the checkout holds.
     receipts: Vec<ObjectId>,
+    /// The commit and the receipt of each of its accepts onto a branch.
+    on_branches: Vec<(String, ObjectId)>,
     /// The run's newest.
     step: StepNumber,
     /// For an agent that has made no commit.
@@ -60,31 +64,19 @@ impl Git {
         }
         Ok(())
     }
-
-    pub(super) fn is_ancestor(&self, top: &Path, commit: &str, of: &str) -> bool {
-        self.run(top, &["merge-base", "--is-ancestor", commit, of]).is_ok()
-    }
 }
 
 impl CommitRequest {
     pub fn new(run: &Run, now: Head, selection: Selection, wishes: CommitWishes) -> Self {
         let issue = run.assignment.issue.as_ref();
         let message_from_issue = issue.map(|issue| format!("{}\n\nFor {}.", issue.title, issue.thread));
-        Self { now, selection, wishes, receipts: run.receipts(), step: run.last_step, message_from_issue }
+        let on_branches = run.branch_receipts().map(|(commit, receipt)| (commit.to_owned(), receipt)).collect();
+        Self { now, selection, wishes, receipts: run.receipts(), on_branches, step: run.last_step, message_from_issue }
     }
 
     /// The changes, together with those accepted earlier that are `wanted` again.
     pub(super) fn files(&self, workspace: &Workspace, wanted: &dyn Fn(&FilePath) -> bool) -> Result<Vec<Difference>> {
-        self.files_on(workspace, workspace.load_head(self.now)?.base, wanted)
-    }
-
-    fn files_on(
-        &self,
-        workspace: &Workspace,
-        present: Base,
-        wanted: &dyn Fn(&FilePath) -> bool,
-    ) -> Result<Vec<Difference>> {
-        let store = &workspace.store;
+        let (store, present) = (&workspace.store, workspace.load_head(self.now)?.base);
         let is_held = |id: &&ObjectId| present.accepts.iter().any(|accept| accept.receipt == **id);
         let mut now = Head { base: without_shared(store, present.clone())?, ..self.now };
         // The numbers of picked lines hold only for the base that they were shown on.
@@ -146,16 +138,49 @@ impl CommitRequest {
         scratch.commit(&[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)
     }
 
-    /// For a commit on top of the run's start, which lacks what the checkout has since taken from the run's branch.
+    /// The commit that the changes go on top of. That must have what the checkout has got from the run's branches.
+    fn start(&self, workspace: &Workspace) -> Result<Option<String>> {
+        let base = workspace.load_head(self.now)?.base;
+        Ok(if base.pulled.is_empty() { base.commit } else { workspace.git.commit(&workspace.checkout, "HEAD") })
+    }
+
     /// They may be none if a `previous` commit is to be taken back.
     fn all_files(&self, workspace: &Workspace, previous: Option<&str>) -> Result<Vec<Difference>> {
-        let mut base = workspace.load_head(self.now)?.base;
-        if self.selection.is_everything() {
-            pulled::withdraw(&workspace.store, &mut base)?;
-        }
-        let files = self.files_on(workspace, base, &|_| true)?;
+        let files = self.files(workspace, &|_| true)?;
         let may_be_none = previous.is_some() && self.selection.is_everything();
         if files.is_empty() && !may_be_none { Err(nothing_to_commit()) } else { Ok(files) }
+    }
+
+    /// What a commit of `files` on `onto` adds to the run's `previous` commit on the same branch.
+    fn increment(
+        &self,
+        workspace: &Workspace,
+        files: Vec<Difference>,
+        (previous, onto): (Option<&str>, Option<&str>),
+    ) -> Result<Vec<Difference>> {
+        let is_below = |commit, tip: Option<&str>| {
+            tip.is_some_and(|tip| workspace.git.is_ancestor(&workspace.checkout, commit, tip))
+        };
+        let mut on_branch = BTreeMap::new();
+        for (_, id) in
+            self.on_branches.iter().filter(|(commit, _)| is_below(commit, previous) && !is_below(commit, onto))
+        {
+            let accepted = load_receipt(&workspace.store, *id)?.unwrap_or_default().accepted;
+            on_branch.extend(accepted.into_iter().map(|change| (change.path, change.after)));
+        }
+        let with_branch =
+            |file: Difference| Difference { before: on_branch.remove(&file.path).unwrap_or(file.before), ..file };
+        let mut increment: Vec<_> = files.into_iter().map(with_branch).collect();
+        // The rest go back to what the base has.
+        let mut in_base = Lookup::new(&workspace.store, self.now.base);
+        for (path, before) in on_branch {
+            increment.push(Difference { before, after: in_base.offered(&path)?, path });
+        }
+        Ok(increment
+            .iter()
+            .filter(|change| !Node::same(change.before, change.after))
+            .filter_map(Difference::of_files)
+            .collect())
     }
 
     fn save_receipt(&self, workspace: &Workspace, accepted: Vec<Difference>) -> Result<ObjectId> {
@@ -176,9 +201,10 @@ impl CommitRequest {
         workspace.git.check_branch_name(&workspace.checkout, name)?;
         let tip = workspace.git.commit(&workspace.checkout, &reference);
         if tip.is_some() && tip.as_deref() != previous {
-            return Err(Problem::new(format!("the branch `{name}` already exists"), "Choose another name."));
+            let moved = if previous.is_some() { ", and has moved since this run's last commit on it" } else { "" };
+            return Err(Problem::new(format!("the branch `{name}` already exists{moved}"), "Choose another name."));
         }
-        let (start, lacking) = stack(workspace, workspace.load(self.now.checkpoint)?.base.commit, below);
+        let (start, lacking) = stack(workspace, self.start(workspace)?, below);
         let mut scratch = Scratch::new(workspace, NO_BRANCH)?;
         // All of the changes are always relative to the start; a part is added to what the branch has.
         let onto = tip.as_deref().filter(|_| !self.selection.is_everything()).or(start.as_deref());
@@ -187,8 +213,8 @@ impl CommitRequest {
             Some(parent) => staged.map_err(|problem| misfit_on_parent(problem, parent))?,
             None => staged?,
         };
-        let is_tip_empty = |tip: &str| scratch.run(&["diff", "--quiet", tip, "HEAD"]).is_ok();
-        if tree.is_none() && tip.as_deref().is_none_or(|tip| files.is_empty() && is_tip_empty(tip)) {
+        let files = self.increment(workspace, files, (tip.as_deref(), onto))?;
+        if tree.is_none() && (tip.is_none() || files.is_empty()) {
             return Err(nothing_to_commit());
         }
         scratch.set_parents(&reference, tip.as_deref(), onto)?;
@@ -212,14 +238,16 @@ impl CommitRequest {
     pub fn draft(&self, workspace: &mut Workspace, first: CheckpointId, previous: Option<&str>) -> Result<Draft> {
         let files = self.all_files(workspace, previous)?;
         let branch = workspace.load(first).ok().and_then(|checkpoint| checkpoint.head.branch);
-        let own = joined_message(&agent_commits(workspace, self.now, previous), &files);
+        let start = self.start(workspace)?;
+        let added = self.increment(workspace, files.clone(), (previous, start.as_deref()))?;
+        let own = joined_message(&agent_commits(workspace, self.now, previous), &added);
         let own = own.or(self.message_from_issue.clone().filter(|_| previous.is_none()));
         Ok(Draft {
             changes: workspace.effects_of(&files),
-            start: workspace.load(self.now.checkpoint)?.base.commit,
+            start,
             branch: branch.and_then(|branch| Some(branch.strip_prefix("refs/heads/")?.to_owned())),
             has_subject: own.is_some(),
-            message: own.unwrap_or_else(|| message_from_files(&files)),
+            message: own.unwrap_or_else(|| message_from_files(&added)),
         })
     }
 
@@ -232,10 +260,10 @@ impl CommitRequest {
         name: &str,
         previous: Option<&str>,
     ) -> Result<(String, ObjectId)> {
-        let (mut scratch, start) =
-            (Scratch::new(workspace, NO_BRANCH)?, workspace.load(self.now.checkpoint)?.base.commit);
+        let (mut scratch, start) = (Scratch::new(workspace, NO_BRANCH)?, self.start(workspace)?);
         let (files, ..) =
             self.stage((workspace, &mut scratch), start.as_deref(), self.all_files(workspace, previous)?)?;
+        let files = self.increment(workspace, files, (previous, start.as_deref()))?;
         if let Some(previous) = previous
             && scratch.run(&["write-tree"])? == scratch.run(&["rev-parse", &format!("{previous}^{{tree}}")])?
         {
@@ -280,7 +308,9 @@ fn before_accept(workspace: &Workspace, now: Head, accepted: &[Difference], star
             reversed.push(change.reversed());
             continue;
         }
-        let committed = start.map(|start| committed_version(workspace, start, change)).transpose()?;
+        let committed = start
+            .map(|start| committed_version(store, (&workspace.git, &workspace.checkout), start, change))
+            .transpose()?;
         let is_committed = committed.is_some_and(|it| it.and_then(Node::blob) == synced.and_then(Node::blob));
         let since = Difference { path: path.clone(), before: synced, after: in_files.offered(path)? };
         // Changes that build on the user's lines stay as they are, and are refused when they are staged.
@@ -291,15 +321,6 @@ fn before_accept(workspace: &Workspace, now: Head, accepted: &[Difference], star
         }
     }
     Ok(Head { base: shift(store, now.base, &reversed)?, files: graft(store, now.files, &own_versions)?, ..now })
-}
-
-/// The file of this change as a commit of the user's has it. It takes its mode from the change.
-pub(super) fn committed_version(workspace: &Workspace, commit: &str, change: &Difference) -> Result<Option<Node>> {
-    let Workspace { git, checkout, store, .. } = workspace;
-    let object = format!("{commit}:{}", change.path);
-    let Ok(bytes) = git.run(checkout, &["cat-file", "--filters", &object]) else { return Ok(None) };
-    let mode = if let Some(Node::File { mode, .. }) = change.after.or(change.before) { mode } else { 0o644 };
-    Ok(Some(Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true }))
 }
 
 fn misfit_on_parent(problem: Problem, commit: &str) -> Problem {

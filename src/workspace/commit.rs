@@ -6,10 +6,10 @@
 
 use std::collections::BTreeSet;
 
-use super::branch::{CommitRequest, committed_version};
+use super::branch::CommitRequest;
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
-use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries};
+use super::git_entries::{GitChange, GitEntry, committed_version, empty_tree, git_changes, index_entries, set_entries};
 use super::merge::{merge_text, merged};
 use super::renames::find_renames;
 use super::repository::refresh_index;
@@ -50,10 +50,14 @@ fn uncommitted_paths(Workspace { git, checkout, .. }: &Workspace) -> Result<BTre
     Ok(listing.split(|&byte| byte == 0).filter_map(|line| Some(Bytes(line.get(3..)?.to_vec()))).collect())
 }
 
+fn in_head(Workspace { store, git, checkout, .. }: &Workspace, change: &Difference) -> Result<Option<Node>> {
+    committed_version(store, (git, checkout), "HEAD", change)
+}
+
 /// Whether an accept made a commit, or a later commit has taken some of its changes.
 pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
     let is_in_head = |change: Difference| {
-        let present = committed_version(workspace, "HEAD", &change).ok()?;
+        let present = in_head(workspace, &change).ok()?;
         Some(match (change.before, present) {
             (None, present) => present.is_some(),
             // Git may never have had the file that was deleted.
@@ -72,7 +76,7 @@ pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
 pub fn lacking_in_head(workspace: &Workspace, request: &CommitRequest) -> Result<Vec<FilePath>> {
     let mut lacking = Vec::new();
     for change in request.files(workspace, &|_| true)?.into_iter().take(FILES_SAMPLED) {
-        let present = committed_version(workspace, "HEAD", &change)?;
+        let present = in_head(workspace, &change)?;
         let content = |node: Option<Node>| node.and_then(Node::blob);
         if merged(&workspace.store, &change, present)?.is_some_and(|whole| content(whole) != content(present)) {
             lacking.push(change.path);

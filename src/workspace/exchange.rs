@@ -13,7 +13,7 @@ use super::select::{Direction, graft, select};
 use super::store::Store;
 use super::transaction::{CheckoutGuard, Intent, Operation, Plan};
 use super::tree::{Difference, Node, Scope, compare};
-use super::upstream::upstream;
+use super::upstream::{unmerged, upstream};
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
 use crate::run::{Bytes, FileEffect, FilePath, Head, ObjectId, Pick, SIDE_COPY, Selection, StepNumber};
@@ -180,7 +180,8 @@ pub fn is_behind_checkout(workspace: &Workspace, now: Head) -> Result<bool> {
 pub fn lacks_layers(workspace: &Workspace, now: Head) -> Result<bool> {
     workspace.require_checkout()?;
     let (checkout, _) = workspace.scan_checkout(Some(now.base), &Effort::default())?;
-    let whole = upstream(&workspace.store, checkout, &workspace.layers)?;
+    let layers = unmerged(&workspace.layers, &workspace.git, &workspace.checkout);
+    let whole = upstream(&workspace.store, checkout, &layers)?;
     Ok(!compare(&workspace.store, Some(checkout), Some(whole), Scope::Offered)?.is_empty())
 }
 

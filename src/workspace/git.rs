@@ -139,6 +139,10 @@ impl Git {
         Ok(top.join(path_from(finish(self.with_hooks(top).args(["rev-parse", "--git-path", "hooks"]), "rev-parse")?)))
     }
 
+    pub(super) fn is_ancestor(&self, top: &Path, commit: &str, of: &str) -> bool {
+        self.run(top, &["merge-base", "--is-ancestor", commit, of]).is_ok()
+    }
+
     /// Nothing if there is no such commit, as in a repository with none yet.
     pub fn commit(&self, top: &Path, revision: &str) -> Option<String> {
         let revision = format!("{revision}^{{commit}}");

@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::git::Git;
+use super::store::Store;
+use super::tree::{Difference, Node};
 use crate::problem::Result;
 use crate::run::{Bytes, FilePath};
 
@@ -68,4 +70,17 @@ pub fn set_entries(git: &Git, top: &Path, entries: &[(FilePath, Option<GitEntry>
 
 pub fn empty_tree(git: &Git, top: &Path) -> Result<String> {
     git.line(top, &["hash-object", "-t", "tree", "/dev/null"])
+}
+
+/// The file of this change as a commit of the user's has it. It takes its mode from the change.
+pub fn committed_version(
+    store: &Store,
+    (git, checkout): (&Git, &Path),
+    commit: &str,
+    change: &Difference,
+) -> Result<Option<Node>> {
+    let object = format!("{commit}:{}", change.path);
+    let Ok(bytes) = git.run(checkout, &["cat-file", "--filters", &object]) else { return Ok(None) };
+    let mode = if let Some(Node::File { mode, .. }) = change.after.or(change.before) { mode } else { 0o644 };
+    Ok(Some(Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true }))
 }

@@ -10,7 +10,7 @@ use super::effort::Effort;
 use super::git::Git;
 use super::resting;
 use super::store::Store;
-use super::upstream::overlay;
+use super::upstream::{overlay, unmerged};
 use super::walk::{Place, ScanRules};
 use crate::config::Limits;
 use crate::problem::Result;
@@ -50,7 +50,7 @@ pub fn find_lags(
     };
     let (mut by_base, mut overlaid) = (HashMap::new(), HashMap::new());
     let lag = |run: &Run| {
-        let (head, layers) = (run.head?, run.layers(runs));
+        let (head, layers) = (run.head?, unmerged(&run.layers(runs), git, &run.assignment.project));
         let (tree, conflicts) = layers.iter().try_fold((tree, 0), |(tree, earlier), layer| {
             let lay = || overlay(store, tree, layer).map(|(tree, conflicts)| (tree, conflicts.len())).ok();
             let (tree, conflicts) = (*overlaid.entry((tree, layer.head.checkpoint)).or_insert_with(lay))?;

@@ -1,19 +1,24 @@
-//! Changes that a run has put on a branch, and that have since reached the checkout by git.
+//! Changes that a run has put on a branch, and that the checkout has since got by a merge, a squash or a rebase.
 //!
-//! While the run's files hold such a change, accepting it again does no harm. Once the agent takes it back, the base
-//! must hold it, or its removal would be no change at all. The user may leave that branch again, so this is worked out
-//! anew whenever the base is settled.
+//! They belong in the base, like those of any accept. Otherwise the next accept would undo what the user has since done
+//! to them, and would miss it if the agent took one back. The user may switch branches, so they are worked out anew
+//! whenever the base is settled.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::checkpoint::{Base, Receipt};
 use super::git::Git;
+use super::git_entries::committed_version;
 use super::merge::{inspect, merged};
 use super::select::graft;
 use super::store::Store;
 use super::tree::{Difference, Lookup, Node};
 use crate::problem::{ProblemKind, Result};
-use crate::run::{ObjectId, Run};
+use crate::run::{Bytes, FilePath, ObjectId, Run};
+
+/// How many of the commits that touch a file are searched for a change that it no longer has.
+const COMMITS_SEARCHED: &str = "--max-count=20";
 
 /// Takes them out of the base. One that an accept has built on stays.
 pub fn withdraw(store: &Store, base: &mut Base) -> Result<()> {
@@ -28,39 +33,87 @@ pub fn withdraw(store: &Store, base: &mut Base) -> Result<()> {
     Ok(())
 }
 
-/// Puts into the base those that the checkout has, for the files that the run has changed again. `files` are the run's.
-pub fn apply(store: &Store, base: &mut Base, files: ObjectId, run: &Run, (git, checkout): (&Git, &Path)) -> Result<()> {
-    let (mut in_base, mut in_files) = (Lookup::new(store, base.tree), Lookup::new(store, files));
-    let mut found: Vec<Difference> = Vec::new();
-    for (commit, receipt) in run.branch_receipts().rev() {
-        let receipt: Receipt = match store.get_json(receipt) {
-            // Another machine's store may lack it.
-            Err(problem) if problem.is(ProblemKind::Damaged) => continue,
-            receipt => receipt?,
-        };
+/// Nothing if the store lacks it, as another machine's may.
+pub fn load_receipt(store: &Store, id: ObjectId) -> Result<Option<Receipt>> {
+    match store.get_json(id) {
+        Err(problem) if problem.is(ProblemKind::Damaged) => Ok(None),
+        receipt => receipt.map(Some),
+    }
+}
+
+/// Puts into the base those that have entered the checkout's history since the base's commit.
+pub fn apply(store: &Store, base: &mut Base, run: &Run, git: &Git, checkout: &Path) -> Result<()> {
+    if run.branch_receipts().next().is_none() || git.commit(checkout, "HEAD").is_none_or(|it| base.commit == Some(it)) {
+        return Ok(());
+    }
+    let news = NewCommits::since(base.commit.clone(), store, git, checkout)?;
+    let (mut in_base, mut found) = (Lookup::new(store, base.tree), BTreeMap::new());
+    for (commit, receipt) in run.branch_receipts() {
+        let Some(Receipt { accepted, step, .. }) = load_receipt(store, receipt)? else { continue };
         // As after any accept, a rollback does not ask for the changes to be taken out of the checkout.
-        if receipt.step.is_some_and(|step| run.is_rolled_back(step)) {
+        if step.is_some_and(|step| run.is_rolled_back(step)) {
             continue;
         }
-        for change in receipt.accepted {
-            let (path, before) = (&change.path, in_base.offered(&change.path)?);
-            let is_settled = found.iter().chain(&base.pulled).any(|known| known.path == *path);
-            if is_settled || Node::same(in_files.offered(path)?, change.after) || before.is_some_and(Node::is_folder) {
-                continue;
+        let is_merged = news.include(commit);
+        for change in accepted.iter().filter(|change| base.pulled.iter().all(|kept| kept.path != change.path)) {
+            let before = in_base.offered(&change.path)?;
+            if !before.is_some_and(Node::is_folder) && (is_merged || news.have_made(change)?) {
+                let path = change.path.clone();
+                let pulled = found.entry(path.clone()).or_insert(Difference { path, before, after: before });
+                pulled.after = merged(store, change, pulled.after)?.unwrap_or(change.after);
             }
-            let Some(after) = merged(store, &change, before)?.filter(|&after| !Node::same(before, after)) else {
-                continue;
-            };
-            let in_checkout = inspect(store, &checkout.join(path.as_path()))?;
-            let is_there = match merged(store, &change, in_checkout)? {
-                Some(whole) => whole.and_then(Node::blob) == in_checkout.and_then(Node::blob),
-                // The same lines were changed again, by a hook or by hand.
-                None => change.before.is_none() || git.is_ancestor(checkout, commit, "HEAD"),
-            };
-            found.extend(is_there.then(|| Difference { path: path.clone(), before, after }));
         }
     }
+    let found: Vec<_> = found.into_values().filter(|change| !Node::same(change.before, change.after)).collect();
     base.tree = graft(store, base.tree, &found)?;
     base.pulled.extend(found);
     Ok(())
+}
+
+/// The commits of the checkout's branch since a run's start or last sync.
+struct NewCommits<'a> {
+    store: &'a Store,
+    git: &'a Git,
+    checkout: &'a Path,
+    start: Option<String>,
+    range: String,
+    touched: BTreeSet<FilePath>,
+}
+
+impl<'a> NewCommits<'a> {
+    fn since(start: Option<String>, store: &'a Store, git: &'a Git, checkout: &'a Path) -> Result<Self> {
+        // The user may have rewritten their history, and git may have dropped the old one.
+        let start = start.filter(|start| git.commit(checkout, start).is_some());
+        let range = start.as_ref().map_or("HEAD".to_owned(), |start| format!("{start}..HEAD"));
+        let log = ["log", "--format=", "--no-show-signature", "--name-only", "--no-renames", "-z", &range, "--"];
+        let touched = git.run(checkout, &log)?.split(|&byte| byte == 0).map(|path| Bytes(path.to_vec())).collect();
+        Ok(Self { store, git, checkout, start, range, touched })
+    }
+
+    fn include(&self, commit: &str) -> bool {
+        let is_below = |tip: &str| self.git.is_ancestor(self.checkout, commit, tip);
+        is_below("HEAD") && !self.start.as_deref().is_some_and(is_below)
+    }
+
+    /// Judged by content, since a squash or a rebase makes other commits.
+    fn have_made(&self, change: &Difference) -> Result<bool> {
+        let Self { store, git, checkout, range, .. } = self;
+        let holds = |version: Option<Node>| -> Result<bool> {
+            let whole = merged(store, change, version)?;
+            Ok(whole.is_some_and(|whole| whole.and_then(Node::blob) == version.and_then(Node::blob)))
+        };
+        if !self.touched.contains(&change.path) {
+            return Ok(false);
+        }
+        if holds(inspect(store, &checkout.join(change.path.as_path()))?)? {
+            return Ok(true);
+        }
+        let path = format!(":(literal){}", change.path);
+        for commit in git.line(checkout, &["rev-list", COMMITS_SEARCHED, range, "--", &path])?.lines() {
+            if holds(committed_version(store, (git, checkout), commit, change)?)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }

@@ -1,12 +1,22 @@
 //! The files that a run builds on: the checkout, with its ancestors' unaccepted changes laid over it.
 
+use std::path::Path;
+
 use super::base::shift;
+use super::git::Git;
 use super::merge::merged;
 use super::store::Store;
 use super::tree::{Lookup, Node, Scope, compare};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{FilePath, Layer, ObjectId};
 use crate::text::name_some;
+
+/// Without those whose branch the checkout has merged: the user may have changed them since.
+pub fn unmerged(layers: &[Layer], git: &Git, checkout: &Path) -> Vec<Layer> {
+    let is_merged =
+        |layer: &Layer| layer.commit.as_ref().is_some_and(|commit| git.is_ancestor(checkout, commit, "HEAD"));
+    layers.iter().filter(|layer| !is_merged(layer)).cloned().collect()
+}
 
 /// The tree with the layer's changes merged into it, and the paths at which that was not possible.
 pub fn overlay(store: &Store, tree: ObjectId, layer: &Layer) -> Result<(ObjectId, Vec<FilePath>)> {

@@ -17,6 +17,7 @@ use super::scan::Scanner;
 use super::store::Store;
 use super::transaction::{self, Intent, Operation, Plan, Remains, Target};
 use super::tree::{Difference, Node, Tree, lookup};
+use super::upstream::{unmerged, upstream};
 use super::walk::{Place, ScanRules, run_folder};
 use super::write::Blobs;
 use super::{git_trace, patch, resting, uncommitted};
@@ -356,7 +357,7 @@ impl Workspace {
 
     pub(super) fn scan_upstream(&self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, ScanNotes)> {
         let (checkout, notes) = self.scan_checkout(base, effort)?;
-        Ok((super::upstream::upstream(&self.store, checkout, &self.layers)?, notes))
+        Ok((upstream(&self.store, checkout, &unmerged(&self.layers, &self.git, &self.checkout))?, notes))
     }
 }
 

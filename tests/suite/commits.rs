@@ -220,7 +220,8 @@ fn run_that_takes_back_its_branch(world: &World, merge: &str) {
 #[test]
 fn what_the_agent_takes_back_after_its_branch_was_merged_leaves_the_checkout() {
     for merge in ["git merge -q --no-ff -m m out", "git merge -q --squash out; git commit -qm m", "git switch -q out"] {
-        for command in ["accept a; git commit -qam b", "accept a --commit", "land a --commit"] {
+        let by_branch = "accept a --branch more; git merge -q more";
+        for command in ["accept a; git commit -qam b", "accept a --commit", "land a --commit", by_branch] {
             let world = World::new();
             run_that_takes_back_its_branch(&world, merge);
             eventually("the removal", || world.ok(&["diff", "a"]).contains("debug.txt").then_some(()));
@@ -251,8 +252,8 @@ fn a_branch_follows_a_run_that_has_taken_everything_back() {
     world.settles("a", "ready");
     world.shell("foredeck accept a --branch out; foredeck say a 'Take it back'");
     world.settles("a", "ready");
-    world.ok(&["accept", "a", "--branch", "out"]);
-    assert_eq!(world.shell("git diff main out; git rev-list --count main..out"), "2\n");
+    assert_contains(world.ok(&["accept", "a", "--branch", "out"]), "a.txt  +0 −1");
+    assert_eq!(world.shell("git diff main out; git log --format=%s main..out"), "Remove a.txt\nAdd a.txt\n");
     assert_contains(world.fails(1, &["accept", "a", "--branch", "out"]), "no changes to commit");
 }
 
@@ -282,4 +283,23 @@ fn a_hook_that_reformats_is_not_blamed_on_the_user() {
     let said = world.ok(&["accept", "a", "--commit"]);
     assert!(!said.contains("not in this commit"), "{said}");
     assert_eq!(changed_lines(&world, "git diff"), "+mine ");
+}
+
+#[test]
+fn what_the_user_does_to_a_merged_branchs_changes_outlasts_the_next_accept() {
+    let rebase = "git commit -q --allow-empty -m other; git cherry-pick out";
+    for merge in ["git merge -q out", "git merge -q --squash out; git commit -qm m", rebase] {
+        for command in ["accept a", "sync a; foredeck accept a", "land"] {
+            let world = World::new();
+            let first = commands(&["echo d > debug.txt; echo k > keep.txt; echo more >> notes.txt"]);
+            world.start("a", json!([first, commands(&["echo n > new.txt"])]), &["--approve", "all"]);
+            world.settles("a", "ready");
+            world.shell(&format!("foredeck accept a --branch out; {merge}; git rm -q debug.txt; git commit -qm drop"));
+            world.shell("git show HEAD~2:notes.txt > notes.txt; echo mine >> keep.txt; foredeck say a More");
+            world.settles("a", "ready");
+            world.shell(&format!("foredeck {command}"));
+            let found = world.shell("git status --short; cat keep.txt");
+            assert_eq!(found, " M keep.txt\n M notes.txt\n?? new.txt\nk\nmine\n", "{merge}; {command}");
+        }
+    }
 }

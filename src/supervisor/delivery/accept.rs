@@ -276,7 +276,7 @@ async fn onto_branch(
         files.read(move |workspace| request.commit_to_branch(workspace, &branch, previous.as_deref(), &below)).await?;
     let (commit, changes) = (made.id, made.changes);
     let summary = match changes.is_empty() {
-        true => format!("Took the run's changes off branch {name} again, with commit {commit:.8}"),
+        true => format!("Brought branch {name} up to date with the run's last sync, as commit {commit:.8}"),
         false => format!("Accepted {} as commit {commit:.8} on branch {name}", describe(&selection.picks, &changes)),
     };
     let is_whole = selection.is_everything();

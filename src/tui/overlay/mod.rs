@@ -35,6 +35,8 @@ pub enum Overlay {
     Awaited {
         title: String,
         serial: u64,
+        /// The key that opened it may have been a letter of a sentence.
+        was_typed_into: bool,
     },
 }
 

@@ -1,17 +1,19 @@
 //! Fills the dialogs whose contents come from the supervisor.
 
 use super::effect::{Content, Effect};
-use super::{commands, history, landing, navigation, outputs, starting};
+use super::{commands, confirming, history, landing, navigation, outputs, starting};
 use crate::problem::Result;
 use crate::protocol::Reply;
 use crate::text::name_some;
 use crate::tui::model::Model;
-use crate::tui::overlay::Overlay;
+use crate::tui::overlay::{Confirm, Guard, Overlay};
 
 pub fn receive(model: &mut Model, serial: u64, content: Content, reply: Result<Reply>) -> Vec<Effect> {
     let is_own = |overlay: &Overlay| matches!(overlay, Overlay::Awaited { serial: own, .. } if *own == serial);
     // Under another overlay it is given up, since that one has the keys.
     let is_wanted = model.overlays.last().is_some_and(is_own);
+    let was_typed_into =
+        is_wanted && matches!(model.overlays.last(), Some(Overlay::Awaited { was_typed_into: true, .. }));
     model.overlays.retain(|overlay| !is_own(overlay));
     match (content, reply) {
         (_, Err(problem)) => model.warn(problem),
@@ -29,12 +31,17 @@ pub fn receive(model: &mut Model, serial: u64, content: Content, reply: Result<R
         (Content::PullRequest(run), Ok(Reply::Outgoing(outgoing))) => {
             outputs::offer_pull_request(model, run, &outgoing)
         }
-        (Content::Discard, Ok(Reply::Run(run))) => super::confirming::offer_discard(model, &run),
+        (Content::Discard, Ok(Reply::Run(run))) => confirming::offer_discard(model, &run),
         (Content::Workflow(run), Ok(Reply::SkillFile { text, .. })) => outputs::offer_workflow(model, run, text),
         (_, Ok(Reply::RecentLogs(logs))) => history::offer_logs(model, logs),
         (_, Ok(Reply::Rules(rules))) => commands::open_rules(model, rules),
         (_, Ok(Reply::History(runs))) => history::show(model, &runs),
         _ => {}
+    }
+    if let Some(Overlay::Confirm(Confirm { guard, .. }) | Overlay::Landing(guard)) = model.overlays.last_mut()
+        && was_typed_into
+    {
+        *guard = Guard::Tripped;
     }
     Vec::new()
 }

@@ -52,6 +52,7 @@ fn press_overlay(model: &mut Model, intent: Option<Intent>, key: KeyEvent) -> Ve
         (Overlay::Confirm(confirm), _) if (is_submit || confirm.offers(intent)) && !confirm.guard.is_up(now) => {
             return close(model, intent);
         }
+        (Overlay::Awaited { was_typed_into, .. }, _) if typed(key).is_some() => *was_typed_into = true,
         (Overlay::Confirm(confirm), _) if typed(key).is_some() => confirm.guard = Guard::Tripped,
         (Overlay::Timeline(timeline), Some(rows)) => {
             timeline.target = timeline.target.saturating_add_signed(rows as i64).min(last_step)

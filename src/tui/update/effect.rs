@@ -124,6 +124,6 @@ pub fn refresh_setup(model: &Model) -> [Effect; 4] {
 /// Opens a dialog that the reply fills. The key opens it, so the reply takes no focus.
 pub fn await_dialog(model: &mut Model, title: &str, command: Command, content: Content) -> Vec<Effect> {
     let serial = model.next_serial();
-    model.overlays.push(Overlay::Awaited { title: title.to_owned(), serial });
+    model.overlays.push(Overlay::Awaited { title: title.to_owned(), serial, was_typed_into: false });
     vec![Effect::Send(command, Purpose::Dialog(serial, content))]
 }
