@@ -76,6 +76,9 @@ pub struct Step {
     /// It may have effects that a rollback does not undo.
     #[serde(skip_serializing_if = "is_default")]
     pub irreversible: bool,
+    /// For an undo: the step of the accept that it took back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undoes: Option<StepNumber>,
     /// Files that it changed which are too large for checkpoints.
     #[serde(skip_serializing_if = "is_default")]
     pub not_saved: Vec<String>,

@@ -127,6 +127,11 @@ pub fn plan_undo(
     Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&reversed)))
 }
 
+/// Nothing for an accept of the first release.
+pub fn step_of_accept(workspace: &Workspace, receipt: ObjectId) -> Result<Option<StepNumber>> {
+    Ok(workspace.store.get_json::<Receipt>(receipt)?.step.map(|newest_before| newest_before + 1))
+}
+
 /// Completes the receipt with the writes that the merge needs, and stores it.
 fn checkout_intent(
     workspace: &Workspace,

@@ -75,7 +75,9 @@ pub use collisions::find_collisions;
 pub use commit::{PendingCommit, TouchUps, is_committed, lacking_in_head};
 pub use create::measure;
 pub use effort::Effort;
-pub use exchange::{check_picks, is_behind_checkout, lacks_layers, plan_accept, plan_reject, plan_sync, plan_undo};
+pub use exchange::{
+    check_picks, is_behind_checkout, lacks_layers, plan_accept, plan_reject, plan_sync, plan_undo, step_of_accept,
+};
 pub use first::{Reuse, create_first, drop_sources, has_snapshot, has_sources, stored_sources, take_snapshot};
 pub use gaps::find_gaps;
 pub use git::{Containment, Git};

@@ -370,3 +370,13 @@ fn resume_makes_a_ready_runs_deleted_workspace_again() {
     world.shell("foredeck resume a; foredeck accept a");
     assert_eq!(read(&world.project.join("new.txt")), "work\n");
 }
+
+#[test]
+fn a_rollback_does_not_list_an_accept_that_was_undone() {
+    let world = World::new();
+    world.finish("a", json!([{"edit": "a.txt", "text": "a\n"}, {"edit": "b.txt", "text": "b\n"}]));
+    world.shell("foredeck accept a a.txt; foredeck accept a b.txt; foredeck accept a --undo");
+    let report = world.ok(&["rollback", "a", "--to", "0"]);
+    let listed: Vec<_> = report.lines().filter(|line| line.contains("not undone")).collect();
+    assert!(matches!(listed[..], [only] if only.contains("Accepted a.txt")), "{report}");
+}

@@ -228,10 +228,20 @@ fn a_log_is_imported_followed_searched_played_and_exported() {
 }
 
 #[test]
-fn the_question_before_a_discard_counts_what_the_user_wrote_in_the_workspace() {
+fn the_questions_before_an_accept_and_a_discard_go_by_the_files_as_they_are() {
     let world = World::new();
     world.finish("a", json!([{"edit": "a.txt", "text": "a\n"}]));
     let mut terminal = Terminal::open(&world, &["a"]);
     write(&world.workspace("a").join("mine.md"), "one\ntwo\n");
     terminal.press("D", "Its changes (2 files, +3");
+    terminal.escape("Discard a?");
+    write(&world.project.join("a.txt"), "other\n");
+    terminal.press("a", "2 files, +3");
+    terminal.sees("Note: your checkout changes the same lines");
+    terminal.escape("Accept a?");
+
+    world.shell("rm a.txt; foredeck accept a");
+    terminal.sees("undo accept");
+    write(&world.workspace("a").join("later.md"), "three\n");
+    terminal.press("D", "Its changes (1 file, +1");
 }

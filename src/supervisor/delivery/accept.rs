@@ -168,7 +168,7 @@ async fn deliver(
         true => format!("Your checkout had the changes already; {done}"),
         false => format!("{summary}, and {done}"),
     };
-    add_decision(recorder, &one_line(&capitalized(&done), 160), &[]);
+    recorder.add_step(Author::User, decision(&one_line(&capitalized(&done), 160), &[]));
     Ok(accepted)
 }
 
@@ -297,16 +297,13 @@ fn record_accept(recorder: &mut Recorder, summary: &str, changes: &[FileEffect],
         withdraw_holds(recorder);
         recorder.enter(State::Accepted, None);
     }
-    add_decision(recorder, summary, changes);
+    recorder.add_step(Author::User, decision(summary, changes));
     is_whole
 }
 
-pub(super) fn add_decision(recorder: &mut Recorder, summary: &str, changes: &[FileEffect]) {
+pub(super) fn decision(summary: &str, changes: &[FileEffect]) -> Step {
     let files = changes.iter().take(FILES_NAMED).map(|effect| effect.path.to_string()).collect();
-    recorder.add_step(
-        Author::User,
-        Step { files, irreversible: true, ..Step::new(StepKind::Decision, StepStatus::Ok, summary) },
-    );
+    Step { files, irreversible: true, ..Step::new(StepKind::Decision, StepStatus::Ok, summary) }
 }
 
 /// Adds what the user must know besides: what was left out, and what the verdict does not cover.

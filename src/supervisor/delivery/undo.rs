@@ -2,41 +2,45 @@
 
 use std::sync::Arc;
 
-use super::accept::{add_decision, wake_relatives};
+use super::accept::{decision, wake_relatives};
 use super::conditions::require_stopped;
 use crate::problem::{Problem, Result};
-use crate::run::{Acceptance, Event, FileEffect, Outcome, Run, State};
+use crate::run::{Acceptance, Author, Event, FileEffect, Outcome, Run, State, Step};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::{count, name_some};
-use crate::workspace::{is_committed, plan_undo};
+use crate::workspace::{is_committed, plan_undo, step_of_accept};
 
 pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome> {
     require_stopped(recorder.run())?;
     let name = recorder.run().name();
     let nothing = || Problem::new(format!("{name} has no accept to undo"), "`foredeck log` shows what was accepted.");
-    let record = |recorder: &mut Recorder, receipt, summary: String, changes: Vec<FileEffect>| {
+    let record = |recorder: &mut Recorder, (receipt, undoes), summary: String, changes: Vec<FileEffect>| {
         recorder.record(Event::AcceptUndone { receipt });
         if recorder.run().phase == State::Accepted {
             recorder.enter(State::Ready, None);
         }
-        add_decision(recorder, &summary, &changes);
+        recorder.add_step(Author::User, Step { undoes, ..decision(&summary, &changes) });
         Outcome { summary, changes, ..Outcome::default() }
     };
     match recorder.run().acceptances.last().cloned().ok_or_else(nothing)? {
-        Acceptance::Branch { name, .. } => {
-            Ok(record(recorder, None, format!("Undid the accept; branch {name} stays until you delete it"), Vec::new()))
-        }
+        Acceptance::Branch { name, .. } => Ok(record(
+            recorder,
+            (None, None),
+            format!("Undid the accept; branch {name} stays until you delete it"),
+            Vec::new(),
+        )),
         Acceptance::Checkout { receipt } => {
             let orphans = warn_of_children(recorder).await?;
             let (guard, now) = (files.lock_checkout().await, recorder.head()?);
             let held = Arc::clone(&guard);
             let (plan, changes) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
             let was_committed = files.read(move |workspace| Ok(is_committed(workspace, receipt))).await?;
+            let undoes = files.read(move |workspace| step_of_accept(workspace, receipt)).await?;
             let (summary, receipt) =
                 (format!("Undid the accept: {} back as before", count(changes.len(), "file")), plan.receipt());
             let mut outcome = files
-                .commit(recorder, plan, |recorder, _, _| record(recorder, Some(receipt), summary, changes))
+                .commit(recorder, plan, |recorder, _, _| record(recorder, (Some(receipt), undoes), summary, changes))
                 .await?;
             let stays =
                 "Those changes were committed, and the commit stays: git now shows their reversal as uncommitted.";

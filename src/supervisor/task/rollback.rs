@@ -41,7 +41,12 @@ async fn plan(recorder: &mut Recorder, files: &mut Files, now: Head, target: Tar
     let Target { step: to, checkpoint, reached } = target;
     let (_checkout, family) = (files.read_checkout().await, files.family(recorder).await?.after_rollback(reached));
     let (plan, report) = files.read(move |workspace| plan_rollback(workspace, now, checkpoint, &family)).await?;
-    let later = recorder.feed(to + 1..=recorder.run().last_step).await?.entries.into_values();
+    let mut later = recorder.feed(to + 1..=recorder.run().last_step).await?.entries;
+    // An accept and its undo leave nothing behind.
+    let undos: Vec<_> = later.values().filter_map(|it| Some((it.step.undoes?, it.step.number))).collect();
+    for (accept, undo) in undos {
+        later.remove(&accept).and_then(|_| later.remove(&undo));
+    }
     let what_stays = |FeedEntry { step, text, .. }: FeedEntry| {
         let is_unsent = step.delivery.is_some() && recorder.run().outbox.iter().any(|note| note.text == text);
         let has_acted =
@@ -49,7 +54,7 @@ async fn plan(recorder: &mut Recorder, files: &mut Files, now: Head, target: Tar
         let remark = if is_unsent { " (the agent has yet to read this, and still will)" } else { "" };
         (is_unsent || has_acted).then(|| format!("step {}: {}{remark}", step.number, step.summary))
     };
-    let not_undone = later.filter_map(what_stays).collect();
+    let not_undone = later.into_values().filter_map(what_stays).collect();
     Ok((plan, RollbackReport { not_undone, ..report }))
 }
 

@@ -106,6 +106,8 @@ impl Menu {
         let labels = self.items.iter().map(|item| item.label.as_str());
         let query = if self.search.is_some() { String::new() } else { self.query() };
         (self.matches, self.cursor) = (fuzzy(&query, labels, usize::MAX), 0);
+        // A whole word, such as a run's name, comes before a part of one.
+        self.matches.sort_by_key(|found| !self.items[found.index].label.split(' ').any(|word| word == query));
     }
 
     pub fn query(&self) -> String {

@@ -233,6 +233,7 @@ pub fn sequel() -> Vec<(u64, Event)> {
 pub fn reply(command: &Command, model: &Model, words: &str) -> Option<Reply> {
     let (runs, words) = (model.runs.values(), || words.to_owned());
     Some(match command {
+        Command::Look { run } => Reply::Run(Box::new(model.runs.get(run)?.clone())),
         Command::Propose { .. } => Reply::Proposal(Proposal {
             text: Some(format!("# {}\nsetup = [\"uv sync\"]\n", words())),
             claude_rules: Rules { allow: vec!["make lint".to_owned()], deny: vec!["git push".to_owned()] },

@@ -31,6 +31,7 @@ pub fn receive(model: &mut Model, serial: u64, content: Content, reply: Result<R
         (Content::PullRequest(run), Ok(Reply::Outgoing(outgoing))) => {
             outputs::offer_pull_request(model, run, &outgoing)
         }
+        (Content::Accept, Ok(Reply::Run(run))) => confirming::offer_accept(model, &run),
         (Content::Discard, Ok(Reply::Run(run))) => confirming::offer_discard(model, &run),
         (Content::Workflow(run), Ok(Reply::SkillFile { text, .. })) => outputs::offer_workflow(model, run, text),
         (_, Ok(Reply::RecentLogs(logs))) => history::offer_logs(model, logs),

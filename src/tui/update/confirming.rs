@@ -1,10 +1,11 @@
 //! Asks the user before an order that changes files.
 
 use crate::protocol::{Command, Order};
-use crate::run::{Run, RunId, State};
+use crate::run::{Destination, Run, RunId};
 use crate::text::{count, name_some};
+use crate::tui::intent::Intent;
 use crate::tui::model::Model;
-use crate::tui::overlay::{Confirm, Overlay};
+use crate::tui::overlay::{Alternative, Confirm, Overlay};
 
 pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Option<(RunId, Order)>) {
     // A hunk names the contents that it was shown with, and the supervisor checks those.
@@ -30,6 +31,26 @@ pub fn unmet_goal(run: &Run) -> Option<String> {
 }
 
 /// `run` has its files as they are now.
+pub fn offer_accept(model: &mut Model, run: &Run) {
+    let mut lines = vec![format!(
+        "{}, {}, will be merged into your checkout. You can undo this.",
+        count(run.unaccepted().files, "file"),
+        run.unaccepted()
+    )];
+    lines.extend(run.has_given_up().then(|| "Its agent GAVE UP.".to_owned()));
+    lines.extend(unmet_goal(run).or(run.progress().verdict().map(|verdict| format!("Its goal: {verdict}."))));
+    lines.extend(run.accept_notes(false).into_iter().chain(model.unsent_comments(run.id)));
+    model.survey.is_due = true;
+    let order = Order::Accept { picks: Vec::new(), destination: Destination::Checkout, force: !run.is_goal_met() };
+    confirm(model, format!("Accept {}?", run.name()), lines, Some((run.id, order)));
+    if let Some(Overlay::Confirm(confirm)) = model.overlays.last_mut() {
+        confirm.review_of = Some(run.id);
+        let others = [(Intent::Commit, "commit too"), (Intent::PullRequest, "pull request instead")];
+        confirm.alternatives.extend(others.map(|(intent, label)| Alternative { intent, label, command: None }));
+    }
+}
+
+/// `run` has its files as they are now.
 pub fn offer_discard(model: &mut Model, run: &Run) {
     let losses = losses(run);
     let force = !losses.is_empty();
@@ -41,8 +62,8 @@ pub fn offer_discard(model: &mut Model, run: &Run) {
 
 /// What only this run's workspace holds, as sentences.
 fn losses(run: &Run) -> Vec<String> {
-    let size = run.unaccepted();
-    let changes = (size.files > 0 && run.phase != State::Accepted)
+    let (size, is_on_branch) = (run.unaccepted(), run.head.is_some_and(|head| run.commit_of(head.files).is_some()));
+    let changes = (size.files > 0 && !is_on_branch)
         .then(|| format!("Its changes ({}, {size}) were not accepted, and will be LOST.", count(size.files, "file")));
     let paths: Vec<_> = run.left_out.iter().filter(|it| it.is_only_copy()).map(|it| &it.path).collect();
     let left_out =

@@ -1,17 +1,17 @@
 //! Keys on the dashboard itself.
 
-use super::confirming::{confirm, unmet_goal};
+use super::confirming::confirm;
 use super::effect::{Content, Effect, Purpose, await_dialog, steer, visit};
 use super::{
     cards, commands, findings, forms, history, landing, navigation, outputs, projects, review, search, starting,
     writing,
 };
 use crate::protocol::{Command, Order};
-use crate::run::{Assignment, Destination, Run, Setting, State, StepNumber};
+use crate::run::{Assignment, Run, Setting, State, StepNumber};
 use crate::text::count;
 use crate::tui::intent::Intent;
 use crate::tui::model::{Focus, Group, Model};
-use crate::tui::overlay::{Alternative, Confirm, Editor, FormKind, Guard, Overlay, Timeline};
+use crate::tui::overlay::{Confirm, Editor, FormKind, Guard, Overlay, Timeline};
 use crate::tui::scroll::Scroll;
 
 pub fn act(model: &mut Model, intent: Intent) -> Vec<Effect> {
@@ -112,31 +112,8 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             let archive = Command::Steer { run: run.id, order: Order::Archive };
             return vec![Effect::Send(archive, Purpose::Announced(format!("Archived {name}. Its feed stays.")))];
         }
-        Intent::Accept => {
-            let mut lines = vec![format!(
-                "{}, {}, will be merged into your checkout. You can undo this.",
-                count(run.unaccepted().files, "file"),
-                run.unaccepted()
-            )];
-            lines.extend(run.has_given_up().then(|| "Its agent GAVE UP.".to_owned()));
-            lines.extend(unmet_goal(run).or(run.progress().verdict().map(|verdict| format!("Its goal: {verdict}."))));
-            lines.extend(run.accept_notes(false).into_iter().chain(model.unsent_comments(run.id)));
-            let lag = model.survey.lag(run.id).map(|lag| lag.label(run.progress().verified.is_some()));
-            lines.extend(
-                lag.map(|lag| format!("It is {lag}. {} would sync and verify it first.", model.key_of(Intent::Land))),
-            );
-            lines.extend(
-                model.survey.collisions_of(run.id).take(5).map(|collision| format!("Note: {}.", collision.label())),
-            );
-            let order =
-                Order::Accept { picks: Vec::new(), destination: Destination::Checkout, force: !run.is_goal_met() };
-            confirm(model, format!("Accept {name}?"), lines, Some((run.id, order)));
-            if let Some(Overlay::Confirm(confirm)) = model.overlays.last_mut() {
-                confirm.review_of = Some(run.id);
-                let others = [(Intent::Commit, "commit too"), (Intent::PullRequest, "pull request instead")];
-                confirm.alternatives.extend(others.map(|(intent, label)| Alternative { intent, label, command: None }));
-            }
-        }
+        // The user may have edited the workspace since its last checkpoint.
+        Intent::Accept => return await_dialog(model, "Accept", Command::Look { run: run.id }, Content::Accept),
         Intent::Commit => forms::open_commit(model, run, FormKind::Commit(run.id)),
         Intent::AcceptToBranch => forms::open_commit(model, run, FormKind::Branch(run.id)),
         Intent::UndoAccept if run.acceptances.is_empty() => model.tell("This run has no accept to undo."),
@@ -155,7 +132,6 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
             let lines = vec!["It leaves the list. The file that it came from stays as it is.".to_owned()];
             confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force: true })));
         }
-        // The user may have edited the workspace since its last checkpoint.
         Intent::Discard => return await_dialog(model, "Discard", Command::Look { run: run.id }, Content::Discard),
         Intent::EditGoal => forms::open_goal(model, run),
         Intent::Fork => return forms::open_fork(model, run),

@@ -89,6 +89,7 @@ pub enum Purpose {
 pub enum Content {
     Proposal,
     Landing,
+    Accept,
     Discard,
     PullRequest(RunId),
     Workflow(RunId),

@@ -8,11 +8,11 @@ use unicode_width::UnicodeWidthStr;
 use super::canvas::{Canvas, Text, row, split_bottom, split_left, split_right, split_top, unpadded};
 use super::hints::{Hints, guarded_hints};
 use super::{form, help, inbox, landing, step, writing};
-use crate::run::{Step, StepKind, StepStatus};
+use crate::run::{Run, Step, StepKind, StepStatus};
 use crate::text::count;
 use crate::tui::appearance::Role;
 use crate::tui::intent::Intent::*;
-use crate::tui::model::Target;
+use crate::tui::model::{Model, Target};
 use crate::tui::overlay::{Confirm, Menu, Overlay, Timeline};
 use crate::tui::scroll::Scroll;
 
@@ -67,6 +67,9 @@ fn draw_confirm(canvas: &mut Canvas<'_>, confirm: &Confirm) -> Hints {
     }
     rows.insert(0, Text::new());
     if let Some(run) = confirm.review_of.and_then(|run| canvas.model.runs.get(&run)) {
+        for line in standing(canvas.model, run) {
+            rows.extend(canvas.wrapped(&line, Role::Text, canvas.dialog_columns(72)));
+        }
         rows.extend(super::findings::digest(canvas, run, canvas.dialog_columns(72)));
     }
     let (area, foot) = split_bottom(canvas.dialog(&confirm.title, 72, rows.len() + 2), 1);
@@ -78,6 +81,15 @@ fn draw_confirm(canvas: &mut Canvas<'_>, confirm: &Confirm) -> Hints {
     let hints = guarded_hints(canvas, confirm.guard, &answers);
     hints.draw(canvas, foot, false);
     hints
+}
+
+/// How a run stands to the checkout and to other runs. That is asked anew when the dialog opens.
+fn standing(model: &Model, run: &Run) -> Vec<String> {
+    let lag = model.survey.lag(run.id).map(|lag| lag.label(run.progress().verified.is_some()));
+    let lag = lag.map(|lag| format!("It is {lag}. {} would sync and verify it first.", model.key_of(Land)));
+    let collisions =
+        model.survey.collisions_of(run.id).take(5).map(|collision| format!("Note: {}.", collision.label()));
+    lag.into_iter().chain(collisions).collect()
 }
 
 fn draw_timeline(canvas: &mut Canvas<'_>, timeline: &Timeline) -> Hints {
