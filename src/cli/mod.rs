@@ -153,7 +153,7 @@ async fn use_session(session: &mut Session, command: Command) -> Result<ExitCode
         }
         Command::Set(arguments) => decide::set(session, arguments).await?,
         Command::Model { run, model: None } => inspect::models(session, &run).await?,
-        Command::Discard { run, force } => decide::steer(session, &run, Order::Discard { force }).await?,
+        Command::Discard { run, force } => decide::steer(session, &run, Order::Discard { force, shown: None }).await?,
         Command::Goal(command) => goal::show_or_edit(session, command).await?,
         Command::Diff { run, step } => changes::diff(session, &run, step).await?,
         Command::Rollback(arguments) => changes::roll_back(session, arguments).await?,

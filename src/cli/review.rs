@@ -150,7 +150,7 @@ async fn ask_reviewer(session: &mut Session, run: &Run, agent: String) -> Result
             () = &mut interrupted => break Problem::new("it was stopped", "Ask it again when you want its remarks."),
         }
     };
-    session.steer(&name, Order::Discard { force: true }).await?;
+    session.steer(&name, Order::Discard { force: true, shown: None }).await?;
     Err(problem.during(&format!("{agent} has not reviewed {}", run.name())))
 }
 

@@ -9,8 +9,9 @@ use crate::policy::Rules;
 use crate::problem::{Problem, Result};
 use crate::process::{Environment, TerminalSize};
 use crate::run::{
-    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, LandResult, Offer,
-    Outcome, Pick, Record, RequestId, Review, ReviewFile, RollbackReport, RuleScope, Run, RunId, Sequence, StepNumber,
+    Assignment, Bytes, CheckpointId, Collision, Decision, Destination, Extent, FilePath, Goal, Lag, LandResult,
+    ObjectId, Offer, Outcome, Pick, Record, RequestId, Review, ReviewFile, RollbackReport, RuleScope, Run, RunId,
+    Sequence, StepNumber,
 };
 use crate::trajectory::{Export, ExportFormat, RecentLog};
 
@@ -380,6 +381,9 @@ pub enum Order {
     },
     Discard {
         force: bool,
+        /// The files that the user agreed to lose. It is refused if a stopped run has others by now.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        shown: Option<ObjectId>,
     },
 }
 

@@ -250,6 +250,9 @@ pub struct Collision {
     pub path: FilePath,
     /// Otherwise the two would merge.
     pub same_lines: bool,
+    /// The run builds on others, so what its base has and the checkout lacks may have been theirs.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub has_parents: bool,
 }
 
 /// Which collisions to look for.
@@ -272,7 +275,11 @@ impl CollisionScope {
 
 impl Collision {
     pub fn label(&self) -> String {
-        let other = self.with.as_deref().unwrap_or("your checkout");
+        let other = self.with.as_deref().unwrap_or(if self.has_parents {
+            "your checkout or a parent"
+        } else {
+            "your checkout"
+        });
         match self.same_lines {
             true => format!("{other} changes the same lines of {}", self.path),
             false => format!("{other} also changes {}, without a conflict", self.path),

@@ -119,7 +119,7 @@ impl Job {
     pub fn ends_run(&self) -> bool {
         match self {
             Self::Order(Order::Accept { picks, .. }) => picks.is_empty(),
-            Self::Order(order) => matches!(order, Order::Discard { force: false } | Order::Archive),
+            Self::Order(order) => matches!(order, Order::Discard { force: false, .. } | Order::Archive),
             job => matches!(job, Self::PrepareLanding | Self::FinishLanding(_)),
         }
     }

@@ -15,19 +15,23 @@ pub struct AgentCommit {
     pub changes: Vec<GitChange>,
 }
 
-/// Oldest first, without those that the user has in `onto` already. A workspace that is gone has none.
-pub fn agent_commits(workspace: &Workspace, now: Head, onto: Option<&str>) -> Vec<AgentCommit> {
+/// Oldest first, without those that the user has in the commits `onto` already. A workspace that is gone has none.
+pub fn agent_commits(workspace: &Workspace, now: Head, onto: &[&str]) -> Vec<AgentCommit> {
     read(workspace, now, onto).unwrap_or_default()
 }
 
-fn read(workspace: &Workspace, now: Head, onto: Option<&str>) -> Result<Vec<AgentCommit>> {
+fn read(workspace: &Workspace, now: Head, onto: &[&str]) -> Result<Vec<AgentCommit>> {
     let (Workspace { git, top, checkout, .. }, base) = (workspace, workspace.load_head(now)?.base);
     let since = base.origin.or(base.commit).map(|origin| format!("^{origin}"));
     let log = |folder, format: &str, tip: &[&str]| {
         let options = ["log", "-z", "--reverse", "--no-merges", "--no-show-signature", MOST_COMMITS, format];
         git.line(folder, &[&options, since.as_deref().as_slice(), tip].concat())
     };
-    let taken = onto.map(|onto| log(checkout, "--format=%B", &[onto])).transpose()?.unwrap_or_default();
+    let taken = if onto.is_empty() {
+        String::new()
+    } else {
+        log(checkout, "--format=%B", &[&["--ignore-missing"], onto].concat())?
+    };
     let mut commits = Vec::new();
     for record in log(top, "--format=%H%n%P%n%B", &["HEAD", "--not", "--remotes"])?.split('\0') {
         let [id, parent, message] = record.splitn(3, '\n').collect::<Vec<_>>()[..] else { continue };

@@ -199,9 +199,15 @@ fn add_shared(
     let (mut in_base, mut in_files) = (Lookup::new(store, base.tree), Lookup::new(store, files));
     for accepted in accepted.iter().filter_map(Difference::of_files) {
         let before = in_base.offered(&accepted.path)?;
+        let own = Difference { path: accepted.path.clone(), before, after: in_files.offered(&accepted.path)? };
+        let is_within = |whole: Option<Node>| Node::same(whole, accepted.after);
         let after = match inherited.get(&accepted.path) {
-            _ if Node::same(in_files.offered(&accepted.path)?, accepted.after) => Some(accepted.after),
+            _ if is_within(own.after) => Some(accepted.after),
             Some(change) if !in_part.contains(&accepted.path) => merged(store, change, before)?,
+            // A rollback has kept the earlier part of what was accepted.
+            _ if by.id == family.own.id && merged(store, &own, accepted.after)?.is_some_and(is_within) => {
+                Some(own.after)
+            }
             _ => None,
         };
         if let Some(after) = after.filter(|&after| !Node::same(before, after) && !before.is_some_and(Node::is_folder)) {

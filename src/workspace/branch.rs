@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::agent_commits::{agent_commits, joined_message, message_from_files};
+use super::agent_commits::{AgentCommit, agent_commits, joined_message, message_from_files};
 use super::base::{shift, without_shared};
 use super::checkpoint::Receipt;
 use super::exchange::selected_changes;
@@ -129,13 +129,20 @@ impl CommitRequest {
         let CommitWishes { message, no_verify, keep_commits } = &self.wishes;
         let message = message.clone().filter(|it| !it.trim().is_empty());
         let is_needed = *keep_commits || message.is_none();
-        let own = if is_needed { agent_commits(workspace, self.now, parent) } else { Vec::new() };
+        let own = if is_needed { self.new_commits(workspace, parent) } else { Vec::new() };
         if *keep_commits && parent.is_some() && !own.is_empty() {
             let message = message.unwrap_or_else(|| "Add the changes that were made after the last commit".to_owned());
             return scratch.commit(&own, &message, *no_verify);
         }
         let message = message.or_else(|| joined_message(&own, files)).or(self.message_from_issue.clone());
         scratch.commit(&[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)
+    }
+
+    /// The agent's, without those whose work `parent` has. A squash of the run's branch has that under another message.
+    fn new_commits(&self, workspace: &Workspace, parent: Option<&str>) -> Vec<AgentCommit> {
+        let is_merged = workspace.load_head(self.now).is_ok_and(|now| !now.base.pulled.is_empty());
+        let merged = self.on_branches.last().filter(|_| is_merged).map(|(commit, _)| commit.as_str());
+        agent_commits(workspace, self.now, &parent.into_iter().chain(merged).collect::<Vec<_>>())
     }
 
     /// The commit that the changes go on top of. That must have what the checkout has got from the run's branches.
@@ -240,7 +247,7 @@ impl CommitRequest {
         let branch = workspace.load(first).ok().and_then(|checkpoint| checkpoint.head.branch);
         let start = self.start(workspace)?;
         let added = self.increment(workspace, files.clone(), (previous, start.as_deref()))?;
-        let own = joined_message(&agent_commits(workspace, self.now, previous), &added);
+        let own = joined_message(&self.new_commits(workspace, previous), &added);
         let own = own.or(self.message_from_issue.clone().filter(|_| previous.is_none()));
         Ok(Draft {
             changes: workspace.effects_of(&files),

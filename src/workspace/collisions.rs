@@ -105,6 +105,7 @@ pub fn find_collisions(
                     with: with.map(str::to_owned),
                     path: path.clone(),
                     same_lines,
+                    has_parents: with.is_none() && !run.assignment.after.is_empty(),
                 });
             };
             // A child's base differs from the checkout by what its parents have changed.

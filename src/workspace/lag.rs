@@ -58,7 +58,7 @@ pub fn find_lags(
         })?;
         let (files, commits) = *by_base.entry((head.base, tree)).or_insert_with(|| measure(head, tree));
         let files = files.max(conflicts);
-        (files > 0).then_some(Lag { run: run.id, files, commits, has_parents: !layers.is_empty() })
+        (files > 0).then_some(Lag { run: run.id, files, commits, has_parents: !run.assignment.after.is_empty() })
     };
     Ok(runs.iter().filter(|run| wanted(run)).filter_map(lag).collect())
 }

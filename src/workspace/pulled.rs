@@ -17,8 +17,12 @@ use super::tree::{Difference, Lookup, Node};
 use crate::problem::{ProblemKind, Result};
 use crate::run::{Bytes, FilePath, ObjectId, Run};
 
-/// How many of the commits that touch a file are searched for a change that it no longer has.
+/// Each costs a call of git.
 const COMMITS_SEARCHED: &str = "--max-count=20";
+const FILES_COMPARED: usize = 200;
+/// Without context, a patch is the same wherever it was applied.
+const PLAIN_PATCH: [&str; 7] =
+    ["-U0", "--full-index", "--no-color", "--no-ext-diff", "--no-textconv", "--no-renames", "--"];
 
 /// Takes them out of the base. One that an accept has built on stays.
 pub fn withdraw(store: &Store, base: &mut Base) -> Result<()> {
@@ -48,13 +52,14 @@ pub fn apply(store: &Store, base: &mut Base, run: &Run, git: &Git, checkout: &Pa
     }
     let news = NewCommits::since(base.commit.clone(), store, git, checkout)?;
     let (mut in_base, mut found) = (Lookup::new(store, base.tree), BTreeMap::new());
+    let own_commits: Vec<_> = run.branch_receipts().map(|(commit, _)| commit).collect();
     for (commit, receipt) in run.branch_receipts() {
         let Some(Receipt { accepted, step, .. }) = load_receipt(store, receipt)? else { continue };
         // As after any accept, a rollback does not ask for the changes to be taken out of the checkout.
         if step.is_some_and(|step| run.is_rolled_back(step)) {
             continue;
         }
-        let is_merged = news.include(commit);
+        let is_merged = news.include(commit) || news.repeat(commit, &accepted, &own_commits)?;
         for change in accepted.iter().filter(|change| base.pulled.iter().all(|kept| kept.path != change.path)) {
             let before = in_base.offered(&change.path)?;
             if !before.is_some_and(Node::is_folder) && (is_merged || news.have_made(change)?) {
@@ -95,7 +100,38 @@ impl<'a> NewCommits<'a> {
         is_below("HEAD") && !self.start.as_deref().is_some_and(is_below)
     }
 
-    /// Judged by content, since a squash or a rebase makes other commits.
+    /// Whether one of them is a copy of the commit, as after a rebase, or a squash of a branch that held it.
+    /// Only the files of its `changes` are compared.
+    fn repeat(&self, commit: &str, changes: &[Difference], own_commits: &[&str]) -> Result<bool> {
+        let Self { git, checkout, range, .. } = self;
+        if !changes.iter().any(|change| self.touched.contains(&change.path)) || git.commit(checkout, commit).is_none() {
+            return Ok(false);
+        }
+        let paths: Vec<_> = changes.iter().take(FILES_COMPARED).map(|it| format!(":(literal){}", it.path)).collect();
+        let patch_ids = |command: &[&str]| -> Result<BTreeSet<String>> {
+            let paths: Vec<_> = paths.iter().map(String::as_str).collect();
+            let patches = git.run(checkout, &[command, &PLAIN_PATCH, &paths].concat())?;
+            let listing = git.run_with_input(checkout, &["patch-id", "--stable"], &patches)?;
+            Ok(listing.lines().filter_map(|line| Some(line.split_once(' ')?.0.to_owned())).collect())
+        };
+        let log = |commits: &str| patch_ids(&["log", "-p", "--no-show-signature", "--format=commit %H", commits]);
+        let made = log(range)?;
+        if !log(&format!("{commit}^!"))?.is_disjoint(&made) {
+            return Ok(true);
+        }
+        // The branch may have been deleted. Then the reflogs know what the user added to it.
+        let later = ["rev-list", COMMITS_SEARCHED, "--ancestry-path", "--ignore-missing", "--all", "--reflog"];
+        let later = git.line(checkout, &[&later, own_commits, &[&format!("^{commit}"), "--"]].concat())?;
+        for tip in later.lines().chain([commit]) {
+            // Histories that have nothing in common have no such difference.
+            if patch_ids(&["diff", &format!("HEAD...{tip}")]).is_ok_and(|squashed| !squashed.is_disjoint(&made)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Judged by content, for a commit that was copied in part, or with a conflict resolved.
     fn have_made(&self, change: &Difference) -> Result<bool> {
         let Self { store, git, checkout, range, .. } = self;
         let holds = |version: Option<Node>| -> Result<bool> {

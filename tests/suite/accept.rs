@@ -380,3 +380,17 @@ fn a_rollback_does_not_list_an_accept_that_was_undone() {
     let listed: Vec<_> = report.lines().filter(|line| line.contains("not undone")).collect();
     assert!(matches!(listed[..], [only] if only.contains("Accepted a.txt")), "{report}");
 }
+
+#[test]
+fn what_a_rollback_keeps_of_an_accept_stays_accepted() {
+    let world = World::new();
+    let edit = |text: &str| json!({"edit": "notes.txt", "text": text});
+    let turns =
+        json!([[edit("ALPHA\nbeta\ngamma\n"), edit("ALPHA\nbeta\nGAMMA\n")], [{"edit": "b.txt", "text": "b\n"}]]);
+    world.start("a", turns, &["--approve", "all"]);
+    world.settles("a", "ready");
+    world.ok(&["accept", "a"]);
+    write(&world.project.join("notes.txt"), "alpha\nbeta\nGAMMA\n");
+    world.shell("foredeck rollback a --to 1; foredeck say a More; foredeck wait a; foredeck accept a");
+    assert_eq!(world.shell("cat notes.txt b.txt"), "alpha\nbeta\nGAMMA\nb\n");
+}

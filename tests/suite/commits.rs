@@ -303,3 +303,47 @@ fn what_the_user_does_to_a_merged_branchs_changes_outlasts_the_next_accept() {
         }
     }
 }
+
+#[test]
+fn a_squash_counts_as_a_merge_whatever_else_the_branch_held() {
+    let lines = |first: &str, last: &str| format!("{first}\nb\nc\nd\ne\nf\n{last}\n");
+    let set = |first, last| json!({"edit": "f.txt", "text": lines(first, last)});
+    let review = "git switch -q out; git checkout -q main -- f.txt; sed s/g/G/ f.txt > new; mv new f.txt; \
+                  git commit -qam review; git switch -q main";
+    for (on_branch, last) in
+        [(review, "G"), ("foredeck say a Less; foredeck wait a; foredeck accept a --branch out", "g")]
+    {
+        let world = World::new();
+        write(&world.project.join("f.txt"), lines("a", "g"));
+        world.shell("git add -A; git commit -qm f");
+        let mut turns = vec![json!([set("A", "G")]), json!([set("A", "g")]), commands(&["echo n > new.txt"])];
+        turns.retain(|turn| on_branch != review || *turn != json!([set("A", "g")]));
+        world.start("a", turns.into(), &["--approve", "all"]);
+        world.settles("a", "ready");
+        world.shell(&format!("foredeck accept a --branch out; {on_branch}"));
+        assert!(!world.command(&["land", "a"]).output().unwrap().status.success());
+        world.shell("git merge -q --squash out; git commit -qm squash; git branch -qD out");
+        assert_eq!(world.ok(&["diff", "a"]), "");
+        write(&world.project.join("f.txt"), lines("a", last));
+        world.shell("foredeck say a More; foredeck wait a; foredeck accept a");
+        assert_eq!(
+            [read(&world.project.join("f.txt")), read(&world.project.join("new.txt"))],
+            [lines("a", last), "n\n".into()]
+        );
+    }
+}
+
+#[test]
+fn a_revert_after_a_squash_is_committed_under_its_own_message() {
+    let world = World::new();
+    let turns = [
+        commands(&["echo f > feat.txt; git add -A; git commit -qm 'Add feat'"]),
+        commands(&["git revert --no-edit HEAD"]),
+    ];
+    world.start("a", json!(turns), &["--approve", "all"]);
+    world.settles("a", "ready");
+    world.shell("foredeck accept a --branch out; foredeck say a Back; foredeck wait a");
+    world.shell("git merge -q --squash out; git commit -qm squash");
+    assert_contains(world.ok(&["diff", "a"]), "feat.txt");
+    assert_contains(world.ok(&["accept", "a", "--commit"]), "on main: Revert");
+}

@@ -244,4 +244,8 @@ fn the_questions_before_an_accept_and_a_discard_go_by_the_files_as_they_are() {
     terminal.sees("undo accept");
     write(&world.workspace("a").join("later.md"), "three\n");
     terminal.press("D", "Its changes (1 file, +1");
+    write(&world.workspace("a").join("last.md"), "four\n");
+    terminal.decide("y yes", ENTER);
+    terminal.sees("changed since you were asked");
+    assert!(world.workspace("a").join("last.md").exists());
 }

@@ -248,7 +248,7 @@ fn an_edit_made_while_the_tests_are_counted_again_is_kept_in_a_step() {
     world.open_gate("go-on");
     world.settles("a", "ready");
     let log = world.log("a");
-    let step = log.iter().find(|step| step["summary"] == "The checks wrote mine; set aside").unwrap();
+    let step = log.iter().find(|step| step["summary"] == "Written while the checks ran: mine; set aside").unwrap();
     world.ok(&["rollback", "a", "--to", &step["step"].to_string()]);
     assert_eq!(read(&world.workspace("a").join("mine")), "3");
 }

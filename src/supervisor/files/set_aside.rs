@@ -70,7 +70,7 @@ fn add_step(recorder: &mut Recorder, script: Option<ScriptKind>, was_cut_off: bo
     let summary = match script.filter(|_| !was_cut_off) {
         Some(ScriptKind::Setup) => format!("The set-up wrote {files}; set aside"),
         Some(ScriptKind::Check | ScriptKind::Recount | ScriptKind::Experiment) => {
-            format!("The checks wrote {files}; set aside")
+            format!("Written while the checks ran: {files}; set aside")
         }
         Some(ScriptKind::Preview) => format!("Written while the preview ran: {files}; set aside"),
         Some(ScriptKind::Teardown) => format!("The teardown wrote {files}; set aside"),

@@ -212,7 +212,7 @@ impl HostedRun {
         };
         let is_lost = !problem.is(ProblemKind::HostUnreachable);
         match job {
-            Job::Order(Order::Discard { force: true }) => {
+            Job::Order(Order::Discard { force: true, .. }) => {
                 link.mirrors.lock().await.forget(self.id).await.map(|()| Reply::Done)
             }
             job if self.notice_loss(&run).await? => Box::pin(self.perform(job)).await,

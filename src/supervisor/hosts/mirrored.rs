@@ -87,11 +87,11 @@ impl MirroredRun {
             | Job::FinishLanding(_)
             | Job::PullRequest(_)
             | Job::Recover => self.deliver(job).await,
-            Job::Order(Order::Discard { force: false }) if self.is_all_on_branch().await? => {
-                self.steer(Order::Discard { force: true }).await
+            Job::Order(Order::Discard { force: false, .. }) if self.is_all_on_branch().await? => {
+                self.steer(Order::Discard { force: true, shown: None }).await
             }
             // These compare the run with the checkout.
-            Job::Order(Order::Sync | Order::Archive | Order::Discard { force: false }) | Job::PrepareLanding => {
+            Job::Order(Order::Sync | Order::Archive | Order::Discard { force: false, .. }) | Job::PrepareLanding => {
                 let mut extras = Extras::default();
                 if matches!(job, Job::Order(Order::Sync) | Job::PrepareLanding) {
                     delivery::require_settled_checkout(self.recorder.run(), &mut self.files, false).await?;

@@ -60,6 +60,11 @@ async fn land_one(
 ) -> Result<String> {
     let (submit, mut before) = (|job| registry.submit(id, job, Some(environment.clone())), hub.run(id).await?);
     if before.state() == State::Accepted {
+        let now = expect_reply!(submit(Job::Look).await?, Reply::Run(run) => *run)?;
+        if now.has_work() {
+            let remedy = format!("If it went onto a branch, merge that. Or run `foredeck accept {}`.", now.name());
+            return Err(Problem::new("It was accepted, but your checkout does not have all of it", remedy));
+        }
         let Some(wishes) = commit.clone().filter(|_| !before.receipts().is_empty()) else {
             return Ok("It had been accepted already".to_owned());
         };
@@ -83,7 +88,7 @@ async fn land_one(
         if let Reply::Outcome(synced) = submit(Job::PrepareLanding).await?
             && !synced.conflicts.is_empty()
         {
-            let cause = format!("It conflicts with your checkout in {}", name_some(&synced.conflicts, 5));
+            let cause = format!("It conflicts with your checkout in {}.", name_some(&synced.conflicts, 5));
             return Err(Problem::new(cause, format!("The agent is resolving that. {again}")));
         }
         let run = until_verified(hub, &before).await?;

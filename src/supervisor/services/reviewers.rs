@@ -76,5 +76,5 @@ pub async fn collect_remarks(Services { hub, registry, .. }: Services, id: RunId
     registry
         .submit(fork.run, Job::Opinion { opinion: Box::new(opinion), reply, cost: reviewer.usage.cost }, None)
         .await?;
-    registry.submit(id, Job::Order(Order::Discard { force: true }), None).await.map(drop)
+    registry.submit(id, Job::Order(Order::Discard { force: true, shown: None }), None).await.map(drop)
 }

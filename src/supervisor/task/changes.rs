@@ -7,7 +7,7 @@ use super::upkeep::{save_for_delivery, wind_up};
 use crate::problem::Result;
 use crate::protocol::Reply;
 use crate::run::{
-    Author, CommitWishes, Destination, Outcome, Permission, Pick, Selection, State, Step, StepKind, StepStatus,
+    Author, CommitWishes, Destination, Head, Outcome, Permission, Pick, Selection, State, Step, StepKind, StepStatus,
 };
 use crate::supervisor::delivery::{self, Accepted, Aftermath, describe, require_ready};
 use crate::supervisor::files::Scan;
@@ -183,7 +183,24 @@ pub async fn settle_base(Parts { recorder, files, .. }: &mut Parts) -> Result<()
     files.take_back_from_preview(recorder).await?;
     let _checkout = files.read_checkout().await;
     files.settle_base(recorder).await?;
-    if recorder.run().phase == State::Accepted && recorder.head()?.unaccepted.files > before.unaccepted.files {
+    reopen_if_grown(recorder, before)
+}
+
+/// No event tells that the user has merged a branch of the run's, or has switched away from one that had.
+pub async fn notice_merges(Parts { recorder, files, .. }: &mut Parts) -> Result<()> {
+    let (run, before) = (recorder.run(), recorder.head()?);
+    if run.branch_receipts().next().is_none() || run.phase.is_active() || run.phase == State::Discarded {
+        return Ok(());
+    }
+    let _checkout = files.read_checkout().await;
+    files.settle_base(recorder).await?;
+    reopen_if_grown(recorder, before)
+}
+
+fn reopen_if_grown(recorder: &mut Recorder, before: Head) -> Result<()> {
+    let (run, now) = (recorder.run(), recorder.head()?);
+    let has_grown = now.unaccepted.files > before.unaccepted.files;
+    if run.phase == State::Accepted && has_grown && run.commit_of(now.files).is_none() {
         recorder.enter(State::Ready, None);
     }
     Ok(())

@@ -66,6 +66,7 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
             }
         }
         Job::Look if parts.run().head.is_some() => {
+            changes::notice_merges(parts).await?;
             let (head, left_out) = parts.files.look(&mut parts.recorder, &parts.actions).await?;
             return Ok(Reply::Run(Box::new(Run { head: Some(head), left_out, ..parts.run().clone() })));
         }
@@ -189,7 +190,7 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
             parts.scripts.set_editing(true);
         }
         Order::EndEditing { resume } => changes::end_editing(parts, resume).await?,
-        Order::Discard { force } => upkeep::discard(parts, force).await?,
+        Order::Discard { force, shown } => upkeep::discard(parts, force, shown).await?,
     }
     Ok(Reply::Done)
 }

@@ -9,7 +9,7 @@ use super::parts::Parts;
 use super::teardown::tear_down;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{blocking, now};
-use crate::run::{Author, EffectKind, LeftOut, State, Step, StepKind, StepStatus};
+use crate::run::{Author, EffectKind, LeftOut, ObjectId, State, Step, StepKind, StepStatus};
 use crate::sandbox::private_work;
 use crate::supervisor::delivery::require_stopped;
 use crate::text::name_some;
@@ -129,7 +129,20 @@ pub async fn wind_up(parts: &mut Parts) {
     close_sandbox(parts);
 }
 
-pub async fn discard(parts: &mut Parts, force: bool) -> Result<()> {
+/// A workspace that cannot be read is no reason to refuse: discarding it is the remedy.
+async fn refuse_if_changed(Parts { recorder, files, actions, .. }: &mut Parts, shown: ObjectId) -> Result<()> {
+    if recorder.run().phase.is_active()
+        || !files.present_head(recorder, actions).await.is_ok_and(|now| now.files != shown)
+    {
+        return Ok(());
+    }
+    Err(Problem::new("the run's files have changed since you were asked, so nothing was done", "Look again."))
+}
+
+pub async fn discard(parts: &mut Parts, force: bool, shown: Option<ObjectId>) -> Result<()> {
+    if let Some(shown) = shown {
+        refuse_if_changed(parts, shown).await?;
+    }
     if !force {
         refuse_to_lose_work(parts).await?;
         refuse_to_lose_private_work(parts)?;

@@ -1,7 +1,7 @@
 //! Asks the user before an order that changes files.
 
 use crate::protocol::{Command, Order};
-use crate::run::{Destination, Run, RunId};
+use crate::run::{Destination, Run, RunId, State};
 use crate::text::{count, name_some};
 use crate::tui::intent::Intent;
 use crate::tui::model::Model;
@@ -11,7 +11,7 @@ pub fn confirm(model: &mut Model, title: String, lines: Vec<String>, order: Opti
     // A hunk names the contents that it was shown with, and the supervisor checks those.
     let takes_what_is_there = |order: &Order| match order {
         Order::Accept { picks, .. } | Order::Reject { picks } => picks.iter().all(|pick| pick.lines.is_none()),
-        order => matches!(order, Order::Discard { force: true }),
+        order => matches!(order, Order::Discard { force: true, .. }),
     };
     let shown =
         order.as_ref().filter(|(_, order)| takes_what_is_there(order)).map(|&(run, _)| (run, model.files_of(run)));
@@ -32,6 +32,16 @@ pub fn unmet_goal(run: &Run) -> Option<String> {
 
 /// `run` has its files as they are now.
 pub fn offer_accept(model: &mut Model, run: &Run) {
+    let is_parent = |other: &&Run| {
+        other.assignment.project == run.assignment.project
+            && run.assignment.after.iter().any(|name| name == other.name())
+    };
+    let is_open = |parent: &&Run| parent.has_work() && !matches!(parent.phase, State::Accepted | State::Discarded);
+    if let Some(parent) = model.runs.values().filter(is_parent).find(is_open) {
+        let (name, parent, land) = (run.name(), parent.name(), model.key_of(Intent::Land));
+        return model
+            .warn(format!("{name} builds on {parent}. Accept that first, or press {land} to land them in order."));
+    }
     let mut lines = vec![format!(
         "{}, {}, will be merged into your checkout. You can undo this.",
         count(run.unaccepted().files, "file"),
@@ -57,7 +67,12 @@ pub fn offer_discard(model: &mut Model, run: &Run) {
     let end = if run.phase.is_active() { "It is stopped, and its workspace" } else { "Its workspace" };
     let rest = force.then(|| "So will any stash or branch that was made there.".to_owned());
     let lines = std::iter::once(format!("{end} is deleted.")).chain(losses).chain(rest).collect();
-    confirm(model, format!("Discard {}?", run.name()), lines, Some((run.id, Order::Discard { force })));
+    confirm(
+        model,
+        format!("Discard {}?", run.name()),
+        lines,
+        Some((run.id, Order::Discard { force, shown: run.head.map(|head| head.files) })),
+    );
 }
 
 /// What only this run's workspace holds, as sentences.

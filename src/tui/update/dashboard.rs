@@ -7,7 +7,7 @@ use super::{
     writing,
 };
 use crate::protocol::{Command, Order};
-use crate::run::{Assignment, Run, Setting, State, StepNumber};
+use crate::run::{Acceptance, Assignment, Run, Setting, State, StepNumber};
 use crate::text::count;
 use crate::tui::intent::Intent;
 use crate::tui::model::{Focus, Group, Model};
@@ -118,8 +118,13 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         Intent::AcceptToBranch => forms::open_commit(model, run, FormKind::Branch(run.id)),
         Intent::UndoAccept if run.acceptances.is_empty() => model.tell("This run has no accept to undo."),
         Intent::UndoAccept => {
-            let lines =
-                vec!["Its changes leave your checkout and stay in the run. Your own later edits are kept.".to_owned()];
+            let effect = match run.acceptances.last() {
+                Some(Acceptance::Branch { .. }) => {
+                    "The run offers those changes again. The branch and your checkout stay as they are."
+                }
+                _ => "Its changes leave your checkout and stay in the run. Your own later edits are kept.",
+            };
+            let lines = vec![effect.to_owned()];
             confirm(model, format!("Undo the last accept of {name}?"), lines, Some((run.id, Order::UndoAccept)));
         }
         Intent::Sync => {
@@ -130,7 +135,12 @@ fn act_on_run(model: &mut Model, run: &Run, intent: Intent) -> Vec<Effect> {
         }
         Intent::Discard if run.origin.is_some() => {
             let lines = vec!["It leaves the list. The file that it came from stays as it is.".to_owned()];
-            confirm(model, format!("Discard {name}?"), lines, Some((run.id, Order::Discard { force: true })));
+            confirm(
+                model,
+                format!("Discard {name}?"),
+                lines,
+                Some((run.id, Order::Discard { force: true, shown: None })),
+            );
         }
         Intent::Discard => return await_dialog(model, "Discard", Command::Look { run: run.id }, Content::Discard),
         Intent::EditGoal => forms::open_goal(model, run),
