@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Plays the random tester `cases/sequences.py` of FOREDECK_SHARED, with a model that knows today's rules.
 
-It takes the same arguments. The tester's own model is that of the first release, and lacks four rules:
+It takes the same arguments. The tester's own model is that of the first release, and lacks five rules:
 
 1. An undo is the whole family's: a fork that inherited the accept offers its changes again.
 2. What a run shares with an accept that its base does not list may count as delivered. Foredeck decides that for each
    file, and the model sees only lines. So it works out the result with and without, and takes either where they differ.
 3. Uncommitted work that an agent's git command takes away leaves the base too, so that accept keeps it.
 4. An edit follows a file that the other side has renamed.
+5. As in git, an inherited line that a relative took out again before its accept need not come back through a fork.
 """
 
 import dataclasses
@@ -160,6 +161,9 @@ class World(tester.World):
         shared, now, checkout, absorbed = self.settle(run), run.now, self.checkout, self.shared(run)
         super().accepted(run, row)
         self.checkout = merge(now.base, run.now.base, checkout)
+        relatives = {accept.run for accept, _changes in absorbed} - {run.name}
+        dropped = {token for other in self.runs if other.name in relatives for token in other.now.removed}
+        self.either |= {fact for fact in self.checkout - checkout if fact[1] in dropped}
         if self.picked is None:
             self.either |= self.checkout ^ merge(shared, run.now.base, checkout)
             run.update(held=now.held | absorbed)

@@ -66,7 +66,10 @@ pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
         })
     };
     workspace.store.get_json::<Receipt>(receipt).is_ok_and(|receipt| {
-        let mut files = receipt.accepted.iter().filter_map(Difference::of_files).take(FILES_SAMPLED);
+        // Only contents are read from the commit, so a change of mode tells nothing.
+        let has_content = |change: &Difference| change.before.and_then(Node::blob) != change.after.and_then(Node::blob);
+        let mut files =
+            receipt.accepted.iter().filter_map(Difference::of_files).filter(has_content).take(FILES_SAMPLED);
         receipt.is_committed || files.any(|change| is_in_head(change) == Some(true))
     })
 }

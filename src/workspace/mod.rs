@@ -98,5 +98,6 @@ pub use store::{Store, hash};
 pub use transaction::{CheckoutGuard, CheckoutLock, Intent, Operation, Plan, Remains};
 pub use unaccepted::{
     SideCommit, Unaccepted, dropped_commits, find_unaccepted, only_copies, side_commit_names, unsaved_changes,
+    untracked_by_agent,
 };
 pub use working_copy::{Workspace, Written};

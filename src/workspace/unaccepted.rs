@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
 use super::git::Git;
+use super::git_entries::index_entries;
 use super::merge::Merge;
 use super::repository::{below, is_linked_worktree, nested_repositories};
 use super::tree::{Difference, Lookup};
 use super::working_copy::Workspace;
 use crate::problem::Result;
-use crate::run::{Head, LeftOut, WhyLeftOut};
+use crate::run::{Bytes, FilePath, Head, LeftOut, WhyLeftOut};
 
 #[derive(Default)]
 pub struct Unaccepted {
@@ -65,6 +66,20 @@ pub fn dropped_commits(workspace: &Workspace, now: Head) -> Result<usize> {
     let (lacking, kept) =
         (git.line(top, &listing)?, ["for-each-ref", "--count=1", "--contains", &origin, "refs/heads"]);
     Ok(if lacking.is_empty() || !git.line(top, &kept)?.is_empty() { 0 } else { lacking.lines().count() })
+}
+
+/// The files that the agent has taken out of git but left on the disk, and that the user's repository still tracks.
+pub fn untracked_by_agent(workspace: &Workspace, now: Head) -> Result<Vec<FilePath>> {
+    let Workspace { git, top, checkout, .. } = workspace;
+    let Some(origin) = workspace.load_head(now)?.base.origin else { return Ok(Vec::new()) };
+    let listing = git.run(top, &["diff-index", "--cached", "--name-only", "--diff-filter=D", "-z", &origin, "--"])?;
+    let mut files: Vec<_> = listing.split(|&byte| byte == 0).map(|path| Bytes(path.to_vec())).collect();
+    files.retain(|path| top.join(path.as_path()).is_file());
+    if !files.is_empty() {
+        let tracked = index_entries(git, checkout)?;
+        files.retain(|path| tracked.contains_key(path));
+    }
+    Ok(files)
 }
 
 pub fn side_commit_names(workspace: &Workspace, now: Head) -> Result<Vec<String>> {

@@ -347,3 +347,14 @@ fn a_revert_after_a_squash_is_committed_under_its_own_message() {
     assert_contains(world.ok(&["diff", "a"]), "feat.txt");
     assert_contains(world.ok(&["accept", "a", "--commit"]), "on main: Revert");
 }
+
+#[test]
+fn a_file_that_the_agent_stopped_tracking_is_named_and_a_mode_is_not_taken_for_a_commit() {
+    let world = World::new();
+    world.finish("a", commands(&["git rm -q --cached notes.txt; git commit -qm Untrack; chmod +x src/tax.py"]));
+    assert_contains(world.ok(&["accept", "a"]), "the agent stopped tracking notes.txt");
+    let undone = world.ok(&["accept", "a", "--undo"]);
+    assert!(undone.contains("src/tax.py") && !undone.contains("committed"), "{undone}");
+    world.shell("git rm -q --cached notes.txt");
+    assert!(!world.ok(&["accept", "a"]).contains("stopped tracking"));
+}

@@ -15,7 +15,7 @@ use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
     CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, dropped_commits, is_behind_checkout,
-    lacking_in_head, plan_accept, side_commit_names,
+    lacking_in_head, plan_accept, side_commit_names, untracked_by_agent,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -95,7 +95,7 @@ pub async fn accept_if_current(
     Ok(Some(with_git_warnings(recorder, files, accepted).await))
 }
 
-/// Warns of the user's commits that the agent has dropped, and of its stashes and branches, which no accept takes.
+/// Warns of the user's commits that the agent has dropped, and of what else it did in git, which no accept takes.
 async fn with_git_warnings(recorder: &Recorder, files: &mut Files, mut accepted: Accepted) -> Accepted {
     let Some(now) = recorder.run().head.filter(|_| accepted.is_whole && files.exist()) else { return accepted };
     accepted.outcome.warnings.extend(match files.read(move |workspace| dropped_commits(workspace, now)).await {
@@ -105,6 +105,16 @@ async fn with_git_warnings(recorder: &Recorder, files: &mut Files, mut accepted:
             count(dropped, "commit")
         )),
         Err(problem) => Some(format!("Foredeck cannot tell whether this undoes commits of yours: {}.", problem.cause)),
+    });
+    accepted.outcome.warnings.extend(match files.read(move |workspace| untracked_by_agent(workspace, now)).await {
+        Ok(paths) if paths.is_empty() => None,
+        Ok(paths) => Some(format!(
+            "Not taken: the agent stopped tracking {} in git. To do so too, use `git rm --cached` and commit that.",
+            name_some(&paths, 5)
+        )),
+        Err(problem) => {
+            Some(format!("Foredeck cannot tell whether the agent stopped tracking files: {}.", problem.cause))
+        }
     });
     let workspace = recorder.run().assignment.workspace.display();
     accepted.outcome.warnings.extend(match files.read(move |workspace| side_commit_names(workspace, now)).await {
