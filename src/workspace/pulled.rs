@@ -47,8 +47,19 @@ pub fn load_receipt(store: &Store, id: ObjectId) -> Result<Option<Receipt>> {
 
 /// Puts into the base those that have entered the checkout's history since the base's commit.
 pub fn apply(store: &Store, base: &mut Base, run: &Run, git: &Git, checkout: &Path) -> Result<()> {
+    let mut found = find(store, base, run, git, checkout)?;
+    // The user has left the branch on which an accept built on these, so the checkout lacks that accept too.
+    let left: Vec<_> = base.pulled.extract_if(.., |kept| found.remove(&kept.path).is_none()).collect();
+    let found: Vec<_> = found.into_values().filter(|change| !Node::same(change.before, change.after)).collect();
+    let changes: Vec<_> = left.iter().map(Difference::reversed).chain(found.iter().cloned()).collect();
+    base.tree = graft(store, base.tree, &changes)?;
+    base.pulled.extend(found);
+    Ok(())
+}
+
+fn find(store: &Store, base: &Base, run: &Run, git: &Git, checkout: &Path) -> Result<BTreeMap<FilePath, Difference>> {
     if run.branch_receipts().next().is_none() || git.commit(checkout, "HEAD").is_none_or(|it| base.commit == Some(it)) {
-        return Ok(());
+        return Ok(BTreeMap::new());
     }
     let news = NewCommits::since(base.commit.clone(), store, git, checkout)?;
     let (mut in_base, mut found) = (Lookup::new(store, base.tree), BTreeMap::new());
@@ -60,7 +71,7 @@ pub fn apply(store: &Store, base: &mut Base, run: &Run, git: &Git, checkout: &Pa
             continue;
         }
         let is_merged = news.include(commit) || news.repeat(commit, &accepted, &own_commits)?;
-        for change in accepted.iter().filter(|change| base.pulled.iter().all(|kept| kept.path != change.path)) {
+        for change in &accepted {
             let before = in_base.offered(&change.path)?;
             if !before.is_some_and(Node::is_folder) && (is_merged || news.have_made(change)?) {
                 let path = change.path.clone();
@@ -69,10 +80,7 @@ pub fn apply(store: &Store, base: &mut Base, run: &Run, git: &Git, checkout: &Pa
             }
         }
     }
-    let found: Vec<_> = found.into_values().filter(|change| !Node::same(change.before, change.after)).collect();
-    base.tree = graft(store, base.tree, &found)?;
-    base.pulled.extend(found);
-    Ok(())
+    Ok(found)
 }
 
 /// The commits of the checkout's branch since a run's start or last sync.

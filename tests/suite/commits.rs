@@ -358,3 +358,19 @@ fn a_file_that_the_agent_stopped_tracking_is_named_and_a_mode_is_not_taken_for_a
     world.shell("git rm -q --cached notes.txt");
     assert!(!world.ok(&["accept", "a"]).contains("stopped tracking"));
 }
+
+#[test]
+fn a_follow_up_that_was_committed_on_the_runs_branch_is_offered_whole_on_another() {
+    for command in ["accept a", "land a", "accept a --branch again; git merge -q again"] {
+        let world = World::new();
+        let first = commands(&["echo lib > lib.txt; echo use > use.txt; echo one >> notes.txt"]);
+        let second = commands(&["echo fix >> lib.txt; echo two >> notes.txt"]);
+        world.start("a", json!([first, second]), &["--approve", "all"]);
+        world.settles("a", "ready");
+        world.shell("foredeck accept a --branch out; git switch -q out; foredeck say a Fix; foredeck wait a");
+        world.shell("foredeck accept a --commit; git switch -q main");
+        assert_contains(world.ok(&["diff", "a"]), "+lib");
+        world.shell(&format!("foredeck {command}"));
+        assert_eq!(world.shell("cat lib.txt use.txt; tail -2 notes.txt"), "lib\nfix\nuse\none\ntwo\n", "{command}");
+    }
+}

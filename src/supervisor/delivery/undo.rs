@@ -7,6 +7,7 @@ use super::conditions::require_stopped;
 use crate::problem::{Problem, Result};
 use crate::run::{Acceptance, Author, Event, FileEffect, Outcome, Run, State, Step};
 use crate::supervisor::files::Files;
+use crate::supervisor::hub::Signal;
 use crate::supervisor::recorder::Recorder;
 use crate::text::{count, name_some};
 use crate::workspace::{is_committed, plan_undo, step_of_accept};
@@ -24,12 +25,13 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
         Outcome { summary, changes, ..Outcome::default() }
     };
     match recorder.run().acceptances.last().cloned().ok_or_else(nothing)? {
-        Acceptance::Branch { name, .. } => Ok(record(
-            recorder,
-            (None, None),
-            format!("Undid the accept; branch {name} stays until you delete it"),
-            Vec::new(),
-        )),
+        Acceptance::Branch { name, .. } => {
+            let summary = format!("Undid the accept; branch {name} stays until you delete it");
+            let warnings = vec!["If you have merged that branch, your checkout keeps its changes.".to_owned()];
+            let outcome = Outcome { warnings, ..record(recorder, (None, None), summary, Vec::new()) };
+            recorder.hub().signal(Signal::SettleBase(recorder.run().id));
+            Ok(outcome)
+        }
         Acceptance::Checkout { receipt } => {
             let orphans = warn_of_children(recorder).await?;
             let (guard, now) = (files.lock_checkout().await, recorder.head()?);
@@ -44,7 +46,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
                 .await?;
             let stays =
                 "Those changes were committed, and the commit stays: git now shows their reversal as uncommitted.";
-            outcome.warnings.extend(was_committed.then(|| stays.to_owned()));
+            outcome.warnings.extend((was_committed && !outcome.changes.is_empty()).then(|| stays.to_owned()));
             outcome.warnings.extend(orphans);
             // The undo stands even if this fails, and the next accept tries again.
             match files.settle_base(recorder).await {
