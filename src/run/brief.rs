@@ -77,8 +77,12 @@ fn proven(run: &Run, review: Option<&Review>, lag: Option<&Lag>) -> String {
         (_, Some(0)) if run.is_goal_met() => "Only that nothing broke".to_owned(),
         _ => progress.verdict().unwrap_or_default(),
     };
-    let is_old = lag.is_some() && progress.verified.is_some() && !progress.stale;
-    let verdict = if is_old { format!("{verdict}, on older files") } else { verdict };
+    let verdict = match progress.verified.filter(|_| !progress.stale) {
+        Some(_) if lag.is_some() => format!("{verdict}, on older files"),
+        // An accepted run is no longer compared with the checkout.
+        Some(_) if run.phase == State::Accepted => format!("{verdict}, in its workspace"),
+        _ => verdict,
+    };
     match review {
         Some(review) if progress.verified.is_some() && review.undermines_verdict() => {
             format!("{verdict}, but findings put that in doubt.")

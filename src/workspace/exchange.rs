@@ -106,13 +106,14 @@ fn touch_up(store: &Store, mut changes: Vec<Difference>, touch_ups: &[Difference
     Ok(changes)
 }
 
-/// Takes an accept back out of the checkout, keeping what the user has changed since.
+/// Takes an accept back out of the checkout, keeping what the user has changed since. Also gives the files in which
+/// the accept's change is not to be found any more.
 pub fn plan_undo(
     workspace: &mut Workspace,
     guard: Arc<CheckoutGuard>,
     now: Head,
     receipt: ObjectId,
-) -> Result<(Plan, Vec<FileEffect>)> {
+) -> Result<(Plan, Vec<FileEffect>, Vec<FilePath>)> {
     workspace.require_checkout()?;
     let mut next = workspace.load_head(now)?;
     base::retreat(&workspace.store, &mut next.base, receipt)?;
@@ -123,8 +124,9 @@ pub fn plan_undo(
     let merge = Merge::plan(&workspace.store, &reversed, &workspace.checkout)?;
     let intent = checkout_intent(workspace, Operation::Undo, merge, Receipt::default(), remedy)?;
     let written: BTreeSet<_> = intent.writes.iter().map(|write| &write.path).collect();
-    reversed.retain(|change| written.contains(&change.path));
-    Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&reversed)))
+    let absent = reversed.extract_if(.., |change| !written.contains(&change.path));
+    let absent = absent.filter_map(|change| Some(change.of_files()?.path)).collect();
+    Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&reversed), absent))
 }
 
 /// Nothing for an accept of the first release.

@@ -98,7 +98,7 @@ fn accept(workspace: &mut Workspace, now: Head, picks: Vec<Pick>) -> (Head, Obje
 
 fn undo_accept(workspace: &mut Workspace, now: Head, receipt: ObjectId) -> Head {
     let guard = Arc::new(CheckoutLock::default().write().now_or_never().unwrap());
-    let (plan, _) = super::plan_undo(workspace, guard, now, receipt).unwrap();
+    let (plan, ..) = super::plan_undo(workspace, guard, now, receipt).unwrap();
     carry_out(workspace, &plan)
 }
 

@@ -394,3 +394,12 @@ fn what_a_rollback_keeps_of_an_accept_stays_accepted() {
     world.shell("foredeck rollback a --to 1; foredeck say a More; foredeck wait a; foredeck accept a");
     assert_eq!(world.shell("cat notes.txt b.txt"), "alpha\nbeta\nGAMMA\nb\n");
 }
+
+#[test]
+fn an_undo_names_a_change_that_the_checkout_no_longer_had() {
+    let world = World::new();
+    world.finish("a", json!([{"edit": "a.txt", "text": "a\n"}, {"edit": "b.txt", "text": "b\n"}]));
+    world.shell("foredeck accept a; mv a.txt moved.txt");
+    assert_contains(world.ok(&["accept", "a", "--undo"]), "no longer had the change to a.txt. ");
+    assert_eq!(world.shell("git status --short"), "?? moved.txt\n");
+}

@@ -150,6 +150,7 @@ fn the_brief_and_accept_say_when_the_verdict_was_for_older_files() {
     for (run, is_behind) in [("a", false), ("b", true)] {
         assert_eq!(world.ok(&["brief", run]).contains("on older files"), is_behind, "{run}");
         assert_eq!(world.json(&["accept", run])["warnings"].to_string().contains("older files"), is_behind, "{run}");
+        assert_contains(world.ok(&["brief", run]), "in its workspace");
     }
 }
 

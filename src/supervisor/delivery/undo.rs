@@ -36,7 +36,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             let orphans = warn_of_children(recorder).await?;
             let (guard, now) = (files.lock_checkout().await, recorder.head()?);
             let held = Arc::clone(&guard);
-            let (plan, changes) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
+            let (plan, changes, absent) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
             let was_committed = files.read(move |workspace| Ok(is_committed(workspace, receipt))).await?;
             let undoes = files.read(move |workspace| step_of_accept(workspace, receipt)).await?;
             let (summary, receipt) =
@@ -47,6 +47,13 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             let stays =
                 "Those changes were committed, and the commit stays: git now shows their reversal as uncommitted.";
             outcome.warnings.extend((was_committed && !outcome.changes.is_empty()).then(|| stays.to_owned()));
+            outcome.warnings.extend((!absent.is_empty()).then(|| {
+                format!(
+                    "Your checkout no longer had the change to {}. If you moved it to another file, a stash or a \
+                     branch, it stays there.",
+                    name_some(&absent, 5)
+                )
+            }));
             outcome.warnings.extend(orphans);
             // The undo stands even if this fails, and the next accept tries again.
             match files.settle_base(recorder).await {
