@@ -36,7 +36,7 @@ fn every_step_names_its_author() {
         step.unwrap_or_else(|| panic!("no {words:?} in {steps:#?}"))["author"].as_str().unwrap()
     };
     let summaries =
-        ["The set-up wrote", "a.txt", "Done.", "The checks wrote", "By hand", "Accepted", "The teardown wrote"];
+        ["The set-up wrote", "a.txt", "Done.", "while the checks ran", "By hand", "Accepted", "The teardown wrote"];
     assert_eq!(summaries.map(author_of), ["setup", "agent", "agent", "check", "user", "user", "teardown"]);
     assert!(steps.iter().all(|step| step["author"].is_string()));
     assert_eq!(read(&world.project.join("notes.txt")), "alpha\nbeta\ngamma\n");
