@@ -165,7 +165,8 @@ def native_cut_off(bench):
     await_interface(bench, terminal)
     ask(bench, terminal, "What is there?", DONE)
     bench.finish()
-    in_order(bench.heard(), TASK, "after the kill", "You said earlier", "What is there?")
+    in_order(bench.heard(), TASK, "after the kill", "What is there?")
+    assert "You said earlier: Done." in bench.heard()
     assert "regret" not in bench.heard() and not (bench.workspace / "second.txt").exists()
     yield "a rollback while attached rewinds the conversation"
 
