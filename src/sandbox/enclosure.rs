@@ -26,7 +26,7 @@ use super::repository::{Repository, UNSIGNED};
 use super::survey::{Site, Survey, real};
 use super::{hosts, variables};
 use crate::config::TomlFile;
-use crate::policy::{Address, Grant, Rules};
+use crate::policy::{Grant, Rules};
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{Environment, Launcher};
 use crate::run::RunId;
@@ -261,9 +261,10 @@ impl Sandbox {
         }
     }
 
-    /// Whether the agent contacts this host by itself when it starts, and works without it.
-    pub fn is_optional(&self, address: &Address) -> bool {
-        self.site.agent.optional_hosts.iter().any(|pattern| address.matches(pattern))
+    /// Whether the agent makes such a connection by itself when it starts, and works without it.
+    pub fn is_optional(&self, crossing: &Crossing) -> bool {
+        let Crossing::Connection(connection) = crossing else { return false };
+        self.site.agent.optional_hosts.iter().any(|pattern| connection.address.matches(pattern))
     }
 
     pub fn survey(&self) -> &Survey {

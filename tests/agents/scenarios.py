@@ -13,6 +13,7 @@ from conversations import CONTAINED, SCENARIOS
 from model import Turn
 from permissive import CLAUDE_SERVERS, PERMISSIVE
 from setups import Settings
+from terminal import Terminal
 
 DONE = Turn("Done.")
 
@@ -321,8 +322,7 @@ def containing(bench):
     yield "an approved edit outside the workspace works"
 
 
-def calling_home(bench):
-    """With nothing switched off, an agent contacts its maker by itself. None of that may reach the inbox."""
+def with_nothing_switched_off(bench):
     settings = bench.agent.logged_in(bench.model.url)
     environment = {name: value for name, value in settings.environment.items() if not re.search("DISABLE|offline", name)}
     quiet = r"(?m)^(check_for_update|analytics|features).*$"
@@ -330,11 +330,28 @@ def calling_home(bench):
         name: re.sub(quiet, "", text) if isinstance(text, str) else {key: text[key] for key in text if key not in ("general", "privacy")}
         for name, text in settings.home.items()
     }
-    bench.prepare(Settings(environment, home))
+    return Settings(environment, home)
+
+
+def calling_home(bench):
+    """With nothing switched off, an agent contacts its maker by itself. None of that may reach the inbox."""
+    bench.prepare(with_nothing_switched_off(bench))
     bench.start(lambda workspace: [bench.agent.shell("sleep 8"), DONE])
     bench.reach("ready")
     assert [step["summary"] for step in bench.steps() if "connect" in step["summary"]] == []
     yield "what it contacts by itself asks nothing"
+
+
+def native_calling_home(bench):
+    """Its own interface does more at its start, and that goes on beside the first step."""
+    bench.prepare(with_nothing_switched_off(bench).plus(Settings(home=interfaces.AT_HOME[bench.agent.name])))
+    bench.model.script(bench.agent.shell("sleep 8"), DONE)
+    flags = ("--native", "--name", RUN, "--agent", bench.agent.name, "--approve=auto")
+    terminal = Terminal(bench, bench.binary, "run", TASK, *flags)
+    wait_until(lambda: bench.call("show", RUN).returncode == 0, "the run has started")
+    bench.finish()
+    interfaces.leave(terminal)
+    yield "what its own interface contacts by itself asks nothing"
 
 
 def switching(bench):
@@ -503,7 +520,7 @@ def scenarios_for(agent):
     if agent.name in ("claude", "codex", "gemini", "opencode"):
         scenarios["personal"] = personal
     if agent.name in interfaces.AT_HOME:
-        scenarios |= interfaces.SCENARIOS
+        scenarios |= interfaces.SCENARIOS | {"auto_native_calling_home": native_calling_home}
     for place in PERMISSIVE.get(agent.name, {}):
         scenarios[f"permissive_{place}"] = partial(permissive, place)
         scenarios[f"unguarded_{place}"] = partial(unguarded, place)

@@ -73,7 +73,7 @@ pub fn hear(parts: &mut Parts, crossing: Crossing, may_ask: bool) {
     if let Some(waiting) = parts.inbox.waiting_for(&what) {
         return waiting.crossings.push(crossing);
     }
-    let is_optional = matches!(&crossing, Crossing::Connection(it) if parts.surroundings.sandbox().is_some_and(|sandbox| sandbox.is_optional(&it.address)));
+    let is_optional = parts.surroundings.sandbox().is_some_and(|sandbox| sandbox.is_optional(&crossing));
     let (ruling, run) = (judge(parts, &crossing), parts.run());
     tracing::info!(?step, "of {what}, the policy says {:?}, because {}", ruling.verdict, ruling.reason);
     let why = match ruling.verdict {
@@ -208,8 +208,23 @@ fn tell(Parts { recorder, session, boundary, .. }: &mut Parts, words: String) {
     }
 }
 
+/// A connection that still waits when its step is over was not that step's, and is judged as one between steps is.
+fn drop_own_connections(parts: &mut Parts) {
+    let Some(sandbox) = parts.surroundings.sandbox() else { return };
+    let is_own = |it: &&Waiting| {
+        !it.step.is_some_and(|step| is_running(&parts.recorder, step))
+            && it.crossings.iter().all(|crossing| sandbox.is_optional(crossing))
+            && it.crossings.iter().any(Crossing::is_awaited)
+    };
+    let own: Vec<_> = parts.inbox.at_boundary().filter(is_own).map(|waiting| waiting.what.clone()).collect();
+    if !own.is_empty() {
+        withdraw(parts, |asker| matches!(asker, Some(Asker::Boundary(waiting)) if own.contains(&waiting.what)));
+    }
+}
+
 /// After anything has happened: ends what was for steps that are over, and says what the sandbox has stopped.
 pub fn review(parts: &mut Parts) {
+    drop_own_connections(parts);
     let Parts { recorder, surroundings, boundary, inbox, .. } = parts;
     if let Some(sandbox) = surroundings.sandbox() {
         boundary.expire(recorder);

@@ -87,6 +87,21 @@ fn a_request_is_withdrawn_when_its_program_gives_up() {
 }
 
 #[test]
+fn what_an_agent_contacts_by_itself_asks_no_longer_than_the_step_beside_it_runs() {
+    let (proxy, world) = (Server::start(), world_with(""));
+    let own = ["opencode.log", "opencode.turn"].map(|name| world.root.join(name));
+    own.iter().for_each(|path| write(path, ""));
+    write(&world.root.join("foredeck/config.toml"), format!("[sandbox]\nwritable = {}\n", json!(own)));
+    let beside = format!("{} >/dev/null 2>&1 &\nuntil [ -e go ]; do sleep 0.05; done", fetch("http://github.com/"));
+    let address = format!("http://127.0.0.1:{}", proxy.port);
+    start_with(&world, "opencode", json!([[script(&world, "step.sh", &beside)]]), &[("HTTP_PROXY", &address)]);
+    assert_eq!(world.request("opencode")["host"], "github.com");
+    write(&world.workspace("opencode").join("go"), "");
+    eventually("the run to end", || (world.show("opencode")["state"] == "ready").then_some(()));
+    assert!(proxy.requests().is_empty() && !world.ok(&["log", "opencode"]).contains("gave up"));
+}
+
+#[test]
 fn the_runs_own_server_is_reached_by_its_check_and_by_the_user_but_not_by_another_run() {
     let world = world_with("");
     world.project_settings("preview = 'python3 -u -m http.server --bind 127.0.0.1 0'");

@@ -10,11 +10,13 @@ use crate::acp::profile::merged;
 use crate::acp::setup::Setup;
 use crate::problem::{Problem, Result};
 
-pub const VARIABLES: [(&str, &str); 2] = [
+pub const VARIABLES: [(&str, &str); 3] = [
     // Every workspace is a new folder. As over ACP, it is trusted without a question.
     ("CLAUDE_CODE_SANDBOXED", "1"),
     // The goal decides how often the agent is sent back.
     ("CLAUDE_CODE_STOP_HOOK_BLOCK_CAP", "1000000"),
+    // In a sandbox's new home folder, it would clone that from GitHub at every start, beside the first steps.
+    ("CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL", "1"),
 ];
 /// Claude Code goes ahead when a hook fails, unless it exits with 2.
 const GUARDING: [&str; 2] = ["UserPromptSubmit", "PreToolUse"];
