@@ -10,11 +10,11 @@ use super::checkpoint::{Checkpoint, Receipt};
 use super::output::HELD;
 use super::provenance::Provenance;
 use super::scan::Scanner;
-use super::store::Store;
+use super::store::{Store, unless_damaged};
 use super::tree::{Difference, Node, Tree};
 use super::walk::run_folder;
 use super::working_copy::Workspace;
-use crate::problem::{FileContext, Problem, ProblemKind, Result};
+use crate::problem::{FileContext, Problem, Result};
 use crate::run::{CheckpointId, ObjectId};
 
 /// The bytes that deleting a folder would free. Hard-linked files, such as the project's git objects, free none.
@@ -239,9 +239,4 @@ impl Needed<'_> {
         }
         Ok(())
     }
-}
-
-/// Any other failure to read, such as a lack of file descriptors, must stop the sweep.
-fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
-    read.map(Some).or_else(|problem| if problem.is(ProblemKind::Damaged) { Ok(None) } else { Err(problem) })
 }

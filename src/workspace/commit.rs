@@ -10,7 +10,7 @@ use super::branch::CommitRequest;
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
 use super::git_entries::{GitChange, GitEntry, committed_version, empty_tree, git_changes, index_entries, set_entries};
-use super::merge::{merge_text, merged};
+use super::merge::{holds, merge_text, merged};
 use super::renames::find_renames;
 use super::repository::refresh_index;
 use super::scratch::{Scratch, name_touch_ups};
@@ -79,9 +79,7 @@ pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
 pub fn lacking_in_head(workspace: &Workspace, request: &CommitRequest) -> Result<Vec<FilePath>> {
     let mut lacking = Vec::new();
     for change in request.files(workspace, &|_| true)?.into_iter().take(FILES_SAMPLED) {
-        let present = in_head(workspace, &change)?;
-        let content = |node: Option<Node>| node.and_then(Node::blob);
-        if merged(&workspace.store, &change, present)?.is_some_and(|whole| content(whole) != content(present)) {
+        if holds(&workspace.store, &change, in_head(workspace, &change)?)? == Some(false) {
             lacking.push(change.path);
         }
     }

@@ -44,6 +44,11 @@ pub(super) fn merged(store: &Store, change: &Difference, present: Option<Node>) 
     })
 }
 
+/// Whether the content of `version` has this change in it. Nothing if its lines were changed in another way there.
+pub(super) fn holds(store: &Store, change: &Difference, version: Option<Node>) -> Result<Option<bool>> {
+    Ok(merged(store, change, version)?.map(|whole| whole.and_then(Node::blob) == version.and_then(Node::blob)))
+}
+
 /// What is at a path now. A file is saved, so that overwriting it can be undone.
 pub fn inspect(store: &Store, full: &Path) -> Result<Option<Node>> {
     read_node(Some(store), full)

@@ -10,11 +10,11 @@ use std::path::Path;
 use super::checkpoint::{Base, Receipt};
 use super::git::Git;
 use super::git_entries::committed_version;
-use super::merge::{inspect, merged};
+use super::merge::{holds, inspect, merged};
 use super::select::graft;
-use super::store::Store;
+use super::store::{Store, unless_damaged};
 use super::tree::{Difference, Lookup, Node};
-use crate::problem::{ProblemKind, Result};
+use crate::problem::Result;
 use crate::run::{Bytes, FilePath, ObjectId, Run};
 
 /// Each costs a call of git.
@@ -39,10 +39,7 @@ pub fn withdraw(store: &Store, base: &mut Base) -> Result<()> {
 
 /// Nothing if the store lacks it, as another machine's may.
 pub fn load_receipt(store: &Store, id: ObjectId) -> Result<Option<Receipt>> {
-    match store.get_json(id) {
-        Err(problem) if problem.is(ProblemKind::Damaged) => Ok(None),
-        receipt => receipt.map(Some),
-    }
+    unless_damaged(store.get_json(id))
 }
 
 /// Puts into the base those that have entered the checkout's history since the base's commit.
@@ -142,19 +139,16 @@ impl<'a> NewCommits<'a> {
     /// Judged by content, for a commit that was copied in part, or with a conflict resolved.
     fn have_made(&self, change: &Difference) -> Result<bool> {
         let Self { store, git, checkout, range, .. } = self;
-        let holds = |version: Option<Node>| -> Result<bool> {
-            let whole = merged(store, change, version)?;
-            Ok(whole.is_some_and(|whole| whole.and_then(Node::blob) == version.and_then(Node::blob)))
-        };
+        let is_in = |version| holds(store, change, version).map(|holds| holds == Some(true));
         if !self.touched.contains(&change.path) {
             return Ok(false);
         }
-        if holds(inspect(store, &checkout.join(change.path.as_path()))?)? {
+        if is_in(inspect(store, &checkout.join(change.path.as_path()))?)? {
             return Ok(true);
         }
         let path = format!(":(literal){}", change.path);
         for commit in git.line(checkout, &["rev-list", COMMITS_SEARCHED, range, "--", &path])?.lines() {
-            if holds(committed_version(store, (git, checkout), commit, change)?)? {
+            if is_in(committed_version(store, (git, checkout), commit, change)?)? {
                 return Ok(true);
             }
         }

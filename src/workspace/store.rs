@@ -284,3 +284,8 @@ pub fn flush(paths: &[&Path]) -> Result<()> {
         threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })
 }
+
+/// Any other failure to read, such as a lack of file descriptors, does not show that the object is gone.
+pub fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {
+    read.map(Some).or_else(|problem| if problem.is(ProblemKind::Damaged) { Ok(None) } else { Err(problem) })
+}
