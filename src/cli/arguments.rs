@@ -131,7 +131,7 @@ pub enum Command {
     Rollback(super::changes::RollbackArguments),
     /// Merge a run's changes into your checkout, commit them to a new branch, or open a pull request
     Accept(AcceptArguments),
-    /// Revert a run's changes in its workspace, and tell the agent with its next message
+    /// Revert a run's changes in its workspace, and tell the agent; it is sent back if the goal then fails
     Reject(Selection),
     /// Merge your checkout's newer changes into a run; conflicts go to the agent
     Sync { run: String },

@@ -12,7 +12,7 @@ use super::session::Session;
 use super::{github, json, output};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{Bytes, CommitWishes, Destination, Extent, FilePath, Pick, PullRequestWishes, Run, StepNumber};
+use crate::run::{Bytes, CommitWishes, Destination, Extent, FilePath, Pick, PullRequestWishes, Run, State, StepNumber};
 use crate::text::{count, name_some};
 
 #[derive(Args)]
@@ -55,7 +55,7 @@ pub struct AcceptArguments {
     /// Keep the agent's separate commits instead of making one
     #[arg(long, requires = "commits", conflicts_with = "pr")]
     keep_commits: bool,
-    /// Even though its goal is not met
+    /// Even though its goal is not met, a protected file has changed, or your checkout lacks a run that it builds on
     #[arg(long)]
     force: bool,
     /// Take the run's latest accept back out of your checkout
@@ -202,6 +202,8 @@ async fn picks(session: &mut Session, selection: &Selection, verb: &str) -> Resu
     } else if !is_whole && paths.len() != 1 {
         return Err(Problem::usage("--hunk and --line go with one path", "Name the file that you mean."));
     }
+    // Hunks are counted as `diff` prints them, and that shows edits by hand.
+    session.client.call(Command::Look { run: run.id }).await?;
     let reply = session.client.call(Command::Review { run: run.id, extent: Extent::Run, with_findings: false }).await?;
     let files = expect_reply!(reply, Reply::Review { files, .. } => files)?;
     if is_whole {
@@ -264,7 +266,17 @@ pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result
     } = arguments;
     if pr {
         let paths = picks(session, &selection, "accept").await?.into_iter().map(|pick| pick.path).collect();
-        let wishes = PullRequestWishes { paths, branch, base, message, no_verify, draft, force, previewed: None };
+        let wishes = PullRequestWishes {
+            paths,
+            branch,
+            base,
+            message,
+            no_verify,
+            draft,
+            force,
+            despite_goal: false,
+            previewed: None,
+        };
         return match dry_run {
             true => github::preview(session, &selection.run, wishes).await,
             false => github::publish(session, &selection.run, wishes, yes).await,
@@ -279,14 +291,14 @@ pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result
     let order = if undo {
         Order::UndoAccept
     } else {
-        Order::Accept { picks: picks(session, &selection, "accept").await?, destination, force }
+        Order::Accept { picks: picks(session, &selection, "accept").await?, destination, force, despite_goal: false }
     };
     let run = session.find(&selection.run).await?;
     let warnings =
         if undo || !selection.paths.is_empty() { Vec::new() } else { super::review::warnings(session, &run).await };
     exchange(session, &selection.run, order).await?;
     warnings.iter().for_each(|warning| output::note(warning));
-    super::skills::suggest_workflow(session, &selection.run).await
+    if run.phase == State::Accepted { Ok(()) } else { super::skills::suggest_workflow(session, &selection.run).await }
 }
 
 /// In a terminal, it asks before it brings another branch into the run.

@@ -81,7 +81,7 @@ pub async fn offer_on_first_run(session: &mut Session) -> Result<()> {
     let proposed = proposal(session).await?;
     if proposed.is_due && std::io::stdin().is_terminal() && std::io::stderr().is_terminal() && !session.json {
         offer(session, proposed, output::confirm, output::confirm, output::confirm).await?;
-    } else if proposed.is_due {
+    } else if proposed.is_due && session.runs(false).await?.is_empty() {
         output::note(
             "note: a workspace starts without installed packages. `foredeck init` proposes set-up, tests and rules for this project.",
         );

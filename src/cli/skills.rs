@@ -45,8 +45,11 @@ async fn refined(draft: &str) -> Result<String> {
     with_refined_steps(draft, &model.ask(refinement_request(draft)).await?).ok_or_else(useless)
 }
 
+/// Only for a project's first such run: after that, the user knows.
 pub async fn suggest_workflow(session: &mut Session, name: &str) -> Result<()> {
-    if why_no_workflow(&session.find(name).await?).is_none() {
+    let runs = session.runs(false).await?;
+    let fit: Vec<_> = runs.iter().filter(|run| why_no_workflow(run).is_none()).collect();
+    if matches!(fit[..], [run] if run.name() == name) {
         output::note(&format!(
             "It met its goal, so later tasks can learn from it: `foredeck workflow {name}` drafts that."
         ));

@@ -341,6 +341,9 @@ pub enum Order {
         picks: Vec<Pick>,
         destination: Destination,
         force: bool,
+        /// Even though the goal is not met. Unlike `force`, it waives nothing else.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        despite_goal: bool,
     },
     UndoAccept,
     Reject {

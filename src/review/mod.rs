@@ -21,6 +21,7 @@ use crate::run::{Finding, FindingKind, NotChecked, Review, ReviewFile};
 use file::{ChangedFile, Departures};
 pub use remarks::{read_remarks, request_for_remarks};
 pub use roles::{is_code, is_test};
+pub use rules::rejected::Rejected;
 pub use text::UNKNOWN_LINE;
 pub use variants::{Change, Removal, Variant, is_named, short_name};
 
@@ -34,6 +35,8 @@ pub struct Subject<'a> {
     pub is_from_patch: bool,
     /// From experiments and second agents.
     pub findings: Vec<Finding>,
+    /// Oldest first.
+    pub rejected: &'a [Rejected],
     pub dismissed: &'a BTreeSet<String>,
 }
 
@@ -41,6 +44,12 @@ pub struct Subject<'a> {
 pub fn review(subject: Subject<'_>, other_tests: impl FnOnce() -> Vec<(String, String)> + Send) -> Review {
     let files: Vec<_> = subject.files.par_iter().map(|file| ChangedFile::read(file, subject.is_from_patch)).collect();
     let mut findings = by_syntax(&files, other_tests);
+    findings.extend(
+        files
+            .iter()
+            .zip(subject.files)
+            .flat_map(|(file, change)| rules::rejected::find(file, change, subject.rejected)),
+    );
     // Two equal lines of one file give two findings, and each is dismissed by itself.
     let mut seen = HashMap::new();
     for finding in &mut findings {

@@ -4,13 +4,19 @@ use crate::run::{FileChange, FileVersion, FoldKind, Severity};
 /// Path, old text and new text. An empty text stands for no file.
 type File<'a> = (&'a str, &'a str, &'a str);
 
-fn reviewed(files: &[File<'_>], other_tests: &[(&str, &str)]) -> Review {
+fn changed((path, old, new): &File<'_>) -> ReviewFile {
     let version = |text: &str| (!text.is_empty()).then(|| FileVersion::text(text));
-    let file = |(path, old, new): &File<'_>| {
-        ReviewFile::new(FileChange { path: (*path).into(), before: version(old), after: version(new) })
-    };
-    let files: Vec<_> = files.iter().map(file).collect();
-    let subject = Subject { files: &files, is_from_patch: false, findings: Vec::new(), dismissed: &BTreeSet::new() };
+    ReviewFile::new(FileChange { path: (*path).into(), before: version(old), after: version(new) })
+}
+
+fn reviewed(files: &[File<'_>], other_tests: &[(&str, &str)]) -> Review {
+    reviewed_after(&[], files, other_tests)
+}
+
+fn reviewed_after(rejected: &[Rejected], files: &[File<'_>], other_tests: &[(&str, &str)]) -> Review {
+    let files: Vec<_> = files.iter().map(changed).collect();
+    let subject =
+        Subject { files: &files, is_from_patch: false, findings: Vec::new(), rejected, dismissed: &BTreeSet::new() };
     review(subject, || other_tests.iter().map(|(path, text)| ((*path).to_owned(), (*text).to_owned())).collect())
 }
 
@@ -287,4 +293,31 @@ fn a_conflict_that_is_still_open_is_found() {
     let open = "<<<<<<< this run\nours\n=======\ntheirs\n>>>>>>> the user's checkout\n";
     check("TODO.txt", "first\nold\n", &[("old\n", open, "high conflict 2"), ("old\n", "Title\n=======\n", "")]);
     assert_eq!(found(&reviewed(&[("logo.png.from-checkout", "", "x")], &[])), ["high conflict 1"]);
+}
+
+#[test]
+fn a_rejected_change_is_found_when_it_comes_back_and_only_then() {
+    const BASE: &str = "one\ntwo\nthree\nfour\n";
+    // What was kept, what was rejected, the file now, and the finding.
+    let cases = [
+        (BASE, "one\nTWO\nthree\nfour\n", "new\none\n  TWO\nthree\nfour\n", "high rejected 3"),
+        (BASE, "one\nTWO\nthree\nfour\n", "one\n2\nthree\nfour\n", ""),
+        (BASE, "one\nthree\nfour\n", "one\nthree\nfour\nfive\n", "high rejected 2"),
+        (BASE, "one\nthree\nfour\n", "one\n2\nthree\nfour\n", ""),
+        (BASE, "", "", "high rejected 1"),
+        (BASE, "one\n}\ntwo\nthree\nfour\n", "one\ntwo\nthree\nfour\n}\n", ""),
+        // Of two equal lines, one was rejected.
+        ("x\none\ntwo\nthree\nfour\n", "x\none\ntwo\nthree\nfour\nx\n", "x\none\ntwo\nthree\nfour\n", ""),
+        (
+            "x\none\ntwo\nthree\nfour\n",
+            "x\none\ntwo\nthree\nfour\nx\n",
+            "x\none\ntwo\nthree\nx\nfour\n",
+            "high rejected 5",
+        ),
+    ];
+    for (kept, rejected, now, expected) in cases {
+        let rejected = [Rejected { step: 4, file: changed(&("notes.txt", kept, rejected)) }];
+        let review = reviewed_after(&rejected, &[("notes.txt", BASE, now), ("other.txt", BASE, "TWO\n")], &[]);
+        assert_eq!(found(&review).join(", "), expected, "{now:?}");
+    }
 }

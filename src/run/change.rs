@@ -209,8 +209,9 @@ impl RollbackReport {
         let uncovered = self.not_covered.iter().map(|path| format!("not covered {path} (left as it is)"));
         let kept = self.kept_branches.iter().map(|name| format!("later commits are kept in {name}"));
         let outside = self.not_undone.iter().map(|step| format!("not undone  {step}"));
-        let rewound =
-            self.rewinds.then(|| "rewind      the conversation: the agent forgets what came later".to_owned());
+        let rewound = self
+            .rewinds
+            .then(|| "rewind      the conversation: the agent remembers only what led to that step".to_owned());
         let lists = [shortened(outside), shortened(self.changes.iter().map(change)), shortened(uncovered)];
         lists.into_iter().flatten().chain(kept).chain(rewound).collect()
     }

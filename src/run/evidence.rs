@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Finding, NotChecked, ObjectId, Proven, Step, StepNumber};
 
+/// Every review reads them all.
+const MOST_REJECTIONS: usize = 50;
+
 /// The outcome of a series of experiments.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proof {
@@ -44,6 +47,9 @@ pub struct Evidence {
     pub dismissed: BTreeSet<String>,
     /// The step of the experiments that are under way.
     pub proving: Option<StepNumber>,
+    /// The newest steps with which the user rejected a change.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub rejections: BTreeSet<StepNumber>,
 }
 
 impl Evidence {
@@ -53,6 +59,9 @@ impl Evidence {
         }
         if step.proof.is_some() {
             self.proof = Some(step.number);
+        }
+        if step.is_rejection && self.rejections.insert(step.number) && self.rejections.len() > MOST_REJECTIONS {
+            self.rejections.pop_first();
         }
         self.opinions.extend(step.opinion.iter().map(|opinion| (opinion.agent.clone(), step.number)));
     }

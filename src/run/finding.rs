@@ -34,6 +34,7 @@ impl Severity {
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     Conflict,
+    Rejected,
     Secret,
     SpecialCase,
     TestWeakened,

@@ -153,8 +153,9 @@ pub struct PullRequestWishes {
     pub message: Option<String>,
     pub no_verify: bool,
     pub draft: bool,
-    /// Even though the goal is not met.
+    /// Together, these two say which [`super::Waiver`] holds.
     pub force: bool,
+    pub despite_goal: bool,
     /// The `files` of the preview that the user saw. If the run's have changed since, nothing is sent.
     pub previewed: Option<ObjectId>,
 }

@@ -241,6 +241,26 @@ impl Outcome {
     }
 }
 
+/// Which of the conditions for an accept the user has agreed to do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Waiver {
+    Nothing,
+    /// Only that the goal is met, which is all that the dashboard asks about.
+    Goal,
+    /// Also that protected files are unchanged, and that the checkout has what the run builds on.
+    Everything,
+}
+
+impl Waiver {
+    pub fn new(force: bool, despite_goal: bool) -> Self {
+        match (force, despite_goal) {
+            (true, _) => Self::Everything,
+            (false, true) => Self::Goal,
+            (false, false) => Self::Nothing,
+        }
+    }
+}
+
 /// A file that a run and somebody else both changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Collision {

@@ -45,6 +45,9 @@ pub struct Step {
     /// With this step the agent called `give_up`, for this reason.
     #[serde(skip_serializing_if = "is_default")]
     pub gave_up: Option<String>,
+    /// Its change takes out what the user has rejected.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_rejection: bool,
     /// It is a series of experiments with the run's tests.
     #[serde(skip_serializing_if = "is_default")]
     pub is_experiment: bool,

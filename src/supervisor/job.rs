@@ -11,7 +11,7 @@ use crate::process::{Environment, TerminalSize};
 use crate::protocol::{Order, Reply, TerminalInput, TerminalOutput, ToolUse};
 use crate::run::{
     CommitWishes, Decision, Event, FilePath, Mention, Opinion, Pick, PullRequest, RequestId, RuleScope, Shipment,
-    StepNumber,
+    StepNumber, Waiver,
 };
 use crate::workspace::{Draft, Effort};
 
@@ -180,7 +180,7 @@ pub enum PullRequestJob {
     /// Fails unless these changes can be accepted now.
     Draft {
         paths: Vec<FilePath>,
-        force: bool,
+        waiver: Waiver,
         answer: oneshot::Sender<Draft>,
     },
     /// Makes the shipment's commit, and records the shipment with it.

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::hub::Hub;
 use crate::problem::{Problem, Result};
 use crate::process::blocking;
-use crate::review::{self, Subject};
+use crate::review::{self, Rejected, Subject};
 use crate::run::{Finding, ObjectId, Opinion, Proof, Review, ReviewFile, Run, State, StepNumber};
 use crate::text::count;
 use crate::trajectory::{imported_patch, review_of};
-use crate::workspace::Span;
+use crate::workspace::{History, Span};
 
 /// Of one step or of the whole run. Nothing unless that comes from a log.
 pub async fn patch_of_import(hub: &Hub, run: &Run, step: Option<StepNumber>) -> Result<Option<String>> {
@@ -64,6 +64,8 @@ pub async fn of_files(
         testimony.proof = testimony.proof.or(step.proof.map(|proof| *proof));
         testimony.opinions.extend(step.opinion.map(|opinion| *opinion));
     }
+    // An earlier step's change has not come back.
+    let rejections = if matches!(span, Some(Span::SinceBase(_))) { rejections(hub, run).await? } else { Vec::new() };
     blocking(move || {
         let change = span.map(|span| history.change_id(span)).transpose()?;
         let other_tests = || {
@@ -72,7 +74,9 @@ pub async fn of_files(
             span.and_then(|span| history.texts(span.end(), wanted).ok()).unwrap_or_default()
         };
         let findings = testimony.findings(change, &files);
-        let subject = Subject { files: &files, is_from_patch: span.is_none(), findings, dismissed: &dismissed };
+        let rejected = &rejected_files(&history, rejections);
+        let subject =
+            Subject { files: &files, is_from_patch: span.is_none(), findings, rejected, dismissed: &dismissed };
         let mut review = review::review(subject, other_tests);
         if !files.is_empty() {
             testimony.add_to(&mut review, change);
@@ -80,6 +84,25 @@ pub async fn of_files(
         Ok((files, review))
     })
     .await
+}
+
+/// For each reject that is in force, the change that it took out.
+async fn rejections(hub: &Hub, run: &Run) -> Result<Vec<(StepNumber, Span)>> {
+    let mut spans = Vec::new();
+    for &number in run.evidence.rejections.iter().filter(|&&number| !run.is_rolled_back(number)) {
+        let step = hub.step(run, number).await?;
+        spans.extend(step.checkpoint.zip(step.change).map(|(kept, it)| (number, Span::Between(kept, it.before))));
+    }
+    Ok(spans)
+}
+
+/// A damaged checkpoint from earlier is no reason not to review the present files.
+fn rejected_files(history: &History, rejections: Vec<(StepNumber, Span)>) -> Vec<Rejected> {
+    let of_step = |(step, span)| {
+        let files = history.review(span, &<_>::default(), false, &[]).unwrap_or_default();
+        files.into_iter().map(move |file| Rejected { step, file })
+    };
+    rejections.into_iter().flat_map(of_step).collect()
 }
 
 /// What others than the parser have said, perhaps of an earlier state of the files.

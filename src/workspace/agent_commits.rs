@@ -5,7 +5,7 @@ use super::tree::Difference;
 use super::working_copy::Workspace;
 use crate::problem::Result;
 use crate::run::Head;
-use crate::text::{capitalized, count, printable};
+use crate::text::{capitalized, count, name_some, printable};
 
 const MOST_COMMITS: &str = "--max-count=200";
 const LONGEST_SUBJECT: usize = 72;
@@ -69,7 +69,7 @@ pub fn message_from_files(files: &[Difference]) -> String {
             let paths: Vec<_> = paths.collect();
             (!paths.is_empty()).then(|| format!("{wanted} {}", describe(paths)))
         });
-        capitalized(&printable(&parts.collect::<Vec<_>>().join(" and ")).replace('\n', " "))
+        capitalized(&printable(&name_some(&parts.collect::<Vec<_>>(), 3)).replace('\n', " "))
     };
     let named = Some(sentence(&|paths| paths.join(", "))).filter(|subject| subject.len() <= LONGEST_SUBJECT);
     named.unwrap_or_else(|| sentence(&|paths| count(paths.len(), "file")))

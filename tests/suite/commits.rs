@@ -33,7 +33,7 @@ fn only_the_runs_changes_are_committed_and_staged_and_unstaged_work_stays_as_it_
 
     assert_contains(
         world.ok(&["accept", "a", "--commit"]),
-        " on main: Update long.txt and add added.txt and remove notes.txt",
+        " on main: Update long.txt, add added.txt and remove notes.txt",
     );
     assert_eq!(changed_lines(&world, "git show --format="), "+x -2 +agent -alpha -beta -gamma ");
     assert_eq!(changed_lines(&world, "git diff --cached"), "-10 +staged +new ");

@@ -369,3 +369,19 @@ fn a_sentence_typed_without_an_editor_destroys_nothing_and_answers_a_question() 
     terminal.escape("New run");
     terminal.press("n", "Checks      true");
 }
+
+#[test]
+fn an_edit_by_hand_is_among_the_changes_and_accepting_an_unmet_goal_waives_nothing_else() {
+    let world = World::new();
+    world.start("a", json!([[{"edit": "done", "text": "1"}]]), &["--check", "test -f done", "--protect", "notes.txt"]);
+    world.settles("a", "ready");
+    let before = read(&world.project.join("notes.txt"));
+    write(&world.workspace("a").join("notes.txt"), "typed there\n");
+    let mut terminal = Terminal::open(&world, &[]);
+    terminal.press("d", "+ typed there");
+    terminal.sees("0/1 verified");
+    terminal.press("a", "Its goal is NOT met");
+    terminal.decide("y yes", ENTER);
+    terminal.sees("has changed a protected file");
+    assert_eq!(read(&world.project.join("notes.txt")), before);
+}

@@ -228,6 +228,7 @@ fn an_edit_by_hand_shows_as_stale_and_resume_verifies_again() {
     assert_eq!(world.show("a")["progress"]["stale"], false);
     write(&world.workspace("a").join("done"), "2");
     assert_eq!(world.show("a")["progress"]["stale"], true);
+    assert_contains(world.ok(&["list"]), "1/1 stale");
     world.ok(&["resume", "a"]);
     world.settles("a", "ready");
     assert_eq!(world.show("a")["progress"]["stale"], false);

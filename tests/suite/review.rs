@@ -130,3 +130,33 @@ fn the_dashboard_lists_findings_first_and_acts_on_them_with_one_key() {
     terminal.press("jo", "Dismissed: tax.py:3");
     assert_eq!(findings(&world.json(&["review", "a"])), ["high test_weakened tests/test_tax.py:9"]);
 }
+
+#[test]
+fn a_reject_says_that_the_agent_may_go_on_and_a_change_that_returns_is_a_finding() {
+    let world = World::new();
+    let shortcut = json!({"edit": "answer.txt", "text": "42\n"});
+    world.start(
+        "a",
+        json!([[shortcut, {"edit": "other.txt", "text": "x\n"}], [shortcut]]),
+        &["--check", "test -f answer.txt"],
+    );
+    world.settles("a", "ready");
+    let (made, findings) = (world.log("a").len().to_string(), || world.json(&["review", "a"])["findings"].clone());
+    assert_contains(world.ok(&["reject", "a", "answer.txt"]), "the agent is sent back");
+    world.settles("a", "ready");
+    assert_eq!((&findings()[0]["kind"], &findings()[0]["path"]), (&json!("rejected"), &json!("answer.txt")));
+    assert_contains(world.ok(&["review", "a"]), "rejected in step");
+    world.ok(&["rollback", "a", "--to", &made]);
+    assert_eq!(findings(), json!([]));
+}
+
+#[test]
+fn hunks_are_counted_with_those_made_by_hand() {
+    let world = World::new();
+    let lines = |changed: &[usize]| (1..=30).map(|it| format!("{it} {}\n", changed.contains(&it))).collect::<String>();
+    write(&world.project.join("long.txt"), lines(&[]));
+    world.finish("a", json!([{"edit": "long.txt", "text": lines(&[28])}]));
+    write(&world.workspace("a").join("long.txt"), lines(&[2, 28]));
+    world.ok(&["accept", "a", "long.txt", "--hunk", "1"]);
+    assert_eq!(read(&world.project.join("long.txt")), lines(&[2]));
+}

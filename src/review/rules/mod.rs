@@ -5,6 +5,7 @@ pub mod configuration;
 pub mod conflicts;
 pub mod dependencies;
 pub mod leftovers;
+pub mod rejected;
 pub mod secrets;
 pub mod skips;
 pub mod special_cases;

@@ -107,6 +107,7 @@ fn push(words: &[Word], meaning: &mut Meaning) -> bool {
     meaning.risks.extend(marked('+').or(marked(':')).map(|reference| Risk::Flag(reference.text.clone())));
     let target = |reference: &Word| {
         let branch = reference.text.rsplit([':', '+']).next().unwrap_or_default();
+        let branch = branch.strip_prefix("refs/heads/").unwrap_or(branch);
         if branch == "HEAD" { remote[0].clone() } else { Word::literal(format!("{}/{branch}", remote[0].text)) }
     };
     let mut targets: Vec<_> =

@@ -6,7 +6,7 @@ use super::conditions::{ancestor_commits, require_acceptable, require_parents_me
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, LeftOut, Outcome, Pick, Run, Selection,
-    State, Step, StepKind, StepStatus,
+    State, Step, StepKind, StepStatus, Waiver,
 };
 use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
@@ -43,17 +43,15 @@ pub async fn accept(
     files: &mut Files,
     selection: Selection,
     destination: Destination,
-    force: bool,
+    waiver: Waiver,
 ) -> Result<Accepted> {
     let guard = files.lock_checkout().await;
     let family = files.settle_base(recorder).await?;
-    require_acceptable(recorder, files, force).await?;
+    require_acceptable(recorder, files, waiver).await?;
     let named = recorder.run().left_out.iter().filter(|it| selection.names(it));
     let mut notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
     if !matches!(destination, Destination::Branch { .. }) {
-        if !force {
-            require_parents_merged(recorder, files).await?;
-        }
+        require_parents_merged(recorder, files, waiver).await?;
         notices.extend(warn_of_old_verdict(recorder, files).await);
     }
     let mut accepted = match destination {
@@ -89,8 +87,8 @@ pub async fn accept_if_current(
     if !recorder.run().is_goal_met() || files.read(move |workspace| is_behind_checkout(workspace, now)).await? {
         return Ok(None);
     }
-    require_acceptable(recorder, files, false).await?;
-    require_parents_merged(recorder, files).await?;
+    require_acceptable(recorder, files, Waiver::Nothing).await?;
+    require_parents_merged(recorder, files, Waiver::Nothing).await?;
     let accepted = deliver(recorder, files, (&guard, &family), Selection::default(), commit).await?;
     Ok(Some(with_git_warnings(recorder, files, accepted).await))
 }

@@ -2,7 +2,7 @@
 
 use crate::goal::Protection;
 use crate::problem::{Problem, Result};
-use crate::run::{CheckoutState, Delay, FilePath, Head, Layer, Run, State};
+use crate::run::{CheckoutState, Delay, FilePath, Head, Layer, Run, State, Waiver};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
@@ -63,10 +63,10 @@ pub(super) async fn ancestor_commits(recorder: &Recorder) -> Result<Vec<String>>
 }
 
 /// A parent that was accepted onto a branch reaches the checkout only when the user merges that.
-pub(super) async fn require_parents_merged(recorder: &Recorder, files: &mut Files) -> Result<()> {
+pub(super) async fn require_parents_merged(recorder: &Recorder, files: &mut Files, waiver: Waiver) -> Result<()> {
     let (run, runs, now) = (recorder.run(), runs_if_child(recorder).await?, recorder.head()?);
     let (name, parents) = (run.name(), run.ancestors_on_branches(&runs));
-    let Some(first) = parents.first() else { return Ok(()) };
+    let Some(first) = parents.first().filter(|_| waiver != Waiver::Everything) else { return Ok(()) };
     files.build_on(run.layers(&runs));
     if !files.read(move |workspace| lacks_layers(workspace, now)).await? {
         return Ok(());
@@ -91,7 +91,7 @@ pub async fn protected_changes(run: &Run, files: &mut Files, head: Head) -> Resu
     Ok(effects.into_iter().filter(|effect| protection.forbids(effect)).map(|effect| effect.path).collect())
 }
 
-pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, force: bool) -> Result<()> {
+pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, waiver: Waiver) -> Result<()> {
     let (run, name) = (recorder.run(), recorder.run().name());
     require_stopped(run)?;
     if let Some(fork) = run.assignment.fork.as_ref().filter(|_| run.assignment.is_reviewer) {
@@ -99,7 +99,7 @@ pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, f
     }
     let (runs, now) = (runs_if_child(recorder).await?, recorder.head()?);
     require_parents_accepted(run, &runs)?;
-    if force {
+    if waiver == Waiver::Everything {
         return Ok(());
     }
     // A sync takes the discarded run's changes out, and has the rest verified again.
@@ -111,7 +111,7 @@ pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, f
             format!("`foredeck sync {name}` has it verified without that; --force accepts it as it is."),
         ));
     }
-    if !run.is_goal_met() {
+    if !run.is_goal_met() && waiver != Waiver::Goal {
         return Err(Problem::new(
             format!("{name} has not met its goal: {}", run.progress().label().unwrap_or_default()),
             format!(

@@ -4,7 +4,7 @@ use super::conditions::{require_acceptable, require_parents_merged};
 use crate::problem::{Problem, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Event, FilePath, GithubEvent, Pick, PullRequest, PullRequestState, Selection,
-    Shipment, State, Step, StepKind, StepStatus,
+    Shipment, State, Step, StepKind, StepStatus, Waiver,
 };
 use crate::supervisor::files::Files;
 use crate::supervisor::job::{Feedback, FeedbackKind, PullRequestJob};
@@ -35,11 +35,12 @@ fn selection(paths: &[FilePath]) -> Selection {
 
 pub async fn serve_pull_request(recorder: &mut Recorder, files: &mut Files, job: PullRequestJob) -> Result<Aftermath> {
     match job {
-        PullRequestJob::Draft { paths, force, answer } => {
-            require_acceptable(recorder, files, force).await?;
-            if !force {
-                require_parents_merged(recorder, files).await?;
-            }
+        PullRequestJob::Draft { paths, waiver, answer } => {
+            let checkout = files.read_checkout().await;
+            files.settle_base(recorder).await?;
+            require_acceptable(recorder, files, waiver).await?;
+            require_parents_merged(recorder, files, waiver).await?;
+            drop(checkout);
             let now = recorder.head()?;
             let first = recorder.run().start.unwrap_or(now.checkpoint);
             let request = CommitRequest::new(recorder.run(), now, selection(&paths), CommitWishes::default());
@@ -88,7 +89,7 @@ fn report(recorder: &mut Recorder, status: StepStatus, text: &str) {
 }
 
 async fn commit(recorder: &mut Recorder, files: &mut Files, shipment: Shipment, wishes: CommitWishes) -> Result<()> {
-    require_acceptable(recorder, files, true).await?;
+    require_acceptable(recorder, files, Waiver::Everything).await?;
     let (now, chosen) = (recorder.head()?, selection(&shipment.paths));
     if now.files != shipment.files {
         let cause = format!("{}'s files changed after the preview, so nothing was pushed", recorder.run().name());

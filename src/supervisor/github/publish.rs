@@ -10,7 +10,7 @@ use crate::forge::NewPullRequest;
 use crate::problem::{Problem, Result};
 use crate::run::{
     Acceptance, CommitWishes, Outgoing, OutgoingCommit, PullRequest, PullRequestState, PullRequestWishes, Route, Run,
-    RunId, Shipment,
+    RunId, Shipment, Waiver,
 };
 use crate::supervisor::job::PullRequestJob;
 use crate::supervisor::names;
@@ -145,8 +145,8 @@ async fn plan(access: &Access, id: RunId, wishes: PullRequestWishes) -> Result<P
     };
     paths.sort();
     paths.dedup();
-    let (answer, draft) = oneshot::channel();
-    let run = access.tell(id, PullRequestJob::Draft { paths: paths.clone(), force: wishes.force, answer }).await?;
+    let ((answer, draft), waiver) = (oneshot::channel(), Waiver::new(wishes.force, wishes.despite_goal));
+    let run = access.tell(id, PullRequestJob::Draft { paths: paths.clone(), waiver, answer }).await?;
     let draft = draft.await.map_err(Problem::internal)?;
     let files = run.head.ok_or_else(|| Problem::internal("the run has no files"))?.files;
     let (route, branches) = route(access, &run, &draft, &wishes, earlier.as_ref()).await?;

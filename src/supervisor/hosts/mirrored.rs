@@ -13,7 +13,9 @@ use crate::journal::Durability;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::Environment;
 use crate::protocol::{Command, GuestCommand, Order, Reply, expect_reply};
-use crate::run::{Event, FilePath, Mirror, Pick, RequestId, RuleScope, Run, Selection, State, StepNumber, StepStatus};
+use crate::run::{
+    Event, FilePath, Mirror, Pick, RequestId, RuleScope, Run, Selection, State, StepNumber, StepStatus, Waiver,
+};
 use crate::supervisor::delivery;
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::Hub;
@@ -187,10 +189,12 @@ impl MirroredRun {
 
     async fn act_here(&mut self, job: Job) -> Result<Reply> {
         match job {
-            Job::Order(Order::Accept { picks, destination, force }) => {
-                let selection = self.select(picks).await?;
+            Job::Order(Order::Accept { picks, destination, force, despite_goal }) => {
+                let (selection, waiver) = (self.select(picks).await?, Waiver::new(force, despite_goal));
                 Ok(Reply::Outcome(
-                    delivery::accept(&mut self.recorder, &mut self.files, selection, destination, force).await?.outcome,
+                    delivery::accept(&mut self.recorder, &mut self.files, selection, destination, waiver)
+                        .await?
+                        .outcome,
                 ))
             }
             Job::FinishLanding(commit) => {

@@ -68,7 +68,12 @@ async fn land_one(
         let Some(wishes) = commit.clone().filter(|_| !before.receipts().is_empty()) else {
             return Ok("It had been accepted already".to_owned());
         };
-        let order = Order::Accept { picks: Vec::new(), destination: Destination::Commit(wishes), force: false };
+        let order = Order::Accept {
+            picks: Vec::new(),
+            destination: Destination::Commit(wishes),
+            force: false,
+            despite_goal: false,
+        };
         let outcome = expect_reply!(submit(Job::Order(order)).await?, Reply::Outcome(outcome) => outcome)?;
         return Ok([vec![outcome.summary.clone()], outcome.notes()].concat().join("\n"));
     }

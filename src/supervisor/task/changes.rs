@@ -7,7 +7,8 @@ use super::upkeep::{save_for_delivery, wind_up};
 use crate::problem::Result;
 use crate::protocol::Reply;
 use crate::run::{
-    Author, CommitWishes, Destination, Head, Outcome, Permission, Pick, Selection, State, Step, StepKind, StepStatus,
+    Author, CommitWishes, Destination, Head, Outcome, Permission, Pick, Run, Selection, State, Step, StepKind,
+    StepStatus, Waiver,
 };
 use crate::supervisor::delivery::{self, Accepted, Aftermath, describe, require_ready};
 use crate::supervisor::files::Scan;
@@ -24,9 +25,9 @@ pub async fn select(parts: &mut Parts, picks: Vec<Pick>) -> Result<Selection> {
     parts.files.read(move |workspace| select_left_out(workspace, now, picks, &receipts)).await
 }
 
-pub async fn accept(parts: &mut Parts, picks: Vec<Pick>, destination: Destination, force: bool) -> Result<Outcome> {
+pub async fn accept(parts: &mut Parts, picks: Vec<Pick>, destination: Destination, waiver: Waiver) -> Result<Outcome> {
     let selection = select(parts, picks).await?;
-    let accepted = delivery::accept(&mut parts.recorder, &mut parts.files, selection, destination, force).await?;
+    let accepted = delivery::accept(&mut parts.recorder, &mut parts.files, selection, destination, waiver).await?;
     Ok(after_accept(parts, accepted).await)
 }
 
@@ -59,6 +60,7 @@ pub async fn reject_as(parts: &mut Parts, picks: Vec<Pick>, author: Author) -> R
     // A mistyped path must not cost the agent its step.
     let (present, named) = (parts.files.present_head(&mut parts.recorder, &parts.actions).await?, picks.clone());
     parts.files.read(move |workspace| check_picks(workspace, present, &named)).await?;
+    let was_active = parts.run().phase.is_active();
     take_over_files(parts).await?;
     let (now, chosen) = (parts.recorder.head()?, picks.clone());
     let (plan, patch) = parts
@@ -72,14 +74,26 @@ pub async fn reject_as(parts: &mut Parts, picks: Vec<Pick>, author: Author) -> R
         .files
         .commit(&mut parts.recorder, plan, |recorder, scan, _| {
             let summary = format!("Rejected {}", describe(&picks, &scan.effects));
-            let mut step =
-                Step { permission: Some(Permission::Own), ..Step::new(StepKind::Decision, StepStatus::Ok, &summary) };
+            let mut step = Step {
+                permission: Some(Permission::Own),
+                is_rejection: author == Author::User,
+                ..Step::new(StepKind::Decision, StepStatus::Ok, &summary)
+            };
             scan.mark(&mut step);
             recorder.add_step(author, step);
             report_change(recorder, Some(prompts::rejection(&patch)));
-            Outcome { summary, changes: scan.effects, ..Outcome::default() }
+            let warnings = what_follows_reject(recorder.run(), was_active).into_iter().collect();
+            Outcome { summary, changes: scan.effects, warnings, ..Outcome::default() }
         })
         .await
+}
+
+fn what_follows_reject(run: &Run, was_active: bool) -> Option<String> {
+    let sequel = match was_active {
+        true => "The agent was interrupted for this. It is told, and goes on.",
+        false => "Its goal is verified again. If that fails, the agent is sent back to meet it without this change.",
+    };
+    run.phase.is_active().then(|| sequel.to_owned())
 }
 
 pub async fn sync(parts: &mut Parts) -> Result<Outcome> {

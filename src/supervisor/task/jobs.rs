@@ -12,7 +12,7 @@ use super::{
 use crate::config::PROJECT_FILE;
 use crate::problem::{Problem, Result};
 use crate::protocol::{Order, Reply};
-use crate::run::{Author, Decision, Event, Run, Setting, State, StepNumber};
+use crate::run::{Author, Decision, Event, Setting, State, StepNumber, Waiver};
 use crate::supervisor::job::{Answer, Input, Job, Opening};
 use crate::supervisor::waking::{attached, refuse_if_discarded, withdraw_holds};
 
@@ -67,8 +67,7 @@ async fn perform(parts: &mut Parts, job: Job) -> Result<Reply> {
         }
         Job::Look if parts.run().head.is_some() => {
             changes::notice_merges(parts).await?;
-            let (head, left_out) = parts.files.look(&mut parts.recorder, &parts.actions).await?;
-            return Ok(Reply::Run(Box::new(Run { head: Some(head), left_out, ..parts.run().clone() })));
+            return Ok(Reply::Run(Box::new(upkeep::look(parts).await?)));
         }
         Job::Free { dry_run, force } => {
             return Ok(upkeep::free(parts, dry_run, force).await?.map_or(Reply::Done, Reply::Text));
@@ -163,8 +162,10 @@ async fn apply_order(parts: &mut Parts, order: Order) -> Result<Reply> {
             parts.files.set_rolling_back(false);
             return report.map(Reply::RolledBack);
         }
-        Order::Accept { picks, destination, force } => {
-            return changes::accept(parts, picks, destination, force).await.map(Reply::Outcome);
+        Order::Accept { picks, destination, force, despite_goal } => {
+            return changes::accept(parts, picks, destination, Waiver::new(force, despite_goal))
+                .await
+                .map(Reply::Outcome);
         }
         Order::UndoAccept => return changes::undo(parts).await.map(Reply::Outcome),
         Order::Reject { picks } => return changes::reject_as(parts, picks, Author::User).await.map(Reply::Outcome),

@@ -9,7 +9,7 @@ use super::parts::Parts;
 use super::teardown::tear_down;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{blocking, now};
-use crate::run::{Author, EffectKind, LeftOut, ObjectId, State, Step, StepKind, StepStatus};
+use crate::run::{Author, EffectKind, Head, LeftOut, ObjectId, Run, State, Step, StepKind, StepStatus};
 use crate::sandbox::private_work;
 use crate::supervisor::delivery::require_stopped;
 use crate::text::name_some;
@@ -26,16 +26,7 @@ pub async fn save_for_delivery(parts: &mut Parts) -> Result<()> {
     parts.scripts.stop_setup(&mut parts.recorder, &mut parts.files).await?;
     let (before, last_step) = (parts.recorder.head()?, parts.run().last_step);
     save(parts).await?;
-    let now = parts.recorder.head()?;
-    let emptied = move |workspace: &mut Workspace| {
-        let deleted = workspace
-            .effects(before.files, now.files)?
-            .iter()
-            .filter(|effect| effect.kind == EffectKind::Deleted)
-            .count();
-        Ok(workspace.looks_emptied(before, deleted)?.then_some(deleted))
-    };
-    let Some(deleted) = parts.files.read(emptied).await? else { return Ok(()) };
+    let Some(deleted) = count_if_emptied(parts, before, parts.recorder.head()?).await? else { return Ok(()) };
     let name = parts.run().name();
     Err(Problem::new(
         format!("nothing was written, because {deleted} files were deleted in the workspace after {name} stopped"),
@@ -43,6 +34,29 @@ pub async fn save_for_delivery(parts: &mut Parts) -> Result<()> {
             "`foredeck rollback {name} --to {last_step}` brings them back. To delete them in your checkout too, repeat this."
         ),
     ))
+}
+
+/// How many files were deleted between the two, if that has all but emptied the workspace.
+async fn count_if_emptied(parts: &mut Parts, before: Head, now: Head) -> Result<Option<usize>> {
+    let count = move |workspace: &mut Workspace| {
+        let effects = workspace.effects(before.files, now.files)?;
+        let deleted = effects.iter().filter(|effect| effect.kind == EffectKind::Deleted).count();
+        Ok(workspace.looks_emptied(before, deleted)?.then_some(deleted))
+    };
+    parts.files.read(count).await
+}
+
+/// The run with its files as they are this moment. An edit by hand becomes a step, so that every view agrees with
+/// this one. An emptied workspace does not, since `save_for_delivery` has yet to refuse it.
+pub async fn look(parts: &mut Parts) -> Result<Run> {
+    let before = parts.recorder.head()?;
+    let (head, left_out) = parts.files.look(&mut parts.recorder, &parts.actions).await?;
+    let is_with_user = !parts.run().phase.is_active() && !parts.scripts.is_editing();
+    if is_with_user && head.files != before.files && count_if_emptied(parts, before, head).await?.is_none() {
+        save(parts).await?;
+        return Ok(parts.run().clone());
+    }
+    Ok(Run { head: Some(head), left_out, ..parts.run().clone() })
 }
 
 /// What only this run has. If its workspace is gone, the newest checkpoint still holds that.

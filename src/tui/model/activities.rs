@@ -16,6 +16,8 @@ pub struct Survey {
     pub is_checkout_due: bool,
     pub replies_awaited: usize,
     pub answered: Timestamp,
+    /// The run whose workspace has been searched for edits by hand since the last survey.
+    pub looked_at: Option<RunId>,
 }
 
 impl Survey {

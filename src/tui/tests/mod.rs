@@ -98,8 +98,13 @@ impl Bench {
 
     fn review(&self, run: RunId) -> Box<crate::run::Review> {
         let dismissed = &self.model.runs[&run].evidence.dismissed;
-        let subject =
-            crate::review::Subject { files: &self.files, is_from_patch: false, findings: Vec::new(), dismissed };
+        let subject = crate::review::Subject {
+            files: &self.files,
+            is_from_patch: false,
+            findings: Vec::new(),
+            rejected: &[],
+            dismissed,
+        };
         Box::new(crate::review::review(subject, Vec::new))
     }
 

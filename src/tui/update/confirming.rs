@@ -51,7 +51,12 @@ pub fn offer_accept(model: &mut Model, run: &Run) {
     lines.extend(unmet_goal(run).or(run.progress().verdict().map(|verdict| format!("Its goal: {verdict}."))));
     lines.extend(run.accept_notes(false).into_iter().chain(model.unsent_comments(run.id)));
     model.survey.is_due = true;
-    let order = Order::Accept { picks: Vec::new(), destination: Destination::Checkout, force: !run.is_goal_met() };
+    let order = Order::Accept {
+        picks: Vec::new(),
+        destination: Destination::Checkout,
+        force: false,
+        despite_goal: !run.is_goal_met(),
+    };
     confirm(model, format!("Accept {}?", run.name()), lines, Some((run.id, order)));
     if let Some(Overlay::Confirm(confirm)) = model.overlays.last_mut() {
         confirm.review_of = Some(run.id);

@@ -291,8 +291,8 @@ fn command(model: &Model, form: &Form) -> Result<Command> {
                 FormKind::Commit(_) => Destination::Commit(wishes),
                 _ => Destination::Branch { name: form.value(FieldName::Branch), wishes },
             };
-            let force = model.runs.get(&run).is_some_and(|run| !run.is_goal_met());
-            Command::Steer { run, order: Order::Accept { picks: Vec::new(), destination, force } }
+            let despite_goal = model.runs.get(&run).is_some_and(|run| !run.is_goal_met());
+            Command::Steer { run, order: Order::Accept { picks: Vec::new(), destination, force: false, despite_goal } }
         }
     })
 }

@@ -69,7 +69,7 @@ fn view_file(model: &mut Model, run: &Run) -> Option<Effect> {
 /// Without a preview that the user has seen, nothing is sent.
 fn publish(run: &Run, seen: Option<&Outgoing>) -> Command {
     let previewed = seen.map(|outgoing| outgoing.files);
-    let wishes = PullRequestWishes { force: !run.is_goal_met(), previewed, ..PullRequestWishes::default() };
+    let wishes = PullRequestWishes { despite_goal: !run.is_goal_met(), previewed, ..PullRequestWishes::default() };
     Command::Github(GithubCommand::Publish { run: run.id, wishes, dry_run: seen.is_none() })
 }
 

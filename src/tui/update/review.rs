@@ -7,7 +7,7 @@ use super::confirming::{confirm, unmet_goal};
 use super::effect::{Effect, steer, visit};
 use super::{findings, loading, writing};
 use crate::protocol::Order;
-use crate::run::{Anchor, Destination, HUNK_CONTEXT, Hunk, Pick, Review, ReviewFile, Run};
+use crate::run::{Anchor, Destination, HUNK_CONTEXT, Hunk, Pick, Review, ReviewFile, Run, State};
 use crate::text::count;
 use crate::tui::comment::Comment;
 use crate::tui::diff::{Document, Row, RowContent, Slot};
@@ -185,13 +185,16 @@ fn confirm_accept(model: &mut Model, run: &Run, what: &str, picks: Vec<Pick>, (m
         .chain(model.unsent_comments(run.id))
         .chain(findings::among(&model.changes.review, &picks))
         .collect();
-    let order = Order::Accept { picks, destination: Destination::Checkout, force: !run.is_goal_met() };
+    let order =
+        Order::Accept { picks, destination: Destination::Checkout, force: false, despite_goal: !run.is_goal_met() };
     confirm(model, format!("Accept {what}?"), lines, Some((run.id, order)));
 }
 
 fn confirm_reject(model: &mut Model, run: &Run, what: &str, picks: Vec<Pick>, more: Option<String>) {
     let effect = "It is reverted in the workspace, and the agent is told. A rollback brings it back.";
-    let lines = std::iter::once(effect.to_owned()).chain(more).collect();
+    let may_wake = run.phase == State::Ready && !run.assignment.goal.is_empty();
+    let sequel = may_wake.then(|| "If the goal then fails, the agent is sent back to meet it without this.".to_owned());
+    let lines = std::iter::once(effect.to_owned()).chain(sequel).chain(more).collect();
     confirm(model, format!("Reject {what}?"), lines, Some((run.id, Order::Reject { picks })));
 }
 

@@ -4,7 +4,7 @@ use super::effect::{Effect, Purpose};
 use crate::problem::Result;
 use crate::protocol::{Command, Reply};
 use crate::run::{CollisionScope, Event, State};
-use crate::tui::model::{Group, Model};
+use crate::tui::model::{Group, Model, Tab, View};
 
 /// A key press asks again only if the last answer is older than this, and an idle dashboard never asks.
 const FRESH_MILLISECONDS: u64 = 10_000;
@@ -26,7 +26,16 @@ pub fn wanted(model: &mut Model) -> Vec<Effect> {
     let is_due = std::mem::take(&mut survey.is_checkout_due) || (survey.is_due && survey.replies_awaited == 0);
     let checkout =
         is_due.then(|| Effect::Send(Command::Checkout { project: model.project.clone() }, Purpose::Checkout));
-    checkout.into_iter().chain(comparisons(model)).collect()
+    survey.looked_at.take_if(|_| survey.is_due && survey.replies_awaited == 0);
+    checkout.into_iter().chain(look_for_edits(model)).chain(comparisons(model)).collect()
+}
+
+/// What is found arrives as a step.
+fn look_for_edits(model: &mut Model) -> Option<Effect> {
+    let is_in_review = model.view == View::Runs && model.tab == Tab::Changes;
+    let run = model.run().filter(|run| is_in_review && !run.phase.is_active()).map(|run| run.id);
+    let is_new = std::mem::replace(&mut model.survey.looked_at, run) != run;
+    run.filter(|_| is_new).map(|run| Effect::Send(Command::Look { run }, Purpose::Quiet))
 }
 
 fn comparisons(model: &mut Model) -> Vec<Effect> {

@@ -95,11 +95,11 @@ fn standing(model: &Model, run: &Run) -> Vec<String> {
 fn draw_timeline(canvas: &mut Canvas<'_>, timeline: &Timeline) -> Hints {
     let model = canvas.model;
     let Some(run) = model.run() else { return Hints::default() };
-    let area = canvas.dialog(
-        &format!("Roll back {} to step {}", run.name(), timeline.target),
-        100,
-        (run.last_step as usize + 9).clamp(12, 22),
-    );
+    let title = match run.is_rolled_back(timeline.target) {
+        true => format!("Undo a rollback: bring {} back to step {}", run.name(), timeline.target),
+        false => format!("Roll back {} to step {}", run.name(), timeline.target),
+    };
+    let area = canvas.dialog(&title, 100, (run.last_step as usize + 9).clamp(12, 22));
     canvas.ask_in(area);
     let (steps, rest) = split_top(
         area,

@@ -137,7 +137,10 @@ fn draw_header(canvas: &mut Canvas<'_>) {
         .runs
         .values()
         .filter(|run| !Group::is_over(run) && run.assignment.group.is_none())
-        .filter_map(|run| model.progress(run).gain());
+        .map(|run| model.progress(run))
+        .filter_map(|progress| {
+            progress.gain().map(|(gained, needed)| (if progress.stale { 0 } else { gained }, needed))
+        });
     let total = gains.reduce(|total, own| (total.0 + own.0, total.1 + own.1));
     parts.extend(total.map(|(gained, needed)| canvas.span(format!("{gained}/{needed} verified"), Role::Muted)));
     let right = canvas.joined(parts, area.width / 5 * 3);
