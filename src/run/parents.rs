@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Head, Run, State};
+use super::{Head, ObjectId, Run, State};
 use crate::problem::{Problem, ProblemKind};
 use crate::text::{name_some, one_line};
 
@@ -24,6 +24,8 @@ pub struct Layer {
     pub is_delivered: bool,
     /// The commit on that branch.
     pub commit: Option<String>,
+    /// The commit and the receipt of each of its accepts onto a branch.
+    pub receipts: Vec<(String, ObjectId)>,
 }
 
 /// Why a queued run cannot start yet.
@@ -152,7 +154,8 @@ impl Run {
         let layer = |run: &Self| {
             let head = run.head.filter(|_| run.has_work() && run.phase != State::Discarded)?;
             let commit = run.commit_of(head.files).map(str::to_owned);
-            Some(Layer { name: run.name().to_owned(), head, is_delivered: run.is_delivered(), commit })
+            let receipts = run.branch_receipts().map(|(commit, receipt)| (commit.to_owned(), receipt)).collect();
+            Some(Layer { name: run.name().to_owned(), head, is_delivered: run.is_delivered(), commit, receipts })
         };
         self.ancestors(runs).into_iter().filter_map(layer).collect()
     }
@@ -171,7 +174,7 @@ impl Run {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Assignment, ChangeSize, ObjectId, RunId};
+    use super::super::{Assignment, ChangeSize, RunId};
     use super::*;
 
     fn run(id: u64, name: &str, phase: State, after: &[&str]) -> Run {

@@ -187,7 +187,7 @@ pub fn is_behind_checkout(workspace: &Workspace, now: Head) -> Result<bool> {
 pub fn lacks_layers(workspace: &Workspace, now: Head) -> Result<bool> {
     workspace.require_checkout()?;
     let (checkout, _) = workspace.scan_checkout(Some(now.base), &Effort::default())?;
-    let layers = unmerged(&workspace.layers, &workspace.git, &workspace.checkout);
+    let layers = unmerged(&workspace.store, &workspace.layers, &workspace.git, &workspace.checkout);
     let whole = upstream(&workspace.store, checkout, &layers)?;
     Ok(!compare(&workspace.store, Some(checkout), Some(whole), Scope::Offered)?.is_empty())
 }

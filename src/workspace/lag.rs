@@ -48,9 +48,10 @@ pub fn find_lags(
             commit.and_then(|commit| git.line(checkout, &["rev-list", "--count", &format!("{commit}..HEAD")]).ok());
         (files, commits.and_then(|count| count.parse().ok()).unwrap_or(0))
     };
-    let (mut by_base, mut overlaid) = (HashMap::new(), HashMap::new());
+    let (mut by_base, mut by_parents, mut overlaid) = (HashMap::new(), HashMap::new(), HashMap::new());
     let lag = |run: &Run| {
-        let (head, layers) = (run.head?, unmerged(&run.layers(runs), git, &run.assignment.project));
+        let of_run = || unmerged(store, &run.layers(runs), git, checkout);
+        let (head, layers) = (run.head?, by_parents.entry(run.assignment.after.clone()).or_insert_with(of_run));
         let (tree, conflicts) = layers.iter().try_fold((tree, 0), |(tree, earlier), layer| {
             let lay = || overlay(store, tree, layer).map(|(tree, conflicts)| (tree, conflicts.len())).ok();
             let (tree, conflicts) = (*overlaid.entry((tree, layer.head.checkpoint)).or_insert_with(lay))?;

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::checkpoint::{Base, Receipt};
+use super::checkpoint::{Base, Checkpoint, Receipt};
 use super::git::Git;
 use super::git_entries::committed_version;
 use super::merge::{holds, inspect, merged};
@@ -15,7 +15,7 @@ use super::select::graft;
 use super::store::{Store, unless_damaged};
 use super::tree::{Difference, Lookup, Node};
 use crate::problem::Result;
-use crate::run::{Bytes, FilePath, ObjectId, Run};
+use crate::run::{Bytes, FilePath, Layer, ObjectId, Run};
 
 /// Each costs a call of git.
 const COMMITS_SEARCHED: &str = "--max-count=20";
@@ -78,6 +78,24 @@ fn find(store: &Store, base: &Base, run: &Run, git: &Git, checkout: &Path) -> Re
         }
     }
     Ok(found)
+}
+
+/// Whether the checkout's history has the commit with all of an ancestor's changes, or a copy of it.
+pub fn has_arrived(store: &Store, layer: &Layer, git: &Git, checkout: &Path) -> Result<bool> {
+    let Some(commit) = &layer.commit else { return Ok(false) };
+    if git.is_ancestor(checkout, commit, "HEAD") {
+        return Ok(true);
+    }
+    let start = store.get_json::<Checkpoint>(layer.head.checkpoint)?.base.commit;
+    let news = NewCommits::since(start, store, git, checkout)?;
+    let own_commits: Vec<_> = layer.receipts.iter().map(|(commit, _)| commit.as_str()).collect();
+    for (commit, receipt) in &layer.receipts {
+        let Some(Receipt { accepted, .. }) = load_receipt(store, *receipt)? else { return Ok(false) };
+        if !(accepted.is_empty() || news.include(commit) || news.repeat(commit, &accepted, &own_commits)?) {
+            return Ok(false);
+        }
+    }
+    Ok(!own_commits.is_empty())
 }
 
 /// The commits of the checkout's branch since a run's start or last sync.

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::base::shift;
 use super::git::Git;
 use super::merge::merged;
+use super::pulled::has_arrived;
 use super::store::Store;
 use super::tree::{Lookup, Node, Scope, compare};
 use crate::problem::{Problem, ProblemKind, Result};
@@ -12,10 +13,9 @@ use crate::run::{FilePath, Layer, ObjectId};
 use crate::text::name_some;
 
 /// Without those whose branch the checkout has merged: the user may have changed them since.
-pub fn unmerged(layers: &[Layer], git: &Git, checkout: &Path) -> Vec<Layer> {
-    let is_merged =
-        |layer: &Layer| layer.commit.as_ref().is_some_and(|commit| git.is_ancestor(checkout, commit, "HEAD"));
-    layers.iter().filter(|layer| !is_merged(layer)).cloned().collect()
+/// If that cannot be told, the layer stays.
+pub fn unmerged(store: &Store, layers: &[Layer], git: &Git, checkout: &Path) -> Vec<Layer> {
+    layers.iter().filter(|layer| !has_arrived(store, layer, git, checkout).unwrap_or(false)).cloned().collect()
 }
 
 /// The tree with the layer's changes merged into it, and the paths at which that was not possible.

@@ -357,7 +357,7 @@ impl Workspace {
 
     pub(super) fn scan_upstream(&self, base: Option<ObjectId>, effort: &Effort) -> Result<(ObjectId, ScanNotes)> {
         let (checkout, notes) = self.scan_checkout(base, effort)?;
-        Ok((upstream(&self.store, checkout, &unmerged(&self.layers, &self.git, &self.checkout))?, notes))
+        Ok((upstream(&self.store, checkout, &unmerged(&self.store, &self.layers, &self.git, &self.checkout))?, notes))
     }
 }
 

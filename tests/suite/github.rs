@@ -284,3 +284,20 @@ fn a_batch_reads_its_issues_before_it_starts_anything() {
     assert_eq!(world.signed_in(&["batch", "../issues.csv"]), "first-fault\nsecond-fault\n");
     assert_eq!(world.signed_in(&["batch", "../issues.csv"]), "");
 }
+
+#[test]
+fn what_the_user_does_to_a_squashed_pull_request_outlasts_the_next_accept() {
+    let world = Hosted::new("");
+    world.agent("a", json!([edit("first.txt"), edit("second.txt")]));
+    world.ok(&["run", "Do it", "--agent", "a", "--name", "a", "--wait"]);
+    world.signed_in(&["accept", "a", "--pr"]);
+    let commit = world.remote("rev-parse foredeck/a");
+    world.shell(&format!("git merge -q --squash {}; git commit -qm squash", commit.trim()));
+    world.shell("git rm -q first.txt; git commit -qm drop");
+    world.github.order(json!(["close", 1, true]));
+    eventually("the merge", || world.ok(&["list"]).contains("merged").then_some(()));
+    world.ok(&["say", "a", "Go on"]);
+    world.becomes("a", "ready");
+    world.ok(&["accept", "a"]);
+    assert_eq!(world.shell("git status --short"), "?? second.txt\n");
+}

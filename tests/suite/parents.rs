@@ -168,12 +168,14 @@ fn a_child_goes_nowhere_without_a_parent_that_was_accepted_onto_a_branch() {
 
 #[test]
 fn a_child_follows_what_the_user_has_made_of_its_parents_merged_branch() {
-    let world = World::new();
-    world.finish("db", json!([edit("db.txt", "db\n"), edit("debug.txt", "x\n")]));
-    world.start("api", json!([[edit("api.txt", "api\n")]]), &["--approve", "all", "--after", "db"]);
-    world.settles("api", "ready");
-    world.shell("foredeck accept db --branch db; git merge -q db; git rm -q debug.txt; git commit -qm drop");
-    world.ok(&["land", "api"]);
-    assert!(!world.workspace("api").join("debug.txt").exists());
-    assert_eq!(world.shell("git status --short"), "?? api.txt\n");
+    for merge in ["git merge -q db", "git merge -q --squash db; git commit -qm squash"] {
+        let world = World::new();
+        world.finish("db", json!([edit("db.txt", "db\n"), edit("debug.txt", "x\n")]));
+        world.start("api", json!([[edit("api.txt", "api\n")]]), &["--approve", "all", "--after", "db"]);
+        world.settles("api", "ready");
+        world.shell(&format!("foredeck accept db --branch db; {merge}; git rm -q debug.txt; git commit -qm drop"));
+        world.ok(&["land", "api"]);
+        assert!(!world.workspace("api").join("debug.txt").exists());
+        assert_eq!(world.shell("git status --short"), "?? api.txt\n");
+    }
 }
