@@ -1,6 +1,6 @@
 //! Making a commit of a run's changes, for a new branch or for a pull request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::agent_commits::{AgentCommit, agent_commits, joined_message, message_from_files};
@@ -26,6 +26,8 @@ pub struct CommitRequest {
     pub now: Head,
     pub selection: Selection,
     pub wishes: CommitWishes,
+    /// The files in which the user has rejected or edited something. Only kept commits need them.
+    pub edited_by_user: BTreeSet<String>,
     /// Of the run's accepts that the checkout holds.
     receipts: Vec<ObjectId>,
     /// The commit and the receipt of each of its accepts onto a branch.
@@ -39,9 +41,18 @@ pub struct CommitRequest {
 /// A commit in the user's repository.
 pub struct Committed {
     pub id: String,
+    /// How many commits were made before it.
+    pub earlier: usize,
     pub receipt: ObjectId,
     pub changes: Vec<FileEffect>,
     pub warnings: Vec<String>,
+}
+
+/// The last of the commits that were made in a scratch repository.
+pub(super) struct NewCommit {
+    pub id: String,
+    pub earlier: usize,
+    pub warning: Option<String>,
 }
 
 /// What a pull request would hold.
@@ -71,7 +82,16 @@ impl CommitRequest {
         let issue = run.assignment.issue.as_ref();
         let message_from_issue = issue.map(|issue| format!("{}\n\nFor {}.", issue.title, issue.thread));
         let on_branches = run.branch_receipts().map(|(commit, receipt)| (commit.to_owned(), receipt)).collect();
-        Self { now, selection, wishes, receipts: run.receipts(), on_branches, step: run.last_step, message_from_issue }
+        Self {
+            now,
+            selection,
+            wishes,
+            edited_by_user: BTreeSet::new(),
+            receipts: run.receipts(),
+            on_branches,
+            step: run.last_step,
+            message_from_issue,
+        }
     }
 
     /// The changes, together with those accepted earlier that are `wanted` again.
@@ -125,17 +145,41 @@ impl CommitRequest {
         (workspace, scratch): (&Workspace, &Scratch<'_>),
         parent: Option<&str>,
         files: &[Difference],
-    ) -> Result<String> {
+    ) -> Result<NewCommit> {
         let CommitWishes { message, no_verify, keep_commits } = &self.wishes;
         let message = message.clone().filter(|it| !it.trim().is_empty());
         let is_needed = *keep_commits || message.is_none();
         let own = if is_needed { self.new_commits(workspace, parent) } else { Vec::new() };
-        if *keep_commits && parent.is_some() && !own.is_empty() {
+        if *keep_commits && !own.is_empty() && parent.is_some() {
             let message = message.unwrap_or_else(|| "Add the changes that were made after the last commit".to_owned());
-            return scratch.commit(&own, &message, *no_verify);
+            let (reworked, first) = (self.reworked(files, &own), scratch.run(&["rev-parse", "HEAD"])?);
+            let id = scratch.commit(&own, &reworked, &message, *no_verify)?;
+            let made = scratch.run(&["rev-list", "--first-parent", &format!("{first}..{id}")])?.lines().count();
+            let warning = format!(
+                "You left out or changed part of {}, so the agent's first commit there has all that you kept of it.",
+                name_some(&reworked, 3)
+            );
+            return Ok(NewCommit {
+                id,
+                earlier: made.saturating_sub(1),
+                warning: (made > 1 && !reworked.is_empty()).then_some(warning),
+            });
         }
         let message = message.or_else(|| joined_message(&own, files)).or(self.message_from_issue.clone());
-        scratch.commit(&[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)
+        let id = scratch.commit(&[], &[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)?;
+        Ok(NewCommit { id, earlier: 0, warning: None })
+    }
+
+    /// The files of which the agent's commits may hold lines that the user does not want in their history.
+    fn reworked<'a>(&self, files: &'a [Difference], own: &[AgentCommit]) -> Vec<&'a FilePath> {
+        let is_picked_from =
+            |path: &FilePath| self.selection.picks.iter().any(|pick| pick.lines.is_some() && pick.path == *path);
+        let is_committed =
+            |path: &FilePath| own.iter().flat_map(|commit| &commit.changes).any(|change| change.path == *path);
+        let is_reworked = |path: &&'a FilePath| {
+            (is_picked_from(path) || self.edited_by_user.contains(&path.to_string())) && is_committed(path)
+        };
+        files.iter().map(|file| &file.path).filter(is_reworked).collect()
     }
 
     /// The agent's, without those whose work `parent` has. A squash of the run's branch has that under another message.
@@ -225,16 +269,18 @@ impl CommitRequest {
             return Err(nothing_to_commit());
         }
         scratch.set_parents(&reference, tip.as_deref(), onto)?;
-        let id = self.commit((workspace, &scratch), tip.as_deref().or(onto), &files)?;
+        let NewCommit { id, earlier, warning: reworked } =
+            self.commit((workspace, &scratch), tip.as_deref().or(onto), &files)?;
         scratch.hand_over(&format!("{reference}:{reference}"))?;
         let touch_ups = tree.map(|staged| scratch.touch_ups(&staged)).transpose()?.unwrap_or_default();
         drop(scratch);
         let lacking = lacking.iter().map(|commit| {
             format!("The run builds on commit {commit:.8} too, which this branch lacks. Merge that one first.")
         });
-        let warnings = warning.into_iter().chain(lacking).chain(name_touch_ups(&touch_ups)).collect();
+        let warnings = warning.into_iter().chain(reworked).chain(lacking).chain(name_touch_ups(&touch_ups)).collect();
         Ok(Committed {
             id,
+            earlier,
             changes: workspace.effects_of(&files),
             receipt: self.save_receipt(workspace, files)?,
             warnings,
@@ -277,7 +323,7 @@ impl CommitRequest {
             return Ok((previous.to_owned(), self.save_receipt(workspace, files)?));
         }
         scratch.set_parents(&format!("refs/heads/{name}"), previous, start.as_deref())?;
-        let id = self.commit((workspace, &scratch), previous.or(start.as_deref()), &files)?;
+        let id = self.commit((workspace, &scratch), previous.or(start.as_deref()), &files)?.id;
         scratch.hand_over("HEAD")?;
         Ok((id, self.save_receipt(workspace, files)?))
     }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::branch::CommitRequest;
+use super::branch::{CommitRequest, NewCommit};
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
 use super::git_entries::{GitChange, GitEntry, committed_version, empty_tree, git_changes, index_entries, set_entries};
@@ -105,7 +105,8 @@ impl PendingCommit {
         if reference != "HEAD" {
             scratch.set_parents(&reference, None, parent.as_deref())?;
         }
-        let id = request.commit((workspace, &scratch), parent.as_deref(), &files)?;
+        let NewCommit { id, earlier, warning: reworked } =
+            request.commit((workspace, &scratch), parent.as_deref(), &files)?;
         scratch.hand_over("HEAD")?;
         if head(workspace) != (reference.clone(), parent.clone()) {
             let cause = format!("{NOTHING_DONE}, because your branch moved while the hooks ran");
@@ -120,10 +121,9 @@ impl PendingCommit {
             )
         });
         let touch_ups = scratch.touch_ups(&staged)?;
-        let warnings = warning.into_iter().chain(merged).chain(name_touch_ups(&touch_ups)).collect();
-        let range = parent.as_ref().map_or(id.clone(), |parent| format!("{parent}..{id}"));
+        let warnings = warning.into_iter().chain(merged).chain(reworked).chain(name_touch_ups(&touch_ups)).collect();
         Ok(Some(Self {
-            earlier: scratch.run(&["rev-list", &range])?.lines().count().saturating_sub(1),
+            earlier,
             subject: scratch.run(&["log", "-1", "--no-show-signature", "--format=%s"])?,
             touch_ups,
             id,

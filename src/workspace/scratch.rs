@@ -191,7 +191,14 @@ impl<'a> Scratch<'a> {
     }
 
     /// Commits what is staged: first as the `kept` commits, and then what those leave. Gives the last commit's id.
-    pub fn commit(&self, kept: &[AgentCommit], message: &str, no_verify: bool) -> Result<String> {
+    /// Of the `reworked` files, no version of the agent's is committed, but only the staged one.
+    pub fn commit(
+        &self,
+        kept: &[AgentCommit],
+        reworked: &[&FilePath],
+        message: &str,
+        no_verify: bool,
+    ) -> Result<String> {
         self.lend_tools()?;
         let Some(parent) = self.git.commit(&self.top, "HEAD").filter(|_| !kept.is_empty()) else {
             return self.commit_index(message, no_verify);
@@ -206,7 +213,7 @@ impl<'a> Scratch<'a> {
                     continue;
                 };
                 // The agent's version of any other file holds work of the user's, or lacks some.
-                let is_own = *present == change.before && !self.dirty.contains(path);
+                let is_own = *present == change.before && !self.dirty.contains(path) && !reworked.contains(&&*path);
                 *present = if is_own { self.take_over(change.after.clone())? } else { last.clone() };
                 entries.push((path.clone(), present.clone()));
             }

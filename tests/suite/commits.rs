@@ -99,6 +99,31 @@ fn the_message_is_the_agents_and_its_commits_can_be_kept_without_the_users_work(
 }
 
 #[test]
+fn kept_commits_hold_nothing_that_was_rejected_edited_away_or_not_picked() {
+    let work = [
+        "sed -i 's/^2$/unwanted/; s/^20$/wanted/' long.txt; git commit -qam 'Change two lines'",
+        "echo a > a.txt; git add -A; git commit -qm 'Add a'",
+    ];
+    for (first, picks, commits) in [
+        ("foredeck reject a long.txt --hunk 1", "", 2),
+        ("sed -i s/unwanted/2/ \"$W/long.txt\"; git -C \"$W\" commit -qam 'Take one back'", "", 2),
+        ("true", "long.txt --hunk 2", 1),
+    ] {
+        let world = world_with_long_file();
+        world.finish("a", commands(&work));
+        world.shell(&format!("W='{}'; {first}", world.workspace("a").display()));
+        for (destination, tip) in [("--branch out", "out"), ("--commit", "HEAD")] {
+            let start = world.shell("git rev-parse HEAD");
+            let said = world.shell(&format!("foredeck accept a {picks} {destination} --keep-commits"));
+            assert_eq!(said.contains("and 1 earlier commit on"), commits == 2, "{said}");
+            let history = world.shell(&format!("git log -p {}..{tip}", start.trim()));
+            assert!(history.contains("+wanted") && !history.contains("unwanted"), "{history}");
+            assert_eq!(history.matches("Author:").count(), commits);
+        }
+    }
+}
+
+#[test]
 fn hooks_find_the_checkouts_tools_and_what_they_reformat_reaches_the_checkout() {
     let world = World::new();
     write(&world.project.join("node_modules/.bin/format"), "#!/bin/sh\nsed -i 's/ugly/pretty/' a.txt; git add -A\n");

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::conditions::{ancestor_commits, require_acceptable, require_parents_merged, require_settled_checkout};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
-    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, LeftOut, Outcome, Pick, Run, Selection,
-    State, Step, StepKind, StepStatus, Waiver,
+    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, LeftOut, Outcome, Permission, Pick,
+    Run, Selection, State, Step, StepKind, StepStatus, Waiver,
 };
 use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
@@ -20,6 +20,8 @@ use crate::workspace::{
 
 /// How often the merge is made, if a file is saved while it is being written.
 const MOST_TRIES: usize = 3;
+/// How many of the newest changes are searched for the user's own.
+const STEPS_SEARCHED: usize = 20_000;
 
 pub struct Accepted {
     pub outcome: Outcome,
@@ -165,9 +167,13 @@ async fn deliver(
         return Ok(accepted);
     };
     warnings.extend(pending.warnings.clone());
-    let earlier = (pending.earlier > 0).then(|| format!(" and {}", count(pending.earlier, "earlier commit")));
-    let done =
-        format!("committed {:.8}{} on {}: {}", pending.id, earlier.unwrap_or_default(), state.label(), pending.subject);
+    let done = format!(
+        "committed {:.8}{} on {}: {}",
+        pending.id,
+        and_earlier(pending.earlier),
+        state.label(),
+        pending.subject
+    );
     files.read(move |workspace| pending.move_branch(workspace)).await.map_err(|problem| Problem {
         remedy: format!("Fix that, then run `foredeck accept {} --commit` again.", recorder.run().name()),
         ..problem.during("the changes are in your checkout, but not committed")
@@ -185,6 +191,21 @@ async fn lacking_in_branch(recorder: &Recorder, files: &mut Files, selection: &S
     files.read(move |workspace| lacking_in_head(workspace, &request)).await
 }
 
+async fn commit_request(recorder: &Recorder, selection: Selection, wishes: CommitWishes) -> Result<CommitRequest> {
+    let mut request = CommitRequest::new(recorder.run(), recorder.head()?, selection, wishes);
+    if request.wishes.keep_commits {
+        let steps = recorder.hub().journal.changing_steps(recorder.run().id, STEPS_SEARCHED).await?;
+        let own = steps.into_iter().filter(|step| step.permission == Some(Permission::Own));
+        request.edited_by_user.extend(own.flat_map(|step| step.files));
+    }
+    Ok(request)
+}
+
+/// " and 2 earlier commits", or nothing.
+fn and_earlier(commits: usize) -> String {
+    if commits == 0 { String::new() } else { format!(" and {}", count(commits, "earlier commit")) }
+}
+
 async fn make_commit(
     recorder: &Recorder,
     files: &mut Files,
@@ -193,8 +214,7 @@ async fn make_commit(
     wishes: CommitWishes,
 ) -> Result<Option<PendingCommit>> {
     let (run, guard) = (recorder.run(), Arc::clone(guard));
-    let (request, remedy) =
-        (CommitRequest::new(run, recorder.head()?, selection.clone(), wishes), conflict_remedy(run));
+    let (request, remedy) = (commit_request(recorder, selection.clone(), wishes).await?, conflict_remedy(run));
     let make = move |workspace: &mut _| {
         // A conflict is reported before any hook runs, or a passphrase is asked for.
         drop(plan_accept(workspace, guard, (request.now, 0), (&request.selection, None), &remedy)?);
@@ -278,14 +298,18 @@ async fn onto_branch(
 ) -> Result<Accepted> {
     let (run, now, branch) = (recorder.run(), recorder.head()?, name.clone());
     let (request, previous) =
-        (CommitRequest::new(run, now, selection.clone(), wishes), run.commit_on(&name).map(str::to_owned));
+        (commit_request(recorder, selection.clone(), wishes).await?, run.commit_on(&name).map(str::to_owned));
     let below = ancestor_commits(recorder).await?;
     let made =
         files.read(move |workspace| request.commit_to_branch(workspace, &branch, previous.as_deref(), &below)).await?;
     let (commit, changes) = (made.id, made.changes);
     let summary = match changes.is_empty() {
         true => format!("Brought branch {name} up to date with the run's last sync, as commit {commit:.8}"),
-        false => format!("Accepted {} as commit {commit:.8} on branch {name}", describe(&selection.picks, &changes)),
+        false => format!(
+            "Accepted {} as commit {commit:.8}{} on branch {name}",
+            describe(&selection.picks, &changes),
+            and_earlier(made.earlier)
+        ),
     };
     let is_whole = selection.is_everything();
     recorder.record(Event::Accepted(Acceptance::Branch {
