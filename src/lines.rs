@@ -1,5 +1,7 @@
 //! Comparing files line by line, the same way for counts, patches and the screen.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -7,6 +9,8 @@ use similar::{Algorithm, DiffOp, DiffTag};
 
 /// Past this, a comparison settles for a correct diff that is not the shortest.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// How many pairs of lines are compared word by word.
+const MOST_COMPARED: usize = 40_000;
 
 pub struct Comparison<'a> {
     pub old: Vec<&'a [u8]>,
@@ -45,6 +49,49 @@ impl<'a> Comparison<'a> {
     pub fn hunks(&self, context: usize) -> Vec<Vec<DiffOp>> {
         similar::group_diff_ops(self.operations.clone(), context)
     }
+}
+
+/// Which line of `old` each line of `new` replaces, if any, as pairs of their places in rising order.
+///
+/// Lines that share most of their words belong together. Between those, lines are paired if as many came as went.
+pub fn pair_up(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
+    let [old_words, new_words] = [old, new].map(|lines| match old.len() * new.len() <= MOST_COMPARED {
+        true => lines.iter().map(|line| words(line)).collect(),
+        false => Vec::new(),
+    });
+    let mut alike = Vec::new();
+    for (was, is) in (0..old_words.len()).flat_map(|was| (0..new_words.len()).map(move |is| (was, is))) {
+        let percent = shared_percent(&old_words[was], &new_words[is]);
+        alike.extend((percent >= 50).then_some((Reverse(percent), was.abs_diff(is), was, is)));
+    }
+    alike.sort_unstable();
+    let mut pairs = BTreeSet::new();
+    for (_, _, was, is) in alike {
+        if pairs.iter().all(|&(other_was, other_is)| was != other_was && was.cmp(&other_was) == is.cmp(&other_is)) {
+            pairs.insert((was, is));
+        }
+    }
+    let mut next = (0, 0);
+    for (was, is) in pairs.clone().into_iter().chain([(old.len(), new.len())]) {
+        if was - next.0 == is - next.1 {
+            pairs.extend((next.0..was).zip(next.1..is));
+        }
+        next = (was + 1, is + 1);
+    }
+    pairs.into_iter().collect()
+}
+
+/// Each sign is a word too.
+fn words(line: &[u8]) -> BTreeSet<Vec<u8>> {
+    let is_letter = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'_' || !byte.is_ascii();
+    let words = line[..line.len().min(1000)].chunk_by(|one, next| is_letter(one) && is_letter(next));
+    words.filter(|word| !word[0].is_ascii_whitespace()).map(<[u8]>::to_ascii_lowercase).collect()
+}
+
+/// A long word counts for more than a short one.
+fn shared_percent(one: &BTreeSet<Vec<u8>>, other: &BTreeSet<Vec<u8>>) -> usize {
+    let shared: usize = one.intersection(other).map(Vec::len).sum();
+    200 * shared / one.iter().chain(other).map(Vec::len).sum::<usize>().max(1)
 }
 
 /// Lines with their endings. As in git, only `\n` ends one.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     CheckpointId, FileChange, FileEffect, FilePath, LeftOut, ObjectId, Permission, RunId, StepNumber, is_default,
 };
-use crate::lines::Comparison;
+use crate::lines::{Comparison, pair_up, split};
 
 /// Changes this close together are one hunk, as in a patch.
 pub const HUNK_CONTEXT: usize = 3;
@@ -100,8 +100,8 @@ impl ReviewFile {
         old_name.into_iter().chain([Pick { path: self.change.path.clone(), lines }]).collect()
     }
 
-    /// An added line, or else a removed one, counted from 1. Where as many lines came as went, it goes with the line
-    /// that it replaces. Nothing if the line is unchanged.
+    /// An added line, or else a removed one, counted from 1. It goes with the line that it replaces or is replaced
+    /// by, if there is one. Nothing if the line is unchanged.
     pub fn pick_line(&self, old: Option<usize>, new: Option<usize>) -> Option<Pick> {
         let (before, after) = self.change.texts().filter(|_| self.can_be_split())?;
         let line = new.or(old)?.checked_sub(1)?;
@@ -110,11 +110,14 @@ impl ReviewFile {
         let (removed, added) =
             hunk.edits(before, after).find(|(old, new)| side(old.clone(), new.clone()).contains(&line))?;
         let offset = line - side(removed.clone(), added.clone()).start;
-        let part = |range: &Range<usize>, is_own: bool| {
-            let start = range.start + offset.min(range.len());
-            start..start + usize::from(is_own || removed.len() == added.len())
+        let mut pairs = pair_up(&split(before)[removed.clone()], &split(after)[added.clone()]);
+        pairs.iter_mut().filter(|_| new.is_none()).for_each(|pair| *pair = (pair.1, pair.0));
+        let other = counterpart(&pairs, offset, side(added.clone(), removed.clone()).len());
+        let within = |range: &Range<usize>, part: Range<usize>| range.start + part.start..range.start + part.end;
+        let (old, new) = match new {
+            Some(_) => (within(&removed, other), line..line + 1),
+            None => (line..line + 1, within(&added, other)),
         };
-        let (old, new) = (part(&removed, new.is_none()), part(&added, new.is_some()));
         Some(Pick {
             path: self.change.path.clone(),
             lines: Some(PickedLines { versions: self.versions(), old, new, is_line: true }),
@@ -122,11 +125,24 @@ impl ReviewFile {
     }
 }
 
+/// The line that is paired with the one at `place`, or else the gap that it belongs in. Each pair has the other side
+/// first, and that side has `length` lines.
+fn counterpart(pairs: &[(usize, usize)], place: usize, length: usize) -> Range<usize> {
+    let (earlier, later) = pairs.split_at(pairs.partition_point(|&(_, own)| own < place));
+    let gap = match (earlier.last(), later.first()) {
+        (_, Some(&(other, own))) if own == place => return other..other + 1,
+        (earlier, later) => {
+            let in_step = earlier.map_or(place, |(other, own)| other + place - own);
+            in_step.min(later.map_or(length, |&(other, _)| other))
+        }
+    };
+    gap..gap
+}
+
 impl Hunk {
     /// The stretches of lines that differ within it.
     pub fn edits(&self, before: &[u8], after: &[u8]) -> impl Iterator<Item = (Range<usize>, Range<usize>)> + use<> {
-        let own =
-            |text, lines: &Range<usize>| crate::lines::split(text).get(lines.clone()).unwrap_or_default().concat();
+        let own = |text, lines: &Range<usize>| split(text).get(lines.clone()).unwrap_or_default().concat();
         let edits = Comparison::new(&own(before, &self.old), &own(after, &self.new)).edits();
         let (old, new) = (self.old.start, self.new.start);
         edits.into_iter().map(move |(was, is)| (was.start + old..was.end + old, is.start + new..is.end + new))

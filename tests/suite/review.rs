@@ -109,6 +109,36 @@ fn single_lines_of_a_hunk_can_be_accepted_and_rejected() {
 }
 
 #[test]
+fn a_line_goes_with_the_one_that_it_is_most_like() {
+    let (world, old) = (World::new(), "top\ntimeout = 5\ndebug = True\nend\n");
+    let longer = "top\ntimeout_max = 5\ntimeout = 30\nretries = 3\ndebug = True\nend\n";
+    let shifted = "top\n# seconds\ntimeout = 30\nend\n";
+    // The new text, the line, and the lines between the first and the last after an accept and after a reject.
+    let cases = [
+        (longer, "3", "timeout = 30,debug = True", "timeout_max = 5,timeout = 5,retries = 3,debug = True"),
+        (longer, "-2", "timeout = 30,debug = True", "timeout_max = 5,timeout = 5,retries = 3,debug = True"),
+        (longer, "4", "timeout = 5,retries = 3,debug = True", "timeout_max = 5,timeout = 30,debug = True"),
+        (shifted, "3", "timeout = 30,debug = True", "# seconds,timeout = 5"),
+        (shifted, "2", "# seconds,timeout = 5,debug = True", "timeout = 30"),
+        (shifted, "-3", "timeout = 5", "# seconds,timeout = 30,debug = True"),
+        ("top\nother\nwords\nend\n", "3", "timeout = 5,words", "other,debug = True"),
+    ];
+    let name = |verb: &str, index: usize| format!("{verb}{index}.txt");
+    let names = || (0..cases.len()).flat_map(|index| ["accept", "reject"].map(|verb| (index, name(verb, index))));
+    names().for_each(|(_, name)| write(&world.project.join(name), old));
+    world.finish("a", names().map(|(index, name)| edit(&name, cases[index].0)).collect());
+    for (index, (_, line, accepted, rejected)) in cases.into_iter().enumerate() {
+        for (verb, top, expected) in
+            [("accept", world.project.clone(), accepted), ("reject", world.workspace("a"), rejected)]
+        {
+            world.ok(&[verb, "a", &name(verb, index), "--line", line]);
+            let expected = format!("top\n{}\nend\n", expected.replace(',', "\n"));
+            assert_eq!(read(&top.join(name(verb, index))), expected, "{verb} of case {index}");
+        }
+    }
+}
+
+#[test]
 fn the_dashboard_lists_findings_first_and_acts_on_them_with_one_key() {
     let world = shop();
     let (gutted, noisy) = (TEST_TAX.replace("tax(1999) == 380", "True"), format!("{TAX}breakpoint()\n"));
