@@ -111,6 +111,18 @@ impl CommitRequest {
         Ok(picked.iter().chain(&named).filter_map(Difference::of_files).collect())
     }
 
+    /// The changes that were accepted earlier, and that a commit of this selection does not take along.
+    pub(super) fn passed_over(&self, workspace: &Workspace) -> Result<Vec<Difference>> {
+        let (picks, mut changes) = (&self.selection.picks, Vec::new());
+        for &id in self.receipts.iter().filter(|_| !self.selection.is_everything()) {
+            changes.extend(workspace.store.get_json::<Receipt>(id)?.accepted.iter().filter_map(Difference::of_files));
+        }
+        if picks.iter().all(|pick| pick.lines.is_none()) {
+            changes.retain(|change| !picks.iter().any(|pick| change.path.is_within(&pick.path)));
+        }
+        Ok(changes)
+    }
+
     /// Stages `whole`, or failing that only what is not accepted yet. Gives the files that are staged, the tree if it
     /// differs from `onto`, and a warning if something is lacking.
     pub(super) fn stage(
@@ -134,9 +146,9 @@ impl CommitRequest {
         }
         let lacking = whole.iter().filter(|file| !rest.contains(file)).map(|file| &file.path);
         let lacking: Vec<_> = lacking.filter(|path| uncommitted.contains(path)).collect();
-        let warning = format!("What you accepted earlier is not in this commit: {}.", name_some(&lacking, 10));
+        let warning = name_uncommitted(&lacking);
         let tree = scratch.stage(onto, &rest)?;
-        Ok((rest, tree, (!lacking.is_empty()).then_some(warning)))
+        Ok((rest, tree, warning))
     }
 
     /// Commits what is staged on `parent`.
@@ -386,6 +398,10 @@ fn misfit_on_parent(problem: Problem, commit: &str) -> Problem {
         ),
         "Merge the parent's branch, sync the run, and accept it again.",
     )
+}
+
+pub(super) fn name_uncommitted(paths: &[impl ToString]) -> Option<String> {
+    (!paths.is_empty()).then(|| format!("What you accepted earlier is not in this commit: {}.", name_some(paths, 10)))
 }
 
 fn nothing_to_commit() -> Problem {

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use super::branch::{CommitRequest, NewCommit};
+use super::branch::{CommitRequest, NewCommit, name_uncommitted};
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
 use super::git_entries::{GitChange, GitEntry, committed_version, empty_tree, git_changes, index_entries, set_entries};
@@ -77,13 +77,17 @@ pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
 /// Some of the files whose changes by the run, accepted or not, are absent from the commit that is checked out.
 /// Lines that were changed again there do not count.
 pub fn lacking_in_head(workspace: &Workspace, request: &CommitRequest) -> Result<Vec<FilePath>> {
-    let mut lacking = Vec::new();
-    for change in request.files(workspace, &|_| true)?.into_iter().take(FILES_SAMPLED) {
+    absent_from_head(workspace, request.files(workspace, &|_| true)?)
+}
+
+fn absent_from_head(workspace: &Workspace, changes: Vec<Difference>) -> Result<Vec<FilePath>> {
+    let mut absent = BTreeSet::new();
+    for change in changes.into_iter().take(FILES_SAMPLED) {
         if holds(&workspace.store, &change, in_head(workspace, &change)?)? == Some(false) {
-            lacking.push(change.path);
+            absent.insert(change.path);
         }
     }
-    Ok(lacking)
+    Ok(absent.into_iter().collect())
 }
 
 impl PendingCommit {
@@ -120,6 +124,9 @@ impl PendingCommit {
                 name_some(&mixed, 3)
             )
         });
+        let mut passed_over = request.passed_over(workspace)?;
+        passed_over.retain(|change| uncommitted.contains(&change.path));
+        let warning = warning.or(name_uncommitted(&absent_from_head(workspace, passed_over)?));
         let touch_ups = scratch.touch_ups(&staged)?;
         let warnings = warning.into_iter().chain(merged).chain(reworked).chain(name_touch_ups(&touch_ups)).collect();
         Ok(Some(Self {

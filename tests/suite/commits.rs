@@ -399,3 +399,13 @@ fn a_follow_up_that_was_committed_on_the_runs_branch_is_offered_whole_on_another
         assert_eq!(world.shell("cat lib.txt use.txt; tail -2 notes.txt"), "lib\nfix\nuse\none\ntwo\n", "{command}");
     }
 }
+
+#[test]
+fn a_commit_of_some_paths_names_what_was_accepted_earlier_and_is_not_in_it() {
+    let world = World::new();
+    world.finish("a", commands(&["for name in helper caller last; do echo $name > $name.py; done"]));
+    world.ok(&["accept", "a", "helper.py"]);
+    assert_contains(world.ok(&["accept", "a", "caller.py", "--commit"]), "not in this commit: helper.py.");
+    world.shell("git add helper.py; git commit -qm helper; echo mine >> helper.py");
+    assert!(!world.ok(&["accept", "a", "last.py", "--commit"]).contains("not in this commit"));
+}
