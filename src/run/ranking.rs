@@ -67,6 +67,9 @@ pub struct LandResult {
     /// Why the queue does not take it unless it is named.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left_out: Option<Ending>,
+    /// It is not in the suggested queue, since it could not land yet.
+    #[serde(default, skip_serializing_if = "super::is_default")]
+    pub is_blocked: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

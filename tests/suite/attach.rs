@@ -60,6 +60,7 @@ fn only_one_terminal_is_attached_and_the_run_cannot_end_under_it() {
     for command in ["accept", "discard", "archive"] {
         assert_contains(world.fails(1, &[command, "work"]), "Leave that interface first");
     }
+    assert_contains(world.ok(&["land"]), "Left out, because it is attached");
     first.press("\x1a", "To come back");
     first.ends();
     assert_unharmed(&world);

@@ -216,21 +216,11 @@ pub async fn land(
             status,
             summary: unverified[group.name()].to_string(),
             left_out: None,
+            is_blocked: false,
         });
     }
-    // A ready child whose parent is not in the queue would only hold up the rest.
-    let queued: Vec<_> = queue.iter().map(|run| run.id).collect();
-    let lacks_parent =
-        |run: &Run| run.unaccepted_ancestors(&runs_now).iter().any(|parent| !queued.contains(&parent.id));
-    for child in queue.extract_if(.., |run| chosen.is_empty() && lacks_parent(run)) {
-        let summary =
-            require_parents_accepted(child, &runs_now).err().map(|it| format!("Left out, because {}", it.cause));
-        left_out.push(LandResult {
-            name: child.name().to_owned(),
-            status: LandStatus::Untried,
-            summary: summary.unwrap_or_default(),
-            left_out: None,
-        });
+    if chosen.is_empty() {
+        left_out.extend(take_out_blocked(&mut queue, &runs_now));
     }
     let mut results: Vec<LandResult> = Vec::new();
     for (id, name) in queue.into_iter().map(|run| (run.id, run.name().to_owned())) {
@@ -242,9 +232,28 @@ pub async fn land(
                 Err(problem) => (LandStatus::Held, problem.to_string()),
             },
         };
-        results.push(LandResult { name, status, summary, left_out: None });
+        results.push(LandResult { name, status, summary, left_out: None, is_blocked: false });
     }
     Ok([results, left_out].concat())
+}
+
+/// An attached run, or a child whose parent is not in the queue, would only hold up the rest. Parents come first.
+fn take_out_blocked(queue: &mut Vec<&Run>, runs: &[Run]) -> Vec<LandResult> {
+    let (mut staying, mut blocked) = (HashSet::new(), Vec::new());
+    for run in queue.iter() {
+        let cause = match run.unaccepted_ancestors(runs).iter().all(|parent| staying.contains(&parent.id)) {
+            true => run.conversation.is_attached.then(|| "it is attached to its agent's own interface".to_owned()),
+            false => require_parents_accepted(run, runs).err().map(|problem| problem.cause),
+        };
+        let Some(cause) = cause else {
+            staying.insert(run.id);
+            continue;
+        };
+        let (name, summary) = (run.name().to_owned(), format!("Left out, because {cause}"));
+        blocked.push(LandResult { name, status: LandStatus::Untried, summary, left_out: None, is_blocked: true });
+    }
+    queue.retain(|run| staying.contains(&run.id));
+    blocked
 }
 
 /// Parents come before their children, and otherwise the order stays. A group stands for its shards too, and where
@@ -278,7 +287,13 @@ async fn suggest(hub: &Arc<Hub>, project: &Path) -> Result<(Vec<RunId>, Vec<Land
         let reason = if why == Ending::GaveUp { "it gave up" } else { "it ended on a question" };
         let words = run.given_up.clone().or(run.closing.line()).unwrap_or_default();
         let summary = format!("Left out, because {reason}: {}", one_line(&words, 200));
-        LandResult { name: run.name().to_owned(), status: LandStatus::Untried, summary, left_out: Some(why) }
+        LandResult {
+            name: run.name().to_owned(),
+            status: LandStatus::Untried,
+            summary,
+            left_out: Some(why),
+            is_blocked: false,
+        }
     };
     let is_open = |run: &&Run| !matches!(run.phase, State::Accepted | State::Discarded) && !run.assignment.is_reviewer;
     let quitters: Vec<_> = runs

@@ -106,8 +106,12 @@ impl Menu {
         let labels = self.items.iter().map(|item| item.label.as_str());
         let query = if self.search.is_some() { String::new() } else { self.query() };
         (self.matches, self.cursor) = (fuzzy(&query, labels, usize::MAX), 0);
-        // A whole word, such as a run's name, comes before a part of one.
-        self.matches.sort_by_key(|found| !self.items[found.index].label.split(' ').any(|word| word == query));
+        // A whole word comes before a part of one, and a run's name before any other word.
+        self.matches.sort_by_key(|found| {
+            let item = &self.items[found.index];
+            let is_whole = item.label.split(' ').any(|word| word == query);
+            (!is_whole, is_whole && !matches!(item.choice, MenuChoice::Run(_)))
+        });
     }
 
     pub fn query(&self) -> String {

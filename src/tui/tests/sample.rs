@@ -248,6 +248,7 @@ pub fn reply(command: &Command, model: &Model, words: &str) -> Option<Reply> {
                         status: LandStatus::Untried,
                         summary: words(),
                         left_out: run.ending,
+                        is_blocked: false,
                     })
                     .collect(),
             )

@@ -55,6 +55,7 @@ fn the_queue_goes_on_behind_the_dashboard_and_never_lands_what_was_left_out() {
         status: LandStatus::Held,
         summary: "2 tests fail".to_owned(),
         left_out: None,
+        is_blocked: false,
     };
     bench.send(Message::Replied(Purpose::Land, Ok(Reply::LandResults(vec![held]))));
     bench.shows("banner was held").lacks("Accept queue").press("esc shift-l").shows("2 tests fail");

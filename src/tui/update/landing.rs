@@ -28,7 +28,7 @@ pub fn offer(model: &mut Model, results: &[LandResult]) {
     let runs: Vec<_> = model.runs.values().filter(is_here).collect();
     let suggested = results.iter().filter_map(|result| {
         let run = runs.iter().rfind(|run| run.name() == result.name && !run.has_given_up())?;
-        Some((*run, result.left_out.is_some(), None))
+        Some((*run, result.left_out.is_some() || result.is_blocked, None))
     });
     let alternatives = passed_over(&runs, results).into_iter().map(|(run, chosen)| (run, true, Some(chosen)));
     let candidate = |(run, is_left_out, chosen): (&Run, bool, Option<&Run>)| Candidate {

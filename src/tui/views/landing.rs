@@ -55,7 +55,12 @@ fn standing(model: &Model, landing: &AcceptQueue, index: usize, run: &Run) -> (c
                 LandStatus::Held => Role::Failure,
                 LandStatus::Untried => Role::Muted,
             };
-            (result.status.mark(), role, capitalized(&result.summary))
+            let begins_with_name = result.summary.starts_with(&result.name);
+            (
+                result.status.mark(),
+                role,
+                if begins_with_name { result.summary.clone() } else { capitalized(&result.summary) },
+            )
         }),
     }
 }
