@@ -1,6 +1,6 @@
 //! Reading and setting the entries of git's trees and index.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::git::Git;
@@ -37,7 +37,28 @@ impl GitEntry {
 
 /// Between two commits or trees. A rename is a deletion and a creation.
 pub fn git_changes(git: &Git, top: &Path, before: &str, after: &str) -> Result<Vec<GitChange>> {
-    let listing = git.run(top, &["diff-tree", "-r", "-z", "--no-renames", before, after])?;
+    Ok(parse_changes(&git.run(top, &["diff-tree", "-r", "-z", "--no-renames", before, after])?))
+}
+
+/// Gives HEAD's entry back to each staged file that differs from the file on disk.
+pub fn unstage_outdated(git: &Git, top: &Path) -> Result<()> {
+    const RAW: [&str; 7] =
+        ["diff", "--raw", "-z", "--no-renames", "--no-abbrev", "--no-relative", "--ignore-submodules"];
+    // A conflict of a merge that is under way stays one.
+    let staged = parse_changes(&git.run(top, &[&RAW[..], &["--cached", "--diff-filter=u"]].concat())?);
+    if staged.is_empty() {
+        return Ok(());
+    }
+    let differing: BTreeSet<_> = parse_changes(&git.run(top, &RAW)?).into_iter().map(|change| change.path).collect();
+    let is_outdated = |change: &GitChange| match change.after {
+        Some(_) => differing.contains(&change.path),
+        None => top.join(change.path.as_path()).symlink_metadata().is_ok_and(|found| !found.is_dir()),
+    };
+    let entries: Vec<_> = staged.into_iter().filter(is_outdated).map(|change| (change.path, change.before)).collect();
+    if entries.is_empty() { Ok(()) } else { set_entries(git, top, &entries) }
+}
+
+fn parse_changes(listing: &[u8]) -> Vec<GitChange> {
     let fields: Vec<_> = listing.split(|&byte| byte == 0).collect();
     let change = |[facts, path]: &[&[u8]; 2]| {
         let facts: Vec<_> = str::from_utf8(facts).ok()?.trim_start_matches(':').split(' ').collect();
@@ -45,7 +66,7 @@ pub fn git_changes(git: &Git, top: &Path, before: &str, after: &str) -> Result<V
         let (before, after) = (GitEntry::new(old_mode, old_id), GitEntry::new(new_mode, new_id));
         Some(GitChange { path: Bytes(path.to_vec()), before, after })
     };
-    Ok(fields.as_chunks().0.iter().filter_map(change).collect())
+    fields.as_chunks().0.iter().filter_map(change).collect()
 }
 
 pub fn index_entries(git: &Git, top: &Path) -> Result<BTreeMap<FilePath, GitEntry>> {

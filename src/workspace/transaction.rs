@@ -25,7 +25,7 @@ use super::tree::{Difference, Node};
 use super::write::{Blobs, is_folder};
 use crate::fault;
 use crate::problem::{FileContext, Problem, Result};
-use crate::run::{CheckpointId, FilePath, ObjectId, Run};
+use crate::run::{CheckpointId, FilePath, ObjectId, Run, Timestamp};
 
 /// The files in a run's folder that tell of an unfinished transaction. The first release wrote the last two.
 pub const INTENT_FILES: [&str; 3] = ["intent", "accepting", "rewriting"];
@@ -88,6 +88,8 @@ pub struct Plan {
     pub(super) next: Checkpoint,
     /// Where the workspace's HEAD goes.
     pub(super) git_head: Option<GitHead>,
+    /// The work that it takes back began then. Git's index in the workspace must not keep any of that.
+    pub undoes_since: Option<Timestamp>,
     /// Present if the checkout is written, and otherwise the workspace is.
     pub(super) _guard: Option<Arc<CheckoutGuard>>,
 }
@@ -95,11 +97,11 @@ pub struct Plan {
 impl Plan {
     pub(super) fn for_workspace(operation: Operation, writes: Vec<Difference>, next: Checkpoint) -> Result<Self> {
         let intent = Intent { operation, receipt: crate::process::random_id()?, writes, git_head: None };
-        Ok(Self { intent, next, git_head: None, _guard: None })
+        Ok(Self { intent, next, git_head: None, undoes_since: None, _guard: None })
     }
 
     pub(super) fn for_checkout(intent: Intent, next: Checkpoint, guard: Arc<CheckoutGuard>) -> Self {
-        Self { intent, next, git_head: None, _guard: Some(guard) }
+        Self { intent, next, git_head: None, undoes_since: None, _guard: Some(guard) }
     }
 
     pub fn operation(&self) -> Operation {

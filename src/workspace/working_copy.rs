@@ -10,6 +10,7 @@ use super::changes::{LineCounter, changed_files};
 use super::checkpoint::{Base, Checkpoint};
 use super::effort::Effort;
 use super::git::Git;
+use super::git_entries::unstage_outdated;
 use super::git_state::checkout_state;
 use super::memory::ScanNotes;
 use super::repository::GitHead;
@@ -23,7 +24,7 @@ use super::write::Blobs;
 use super::{git_trace, patch, resting, uncommitted};
 use crate::config::Limits;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
-use crate::run::{CheckoutState, CheckpointId, FileEffect, Head, Layer, ObjectId, Run};
+use crate::run::{CheckoutState, CheckpointId, FileEffect, Head, Layer, ObjectId, Run, Timestamp};
 
 pub struct Workspace {
     pub(super) top: PathBuf,
@@ -277,6 +278,8 @@ impl Workspace {
         }
         // The commit may have gone with a freed workspace, or git may be locked. The files are what matters.
         let kept_branches = git_head.as_ref().map_or(Ok(Vec::new()), |head| head.restore(&self.git, &self.top));
+        let unstaged = plan.undoes_since.map_or(Ok(()), |since| self.unstage_since(since));
+        let kept_branches = kept_branches.and_then(|kept| unstaged.map(|()| kept));
         let checkpoint = match intent.operation.writes_checkout() {
             true => next.clone(),
             // The plan was made after a full scan, and the watcher sees all that was written since.
@@ -284,6 +287,16 @@ impl Workspace {
         };
         let effects = self.effects(next.tree, checkpoint.tree)?;
         Ok(Written { head: self.save(&checkpoint)?, effects, kept_branches })
+    }
+
+    /// Otherwise the agent's next commit or `git restore` would bring back what it had staged.
+    fn unstage_since(&self, since: Timestamp) -> Result<()> {
+        // Starting git costs as much as the rest of a small rollback. A file's time may lag the clock by a tick.
+        let since = std::time::UNIX_EPOCH + Duration::from_millis(since.saturating_sub(20));
+        match self.top.join(".git/index").metadata().and_then(|index| index.modified()) {
+            Ok(written) if written >= since => unstage_outdated(&self.git, &self.top),
+            _ => Ok(()),
+        }
     }
 
     pub fn provenance_of(&self, head: Head) -> Result<Option<ObjectId>> {

@@ -482,3 +482,15 @@ fn an_edit_that_changes_nothing_says_so_unless_no_checkpoint_holds_the_file() {
     let results: Vec<_> = summaries.iter().map(|it| it.split_once(": ").map(|(_, result)| result)).collect();
     assert_eq!(results, [Some("no change"), Some("no change to b.txt"), None, None], "{summaries:?}");
 }
+
+#[test]
+fn what_was_staged_does_not_outlast_a_rollback_or_a_reject() {
+    let world = World::new();
+    let staged = "echo bad > bad.txt; echo bad >> one.txt; git mv notes.txt moved.txt; git add -A; rm bad.txt";
+    world.finish("a", commands(&["echo one > one.txt; echo two > two.txt; git add two.txt", staged]));
+    let (workspace, status) = (world.workspace("a"), "git status --short --no-renames");
+    world.ok(&["rollback", "a", "--to", "1"]);
+    assert_eq!(world.shell_in(&workspace, status), "A  two.txt\n?? one.txt\n");
+    world.ok(&["reject", "a", "two.txt"]);
+    assert_eq!(world.shell_in(&workspace, status), "?? one.txt\n");
+}

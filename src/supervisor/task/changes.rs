@@ -66,7 +66,8 @@ pub async fn reject_as(parts: &mut Parts, picks: Vec<Pick>, author: Author) -> R
     let (plan, patch) = parts
         .files
         .read(move |workspace| {
-            let plan = plan_reject(workspace, now, &chosen)?;
+            let mut plan = plan_reject(workspace, now, &chosen)?;
+            plan.undoes_since = Some(0);
             workspace.patch_reverted_by(&plan).map(|patch| (plan, patch))
         })
         .await?;

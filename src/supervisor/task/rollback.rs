@@ -7,7 +7,7 @@ use super::parts::Parts;
 use crate::problem::Result;
 use crate::run::{
     Author, CheckpointId, Delivery, Event, FeedEntry, FilePath, Head, Ledger, Permission, Rewind, Rollback,
-    RollbackReport, Speaker, State, Step, StepKind, StepNumber, StepStatus,
+    RollbackReport, Speaker, State, Step, StepKind, StepNumber, StepStatus, Timestamp,
 };
 use crate::supervisor::files::{Files, Scan};
 use crate::supervisor::hub::no_checkpoint;
@@ -26,6 +26,7 @@ struct Target {
     checkpoint: CheckpointId,
     /// The last step whose work the checkpoint holds.
     reached: StepNumber,
+    began: Timestamp,
 }
 
 impl Target {
@@ -33,14 +34,15 @@ impl Target {
         let found = recorder.step(step).await?;
         recorder.run().assignment.require_files_of(step)?;
         let checkpoint = found.checkpoint.ok_or_else(|| no_checkpoint(step))?;
-        Ok(Self { step, checkpoint, reached: found.shared_until.unwrap_or(step) })
+        Ok(Self { step, checkpoint, reached: found.shared_until.unwrap_or(step), began: found.at })
     }
 }
 
 async fn plan(recorder: &mut Recorder, files: &mut Files, now: Head, target: Target) -> Result<(Plan, RollbackReport)> {
-    let Target { step: to, checkpoint, reached } = target;
+    let Target { step: to, checkpoint, reached, began } = target;
     let (_checkout, family) = (files.read_checkout().await, files.family(recorder).await?.after_rollback(reached));
-    let (plan, report) = files.read(move |workspace| plan_rollback(workspace, now, checkpoint, &family)).await?;
+    let (mut plan, report) = files.read(move |workspace| plan_rollback(workspace, now, checkpoint, &family)).await?;
+    plan.undoes_since = Some(began);
     let mut later = recorder.feed(to + 1..=recorder.run().last_step).await?.entries;
     // An accept and its undo leave nothing behind.
     let undos: Vec<_> = later.values().filter_map(|it| Some((it.step.undoes?, it.step.number))).collect();
