@@ -65,6 +65,7 @@ pub struct Draft {
     pub message: String,
     /// The message is the agent's own, or the issue's.
     pub has_subject: bool,
+    pub warnings: Vec<String>,
 }
 
 impl Git {
@@ -100,7 +101,7 @@ impl CommitRequest {
         let is_held = |id: &&ObjectId| present.accepts.iter().any(|accept| accept.receipt == **id);
         let mut now = Head { base: without_shared(store, present.clone())?, ..self.now };
         // The numbers of picked lines hold only for the base that they were shown on.
-        if self.selection.picks.iter().all(|pick| pick.lines.is_none()) {
+        if !self.has_picked_lines() {
             for &id in self.receipts.iter().rev().filter(is_held) {
                 let mut accepted = store.get_json::<Receipt>(id)?.accepted;
                 accepted.retain(|change| wanted(&change.path));
@@ -111,16 +112,23 @@ impl CommitRequest {
         Ok(picked.iter().chain(&named).filter_map(Difference::of_files).collect())
     }
 
-    /// The changes that were accepted earlier, and that a commit of this selection does not take along.
-    pub(super) fn passed_over(&self, workspace: &Workspace) -> Result<Vec<Difference>> {
-        let (picks, mut changes) = (&self.selection.picks, Vec::new());
-        for &id in self.receipts.iter().filter(|_| !self.selection.is_everything()) {
+    /// What the run's accepts have brought into the checkout, oldest first.
+    pub(super) fn accepted(&self, workspace: &Workspace) -> Result<Vec<Difference>> {
+        let mut changes = Vec::new();
+        for &id in &self.receipts {
             changes.extend(workspace.store.get_json::<Receipt>(id)?.accepted.iter().filter_map(Difference::of_files));
         }
-        if picks.iter().all(|pick| pick.lines.is_none()) {
-            changes.retain(|change| !picks.iter().any(|pick| change.path.is_within(&pick.path)));
-        }
         Ok(changes)
+    }
+
+    pub(super) fn has_picked_lines(&self) -> bool {
+        self.selection.picks.iter().any(|pick| pick.lines.is_some())
+    }
+
+    /// Whether what was accepted of this file earlier is committed too.
+    pub(super) fn takes_along(&self, path: &FilePath) -> bool {
+        let is_picked = self.selection.picks.iter().any(|pick| path.is_within(&pick.path));
+        self.selection.is_everything() || (is_picked && !self.has_picked_lines())
     }
 
     /// Stages `whole`, or failing that only what is not accepted yet. Gives the files that are staged, the tree if it
@@ -164,32 +172,25 @@ impl CommitRequest {
         let own = if is_needed { self.new_commits(workspace, parent) } else { Vec::new() };
         if *keep_commits && !own.is_empty() && parent.is_some() {
             let message = message.unwrap_or_else(|| "Add the changes that were made after the last commit".to_owned());
-            let (reworked, first) = (self.reworked(files, &own), scratch.run(&["rev-parse", "HEAD"])?);
-            let id = scratch.commit(&own, &reworked, &message, *no_verify)?;
+            let (reworked, first) = (self.reworked(files), scratch.run(&["rev-parse", "HEAD"])?);
+            let (id, joined) = scratch.commit(&own, &reworked, &message, *no_verify)?;
             let made = scratch.run(&["rev-list", "--first-parent", &format!("{first}..{id}")])?.lines().count();
-            let warning = format!(
-                "You left out or changed part of {}, so the agent's first commit there has all that you kept of it.",
-                name_some(&reworked, 3)
-            );
-            return Ok(NewCommit {
-                id,
-                earlier: made.saturating_sub(1),
-                warning: (made > 1 && !reworked.is_empty()).then_some(warning),
+            let warning = (!joined.is_empty()).then(|| {
+                let names = name_some(&joined, 3);
+                format!("You have changed {names} too, so the agent's first commit there has all of its changes there.")
             });
+            return Ok(NewCommit { id, earlier: made.saturating_sub(1), warning });
         }
         let message = message.or_else(|| joined_message(&own, files)).or(self.message_from_issue.clone());
-        let id = scratch.commit(&[], &[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)?;
+        let (id, _) = scratch.commit(&[], &[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)?;
         Ok(NewCommit { id, earlier: 0, warning: None })
     }
 
     /// The files of which the agent's commits may hold lines that the user does not want in their history.
-    fn reworked<'a>(&self, files: &'a [Difference], own: &[AgentCommit]) -> Vec<&'a FilePath> {
-        let is_picked_from =
-            |path: &FilePath| self.selection.picks.iter().any(|pick| pick.lines.is_some() && pick.path == *path);
-        let is_committed =
-            |path: &FilePath| own.iter().flat_map(|commit| &commit.changes).any(|change| change.path == *path);
-        let is_reworked = |path: &&'a FilePath| {
-            (is_picked_from(path) || self.edited_by_user.contains(&path.to_string())) && is_committed(path)
+    fn reworked<'a>(&self, files: &'a [Difference]) -> Vec<&'a FilePath> {
+        let is_reworked = |path: &&FilePath| {
+            self.edited_by_user.contains(&path.to_string())
+                || self.selection.picks.iter().any(|pick| pick.lines.is_some() && pick.path == **path)
         };
         files.iter().map(|file| &file.path).filter(is_reworked).collect()
     }
@@ -312,6 +313,7 @@ impl CommitRequest {
             start,
             branch: branch.and_then(|branch| Some(branch.strip_prefix("refs/heads/")?.to_owned())),
             has_subject: own.is_some(),
+            warnings: Vec::new(),
             message: own.unwrap_or_else(|| message_from_files(&added)),
         })
     }

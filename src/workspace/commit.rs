@@ -4,25 +4,21 @@
 //! files are accepted, then the index follows, and the branch moves last. Cut off anywhere, the changes are in the
 //! checkout and merely not committed yet.
 
-use std::collections::BTreeSet;
-
 use super::branch::{CommitRequest, NewCommit, name_uncommitted};
-use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
-use super::git_entries::{GitChange, GitEntry, committed_version, empty_tree, git_changes, index_entries, set_entries};
-use super::merge::{holds, merge_text, merged};
+use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries};
+use super::merge::merge_text;
+use super::presence::{absent_from, uncommitted_paths};
 use super::renames::find_renames;
 use super::repository::refresh_index;
 use super::scratch::{Scratch, name_touch_ups};
-use super::tree::{Difference, Node};
+use super::tidied::leave_out_deleted;
+use super::tree::Difference;
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
-use crate::run::{Bytes, FilePath, ObjectId};
-use crate::text::name_some;
+use crate::run::FilePath;
 
 const NOTHING_DONE: &str = "nothing was accepted or committed";
-/// Each costs a call of git.
-const FILES_SAMPLED: usize = 20;
 
 /// A commit that the user's repository has, and that no branch points to yet.
 pub struct PendingCommit {
@@ -45,49 +41,10 @@ fn head(Workspace { git, checkout, .. }: &Workspace) -> (String, Option<String>)
     (reference, git.commit(checkout, "HEAD"))
 }
 
-fn uncommitted_paths(Workspace { git, checkout, .. }: &Workspace) -> Result<BTreeSet<FilePath>> {
-    let listing = git.run(checkout, &["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])?;
-    Ok(listing.split(|&byte| byte == 0).filter_map(|line| Some(Bytes(line.get(3..)?.to_vec()))).collect())
-}
-
-fn in_head(Workspace { store, git, checkout, .. }: &Workspace, change: &Difference) -> Result<Option<Node>> {
-    committed_version(store, (git, checkout), "HEAD", change)
-}
-
-/// Whether an accept made a commit, or a later commit has taken some of its changes.
-pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
-    let is_in_head = |change: Difference| {
-        let present = in_head(workspace, &change).ok()?;
-        Some(match (change.before, present) {
-            (None, present) => present.is_some(),
-            // Git may never have had the file that was deleted.
-            (_, None) => false,
-            _ => Node::same(merged(&workspace.store, &change, present).ok()??, present),
-        })
-    };
-    workspace.store.get_json::<Receipt>(receipt).is_ok_and(|receipt| {
-        // Only contents are read from the commit, so a change of mode tells nothing.
-        let has_content = |change: &Difference| change.before.and_then(Node::blob) != change.after.and_then(Node::blob);
-        let mut files =
-            receipt.accepted.iter().filter_map(Difference::of_files).filter(has_content).take(FILES_SAMPLED);
-        receipt.is_committed || files.any(|change| is_in_head(change) == Some(true))
-    })
-}
-
 /// Some of the files whose changes by the run, accepted or not, are absent from the commit that is checked out.
 /// Lines that were changed again there do not count.
 pub fn lacking_in_head(workspace: &Workspace, request: &CommitRequest) -> Result<Vec<FilePath>> {
-    absent_from_head(workspace, request.files(workspace, &|_| true)?)
-}
-
-fn absent_from_head(workspace: &Workspace, changes: Vec<Difference>) -> Result<Vec<FilePath>> {
-    let mut absent = BTreeSet::new();
-    for change in changes.into_iter().take(FILES_SAMPLED) {
-        if holds(&workspace.store, &change, in_head(workspace, &change)?)? == Some(false) {
-            absent.insert(change.path);
-        }
-    }
-    Ok(absent.into_iter().collect())
+    absent_from(workspace, "HEAD", request.files(workspace, &|_| true)?)
 }
 
 impl PendingCommit {
@@ -95,6 +52,10 @@ impl PendingCommit {
     pub fn make(workspace: &Workspace, request: &CommitRequest) -> Result<Option<Self>> {
         let ((reference, parent), uncommitted) = (head(workspace), uncommitted_paths(workspace)?);
         let mut files = request.files(workspace, &|path| uncommitted.contains(path))?;
+        let mut accepted = request.accepted(workspace)?;
+        accepted.retain(|change| uncommitted.contains(&change.path));
+        let tidied =
+            if request.has_picked_lines() { Vec::new() } else { leave_out_deleted(workspace, &mut files, &accepted)? };
         let is_edit = |file: &Difference| file.before.is_some() && file.after.is_some();
         if files.iter().any(|file| is_edit(file) && !workspace.checkout.join(file.path.as_path()).exists()) {
             let renames = find_renames(&workspace.store, &newer_changes(workspace, request.now)?.1)?;
@@ -117,18 +78,10 @@ impl PendingCommit {
             return Err(Problem::new(cause, "Try again."));
         }
         merge_into_index(workspace, parent.as_deref(), &id).map_err(|problem| problem.during(NOTHING_DONE))?;
-        let mixed: Vec<_> = files.iter().map(|file| &file.path).filter(|path| uncommitted.contains(*path)).collect();
-        let merged = (request.wishes.keep_commits && !mixed.is_empty()).then(|| {
-            format!(
-                "You have uncommitted work in {}, so the agent's first commit there has all of its changes there.",
-                name_some(&mixed, 3)
-            )
-        });
-        let mut passed_over = request.passed_over(workspace)?;
-        passed_over.retain(|change| uncommitted.contains(&change.path));
-        let warning = warning.or(name_uncommitted(&absent_from_head(workspace, passed_over)?));
+        accepted.retain(|change| !request.takes_along(&change.path));
+        let warning = warning.or(name_uncommitted(&absent_from(workspace, "HEAD", accepted)?));
         let touch_ups = scratch.touch_ups(&staged)?;
-        let warnings = warning.into_iter().chain(merged).chain(reworked).chain(name_touch_ups(&touch_ups)).collect();
+        let warnings = warning.into_iter().chain(tidied).chain(reworked).chain(name_touch_ups(&touch_ups)).collect();
         Ok(Some(Self {
             earlier,
             subject: scratch.run(&["log", "-1", "--no-show-signature", "--format=%s"])?,

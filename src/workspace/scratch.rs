@@ -190,22 +190,24 @@ impl<'a> Scratch<'a> {
         parent.map_or(Ok(()), |parent| self.run(&["update-ref", reference, parent]).map(drop))
     }
 
-    /// Commits what is staged: first as the `kept` commits, and then what those leave. Gives the last commit's id.
-    /// Of the `reworked` files, no version of the agent's is committed, but only the staged one.
+    /// Commits what is staged: first as the `kept` commits, and then what those leave. Of the `reworked` files, no
+    /// version of the agent's is committed, but only the staged one. Gives the last commit's id, and the files whose
+    /// changes have gone into an earlier commit than the agent had made them in.
     pub fn commit(
         &self,
         kept: &[AgentCommit],
         reworked: &[&FilePath],
         message: &str,
         no_verify: bool,
-    ) -> Result<String> {
+    ) -> Result<(String, Vec<FilePath>)> {
         self.lend_tools()?;
         let Some(parent) = self.git.commit(&self.top, "HEAD").filter(|_| !kept.is_empty()) else {
-            return self.commit_index(message, no_verify);
+            return Ok((self.commit_index(message, no_verify)?, Vec::new()));
         };
         let wanted = git_changes(self.git, &self.top, &parent, &self.run(&["write-tree"])?)?;
         // Each goes from what the commits so far have made of its file to what the last must.
         let mut open: BTreeMap<_, _> = wanted.into_iter().map(|change| (change.path.clone(), change)).collect();
+        let (mut finished, mut joined) = (BTreeSet::new(), BTreeSet::new());
         for commit in kept {
             let mut entries = Vec::new();
             for change in &commit.changes {
@@ -215,13 +217,14 @@ impl<'a> Scratch<'a> {
                 // The agent's version of any other file holds work of the user's, or lacks some.
                 let is_own = *present == change.before && !self.dirty.contains(path) && !reworked.contains(&&*path);
                 *present = if is_own { self.take_over(change.after.clone())? } else { last.clone() };
+                joined.extend((!is_own && !finished.insert(path.clone())).then(|| path.clone()));
                 entries.push((path.clone(), present.clone()));
             }
             self.commit_entries(&entries, &commit.message, no_verify)?;
         }
         let rest = open.into_values().filter(|it| it.before != it.after).map(|it| (it.path, it.after));
         self.commit_entries(&rest.collect::<Vec<_>>(), message, no_verify)?;
-        self.run(&["rev-parse", "HEAD"])
+        Ok((self.run(&["rev-parse", "HEAD"])?, joined.into_iter().collect()))
     }
 
     /// Copies an object of the workspace's repository into this one.

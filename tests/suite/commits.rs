@@ -409,3 +409,38 @@ fn a_commit_of_some_paths_names_what_was_accepted_earlier_and_is_not_in_it() {
     world.shell("git add helper.py; git commit -qm helper; echo mine >> helper.py");
     assert!(!world.ok(&["accept", "a", "last.py", "--commit"]).contains("not in this commit"));
 }
+
+#[test]
+fn a_commit_names_the_parent_or_the_uncommitted_work_that_its_run_was_verified_with() {
+    let world = World::new();
+    world.shell("echo mine > helper.txt");
+    world.finish("p", commands(&["echo parent >> notes.txt"]));
+    world.start(
+        "k",
+        json!([commands(&["echo k > k.txt"])]),
+        &["--approve", "all", "--after", "p", "--check", "test -f k.txt"],
+    );
+    world.settles("k", "ready");
+    world.ok(&["accept", "p"]);
+    world.shell("echo later > later.txt");
+    let said = world.ok(&["accept", "k", "--branch", "out"]);
+    assert_contains(&said, "it builds on p, and lacks its changes to notes.txt.");
+    assert_contains(&said, "uncommitted work in helper.txt. The commit alone");
+    world.shell("foredeck accept p --commit; git add helper.txt; git commit -qm helper");
+    let said = world.ok(&["accept", "k", "--commit"]);
+    assert!(said.contains("committed") && !said.contains("alone"), "{said}");
+}
+
+#[test]
+fn accepted_lines_that_the_user_has_deleted_are_not_committed_and_rewritten_ones_are_named() {
+    let world = world_with_long_file();
+    let work =
+        "printf 'host\\ntoken\\nport\\n' > conf.txt; sed -i 's/^2$/two/; s/^20$/20\\ndebug/' long.txt; echo a > a.txt";
+    world.finish("a", commands(&[work]));
+    world.shell("foredeck accept a; sed -i '/token/d; /debug/d' conf.txt long.txt; echo b > a.txt");
+    let said = world.ok(&["accept", "a", "--commit"]);
+    assert_contains(&said, "deleted in conf.txt and long.txt are not in the commit");
+    assert_contains(&said, "changed accepted lines in a.txt.");
+    assert_eq!(changed_lines(&world, "git show --format="), "+a +host +port -2 +two ");
+    assert_eq!(world.shell("git status --short"), " M a.txt\n");
+}

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::conditions::{ancestor_commits, require_acceptable, require_parents_merged, require_settled_checkout};
+use super::foundation::warn_of_lacks;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, LeftOut, Outcome, Permission, Pick,
@@ -138,6 +139,10 @@ async fn deliver(
         Some(wishes) => make_commit(recorder, files, guard, &selection, wishes).await?,
         None => None,
     };
+    let lacks = match pending.as_ref() {
+        Some(pending) => warn_of_lacks(recorder, files, &pending.id).await,
+        None => Vec::new(),
+    };
     let touch_ups = pending.as_ref().map(|pending| pending.touch_ups.clone());
     let is_repeated = !recorder.run().receipts().is_empty() && recorder.run().unaccepted().files == 0;
     let lacking = match commits && pending.is_none() {
@@ -166,7 +171,7 @@ async fn deliver(
         }));
         return Ok(accepted);
     };
-    warnings.extend(pending.warnings.clone());
+    warnings.extend(pending.warnings.iter().cloned().chain(lacks));
     let done = format!(
         "committed {:.8}{} on {}: {}",
         pending.id,
@@ -311,7 +316,7 @@ async fn onto_branch(
             and_earlier(made.earlier)
         ),
     };
-    let is_whole = selection.is_everything();
+    let (is_whole, lacks) = (selection.is_everything(), warn_of_lacks(recorder, files, &commit).await);
     recorder.record(Event::Accepted(Acceptance::Branch {
         name,
         commit,
@@ -320,7 +325,7 @@ async fn onto_branch(
     }));
     record_accept(recorder, &summary, &changes, is_whole);
     let mut outcome = outcome(recorder.run(), summary, changes, &selection);
-    outcome.warnings.extend(made.warnings);
+    outcome.warnings.extend(made.warnings.into_iter().chain(lacks));
     Ok(Accepted { outcome, is_whole })
 }
 

@@ -27,7 +27,7 @@ pub fn require_ready(run: &Run) -> Result<()> {
     Err(Problem::new(cause, remedy))
 }
 
-async fn runs_if_child(recorder: &Recorder) -> Result<Vec<Run>> {
+pub(super) async fn runs_if_child(recorder: &Recorder) -> Result<Vec<Run>> {
     let assignment = &recorder.run().assignment;
     if assignment.after.is_empty() {
         return Ok(Vec::new());
@@ -112,8 +112,9 @@ pub(super) async fn require_acceptable(recorder: &Recorder, files: &mut Files, w
         ));
     }
     if !run.is_goal_met() && waiver != Waiver::Goal {
+        let why = if run.progress().stale { ", since its files have changed after they were verified" } else { "" };
         return Err(Problem::new(
-            format!("{name} has not met its goal: {}", run.progress().label().unwrap_or_default()),
+            format!("{name} has not met its goal: {}{why}", run.progress().label().unwrap_or_default()),
             format!(
                 "`foredeck goal {name}` says why. `foredeck resume {name}` lets it be verified or carry on; --force accepts it as it is."
             ),

@@ -4,6 +4,7 @@
 
 mod accept;
 mod conditions;
+mod foundation;
 mod pull_request;
 mod undo;
 

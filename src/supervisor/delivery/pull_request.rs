@@ -1,6 +1,7 @@
 //! A run's part in its pull request. The network is `supervisor::github`'s, so that no job waits for it here.
 
 use super::conditions::{require_acceptable, require_parents_merged};
+use super::foundation::warn_of_lacks;
 use crate::problem::{Problem, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Event, FilePath, GithubEvent, Pick, PullRequest, PullRequestState, Selection,
@@ -46,8 +47,11 @@ pub async fn serve_pull_request(recorder: &mut Recorder, files: &mut Files, job:
             let request = CommitRequest::new(recorder.run(), now, selection(&paths), CommitWishes::default());
             let pushed = recorder.run().followed_pull_request().and(recorder.run().github.shipment.clone());
             let previous = pushed.and_then(|it| if it.has_arrived { Some(it.commit) } else { it.previous });
-            let _ =
-                answer.send(files.read(move |workspace| request.draft(workspace, first, previous.as_deref())).await?);
+            let mut draft = files.read(move |workspace| request.draft(workspace, first, previous.as_deref())).await?;
+            if let Some(start) = &draft.start {
+                draft.warnings = warn_of_lacks(recorder, files, start).await;
+            }
+            let _ = answer.send(draft);
         }
         PullRequestJob::Commit { shipment, wishes } => commit(recorder, files, *shipment, wishes).await?,
         PullRequestJob::Arrived(pull_request) => return Ok(note_arrival(recorder, pull_request)),

@@ -165,7 +165,7 @@ async fn plan(access: &Access, id: RunId, wishes: PullRequestWishes) -> Result<P
         commits.push(OutgoingCommit { id: None, subject: first_line(&message), paths });
     }
     let body = wording::description(&run, &wording::report(access, &run).await?, paths.is_empty());
-    let notes = run.accept_notes(!paths.is_empty());
+    let notes = [run.accept_notes(!paths.is_empty()), draft.warnings].concat();
     let shipment = Shipment {
         receipt: None,
         route: route.clone(),

@@ -88,7 +88,8 @@ async fn land_one(
     // A sync puts these back into the workspace, so the accept would not name them any more.
     let restored = before.left_out.iter().filter(|it| it.why == WhyLeftOut::Uncommitted);
     let restored: Vec<_> = restored.map(LeftOut::line).collect();
-    let again = format!("Then run `foredeck land {}` again.", before.name());
+    let again =
+        format!("Then run `foredeck land {}{}` again.", before.name(), commit.as_ref().map_or("", |_| " --commit"));
     for _ in 0..MOST_SYNCS {
         if let Reply::Outcome(synced) = submit(Job::PrepareLanding).await?
             && !synced.conflicts.is_empty()

@@ -1,0 +1,46 @@
+//! What a run was made and verified on, and a commit of its changes lacks.
+
+use super::conditions::runs_if_child;
+use crate::problem::Result;
+use crate::run::FilePath;
+use crate::supervisor::files::Files;
+use crate::supervisor::recorder::Recorder;
+use crate::text::name_some;
+use crate::workspace::{accepted_but_absent, uncommitted_in_base};
+
+/// Warnings about `commit`, which holds the run's changes or is to get them. The accept must not be recorded yet.
+/// Files that cannot be compared are no reason to fail an accept.
+pub(super) async fn warn_of_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Vec<String> {
+    find_lacks(recorder, files, commit).await.unwrap_or_else(|problem| {
+        vec![format!("Foredeck cannot tell whether the commit has all that the run builds on: {}.", problem.cause)]
+    })
+}
+
+async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Result<Vec<String>> {
+    let (run, runs) = (recorder.run(), runs_if_child(recorder).await?);
+    let (mut warnings, mut named) = (Vec::new(), Vec::<FilePath>::new());
+    for parent in run.ancestors(&runs) {
+        let (name, receipts, commit) = (parent.name(), parent.receipts(), commit.to_owned());
+        let absent = files.read(move |workspace| accepted_but_absent(workspace, &receipts, &commit)).await?;
+        warnings.extend((!absent.is_empty()).then(|| {
+            format!(
+                "This commit may not work alone: it builds on {name}, and lacks its changes to {}. \
+                 `foredeck accept {name} --commit` commits those on your branch.",
+                name_some(&absent, 3)
+            )
+        }));
+        named.extend(absent);
+    }
+    if run.is_goal_met() && !run.assignment.goal.is_empty() {
+        let (before, commit) = (recorder.head()?, commit.to_owned());
+        let mut absent = files.read(move |workspace| uncommitted_in_base(workspace, before, &commit)).await?;
+        absent.retain(|path| !named.contains(path));
+        warnings.extend((!absent.is_empty()).then(|| {
+            format!(
+                "It was verified together with your uncommitted work in {}. The commit alone has not been verified.",
+                name_some(&absent, 3)
+            )
+        }));
+    }
+    Ok(warnings)
+}

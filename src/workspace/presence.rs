@@ -1,0 +1,89 @@
+//! Whether a commit of the user's has certain changes in it. Lines that were changed again there do not count as absent.
+
+use std::collections::BTreeSet;
+
+use super::checkpoint::Receipt;
+use super::git_entries::committed_version;
+use super::merge::{holds, inspect, merged};
+use super::pulled::load_receipt;
+use super::tree::{Difference, Lookup, Node};
+use super::working_copy::Workspace;
+use crate::problem::Result;
+use crate::run::{Bytes, FilePath, Head, ObjectId};
+
+/// Each costs a call of git.
+const FILES_SAMPLED: usize = 20;
+
+pub(super) fn uncommitted_paths(Workspace { git, checkout, .. }: &Workspace) -> Result<BTreeSet<FilePath>> {
+    let listing = git.run(checkout, &["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])?;
+    Ok(listing.split(|&byte| byte == 0).filter_map(|line| Some(Bytes(line.get(3..)?.to_vec()))).collect())
+}
+
+fn version_in(
+    Workspace { store, git, checkout, .. }: &Workspace,
+    commit: &str,
+    change: &Difference,
+) -> Result<Option<Node>> {
+    committed_version(store, (git, checkout), commit, change)
+}
+
+/// Some of the paths whose changes the commit lacks.
+pub(super) fn absent_from(workspace: &Workspace, commit: &str, changes: Vec<Difference>) -> Result<Vec<FilePath>> {
+    let mut absent = BTreeSet::new();
+    for change in changes.into_iter().take(FILES_SAMPLED) {
+        if holds(&workspace.store, &change, version_in(workspace, commit, &change)?)? == Some(false) {
+            absent.insert(change.path);
+        }
+    }
+    Ok(absent.into_iter().collect())
+}
+
+/// The same for what these accepts have brought, as far as the checkout still has it.
+pub fn accepted_but_absent(workspace: &Workspace, receipts: &[ObjectId], commit: &str) -> Result<Vec<FilePath>> {
+    let mut changes = Vec::new();
+    for &id in receipts {
+        let Receipt { accepted, .. } = load_receipt(&workspace.store, id)?.unwrap_or_default();
+        changes.extend(accepted.iter().filter_map(Difference::of_files).take(FILES_SAMPLED));
+    }
+    let mut kept = Vec::new();
+    for change in changes {
+        let present = inspect(&workspace.store, &workspace.checkout.join(change.path.as_path()))?;
+        kept.extend((holds(&workspace.store, &change, present)? != Some(false)).then_some(change));
+    }
+    absent_from(workspace, commit, kept)
+}
+
+/// The same for the user's uncommitted work that the run has had among its files.
+pub fn uncommitted_in_base(workspace: &Workspace, now: Head, commit: &str) -> Result<Vec<FilePath>> {
+    let (start, mut base) = (workspace.load_head(now)?.base.commit, Lookup::new(&workspace.store, now.base));
+    let mut changes = Vec::new();
+    for path in uncommitted_paths(workspace)?.into_iter().take(FILES_SAMPLED) {
+        let after = base.offered(&path)?;
+        if after.is_none_or(|node| matches!(node, Node::File { saved: true, .. })) {
+            let change = Difference { path, before: None, after };
+            let before = start.as_deref().map(|start| version_in(workspace, start, &change)).transpose()?.flatten();
+            changes.extend((!Node::same(before, after)).then_some(Difference { before, ..change }));
+        }
+    }
+    absent_from(workspace, commit, changes)
+}
+
+/// Whether an accept made a commit, or a later commit has taken some of its changes.
+pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
+    let is_in_head = |change: Difference| {
+        let present = version_in(workspace, "HEAD", &change).ok()?;
+        Some(match (change.before, present) {
+            (None, present) => present.is_some(),
+            // Git may never have had the file that was deleted.
+            (_, None) => false,
+            _ => Node::same(merged(&workspace.store, &change, present).ok()??, present),
+        })
+    };
+    workspace.store.get_json::<Receipt>(receipt).is_ok_and(|receipt| {
+        // Only contents are read from the commit, so a change of mode tells nothing.
+        let has_content = |change: &Difference| change.before.and_then(Node::blob) != change.after.and_then(Node::blob);
+        let mut files =
+            receipt.accepted.iter().filter_map(Difference::of_files).filter(has_content).take(FILES_SAMPLED);
+        receipt.is_committed || files.any(|change| is_in_head(change) == Some(true))
+    })
+}
