@@ -12,7 +12,7 @@ use std::path::Path;
 use super::base::shift;
 use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
-use super::discarding::{Evidence, evidence};
+use super::discarding::{Evidence, GitUse};
 use super::git::Git;
 use super::store::Store;
 use super::tree::{Difference, Lookup, Node};
@@ -49,22 +49,27 @@ pub fn protect(
         changed => changed?,
     };
     repository.give_back(checkpoint, &changed)?;
-    let evidence = if commands.is_empty() { Evidence::None } else { evidence(commands, traced) };
-    let taken = match evidence {
-        Evidence::None => Vec::new(),
+    let Repository { git, top, .. } = repository;
+    let is_path = |name: &str| top.join(name).exists() && git.commit(top, name).is_none();
+    let git_use = (!commands.is_empty()).then(|| GitUse::new(commands, traced, &is_path));
+    let Some(git_use) = git_use.filter(|git_use| !git_use.is_empty()) else { return Ok(()) };
+    let (written, others): (Vec<_>, Vec<_>) =
+        changed.into_iter().partition(|change| git_use.on(&change.path.to_string()) == Evidence::Wrote);
+    let mut taken = repository.taken_away(checkpoint, &written)?;
+    taken.extend(match git_use.elsewhere {
+        Evidence::None | Evidence::Wrote => Vec::new(),
         // Git writes its index after the files that it restores.
-        Evidence::Hidden if !changed.iter().any(|change| repository.is_index_newer(change)) => Vec::new(),
-        Evidence::Wrote => repository.taken_away(checkpoint, &changed)?,
+        Evidence::Hidden if !others.iter().any(|change| repository.is_index_newer(change)) => Vec::new(),
         // Only a file that is exactly git's version shows that git had a hand in it.
         Evidence::Hidden | Evidence::Read => {
-            let mut taken = repository.taken_away(checkpoint, &changed)?;
+            let mut taken = repository.taken_away(checkpoint, &others)?;
             let now: HashMap<_, _> =
-                changed.iter().map(|change| (&change.path, change.after.and_then(Node::blob))).collect();
+                others.iter().map(|change| (&change.path, change.after.and_then(Node::blob))).collect();
             taken.retain(|it| now.get(&it.path) == Some(&it.after.and_then(Node::blob)));
             // A file that is only gone could have been deleted by anything.
             if taken.iter().any(|it| it.after.is_some()) { taken } else { Vec::new() }
         }
-    };
+    });
     checkpoint.base.tree = shift(repository.store, checkpoint.base.tree, &taken)?;
     checkpoint.base.uncommitted.retain(|earlier| taken.iter().all(|change| change.path != earlier.path));
     checkpoint.base.uncommitted.extend(taken);

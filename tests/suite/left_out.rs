@@ -115,6 +115,7 @@ fn no_git_command_of_an_agent_offers_the_loss_of_uncommitted_work() {
         "git stash -u; git stash pop",
         "git show HEAD:notes.txt > notes.txt",
         "git switch -c try; git add -A; git commit -m try; git switch main",
+        "git checkout -b try; git add -A; git commit -m try; git checkout main",
         "git add -A; git commit -m try; git revert --no-edit HEAD",
         "echo 'git clean -fd' > ../tidy.sh; sh ../tidy.sh",
         "echo 'git stash -u' > ../tidy.sh; sh ../tidy.sh",
@@ -376,7 +377,7 @@ fn an_accepted_change_that_the_agent_takes_back_with_git_is_named_and_can_be_tak
         world.settles("r", "ready");
         let said = world.ok(command);
         assert_eq!(
-            said.matches("notes.txt (git removed your own or accepted work").count(),
+            said.matches("accepted work on notes.txt. You still have it").count(),
             usize::from(!is_taken),
             "{said}"
         );
@@ -402,4 +403,22 @@ fn a_note_among_build_output_outlasts_the_workspace_for_a_month() {
     world.shell_in(&salvage, "touch -t 202001010000 r-*");
     world.ok(&["gc"]);
     assert_eq!(kept(), "mine-s\n");
+}
+
+#[test]
+fn an_edit_of_accepted_lines_is_the_agents_own_though_git_runs_beside_it() {
+    for second in [
+        "sed -i /debug/d notes.txt; sed -i s/1/2/ new.txt; git diff; git commit -qam tidy",
+        "sed -i /debug/d notes.txt; sed -i s/1/2/ new.txt; git checkout src/tax.py",
+    ] {
+        let world = World::new();
+        let turns = [commands(&["echo debug >> notes.txt; echo 1 > new.txt"]), commands(&[second])];
+        world.start("r", json!(turns), &["--approve", "all"]);
+        world.settles("r", "ready");
+        world.shell("foredeck accept r; foredeck say r 'Tidy up'");
+        world.settles("r", "ready");
+        assert_eq!(world.show("r")["left_out"], json!([]), "{second}");
+        world.ok(&["land", "r", "--commit"]);
+        assert_eq!(world.shell("git show --format= --name-only; cat new.txt; git status --short"), "new.txt\n2\n");
+    }
 }

@@ -87,7 +87,7 @@ async fn land_one(
     }
     // A sync puts these back into the workspace, so the accept would not name them any more.
     let restored = before.left_out.iter().filter(|it| it.why == WhyLeftOut::Uncommitted);
-    let restored: Vec<_> = restored.map(LeftOut::line).collect();
+    let (left_out, restored): (Vec<_>, Vec<_>) = restored.map(|it| (it.line(), say_restored(it))).unzip();
     let again =
         format!("Then run `foredeck land {}{}` again.", before.name(), commit.as_ref().map_or("", |_| " --commit"));
     for _ in 0..MOST_SYNCS {
@@ -118,11 +118,17 @@ async fn land_one(
         let doubt = doubt_verdict(hub, &run).await;
         if let Reply::Outcome(outcome) = submit(Job::FinishLanding(commit.clone())).await? {
             let mut notes = outcome.notes();
-            notes.retain(|note| !restored.contains(note));
+            notes.retain(|note| !left_out.contains(note));
             return Ok([vec![outcome.summary], restored, notes, doubt].concat().join("\n"));
         }
     }
     Err(Problem::new("your checkout kept changing while the run was verified", format!("Let it rest. {again}")))
+}
+
+fn say_restored(LeftOut { path, .. }: &LeftOut) -> String {
+    format!(
+        "Not taken back: the agent's git command had removed your own or accepted work on {path}. You still have it."
+    )
 }
 
 /// Findings block nothing, but a bare tick must not vouch for checks that the agent may have got round.
