@@ -263,7 +263,11 @@ impl Run {
         for command in &goal.checks {
             let check = standing.checks.get(command);
             let reason = check.filter(|check| check.state != ItemState::Verified).map(|check| {
-                format!("{}{}", check.outcome, if check.failed_at_start { "; it failed at the start" } else { "" })
+                format!(
+                    "{}{}",
+                    check.outcome,
+                    if check.failed_at_start { "; it failed before the agent began, too" } else { "" }
+                )
             });
             let state = check.map_or(ItemState::Pending, |check| check.state);
             let passed_at_start = check.is_some_and(CheckStanding::passed_at_first);

@@ -1,7 +1,9 @@
 //! The commits that an agent has made in its workspace, and the message for a commit of its work.
 
+use std::collections::{HashMap, HashSet};
+
 use super::git_entries::{GitChange, empty_tree, git_changes};
-use super::tree::Difference;
+use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use crate::problem::Result;
 use crate::run::Head;
@@ -58,18 +60,25 @@ pub fn message_from_files(files: &[Difference]) -> String {
     if files.is_empty() {
         return "Bring the branch up to date".to_owned();
     }
-    let verb = |file: &Difference| match (file.before, file.after) {
-        (None, _) => "add",
-        (_, None) => "remove",
-        _ => "update",
+    let content = |node: Option<Node>| node.filter(|node| !matches!(node, Node::File { size: 0, .. }))?.blob();
+    let mut gone: HashMap<_, _> =
+        files.iter().filter(|it| it.after.is_none()).filter_map(|it| Some((content(it.before)?, &it.path))).collect();
+    let new = files.iter().filter(|file| file.before.is_none());
+    let old_names: HashMap<_, _> = new.filter_map(|it| Some((&it.path, gone.remove(&content(it.after)?)?))).collect();
+    let moved: HashSet<_> = old_names.values().copied().collect();
+    let deed = |Difference { path, before, after }: &Difference| match (before, after, old_names.get(path)) {
+        (_, _, Some(old)) => Some(("rename", format!("{old} to {path}"))),
+        (None, ..) => Some(("add", path.to_string())),
+        (_, None, _) => (!moved.contains(path)).then(|| ("remove", path.to_string())),
+        _ => Some(("update", path.to_string())),
     };
     let sentence = |describe: &dyn Fn(Vec<String>) -> String| {
-        let parts = ["update", "add", "remove"].into_iter().filter_map(|wanted| {
-            let paths = files.iter().filter(|file| verb(file) == wanted).map(|file| file.path.to_string());
+        let parts = ["update", "add", "rename", "remove"].into_iter().filter_map(|wanted| {
+            let paths = files.iter().filter_map(deed).filter(|(verb, _)| *verb == wanted).map(|(_, name)| name);
             let paths: Vec<_> = paths.collect();
             (!paths.is_empty()).then(|| format!("{wanted} {}", describe(paths)))
         });
-        capitalized(&printable(&name_some(&parts.collect::<Vec<_>>(), 3)).replace('\n', " "))
+        capitalized(&printable(&name_some(&parts.collect::<Vec<_>>(), 4)).replace('\n', " "))
     };
     let named = Some(sentence(&|paths| paths.join(", "))).filter(|subject| subject.len() <= LONGEST_SUBJECT);
     named.unwrap_or_else(|| sentence(&|paths| count(paths.len(), "file")))

@@ -105,7 +105,7 @@ impl<'a> Scratch<'a> {
                 "" => problem,
                 paths => Problem::new(
                     format!(
-                        "{}, because your last commit has other lines where these files change:\n{paths}",
+                        "{}, because your last commit lacks these files, or has other lines where they change:\n{paths}",
                         self.failure
                     ),
                     "If they build on work that you have not committed, commit that. Then sync the run, or accept without a commit.",

@@ -444,3 +444,10 @@ fn accepted_lines_that_the_user_has_deleted_are_not_committed_and_rewritten_ones
     assert_eq!(changed_lines(&world, "git show --format="), "+a +host +port -2 +two ");
     assert_eq!(world.shell("git status --short"), " M a.txt\n");
 }
+
+#[test]
+fn a_message_from_the_files_knows_a_rename() {
+    let world = World::new();
+    world.finish("a", commands(&["mv notes.txt notes.md; echo a > a.txt"]));
+    assert_contains(world.ok(&["accept", "a", "--commit"]), "Add a.txt and rename notes.txt to notes.md.");
+}

@@ -53,7 +53,7 @@ fn an_early_claim_is_sent_back_with_what_fails_and_what_failed_before() {
     assert_contains(&prompts[0], "cat new   (failed before you began)");
     assert_contains(&prompts[1], "1 of 3 checks pass");
     assert_contains(&prompts[1], "grep -q alpha notes.txt (exit code 1)\n");
-    assert_contains(&prompts[1], "cat new (exit code 1; it failed at the start)");
+    assert_contains(&prompts[1], "cat new (exit code 1; it failed before the agent began, too)");
     assert_contains(&prompts[1], "No such file");
     let expected = json!({"verified": 3, "claimed": 0, "target": 3, "stale": false, "duplicates": 0, "false_completions": 1, "gained": 1});
     assert_eq!(progress(&world), expected);

@@ -74,8 +74,8 @@ pub async fn accept(
 async fn warn_of_old_verdict(recorder: &Recorder, files: &mut Files) -> Option<String> {
     let run = recorder.run();
     let now = run.head.filter(|_| run.is_goal_met() && !run.assignment.goal.is_empty())?;
-    let warning = "Its verdict was for older files: your checkout has changed since, and the two together have not been \
-                   verified. `foredeck land` does that before it accepts.";
+    let warning = "Its verdict was for older files: your checkout has changes that the run lacks, and the two together \
+                   have not been verified. `foredeck land` does that before it accepts.";
     files.read(move |workspace| is_behind_checkout(workspace, now)).await.ok()?.then(|| warning.to_owned())
 }
 
@@ -275,8 +275,11 @@ async fn merge_once(
     let (plan, changes) = files
         .read(move |workspace| plan_accept(workspace, guard, (now, step), (&chosen, touch_ups.as_deref()), &remedy))
         .await?;
-    let (summary, receipt) =
-        (format!("Accepted {} into your checkout", describe(&selection.picks, &changes)), plan.receipt());
+    let summary = match changes.is_empty() {
+        true => "Accepted, with nothing new for your checkout".to_owned(),
+        false => format!("Accepted {} into your checkout", describe(&selection.picks, &changes)),
+    };
+    let receipt = plan.receipt();
     // Accepting nothing must not hide the accept before it from an undo.
     if has_earlier && changes.is_empty() && plan.size() == 0 {
         if selection.is_everything() {

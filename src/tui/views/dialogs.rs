@@ -89,7 +89,11 @@ fn standing(model: &Model, run: &Run) -> Vec<String> {
     let lag = lag.map(|lag| format!("It is {lag}. {} would sync and verify it first.", model.key_of(Land)));
     let collisions =
         model.survey.collisions_of(run.id).take(5).map(|collision| format!("Note: {}.", collision.label()));
-    lag.into_iter().chain(collisions).collect()
+    let may_conflict = model.survey.collisions_of(run.id).any(|it| it.with.is_none() && it.same_lines);
+    let conflict = may_conflict.then(|| {
+        format!("A conflict with your checkout stops the accept. {} hands it to the agent.", model.key_of(Sync))
+    });
+    lag.into_iter().chain(collisions).chain(conflict).collect()
 }
 
 fn draw_timeline(canvas: &mut Canvas<'_>, timeline: &Timeline) -> Hints {
