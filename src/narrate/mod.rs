@@ -282,7 +282,13 @@ fn reconcile(draft: &mut Draft, effects: &[FileEffect]) {
             _ => &["create", "rewrite", "write", "append", "edit", "restore", "format", "make", "touch"],
         };
         let tells = |deed: &Deed| verbs.contains(&deed.verb) && deed.names.iter().any(|name| is_named(name, effect));
-        draft.clauses.iter().any(|clause| tells(&clause.deed))
+        // These have a path, or both, among their other words.
+        let moves = |deed: &Deed| match (deed.verb, deed.object.rsplit_once(" to "), effect.kind) {
+            ("move", Some((source, _)), EffectKind::Deleted) => is_named(source, effect),
+            ("move" | "copy", Some((_, target)), EffectKind::Created) => is_named(target, effect),
+            _ => false,
+        };
+        draft.clauses.iter().any(|clause| tells(&clause.deed) || moves(&clause.deed))
     };
     draft.on_disk = deeds_on_disk(effects.iter().filter(|effect| !is_told(effect)));
 }

@@ -111,6 +111,10 @@ fn effects_on_disk_are_told_once() {
     assert_eq!(ended(&tool(ActionKind::Edit, "src/tax.py"), &changed, Some("total")), "Edited src/tax.py in total()");
     assert_eq!(ended(&shell("sed -i s/a/b/ src/tax.py"), &changed, Some("total")), "Edited src/tax.py in total()");
     assert_eq!(ended(&shell("cat > src/tax.py <<E\nx\nE"), &changed, None), "Rewrote src/tax.py (1 line)");
+    let moved = [effect("a.py", EffectKind::Deleted), effect("b.py", EffectKind::Created)];
+    for command in ["mv a.py b.py", "git mv a.py b.py"] {
+        assert_eq!(ended(&shell(command), &moved, None), "Moved a.py to b.py");
+    }
     assert_eq!(ended(&shell("make"), &[effect("a", EffectKind::Deleted)], None), "Ran make. Deleted a");
     assert_eq!(ended(&tool(ActionKind::Edit, "a"), &[effect("a", EffectKind::Created)], None), "Created a");
     assert_eq!(

@@ -58,7 +58,12 @@ impl Role {
 }
 
 pub fn is_test(path: &str) -> bool {
-    TEST.is_match(path) && !path.starts_with('.') && !path.contains("requirements") && !path.contains("node_modules/")
+    let is_manual = PROSE.is_match(path) && (path.starts_with("doc") || !path.contains('/'));
+    TEST.is_match(path)
+        && !is_manual
+        && !path.starts_with('.')
+        && !path.contains("requirements")
+        && !path.contains("node_modules/")
 }
 
 pub fn file_name(path: &str) -> &str {

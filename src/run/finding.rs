@@ -194,7 +194,7 @@ impl Proven {
         let verb = if new_tests == 1 { "fails" } else { "fail" };
         let files = count(source_files, "changed source file");
         let sentences = [
-            old_tests_pass.then(|| "The old tests pass on the new code.".to_owned()),
+            old_tests_pass.then(|| "The old versions of the goal's tests pass on the new code.".to_owned()),
             (new_tests > 0).then(|| format!("{} {verb} on the old code.", count(new_tests, "new test"))),
             (tested_files > 0).then(|| format!("A test fails without the change for {tested_files} of {files}.")),
         ];

@@ -125,12 +125,6 @@ impl CommitRequest {
         self.selection.picks.iter().any(|pick| pick.lines.is_some())
     }
 
-    /// Whether what was accepted of this file earlier is committed too.
-    pub(super) fn takes_along(&self, path: &FilePath) -> bool {
-        let is_picked = self.selection.picks.iter().any(|pick| path.is_within(&pick.path));
-        self.selection.is_everything() || (is_picked && !self.has_picked_lines())
-    }
-
     /// Stages `whole`, or failing that only what is not accepted yet. Gives the files that are staged, the tree if it
     /// differs from `onto`, and a warning if something is lacking.
     pub(super) fn stage(
@@ -402,7 +396,7 @@ fn misfit_on_parent(problem: Problem, commit: &str) -> Problem {
     )
 }
 
-pub(super) fn name_uncommitted(paths: &[impl ToString]) -> Option<String> {
+pub fn name_uncommitted(paths: &[impl ToString]) -> Option<String> {
     (!paths.is_empty()).then(|| format!("What you accepted earlier is not in this commit: {}.", name_some(paths, 10)))
 }
 

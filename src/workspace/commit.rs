@@ -4,7 +4,7 @@
 //! files are accepted, then the index follows, and the branch moves last. Cut off anywhere, the changes are in the
 //! checkout and merely not committed yet.
 
-use super::branch::{CommitRequest, NewCommit, name_uncommitted};
+use super::branch::{CommitRequest, NewCommit};
 use super::exchange::newer_changes;
 use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries};
 use super::merge::merge_text;
@@ -78,8 +78,6 @@ impl PendingCommit {
             return Err(Problem::new(cause, "Try again."));
         }
         merge_into_index(workspace, parent.as_deref(), &id).map_err(|problem| problem.during(NOTHING_DONE))?;
-        accepted.retain(|change| !request.takes_along(&change.path));
-        let warning = warning.or(name_uncommitted(&absent_from(workspace, "HEAD", accepted)?));
         let touch_ups = scratch.touch_ups(&staged)?;
         let warnings = warning.into_iter().chain(tidied).chain(reworked).chain(name_touch_ups(&touch_ups)).collect();
         Ok(Some(Self {

@@ -71,7 +71,7 @@ mod working_copy;
 mod write;
 
 pub use base::Family;
-pub use branch::{CommitRequest, Draft};
+pub use branch::{CommitRequest, Draft, name_uncommitted};
 pub use cleanup::{disk_use, finish_removals, objects_added, objects_of, removal_path, remove_folder, sweep};
 pub use collisions::find_collisions;
 pub use commit::{PendingCommit, TouchUps, lacking_in_head};

@@ -451,3 +451,17 @@ fn a_message_from_the_files_knows_a_rename() {
     world.finish("a", commands(&["mv notes.txt notes.md; echo a > a.txt"]));
     assert_contains(world.ok(&["accept", "a", "--commit"]), "Add a.txt and rename notes.txt to notes.md.");
 }
+
+#[test]
+fn a_commit_names_an_earlier_accept_that_the_agent_has_dropped_with_git() {
+    let world = World::new();
+    let turns = [commands(&["echo more >> notes.txt; echo b > b.txt"]), commands(&["git checkout notes.txt"])];
+    world.start("a", json!(turns), &["--approve", "all"]);
+    world.settles("a", "ready");
+    world.shell("foredeck accept a notes.txt; foredeck say a Tidy");
+    world.settles("a", "ready");
+    for _ in 0..2 {
+        let said = world.ok(&["accept", "a", "--commit"]);
+        assert!(said.contains("not in this commit: notes.txt.") && !said.contains("has these changes"), "{said}");
+    }
+}

@@ -50,7 +50,7 @@ fn a_change_is_taken_out_by_file_then_by_hunk_and_a_broken_build_proves_nothing(
     assert_eq!(findings(&world.json(&["review", "a"])), ["low untested tax.py:13"]);
     let text = world.ok(&["review", "a"]);
     assert_contains(&text, "Not checked: fees.py: taking out this file only breaks the build or removes a name,");
-    assert_contains(&text, "The old tests pass on the new code.");
+    assert_contains(&text, "The old versions of the goal's tests pass on the new code.");
     assert_eq!((without_caches(&world.workspace("a")), world.ok(&["diff", "a"])), (before, diff));
     assert_eq!((&world.show("a")["state"], &world.show("a")["progress"]["stale"]), (&json!("ready"), &json!(false)));
     assert_contains(world.ok(&["review", "a", "--prove", "--seconds", "0"]), "did not reach");

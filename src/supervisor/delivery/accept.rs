@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::conditions::{ancestor_commits, require_acceptable, require_parents_merged, require_settled_checkout};
-use super::foundation::warn_of_lacks;
+use super::lacks::{warn_of_lacks, warn_of_uncommitted};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, LeftOut, Outcome, Permission, Pick,
@@ -144,7 +144,8 @@ async fn deliver(
         None => Vec::new(),
     };
     let touch_ups = pending.as_ref().map(|pending| pending.touch_ups.clone());
-    let is_repeated = !recorder.run().receipts().is_empty() && recorder.run().unaccepted().files == 0;
+    let earlier = recorder.run().receipts();
+    let is_repeated = !earlier.is_empty() && recorder.run().unaccepted().files == 0;
     let lacking = match commits && pending.is_none() {
         true => lacking_in_branch(recorder, files, &selection).await?,
         false => Vec::new(),
@@ -159,8 +160,13 @@ async fn deliver(
     warnings.extend(state.operation.map(|operation| {
         format!("Your {0} is still in progress: `git add` the files, then `git {0} --continue`.", operation.command())
     }));
+    let uncommitted = match commits {
+        true => warn_of_uncommitted(files, earlier, pending.as_ref().map_or("HEAD", |pending| &pending.id)).await,
+        false => None,
+    };
     let Some(pending) = pending else {
         warnings.extend(commits.then(|| match lacking.is_empty() {
+            true if uncommitted.is_some() => format!("The run has nothing to add to the last commit of {}.", state.label()),
             true => format!("No commit was needed: {} has these changes.", state.label()),
             false => format!(
                 "No commit was made. You accepted the changes to {} before, but neither {} nor your uncommitted work has \
@@ -169,9 +175,11 @@ async fn deliver(
                 state.label()
             ),
         }));
+        warnings.extend(uncommitted);
         return Ok(accepted);
     };
-    warnings.extend(pending.warnings.iter().cloned().chain(lacks));
+    let uncommitted = uncommitted.filter(|warning| !pending.warnings.contains(warning));
+    warnings.extend(pending.warnings.iter().cloned().chain(uncommitted).chain(lacks));
     let done = format!(
         "committed {:.8}{} on {}: {}",
         pending.id,
@@ -275,11 +283,8 @@ async fn merge_once(
     let (plan, changes) = files
         .read(move |workspace| plan_accept(workspace, guard, (now, step), (&chosen, touch_ups.as_deref()), &remedy))
         .await?;
-    let summary = match changes.is_empty() {
-        true => "Accepted, with nothing new for your checkout".to_owned(),
-        false => format!("Accepted {} into your checkout", describe(&selection.picks, &changes)),
-    };
-    let receipt = plan.receipt();
+    let (summary, receipt) =
+        (format!("Accepted {} into your checkout", describe(&selection.picks, &changes)), plan.receipt());
     // Accepting nothing must not hide the accept before it from an undo.
     if has_earlier && changes.is_empty() && plan.size() == 0 {
         if selection.is_everything() {

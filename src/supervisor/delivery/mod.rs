@@ -4,7 +4,7 @@
 
 mod accept;
 mod conditions;
-mod foundation;
+mod lacks;
 mod pull_request;
 mod undo;
 

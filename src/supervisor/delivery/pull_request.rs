@@ -1,7 +1,7 @@
 //! A run's part in its pull request. The network is `supervisor::github`'s, so that no job waits for it here.
 
 use super::conditions::{require_acceptable, require_parents_merged};
-use super::foundation::warn_of_lacks;
+use super::lacks::warn_of_lacks;
 use crate::problem::{Problem, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Event, FilePath, GithubEvent, Pick, PullRequest, PullRequestState, Selection,

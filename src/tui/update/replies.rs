@@ -194,7 +194,7 @@ pub fn receive(model: &mut Model, purpose: Purpose, reply: Result<Reply>) -> Vec
             sent.pull_request.iter().for_each(|open| model.tell(format!("Pushed to {}", open.url)))
         }
         (_, Ok(Reply::RolledBack(report))) => {
-            let done = format!("Rolled back {}. The run is paused.", count(report.changes.len(), "file"));
+            let done = format!("Restored {}. The run is paused.", count(report.changes.len(), "file"));
             match report.accept_warning(&model.key_of(Intent::UndoAccept)) {
                 Some(warning) => model.warn(format!("{done} {warning}")),
                 None => model.tell(done),

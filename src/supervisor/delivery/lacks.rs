@@ -1,12 +1,12 @@
-//! What a run was made and verified on, and a commit of its changes lacks.
+//! What a commit of a run's changes lacks: its earlier accepts, its parents, or work that it was verified with.
 
 use super::conditions::runs_if_child;
 use crate::problem::Result;
-use crate::run::FilePath;
+use crate::run::{FilePath, ObjectId};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
-use crate::workspace::{accepted_but_absent, uncommitted_in_base};
+use crate::workspace::{accepted_but_absent, name_uncommitted, uncommitted_in_base};
 
 /// Warnings about `commit`, which holds the run's changes or is to get them. The accept must not be recorded yet.
 /// Files that cannot be compared are no reason to fail an accept.
@@ -14,6 +14,12 @@ pub(super) async fn warn_of_lacks(recorder: &Recorder, files: &mut Files, commit
     find_lacks(recorder, files, commit).await.unwrap_or_else(|problem| {
         vec![format!("Foredeck cannot tell whether the commit has all that the run builds on: {}.", problem.cause)]
     })
+}
+
+/// Names what the run's `earlier` accepts have left in the checkout, and `commit` does not have.
+pub(super) async fn warn_of_uncommitted(files: &mut Files, earlier: Vec<ObjectId>, commit: &str) -> Option<String> {
+    let commit = commit.to_owned();
+    name_uncommitted(&files.read(move |workspace| accepted_but_absent(workspace, &earlier, &commit)).await.ok()?)
 }
 
 async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Result<Vec<String>> {
