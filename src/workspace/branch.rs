@@ -171,7 +171,7 @@ impl CommitRequest {
             let made = scratch.run(&["rev-list", "--first-parent", &format!("{first}..{id}")])?.lines().count();
             let warning = (!joined.is_empty()).then(|| {
                 let names = name_some(&joined, 3);
-                format!("You have changed {names} too, so the agent's first commit there has all of its changes there.")
+                format!("All changes to {names} are in one commit, since you have edited there or left something out.")
             });
             return Ok(NewCommit { id, earlier: made.saturating_sub(1), warning });
         }

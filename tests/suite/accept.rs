@@ -403,3 +403,17 @@ fn an_undo_names_a_change_that_the_checkout_no_longer_had() {
     assert_contains(world.ok(&["accept", "a", "--undo"]), "no longer had the change to a.txt. ");
     assert_eq!(world.shell("git status --short"), "?? moved.txt\n");
 }
+
+#[test]
+fn an_undo_says_when_a_sync_has_brought_back_what_was_rolled_back() {
+    for syncs in [true, false] {
+        let world = World::new();
+        world.finish("a", commands(&["echo good > good.txt", "echo bad > bad.txt"]));
+        world.shell("foredeck accept a bad.txt; foredeck rollback a --to 1");
+        if syncs {
+            world.ok(&["sync", "a"]);
+        }
+        assert_eq!(world.ok(&["accept", "a", "--undo"]).contains("changes to bad.txt, and now offers them"), syncs);
+        assert_eq!(world.ok(&["diff", "a"]).contains("bad.txt"), syncs);
+    }
+}

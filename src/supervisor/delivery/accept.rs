@@ -74,9 +74,17 @@ pub async fn accept(
 async fn warn_of_old_verdict(recorder: &Recorder, files: &mut Files) -> Option<String> {
     let run = recorder.run();
     let now = run.head.filter(|_| run.is_goal_met() && !run.assignment.goal.is_empty())?;
-    let warning = "Its verdict was for older files: your checkout has changes that the run lacks, and the two together \
-                   have not been verified. `foredeck land` does that before it accepts.";
-    files.read(move |workspace| is_behind_checkout(workspace, now)).await.ok()?.then(|| warning.to_owned())
+    let what = match &run.assignment.after[..] {
+        [] => "your checkout has changes that the run lacks".to_owned(),
+        parents => {
+            format!("your checkout, or what it has of {}, differs from what the run built on", name_some(parents, 3))
+        }
+    };
+    let warning = format!(
+        "Its verdict was for older files: {what}, and the two together have not been verified. `foredeck land` does \
+         that before it accepts."
+    );
+    files.read(move |workspace| is_behind_checkout(workspace, now)).await.ok()?.then_some(warning)
 }
 
 /// Accepts everything, unless the checkout has moved on since the run's base, and so since its verdict.

@@ -22,6 +22,9 @@ pub fn require_ready(run: &Run) -> Result<()> {
     let (cause, remedy) = match run.state() {
         State::Ready => return Ok(()),
         State::Working => (format!("{name} is working, not ready ({})", run.now()), "Wait for it.".to_owned()),
+        State::Paused if run.problem.is_none() => {
+            (format!("{name} is paused, not ready"), format!("`foredeck resume {name}` lets it go on."))
+        }
         state => (format!("{name} is {state}, not ready"), format!("`foredeck show {name}` says what it needs.")),
     };
     Err(Problem::new(cause, remedy))

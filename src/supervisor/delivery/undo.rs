@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::accept::{decision, wake_relatives};
 use super::conditions::require_stopped;
 use crate::problem::{Problem, Result};
-use crate::run::{Acceptance, Author, Event, FileEffect, Outcome, Run, State, Step};
+use crate::run::{Acceptance, Author, Event, FileEffect, Head, Outcome, Run, State, Step};
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::Signal;
 use crate::supervisor::recorder::Recorder;
 use crate::text::{count, name_some};
-use crate::workspace::{is_committed, plan_undo, step_of_accept};
+use crate::workspace::{Workspace, is_committed, plan_undo, step_of_accept};
 
 pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome> {
     require_stopped(recorder.run())?;
@@ -55,6 +55,9 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
                 )
             }));
             outcome.warnings.extend(orphans);
+            if undoes.is_some_and(|step| recorder.run().is_rolled_back(step)) {
+                outcome.warnings.extend(warn_of_return(recorder, files, now).await);
+            }
             // The undo stands even if this fails, and the next accept tries again.
             match files.settle_base(recorder).await {
                 Ok(family) => wake_relatives(recorder, &family),
@@ -63,6 +66,23 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             Ok(outcome)
         }
     }
+}
+
+/// Rolling back past an accept and undoing it usually gets rid of its changes. A sync in between has brought them back.
+async fn warn_of_return(recorder: &Recorder, files: &mut Files, before: Head) -> Option<String> {
+    let (name, now) = (recorder.run().name(), recorder.head().ok()?);
+    let offered_again = move |workspace: &mut Workspace| {
+        let (mut withdrawn, offered) =
+            (workspace.effects(before.base, now.base)?, workspace.effects(now.base, now.files)?);
+        withdrawn.retain(|effect| offered.iter().any(|it| it.path == effect.path));
+        Ok(withdrawn.into_iter().map(|effect| effect.path).collect::<Vec<_>>())
+    };
+    let paths = files.read(offered_again).await.ok().filter(|paths| !paths.is_empty())?;
+    Some(format!(
+        "Despite your rollback, the run has the changes to {}, and now offers them again. To be rid of them, use \
+         `foredeck reject {name} PATH`.",
+        name_some(&paths, 5)
+    ))
 }
 
 async fn warn_of_children(recorder: &Recorder) -> Result<Option<String>> {
