@@ -9,7 +9,7 @@ use std::path::Path;
 use super::changes::changed_files;
 use super::checkpoint::{Base, Checkpoint, KnownAccept, Receipt, SharedChange};
 use super::git::Git;
-use super::merge::{identify, merged};
+use super::merge::{holds, identify, merged};
 use super::pulled;
 use super::select::graft;
 use super::store::Store;
@@ -207,6 +207,10 @@ fn add_shared(
             // A rollback has kept the earlier part of what was accepted.
             _ if by.id == family.own.id && merged(store, &own, accepted.after)?.is_some_and(is_within) => {
                 Some(own.after)
+            }
+            // Only a part was accepted, and a rollback has kept all of that.
+            _ if by.id == family.own.id && holds(store, &accepted, own.after)? == Some(true) => {
+                merged(store, &accepted, before)?
             }
             _ => None,
         };
