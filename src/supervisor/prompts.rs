@@ -17,6 +17,8 @@ pub const MOVED: &str = "Your turn was cut off only because this conversation ha
     also ended your background work. Carry on with your work, and repeat any call that did not finish.";
 pub const REWOUND: &str = "The user rolled the workspace and this conversation back to here. Any later work is undone. \
     Read files again before you edit them.";
+pub const REJECTS_UNDONE: &str = "The rollback has also undone the user's later rejects. What you were told of those no \
+    longer holds: leave the changes that are back in the files as they are.";
 pub const ANSWER_PENDING: &str = "pending: the user has not answered yet. The answer will arrive as a message. \
     Do not ask again and do not guess: do work that does not depend on it, or end your turn.";
 pub const GAVE_UP: &str = "The user will be told, and you will not be sent back. Change nothing more, and end your turn \

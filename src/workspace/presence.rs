@@ -65,7 +65,14 @@ pub fn uncommitted_in_base(workspace: &Workspace, now: Head, commit: &str) -> Re
             changes.extend((!Node::same(before, after)).then_some(Difference { before, ..change }));
         }
     }
-    absent_from(workspace, commit, changes)
+    let mut absent = Vec::new();
+    for change in changes {
+        // The run may have renamed the file, and the commit has none of the user's lines under the new name either.
+        let version = version_in(workspace, commit, &change)?;
+        let is_gone = version.is_none() && change.after.is_some();
+        absent.extend((is_gone || holds(&workspace.store, &change, version)? == Some(false)).then_some(change.path));
+    }
+    Ok(absent)
 }
 
 /// Whether an accept made a commit, or a later commit has taken some of its changes.

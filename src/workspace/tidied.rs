@@ -3,14 +3,14 @@
 //! A line that they have deleted, such as a password, must not reach their history. One that they have rewritten is
 //! their own work, which stays uncommitted like any other.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::merge::{holds, inspect, merged};
+use super::merge::{inspect, merged};
 use super::presence::absent_from;
 use super::store::Store;
 use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
-use crate::lines::{Comparison, is_binary};
+use crate::lines::{Comparison, is_binary, split};
 use crate::problem::Result;
 use crate::run::FilePath;
 use crate::text::name_some;
@@ -23,27 +23,22 @@ pub fn leave_out_deleted(
     files: &mut [Difference],
     accepted: &[Difference],
 ) -> Result<Vec<String>> {
-    let newest: BTreeMap<_, _> = accepted.iter().map(|change| (&change.path, change.after)).collect();
+    let mut by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    accepted.iter().for_each(|change| by_path.entry(&change.path).or_default().push(change.clone()));
     let (store, mut shortened, mut rewritten) = (&workspace.store, Vec::<FilePath>::new(), Vec::<FilePath>::new());
     for file in files {
-        let Some(&after) = newest.get(&file.path) else { continue };
-        let (taken, present) =
-            (Difference { after, ..file.clone() }, inspect(store, &workspace.checkout.join(file.path.as_path()))?);
-        if present.is_none()
-            || Node::same(after, present)
-            || absent_from(workspace, "HEAD", vec![taken.clone()])?.is_empty()
-        {
+        let Some(accepts) = by_path.remove(&file.path) else { continue };
+        let present = inspect(store, &workspace.checkout.join(file.path.as_path()))?;
+        let Some(tidying) = Tidying::of(store, file, &accepts, present)? else { continue };
+        if absent_from(workspace, "HEAD", accepts)?.is_empty() {
             continue;
         }
-        let mut kept = taken.clone();
-        if let Some(shorter) = without_deleted(store, &taken, present)?
-            && let Some(after) =
-                merged(store, &Difference { before: after, after: Some(shorter), ..taken }, file.after)?
-        {
-            (file.after, kept.after) = (after, Some(shorter));
+        let after = tidying.deletion.map(|deletion| merged(store, &deletion, file.after)).transpose()?.flatten();
+        if let Some(after) = after {
+            file.after = after;
             shortened.push(file.path.clone());
         }
-        rewritten.extend((is_rewritten(store, &kept, present)?).then(|| file.path.clone()));
+        rewritten.extend(tidying.has_rewritten.then(|| file.path.clone()));
     }
     let name = |paths: &[FilePath]| (!paths.is_empty()).then(|| name_some(paths, 5));
     let warnings = [
@@ -66,34 +61,45 @@ fn text(store: &Store, node: Option<Node>) -> Result<Option<Vec<u8>>> {
     }
 }
 
-/// The version that the change made, without those of its new lines that `present` has dropped. Nothing if there are none.
-fn without_deleted(store: &Store, change: &Difference, present: Option<Node>) -> Result<Option<Node>> {
-    let texts = (text(store, change.before)?, text(store, change.after)?, text(store, present)?);
-    let (Some(Node::File { mode, .. }), (Some(before), Some(after), Some(present))) = (change.after, texts) else {
-        return Ok(None);
-    };
-    let (added, since) = (added_lines(&before, &after), Comparison::new(&after, &present));
-    let dropped = since.edits().into_iter().filter(|(_, new)| new.is_empty()).flat_map(|(old, _)| old);
-    let deleted: BTreeSet<_> = dropped.filter(|line| added.contains(line)).collect();
-    if deleted.is_empty() {
-        return Ok(None);
+/// What has become of one file's accepted lines.
+struct Tidying {
+    /// From the accepted version to one without the lines that are gone.
+    deletion: Option<Difference>,
+    has_rewritten: bool,
+}
+
+impl Tidying {
+    /// Nothing if they are all there, or if the file is gone or is not text.
+    fn of(store: &Store, file: &Difference, accepts: &[Difference], present: Option<Node>) -> Result<Option<Self>> {
+        let accepted = accepts.last().and_then(|change| change.after).filter(|_| present.is_some());
+        let texts = (text(store, file.before)?, text(store, accepted)?, text(store, present)?);
+        let (Some(Node::File { mode, .. }), (Some(before), Some(after), Some(now))) = (accepted, texts) else {
+            return Ok(None);
+        };
+        // After a sync, `before` has the user's newer lines, and `after` their older ones, which no accept has brought.
+        let mut brought = HashSet::new();
+        for change in accepts {
+            let [old, new] = [text(store, change.before)?, text(store, change.after)?].map(Option::unwrap_or_default);
+            let lines = split(&new);
+            brought.extend(added_lines(&old, &new).into_iter().map(|line| lines[line].to_vec()));
+        }
+        let (added, since) = (added_lines(&before, &after), Comparison::new(&after, &now));
+        let (mut deleted, mut has_rewritten) = (BTreeSet::new(), false);
+        for (old, new) in since.edits() {
+            let mut own = old.filter(|line| added.contains(line) && brought.contains(since.old[*line]));
+            if new.is_empty() { deleted.extend(own) } else { has_rewritten |= own.next().is_some() }
+        }
+        if deleted.is_empty() {
+            return Ok(has_rewritten.then_some(Self { deletion: None, has_rewritten }));
+        }
+        let kept = since.old.iter().enumerate().filter(|(line, _)| !deleted.contains(line));
+        let bytes = kept.map(|(_, text)| *text).collect::<Vec<_>>().concat();
+        let shorter = Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true };
+        let deletion = Difference { path: file.path.clone(), before: accepted, after: Some(shorter) };
+        Ok(Some(Self { deletion: Some(deletion), has_rewritten }))
     }
-    let kept = since.old.iter().enumerate().filter(|(line, _)| !deleted.contains(line));
-    let bytes = kept.map(|(_, text)| *text).collect::<Vec<_>>().concat();
-    Ok(Some(Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true }))
 }
 
 fn added_lines(before: &[u8], after: &[u8]) -> BTreeSet<usize> {
     Comparison::new(before, after).edits().into_iter().flat_map(|(_, new)| new).collect()
-}
-
-/// Whether `present` lacks a line that the change has added.
-fn is_rewritten(store: &Store, change: &Difference, present: Option<Node>) -> Result<bool> {
-    let (Some(before), Some(after), Some(now)) =
-        (text(store, change.before)?, text(store, change.after)?, text(store, present)?)
-    else {
-        return Ok(holds(store, change, present)? != Some(true));
-    };
-    let added = added_lines(&before, &after);
-    Ok(Comparison::new(&after, &now).edits().into_iter().flat_map(|(old, _)| old).any(|line| added.contains(&line)))
 }

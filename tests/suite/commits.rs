@@ -465,3 +465,40 @@ fn a_commit_names_an_earlier_accept_that_the_agent_has_dropped_with_git() {
         assert!(said.contains("not in this commit: notes.txt.") && !said.contains("has these changes"), "{said}");
     }
 }
+
+#[test]
+fn a_line_that_was_accepted_before_a_rollback_and_that_the_agent_then_removes_is_not_committed() {
+    let world = world_with_long_file();
+    let turns =
+        [commands(&["sed -i 's/^2$/2\\none/; s/^20$/20\\ntwo/' long.txt"]), commands(&["sed -i /one/d long.txt"])];
+    world.start("a", json!(turns), &["--approve", "all"]);
+    world.settles("a", "ready");
+    world.shell("foredeck accept a long.txt --hunk 1; foredeck rollback a --to 1; foredeck say a 'Remove one'");
+    world.settles("a", "ready");
+    assert_contains(world.ok(&["diff", "a"]), "\n-one\n");
+    world.ok(&["land", "a", "--commit"]);
+    assert_eq!(changed_lines(&world, "git show --format=") + &world.shell("git status --short"), "+two ");
+}
+
+#[test]
+fn the_users_commit_elsewhere_in_a_file_is_no_change_of_accepted_lines() {
+    let world = world_with_long_file();
+    world.finish("a", commands(&["sed -i 's/^2$/one/; s/^20$/two/' long.txt"]));
+    world.shell("sed -i 's/^11$/mine/' long.txt; git commit -qam mine; foredeck accept a long.txt --hunk 1");
+    let said = world.ok(&["land", "a", "--commit"]);
+    assert!(!said.contains("accepted lines"), "{said}");
+    assert_eq!(changed_lines(&world, "git show --format="), "-2 +one -20 +two ");
+}
+
+#[test]
+fn uncommitted_work_is_named_though_the_run_has_renamed_its_file() {
+    let world = world_with_long_file();
+    world.shell("echo mine >> long.txt");
+    world.start(
+        "a",
+        json!([commands(&["git mv long.txt new.txt"])]),
+        &["--approve", "all", "--check", "grep mine new.txt"],
+    );
+    world.settles("a", "ready");
+    assert_contains(world.ok(&["land", "a", "--commit"]), "uncommitted work in long.txt");
+}

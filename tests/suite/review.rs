@@ -178,6 +178,9 @@ fn a_reject_says_that_the_agent_may_go_on_and_a_change_that_returns_is_a_finding
     assert_contains(world.ok(&["review", "a"]), "rejected in step");
     world.ok(&["rollback", "a", "--to", &made]);
     assert_eq!(findings(), json!([]));
+    world.ok(&["resume", "a"]);
+    world.settles("a", "ready");
+    assert_contains(world.prompts("a").last().unwrap(), "also undone the user's later rejects");
 }
 
 #[test]

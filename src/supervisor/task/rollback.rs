@@ -171,6 +171,8 @@ async fn restore(
     };
     report.rewinds = rewinding != Rewinding::Not;
     let rewind = if report.rewinds { Some(rewind(recorder, reached).await?) } else { None };
+    let run = recorder.run();
+    let undoes_reject = run.evidence.rejections.range(reached + 1..).any(|&step| !run.is_rolled_back(step));
     files
         .commit(recorder, plan, |recorder, scan, kept_branches| {
             match kept_branches {
@@ -188,6 +190,9 @@ async fn restore(
                 recorder.queue(prompts::rollback(to, &report));
             } else if recorder.run().outbox.iter().all(|note| note.text != prompts::REWOUND) {
                 recorder.queue(prompts::REWOUND.to_owned());
+            }
+            if undoes_reject {
+                recorder.queue(prompts::REJECTS_UNDONE.to_owned());
             }
             if let Some(note) = note.filter(|note| !note.trim().is_empty()) {
                 post(recorder, note);
