@@ -316,7 +316,7 @@ fn a_rejected_change_is_found_when_it_comes_back_and_only_then() {
         ),
     ];
     for (kept, rejected, now, expected) in cases {
-        let rejected = [Rejected { step: 4, file: changed(&("notes.txt", kept, rejected)) }];
+        let rejected = [Rejected { step: "step 4".to_owned(), file: changed(&("notes.txt", kept, rejected)) }];
         let review = reviewed_after(&rejected, &[("notes.txt", BASE, now), ("other.txt", BASE, "TWO\n")], &[]);
         assert_eq!(found(&review).join(", "), expected, "{now:?}");
     }

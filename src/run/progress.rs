@@ -266,7 +266,11 @@ impl Run {
                 format!(
                     "{}{}",
                     check.outcome,
-                    if check.failed_at_start { "; it failed before the agent began, too" } else { "" }
+                    if check.failed_at_start && self.last_passed.is_none() {
+                        "; it failed before the agent began, too"
+                    } else {
+                        ""
+                    }
                 )
             });
             let state = check.map_or(ItemState::Pending, |check| check.state);

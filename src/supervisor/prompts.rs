@@ -233,7 +233,10 @@ pub fn conflicts(conflicts: &[Conflict]) -> String {
     let line = |Conflict { path, reason, marked }: &Conflict| match marked {
         Some(_) => format!("\n- {path}: both versions are in it, between conflict markers"),
         None => {
-            format!("\n- {path}: {reason}. Yours is in place; the user's, if any, is beside it, ending in {SIDE_COPY}")
+            format!(
+                "\n- {path}: {reason}. Yours is in place; the user's, if any, is beside it, ending in {SIDE_COPY}. If \
+                 there is none, they have removed the file: keep only what you added to it and still need"
+            )
         }
     };
     let lines: String = conflicts.iter().map(line).collect();

@@ -86,21 +86,27 @@ pub async fn of_files(
     .await
 }
 
-/// For each reject that is in force, the change that it took out.
-async fn rejections(hub: &Hub, run: &Run) -> Result<Vec<(StepNumber, Span)>> {
+/// For each reject that is in force, in the run or in one that it builds on, the change that it took out.
+async fn rejections(hub: &Hub, run: &Run) -> Result<Vec<(String, Span)>> {
+    let is_child = !run.assignment.after.is_empty();
+    let runs = if is_child { hub.journal.runs(Some(&run.assignment.project)).await?.0 } else { Vec::new() };
     let mut spans = Vec::new();
-    for &number in run.evidence.rejections.iter().filter(|&&number| !run.is_rolled_back(number)) {
-        let step = hub.step(run, number).await?;
-        spans.extend(step.checkpoint.zip(step.change).map(|(kept, it)| (number, Span::Between(kept, it.before))));
+    for source in run.ancestors(&runs).into_iter().chain([run]) {
+        let owner = if source.id == run.id { String::new() } else { format!(" of {}", source.name()) };
+        for &number in source.evidence.rejections.iter().filter(|&&number| !source.is_rolled_back(number)) {
+            let step = hub.step(source, number).await?;
+            let span = step.checkpoint.zip(step.change).map(|(kept, change)| Span::Between(kept, change.before));
+            spans.extend(span.map(|span| (format!("step {number}{owner}"), span)));
+        }
     }
     Ok(spans)
 }
 
 /// A damaged checkpoint from earlier is no reason not to review the present files.
-fn rejected_files(history: &History, rejections: Vec<(StepNumber, Span)>) -> Vec<Rejected> {
-    let of_step = |(step, span)| {
+fn rejected_files(history: &History, rejections: Vec<(String, Span)>) -> Vec<Rejected> {
+    let of_step = |(step, span): (String, Span)| {
         let files = history.review(span, &<_>::default(), false, &[]).unwrap_or_default();
-        files.into_iter().map(move |file| Rejected { step, file })
+        files.into_iter().map(move |file| Rejected { step: step.clone(), file })
     };
     rejections.into_iter().flat_map(of_step).collect()
 }

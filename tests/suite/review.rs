@@ -193,3 +193,29 @@ fn hunks_are_counted_with_those_made_by_hand() {
     world.ok(&["accept", "a", "long.txt", "--hunk", "1"]);
     assert_eq!(read(&world.project.join("long.txt")), lines(&[2]));
 }
+
+#[test]
+fn what_was_rejected_in_a_parent_is_a_finding_in_a_child_that_keeps_it() {
+    let world = World::new();
+    world.finish("x", json!([edit("x.md", "wrong\n"), edit("y.md", "y\n")]));
+    world.start("y", json!([[edit("x.md", "wrong\nchild\n")]]), &["--approve", "all", "--after", "x"]);
+    world.settles("y", "ready");
+    world.shell("foredeck reject x x.md; foredeck sync y");
+    world.settles("y", "ready");
+    assert_contains(&world.prompts("y")[1], "they have removed the file");
+    assert_contains(world.ok(&["review", "y"]), "x.md:1: The change that was rejected in step 3 of x is back.");
+}
+
+#[test]
+fn a_reject_while_the_checks_run_gives_the_agent_no_turn() {
+    let world = World::new();
+    let (checking, gate) = (world.gate("checking"), world.gate("go"));
+    let check =
+        format!("test -f a && touch {} && until [ -e {} ]; do sleep 0.05; done", checking.display(), gate.display());
+    world.start("a", json!([[edit("a", "a\n"), edit("b", "b\n")]]), &["--check", &check]);
+    crate::support::eventually("the check", || checking.exists().then_some(()));
+    assert_contains(world.ok(&["reject", "a", "b"]), "Its goal is verified again");
+    world.open_gate("go");
+    world.settles("a", "ready");
+    assert_eq!(world.prompts("a").len(), 1);
+}

@@ -5,14 +5,15 @@ use std::ops::Range;
 
 use crate::review::file::{ChangedFile, Edit};
 use crate::review::text::Text;
-use crate::run::{Finding, FindingKind, ReviewFile, Severity, StepNumber};
+use crate::run::{Finding, FindingKind, ReviewFile, Severity};
 
 /// Each is searched for in the whole file.
 const MOST_EDITS: usize = 100;
 
 /// What one reject took out of a file: `file` leads from the version that was kept to the one that was rejected.
 pub struct Rejected {
-    pub step: StepNumber,
+    /// "step 4", or for a run that this one builds on, "step 4 of api".
+    pub step: String,
     pub file: ReviewFile,
 }
 
@@ -28,7 +29,7 @@ pub fn find(file: &ChangedFile, present: &ReviewFile, rejected: &[Rejected]) -> 
         steps.extend(lines.into_iter().map(|line| (line, step)));
     }
     let finding = |(line, step)| {
-        let summary = format!("The change that was rejected in step {step} is back.");
+        let summary = format!("The change that was rejected in {step} is back.");
         let subject = format!("{step} {}", file.new.text.line(line));
         file.finding(FindingKind::Rejected, Severity::High, line, &subject, summary)
     };

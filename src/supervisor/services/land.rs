@@ -94,7 +94,9 @@ async fn land_one(
         if let Reply::Outcome(synced) = submit(Job::PrepareLanding).await?
             && !synced.conflicts.is_empty()
         {
-            let cause = format!("It conflicts with your checkout in {}.", name_some(&synced.conflicts, 5));
+            let parents =
+                if before.assignment.after.is_empty() { "" } else { ", or with its parents as they are now," };
+            let cause = format!("It conflicts with your checkout{parents} in {}.", name_some(&synced.conflicts, 5));
             return Err(Problem::new(cause, format!("The agent is resolving that. {again}")));
         }
         let run = until_verified(hub, &before).await?;

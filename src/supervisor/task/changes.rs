@@ -1,6 +1,7 @@
 //! What a reviewer does with a local run's changes: accept, undo, reject, sync, land, and edit by hand.
 
 use super::control::{halt, remake_workspace, save, start_afresh};
+use super::goals::Occasion;
 use super::orders::resume;
 use super::parts::Parts;
 use super::upkeep::{save_for_delivery, wind_up};
@@ -44,24 +45,28 @@ pub async fn undo(parts: &mut Parts) -> Result<Outcome> {
     delivery::undo(&mut parts.recorder, &mut parts.files).await
 }
 
-/// Stops the agent's current step, if any, so that the files can be changed under it.
-async fn take_over_files(parts: &mut Parts) -> Result<()> {
+/// Stops the agent's current step, if any, so that the files can be changed under it. Says whether it was at work.
+async fn take_over_files(parts: &mut Parts) -> Result<bool> {
     parts.recorder.head()?;
+    let has_finished =
+        matches!(parts.goals.verifying(), Some(Occasion::TurnEnd { .. })) || parts.scripts.is_setting_up();
+    let was_at_work = parts.run().phase.is_active() && (parts.is_in_turn() || !has_finished);
     if parts.run().phase.is_active() {
         halt(parts).await;
+    }
+    if was_at_work {
         // Whatever happens next, the turn that was cut off must not pass for a finished one.
         parts.recorder.queue(prompts::CONTINUE.to_owned());
     }
     parts.scripts.stop_setup(&mut parts.recorder, &mut parts.files).await?;
-    save(parts).await
+    save(parts).await.map(|()| was_at_work)
 }
 
 pub async fn reject_as(parts: &mut Parts, picks: Vec<Pick>, author: Author) -> Result<Outcome> {
     // A mistyped path must not cost the agent its step.
     let (present, named) = (parts.files.present_head(&mut parts.recorder, &parts.actions).await?, picks.clone());
     parts.files.read(move |workspace| check_picks(workspace, present, &named)).await?;
-    let was_active = parts.run().phase.is_active();
-    take_over_files(parts).await?;
+    let was_at_work = take_over_files(parts).await?;
     let (now, chosen) = (parts.recorder.head()?, picks.clone());
     let (plan, patch) = parts
         .files
@@ -83,14 +88,14 @@ pub async fn reject_as(parts: &mut Parts, picks: Vec<Pick>, author: Author) -> R
             scan.mark(&mut step);
             recorder.add_step(author, step);
             report_change(recorder, Some(prompts::rejection(&patch)));
-            let warnings = what_follows_reject(recorder.run(), was_active).into_iter().collect();
+            let warnings = what_follows_reject(recorder.run(), was_at_work).into_iter().collect();
             Outcome { summary, changes: scan.effects, warnings, ..Outcome::default() }
         })
         .await
 }
 
-fn what_follows_reject(run: &Run, was_active: bool) -> Option<String> {
-    let sequel = match was_active {
+fn what_follows_reject(run: &Run, was_at_work: bool) -> Option<String> {
+    let sequel = match was_at_work {
         true => "The agent was interrupted for this. It is told, and goes on.",
         false => "Its goal is verified again. If that fails, the agent is sent back to meet it without this change.",
     };
