@@ -67,6 +67,11 @@ impl GitUse {
     }
 }
 
+/// Whether git was told to take one side of a conflict. Where there is none, it restores the file like any `checkout`.
+pub fn takes_a_side<'a>(mut commands: impl Iterator<Item = &'a String>) -> bool {
+    commands.any(|command| command.contains("--ours") || command.contains("--theirs"))
+}
+
 /// The words after `git` and its own options.
 fn git_words(command: &str) -> Option<Vec<String>> {
     Some(shell::parse(command).parts.pop()?.spellings.pop()?.into_iter().skip(1).collect())
@@ -74,7 +79,7 @@ fn git_words(command: &str) -> Option<Vec<String>> {
 
 /// Nothing if the command may write other files than those that it spells out.
 fn restored_paths(command: &str, is_path: &dyn Fn(&str) -> bool) -> Option<Vec<String>> {
-    const FLAGS: [&str; 7] = ["--", "-q", "--quiet", "-S", "--staged", "-W", "--worktree"];
+    const FLAGS: [&str; 9] = ["--", "--ours", "--theirs", "-q", "--quiet", "-S", "--staged", "-W", "--worktree"];
     let words = git_words(command)?;
     let (_, rest) = words.split_first().filter(|(first, _)| ["checkout", "restore"].contains(&first.as_str()))?;
     let path = |word: &String| {
@@ -131,8 +136,6 @@ fn of_words(words: &[String]) -> Evidence {
         |letter| rest.iter().any(|word| word.starts_with('-') && !word.starts_with("--") && word.contains(letter));
     let names = || rest.iter().filter(|word| !word.starts_with('-'));
     let keeps_files = match subcommand.as_str() {
-        // That resolves a conflict, with the version that the agent has chosen.
-        _ if has("--ours --theirs") => return Evidence::None,
         "reset" => !has("--hard --merge --keep"),
         "checkout" | "switch" => {
             let only_branches = "bBcC".chars().any(has_letter) && names().count() == 1;
@@ -159,9 +162,9 @@ mod tests {
     fn a_git_command_counts_as_writing_unless_it_is_known_not_to() {
         let wrote = "git reset --hard|cd a && git -C .. checkout -- .|bash -lc 'git stash -u'|git restore a|git clean -fd|\
             /usr/bin/git switch -f main|xargs git checkout HEAD --|git switch main|git switch -c a HEAD~|git revert HEAD|\
-            git co .|git -c alias.undo='reset --hard' undo|git --no-pager submodule update --force";
+            git co .|git checkout --ours a|git -c alias.undo='reset --hard' undo|git --no-pager submodule update --force";
         let none = "git reset HEAD~|git checkout -qb x|git switch -c x|git restore --staged a|git stash pop|git clean -nd|\
-            git -c color.ui=never -C src status|git rm a|git checkout --ours a|rm a|echo git stash|\
+            git -c color.ui=never -C src status|git rm a|rm a|echo git stash|\
             sed -i /x/d a && git diff && git commit -qam x >/dev/null";
         let hidden = "sh tidy.sh|make clean";
         for (commands, expected) in [(wrote, Evidence::Wrote), (none, Evidence::None), (hidden, Evidence::Hidden)] {

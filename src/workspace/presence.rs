@@ -76,9 +76,14 @@ pub fn uncommitted_in_base(workspace: &Workspace, now: Head, commit: &str) -> Re
 }
 
 /// Whether an accept made a commit, or a later commit has taken some of its changes.
-pub fn is_committed(workspace: &Workspace, receipt: ObjectId) -> bool {
+pub fn is_committed(workspace: &Workspace, now: Head, receipt: ObjectId) -> bool {
+    let start = workspace.load_head(now).ok().and_then(|now| now.base.origin.or(now.base.commit));
     let is_in_head = |change: Difference| {
         let present = version_in(workspace, "HEAD", &change).ok()?;
+        // A change that only took out uncommitted work has been in the history all along.
+        if start.as_ref().is_some_and(|start| version_in(workspace, start, &change).is_ok_and(|it| it == present)) {
+            return Some(false);
+        }
         Some(match (change.before, present) {
             (None, present) => present.is_some(),
             // Git may never have had the file that was deleted.

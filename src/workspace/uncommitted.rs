@@ -12,7 +12,7 @@ use std::path::Path;
 use super::base::shift;
 use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
-use super::discarding::{Evidence, GitUse};
+use super::discarding::{Evidence, GitUse, takes_a_side};
 use super::git::Git;
 use super::store::Store;
 use super::tree::{Difference, Lookup, Node};
@@ -56,6 +56,10 @@ pub fn protect(
     let (written, others): (Vec<_>, Vec<_>) =
         changed.into_iter().partition(|change| git_use.on(&change.path.to_string()) == Evidence::Wrote);
     let mut taken = repository.taken_away(checkpoint, &written)?;
+    if takes_a_side(commands.iter().chain(traced)) {
+        // Resolving a conflict of the user's own is the agent's work.
+        taken.retain(|change| !repository.has_conflict(change.before).unwrap_or(false));
+    }
     taken.extend(match git_use.elsewhere {
         Evidence::None | Evidence::Wrote => Vec::new(),
         // Git writes its index after the files that it restores.

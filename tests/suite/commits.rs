@@ -502,3 +502,13 @@ fn uncommitted_work_is_named_though_the_run_has_renamed_its_file() {
     world.settles("a", "ready");
     assert_contains(world.ok(&["land", "a", "--commit"]), "uncommitted work in long.txt");
 }
+
+#[test]
+fn an_undo_speaks_of_no_commit_if_the_accept_only_took_out_uncommitted_work() {
+    let world = World::new();
+    world.shell("echo draft >> notes.txt");
+    world.finish("a", commands(&["sed -i /draft/d notes.txt"]));
+    world.ok(&["accept", "a"]);
+    let said = world.ok(&["accept", "a", "--undo"]);
+    assert!(said.contains("1 file back") && !said.contains("committed"), "{said}");
+}

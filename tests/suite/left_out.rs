@@ -111,6 +111,8 @@ fn no_git_command_of_an_agent_offers_the_loss_of_uncommitted_work() {
         "git reset --hard; git clean -fd",
         "git checkout -- .",
         "git restore notes.txt",
+        "git checkout --ours notes.txt",
+        "git checkout --theirs .",
         "git stash -u",
         "git stash -u; git stash pop",
         "git show HEAD:notes.txt > notes.txt",
@@ -420,5 +422,20 @@ fn an_edit_of_accepted_lines_is_the_agents_own_though_git_runs_beside_it() {
         assert_eq!(world.show("r")["left_out"], json!([]), "{second}");
         world.ok(&["land", "r", "--commit"]);
         assert_eq!(world.shell("git show --format= --name-only; cat new.txt; git status --short"), "new.txt\n2\n");
+    }
+}
+
+#[test]
+fn taking_a_side_with_git_after_a_syncs_conflict_keeps_the_users_lines() {
+    for commit in ["", "git commit -qam mine"] {
+        let world = World::new();
+        let turns =
+            [commands(&["echo agent >> notes.txt; echo b > b.txt"]), commands(&["git checkout --ours notes.txt"])];
+        world.start("r", json!(turns), &["--approve", "all"]);
+        world.settles("r", "ready");
+        world.shell(&format!("echo mine >> notes.txt\n{commit}\nforedeck sync r"));
+        world.settles("r", "ready");
+        assert_contains(world.ok(&["accept", "r"]), "Left out: notes.txt");
+        assert_eq!(read(&world.project.join("notes.txt")), "alpha\nbeta\ngamma\nmine\n");
     }
 }

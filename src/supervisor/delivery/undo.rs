@@ -37,7 +37,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             let (guard, now) = (files.lock_checkout().await, recorder.head()?);
             let held = Arc::clone(&guard);
             let (plan, changes, absent) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
-            let was_committed = files.read(move |workspace| Ok(is_committed(workspace, receipt))).await?;
+            let was_committed = files.read(move |workspace| Ok(is_committed(workspace, now, receipt))).await?;
             let undoes = files.read(move |workspace| step_of_accept(workspace, receipt)).await?;
             let (summary, receipt) =
                 (format!("Undid the accept: {} back as before", count(changes.len(), "file")), plan.receipt());
