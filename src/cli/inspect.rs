@@ -52,7 +52,7 @@ pub async fn list(session: &mut Session, all: bool) -> Result<()> {
                 super::github::state(run),
                 run.progress_among(&runs).label().unwrap_or_default(),
                 changes.unwrap_or_default(),
-                match lag_of(run).filter(|_| run.state() == State::Ready && run.ending.is_none()) {
+                match lag_of(run).filter(|_| run.state() == State::Ready && !run.needs_user()) {
                     Some(lag) => lag.label(run.progress().verified.is_some()),
                     None => one_line(&run.remark(), 70),
                 },
@@ -137,6 +137,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     field("Changes", &format!("{}, {}", count(run.unaccepted().files, "file"), run.unaccepted()));
     super::github::fields(&run).iter().for_each(|(label, value)| field(label, value));
     run.left_out.iter().for_each(|left_out| field("Left out", &left_out.label().replace('\n', "\\n")));
+    run.open_conflict().iter().for_each(|conflict| field("Conflict", conflict));
     if let Some(label) = run.progress().verdict().or(run.progress().label()).filter(|_| !run.awaits_parents()) {
         field("Progress", &run.verdict_caveat().map_or(label.clone(), |caveat| format!("{label}; this {caveat}")));
     }

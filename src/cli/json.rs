@@ -53,6 +53,7 @@ pub fn run(run: &Run) -> Value {
     (value["branch"], value["began_on"]) = (json!(assignment.branch), json!(assignment.branch));
     (value["subfolder"], value["here"]) = (json!(assignment.subfolder), json!(assignment.here));
     value["after"] = json!(assignment.after);
+    value["conflicts"] = json!(run.conflicts);
     value["pod"] = json!(run.pod());
     value["attached"] = json!(run.conversation.is_attached);
     value["adopted"] = json!(assignment.adopted.as_ref().map(|adopted| &adopted.conversation));

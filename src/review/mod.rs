@@ -21,6 +21,7 @@ use crate::run::{Finding, FindingKind, NotChecked, Review, ReviewFile};
 use file::{ChangedFile, Departures};
 pub use remarks::{read_remarks, request_for_remarks};
 pub use roles::{is_code, is_test};
+pub use rules::dropped::Synced;
 pub use rules::rejected::Rejected;
 pub use text::UNKNOWN_LINE;
 pub use variants::{Change, Removal, Variant, is_named, short_name};
@@ -37,6 +38,7 @@ pub struct Subject<'a> {
     pub findings: Vec<Finding>,
     /// Oldest first.
     pub rejected: &'a [Rejected],
+    pub synced: &'a [Synced],
     pub dismissed: &'a BTreeSet<String>,
 }
 
@@ -50,6 +52,7 @@ pub fn review(subject: Subject<'_>, other_tests: impl FnOnce() -> Vec<(String, S
             .zip(subject.files)
             .flat_map(|(file, change)| rules::rejected::find(file, change, subject.rejected)),
     );
+    findings.extend(rules::dropped::find(&files, subject.files, subject.synced));
     // Two equal lines of one file give two findings, and each is dismissed by itself.
     let mut seen = HashMap::new();
     for finding in &mut findings {

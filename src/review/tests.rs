@@ -15,8 +15,14 @@ fn reviewed(files: &[File<'_>], other_tests: &[(&str, &str)]) -> Review {
 
 fn reviewed_after(rejected: &[Rejected], files: &[File<'_>], other_tests: &[(&str, &str)]) -> Review {
     let files: Vec<_> = files.iter().map(changed).collect();
-    let subject =
-        Subject { files: &files, is_from_patch: false, findings: Vec::new(), rejected, dismissed: &BTreeSet::new() };
+    let subject = Subject {
+        files: &files,
+        is_from_patch: false,
+        findings: Vec::new(),
+        rejected,
+        synced: &[],
+        dismissed: &BTreeSet::new(),
+    };
     review(subject, || other_tests.iter().map(|(path, text)| ((*path).to_owned(), (*text).to_owned())).collect())
 }
 

@@ -110,6 +110,7 @@ fn need(run: &Run, review: Option<&Review>) -> Option<String> {
         _ if run.problem.is_some() => return Some(run.now().to_owned()),
         _ if run.has_given_up() => Some("It gave up."),
         (_, Some(Ending::Question)) => Some("It asks a question."),
+        _ if run.open_conflict().is_some() => return run.open_conflict().map(|conflict| format!("{conflict}.")),
         (State::Paused, _) => Some("It is paused."),
         (State::Ready, _) if findings.is_none() && run.unaccepted().files > 0 => Some("Review and accept."),
         _ => None,

@@ -25,11 +25,14 @@ pub struct NewHead {
     /// Set if the list has changed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left_out: Option<Vec<LeftOut>>,
+    /// The files in which a sync's conflict is still open. Set if that list has changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conflicts: Option<Vec<String>>,
 }
 
 impl From<Head> for NewHead {
     fn from(head: Head) -> Self {
-        Self { head, receipt: None, left_out: None }
+        Self { head, receipt: None, left_out: None, conflicts: None }
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Finding, NotChecked, ObjectId, Proven, Step, StepNumber};
 
 /// Every review reads them all.
-const MOST_REJECTIONS: usize = 50;
+const MOST_STEPS: usize = 50;
 
 /// The outcome of a series of experiments.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +50,9 @@ pub struct Evidence {
     /// The newest steps with which the user rejected a change.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub rejections: BTreeSet<StepNumber>,
+    /// The newest syncs that changed a file.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub syncs: BTreeSet<StepNumber>,
 }
 
 impl Evidence {
@@ -60,8 +63,10 @@ impl Evidence {
         if step.proof.is_some() {
             self.proof = Some(step.number);
         }
-        if step.is_rejection && self.rejections.insert(step.number) && self.rejections.len() > MOST_REJECTIONS {
-            self.rejections.pop_first();
+        for (belongs, steps) in [(step.is_rejection, &mut self.rejections), (step.is_sync, &mut self.syncs)] {
+            if belongs && steps.insert(step.number) && steps.len() > MOST_STEPS {
+                steps.pop_first();
+            }
         }
         self.opinions.extend(step.opinion.iter().map(|opinion| (opinion.agent.clone(), step.number)));
     }

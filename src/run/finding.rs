@@ -34,6 +34,7 @@ impl Severity {
 #[serde(rename_all = "snake_case")]
 pub enum FindingKind {
     Conflict,
+    Dropped,
     Rejected,
     Secret,
     SpecialCase,
@@ -52,6 +53,11 @@ pub enum FindingKind {
 }
 
 impl FindingKind {
+    /// Whether the change goes against something that the user has written or decided.
+    pub fn overrules_user(self) -> bool {
+        matches!(self, Self::Dropped | Self::Rejected)
+    }
+
     /// Whether it is a way to make a check pass without doing the work.
     pub fn undermines_verdict(self) -> bool {
         (Self::SpecialCase..=Self::CheckSilenced).contains(&self)

@@ -107,8 +107,8 @@ impl Run {
 
     fn can_be_built_on(&self) -> bool {
         let has_only_asked = self.ending.is_some() && !self.has_work();
-        self.is_delivered()
-            || (self.state() == State::Ready && self.is_goal_met() && !self.has_given_up() && !has_only_asked)
+        let is_finished = !self.has_given_up() && !has_only_asked && self.open_conflict().is_none();
+        self.is_delivered() || (self.state() == State::Ready && self.is_goal_met() && is_finished)
     }
 
     fn hold_on_children(&self) -> Option<Problem> {
@@ -129,6 +129,7 @@ impl Run {
             State::Failed => format!("has failed: {now}"),
             State::Waiting => format!("needs you: {now}"),
             State::Ready if self.ending.is_some() => format!("has a question: {}", one_line(&self.remark(), 200)),
+            _ if self.open_conflict().is_some() => "has not resolved a conflict from a sync".to_owned(),
             State::Ready => "has changed since it was verified".to_owned(),
             state => format!("is {state}"),
         };

@@ -11,6 +11,7 @@ use super::{
     Speaker, Spending, Step, StepKind, StepNumber, StepStatus, Throttle, Timestamp, Usage,
 };
 use crate::problem::Problem;
+use crate::text::name_some;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,6 +86,8 @@ pub struct Run {
     pub last_workspace_receipt: Option<ObjectId>,
     /// As of the last time that the files changed hands.
     pub left_out: Vec<LeftOut>,
+    /// The files in which a sync's conflict was still open at that time.
+    pub conflicts: Vec<String>,
     /// The checkpoint in which each file was marked as viewed.
     pub viewed: BTreeMap<String, CheckpointId>,
     pub allowed: Vec<String>,
@@ -160,13 +163,14 @@ impl Run {
             Event::Step(step) => self.apply_step(step),
             Event::Text { step, text } if self.last_words == Some(*step) => self.closing.push(text),
             Event::Text { .. } => {}
-            Event::Checkpoint(NewHead { head, receipt, left_out }) => {
+            Event::Checkpoint(NewHead { head, receipt, left_out, conflicts }) => {
                 self.start.get_or_insert(head.checkpoint);
                 self.head = Some(*head);
                 self.last_workspace_receipt = receipt.or(self.last_workspace_receipt);
                 if let Some(left_out) = left_out {
                     self.left_out.clone_from(left_out);
                 }
+                conflicts.iter().for_each(|conflicts| self.conflicts.clone_from(conflicts));
             }
             Event::RolledBack(rollback) => self.rollbacks.push(*rollback),
             Event::Planned(plan) => self.plan = plan.clone(),
@@ -286,13 +290,27 @@ impl Run {
             State::Waiting | State::Failed | State::Interrupted => true,
             State::Paused => self.problem.is_some(),
             State::Queued => self.has_conflicting_parents(),
-            State::Ready => self.ending.is_some(),
+            State::Ready => self.ending.is_some() || self.open_conflict().is_some(),
             _ => false,
         }
     }
 
+    /// Looking for conflicts reads every changed file, so most runs are spared it.
+    pub fn may_have_conflicts(&self) -> bool {
+        !self.evidence.syncs.is_empty() || self.assignment.fork.is_some()
+    }
+
+    /// What to say if the agent has stopped without resolving a sync's conflict, so that accept would refuse.
+    pub fn open_conflict(&self) -> Option<String> {
+        (self.state() == State::Ready && !self.conflicts.is_empty() && !self.assignment.is_reviewer)
+            .then(|| format!("A conflict from a sync is still open in {}", name_some(&self.conflicts, 3)))
+    }
+
     /// What its row in a list says: the agent's last words once it has stopped, unless something is more pressing.
     pub fn remark(&self) -> String {
+        if let Some(conflict) = self.open_conflict().filter(|_| self.ending.is_none()) {
+            return conflict;
+        }
         let has_stopped = matches!(self.state(), State::Ready | State::Paused) && self.now() == self.latest;
         let are_in_force = self.last_words.is_some_and(|step| !self.is_rolled_back(step));
         (has_stopped && are_in_force).then(|| self.closing.line()).flatten().unwrap_or_else(|| self.now().to_owned())

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::hub::Hub;
 use crate::problem::{Problem, Result};
 use crate::process::blocking;
-use crate::review::{self, Rejected, Subject};
-use crate::run::{Finding, ObjectId, Opinion, Proof, Review, ReviewFile, Run, State, StepNumber};
+use crate::review::{self, Rejected, Subject, Synced};
+use crate::run::{FilePath, Finding, ObjectId, Opinion, Proof, Review, ReviewFile, Run, SIDE_COPY, State, StepNumber};
 use crate::text::count;
 use crate::trajectory::{imported_patch, review_of};
 use crate::workspace::{History, Span};
@@ -64,8 +64,11 @@ pub async fn of_files(
         testimony.proof = testimony.proof.or(step.proof.map(|proof| *proof));
         testimony.opinions.extend(step.opinion.map(|opinion| *opinion));
     }
-    // An earlier step's change has not come back.
-    let rejections = if matches!(span, Some(Span::SinceBase(_))) { rejections(hub, run).await? } else { Vec::new() };
+    // One step's change is not measured against what the user did later.
+    let (rejections, syncs) = match span {
+        Some(Span::SinceBase(_)) => (rejections(hub, run).await?, syncs(hub, run).await?),
+        _ => Default::default(),
+    };
     blocking(move || {
         let change = span.map(|span| history.change_id(span)).transpose()?;
         let other_tests = || {
@@ -74,9 +77,9 @@ pub async fn of_files(
             span.and_then(|span| history.texts(span.end(), wanted).ok()).unwrap_or_default()
         };
         let findings = testimony.findings(change, &files);
-        let rejected = &rejected_files(&history, rejections);
+        let (rejected, synced) = (&rejected_files(&history, rejections), &synced_files(&history, syncs, &files));
         let subject =
-            Subject { files: &files, is_from_patch: span.is_none(), findings, rejected, dismissed: &dismissed };
+            Subject { files: &files, is_from_patch: span.is_none(), findings, rejected, synced, dismissed: &dismissed };
         let mut review = review::review(subject, other_tests);
         if !files.is_empty() {
             testimony.add_to(&mut review, change);
@@ -109,6 +112,25 @@ fn rejected_files(history: &History, rejections: Vec<(String, Span)>) -> Vec<Rej
         files.into_iter().map(move |file| Rejected { step: step.clone(), file })
     };
     rejections.into_iter().flat_map(of_step).collect()
+}
+
+async fn syncs(hub: &Hub, run: &Run) -> Result<Vec<(StepNumber, Span)>> {
+    let mut spans = Vec::new();
+    for &number in run.evidence.syncs.iter().filter(|&&number| !run.is_rolled_back(number)) {
+        spans.extend(span(hub, run, Some(number)).await?.map(|span| (number, span)));
+    }
+    Ok(spans)
+}
+
+/// A sync may bring thousands of files, so only those that the run changes are read.
+fn synced_files(history: &History, syncs: Vec<(StepNumber, Span)>, changed: &[ReviewFile]) -> Vec<Synced> {
+    let changed: BTreeSet<_> =
+        changed.iter().map(|file| &file.renamed_from.as_ref().unwrap_or(&file.change.path).0[..]).collect();
+    let is_wanted = |path: &FilePath| changed.contains(path.0.strip_suffix(SIDE_COPY.as_bytes()).unwrap_or(&path.0));
+    let of_step = |(step, span)| {
+        history.review_only(span, is_wanted).unwrap_or_default().into_iter().map(move |file| Synced { step, file })
+    };
+    syncs.into_iter().flat_map(of_step).collect()
 }
 
 /// What others than the parser have said, perhaps of an earlier state of the files.

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use super::base::{self, Family};
 use super::checkpoint::{Checkpoint, KnownAccept, Receipt};
 use super::effort::Effort;
-use super::merge::{self, Conflict, Merge, RUN_MARKER};
+use super::merge::{self, Conflict, Merge};
 use super::renames::follow_renames;
 use super::select::{Direction, graft, select};
 use super::store::Store;
 use super::transaction::{CheckoutGuard, Intent, Operation, Plan};
 use super::tree::{Difference, Node, Scope, compare};
+use super::unresolved::unresolved;
 use super::upstream::{unmerged, upstream};
 use super::working_copy::Workspace;
 use crate::problem::{Problem, Result};
@@ -31,22 +32,7 @@ pub(super) fn selected_changes(
         return Ok((Vec::new(), named));
     }
     let changes = select(store, now.base, now.files, &selection.picks, Direction::Accept)?;
-    let has_marker = |node: Option<Node>| match node {
-        Some(Node::File { id, saved: true, size, .. }) if size <= merge::LARGEST_MERGE => store
-            .get(id)
-            .map(|bytes| crate::lines::split(&bytes).iter().any(|line| line.trim_ascii_end() == RUN_MARKER.as_bytes())),
-        _ => Ok(false),
-    };
-    // A pick may leave a side copy out, and that holds the user's version of what the pick would replace.
-    let mut copies = compare(store, Some(now.base), Some(now.files), Scope::Offered)?;
-    copies.retain(|change| change.after.is_some() && change.path.0.ends_with(SIDE_COPY.as_bytes()));
-    let mut unresolved = Vec::new();
-    for change in &changes {
-        let has_copy = copies.iter().any(|copy| belongs_to_side_copy(&change.path, &copy.path));
-        if has_copy || (has_marker(change.after)? && !has_marker(change.before)?) {
-            unresolved.push(&change.path);
-        }
-    }
+    let unresolved = unresolved(store, now, &changes)?;
     if unresolved.is_empty() {
         return Ok((changes, named));
     }
@@ -252,11 +238,4 @@ fn side_copy(workspace: &Workspace, changes: &[Difference], path: &FilePath) -> 
         .filter(|byte| **byte == b'/')
         .for_each(|byte| *byte = b'-');
     Ok(Some(Difference { path: Bytes([&name, SIDE_COPY.as_bytes()].concat()), before: None, after }))
-}
-
-/// Whether the path is the copy, what it is a copy of, or a file or folder that is in the way of that.
-fn belongs_to_side_copy(path: &FilePath, copy: &FilePath) -> bool {
-    let flat = |name: &[u8]| name.iter().map(|&byte| if byte == b'/' { b'-' } else { byte }).chain(*b"-").collect();
-    let (own, original): (Vec<u8>, Vec<u8>) = (flat(&path.0), flat(&copy.0[..copy.0.len() - SIDE_COPY.len()]));
-    path == copy || own.starts_with(&original) || (original.starts_with(&own) && !copy.is_within(path))
 }

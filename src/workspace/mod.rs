@@ -64,6 +64,7 @@ mod transaction;
 mod tree;
 mod unaccepted;
 mod uncommitted;
+mod unresolved;
 mod upstream;
 mod walk;
 mod watch;
@@ -103,4 +104,5 @@ pub use unaccepted::{
     SideCommit, Unaccepted, dropped_commits, find_unaccepted, only_copies, side_commit_names, unsaved_changes,
     untracked_by_agent,
 };
+pub use unresolved::open_conflicts;
 pub use working_copy::{Workspace, Written};

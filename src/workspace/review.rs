@@ -43,6 +43,12 @@ impl History {
         Ok(files)
     }
 
+    /// Some of the files, each by itself: without renames, authors or marks.
+    pub fn review_only(&self, span: Span, is_wanted: impl Fn(&FilePath) -> bool) -> Result<Vec<ReviewFile>> {
+        let files: Vec<_> = self.files(span)?.into_iter().filter(|file| is_wanted(&file.path)).collect();
+        Ok(with_content(&self.store, &files)?.into_iter().map(|change| self.readable(change)).collect())
+    }
+
     /// UTF-16 is full of zero bytes, and so passes for binary.
     fn readable(&self, mut change: FileChange) -> ReviewFile {
         let mut shown_as = None;

@@ -81,9 +81,14 @@ fn a_conflict_writes_nothing_and_sync_hands_it_to_the_agent() {
     assert_contains(&world.prompts("a")[1], "long.txt: both versions are in it");
     assert_contains(read(&world.workspace("a").join("long.txt")), "<<<<<<< this run\nagent\n");
     assert_contains(world.fails(1, &["accept", "a"]), "still open in long.txt");
+    for command in ["list", "show a", "land --dry-run", "land a --dry-run", "land"] {
+        assert_contains(world.shell(&format!("foredeck {command}")), "conflict from a sync is still open in long.txt");
+    }
+    assert_eq!(world.show("a")["conflicts"], json!(["long.txt"]));
     assert_eq!(all_files(&world.project), before);
     world.ok(&["say", "a", "finish it"]);
     world.settles("a", "ready");
+    assert_eq!(world.show("a")["conflicts"], json!([]));
     world.ok(&["accept", "a"]);
     assert_eq!(read(&world.project.join("long.txt")), numbered(&[(3, "both")]));
 }

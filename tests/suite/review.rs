@@ -219,3 +219,35 @@ fn a_reject_while_the_checks_run_gives_the_agent_no_turn() {
     world.settles("a", "ready");
     assert_eq!(world.prompts("a").len(), 1);
 }
+
+#[test]
+fn the_users_lines_that_a_run_drops_after_a_sync_are_a_finding_and_a_warning() {
+    let world = World::new();
+    // The user's text, the agent's before the sync and after it, and what is then found.
+    let cases = [
+        ("kept.txt", "top\nwait = 30\nend\n", "top\nwait = 60\nend\n", "top\nwait = 60\nend\n", "1 line of yours"),
+        ("merged.txt", "top\nwait = 30\nend\n", "top\nwait = 5 s\nend\n", "top\nwait = 30 s\nend\n", ""),
+        ("stale.txt", "top\nwait = 5\nend\nmy\nnote\n", "TOP\nwait = 5\nend\n", "TOP\nwait = 5\nend\n", "2 lines"),
+        ("moved.txt", "top\nwait = 5\nend\nmine\n", "TOP\nwait = 5\nend\n", "mine\nTOP\nwait = 5\nend\n", ""),
+        ("logo.png", "\0user", "\0agent", "\0agent", "your version of this file"),
+    ];
+    cases.iter().for_each(|case| write(&world.project.join(case.0), "top\nwait = 5\nend\n"));
+    let first: Vec<_> = cases.iter().map(|case| edit(case.0, case.2)).collect();
+    let second: Vec<_> = cases.iter().map(|case| edit(case.0, case.3)).collect();
+    world.start("a", json!([first, second]), &["--approve", "all"]);
+    world.settles("a", "ready");
+    cases.iter().for_each(|case| write(&world.project.join(case.0), case.1));
+    world.ok(&["sync", "a"]);
+    world.settles("a", "ready");
+    std::fs::remove_file(world.workspace("a").join("logo.png.from-checkout")).unwrap();
+    let review = world.json(&["review", "a"]);
+    for (path, .., expected) in cases {
+        let finding = review["findings"].as_array().unwrap().iter().find(|it| it["path"] == path);
+        assert_eq!(finding.map(|it| it["kind"].clone()), (!expected.is_empty()).then(|| json!("dropped")), "{path}");
+        assert_contains(finding.and_then(|it| it["summary"].as_str()).unwrap_or_default(), expected);
+    }
+    assert!(!world.ok(&["accept", "a", "merged.txt"]).contains("drops"));
+    let landed = world.ok(&["land"]);
+    assert_contains(&landed, "kept.txt:2: The run drops what the sync in step");
+    assert_contains(&landed, "`foredeck accept a --undo`");
+}

@@ -4,6 +4,7 @@ mod assertions;
 pub mod configuration;
 pub mod conflicts;
 pub mod dependencies;
+pub mod dropped;
 pub mod leftovers;
 pub mod rejected;
 pub mod secrets;

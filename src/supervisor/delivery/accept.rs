@@ -6,12 +6,13 @@ use super::conditions::{ancestor_commits, require_acceptable, require_parents_me
 use super::lacks::{warn_of_lacks, warn_of_uncommitted};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
-    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, LeftOut, Outcome, Permission, Pick,
-    Run, Selection, State, Step, StepKind, StepStatus, Waiver,
+    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, Finding, LeftOut, Outcome, Permission,
+    Pick, Run, Selection, State, Step, StepKind, StepStatus, Waiver,
 };
 use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
 use crate::supervisor::recorder::Recorder;
+use crate::supervisor::reviews;
 use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
@@ -23,6 +24,7 @@ use crate::workspace::{
 const MOST_TRIES: usize = 3;
 /// How many of the newest changes are searched for the user's own.
 const STEPS_SEARCHED: usize = 20_000;
+const MOST_FINDINGS: usize = 5;
 
 pub struct Accepted {
     pub outcome: Outcome,
@@ -158,9 +160,16 @@ async fn deliver(
         true => lacking_in_branch(recorder, files, &selection).await?,
         false => Vec::new(),
     };
+    // Once it is accepted, a change is no longer there to be reviewed.
+    let mut overruling = overruling_findings(recorder).await;
     let mut accepted = into_checkout(recorder, files, guard, family, (&selection, &touch_ups)).await?;
     let Outcome { summary, warnings, changes, .. } = &mut accepted.outcome;
     let undo = format!("foredeck accept {} --undo", recorder.run().name());
+    if !overruling.is_empty() {
+        let remaining = overruling_findings(recorder).await;
+        overruling.retain(|finding| remaining.iter().all(|it| it.id != finding.id));
+    }
+    warnings.extend(overruling.iter().take(MOST_FINDINGS).map(|it| format!("{it} `{undo}` takes the accept back.")));
     warnings.extend((is_repeated && !commits && changes.is_empty()).then(|| {
         format!("All of it was accepted before. If you have since removed some, run `{undo}` and accept again.")
     }));
@@ -205,6 +214,16 @@ async fn deliver(
     };
     recorder.add_step(Author::User, decision(&one_line(&capitalized(&done), 160), &[]));
     Ok(accepted)
+}
+
+/// Findings block nothing, but the user must hear of those that undo their own work, also without a review.
+async fn overruling_findings(recorder: &Recorder) -> Vec<Finding> {
+    let run = recorder.run();
+    if run.evidence.syncs.is_empty() && run.evidence.rejections.is_empty() {
+        return Vec::new();
+    }
+    let findings = reviews::of_run(recorder.hub(), run, None).await.unwrap_or_default().findings;
+    findings.into_iter().filter(|finding| finding.kind.overrules_user()).collect()
 }
 
 async fn lacking_in_branch(recorder: &Recorder, files: &mut Files, selection: &Selection) -> Result<Vec<FilePath>> {

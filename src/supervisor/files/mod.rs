@@ -34,7 +34,7 @@ use crate::run::{
 use crate::text::one_line;
 use crate::workspace::{
     CheckoutGuard, Containment, Effort, Family, Git, Lending, Plan, Recipe, Reuse, Workspace, Written, list_left_out,
-    plan_show, take_snapshot, varied_tree,
+    open_conflicts, plan_show, take_snapshot, varied_tree,
 };
 use custody::Custody;
 use handle::Handle;
@@ -181,7 +181,7 @@ impl Files {
         claim
     }
 
-    /// Takes a checkpoint, and lists what accept would leave out. Does nothing while a script needs the files.
+    /// Takes a checkpoint, and lists what accept would leave out or refuse. Does nothing while a script needs the files.
     pub async fn save(
         &mut self,
         recorder: &mut Recorder,
@@ -203,9 +203,15 @@ impl Files {
         let (now, receipts) = (recorder.head()?, recorder.run().receipts());
         let (head, left_out) =
             self.handle.run(move |workspace| list_left_out(workspace, now, &edited, &receipts)).await?;
+        let conflicts = match recorder.run().may_have_conflicts() {
+            true => self.handle.run(move |workspace| open_conflicts(workspace, head)).await?,
+            false => Vec::new(),
+        };
+        let conflicts = Some(conflicts.into_iter().take(FILES_NAMED).collect());
+        let conflicts = conflicts.filter(|conflicts| *conflicts != recorder.run().conflicts);
         let left_out = Some(left_out).filter(|left_out| *left_out != recorder.run().left_out);
-        if head != now || left_out.is_some() {
-            recorder.record(Event::Checkpoint(NewHead { head, receipt: None, left_out }));
+        if head != now || left_out.is_some() || conflicts.is_some() {
+            recorder.record(Event::Checkpoint(NewHead { head, receipt: None, left_out, conflicts }));
         }
         Ok(())
     }
@@ -392,7 +398,7 @@ impl Files {
     ) -> Result<T> {
         let (before, receipt) = (recorder.head()?, (!plan.operation().writes_checkout()).then(|| plan.receipt()));
         let record = |recorder: &mut Recorder, Written { head, effects, kept_branches }| {
-            recorder.record(Event::Checkpoint(NewHead { head, receipt, left_out: None }));
+            recorder.record(Event::Checkpoint(NewHead { receipt, ..head.into() }));
             record(recorder, Scan { before, head, effects, unchanged: Vec::new() }, kept_branches)
         };
         let recorded = self.handle.commit(recorder, plan, record).await?;
@@ -465,7 +471,7 @@ impl Files {
             fault::point("moved-out");
         }
         if let Some(head) = recorder.run().head {
-            recorder.record(Event::Checkpoint(NewHead { head, receipt: None, left_out: Some(Vec::new()) }));
+            recorder.record(Event::Checkpoint(NewHead { left_out: Some(Vec::new()), ..head.into() }));
             recorder.record(Event::Freed(true));
             self.custody = Custody::Freed;
             recorder.flush(Durability::Synced).await?;

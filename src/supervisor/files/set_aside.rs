@@ -101,7 +101,7 @@ pub async fn write(handle: &mut Handle, recorder: &mut Recorder, plan: Plan) -> 
     }
     let receipt = Some(plan.receipt());
     let record = |recorder: &mut Recorder, written: Written| {
-        recorder.record(Event::Checkpoint(NewHead { head, receipt, left_out: None }));
+        recorder.record(Event::Checkpoint(NewHead { receipt, ..head.into() }));
         written.head
     };
     handle.commit(recorder, plan, record).await

@@ -232,8 +232,12 @@ pub async fn land(
         left_out.extend(take_out_blocked(&mut queue, &runs_now));
     }
     let mut results: Vec<LandResult> = Vec::new();
-    for (id, name) in queue.into_iter().map(|run| (run.id, run.name().to_owned())) {
+    for run in queue {
+        let (id, name) = (run.id, run.name().to_owned());
         let (status, summary) = match results.iter().find(|result| result.status == LandStatus::Held) {
+            _ if dry_run && let Some(cause) = obstacle(run) => {
+                (LandStatus::Untried, format!("Would be held, because {cause}"))
+            }
             _ if dry_run => (LandStatus::Untried, "Would be synced, verified and accepted".to_owned()),
             Some(held) => (LandStatus::Untried, format!("Not tried, because {} was held", held.name)),
             None => match land_one(services, id, &commit, environment).await {
@@ -246,12 +250,20 @@ pub async fn land(
     Ok([results, left_out].concat())
 }
 
-/// An attached run, or a child whose parent is not in the queue, would only hold up the rest. Parents come first.
+/// Why a ready run cannot land as it is.
+fn obstacle(run: &Run) -> Option<String> {
+    match run.conversation.is_attached {
+        true => Some("it is attached to its agent's own interface".to_owned()),
+        false => run.open_conflict().map(|conflict| conflict.replacen('A', "a", 1)),
+    }
+}
+
+/// A run with an obstacle, or a child whose parent is not in the queue, would only hold up the rest. Parents come first.
 fn take_out_blocked(queue: &mut Vec<&Run>, runs: &[Run]) -> Vec<LandResult> {
     let (mut staying, mut blocked) = (HashSet::new(), Vec::new());
     for run in queue.iter() {
         let cause = match run.unaccepted_ancestors(runs).iter().all(|parent| staying.contains(&parent.id)) {
-            true => run.conversation.is_attached.then(|| "it is attached to its agent's own interface".to_owned()),
+            true => obstacle(run),
             false => require_parents_accepted(run, runs).err().map(|problem| problem.cause),
         };
         let Some(cause) = cause else {

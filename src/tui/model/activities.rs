@@ -68,8 +68,8 @@ pub struct AcceptQueue {
 pub struct Candidate {
     pub run: RunId,
     pub is_left_out: bool,
-    /// The attempt or fork that was chosen before it.
-    pub alternative_to: Option<String>,
+    /// Unless it was the user who left it out.
+    pub why_left_out: Option<String>,
     /// How many accepts it had before, so that its landing shows while the queue goes on.
     pub accepts: usize,
     /// Its files when the queue was opened.

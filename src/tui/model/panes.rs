@@ -93,7 +93,7 @@ pub enum Subject {
         extent: Extent,
         checkpoint: Option<CheckpointId>,
         viewed: BTreeMap<String, CheckpointId>,
-        evidence: Evidence,
+        evidence: Box<Evidence>,
     },
     Card(RequestId),
 }

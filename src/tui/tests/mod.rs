@@ -103,6 +103,7 @@ impl Bench {
             is_from_patch: false,
             findings: Vec::new(),
             rejected: &[],
+            synced: &[],
             dismissed,
         };
         Box::new(crate::review::review(subject, Vec::new))

@@ -28,13 +28,15 @@ pub fn offer(model: &mut Model, results: &[LandResult]) {
     let runs: Vec<_> = model.runs.values().filter(is_here).collect();
     let suggested = results.iter().filter_map(|result| {
         let run = runs.iter().rfind(|run| run.name() == result.name && !run.has_given_up())?;
-        Some((*run, result.left_out.is_some() || result.is_blocked, None))
+        Some((*run, (result.left_out.is_some() || result.is_blocked).then(|| result.summary.clone())))
     });
-    let alternatives = passed_over(&runs, results).into_iter().map(|(run, chosen)| (run, true, Some(chosen)));
-    let candidate = |(run, is_left_out, chosen): (&Run, bool, Option<&Run>)| Candidate {
+    let alternatives = passed_over(&runs, results)
+        .into_iter()
+        .map(|(run, chosen)| (run, Some(format!("Left out, as an alternative to {}", chosen.name()))));
+    let candidate = |(run, why_left_out): (&Run, Option<String>)| Candidate {
         run: run.id,
-        is_left_out,
-        alternative_to: chosen.map(|chosen| chosen.name().to_owned()),
+        is_left_out: why_left_out.is_some(),
+        why_left_out,
         accepts: run.acceptances.len(),
         files: model.files_of(run.id),
     };

@@ -200,7 +200,7 @@ fn changes(model: &mut Model) -> Option<Effect> {
         extent,
         checkpoint: run.head.map(|head| head.checkpoint),
         viewed: run.viewed.clone(),
-        evidence: run.evidence.clone(),
+        evidence: Box::new(run.evidence.clone()),
     };
     let is_searching = model.pane_query.is_set() && !model.changes.review.folds.is_empty();
     let must_refold = std::mem::replace(&mut model.changes.options.opens_all, is_searching) != is_searching;

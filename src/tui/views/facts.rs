@@ -26,6 +26,7 @@ pub fn condition(run: &Run) -> Option<&'static str> {
         (run.is_followed(), "following"),
         (run.has_given_up() && !run.phase.is_active() && !Group::is_over(run), "gave up"),
         (run.ending == Some(Ending::Question), "asks"),
+        (run.open_conflict().is_some(), "conflict"),
         (run.assignment.is_reviewer && run.phase.is_active(), "reviewing"),
         (run.state() == State::Ready && run.answer().is_some(), "answered"),
     ]

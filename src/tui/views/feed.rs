@@ -101,6 +101,9 @@ fn banner(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
             Role::Attention,
             columns,
         ));
+    } else if let Some(conflict) = run.open_conflict() {
+        let text = format!("{conflict}. Press {} to have the agent finish it.", canvas.model.key_of(Intent::Message));
+        rows.extend(canvas.wrapped(&text, Role::Attention, columns));
     } else if run.state() == State::Ready && run.answer().is_some() {
         let text = format!("It changed no file. Press {} to archive it.", canvas.model.key_of(Intent::Archive));
         rows.extend(canvas.wrapped(&text, Role::Success, columns));

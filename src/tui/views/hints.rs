@@ -114,7 +114,7 @@ fn for_run(model: &Model, run: &Run) -> Vec<(Intent, &'static str)> {
             let stop = run.is_followed().then_some((Pause, "stop following"));
             stop.into_iter().chain([(Play, "play"), diff, (Export, "export")]).collect()
         }
-        State::Ready if run.ending.is_some() => vec![message, diff, (Discard, "discard")],
+        State::Ready if run.needs_user() => vec![message, diff, (Discard, "discard")],
         State::Ready if run.answer().is_some() => vec![(Archive, "archive"), message, (Copy, "copy")],
         State::Ready if model.is_plain => vec![(Accept, "accept"), message, (Discard, "discard")],
         State::Ready

@@ -25,10 +25,9 @@ fn standing(model: &Model, landing: &AcceptQueue, index: usize, run: &Run) -> (c
         Stage::Choosing if candidate.is_left_out && run.ending.is_some() => {
             ('○', Role::Muted, format!("Left out, as it asks: {}", run.remark()))
         }
-        Stage::Choosing if let Some(chosen) = candidate.alternative_to.as_ref().filter(|_| candidate.is_left_out) => {
-            ('○', Role::Muted, format!("Left out, as an alternative to {chosen}"))
+        Stage::Choosing if candidate.is_left_out => {
+            ('○', Role::Muted, candidate.why_left_out.clone().unwrap_or_else(|| "Left out".to_owned()))
         }
-        Stage::Choosing if candidate.is_left_out => ('○', Role::Muted, "Left out".to_owned()),
         Stage::Choosing => {
             let size = format!("{} {}", count(run.unaccepted().files, "file"), run.unaccepted());
             let verdict = run.progress().verdict().unwrap_or_else(|| "no checks set".to_owned());

@@ -17,6 +17,7 @@ pub fn sign(run: &Run) -> (char, Role) {
         (_, State::Paused) => ('‖', if run.problem.is_some() { Role::Failure } else { Role::Muted }),
         (_, State::Ready) if run.has_given_up() => ('✗', Role::Failure),
         (_, State::Ready) if run.ending.is_some() => ('?', Role::Attention),
+        (_, State::Ready) if run.open_conflict().is_some() => ('!', Role::Attention),
         (_, State::Ready) => ('✓', Role::Success),
         (_, State::Accepted) => ('✓', Role::Muted),
         (_, State::Working) => ('●', Role::Working),

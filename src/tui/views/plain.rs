@@ -91,6 +91,9 @@ fn next_move(canvas: &Canvas<'_>, run: &Run, columns: u16) -> Vec<Text> {
         (State::Ready, _) if run.ending.is_some() => {
             (format!("It has a question. Press {message} to answer."), Role::Attention)
         }
+        _ if let Some(conflict) = run.open_conflict() => {
+            (format!("{conflict}. Press {message} to have the agent finish it."), Role::Attention)
+        }
         (State::Ready, _) if files == 0 => {
             let archive = key(Intent::Archive);
             (
