@@ -180,7 +180,7 @@ pub struct RollbackReport {
     pub kept_branches: Vec<String>,
     /// Steps since then whose effects may lie outside the workspace.
     pub not_undone: Vec<String>,
-    /// How many accepts from after that step the checkout still holds.
+    /// How many accepts the checkout still holds that are not among the steps which lead to that one.
     #[serde(default)]
     pub accepts_kept: usize,
     /// Whether the agent forgets what came after that step.
@@ -193,10 +193,10 @@ impl RollbackReport {
     pub fn accept_warning(&self, undo: &str) -> Option<String> {
         match self.accepts_kept {
             0 => None,
-            1 => Some(format!("Your checkout still holds what you accepted since then. {undo} takes it back.")),
-            many => {
-                Some(format!("Your checkout still holds {many} accepts made since then. Each {undo} takes one back."))
-            }
+            1 => Some(format!("Your checkout still holds an accept of rolled-back steps. {undo} takes it back.")),
+            many => Some(format!(
+                "Your checkout still holds {many} accepts of rolled-back steps. Each {undo} takes one back."
+            )),
         }
     }
 

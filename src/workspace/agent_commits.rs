@@ -6,7 +6,7 @@ use super::git_entries::{GitChange, empty_tree, git_changes};
 use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use crate::problem::Result;
-use crate::run::Head;
+use crate::run::{FilePath, Head};
 use crate::text::{capitalized, count, name_some, printable};
 
 const MOST_COMMITS: &str = "--max-count=200";
@@ -55,7 +55,7 @@ pub fn joined_message(commits: &[AgentCommit], files: &[Difference]) -> Option<S
     (!messages.is_empty()).then(|| messages.join("\n\n"))
 }
 
-/// "Update tax.py and add test_tax.py", or with more names than fit, "Update 9 files".
+/// "Update tax.py and add test_tax.py", without folders if it must be. With more names than fit, "Update 9 files".
 pub fn message_from_files(files: &[Difference]) -> String {
     if files.is_empty() {
         return "Bring the branch up to date".to_owned();
@@ -66,13 +66,13 @@ pub fn message_from_files(files: &[Difference]) -> String {
     let new = files.iter().filter(|file| file.before.is_none());
     let old_names: HashMap<_, _> = new.filter_map(|it| Some((&it.path, gone.remove(&content(it.after)?)?))).collect();
     let moved: HashSet<_> = old_names.values().copied().collect();
-    let deed = |Difference { path, before, after }: &Difference| match (before, after, old_names.get(path)) {
-        (_, _, Some(old)) => Some(("rename", format!("{old} to {path}"))),
-        (None, ..) => Some(("add", path.to_string())),
-        (_, None, _) => (!moved.contains(path)).then(|| ("remove", path.to_string())),
-        _ => Some(("update", path.to_string())),
-    };
-    let sentence = |describe: &dyn Fn(Vec<String>) -> String| {
+    let sentence = |name: &dyn Fn(&FilePath) -> String, describe: &dyn Fn(Vec<String>) -> String| {
+        let deed = |Difference { path, before, after }: &Difference| match (before, after, old_names.get(path)) {
+            (_, _, Some(old)) => Some(("rename", format!("{} to {path}", name(old)))),
+            (None, ..) => Some(("add", name(path))),
+            (_, None, _) => (!moved.contains(path)).then(|| ("remove", name(path))),
+            _ => Some(("update", name(path))),
+        };
         let parts = ["update", "add", "rename", "remove"].into_iter().filter_map(|wanted| {
             let paths = files.iter().filter_map(deed).filter(|(verb, _)| *verb == wanted).map(|(_, name)| name);
             let paths: Vec<_> = paths.collect();
@@ -80,6 +80,10 @@ pub fn message_from_files(files: &[Difference]) -> String {
         });
         capitalized(&printable(&name_some(&parts.collect::<Vec<_>>(), 4)).replace('\n', " "))
     };
-    let named = Some(sentence(&|paths| paths.join(", "))).filter(|subject| subject.len() <= LONGEST_SUBJECT);
-    named.unwrap_or_else(|| sentence(&|paths| count(paths.len(), "file")))
+    let whole = sentence(&FilePath::to_string, &|names| names.join(", "));
+    let short = sentence(&|path| path.as_path().file_name().unwrap_or_default().display().to_string(), &|names| {
+        names.join(", ")
+    });
+    let named = [whole, short].into_iter().find(|subject| subject.len() <= LONGEST_SUBJECT);
+    named.unwrap_or_else(|| sentence(&FilePath::to_string, &|names| count(names.len(), "file")))
 }

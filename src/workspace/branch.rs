@@ -171,7 +171,7 @@ impl CommitRequest {
             let made = scratch.run(&["rev-list", "--first-parent", &format!("{first}..{id}")])?.lines().count();
             let warning = (!joined.is_empty()).then(|| {
                 let names = name_some(&joined, 3);
-                format!("All changes to {names} are in one commit, since you have edited there or left something out.")
+                format!("Only one commit changes each file in which you have edited or left something out: {names}.")
             });
             return Ok(NewCommit { id, earlier: made.saturating_sub(1), warning });
         }

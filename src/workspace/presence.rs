@@ -1,6 +1,7 @@
-//! Whether a commit of the user's has certain changes in it. Lines that were changed again there do not count as absent.
+//! Whether the user's checkout, or a commit of theirs, has certain changes in it. Lines that were changed again there do
+//! not count as absent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::checkpoint::Receipt;
 use super::git_entries::committed_version;
@@ -40,17 +41,45 @@ pub(super) fn absent_from(workspace: &Workspace, commit: &str, changes: Vec<Diff
 
 /// The same for what these accepts have brought, as far as the checkout still has it.
 pub fn accepted_but_absent(workspace: &Workspace, receipts: &[ObjectId], commit: &str) -> Result<Vec<FilePath>> {
+    let mut kept = Vec::new();
+    for change in sample_accepted(workspace, receipts)? {
+        let present = inspect(&workspace.store, &workspace.checkout.join(change.path.as_path()))?;
+        kept.extend((holds(&workspace.store, &change, present)? != Some(false)).then_some(change));
+    }
+    absent_from(workspace, commit, kept)
+}
+
+/// Some of the paths where the checkout no longer has what these accepts have brought, as after `git stash`.
+/// `receipts` are oldest first.
+pub fn accepted_but_gone(workspace: &Workspace, receipts: &[ObjectId]) -> Result<Vec<FilePath>> {
+    let mut by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for change in sample_accepted(workspace, receipts)? {
+        by_path.entry(change.path.clone()).or_default().push(change);
+    }
+    let (store, mut gone) = (&workspace.store, Vec::new());
+    for (path, changes) in by_path {
+        let present = inspect(store, &workspace.checkout.join(path.as_path()))?;
+        // A later accept may have taken an earlier one's lines out, so each is looked for with the later ones undone.
+        let mut earlier = present;
+        for change in changes.iter().rev() {
+            if holds(store, change, earlier)? == Some(false) && holds(store, change, present)? == Some(false) {
+                gone.push(path);
+                break;
+            }
+            let Some(without) = merged(store, &change.reversed(), earlier)? else { break };
+            earlier = without;
+        }
+    }
+    Ok(gone)
+}
+
+fn sample_accepted(workspace: &Workspace, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
     let mut changes = Vec::new();
     for &id in receipts {
         let Receipt { accepted, .. } = load_receipt(&workspace.store, id)?.unwrap_or_default();
         changes.extend(accepted.iter().filter_map(Difference::of_files).take(FILES_SAMPLED));
     }
-    let mut kept = Vec::new();
-    for change in changes {
-        let present = inspect(&workspace.store, &workspace.checkout.join(change.path.as_path()))?;
-        kept.extend((holds(&workspace.store, &change, present)? != Some(false)).then_some(change));
-    }
-    absent_from(workspace, commit, kept)
+    Ok(changes)
 }
 
 /// The same for the user's uncommitted work that the run has had among its files.

@@ -233,6 +233,32 @@ fn a_branch_is_not_said_to_have_changes_that_left_the_checkout_after_their_accep
     }
 }
 
+#[test]
+fn a_later_accept_names_the_earlier_one_that_has_left_the_checkout() {
+    let first = commands(&["echo a > code.txt; echo d > debug.txt; echo more >> notes.txt"]);
+    let second = commands(&["echo t > test.txt; rm debug.txt"]);
+    for delivery in ["accept a", "accept a --commit", "land a --commit"] {
+        for (meanwhile, is_gone) in [("git stash -u", true), ("echo mine >> code.txt", false)] {
+            let world = World::new();
+            world.start("a", json!([first, second]), &["--approve", "all"]);
+            world.settles("a", "ready");
+            world.shell(&format!("foredeck accept a; {meanwhile}; foredeck say a more"));
+            world.settles("a", "ready");
+            let said = world.shell(&format!("foredeck {delivery}"));
+            assert_eq!(said.contains("no longer has"), is_gone, "{delivery}: {said}");
+            assert_eq!(said.contains("accepted earlier in code.txt"), is_gone, "{delivery}: {said}");
+        }
+    }
+}
+
+#[test]
+fn a_subject_leaves_out_the_folders_before_it_leaves_out_the_names() {
+    let world = World::new();
+    let folder = "packages/billing/source/invoices";
+    world.finish("a", commands(&[&format!("mkdir -p {folder}; cd {folder}; echo 1 > tax.py; echo 2 > test_tax.py")]));
+    assert_contains(world.ok(&["accept", "a", "--commit"]), " on main: Add tax.py, test_tax.py");
+}
+
 fn run_that_takes_back_its_branch(world: &World, merge: &str) {
     let first = commands(&["echo d > debug.txt; printf 'ALPHA\\nbeta\\ngamma\\n' > notes.txt"]);
     let second = commands(&["rm debug.txt; printf 'alpha\\nbeta\\nGAMMA\\n' > notes.txt"]);

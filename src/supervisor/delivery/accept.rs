@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::conditions::{ancestor_commits, require_acceptable, require_parents_merged, require_settled_checkout};
-use super::lacks::{warn_of_lacks, warn_of_uncommitted};
+use super::lacks::{warn_of_gone, warn_of_lacks, warn_of_uncommitted};
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
     Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, Finding, LeftOut, Outcome, Permission,
@@ -77,7 +77,7 @@ async fn warn_of_old_verdict(recorder: &Recorder, files: &mut Files) -> Option<S
     let run = recorder.run();
     let now = run.head.filter(|_| run.is_goal_met() && !run.assignment.goal.is_empty())?;
     let what = match &run.assignment.after[..] {
-        [] => "your checkout has changes that the run lacks".to_owned(),
+        [] => "your checkout has changed since the run last copied it".to_owned(),
         parents => {
             format!("your checkout, or what it has of {}, differs from what the run built on", name_some(parents, 3))
         }
@@ -170,6 +170,9 @@ async fn deliver(
         overruling.retain(|finding| remaining.iter().all(|it| it.id != finding.id));
     }
     warnings.extend(overruling.iter().take(MOST_FINDINGS).map(|it| format!("{it} `{undo}` takes the accept back.")));
+    if !changes.is_empty() {
+        warnings.extend(warn_of_gone(recorder, files).await);
+    }
     warnings.extend((is_repeated && !commits && changes.is_empty()).then(|| {
         format!("All of it was accepted before. If you have since removed some, run `{undo}` and accept again.")
     }));

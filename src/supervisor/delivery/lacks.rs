@@ -1,12 +1,12 @@
-//! What a commit of a run's changes lacks: its earlier accepts, its parents, or work that it was verified with.
+//! What a delivery of a run's changes lacks: its earlier accepts, its parents, or work that it was verified with.
 
 use super::conditions::runs_if_child;
 use crate::problem::Result;
-use crate::run::{FilePath, ObjectId};
+use crate::run::{FilePath, ObjectId, Run};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
-use crate::workspace::{accepted_but_absent, name_uncommitted, uncommitted_in_base};
+use crate::workspace::{accepted_but_absent, accepted_but_gone, name_uncommitted, uncommitted_in_base};
 
 /// Warnings about `commit`, which holds the run's changes or is to get them. The accept must not be recorded yet.
 /// Files that cannot be compared are no reason to fail an accept.
@@ -20,6 +20,23 @@ pub(super) async fn warn_of_lacks(recorder: &Recorder, files: &mut Files, commit
 pub(super) async fn warn_of_uncommitted(files: &mut Files, earlier: Vec<ObjectId>, commit: &str) -> Option<String> {
     let commit = commit.to_owned();
     name_uncommitted(&files.read(move |workspace| accepted_but_absent(workspace, &earlier, &commit)).await.ok()?)
+}
+
+/// Names what the checkout has lost of the accepts that the run's newest one builds on: its own, and its ancestors'.
+pub(super) async fn warn_of_gone(recorder: &Recorder, files: &mut Files) -> Option<String> {
+    let (run, runs) = (recorder.run(), runs_if_child(recorder).await.ok()?);
+    let receipts: Vec<_> = run.ancestors(&runs).into_iter().chain([run]).flat_map(Run::receipts).collect();
+    if receipts.len() < 2 {
+        return None;
+    }
+    let gone = files.read(move |workspace| accepted_but_gone(workspace, &receipts)).await.ok()?;
+    (!gone.is_empty()).then(|| {
+        format!(
+            "Your checkout no longer has what you accepted earlier in {}, as after a stash or a change of branch. This \
+             accept does not bring that back, and may not work without it.",
+            name_some(&gone, 5)
+        )
+    })
 }
 
 async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Result<Vec<String>> {
