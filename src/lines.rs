@@ -11,6 +11,8 @@ use similar::{Algorithm, DiffOp, DiffTag};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How many pairs of lines are compared word by word.
 const MOST_COMPARED: usize = 40_000;
+/// Lines that share this much of their words are versions of each other.
+const ALIKE_PERCENT: usize = 50;
 
 pub struct Comparison<'a> {
     pub old: Vec<&'a [u8]>,
@@ -62,7 +64,7 @@ pub fn pair_up(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
     let mut alike = Vec::new();
     for (was, is) in (0..old_words.len()).flat_map(|was| (0..new_words.len()).map(move |is| (was, is))) {
         let percent = shared_percent(&old_words[was], &new_words[is]);
-        alike.extend((percent >= 50).then_some((Reverse(percent), was.abs_diff(is), was, is)));
+        alike.extend((percent >= ALIKE_PERCENT).then_some((Reverse(percent), was.abs_diff(is), was, is)));
     }
     alike.sort_unstable();
     let mut pairs = BTreeSet::new();
@@ -79,6 +81,11 @@ pub fn pair_up(old: &[&[u8]], new: &[&[u8]]) -> Vec<(usize, usize)> {
         next = (was + 1, is + 1);
     }
     pairs.into_iter().collect()
+}
+
+/// Whether two lines share most of their words.
+pub fn are_alike(one: &[u8], other: &[u8]) -> bool {
+    shared_percent(&words(one), &words(other)) >= ALIKE_PERCENT
 }
 
 /// Each sign is a word too.

@@ -166,7 +166,9 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
     run.usage.cost.inspect(|cost| field("Cost", &format!("${cost:.2}")));
     run.usage.tokens.inspect(|tokens| field("Tokens", &tokens.to_string()));
     run.requests.iter().for_each(|request| field("Needs you", &format!("{} {}", request.id, request.summary)));
-    if let Some(words) = run.closing.gist(40).filter(|_| answer.is_none() && !run.state().is_active()) {
+    if let Some(words) =
+        run.closing.gist(40).filter(|_| answer.is_none() && run.do_last_words_stand() && !run.state().is_active())
+    {
         field("Last words", &words);
     }
     match &run.problem {

@@ -46,12 +46,12 @@ pub struct Subject<'a> {
 pub fn review(subject: Subject<'_>, other_tests: impl FnOnce() -> Vec<(String, String)> + Send) -> Review {
     let files: Vec<_> = subject.files.par_iter().map(|file| ChangedFile::read(file, subject.is_from_patch)).collect();
     let mut findings = by_syntax(&files, other_tests);
-    findings.extend(
-        files
-            .iter()
-            .zip(subject.files)
-            .flat_map(|(file, change)| rules::rejected::find(file, change, subject.rejected)),
-    );
+    for (file, change) in files.iter().zip(subject.files) {
+        let rejected = rules::rejected::find(file, change, subject.rejected);
+        // A reject in a parent reaches the run as a deletion too, and need not be named twice.
+        findings.extend(rules::revived::find(file, subject.synced).filter(|_| rejected.is_empty()));
+        findings.extend(rejected);
+    }
     findings.extend(rules::dropped::find(&files, subject.files, subject.synced));
     // Two equal lines of one file give two findings, and each is dismissed by itself.
     let mut seen = HashMap::new();

@@ -50,7 +50,7 @@ pub struct Evidence {
     /// The newest steps with which the user rejected a change.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub rejections: BTreeSet<StepNumber>,
-    /// The newest syncs that changed a file.
+    /// The newest syncs that changed a file or met a conflict.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub syncs: BTreeSet<StepNumber>,
 }
@@ -63,7 +63,9 @@ impl Evidence {
         if step.proof.is_some() {
             self.proof = Some(step.number);
         }
-        for (belongs, steps) in [(step.is_rejection, &mut self.rejections), (step.is_sync, &mut self.syncs)] {
+        for (belongs, steps) in
+            [(step.is_rejection, &mut self.rejections), (step.synced_from.is_some(), &mut self.syncs)]
+        {
             if belongs && steps.insert(step.number) && steps.len() > MOST_STEPS {
                 steps.pop_first();
             }

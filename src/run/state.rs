@@ -312,8 +312,15 @@ impl Run {
             return conflict;
         }
         let has_stopped = matches!(self.state(), State::Ready | State::Paused) && self.now() == self.latest;
-        let are_in_force = self.last_words.is_some_and(|step| !self.is_rolled_back(step));
-        (has_stopped && are_in_force).then(|| self.closing.line()).flatten().unwrap_or_else(|| self.now().to_owned())
+        self.closing
+            .line()
+            .filter(|_| has_stopped && self.do_last_words_stand())
+            .unwrap_or_else(|| self.now().to_owned())
+    }
+
+    /// Words from a step that was rolled back tell of work that is gone.
+    pub fn do_last_words_stand(&self) -> bool {
+        self.last_words.is_some_and(|step| !self.is_rolled_back(step))
     }
 
     pub fn name(&self) -> &str {

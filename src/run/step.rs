@@ -48,9 +48,9 @@ pub struct Step {
     /// Its change takes out what the user has rejected.
     #[serde(skip_serializing_if = "is_default")]
     pub is_rejection: bool,
-    /// Its change is what a sync brought in.
+    /// It is a sync that changed a file or met a conflict, and this is the checkpoint before it.
     #[serde(skip_serializing_if = "is_default")]
-    pub is_sync: bool,
+    pub synced_from: Option<CheckpointId>,
     /// It is a series of experiments with the run's tests.
     #[serde(skip_serializing_if = "is_default")]
     pub is_experiment: bool,

@@ -8,7 +8,9 @@ use super::hub::Hub;
 use crate::problem::{Problem, Result};
 use crate::process::blocking;
 use crate::review::{self, Rejected, Subject, Synced};
-use crate::run::{FilePath, Finding, ObjectId, Opinion, Proof, Review, ReviewFile, Run, SIDE_COPY, State, StepNumber};
+use crate::run::{
+    CheckpointId, FilePath, Finding, ObjectId, Opinion, Proof, Review, ReviewFile, Run, SIDE_COPY, State, StepNumber,
+};
 use crate::text::count;
 use crate::trajectory::{imported_patch, review_of};
 use crate::workspace::{History, Span};
@@ -114,23 +116,30 @@ fn rejected_files(history: &History, rejections: Vec<(String, Span)>) -> Vec<Rej
     rejections.into_iter().flat_map(of_step).collect()
 }
 
-async fn syncs(hub: &Hub, run: &Run) -> Result<Vec<(StepNumber, Span)>> {
-    let mut spans = Vec::new();
+/// A sync's step, and the checkpoints before and after it.
+type SyncStep = (StepNumber, (CheckpointId, CheckpointId));
+
+async fn syncs(hub: &Hub, run: &Run) -> Result<Vec<SyncStep>> {
+    let mut syncs = Vec::new();
     for &number in run.evidence.syncs.iter().filter(|&&number| !run.is_rolled_back(number)) {
-        spans.extend(span(hub, run, Some(number)).await?.map(|span| (number, span)));
+        let step = hub.step(run, number).await?;
+        syncs.extend(step.synced_from.zip(step.checkpoint).map(|checkpoints| (number, checkpoints)));
     }
-    Ok(spans)
+    Ok(syncs)
 }
 
 /// A sync may bring thousands of files, so only those that the run changes are read.
-fn synced_files(history: &History, syncs: Vec<(StepNumber, Span)>, changed: &[ReviewFile]) -> Vec<Synced> {
+fn synced_files(history: &History, syncs: Vec<SyncStep>, changed: &[ReviewFile]) -> Vec<Synced> {
     let changed: BTreeSet<_> =
         changed.iter().map(|file| &file.renamed_from.as_ref().unwrap_or(&file.change.path).0[..]).collect();
     let is_wanted = |path: &FilePath| changed.contains(path.0.strip_suffix(SIDE_COPY.as_bytes()).unwrap_or(&path.0));
-    let of_step = |(step, span)| {
-        history.review_only(span, is_wanted).unwrap_or_default().into_iter().map(move |file| Synced { step, file })
+    let read = |span| history.review_only(span, is_wanted).unwrap_or_default();
+    let of_step = |(step, (before, after))| Synced {
+        step,
+        in_workspace: read(Span::Between(before, after)),
+        in_base: read(Span::BetweenBases(before, after)),
     };
-    syncs.into_iter().flat_map(of_step).collect()
+    syncs.into_iter().map(of_step).collect()
 }
 
 /// What others than the parser have said, perhaps of an earlier state of the files.

@@ -20,12 +20,13 @@ const LARGEST_READ: u64 = 1 << 20;
 pub enum Span {
     Between(CheckpointId, CheckpointId),
     SinceBase(CheckpointId),
+    BetweenBases(CheckpointId, CheckpointId),
 }
 
 impl Span {
     /// The checkpoint with its later side.
     pub fn end(self) -> CheckpointId {
-        let (Self::Between(_, end) | Self::SinceBase(end)) = self;
+        let (Self::Between(_, end) | Self::SinceBase(end) | Self::BetweenBases(_, end)) = self;
         end
     }
 }
@@ -41,6 +42,7 @@ impl History {
         let (before, after) = match span {
             Span::Between(before, after) => (load(before)?.tree, load(after)?.tree),
             Span::SinceBase(id) => load(id).map(|checkpoint| (checkpoint.base.tree, checkpoint.tree))?,
+            Span::BetweenBases(before, after) => (load(before)?.base.tree, load(after)?.base.tree),
         };
         changed_files(&self.store, before, after)
     }

@@ -28,6 +28,10 @@ fn version_in(
     committed_version(store, (git, checkout), commit, change)
 }
 
+fn is_in_checkout(Workspace { store, checkout, .. }: &Workspace, change: &Difference) -> Result<bool> {
+    Ok(holds(store, change, inspect(store, &checkout.join(change.path.as_path()))?)? != Some(false))
+}
+
 /// Some of the paths whose changes the commit lacks.
 pub(super) fn absent_from(workspace: &Workspace, commit: &str, changes: Vec<Difference>) -> Result<Vec<FilePath>> {
     let mut absent = BTreeSet::new();
@@ -43,8 +47,7 @@ pub(super) fn absent_from(workspace: &Workspace, commit: &str, changes: Vec<Diff
 pub fn accepted_but_absent(workspace: &Workspace, receipts: &[ObjectId], commit: &str) -> Result<Vec<FilePath>> {
     let mut kept = Vec::new();
     for change in sample_accepted(workspace, receipts)? {
-        let present = inspect(&workspace.store, &workspace.checkout.join(change.path.as_path()))?;
-        kept.extend((holds(&workspace.store, &change, present)? != Some(false)).then_some(change));
+        kept.extend(is_in_checkout(workspace, &change)?.then_some(change));
     }
     absent_from(workspace, commit, kept)
 }
@@ -99,7 +102,9 @@ pub fn uncommitted_in_base(workspace: &Workspace, now: Head, commit: &str) -> Re
         // The run may have renamed the file, and the commit has none of the user's lines under the new name either.
         let version = version_in(workspace, commit, &change)?;
         let is_gone = version.is_none() && change.after.is_some();
-        absent.extend((is_gone || holds(&workspace.store, &change, version)? == Some(false)).then_some(change.path));
+        let is_absent = is_gone || holds(&workspace.store, &change, version)? == Some(false);
+        // The base may also have lines that never reached the checkout, such as a parent's that were rejected.
+        absent.extend((is_absent && is_in_checkout(workspace, &change)?).then_some(change.path));
     }
     Ok(absent)
 }

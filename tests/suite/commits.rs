@@ -259,6 +259,18 @@ fn a_subject_leaves_out_the_folders_before_it_leaves_out_the_names() {
     assert_contains(world.ok(&["accept", "a", "--commit"]), " on main: Add tax.py, test_tax.py");
 }
 
+#[test]
+fn a_parents_rejected_lines_are_not_called_the_users_uncommitted_work() {
+    let world = world_with_long_file();
+    world.finish("p", commands(&["sed -i 's/^2$/junk/; s/^20$/parent/' long.txt"]));
+    let flags = ["--approve", "all", "--after", "p", "--check", "grep -q child long.txt"];
+    world.start("k", json!([commands(&["sed -i 's/^38$/child/' long.txt"])]), &flags);
+    world.settles("k", "ready");
+    world.shell("foredeck reject p long.txt --hunk 1; foredeck accept p --commit; foredeck accept k");
+    let said = world.ok(&["accept", "k", "--commit"]);
+    assert!(said.contains("committed ") && !said.contains("uncommitted work"), "{said}");
+}
+
 fn run_that_takes_back_its_branch(world: &World, merge: &str) {
     let first = commands(&["echo d > debug.txt; printf 'ALPHA\\nbeta\\ngamma\\n' > notes.txt"]);
     let second = commands(&["rm debug.txt; printf 'alpha\\nbeta\\nGAMMA\\n' > notes.txt"]);

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::checkpoints::commands;
 use crate::goals::edit;
 use crate::support::shop::{CHEAT, ROUNDED, TAX, TEST_TAX, findings, shop, work};
 use crate::support::terminal::{ENTER, Terminal};
@@ -229,6 +230,9 @@ fn the_users_lines_that_a_run_drops_after_a_sync_are_a_finding_and_a_warning() {
         ("merged.txt", "top\nwait = 30\nend\n", "top\nwait = 5 s\nend\n", "top\nwait = 30 s\nend\n", ""),
         ("stale.txt", "top\nwait = 5\nend\nmy\nnote\n", "TOP\nwait = 5\nend\n", "TOP\nwait = 5\nend\n", "2 lines"),
         ("moved.txt", "top\nwait = 5\nend\nmine\n", "TOP\nwait = 5\nend\n", "mine\nTOP\nwait = 5\nend\n", ""),
+        ("back.txt", "top\nend\n", "top\nwait = 60\nend\n", "top\nwait = 60\nend\n", "had deleted before the sync"),
+        ("again.txt", "top\nend\n", "top\nwait = 5\nend\nEND\n", "top\nwait = 5\nend\nEND\n", "`wait = 5`"),
+        ("beside.txt", "top\nend\n", "top\nwait = 5\nwait = 6\nend\n", "top\nwait = 6\nend\n", ""),
         ("logo.png", "\0user", "\0agent", "\0agent", "your version of this file"),
     ];
     cases.iter().for_each(|case| write(&world.project.join(case.0), "top\nwait = 5\nend\n"));
@@ -250,4 +254,22 @@ fn the_users_lines_that_a_run_drops_after_a_sync_are_a_finding_and_a_warning() {
     let landed = world.ok(&["land"]);
     assert_contains(&landed, "kept.txt:2: The run drops what the sync in step");
     assert_contains(&landed, "`foredeck accept a --undo`");
+}
+
+#[test]
+fn a_file_that_the_user_has_deleted_or_rejected_in_a_parent_is_named_when_it_lands() {
+    let world = World::new();
+    world.finish("a", commands(&["echo more >> notes.txt"]));
+    world.shell("git rm -q notes.txt; git commit -qm gone; foredeck sync a");
+    world.settles("a", "ready");
+    assert_contains(world.ok(&["land", "a"]), "notes.txt:1: The run brings back what you had deleted");
+
+    world.finish("parent", commands(&["echo core > core.txt; echo junk > junk.txt"]));
+    world.start("child", json!([commands(&["echo more >> junk.txt"])]), &["--approve", "all", "--after", "parent"]);
+    world.settles("child", "ready");
+    world.shell("foredeck reject parent junk.txt; foredeck accept parent; foredeck sync child");
+    world.settles("child", "ready");
+    let landed = world.ok(&["land", "child"]);
+    assert_contains(&landed, "of parent is back");
+    assert!(!landed.contains("had deleted"), "{landed}");
 }

@@ -65,6 +65,9 @@ fn farewell(run: &Run) -> String {
     let standing = match run.state() {
         state if state.is_active() => format!("goes on without you. `foredeck {name}` shows it"),
         State::Waiting => "waits for you. `foredeck inbox` says why".to_owned(),
+        state if run.has_work() && !run.is_goal_met() => {
+            format!("is {state}, and its files have not met its goal. `foredeck resume {name}` has them verified")
+        }
         state if run.has_work() => format!("is {state}. `foredeck accept {name}` brings its changes to your checkout"),
         state => format!("is {state}"),
     };

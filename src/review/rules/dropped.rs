@@ -9,10 +9,13 @@ use crate::review::text::Text;
 use crate::run::{Finding, FindingKind, ReviewFile, SIDE_COPY, Severity, StepNumber};
 use crate::text::count;
 
-/// What one sync did to a file of the workspace.
+/// What one sync did to the files that the run changes.
 pub struct Synced {
     pub step: StepNumber,
-    pub file: ReviewFile,
+    /// With the markers and copies of its conflicts.
+    pub in_workspace: Vec<ReviewFile>,
+    /// The user's own changes, also where a conflict has kept them out of the workspace.
+    pub in_base: Vec<ReviewFile>,
 }
 
 /// `changes` are what `files` were read from.
@@ -27,7 +30,7 @@ pub fn find(files: &[ChangedFile], changes: &[ReviewFile], synced: &[Synced]) ->
         .zip(changes)
         .map(|(file, change)| (file.renamed_from.as_deref().unwrap_or(&file.path), (file, change)))
         .collect();
-    let of_sync = |Synced { step, file: brought }: &Synced| {
+    let of_file = |(step, brought): (StepNumber, &ReviewFile)| {
         let path = brought.change.path.to_string();
         let (line, what, file) = match path.strip_suffix(SIDE_COPY) {
             Some(original) => {
@@ -47,7 +50,7 @@ pub fn find(files: &[ChangedFile], changes: &[ReviewFile], synced: &[Synced]) ->
         let summary = format!("The run drops what the sync in step {step} brought: {what}.");
         Some(file.finding(FindingKind::Dropped, Severity::High, line, &format!("{step} {what}"), summary))
     };
-    synced.iter().filter_map(of_sync).collect()
+    synced.iter().flat_map(|sync| sync.in_workspace.iter().map(|file| (sync.step, file))).filter_map(of_file).collect()
 }
 
 /// Lines of the old version. One that is among the `added` has only moved, and one with a new likeness was merged.

@@ -7,6 +7,7 @@ pub mod dependencies;
 pub mod dropped;
 pub mod leftovers;
 pub mod rejected;
+pub mod revived;
 pub mod secrets;
 pub mod skips;
 pub mod special_cases;

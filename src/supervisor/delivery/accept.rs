@@ -222,7 +222,7 @@ async fn deliver(
 /// Findings block nothing, but the user must hear of those that undo their own work, also without a review.
 async fn overruling_findings(recorder: &Recorder) -> Vec<Finding> {
     let run = recorder.run();
-    if run.evidence.syncs.is_empty() && run.evidence.rejections.is_empty() {
+    if run.evidence.syncs.is_empty() && run.evidence.rejections.is_empty() && run.assignment.after.is_empty() {
         return Vec::new();
     }
     let findings = reviews::of_run(recorder.hub(), run, None).await.unwrap_or_default().findings;

@@ -146,7 +146,8 @@ fn record_sync(recorder: &mut Recorder, scan: Scan, conflicts: &[Conflict], has_
         true => format!("Synced with {upstream}"),
         false => one_line(&format!("Synced with {upstream}; the agent is to resolve {}", name_some(&paths, 2)), 160),
     };
-    let mut step = Step { is_sync: !scan.effects.is_empty(), ..Step::new(StepKind::Other, StepStatus::Ok, &summary) };
+    let synced_from = (!scan.effects.is_empty() || !conflicts.is_empty()).then_some(scan.before.checkpoint);
+    let mut step = Step { synced_from, ..Step::new(StepKind::Other, StepStatus::Ok, &summary) };
     scan.mark(&mut step);
     recorder.add_step(Author::User, step);
     // The workspace may have held the same changes already.
