@@ -106,7 +106,8 @@ pub fn plan_undo(
     next.base.shared.iter_mut().for_each(|shared| shared.is_accepted = false);
     let writes = workspace.store.get_json::<Receipt>(receipt)?.writes;
     let mut reversed: Vec<_> = writes.iter().map(Difference::reversed).collect();
-    let remedy = "Take the later changes out of those lines: your own edits, or another run's accept. Then undo again.";
+    let remedy = "Take the later changes out of those lines: your own edits, or another run's accept. Then undo \
+                  again. To keep them, take the run's lines out by hand instead.";
     let merge = Merge::plan(&workspace.store, &reversed, &workspace.checkout)?;
     let intent = checkout_intent(workspace, Operation::Undo, merge, Receipt::default(), remedy)?;
     let written: BTreeSet<_> = intent.writes.iter().map(|write| &write.path).collect();

@@ -271,6 +271,28 @@ fn a_parents_rejected_lines_are_not_called_the_users_uncommitted_work() {
     assert!(said.contains("committed ") && !said.contains("uncommitted work"), "{said}");
 }
 
+#[test]
+fn a_discarded_parents_changes_are_to_be_committed_with_git() {
+    let world = World::new();
+    world.finish("p", commands(&["echo p > p.txt"]));
+    world.start("k", json!([commands(&["echo k > k.txt"])]), &["--approve", "all", "--after", "p"]);
+    world.settles("k", "ready");
+    world.shell("foredeck accept p; foredeck discard p");
+    assert_contains(world.ok(&["land", "k", "--commit"]), "p.txt. They are in your checkout: commit them with git.");
+}
+
+#[test]
+fn an_accept_says_once_that_what_it_brings_is_not_verified() {
+    let world = World::new();
+    let flags = ["--approve", "all", "--check", "test -f a.txt"];
+    world.start("a", json!([commands(&["echo a > a.txt; echo b > b.txt"])]), &flags);
+    world.settles("a", "ready");
+    world.shell("echo mine >> notes.txt");
+    let verdicts = |arguments: &[&str]| world.ok(arguments).matches("Its verdict was for").count();
+    assert_eq!([verdicts(&["accept", "a", "a.txt"]), verdicts(&["accept", "a", "b.txt"])], [1, 1]);
+    assert_eq!(verdicts(&["accept", "a"]), 0);
+}
+
 fn run_that_takes_back_its_branch(world: &World, merge: &str) {
     let first = commands(&["echo d > debug.txt; printf 'ALPHA\\nbeta\\ngamma\\n' > notes.txt"]);
     let second = commands(&["rm debug.txt; printf 'alpha\\nbeta\\nGAMMA\\n' > notes.txt"]);

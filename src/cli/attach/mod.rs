@@ -66,7 +66,7 @@ fn farewell(run: &Run) -> String {
         state if state.is_active() => format!("goes on without you. `foredeck {name}` shows it"),
         State::Waiting => "waits for you. `foredeck inbox` says why".to_owned(),
         state if run.has_work() && !run.is_goal_met() => {
-            format!("is {state}, and its files have not met its goal. `foredeck resume {name}` has them verified")
+            format!("is {state}, but its present files are not verified. `foredeck resume {name}` sees to that")
         }
         state if run.has_work() => format!("is {state}. `foredeck accept {name}` brings its changes to your checkout"),
         state => format!("is {state}"),

@@ -54,11 +54,13 @@ pub async fn accept(
     let family = files.settle_base(recorder).await?;
     require_acceptable(recorder, files, waiver).await?;
     let named = recorder.run().left_out.iter().filter(|it| selection.names(it));
-    let mut notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
+    let notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
+    let (mut old_verdict, is_plain) = (None, matches!(destination, Destination::Checkout));
     if !matches!(destination, Destination::Branch { .. }) {
         require_parents_merged(recorder, files, waiver).await?;
-        notices.extend(warn_of_old_verdict(recorder, files).await);
+        old_verdict = warn_of_old_verdict(recorder, files).await;
     }
+    let is_everything = selection.is_everything();
     let mut accepted = match destination {
         Destination::Checkout => deliver(recorder, files, (&guard, &family), selection, None).await?,
         Destination::Commit(wishes) => deliver(recorder, files, (&guard, &family), selection, Some(wishes)).await?,
@@ -68,7 +70,9 @@ pub async fn accept(
             onto_branch(recorder, files, selection, name, wishes).await?
         }
     };
-    accepted.outcome.warnings.extend(notices);
+    // A part is said to be unverified anyway, and an accept that brings nothing needs no verdict.
+    let needs_verdict = (is_everything || accepted.is_whole) && !(is_plain && accepted.outcome.changes.is_empty());
+    accepted.outcome.warnings.extend(notices.into_iter().chain(old_verdict.filter(|_| needs_verdict)));
     Ok(with_git_warnings(recorder, files, accepted).await)
 }
 

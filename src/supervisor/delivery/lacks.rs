@@ -2,7 +2,7 @@
 
 use super::conditions::runs_if_child;
 use crate::problem::Result;
-use crate::run::{FilePath, ObjectId, Run};
+use crate::run::{FilePath, ObjectId, Run, State};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
@@ -46,11 +46,12 @@ async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Res
         let (name, receipts, commit) = (parent.name(), parent.receipts(), commit.to_owned());
         let absent = files.read(move |workspace| accepted_but_absent(workspace, &receipts, &commit)).await?;
         warnings.extend((!absent.is_empty()).then(|| {
-            format!(
-                "This commit may not work alone: it builds on {name}, and lacks its changes to {}. \
-                 `foredeck accept {name} --commit` commits those on your branch.",
-                name_some(&absent, 3)
-            )
+            let remedy = match parent.phase {
+                State::Discarded => "They are in your checkout: commit them with git.".to_owned(),
+                _ => format!("`foredeck accept {name} --commit` commits those on your branch."),
+            };
+            let paths = name_some(&absent, 3);
+            format!("This commit may not work alone: it builds on {name}, and lacks its changes to {paths}. {remedy}")
         }));
         named.extend(absent);
     }
