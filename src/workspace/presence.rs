@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::checkpoint::Receipt;
+use super::exchange::newer_changes;
 use super::git_entries::committed_version;
 use super::merge::{holds, inspect, merged};
 use super::pulled::load_receipt;
@@ -76,6 +77,39 @@ pub fn accepted_but_gone(workspace: &Workspace, receipts: &[ObjectId]) -> Result
     Ok(gone)
 }
 
+/// Where a sync has taken an accept's changes out of the run, because the checkout lacked them at the time.
+#[derive(Default)]
+pub struct SyncedAway {
+    pub paths: Vec<FilePath>,
+    /// Those of them where the checkout has the change again, as after `git stash pop`.
+    pub only_in_checkout: Vec<FilePath>,
+}
+
+pub fn synced_away(workspace: &Workspace, now: Head, receipt: ObjectId) -> Result<SyncedAway> {
+    let (store, base) = (&workspace.store, workspace.load_head(now)?.base);
+    let (mut in_base, mut in_files) = (Lookup::new(store, now.base), Lookup::new(store, now.files));
+    let mut gone = Vec::new();
+    for change in store.get_json::<Receipt>(receipt)?.accepted.iter().filter_map(Difference::of_files) {
+        // What the agent took out is still in the base, or is listed there as the work of its git command.
+        let is_gone = base.uncommitted.iter().all(|it| it.path != change.path)
+            && holds(store, &change, in_base.offered(&change.path)?)? == Some(false)
+            && holds(store, &change, in_files.offered(&change.path)?)? == Some(false);
+        gone.extend(is_gone.then_some(change));
+    }
+    let newer = if gone.is_empty() { Vec::new() } else { newer_changes(workspace, now)?.1 };
+    let (newer, mut found): (BTreeMap<_, _>, _) =
+        (newer.iter().map(|it| (&it.path, it.after)).collect(), SyncedAway::default());
+    for change in gone {
+        if let Some(&present) = newer.get(&change.path)
+            && holds(store, &change, present)? == Some(true)
+        {
+            found.only_in_checkout.push(change.path.clone());
+        }
+        found.paths.push(change.path);
+    }
+    Ok(found)
+}
+
 fn sample_accepted(workspace: &Workspace, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
     let mut changes = Vec::new();
     for &id in receipts {
@@ -109,7 +143,7 @@ pub fn uncommitted_in_base(workspace: &Workspace, now: Head, commit: &str) -> Re
     Ok(absent)
 }
 
-/// Whether an accept made a commit, or a later commit has taken some of its changes.
+/// Whether `HEAD` has some of an accept's changes, from its own commit or from a later one.
 pub fn is_committed(workspace: &Workspace, now: Head, receipt: ObjectId) -> bool {
     let start = workspace.load_head(now).ok().and_then(|now| now.base.origin.or(now.base.commit));
     let is_in_head = |change: Difference| {
@@ -128,8 +162,12 @@ pub fn is_committed(workspace: &Workspace, now: Head, receipt: ObjectId) -> bool
     workspace.store.get_json::<Receipt>(receipt).is_ok_and(|receipt| {
         // Only contents are read from the commit, so a change of mode tells nothing.
         let has_content = |change: &Difference| change.before.and_then(Node::blob) != change.after.and_then(Node::blob);
-        let mut files =
-            receipt.accepted.iter().filter_map(Difference::of_files).filter(has_content).take(FILES_SAMPLED);
-        receipt.is_committed || files.any(|change| is_in_head(change) == Some(true))
+        let files: Vec<_> =
+            receipt.accepted.iter().filter_map(Difference::of_files).filter(has_content).take(FILES_SAMPLED).collect();
+        // The user may have reset the commit away, or switched to a branch without it.
+        let is_lacking = || {
+            !files.is_empty() && absent_from(workspace, "HEAD", files.clone()).is_ok_and(|it| it.len() == files.len())
+        };
+        (receipt.is_committed && !is_lacking()) || files.iter().any(|change| is_in_head(change.clone()) == Some(true))
     })
 }

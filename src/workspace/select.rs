@@ -41,7 +41,7 @@ pub fn select(
                 ),
                 None => Problem::new(
                     format!("the run has no changes in {}", pick.path),
-                    "`foredeck diff` shows what it changed.",
+                    "`foredeck diff` shows its changes. Once you have accepted one, it is yours to commit or revert with git.",
                 ),
             });
         }

@@ -410,6 +410,33 @@ fn an_undo_names_a_change_that_the_checkout_no_longer_had() {
 }
 
 #[test]
+fn an_undo_does_not_remove_the_only_copy_of_what_was_stashed_during_a_sync() {
+    let world = World::new();
+    world.finish("a", commands(&["echo a > a.txt; echo more >> notes.txt"]));
+    let accepted = world.shell("foredeck accept a > /dev/null; cat a.txt notes.txt");
+    world.shell("git stash -u; foredeck sync a; git stash pop");
+    assert_contains(
+        world.fails(1, &["accept", "a", "--undo"]),
+        "only your checkout has the change to a.txt and notes.txt",
+    );
+    assert_eq!(world.shell("cat a.txt notes.txt"), accepted);
+    world.shell("foredeck sync a; foredeck wait a; foredeck accept a --undo");
+    assert_eq!(world.shell("git status --short"), "");
+    assert_eq!(world.shell("foredeck accept a > /dev/null; cat a.txt notes.txt"), accepted);
+}
+
+#[test]
+fn an_undo_names_the_step_that_has_what_was_removed_before_a_sync() {
+    let world = World::new();
+    world.finish("a", commands(&["echo a > a.txt; echo b > b.txt"]));
+    let said = world.shell("foredeck accept a; rm a.txt; foredeck sync a; foredeck wait a; foredeck accept a --undo");
+    assert_contains(&said, "does not offer again what you had removed from a.txt,");
+    let remedy = said.split('`').find(|part| part.starts_with("foredeck rollback")).unwrap();
+    world.shell(&format!("{remedy}; foredeck accept a --force"));
+    assert_eq!(world.shell("cat a.txt b.txt"), "a\nb\n");
+}
+
+#[test]
 fn an_undo_says_when_a_sync_has_brought_back_what_was_rolled_back() {
     for syncs in [true, false] {
         let world = World::new();

@@ -208,7 +208,8 @@ fn the_users_rework_of_accepted_lines_stays_out_of_a_commit_after_a_sync() {
 
 #[test]
 fn an_undo_says_so_whoever_has_committed_its_changes() {
-    for (commit, is_said) in [("true", false), ("git commit -qam mine", true)] {
+    let reset = "foredeck accept a --undo; foredeck accept a --commit; git reset HEAD~";
+    for (commit, is_said) in [("true", false), ("git commit -qam mine", true), (reset, false)] {
         let world = world_with_long_file();
         world.finish("a", commands(&["sed -i 's/^2$/agent/' long.txt"]));
         world.shell(&format!("foredeck accept a; sed -i 's/^30$/mine/' long.txt; {commit}"));

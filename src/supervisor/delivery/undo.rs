@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::accept::{decision, wake_relatives};
 use super::conditions::require_stopped;
 use crate::problem::{Problem, Result};
-use crate::run::{Acceptance, Author, Event, FileEffect, Head, Outcome, Run, State, Step};
+use crate::run::{Acceptance, Author, Event, FileEffect, Head, ObjectId, Outcome, Run, State, Step, StepNumber};
 use crate::supervisor::files::Files;
 use crate::supervisor::hub::Signal;
 use crate::supervisor::recorder::Recorder;
 use crate::text::{count, name_some};
-use crate::workspace::{Workspace, is_committed, plan_undo, step_of_accept};
+use crate::workspace::{Workspace, is_committed, plan_undo, step_of_accept, synced_away};
 
 pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome> {
     require_stopped(recorder.run())?;
@@ -39,6 +39,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             let (plan, changes, absent) = files.read(move |workspace| plan_undo(workspace, held, now, receipt)).await?;
             let was_committed = files.read(move |workspace| Ok(is_committed(workspace, now, receipt))).await?;
             let undoes = files.read(move |workspace| step_of_accept(workspace, receipt)).await?;
+            let not_offered = check_offered_again(recorder, files, receipt, undoes).await?;
             let (summary, receipt) =
                 (format!("Undid the accept: {} back as before", count(changes.len(), "file")), plan.receipt());
             let mut outcome = files
@@ -54,7 +55,7 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
                     name_some(&absent, 5)
                 )
             }));
-            outcome.warnings.extend(orphans);
+            outcome.warnings.extend(not_offered.into_iter().chain(orphans));
             if undoes.is_some_and(|step| recorder.run().is_rolled_back(step)) {
                 outcome.warnings.extend(warn_of_return(recorder, files, now).await);
             }
@@ -66,6 +67,37 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
             Ok(outcome)
         }
     }
+}
+
+/// An undo counts on the run still having the accept's changes. Fails if it would remove their only copy, and gives a
+/// warning if the user has removed that already.
+async fn check_offered_again(
+    recorder: &Recorder,
+    files: &mut Files,
+    receipt: ObjectId,
+    step: Option<StepNumber>,
+) -> Result<Option<String>> {
+    let (run, name, now) = (recorder.run(), recorder.run().name(), recorder.head()?);
+    // Whoever rolls back past an accept wants to be rid of its changes.
+    let Some(step) = step.filter(|&step| !run.is_rolled_back(step)) else { return Ok(None) };
+    let away = files.read(move |workspace| synced_away(workspace, now, receipt)).await?;
+    if !away.only_in_checkout.is_empty() {
+        return Err(Problem::new(
+            format!(
+                "nothing was written, because only your checkout has the change to {}: it was missing there at the \
+                 last sync, which took it out of {name}",
+                name_some(&away.only_in_checkout, 5)
+            ),
+            format!("Run `foredeck sync {name}` to give it back to the run, then undo again."),
+        ));
+    }
+    Ok((!away.paths.is_empty()).then(|| {
+        format!(
+            "The run does not offer again what you had removed from {}, since a sync took that out of the run too. \
+             `foredeck rollback {name} --to {step}` returns to the files that you accepted.",
+            name_some(&away.paths, 5)
+        )
+    }))
 }
 
 /// Rolling back past an accept and undoing it usually gets rid of its changes. A sync in between has brought them back.
