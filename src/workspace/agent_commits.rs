@@ -7,9 +7,9 @@ use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use crate::problem::Result;
 use crate::run::{FilePath, Head};
-use crate::text::{capitalized, count, name_some, printable};
+use crate::text::{capitalized, count, is_among, name_some, printable};
 
-const MOST_COMMITS: &str = "--max-count=200";
+const MOST_COMMITS: usize = 200;
 const LONGEST_SUBJECT: usize = 72;
 
 pub struct AgentCommit {
@@ -25,26 +25,45 @@ pub fn agent_commits(workspace: &Workspace, now: Head, onto: &[&str]) -> Vec<Age
 fn read(workspace: &Workspace, now: Head, onto: &[&str]) -> Result<Vec<AgentCommit>> {
     let (Workspace { git, top, checkout, .. }, base) = (workspace, workspace.load_head(now)?.base);
     let since = base.origin.or(base.commit).map(|origin| format!("^{origin}"));
-    let log = |folder, format: &str, tip: &[&str]| {
-        let options = ["log", "-z", "--reverse", "--no-merges", "--no-show-signature", MOST_COMMITS, format];
-        git.line(folder, &[&options, since.as_deref().as_slice(), tip].concat())
-    };
     let taken = if onto.is_empty() {
         String::new()
     } else {
-        log(checkout, "--format=%B", &[&["--ignore-missing"], onto].concat())?
+        let most = format!("--max-count={MOST_COMMITS}");
+        let log = ["log", "-z", "--no-merges", "--no-show-signature", "--ignore-missing", "--format=%B", &most];
+        git.line(checkout, &[&log, since.as_deref().as_slice(), onto].concat())?
     };
-    let mut commits = Vec::new();
-    for record in log(top, "--format=%H%n%P%n%B", &["HEAD", "--not", "--remotes"])?.split('\0') {
+    let (made, mut commits) = (made_in_workspace(workspace), Vec::new());
+    let ids = |tip: &[&str]| git.line(top, &[&["rev-list"], since.as_deref().as_slice(), tip, &["--"]].concat());
+    // What it has merged in from a remote is not its work, but what it has pushed there still is.
+    let (all, unpushed) = (ids(&["HEAD"])?, ids(&["HEAD", "--not", "--remotes"])?);
+    let unpushed: HashSet<_> = unpushed.lines().collect();
+    let own: Vec<_> = all.lines().filter(|&id| made.contains(id) || unpushed.contains(id)).take(MOST_COMMITS).collect();
+    if own.is_empty() {
+        return Ok(commits);
+    }
+    let show = ["log", "-z", "--no-merges", "--no-show-signature", "--no-walk=unsorted", "--format=%H%n%P%n%B"];
+    for record in git.line(top, &[&show[..], &own, &["--"]].concat())?.split('\0').rev() {
         let [id, parent, message] = record.splitn(3, '\n').collect::<Vec<_>>()[..] else { continue };
         let message = printable(message.trim());
-        // What it has merged in from the user's other branches is not its work.
-        if !message.is_empty() && !taken.contains(&message) && git.commit(checkout, id).is_none() {
+        // Nor is what it has merged in from the user's other branches.
+        let is_own = || made.contains(id) || git.commit(checkout, id).is_none();
+        if !message.is_empty() && !taken.contains(&message) && is_own() {
             let parent = if parent.is_empty() { empty_tree(git, top)? } else { parent.to_owned() };
             commits.push(AgentCommit { changes: git_changes(git, top, &parent, id)?, message });
         }
     }
     Ok(commits)
+}
+
+/// The ids of the commits that were made there, as far as git's reflog tells.
+fn made_in_workspace(Workspace { git, top, .. }: &Workspace) -> HashSet<String> {
+    const MAKING: &str = "commit revert cherry-pick am (pick) (continue) (reword) (squash) (fixup)";
+    let reflog = git.line(top, &["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--"]);
+    let made = |line: &str| {
+        let (id, action) = line.split_once(':')?.0.split_once(' ')?;
+        action.split(' ').any(|word| is_among(word, MAKING)).then(|| id.to_owned())
+    };
+    reflog.unwrap_or_default().lines().filter_map(made).collect()
 }
 
 /// The messages of those commits that touch these files, as one.

@@ -99,6 +99,26 @@ fn the_message_is_the_agents_and_its_commits_can_be_kept_without_the_users_work(
 }
 
 #[test]
+fn kept_commits_include_those_that_the_agent_has_pushed_but_none_that_it_has_pulled() {
+    for meanwhile in ["true", "git fetch -q"] {
+        let world = World::new();
+        let remote = world.root.join("remote.git").display().to_string();
+        world.shell(&format!(
+            "git clone -q --bare . {remote}; git remote add origin {remote}; git clone -q {remote} ../other; cd ../other
+             echo c > c.txt; git add -A; git -c user.name=C -c user.email=c@example.com commit -qm Theirs; git push -q"
+        ));
+        let work = [
+            "git checkout -qb work; echo a > a.txt; git add -A; git commit -qm 'First page'",
+            "git pull -q --rebase origin main",
+            "echo b > b.txt; git add -A; git commit -qm 'Second page'; git push -qu origin work",
+        ];
+        world.finish("a", commands(&work));
+        world.shell(&format!("{meanwhile}; foredeck accept a a.txt b.txt --commit --keep-commits"));
+        assert_eq!(world.shell("git log -2 --format=%s"), "Second page\nFirst page\n", "{meanwhile}");
+    }
+}
+
+#[test]
 fn kept_commits_hold_nothing_that_was_rejected_edited_away_or_not_picked() {
     let work = [
         "sed -i 's/^2$/unwanted/; s/^20$/wanted/' long.txt; git commit -qam 'Change two lines'",
