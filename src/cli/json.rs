@@ -115,6 +115,7 @@ pub fn request(run: &Run, request: &Request) -> Value {
             "intent": approval.intent,
             "folder": approval.folder,
             "host": approval.host,
+            "warning": approval.warning,
             "arguments": approval.arguments,
             "diff": proposed_diff(approval),
         }),

@@ -48,6 +48,9 @@ pub struct Approval {
     /// Set if this is a connection, which `command` has made and which waits at the sandbox's boundary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// What it would do beyond what the command says.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,7 +138,9 @@ impl Approval {
             return self.host == other.host;
         }
         let says_what = self.command.is_some() || !self.changes.is_empty();
-        says_what && (&self.command, &self.folder, &self.changes) == (&other.command, &other.folder, &other.changes)
+        says_what
+            && self.warning == other.warning
+            && (&self.command, &self.folder, &self.changes) == (&other.command, &other.folder, &other.changes)
     }
 }
 

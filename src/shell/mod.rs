@@ -19,7 +19,7 @@ mod wrappers;
 
 pub use meaning::{Access, Deed, Meaning, Risk, Role, Touch};
 pub use outside::OUTSIDE_PROGRAM;
-pub use script::{Part, Script};
+pub use script::{Part, Publication, Script};
 pub use targets::Build;
 pub use tools::END;
 pub use words::{Form, Word};

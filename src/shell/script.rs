@@ -55,7 +55,30 @@ impl Part {
     }
 }
 
+/// What a command sends out of the folder that it runs in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Publication {
+    /// The commits that exist already.
+    Commits,
+    /// Also the files as they are, in a package or in a commit that it makes first.
+    Files,
+}
+
 impl Script {
+    pub fn publication(&self) -> Option<Publication> {
+        let is_git = |part: &Part, subcommand: &str| {
+            part.spellings.last().is_some_and(|words| words.iter().take(2).eq(["git", subcommand]))
+        };
+        let does = |part: &Part, verb: &str| part.meaning.deeds.iter().any(|deed| deed.verb == verb);
+        let of_part = |(index, part): (usize, &Part)| match is_git(part, "push") {
+            _ if part.meaning.is_dry_run || does(part, "delete") => None,
+            true if self.parts[..index].iter().any(|part| is_git(part, "commit")) => Some(Publication::Files),
+            true => Some(Publication::Commits),
+            false => does(part, "publish").then_some(Publication::Files),
+        };
+        self.parts.iter().enumerate().filter_map(of_part).max()
+    }
+
     pub fn is_understood(&self) -> bool {
         self.is_whole && !self.parts.iter().any(|part| part.meaning.is_unknown())
     }

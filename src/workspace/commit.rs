@@ -6,9 +6,9 @@
 
 use super::branch::{CommitRequest, NewCommit};
 use super::exchange::newer_changes;
-use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries};
+use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries, uncommitted_paths};
 use super::merge::merge_text;
-use super::presence::{absent_from, uncommitted_paths};
+use super::presence::absent_from;
 use super::renames::find_renames;
 use super::repository::refresh_index;
 use super::scratch::{Scratch, name_touch_ups};
@@ -50,7 +50,8 @@ pub fn lacking_in_head(workspace: &Workspace, request: &CommitRequest) -> Result
 impl PendingCommit {
     /// Nothing if the run has no new changes, and none that were accepted earlier are uncommitted.
     pub fn make(workspace: &Workspace, request: &CommitRequest) -> Result<Option<Self>> {
-        let ((reference, parent), uncommitted) = (head(workspace), uncommitted_paths(workspace)?);
+        let ((reference, parent), uncommitted) =
+            (head(workspace), uncommitted_paths(&workspace.git, &workspace.checkout)?);
         let mut files = request.files(workspace, &|path| uncommitted.contains(path))?;
         let mut accepted = request.accepted(workspace)?;
         accepted.retain(|change| uncommitted.contains(&change.path));

@@ -105,3 +105,8 @@ pub fn committed_version(
     let mode = if let Some(Node::File { mode, .. }) = change.after.or(change.before) { mode } else { 0o644 };
     Ok(Some(Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true }))
 }
+
+pub fn uncommitted_paths(git: &Git, top: &Path) -> Result<BTreeSet<FilePath>> {
+    let listing = git.run(top, &["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])?;
+    Ok(listing.split(|&byte| byte == 0).filter_map(|line| Some(Bytes(line.get(3..)?.to_vec()))).collect())
+}

@@ -38,6 +38,7 @@ mod presence;
 #[cfg(test)]
 mod properties;
 mod provenance;
+mod published;
 mod pulled;
 mod remote;
 mod renames;
@@ -93,6 +94,7 @@ pub use locate::Locator;
 pub use merge::Conflict;
 pub use output::{Lending, is_build_output, plan_set_aside, plan_set_aside_rules, plan_show, varied_tree};
 pub use presence::{accepted_but_absent, accepted_but_gone, is_committed, synced_away, uncommitted_in_base};
+pub use published::published_from_base;
 pub use remote::Remotes;
 pub use rollback::plan_rollback;
 pub use salvage::{SALVAGE_DAYS, expire_salvage, salvage};

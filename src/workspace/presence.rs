@@ -5,21 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
-use super::git_entries::committed_version;
+use super::git_entries::{committed_version, uncommitted_paths};
 use super::merge::{holds, inspect, merged};
 use super::pulled::load_receipt;
 use super::tree::{Difference, Lookup, Node};
 use super::working_copy::Workspace;
 use crate::problem::Result;
-use crate::run::{Bytes, FilePath, Head, ObjectId};
+use crate::run::{FilePath, Head, ObjectId};
 
 /// Each costs a call of git.
-const FILES_SAMPLED: usize = 20;
-
-pub(super) fn uncommitted_paths(Workspace { git, checkout, .. }: &Workspace) -> Result<BTreeSet<FilePath>> {
-    let listing = git.run(checkout, &["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"])?;
-    Ok(listing.split(|&byte| byte == 0).filter_map(|line| Some(Bytes(line.get(3..)?.to_vec()))).collect())
-}
+pub(super) const FILES_SAMPLED: usize = 20;
 
 fn version_in(
     Workspace { store, git, checkout, .. }: &Workspace,
@@ -123,7 +118,7 @@ fn sample_accepted(workspace: &Workspace, receipts: &[ObjectId]) -> Result<Vec<D
 pub fn uncommitted_in_base(workspace: &Workspace, now: Head, commit: &str) -> Result<Vec<FilePath>> {
     let (start, mut base) = (workspace.load_head(now)?.base.commit, Lookup::new(&workspace.store, now.base));
     let mut changes = Vec::new();
-    for path in uncommitted_paths(workspace)?.into_iter().take(FILES_SAMPLED) {
+    for path in uncommitted_paths(&workspace.git, &workspace.checkout)?.into_iter().take(FILES_SAMPLED) {
         let after = base.offered(&path)?;
         if after.is_none_or(|node| matches!(node, Node::File { saved: true, .. })) {
             let change = Difference { path, before: None, after };

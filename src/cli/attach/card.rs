@@ -67,7 +67,8 @@ impl Card {
                     .flatten()
                     .cloned()
                     .chain(crate::cli::json::proposed_diff(approval))
-                    .chain([approval.why()]);
+                    .chain([approval.why()])
+                    .chain(approval.warning.clone());
                 (shown.collect(), "y approve   n deny")
             }
             RequestDetail::Question(question) => {

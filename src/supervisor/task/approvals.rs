@@ -8,6 +8,7 @@ use super::inbox::Asker;
 use super::messages::redirect;
 use super::parts::Parts;
 use super::planning::present_own_plan;
+use super::publishing::warn_of_unseen;
 use super::{confinement, crossings};
 use crate::acp::{PermissionReply, Proposal, Quirk, ToolCall};
 use crate::config::ProjectSettings;
@@ -87,7 +88,8 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, mut
             let reason =
                 confinement::refusal(parts.run()).map_or(reason.clone(), |refusal| format!("{reason}. {refusal}"));
             let grant = ruling.grant.clone();
-            let approval = approval(proposals, Ruling { reason, ..ruling });
+            let mut approval = approval(proposals, Ruling { reason, ..ruling });
+            approval.warning = warn_of_unseen(parts, approval.command.as_deref()).await;
             parts.inbox.ask_approval(&mut parts.recorder, summaries.join("; "), approval, steps, (reply, grant));
         }
     }
@@ -158,6 +160,7 @@ fn approval(proposals: Vec<Proposal>, ruling: Ruling) -> Approval {
     Approval {
         plan: None,
         host: None,
+        warning: None,
         intent: joined(|proposal| proposal.call.action.intent.clone()),
         reason: ruling.reason,
         undoable: ruling.undoable,

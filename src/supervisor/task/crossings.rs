@@ -7,6 +7,7 @@ use super::boundary::{is_running, running_step};
 use super::control::{explain_refusal, withdraw};
 use super::inbox::{Asker, Waiting};
 use super::parts::Parts;
+use super::publishing::warn_of_unseen;
 use crate::journal::Durability;
 use crate::narrate::{self, Stage};
 use crate::policy::{Grant, Policy, Ruling, Verdict};
@@ -58,7 +59,7 @@ fn judge(Parts { recorder, surroundings, .. }: &Parts, crossing: &Crossing) -> R
 }
 
 /// If it `may_ask`, what no rule decides goes to the inbox. Otherwise it is refused.
-pub fn hear(parts: &mut Parts, crossing: Crossing, may_ask: bool) {
+pub async fn hear(parts: &mut Parts, crossing: Crossing, may_ask: bool) {
     parts.boundary.expire(&parts.recorder);
     let (what, step) = (describe(&crossing), running_step(&parts.recorder, crossing.origin()));
     let decided = match &crossing {
@@ -85,7 +86,7 @@ pub fn hear(parts: &mut Parts, crossing: Crossing, may_ask: bool) {
         Verdict::Ask if run.requests.len() >= MOST_REQUESTS => {
             return crossing.refuse("Too many requests are open.".to_owned());
         }
-        Verdict::Ask => return ask(parts, crossing, step, ruling),
+        Verdict::Ask => return ask(parts, crossing, step, ruling).await,
     };
     let sentence = format!("The sandbox stopped {what}, because {why}");
     if let Crossing::Connection(connection) = &crossing {
@@ -96,7 +97,9 @@ pub fn hear(parts: &mut Parts, crossing: Crossing, may_ask: bool) {
     tell(parts, format!("{sentence}. Do not work around that."));
 }
 
-fn ask(Parts { recorder, inbox, .. }: &mut Parts, crossing: Crossing, step: Option<StepNumber>, ruling: Ruling) {
+async fn ask(parts: &mut Parts, crossing: Crossing, step: Option<StepNumber>, ruling: Ruling) {
+    let warning = warn_of_unseen(parts, action_of(&crossing).command.as_deref()).await;
+    let Parts { recorder, inbox, .. } = parts;
     let running = recorder.open_steps().find(|open| Some(open.number) == step);
     let origin = running
         .map_or("The agent itself asks, between steps.".to_owned(), |it| format!("Step {}: {}", it.number, it.summary));
@@ -120,7 +123,7 @@ fn ask(Parts { recorder, inbox, .. }: &mut Parts, crossing: Crossing, step: Opti
         }
         Crossing::Command(call) => (
             narrate::sentence(&action_of(&crossing), Stage::Proposed),
-            Approval { command: Some(call.command()), ..approval },
+            Approval { command: Some(call.command()), warning, ..approval },
         ),
     };
     inbox.ask_at_boundary(

@@ -158,7 +158,7 @@ impl Task {
             Some(results) = parts.goals.results() => verifying::finish(parts, results).await,
             Some(()) = parts.prover.await_trial() => parts.files.take_back(&mut parts.recorder).await.map(drop),
             Some(Some(crossing)) = OptionFuture::from(parts.surroundings.sandbox().map(Sandbox::next_crossing)) => {
-                crossings::hear(parts, crossing, true);
+                crossings::hear(parts, crossing, true).await;
                 Ok(())
             }
             Some(news) = parts.scripts.next() => hear_script(parts, news).await,

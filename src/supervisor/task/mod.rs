@@ -31,6 +31,7 @@ mod parts;
 mod planning;
 mod prover;
 mod proving;
+mod publishing;
 mod recovery;
 mod rollback;
 mod scripts;

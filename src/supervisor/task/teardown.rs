@@ -52,7 +52,7 @@ async fn run(parts: &mut Parts, launcher: Launcher, commands: Vec<String>) {
             },
             // The run's task is busy with this, so it could not take the user's decision.
             Some(Some(crossing)) = OptionFuture::from(parts.surroundings.sandbox().map(Sandbox::next_crossing)) => {
-                crossings::hear(parts, crossing, false)
+                crossings::hear(parts, crossing, false).await
             }
         }
     };

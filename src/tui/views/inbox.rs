@@ -177,6 +177,7 @@ fn body(canvas: &Canvas<'_>, request: &Request, card: &Card, columns: u16) -> (V
             [
                 paragraph(&request.summary, Role::Strong),
                 paragraph(&approval.why(), if approval.undoable { Role::Muted } else { Role::Text }),
+                approval.warning.iter().flat_map(|warning| paragraph(warning, Role::Attention)).collect(),
             ]
             .concat(),
             approval.folder.iter().flat_map(|folder| paragraph(&format!("In {folder}:"), Role::Attention)).collect(),

@@ -63,3 +63,29 @@ fn branches_and_remotes_are_the_same_on_both_sides_of_an_approved_command() {
     assert_eq!(outputs(&world, "a"), ["", "", "fork", ""]);
     assert_eq!(world.shell(&format!("git -C {remote} log -1 --format=%s work")), "more\n");
 }
+
+#[test]
+fn the_card_for_a_push_names_the_users_uncommitted_work_that_goes_with_it() {
+    let world = world_with("");
+    let remote = world.root.join("remote.git").display().to_string();
+    world.shell(&format!("git init -q --bare {remote} && git remote add origin {remote}"));
+    world.shell("echo salary > private.txt; echo mine >> notes.txt");
+    let moves = json!([
+        run("echo a > a.txt; echo agent >> notes.txt; git add a.txt; git commit -qm own"),
+        run("git push -q origin main"),
+        run("git add -A && git commit -qm all && git push -q origin main:one"),
+        run("git push -q origin :one"),
+        script(&world, "push.sh", "foredeck-outside git push -q origin main:two"),
+    ]);
+    start(&world, moves);
+    let warning = || {
+        world.settles("a", "waiting");
+        let (card, request) = (world.ok(&["inbox"]), approve(&world, &[]));
+        request["warning"].as_str().inspect(|warning| assert_contains(&card, warning)).map(str::to_owned)
+    };
+    let named = "your uncommitted work: notes.txt, private.txt and push.sh.";
+    assert_eq!(warning(), None);
+    assert_contains(warning().unwrap(), named);
+    assert_eq!(warning(), None);
+    assert_contains(warning().unwrap(), named);
+}
