@@ -1,5 +1,6 @@
 //! Making a commit of a run's changes, for a new branch or for a pull request.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -11,6 +12,7 @@ use super::git::Git;
 use super::git_entries::committed_version;
 use super::merge::merged;
 use super::pulled::load_receipt;
+use super::renames::renames_by_run;
 use super::scratch::{Scratch, name_touch_ups};
 use super::select::graft;
 use super::tree::{Difference, Lookup, Node};
@@ -363,6 +365,7 @@ fn before_accept(workspace: &Workspace, now: Head, accepted: &[Difference], star
     let store = &workspace.store;
     let (mut in_base, mut in_files) = (Lookup::new(store, now.base), Lookup::new(store, now.files));
     let (mut reversed, mut own_versions) = (Vec::new(), Vec::new());
+    let renames = LazyCell::new(|| renames_by_run(store, now).unwrap_or_default());
     for change in accepted {
         let (path, synced) = (&change.path, in_base.offered(&change.path)?);
         if change.of_files().as_ref() != Some(change) || merged(store, &change.reversed(), synced)?.is_some() {
@@ -373,6 +376,7 @@ fn before_accept(workspace: &Workspace, now: Head, accepted: &[Difference], star
             .map(|start| committed_version(store, (&workspace.git, &workspace.checkout), start, change))
             .transpose()?;
         let is_committed = committed.is_some_and(|it| it.and_then(Node::blob) == synced.and_then(Node::blob));
+        let path = renames.get(path).unwrap_or(path);
         let since = Difference { path: path.clone(), before: synced, after: in_files.offered(path)? };
         // Changes that build on the user's lines stay as they are, and are refused when they are staged.
         let own = if since.before == since.after { Some(change.after) } else { merged(store, &since, change.after)? };

@@ -55,8 +55,11 @@ impl PendingCommit {
         let mut files = request.files(workspace, &|path| uncommitted.contains(path))?;
         let mut accepted = request.accepted(workspace)?;
         accepted.retain(|change| uncommitted.contains(&change.path));
-        let tidied =
-            if request.has_picked_lines() { Vec::new() } else { leave_out_deleted(workspace, &mut files, &accepted)? };
+        let tidied = if request.has_picked_lines() {
+            Vec::new()
+        } else {
+            leave_out_deleted(workspace, request.now, &mut files, &accepted)?
+        };
         let is_edit = |file: &Difference| file.before.is_some() && file.after.is_some();
         if files.iter().any(|file| is_edit(file) && !workspace.checkout.join(file.path.as_path()).exists()) {
             let renames = find_renames(&workspace.store, &newer_changes(workspace, request.now)?.1)?;

@@ -114,15 +114,25 @@ fn sample_accepted(workspace: &Workspace, receipts: &[ObjectId]) -> Result<Vec<D
     Ok(changes)
 }
 
-/// The same for the user's uncommitted work that the run has had among its files.
-pub fn uncommitted_in_base(workspace: &Workspace, now: Head, commit: &str) -> Result<Vec<FilePath>> {
+/// The same for the user's uncommitted work that the run has had among its files. What the accepts of `receipts` have
+/// brought is not their work.
+pub fn uncommitted_in_base(
+    workspace: &Workspace,
+    now: Head,
+    receipts: &[ObjectId],
+    commit: &str,
+) -> Result<Vec<FilePath>> {
+    let accepted = sample_accepted(workspace, receipts)?;
     let (start, mut base) = (workspace.load_head(now)?.base.commit, Lookup::new(&workspace.store, now.base));
     let mut changes = Vec::new();
     for path in uncommitted_paths(&workspace.git, &workspace.checkout)?.into_iter().take(FILES_SAMPLED) {
         let after = base.offered(&path)?;
         if after.is_none_or(|node| matches!(node, Node::File { saved: true, .. })) {
             let change = Difference { path, before: None, after };
-            let before = start.as_deref().map(|start| version_in(workspace, start, &change)).transpose()?.flatten();
+            let mut before = start.as_deref().map(|start| version_in(workspace, start, &change)).transpose()?.flatten();
+            for own in accepted.iter().filter(|own| own.path == change.path) {
+                before = merged(&workspace.store, own, before)?.unwrap_or(before);
+            }
             changes.extend((!Node::same(before, after)).then_some(Difference { before, ..change }));
         }
     }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::changes::with_content;
+use super::changes::{changed_files, with_content};
 use super::merge::merge_file;
 use super::store::Store;
 use super::tree::{Difference, Node};
 use crate::lines;
 use crate::problem::Result;
-use crate::run::{FileChange, FilePath};
+use crate::run::{FileChange, FilePath, Head};
 
 /// Beyond this many candidate pairs, only files with equal content are taken for renames.
 const MOST_RENAME_PAIRS: usize = 2500;
@@ -53,6 +53,11 @@ pub fn find_renames(store: &Store, changes: &[Difference]) -> Result<BTreeMap<Fi
     }
     let pairs = pair_renames(with_content(store, &files)?).into_iter();
     Ok(pairs.filter_map(|(change, old)| Some((old?, change.path))).collect())
+}
+
+/// The same among the changes that a run offers.
+pub fn renames_by_run(store: &Store, now: Head) -> Result<BTreeMap<FilePath, FilePath>> {
+    find_renames(store, &changed_files(store, now.base, now.files)?)
 }
 
 /// Rewrites `changes` for a folder that has made the `others` to the same base, so that an edit follows its file.

@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::merge::{inspect, merged};
 use super::presence::absent_from;
+use super::renames::renames_by_run;
 use super::store::Store;
 use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use crate::lines::{Comparison, is_binary, split};
 use crate::problem::Result;
-use crate::run::FilePath;
+use crate::run::{FilePath, Head};
 use crate::text::name_some;
 
 const LARGEST_COMPARED: u64 = 4 << 20;
@@ -20,16 +21,24 @@ const LARGEST_COMPARED: u64 = 4 << 20;
 /// Takes the deleted lines out of `files`. `accepted` are the earlier accepts, oldest first. Gives the warnings.
 pub fn leave_out_deleted(
     workspace: &Workspace,
+    now: Head,
     files: &mut [Difference],
     accepted: &[Difference],
 ) -> Result<Vec<String>> {
     let mut by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
     accepted.iter().for_each(|change| by_path.entry(&change.path).or_default().push(change.clone()));
     let (store, mut shortened, mut rewritten) = (&workspace.store, Vec::<FilePath>::new(), Vec::<FilePath>::new());
-    for file in files {
-        let Some(accepts) = by_path.remove(&file.path) else { continue };
-        let present = inspect(store, &workspace.checkout.join(file.path.as_path()))?;
-        let Some(tidying) = Tidying::of(store, file, &accepts, present)? else { continue };
+    let renames = if accepted.is_empty() { BTreeMap::new() } else { renames_by_run(store, now)? };
+    let old_names: BTreeMap<_, _> = renames.iter().map(|(old, new)| (new, old)).collect();
+    let before: BTreeMap<_, _> = files.iter().map(|file| (file.path.clone(), file.before)).collect();
+    for file in files.iter_mut().filter(|file| file.after.is_some()) {
+        // The checkout still has the file under the name that it was accepted with.
+        let path = old_names.get(&file.path).copied().unwrap_or(&file.path);
+        let Some(accepts) = by_path.remove(path) else { continue };
+        let present = inspect(store, &workspace.checkout.join(path.as_path()))?;
+        let Some(tidying) = Tidying::of(store, before.get(path).copied().flatten(), &accepts, present)? else {
+            continue;
+        };
         if absent_from(workspace, "HEAD", accepts)?.is_empty() {
             continue;
         }
@@ -70,9 +79,10 @@ struct Tidying {
 
 impl Tidying {
     /// Nothing if they are all there, or if the file is gone or is not text.
-    fn of(store: &Store, file: &Difference, accepts: &[Difference], present: Option<Node>) -> Result<Option<Self>> {
-        let accepted = accepts.last().and_then(|change| change.after).filter(|_| present.is_some());
-        let texts = (text(store, file.before)?, text(store, accepted)?, text(store, present)?);
+    fn of(store: &Store, before: Option<Node>, accepts: &[Difference], present: Option<Node>) -> Result<Option<Self>> {
+        let Some(newest) = accepts.last().filter(|_| present.is_some()) else { return Ok(None) };
+        let accepted = newest.after;
+        let texts = (text(store, before)?, text(store, accepted)?, text(store, present)?);
         let (Some(Node::File { mode, .. }), (Some(before), Some(after), Some(now))) = (accepted, texts) else {
             return Ok(None);
         };
@@ -95,7 +105,7 @@ impl Tidying {
         let kept = since.old.iter().enumerate().filter(|(line, _)| !deleted.contains(line));
         let bytes = kept.map(|(_, text)| *text).collect::<Vec<_>>().concat();
         let shorter = Node::File { mode, id: store.put(&bytes)?, size: bytes.len() as u64, saved: true };
-        let deletion = Difference { path: file.path.clone(), before: accepted, after: Some(shorter) };
+        let deletion = Difference { path: newest.path.clone(), before: accepted, after: Some(shorter) };
         Ok(Some(Self { deletion: Some(deletion), has_rewritten }))
     }
 }

@@ -227,6 +227,29 @@ fn the_users_rework_of_accepted_lines_stays_out_of_a_commit_after_a_sync() {
 }
 
 #[test]
+fn tidied_lines_are_found_also_in_a_file_that_the_run_has_since_renamed() {
+    let turns = json!([
+        commands(&["seq 6 > new.txt; echo debug >> new.txt; sed -i 's/^2$/agnet/; s/^20$/20\\nsecret/' long.txt"]),
+        commands(&["mv new.txt newer.txt; mv long.txt longer.txt"]),
+    ]);
+    for delivery in ["accept", "land"] {
+        let world = world_with_long_file();
+        world.start("a", turns.clone(), &["--approve", "all", "--check", "true"]);
+        world.settles("a", "ready");
+        world.shell(
+            "foredeck accept a; sed -i '/debug/d; /secret/d; s/agnet/agent/' new.txt long.txt; foredeck say a more",
+        );
+        world.settles("a", "ready");
+        let said = world.shell(&format!("foredeck {delivery} a --commit"));
+        assert_contains(&said, "since deleted in longer.txt and newer.txt are not in the commit");
+        assert_contains(&said, "since changed accepted lines in longer.txt.");
+        assert_eq!(said.contains("verified together"), delivery == "land", "{said}");
+        assert_eq!(changed_lines(&world, "git show -M --format="), "-2 +agnet +1 +2 +3 +4 +5 +6 ");
+        assert_eq!(changed_lines(&world, "git diff"), "-agnet +agent ");
+    }
+}
+
+#[test]
 fn an_undo_says_so_whoever_has_committed_its_changes() {
     let reset = "foredeck accept a --undo; foredeck accept a --commit; git reset HEAD~";
     for (commit, is_said) in [("true", false), ("git commit -qam mine", true), (reset, false)] {

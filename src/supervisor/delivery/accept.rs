@@ -190,11 +190,14 @@ async fn deliver(
     };
     let Some(pending) = pending else {
         warnings.extend(commits.then(|| match lacking.is_empty() {
-            true if uncommitted.is_some() => format!("The run has nothing to add to the last commit of {}.", state.label()),
+            true if uncommitted.is_some() => {
+                format!("The run has nothing to add to the last commit of {}.", state.label())
+            }
             true => format!("No commit was needed: {} has these changes.", state.label()),
             false => format!(
-                "No commit was made. You accepted the changes to {} before, but neither {} nor your uncommitted work has \
-                 them now. Run `{undo}` and accept again.",
+                "No commit was made. You accepted the changes to {} before, but those files have them neither in {} \
+                 nor in your checkout. If you have moved them, commit them with git. Otherwise run `{undo}` and accept \
+                 again.",
                 name_some(&lacking, 3),
                 state.label()
             ),

@@ -56,8 +56,8 @@ async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Res
         named.extend(absent);
     }
     if run.is_goal_met() && !run.assignment.goal.is_empty() {
-        let (before, commit) = (recorder.head()?, commit.to_owned());
-        let mut absent = files.read(move |workspace| uncommitted_in_base(workspace, before, &commit)).await?;
+        let (before, own, commit) = (recorder.head()?, run.receipts(), commit.to_owned());
+        let mut absent = files.read(move |workspace| uncommitted_in_base(workspace, before, &own, &commit)).await?;
         absent.retain(|path| !named.contains(path));
         warnings.extend((!absent.is_empty()).then(|| {
             format!(
