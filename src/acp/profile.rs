@@ -113,6 +113,8 @@ pub enum Quirk {
     CostAtTurnEnd,
     /// It runs commands in a sandbox of its own, whose mounts Landlock would forbid.
     MountsFileSystems,
+    /// An approved edit may write only in folders that exist, so it cannot make the one for a new file.
+    EditsMakeNoFolders,
     /// The models that it offers are only suggestions.
     TakesAnyModel,
 }

@@ -193,9 +193,9 @@ impl RollbackReport {
     pub fn accept_warning(&self, undo: &str) -> Option<String> {
         match self.accepts_kept {
             0 => None,
-            1 => Some(format!("Your checkout still holds an accept of rolled-back steps. {undo} takes it back.")),
+            1 => Some(format!("This goes back past an accept, which your checkout still holds. {undo} takes it back.")),
             many => Some(format!(
-                "Your checkout still holds {many} accepts of rolled-back steps. Each {undo} takes one back."
+                "This goes back past {many} accepts, which your checkout still holds. Each {undo} takes one back."
             )),
         }
     }

@@ -11,6 +11,7 @@ use super::exchange::selected_changes;
 use super::git::Git;
 use super::git_entries::committed_version;
 use super::merge::merged;
+use super::moved::under_present_names;
 use super::pulled::load_receipt;
 use super::renames::renames_by_run;
 use super::scratch::{Scratch, name_touch_ups};
@@ -105,8 +106,18 @@ impl CommitRequest {
         // The numbers of picked lines hold only for the base that they were shown on.
         if !self.has_picked_lines() {
             for &id in self.receipts.iter().rev().filter(is_held) {
-                let mut accepted = store.get_json::<Receipt>(id)?.accepted;
-                accepted.retain(|change| wanted(&change.path));
+                let (mut accepted, mut in_base) = (Vec::new(), Lookup::new(store, now.base));
+                let changes = store.get_json::<Receipt>(id)?.accepted;
+                for (moved, change) in
+                    under_present_names(workspace, self.now, changes.clone()).into_iter().zip(changes)
+                {
+                    // Git can only have renamed a file that it has, so the change that made one is committed.
+                    let is_edit_moved = moved.path != change.path && change.before.is_some();
+                    if wanted(if is_edit_moved { &moved.path } else { &change.path }) {
+                        let is_synced = is_edit_moved && in_base.offered(&change.path)?.is_none();
+                        accepted.push(if is_synced { moved } else { change });
+                    }
+                }
                 now = before_accept(workspace, now, &accepted, present.commit.as_deref())?;
             }
         }
@@ -120,7 +131,7 @@ impl CommitRequest {
         for &id in &self.receipts {
             changes.extend(workspace.store.get_json::<Receipt>(id)?.accepted.iter().filter_map(Difference::of_files));
         }
-        Ok(changes)
+        Ok(under_present_names(workspace, self.now, changes))
     }
 
     pub(super) fn has_picked_lines(&self) -> bool {

@@ -8,6 +8,7 @@ use super::branch::{CommitRequest, NewCommit};
 use super::exchange::newer_changes;
 use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries, uncommitted_paths};
 use super::merge::merge_text;
+use super::moved::under_present_names;
 use super::presence::absent_from;
 use super::renames::find_renames;
 use super::repository::refresh_index;
@@ -44,7 +45,7 @@ fn head(Workspace { git, checkout, .. }: &Workspace) -> (String, Option<String>)
 /// Some of the files whose changes by the run, accepted or not, are absent from the commit that is checked out.
 /// Lines that were changed again there do not count.
 pub fn lacking_in_head(workspace: &Workspace, request: &CommitRequest) -> Result<Vec<FilePath>> {
-    absent_from(workspace, "HEAD", request.files(workspace, &|_| true)?)
+    absent_from(workspace, "HEAD", under_present_names(workspace, request.now, request.files(workspace, &|_| true)?))
 }
 
 impl PendingCommit {
@@ -53,13 +54,6 @@ impl PendingCommit {
         let ((reference, parent), uncommitted) =
             (head(workspace), uncommitted_paths(&workspace.git, &workspace.checkout)?);
         let mut files = request.files(workspace, &|path| uncommitted.contains(path))?;
-        let mut accepted = request.accepted(workspace)?;
-        accepted.retain(|change| uncommitted.contains(&change.path));
-        let tidied = if request.has_picked_lines() {
-            Vec::new()
-        } else {
-            leave_out_deleted(workspace, request.now, &mut files, &accepted)?
-        };
         let is_edit = |file: &Difference| file.before.is_some() && file.after.is_some();
         if files.iter().any(|file| is_edit(file) && !workspace.checkout.join(file.path.as_path()).exists()) {
             let renames = find_renames(&workspace.store, &newer_changes(workspace, request.now)?.1)?;
@@ -67,6 +61,13 @@ impl PendingCommit {
                 file.path = renames.get(&file.path).unwrap_or(&file.path).clone();
             }
         }
+        let mut accepted = request.accepted(workspace)?;
+        accepted.retain(|change| uncommitted.contains(&change.path));
+        let tidied = if request.has_picked_lines() {
+            Vec::new()
+        } else {
+            leave_out_deleted(workspace, request.now, &mut files, &accepted)?
+        };
         let mut scratch = Scratch::new(workspace, NOTHING_DONE)?;
         let (files, Some(staged), warning) = request.stage((workspace, &mut scratch), parent.as_deref(), files)? else {
             return Ok(None);

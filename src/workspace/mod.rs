@@ -32,6 +32,7 @@ mod left_out;
 mod locate;
 mod memory;
 mod merge;
+mod moved;
 mod output;
 mod patch;
 mod presence;
@@ -108,3 +109,4 @@ pub use unaccepted::{
 };
 pub use unresolved::open_conflicts;
 pub use working_copy::{Workspace, Written};
+pub use write::make_parents;

@@ -7,7 +7,9 @@ use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
 use super::git_entries::{committed_version, uncommitted_paths};
 use super::merge::{holds, inspect, merged};
+use super::moved::under_present_names;
 use super::pulled::load_receipt;
+use super::store::Store;
 use super::tree::{Difference, Lookup, Node};
 use super::working_copy::Workspace;
 use crate::problem::Result;
@@ -40,9 +42,14 @@ pub(super) fn absent_from(workspace: &Workspace, commit: &str, changes: Vec<Diff
 }
 
 /// The same for what these accepts have brought, as far as the checkout still has it.
-pub fn accepted_but_absent(workspace: &Workspace, receipts: &[ObjectId], commit: &str) -> Result<Vec<FilePath>> {
+pub fn accepted_but_absent(
+    workspace: &Workspace,
+    now: Head,
+    receipts: &[ObjectId],
+    commit: &str,
+) -> Result<Vec<FilePath>> {
     let mut kept = Vec::new();
-    for change in sample_accepted(workspace, receipts)? {
+    for change in sample_accepted(workspace, now, receipts)? {
         kept.extend(is_in_checkout(workspace, &change)?.then_some(change));
     }
     absent_from(workspace, commit, kept)
@@ -50,9 +57,9 @@ pub fn accepted_but_absent(workspace: &Workspace, receipts: &[ObjectId], commit:
 
 /// Some of the paths where the checkout no longer has what these accepts have brought, as after `git stash`.
 /// `receipts` are oldest first.
-pub fn accepted_but_gone(workspace: &Workspace, receipts: &[ObjectId]) -> Result<Vec<FilePath>> {
+pub fn accepted_but_gone(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<FilePath>> {
     let mut by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for change in sample_accepted(workspace, receipts)? {
+    for change in sample_accepted(workspace, now, receipts)? {
         by_path.entry(change.path.clone()).or_default().push(change);
     }
     let (store, mut gone) = (&workspace.store, Vec::new());
@@ -61,7 +68,7 @@ pub fn accepted_but_gone(workspace: &Workspace, receipts: &[ObjectId]) -> Result
         // A later accept may have taken an earlier one's lines out, so each is looked for with the later ones undone.
         let mut earlier = present;
         for change in changes.iter().rev() {
-            if holds(store, change, earlier)? == Some(false) && holds(store, change, present)? == Some(false) {
+            if lacks_all(store, change, earlier)? && lacks_all(store, change, present)? {
                 gone.push(path);
                 break;
             }
@@ -70,6 +77,11 @@ pub fn accepted_but_gone(workspace: &Workspace, receipts: &[ObjectId]) -> Result
         }
     }
     Ok(gone)
+}
+
+/// A user who has only taken some lines out has tidied the change, and not lost it.
+fn lacks_all(store: &Store, change: &Difference, version: Option<Node>) -> Result<bool> {
+    Ok(holds(store, change, version)? == Some(false) && holds(store, &change.reversed(), version)? == Some(true))
 }
 
 /// Where a sync has taken an accept's changes out of the run, because the checkout lacked them at the time.
@@ -105,13 +117,13 @@ pub fn synced_away(workspace: &Workspace, now: Head, receipt: ObjectId) -> Resul
     Ok(found)
 }
 
-fn sample_accepted(workspace: &Workspace, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
+fn sample_accepted(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
     let mut changes = Vec::new();
     for &id in receipts {
         let Receipt { accepted, .. } = load_receipt(&workspace.store, id)?.unwrap_or_default();
         changes.extend(accepted.iter().filter_map(Difference::of_files).take(FILES_SAMPLED));
     }
-    Ok(changes)
+    Ok(under_present_names(workspace, now, changes))
 }
 
 /// The same for the user's uncommitted work that the run has had among its files. What the accepts of `receipts` have
@@ -122,7 +134,7 @@ pub fn uncommitted_in_base(
     receipts: &[ObjectId],
     commit: &str,
 ) -> Result<Vec<FilePath>> {
-    let accepted = sample_accepted(workspace, receipts)?;
+    let accepted = sample_accepted(workspace, now, receipts)?;
     let (start, mut base) = (workspace.load_head(now)?.base.commit, Lookup::new(&workspace.store, now.base));
     let mut changes = Vec::new();
     for path in uncommitted_paths(&workspace.git, &workspace.checkout)?.into_iter().take(FILES_SAMPLED) {

@@ -2,10 +2,10 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rayon::prelude::*;
@@ -19,6 +19,16 @@ use super::threads::in_parallel;
 use super::tree::{Difference, Node};
 use crate::problem::{FileContext, Problem, Result};
 use crate::run::FilePath;
+
+/// Makes the folders above a file, if they lie inside `top` even when links are followed.
+pub fn make_parents(top: &Path, file: &Path) -> io::Result<()> {
+    let full = top.join(file);
+    let Some(folder) = full.parent().filter(|_| file.components().all(|it| matches!(it, Component::Normal(_)))) else {
+        return Ok(());
+    };
+    let existing = folder.ancestors().find(|it| it.symlink_metadata().is_ok()).unwrap_or(folder);
+    if existing.canonicalize()?.starts_with(top.canonicalize()?) { fs::create_dir_all(folder) } else { Ok(()) }
+}
 
 /// Where the content of files comes from.
 #[derive(Clone, Copy)]
@@ -126,4 +136,22 @@ pub fn create(place: &Path, path: &FilePath, node: Node, blobs: Blobs<'_>) -> Re
     let mut file = File::options().write(true).create_new(true).mode(0o600).open(place).at("write", &name)?;
     blobs.copy_to(path, node, &mut file)?;
     file.set_permissions(Permissions::from_mode(mode)).at("write", &name).map(|()| Some(file))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parents_are_made_only_inside_the_top() {
+        let root = tempfile::tempdir().unwrap();
+        let [top, outside] = ["top", "outside"].map(|name| root.path().join(name));
+        [&top, &outside].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        symlink(&outside, top.join("link")).unwrap();
+        for file in ["a/b/file", "link/c/file", "../outside/d/file", outside.join("e/file").to_str().unwrap()] {
+            make_parents(&top, Path::new(file)).unwrap();
+        }
+        assert!(top.join("a/b").is_dir() && !top.join("a/b/file").exists());
+        assert_eq!(fs::read_dir(outside).unwrap().count(), 0);
+    }
 }

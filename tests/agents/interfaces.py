@@ -96,7 +96,7 @@ def work_attached(bench):
     terminal.sees("Foredeck: ")
     yield "a premature done is sent back"
 
-    bench.say("A word from outside.", agent.create(bench.workspace / "native.txt", "made there"), Turn("Heard it."))
+    bench.say("A word from outside.", agent.create(bench.workspace / "made/native.txt", "made there"), Turn("Heard it."))
     bench.finish()
     terminal.sees("Heard it.")
     assert "Leave that interface" in bench.refusal("accept", RUN)
@@ -109,10 +109,10 @@ def work_attached(bench):
     in_order(bench.heard(), TASK, "Now do it by hand.", "touch first.txt", "Mended.", "A word from outside.", "Back over")
     yield "after leaving, the conversation goes on whole over ACP"
 
-    step = next(step for step in bench.steps(kind="edit") if step["files"] == ["native.txt"])
+    step = next(step for step in bench.steps(kind="edit") if step["files"] == ["made/native.txt"])
     assert "+made there" in bench.foredeck("diff", RUN, "--step", str(step["step"]))
     bench.foredeck("rollback", RUN, "--to", str(step["step"] - 1))
-    assert not (bench.workspace / "native.txt").exists()
+    assert not (bench.workspace / "made/native.txt").exists()
     bench.say("Is it gone?", DONE)
     bench.finish()
     in_order(bench.heard(), TASK, "Now do it by hand.", "made there", "Back over", "rolled back", "Is it gone?")

@@ -26,17 +26,17 @@ def working(bench):
         lambda workspace: [
             agent.read(workspace / "notes.txt"),
             agent.edit(workspace / "notes.txt", "beta", "BETA"),
-            agent.create(workspace / "new.txt", "fresh\n"),
+            agent.create(workspace / "more/notes/new.txt", "fresh\n"),
             Turn("The notes are tidy."),
         ]
     )
     bench.finish()
     workspace, notes = bench.workspace, bench.workspace / "notes.txt"
     assert notes.read_text() == "alpha\nBETA\ngamma\n"
-    assert (workspace / "new.txt").read_text() == "fresh\n"
+    assert (workspace / "more/notes/new.txt").read_text() == "fresh\n"
     assert TASK in bench.heard() and "gamma" in bench.heard()
     edit, creation = bench.steps(kind="edit", status="ok")
-    assert (edit["files"], creation["files"]) == (["notes.txt"], ["new.txt"])
+    assert (edit["files"], creation["files"]) == (["notes.txt"], ["more/notes/new.txt"])
     assert edit["permission"]["by"] == creation["permission"]["by"] == "policy"
     patch = bench.foredeck("diff", RUN, "--step", str(edit["step"]))
     assert "-beta\n+BETA\n" in patch and "new.txt" not in patch
@@ -135,7 +135,7 @@ def working(bench):
     bench.foredeck("rollback", RUN, "--to", str(edit["step"]))
     assert bench.show()["state"] == "paused"
     assert notes.read_text() == "alpha\nBETA\ngamma\n"
-    assert not any((workspace / name).exists() for name in ("new.txt", "copy.txt", "slow.txt"))
+    assert not any((workspace / name).exists() for name in ("more", "copy.txt", "slow.txt"))
     assert bench.step(step=creation["step"])["rolled_back"] and not bench.step(step=edit["step"])["rolled_back"]
     bench.model.script(agent.read(notes), agent.edit(notes, "gamma", "GAMMA"), DONE)
     bench.foredeck("resume", RUN)

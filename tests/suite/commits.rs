@@ -250,6 +250,23 @@ fn tidied_lines_are_found_also_in_a_file_that_the_run_has_since_renamed() {
 }
 
 #[test]
+fn an_earlier_accept_follows_its_file_through_the_users_commits_of_a_rename() {
+    let renames = "git mv long.txt mid.txt; git commit -qm one; git mv mid.txt last.txt; git commit -qm two";
+    for (first, delivery) in [("", "accept"), ("long.txt", "accept"), ("long.txt", "land")] {
+        let world = world_with_long_file();
+        let work = commands(&["sed -i 's/^2$/agent/; s/^20$/20\\nsecret/' long.txt; echo t > test.txt"]);
+        world.start("a", json!([work]), &["--approve", "all", "--check", "true"]);
+        world.settles("a", "ready");
+        world.shell(&format!("foredeck accept a {first}; sed -i /secret/d long.txt; {renames}"));
+        let said = world.shell(&format!("foredeck {delivery} a --commit"));
+        assert_eq!(changed_lines(&world, "git show --format="), "-2 +agent +t ", "{said}");
+        assert!(said.contains("since deleted in last.txt") && !said.contains("no longer has"), "{said}");
+        assert_eq!(world.shell("git status --short"), "");
+        assert_contains(world.ok(&["accept", "a", "--commit"]), "No commit was");
+    }
+}
+
+#[test]
 fn an_undo_says_so_whoever_has_committed_its_changes() {
     let reset = "foredeck accept a --undo; foredeck accept a --commit; git reset HEAD~";
     for (commit, is_said) in [("true", false), ("git commit -qam mine", true), (reset, false)] {

@@ -163,7 +163,7 @@ fn a_rollback_past_an_accept_says_that_the_checkout_still_holds_it() {
     turns(&world, "r", &["echo x >> notes.txt"]);
     world.ok(&["accept", "r"]);
     let said = world.ok(&["rollback", "r", "--to", "0"]);
-    assert_contains(said, "Your checkout still holds an accept of rolled-back steps. `foredeck accept r --undo`");
+    assert_contains(said, "This goes back past an accept, which your checkout still holds. `foredeck accept r --undo`");
     world.ok(&["accept", "r", "--undo"]);
     assert_eq!((files(&world.project), world.ok(&["diff", "r"])), (before, String::new()));
     assert_eq!(world.json(&["rollback", "r", "--to", "0"])["accepts_kept"], 0);

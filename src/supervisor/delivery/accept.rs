@@ -185,7 +185,15 @@ async fn deliver(
         format!("Your {0} is still in progress: `git add` the files, then `git {0} --continue`.", operation.command())
     }));
     let uncommitted = match commits {
-        true => warn_of_uncommitted(files, earlier, pending.as_ref().map_or("HEAD", |pending| &pending.id)).await,
+        true => {
+            warn_of_uncommitted(
+                files,
+                recorder.head()?,
+                earlier,
+                pending.as_ref().map_or("HEAD", |pending| &pending.id),
+            )
+            .await
+        }
         false => None,
     };
     let Some(pending) = pending else {

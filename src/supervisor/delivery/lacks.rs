@@ -2,7 +2,7 @@
 
 use super::conditions::runs_if_child;
 use crate::problem::Result;
-use crate::run::{FilePath, ObjectId, Run, State};
+use crate::run::{FilePath, Head, ObjectId, Run, State};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
@@ -17,9 +17,14 @@ pub(super) async fn warn_of_lacks(recorder: &Recorder, files: &mut Files, commit
 }
 
 /// Names what the run's `earlier` accepts have left in the checkout, and `commit` does not have.
-pub(super) async fn warn_of_uncommitted(files: &mut Files, earlier: Vec<ObjectId>, commit: &str) -> Option<String> {
+pub(super) async fn warn_of_uncommitted(
+    files: &mut Files,
+    now: Head,
+    earlier: Vec<ObjectId>,
+    commit: &str,
+) -> Option<String> {
     let commit = commit.to_owned();
-    name_uncommitted(&files.read(move |workspace| accepted_but_absent(workspace, &earlier, &commit)).await.ok()?)
+    name_uncommitted(&files.read(move |workspace| accepted_but_absent(workspace, now, &earlier, &commit)).await.ok()?)
 }
 
 /// Names what the checkout has lost of the accepts that the run's newest one builds on: its own, and its ancestors'.
@@ -29,7 +34,8 @@ pub(super) async fn warn_of_gone(recorder: &Recorder, files: &mut Files) -> Opti
     if receipts.len() < 2 {
         return None;
     }
-    let gone = files.read(move |workspace| accepted_but_gone(workspace, &receipts)).await.ok()?;
+    let now = run.head?;
+    let gone = files.read(move |workspace| accepted_but_gone(workspace, now, &receipts)).await.ok()?;
     (!gone.is_empty()).then(|| {
         format!(
             "Your checkout no longer has what you accepted earlier in {}, as after a stash or a change of branch. This \
@@ -40,11 +46,11 @@ pub(super) async fn warn_of_gone(recorder: &Recorder, files: &mut Files) -> Opti
 }
 
 async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Result<Vec<String>> {
-    let (run, runs) = (recorder.run(), runs_if_child(recorder).await?);
+    let (run, runs, now) = (recorder.run(), runs_if_child(recorder).await?, recorder.head()?);
     let (mut warnings, mut named) = (Vec::new(), Vec::<FilePath>::new());
     for parent in run.ancestors(&runs) {
         let (name, receipts, commit) = (parent.name(), parent.receipts(), commit.to_owned());
-        let absent = files.read(move |workspace| accepted_but_absent(workspace, &receipts, &commit)).await?;
+        let absent = files.read(move |workspace| accepted_but_absent(workspace, now, &receipts, &commit)).await?;
         warnings.extend((!absent.is_empty()).then(|| {
             let remedy = match parent.phase {
                 State::Discarded => "They are in your checkout: commit them with git.".to_owned(),
@@ -56,8 +62,8 @@ async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Res
         named.extend(absent);
     }
     if run.is_goal_met() && !run.assignment.goal.is_empty() {
-        let (before, own, commit) = (recorder.head()?, run.receipts(), commit.to_owned());
-        let mut absent = files.read(move |workspace| uncommitted_in_base(workspace, before, &own, &commit)).await?;
+        let (own, commit) = (run.receipts(), commit.to_owned());
+        let mut absent = files.read(move |workspace| uncommitted_in_base(workspace, now, &own, &commit)).await?;
         absent.retain(|path| !named.contains(path));
         warnings.extend((!absent.is_empty()).then(|| {
             format!(

@@ -1,6 +1,7 @@
 //! An agent's request for permission: the checkpoint before it, the policy's ruling, and the user's decision.
 
 use std::cell::LazyCell;
+use std::path::Path;
 
 use super::agent::{Mail, Session};
 use super::control::{explain_refusal, hand_over, note_answer, save_steps, track};
@@ -16,10 +17,13 @@ use crate::journal::Durability;
 use crate::policy::{Grant, Policy, Ruling, Verdict};
 use crate::problem::{Problem, Result};
 use crate::process::now;
-use crate::run::{Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, RuleScope, StepNumber};
+use crate::run::{
+    Approval, Decision, Event, Permission, Request, RequestDetail, RequestId, RuleScope, StepKind, StepNumber,
+};
 use crate::supervisor::files::Holder;
 use crate::supervisor::prompts;
 use crate::text::cut_middle;
+use crate::workspace::make_parents;
 
 const NO_ONCE: &str = "the agent offers no way to allow this just once";
 
@@ -74,7 +78,7 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, mut
             reply.decide(false);
         }
         Verdict::Allow if reply.can_allow() => {
-            let step = parts.actions.allow(&mut parts.recorder, &steps, &by_policy);
+            let step = allow(parts, &steps, &by_policy);
             crossings::grant(parts, step, ruling.grant, false);
             // A command can act anywhere, so a crash must not leave it out of the feed.
             if proposals.iter().any(|proposal| proposal.call.action.command.is_some()) {
@@ -94,6 +98,19 @@ pub async fn ask_permission(parts: &mut Parts, mut proposals: Vec<Proposal>, mut
         }
     }
     Ok(())
+}
+
+fn allow(parts: &mut Parts, steps: &[StepNumber], permission: &Permission) -> Option<StepNumber> {
+    if parts.session.as_ref().is_some_and(|session| session.has(Quirk::EditsMakeNoFolders)) {
+        let edits = parts.recorder.open_steps().filter(|it| steps.contains(&it.number) && it.kind == StepKind::Edit);
+        for file in edits.flat_map(|step| &step.files) {
+            // The edit then fails too, and the agent hears why.
+            if let Err(error) = make_parents(&parts.run().assignment.workspace, Path::new(file)) {
+                tracing::warn!("the folder for {file} was not made: {error}");
+            }
+        }
+    }
+    parts.actions.allow(&mut parts.recorder, steps, permission)
 }
 
 fn hold_back(parts: &mut Parts, steps: &[StepNumber], reason: &str) {
@@ -259,7 +276,7 @@ pub async fn decide_approval(parts: &mut Parts, request: &Request, decision: Dec
         }
         explain(parts, (&steps, &mut reply), prompts::denial(request, reason.as_deref()), reason.is_some());
     } else {
-        let step = parts.actions.allow(&mut parts.recorder, &steps, &Permission::User);
+        let step = allow(parts, &steps, &Permission::User);
         crossings::grant(parts, step, grant, true);
     }
     // The agent hears only what the journal already holds.

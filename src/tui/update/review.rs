@@ -201,7 +201,7 @@ fn confirm_reject(model: &mut Model, run: &Run, what: &str, picks: Vec<Pick>, mo
 fn act_on_row(model: &mut Model, run: &Run, intent: Intent) -> Option<Effect> {
     let Some((row, file)) = model.changes.row() else {
         if matches!(intent, Intent::AcceptHunk | Intent::AcceptFile | Intent::RejectHunk | Intent::RejectFile) {
-            model.tell("Move to a file or a hunk first.");
+            model.warn("Move to a file or a hunk first.");
         }
         return None;
     };
