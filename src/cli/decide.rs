@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{ApprovalMode, Decision, RuleScope, Run, Setting, State, identical_requests};
+use crate::run::{ACCEPT_LOST, ApprovalMode, Decision, RuleScope, Run, Setting, State, identical_requests};
 
 fn standing(run: &Run) -> String {
     format!("{} is {}.", run.name(), run.state())
@@ -83,8 +83,9 @@ pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()
         false if interrupts => "Queued, and the present step is stopped. ",
         false => "Queued for the next step. ",
     };
+    let remark = if run.latest.starts_with(ACCEPT_LOST) { format!(" {}", run.latest) } else { String::new() };
     let address = run.preview.clone().filter(|_| is_preview);
-    session.print(&json::run(&run), &address.unwrap_or_else(|| format!("{delivery}{}", standing(&run))));
+    session.print(&json::run(&run), &address.unwrap_or_else(|| format!("{delivery}{}{remark}", standing(&run))));
     run.failure().filter(|_| wakes).cloned().map_or(Ok(()), Err)
 }
 

@@ -169,11 +169,17 @@ pub fn accepts_since(store: &Store, base: &Base, family: &Family) -> Result<usiz
 /// The base after a sync. It is the checkout, and so holds whatever was accepted into that.
 pub fn synced(base: &Base, tree: ObjectId, commit: Option<String>, family: &Family) -> Base {
     let own = family.own_receipts();
-    let absorb = |KnownAccept { receipt, paths }: KnownAccept| {
-        let shared = base.shared.iter().filter(|shared| shared.receipt == receipt && shared.is_applied);
-        let shared = shared.map(|shared| shared.change.path.clone());
-        let paths = paths.filter(|_| !own.contains(&receipt)).map(|paths| paths.into_iter().chain(shared).collect());
-        KnownAccept { receipt, paths }
+    let absorb = |KnownAccept { receipt, paths, kept }: KnownAccept| {
+        let shared = base.shared.iter().filter(|shared| shared.receipt == receipt);
+        match paths {
+            Some(_) if own.contains(&receipt) => {
+                KnownAccept { receipt, paths: None, kept: Some(shared.map(|it| it.change.clone()).collect()) }
+            }
+            _ => {
+                let applied = shared.filter(|it| it.is_applied).map(|it| it.change.path.clone());
+                KnownAccept { receipt, paths: paths.map(|paths| paths.into_iter().chain(applied).collect()), kept }
+            }
+        }
     };
     let accepts = base.accepts.iter().cloned().map(absorb).collect();
     let origin = base.origin.clone().or(base.commit.clone());
@@ -219,7 +225,7 @@ fn add_shared(
             base.shared.push(SharedChange { receipt: id, change, is_applied: false, is_accepted: false });
         }
     }
-    base.accepts.push(KnownAccept { receipt: id, paths: Some(Vec::new()) });
+    base.accepts.push(KnownAccept { receipt: id, paths: Some(Vec::new()), kept: None });
     Ok(())
 }
 

@@ -101,13 +101,13 @@ impl CommitRequest {
     /// The changes, together with those accepted earlier that are `wanted` again.
     pub(super) fn files(&self, workspace: &Workspace, wanted: &dyn Fn(&FilePath) -> bool) -> Result<Vec<Difference>> {
         let (store, present) = (&workspace.store, workspace.load_head(self.now)?.base);
-        let is_held = |id: &&ObjectId| present.accepts.iter().any(|accept| accept.receipt == **id);
+        let held = |id: &ObjectId| present.accepts.iter().find(|accept| accept.receipt == *id);
         let mut now = Head { base: without_shared(store, present.clone())?, ..self.now };
         // The numbers of picked lines hold only for the base that they were shown on.
         if !self.has_picked_lines() {
-            for &id in self.receipts.iter().rev().filter(is_held) {
+            for accept in self.receipts.iter().rev().filter_map(held) {
                 let (mut accepted, mut in_base) = (Vec::new(), Lookup::new(store, now.base));
-                let changes = store.get_json::<Receipt>(id)?.accepted;
+                let changes = accept.kept.clone().unwrap_or(store.get_json::<Receipt>(accept.receipt)?.accepted);
                 for (moved, change) in
                     under_present_names(workspace, self.now, changes.clone()).into_iter().zip(changes)
                 {

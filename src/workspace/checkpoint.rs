@@ -76,6 +76,10 @@ pub struct KnownAccept {
     pub receipt: ObjectId,
     /// The paths that an undo of it takes out of the base again. Absent if that is all of its paths.
     pub paths: Option<Vec<FilePath>>,
+    /// If the run was rolled back past it and then synced: the part that the rollback had left. The rest has only come
+    /// back with the sync, and so is not committed as the run's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kept: Option<Vec<Difference>>,
 }
 
 /// A change in the run's files that reached the checkout by another way: through a fork's parent, for example.

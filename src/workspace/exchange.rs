@@ -74,7 +74,7 @@ pub fn plan_accept(
         merge = if touched_up.conflicts.is_empty() { touched_up } else { merge };
     }
     let intent = checkout_intent(workspace, Operation::Accept, merge, receipt, remedy)?;
-    next.base.accepts.push(KnownAccept { receipt: intent.receipt, paths: None });
+    next.base.accepts.push(KnownAccept { receipt: intent.receipt, paths: None, kept: None });
     Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&changes)))
 }
 

@@ -98,7 +98,7 @@ pub use presence::{accepted_but_absent, accepted_but_gone, is_committed, synced_
 pub use published::published_from_base;
 pub use remote::Remotes;
 pub use rollback::plan_rollback;
-pub use salvage::{SALVAGE_DAYS, expire_salvage, salvage};
+pub use salvage::{SALVAGE_DAYS, expire_salvage, salvage, salvage_accepted};
 pub use source::unknown_revision;
 pub use spare::{Recipe, UnfinishedSpare, suits_any_run};
 pub use store::{Store, hash};

@@ -58,8 +58,14 @@ pub fn accepted_but_absent(
 /// Some of the paths where the checkout no longer has what these accepts have brought, as after `git stash`.
 /// `receipts` are oldest first.
 pub fn accepted_but_gone(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<FilePath>> {
+    let gone = gone_from_checkout(workspace, sample_accepted(workspace, now, receipts)?)?;
+    Ok(gone.into_iter().map(|change| change.path).collect())
+}
+
+/// The newest of the `accepted` changes to each path where the checkout has lost one of them.
+pub(super) fn gone_from_checkout(workspace: &Workspace, accepted: Vec<Difference>) -> Result<Vec<Difference>> {
     let mut by_path: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for change in sample_accepted(workspace, now, receipts)? {
+    for change in accepted {
         by_path.entry(change.path.clone()).or_default().push(change);
     }
     let (store, mut gone) = (&workspace.store, Vec::new());
@@ -69,7 +75,7 @@ pub fn accepted_but_gone(workspace: &Workspace, now: Head, receipts: &[ObjectId]
         let mut earlier = present;
         for change in changes.iter().rev() {
             if lacks_all(store, change, earlier)? && lacks_all(store, change, present)? {
-                gone.push(path);
+                gone.extend(changes.last().cloned());
                 break;
             }
             let Some(without) = merged(store, &change.reversed(), earlier)? else { break };
@@ -118,10 +124,20 @@ pub fn synced_away(workspace: &Workspace, now: Head, receipt: ObjectId) -> Resul
 }
 
 fn sample_accepted(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
+    accepted_files(workspace, now, receipts, FILES_SAMPLED)
+}
+
+/// What these accepts have brought, in at `most` so many files of each.
+pub(super) fn accepted_files(
+    workspace: &Workspace,
+    now: Head,
+    receipts: &[ObjectId],
+    most: usize,
+) -> Result<Vec<Difference>> {
     let mut changes = Vec::new();
     for &id in receipts {
         let Receipt { accepted, .. } = load_receipt(&workspace.store, id)?.unwrap_or_default();
-        changes.extend(accepted.iter().filter_map(Difference::of_files).take(FILES_SAMPLED));
+        changes.extend(accepted.iter().filter_map(Difference::of_files).take(most));
     }
     Ok(under_present_names(workspace, now, changes))
 }

@@ -1,17 +1,20 @@
-//! Keeping for a while what somebody may have written into a folder such as `build`, when its workspace is deleted.
+//! Keeping for a while what may or may not be wanted, when a workspace is deleted.
 //!
-//! Nothing tells a note there from a build's output. Listing it all as left out would be noise, and deleting it unseen
-//! could lose work.
+//! Nothing tells a note in a folder such as `build` from a build's output, or accepted work that the user has thrown
+//! away from work that they have lost. Refusing because of it would be noise, and deleting it unseen could lose work.
 
 use std::cmp::Reverse;
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::build_output::{is_build_file, is_in_build_folder, is_tool_folder};
 use super::cleanup::remove_folder;
+use super::presence::{accepted_files, gone_from_checkout};
+use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use crate::problem::{FileContext, Result};
+use crate::run::{FilePath, Head, ObjectId};
 
 pub const SALVAGE_DAYS: u64 = 30;
 const LARGEST_FILE: u64 = 256 << 10;
@@ -40,6 +43,27 @@ pub fn salvage(workspace: &Workspace, place: &Path) -> Result<Vec<PathBuf>> {
         fs::create_dir_all(link.parent().unwrap_or(place))
             .and_then(|()| fs::hard_link(top.join(path), &link))
             .at("write", &link)?;
+    }
+    Ok(kept)
+}
+
+/// Writes into `place` the accepted files whose changes the checkout no longer has, and gives their paths.
+pub fn salvage_accepted(
+    workspace: &Workspace,
+    now: Head,
+    receipts: &[ObjectId],
+    place: &Path,
+) -> Result<Vec<FilePath>> {
+    let mut kept = Vec::new();
+    for Difference { path, after, .. } in
+        gone_from_checkout(workspace, accepted_files(workspace, now, receipts, usize::MAX)?)?
+    {
+        let Some(Node::File { id, saved: true, .. }) = after else { continue };
+        let copy = place.join(path.as_path());
+        let mut file =
+            fs::create_dir_all(copy.parent().unwrap_or(place)).and_then(|()| File::create(&copy)).at("write", &copy)?;
+        workspace.store.copy_to(id, &mut file, &copy)?;
+        kept.push(path);
     }
     Ok(kept)
 }

@@ -267,6 +267,24 @@ fn an_earlier_accept_follows_its_file_through_the_users_commits_of_a_rename() {
 }
 
 #[test]
+fn an_accepted_change_that_was_rolled_back_is_not_committed_even_after_a_sync() {
+    let first = [
+        "echo a > a.txt; sed -i 's/^2$/wanted/' long.txt",
+        "echo unwanted >> notes.txt; sed -i 's/^20$/unwanted/' long.txt",
+    ];
+    for delivery in ["accept a --commit", "land a --commit", "sync a; foredeck wait a; foredeck accept a --commit"] {
+        let world = world_with_long_file();
+        world.start("a", json!([commands(&first), commands(&["echo more >> a.txt"])]), &["--approve", "all"]);
+        world.settles("a", "ready");
+        world.shell("foredeck accept a; foredeck rollback a --to 1; foredeck say a more");
+        world.settles("a", "ready");
+        let said = world.shell(&format!("foredeck {delivery}"));
+        assert_eq!(changed_lines(&world, "git show --format="), "+a +more -2 +wanted ", "{said}");
+        assert_contains(&said, "What you accepted earlier is not in this commit: long.txt and notes.txt.");
+    }
+}
+
+#[test]
 fn an_undo_says_so_whoever_has_committed_its_changes() {
     let reset = "foredeck accept a --undo; foredeck accept a --commit; git reset HEAD~";
     for (commit, is_said) in [("true", false), ("git commit -qam mine", true), (reset, false)] {

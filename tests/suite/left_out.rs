@@ -388,6 +388,19 @@ fn an_accepted_change_that_the_agent_takes_back_with_git_is_named_and_can_be_tak
 }
 
 #[test]
+fn a_discard_keeps_a_copy_of_accepted_work_that_the_checkout_has_lost() {
+    let world = World::new();
+    world.finish("whole", commands(&["echo w > whole.txt"]));
+    assert_eq!(world.shell("foredeck accept whole > /dev/null; foredeck discard whole"), "whole is discarded.\n");
+    world.finish("r", commands(&["echo a > a.txt; echo b > b.txt"]));
+    let said = world.shell("foredeck accept r; foredeck gc; rm a.txt; foredeck discard r");
+    assert_contains(&said, "r is discarded. Your checkout no longer has what you accepted in a.txt. ");
+    world.ok(&["gc"]);
+    let place = said.trim().rsplit_once(" days, in ").unwrap().1;
+    assert_eq!(world.shell(&format!("cd '{place}'; ls; cat a.txt")), "a.txt\na\n");
+}
+
+#[test]
 fn a_note_among_build_output_outlasts_the_workspace_for_a_month() {
     let world = ignoring("build/\nnode_modules/\n");
     for (run, command) in [("r", &["gc"][..]), ("s", &["discard", "s"])] {

@@ -1,6 +1,6 @@
 //! Ending a run and getting rid of its workspace, without losing work.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::attaching::detach;
 use super::control::{end_agent, halt, save, withdraw_all};
@@ -9,12 +9,14 @@ use super::parts::Parts;
 use super::teardown::tear_down;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{blocking, now};
-use crate::run::{Author, EffectKind, Head, LeftOut, ObjectId, Run, State, Step, StepKind, StepStatus};
+use crate::run::{ACCEPT_LOST, Author, EffectKind, Head, LeftOut, ObjectId, Run, State, Step, StepKind, StepStatus};
 use crate::sandbox::private_work;
 use crate::supervisor::delivery::require_stopped;
+use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
 use crate::workspace::{
-    SALVAGE_DAYS, SideCommit, Unaccepted, Workspace, find_unaccepted, remove_folder, salvage, unsaved_changes,
+    SALVAGE_DAYS, SideCommit, Unaccepted, Workspace, find_unaccepted, remove_folder, salvage, salvage_accepted,
+    unsaved_changes,
 };
 
 const MOST_NAMED: usize = 5;
@@ -111,12 +113,32 @@ fn refuse_to_lose_private_work(parts: &Parts) -> Result<()> {
     if names.is_empty() { Ok(()) } else { Err(problem) }
 }
 
+fn salvage_place(recorder: &Recorder, kind: &str) -> PathBuf {
+    recorder.hub().folders.salvage(recorder.run().id.0).join(format!("{}-{kind}{}", recorder.run().name(), now()))
+}
+
+/// A discard ends the last way to get back what the user has accepted and then removed. Says what is kept of that.
+async fn keep_lost_accepts(Parts { recorder, files, .. }: &mut Parts) -> Result<Option<String>> {
+    let (receipts, place) = (recorder.run().receipts(), salvage_place(recorder, "accepted-"));
+    let Some(head) = recorder.run().head.filter(|_| !receipts.is_empty()) else { return Ok(None) };
+    let shown = place.display().to_string();
+    let kept =
+        files.read(move |workspace| salvage_accepted(workspace, head, &receipts, &place)).await.map_err(|problem| {
+            Problem {
+                remedy: format!("{} With --force, they are not kept.", problem.remedy),
+                ..problem.during("the accepted files that your checkout lacks could not be kept")
+            }
+        })?;
+    Ok((!kept.is_empty()).then(|| {
+        format!("{ACCEPT_LOST} in {}. A copy is kept for {SALVAGE_DAYS} days, in {shown}", name_some(&kept, 2))
+    }))
+}
+
 async fn keep_doubtful_files(Parts { recorder, files, .. }: &mut Parts) -> Result<()> {
     if !files.exist() {
         return Ok(());
     }
-    let run = recorder.run();
-    let place = recorder.hub().folders.salvage(run.id.0).join(format!("{}-{}", run.name(), now()));
+    let place = salvage_place(recorder, "");
     let shown = place.display().to_string();
     let kept = files.read(move |workspace| salvage(workspace, &place)).await.map_err(|problem| Problem {
         remedy: format!("{} With --force, they are not kept.", problem.remedy),
@@ -174,13 +196,18 @@ pub async fn discard(parts: &mut Parts, force: bool, shown: Option<ObjectId>) ->
         }
     }
     wind_up(parts).await;
+    let mut kept = None;
     if !force {
         keep_doubtful_files(parts).await?;
+        kept = keep_lost_accepts(parts).await?;
     }
     parts.files.free(&mut parts.recorder).await?;
     let private = parts.recorder.hub().folders.private(parts.run().id.0);
     blocking(move || remove_folder(&private)).await?;
     parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, "You discarded the run"));
+    if let Some(kept) = kept {
+        parts.recorder.report(StepStatus::Ok, kept);
+    }
     parts.recorder.enter(State::Discarded, None);
     Ok(())
 }
