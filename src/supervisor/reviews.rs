@@ -61,8 +61,10 @@ pub async fn of_files(
     files: Vec<ReviewFile>,
 ) -> Result<(Vec<ReviewFile>, Review)> {
     let (history, dismissed, mut testimony) = (hub.history(run), run.evidence.dismissed.clone(), Testimony::default());
+    let mut proven_at = None;
     for &number in run.evidence.proof.iter().chain(run.evidence.opinions.values()) {
         let step = hub.step(run, number).await?;
+        proven_at = proven_at.or(step.checkpoint.filter(|_| step.proof.is_some()));
         testimony.proof = testimony.proof.or(step.proof.map(|proof| *proof));
         testimony.opinions.extend(step.opinion.map(|opinion| *opinion));
     }
@@ -73,6 +75,9 @@ pub async fn of_files(
     };
     blocking(move || {
         let change = span.map(|span| history.change_id(span)).transpose()?;
+        if let (Some(Span::SinceBase(now)), Some(then)) = (span, proven_at) {
+            testimony.has_same_work = history.has_same_work(then, now).unwrap_or_default();
+        }
         let other_tests = || {
             let changed: BTreeSet<_> = files.iter().map(|file| file.change.path.to_string()).collect();
             let wanted = |path: &str| review::is_test(path) && review::is_code(path) && !changed.contains(path);
@@ -146,11 +151,13 @@ fn synced_files(history: &History, syncs: Vec<SyncStep>, changed: &[ReviewFile])
 #[derive(Default)]
 struct Testimony {
     proof: Option<Proof>,
+    /// The run's files are still those of the experiments, though the user may have accepted a part since.
+    has_same_work: bool,
     opinions: Vec<Opinion>,
 }
 
 impl Testimony {
-    /// An experiment holds only for the change that it was made on. A remark holds for as long as its line is there.
+    /// An experiment holds only for the files that it was made on. A remark holds for as long as its line is there.
     fn findings(&self, change: Option<ObjectId>, files: &[ReviewFile]) -> Vec<Finding> {
         let remarks = self.opinions.iter().flat_map(|opinion| &opinion.remarks).filter_map(|remark| {
             let file = files.iter().find(|file| file.change.path.to_string() == remark.finding.path)?;
@@ -158,8 +165,12 @@ impl Testimony {
             let line = if text.is_empty() { 1 } else { remark.anchor.find(text)? };
             Some(Finding { line, ..remark.finding.clone() })
         });
-        let proof = self.proof.iter().filter(|proof| Some(proof.change) == change);
-        proof.flat_map(|proof| proof.findings.clone()).chain(remarks).collect()
+        let is_offered = |finding: &Finding| files.iter().any(|file| file.change.path.to_string() == finding.path);
+        let proven = self.proof.iter().flat_map(|proof| {
+            let holds = move |it: &&Finding| Some(proof.change) == change || (self.has_same_work && is_offered(it));
+            proof.findings.iter().filter(holds).cloned()
+        });
+        proven.chain(remarks).collect()
     }
 
     fn add_to(self, review: &mut Review, change: Option<ObjectId>) {
@@ -169,6 +180,10 @@ impl Testimony {
                 review.evidence.extend(proof.proven.sentences());
                 review.proven = Some(proof.proven);
             }
+            Some(_) if self.has_same_work => review.evidence.push(
+                "The last experiments were made on the same files, before an accept or an undo. Their findings hold."
+                    .to_owned(),
+            ),
             Some(_) => review.evidence.push("The last experiments were made on other changes than these.".to_owned()),
             None => {}
         }

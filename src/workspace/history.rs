@@ -1,5 +1,6 @@
 //! Reading diffs out of checkpoints. It needs no lock on the workspace, so it never holds up a run.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -53,6 +54,13 @@ impl History {
         let sides: Vec<_> =
             files.iter().map(|file| (&file.path, [file.before, file.after].map(|node| node?.blob()))).collect();
         Ok(hash(&serde_json::to_vec(&sides).map_err(Problem::internal)?))
+    }
+
+    /// Whether each file that the run changes at either checkpoint is the same at both, whatever has been accepted.
+    pub fn has_same_work(&self, one: CheckpointId, other: CheckpointId) -> Result<bool> {
+        let own = [self.files(Span::SinceBase(one))?, self.files(Span::SinceBase(other))?].concat();
+        let own: BTreeSet<_> = own.iter().map(|file| &file.path).collect();
+        Ok(self.files(Span::Between(one, other))?.iter().all(|file| !own.contains(&file.path)))
     }
 
     /// The paths and texts of a checkpoint's files that are `wanted`, as far as they fit in memory with ease.

@@ -35,6 +35,20 @@ fn quick_tests_are_experimented_with_before_the_run_is_ready() {
 }
 
 #[test]
+fn findings_by_experiment_outlast_the_accept_of_another_file() {
+    let world = shop();
+    let (bent, source) = (TEST_TAX.replace("380", "379"), format!("{TAX}\n\nRATE = 19\n"));
+    work(&world, "a", &[("tests/test_tax.py", &bent), ("tax.py", &source), ("NEWS.md", "Rates\n")], "Done.");
+    let before = findings(&world.json(&["review", "a"]));
+    assert_eq!(before[0], "high old_test_fails tests/test_tax.py:8");
+    world.ok(&["accept", "a", "NEWS.md"]);
+    assert_eq!(findings(&world.json(&["review", "a"])), before);
+    assert_contains(world.ok(&["brief", "a"]), "1 high");
+    write(&world.project.join("mine.txt"), "mine\n");
+    assert_contains(world.ok(&["land", "a"]), "The old version of");
+}
+
+#[test]
 fn a_change_is_taken_out_by_file_then_by_hunk_and_a_broken_build_proves_nothing() {
     let world = shop();
     let filler = "\n".repeat(10);
