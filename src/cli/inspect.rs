@@ -147,9 +147,7 @@ pub async fn show(session: &mut Session, name: &str) -> Result<()> {
             Section::Tests if run.assignment.goal.tests.as_deref() == Some(row.text) => "Tests",
             _ => continue,
         };
-        // A pending check may still carry the reason for which it failed on earlier files.
-        let is_stale = row.stale || (row.reason.is_some() && run.progress().stale);
-        let state = if is_stale { "stale" } else { row.reason.as_deref().unwrap_or(row.word()) };
+        let state = if row.stale { "stale" } else { row.reason.as_deref().unwrap_or(row.word()) };
         field(label, &format!("{} ({state})", row.text));
     }
     for entry in &run.plan {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::output;
 use super::session::Session;
-use crate::problem::Result;
+use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Reply, expect_reply};
 use crate::run::{CommitWishes, LandStatus, passed_over};
 
@@ -20,6 +20,9 @@ pub struct LandArguments {
     /// Also commit each run's changes on your current branch
     #[arg(long)]
     commit: bool,
+    /// The commit's message, when you name one run
+    #[arg(long, short, requires = "commit")]
+    message: Option<String>,
     /// Skip your pre-commit and commit-msg hooks
     #[arg(long, requires = "commit")]
     no_verify: bool,
@@ -29,8 +32,12 @@ pub struct LandArguments {
 }
 
 pub async fn land(session: &mut Session, arguments: LandArguments) -> Result<ExitCode> {
-    let LandArguments { runs: names, dry_run, commit, no_verify, keep_commits } = arguments;
-    let commit = commit.then_some(CommitWishes { message: None, no_verify, keep_commits });
+    let LandArguments { runs: names, dry_run, commit, message, no_verify, keep_commits } = arguments;
+    if message.is_some() && names.len() != 1 {
+        let remedy = "Name one run, or leave the message out, and each commit gets its agent's.";
+        return Err(Problem::usage("--message is for the commit of a single run", remedy));
+    }
+    let commit = commit.then_some(CommitWishes { message, no_verify, keep_commits });
     let mut runs = Vec::new();
     for name in &names {
         runs.push(session.find(name).await?.id);

@@ -23,6 +23,7 @@ use fit::{Clause, Draft, LONGEST};
 use verbs::Tense;
 
 const DOCUMENTS: [&str; 4] = [".md", ".markdown", ".rst", ".adoc"];
+const WRITES: [&str; 9] = ["create", "rewrite", "write", "append", "edit", "restore", "format", "make", "touch"];
 const COMMANDS_REMEMBERED: usize = 256;
 const LONGEST_REMEMBERED: usize = 2000;
 
@@ -256,7 +257,14 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
     if was_refused {
         draft.result.get_or_insert_with(|| "a write was refused".to_owned());
     }
-    if (failed || outcome.stopped || was_refused) && !is_told_by_disk && !draft.clauses.iter().all(stays_true) {
+    // A command that was cut off has made the files that are there, though it may not have filled them.
+    let has_written = |Clause { deed, .. }: &Clause| {
+        let is_written =
+            |name: &String| outcome.effects.iter().any(|it| it.kind != EffectKind::Deleted && is_named(name, it));
+        outcome.stopped && WRITES.contains(&deed.verb) && !deed.names.is_empty() && deed.names.iter().all(is_written)
+    };
+    let is_true = is_told_by_disk || draft.clauses.iter().all(|clause| stays_true(clause) || has_written(clause));
+    if (failed || outcome.stopped || was_refused) && !is_true {
         draft.tense = Tense::Tried;
     }
 }
@@ -279,7 +287,7 @@ fn reconcile(draft: &mut Draft, effects: &[FileEffect]) {
     let is_told = |effect: &&FileEffect| {
         let verbs: &[&str] = match effect.kind {
             EffectKind::Deleted => &["delete", "move"],
-            _ => &["create", "rewrite", "write", "append", "edit", "restore", "format", "make", "touch"],
+            _ => &WRITES,
         };
         let tells = |deed: &Deed| verbs.contains(&deed.verb) && deed.names.iter().any(|name| is_named(name, effect));
         // These have a path, or both, among their other words.

@@ -50,6 +50,14 @@ fn each_stage_has_its_tense() {
         sentence(&shell("make"), Stage::Ended(ActionEnd { stopped: true, ..ActionEnd::default() })),
         "Ran make: stopped"
     );
+    let stopped = |effects: &[FileEffect]| {
+        sentence(
+            &shell("echo x > a; sleep 9"),
+            Stage::Ended(ActionEnd { stopped: true, effects, ..ActionEnd::default() }),
+        )
+    };
+    assert_eq!(stopped(&[]), "Tried to write a: stopped");
+    assert_eq!(stopped(&[effect("a", EffectKind::Created)]), "Wrote a: stopped");
 }
 
 #[test]

@@ -103,12 +103,16 @@ pub struct Tally {
     pub gained: usize,
     #[serde(skip)]
     passed_at_start: usize,
+    /// No check has ended yet.
+    #[serde(skip)]
+    is_untried: bool,
 }
 
 impl Tally {
     /// "2 of 3 checks pass", "37 of 100 items verified".
     pub fn sentence(&self) -> String {
         let predicate = match self.section {
+            Section::Checks if self.is_untried => return "no check has a result yet".to_owned(),
             Section::Checks => "checks pass",
             Section::Tests if self.target == 0 => return "no test results".to_owned(),
             Section::Tests => "tests pass",
@@ -165,6 +169,7 @@ impl Run {
             target: commands.len(),
             gained: passing().filter(|check| !check.passed_at_first()).count(),
             passed_at_start: checks().filter(|check| check.passed_at_first()).count(),
+            is_untried: checks().next().is_none(),
         }
     }
 
@@ -177,7 +182,14 @@ impl Run {
             TestGain { gained: verified.saturating_sub(passed_at_start), passed_at_start }
         };
         let TestGain { gained, passed_at_start } = tests.and_then(|tests| tests.gain).unwrap_or_else(by_history);
-        Tally { section: Section::Tests, verified, target, gained: gained.min(verified), passed_at_start }
+        Tally {
+            section: Section::Tests,
+            verified,
+            target,
+            gained: gained.min(verified),
+            passed_at_start,
+            is_untried: false,
+        }
     }
 
     fn tally_of_items(&self) -> Tally {
@@ -190,6 +202,7 @@ impl Run {
             target,
             gained: passing().filter(|(place, _)| !standing.passed_at_start.contains(place)).count().min(target),
             passed_at_start: standing.passed_at_start.len(),
+            is_untried: false,
         }
     }
 
@@ -253,8 +266,12 @@ impl Run {
     pub fn goal_rows(&self) -> Vec<GoalRow<'_>> {
         let (goal, standing) = (&self.assignment.goal, &self.ledger.standing);
         let have_files_changed = self.have_files_changed();
-        let row = |section, text, state, reason, is_fresh: bool, passed_at_start: bool| {
-            let is_judged = !matches!(state, ItemState::Pending | ItemState::Attempted);
+        let row = |section, text, state, reason: Option<String>, is_fresh: bool, passed_at_start: bool| {
+            // A pending check may still carry the reason for which it failed on earlier files.
+            let is_judged = match state {
+                ItemState::Pending => reason.is_some(),
+                state => state != ItemState::Attempted,
+            };
             let stale = is_judged && (have_files_changed || !is_fresh);
             GoalRow { section, text, state, reason, stale, kept: passed_at_start && state == ItemState::Verified }
         };

@@ -75,7 +75,9 @@ pub async fn of_files(
     };
     blocking(move || {
         let change = span.map(|span| history.change_id(span)).transpose()?;
-        if let (Some(Span::SinceBase(now)), Some(then)) = (span, proven_at) {
+        if let (Some(Span::SinceBase(now)), Some(then)) = (span, proven_at)
+            && testimony.proof.as_ref().map(|proof| proof.change) != change
+        {
             testimony.has_same_work = history.has_same_work(then, now).unwrap_or_default();
         }
         let other_tests = || {

@@ -97,7 +97,10 @@ pub fn message_from_files(files: &[Difference]) -> String {
             let paths: Vec<_> = paths.collect();
             (!paths.is_empty()).then(|| format!("{wanted} {}", describe(paths)))
         });
-        capitalized(&printable(&name_some(&parts.collect::<Vec<_>>(), 4)).replace('\n', " "))
+        let parts: Vec<_> = parts.collect();
+        // A list within a list would be hard to read.
+        let text = if parts.iter().any(|part| part.contains(", ")) { parts.join("; ") } else { name_some(&parts, 4) };
+        capitalized(&printable(&text).replace('\n', " "))
     };
     let whole = sentence(&FilePath::to_string, &|names| names.join(", "));
     let short = sentence(&|path| path.as_path().file_name().unwrap_or_default().display().to_string(), &|names| {

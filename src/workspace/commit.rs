@@ -4,7 +4,7 @@
 //! files are accepted, then the index follows, and the branch moves last. Cut off anywhere, the changes are in the
 //! checkout and merely not committed yet.
 
-use super::branch::{CommitRequest, NewCommit};
+use super::commit_request::{CommitRequest, NewCommit};
 use super::exchange::newer_changes;
 use super::git_entries::{GitChange, GitEntry, empty_tree, git_changes, index_entries, set_entries, uncommitted_paths};
 use super::merge::merge_text;
@@ -27,6 +27,8 @@ pub struct PendingCommit {
     pub subject: String,
     /// How many of the agent's own commits were kept below it.
     pub earlier: usize,
+    /// The files in which it holds an earlier accept too.
+    pub accepted_before: Vec<FilePath>,
     pub warnings: Vec<String>,
     /// What the hooks changed, as a formatter does.
     pub touch_ups: TouchUps,
@@ -84,9 +86,12 @@ impl PendingCommit {
         }
         merge_into_index(workspace, parent.as_deref(), &id).map_err(|problem| problem.during(NOTHING_DONE))?;
         let touch_ups = scratch.touch_ups(&staged)?;
+        let is_whole = warning.is_none() && !request.has_picked_lines();
+        let lacking = if is_whole { absent_from(workspace, "HEAD", accepted)? } else { Vec::new() };
         let warnings = warning.into_iter().chain(tidied).chain(reworked).chain(name_touch_ups(&touch_ups)).collect();
         Ok(Some(Self {
             earlier,
+            accepted_before: lacking.into_iter().filter(|path| files.iter().any(|file| file.path == *path)).collect(),
             subject: scratch.run(&["log", "-1", "--no-show-signature", "--format=%s"])?,
             touch_ups,
             id,

@@ -78,6 +78,17 @@ pub fn index_entries(git: &Git, top: &Path) -> Result<BTreeMap<FilePath, GitEntr
     Ok(git.run(top, &["ls-files", "--stage", "-z"])?.split(|&byte| byte == 0).filter_map(entry).collect())
 }
 
+/// None if there is no such commit, as in a repository that has none yet.
+pub fn committed_entries(git: &Git, top: &Path, revision: Option<&str>) -> Result<BTreeMap<FilePath, GitEntry>> {
+    let Some(commit) = revision.and_then(|revision| git.commit(top, revision)) else { return Ok(BTreeMap::new()) };
+    let entry = |line: &[u8]| {
+        let (facts, path) = line.split_at(line.iter().position(|&byte| byte == b'\t')?);
+        let mut facts = str::from_utf8(facts).ok()?.split(' ');
+        Some((Bytes(path[1..].to_vec()), GitEntry::new(facts.next()?, facts.nth(1)?)?))
+    };
+    Ok(git.run(top, &["ls-tree", "-r", "-z", &commit])?.split(|&byte| byte == 0).filter_map(entry).collect())
+}
+
 /// A path without an entry leaves the index.
 pub fn set_entries(git: &Git, top: &Path, entries: &[(FilePath, Option<GitEntry>)]) -> Result<()> {
     let absent = format!("0 {}", "0".repeat(empty_tree(git, top)?.len()));

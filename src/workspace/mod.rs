@@ -12,6 +12,7 @@ mod cleanup;
 mod cloning;
 mod collisions;
 mod commit;
+mod commit_request;
 mod coverage;
 mod create;
 mod discarding;
@@ -34,6 +35,7 @@ mod memory;
 mod merge;
 mod moved;
 mod output;
+mod outside_git;
 mod patch;
 mod presence;
 #[cfg(test)]
@@ -74,10 +76,11 @@ mod working_copy;
 mod write;
 
 pub use base::Family;
-pub use branch::{CommitRequest, Draft, name_uncommitted};
+pub use branch::{Draft, commit_for_push, commit_to_branch, draft_pull_request};
 pub use cleanup::{disk_use, finish_removals, objects_added, objects_of, removal_path, remove_folder, sweep};
 pub use collisions::find_collisions;
 pub use commit::{PendingCommit, TouchUps, lacking_in_head};
+pub use commit_request::{CommitRequest, name_uncommitted};
 pub use create::measure;
 pub use effort::Effort;
 pub use exchange::{
@@ -94,7 +97,8 @@ pub use left_out::{list_left_out, select_left_out};
 pub use locate::Locator;
 pub use merge::Conflict;
 pub use output::{Lending, is_build_output, plan_set_aside, plan_set_aside_rules, plan_show, varied_tree};
-pub use presence::{accepted_but_absent, accepted_but_gone, is_committed, synced_away, uncommitted_in_base};
+pub use outside_git::{deleted_untracked, lacking_of_base};
+pub use presence::{accepted_but_absent, accepted_but_gone, is_committed, synced_away};
 pub use published::published_from_base;
 pub use remote::Remotes;
 pub use rollback::plan_rollback;

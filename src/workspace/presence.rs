@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
-use super::git_entries::{committed_version, uncommitted_paths};
+use super::git_entries::committed_version;
 use super::merge::{holds, inspect, merged};
 use super::moved::under_present_names;
 use super::pulled::load_receipt;
@@ -18,7 +18,7 @@ use crate::run::{FilePath, Head, ObjectId};
 /// Each costs a call of git.
 pub(super) const FILES_SAMPLED: usize = 20;
 
-fn version_in(
+pub(super) fn version_in(
     Workspace { store, git, checkout, .. }: &Workspace,
     commit: &str,
     change: &Difference,
@@ -26,7 +26,7 @@ fn version_in(
     committed_version(store, (git, checkout), commit, change)
 }
 
-fn is_in_checkout(Workspace { store, checkout, .. }: &Workspace, change: &Difference) -> Result<bool> {
+pub(super) fn is_in_checkout(Workspace { store, checkout, .. }: &Workspace, change: &Difference) -> Result<bool> {
     Ok(holds(store, change, inspect(store, &checkout.join(change.path.as_path()))?)? != Some(false))
 }
 
@@ -123,7 +123,7 @@ pub fn synced_away(workspace: &Workspace, now: Head, receipt: ObjectId) -> Resul
     Ok(found)
 }
 
-fn sample_accepted(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
+pub(super) fn sample_accepted(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
     accepted_files(workspace, now, receipts, FILES_SAMPLED)
 }
 
@@ -140,40 +140,6 @@ pub(super) fn accepted_files(
         changes.extend(accepted.iter().filter_map(Difference::of_files).take(most));
     }
     Ok(under_present_names(workspace, now, changes))
-}
-
-/// The same for the user's uncommitted work that the run has had among its files. What the accepts of `receipts` have
-/// brought is not their work.
-pub fn uncommitted_in_base(
-    workspace: &Workspace,
-    now: Head,
-    receipts: &[ObjectId],
-    commit: &str,
-) -> Result<Vec<FilePath>> {
-    let accepted = sample_accepted(workspace, now, receipts)?;
-    let (start, mut base) = (workspace.load_head(now)?.base.commit, Lookup::new(&workspace.store, now.base));
-    let mut changes = Vec::new();
-    for path in uncommitted_paths(&workspace.git, &workspace.checkout)?.into_iter().take(FILES_SAMPLED) {
-        let after = base.offered(&path)?;
-        if after.is_none_or(|node| matches!(node, Node::File { saved: true, .. })) {
-            let change = Difference { path, before: None, after };
-            let mut before = start.as_deref().map(|start| version_in(workspace, start, &change)).transpose()?.flatten();
-            for own in accepted.iter().filter(|own| own.path == change.path) {
-                before = merged(&workspace.store, own, before)?.unwrap_or(before);
-            }
-            changes.extend((!Node::same(before, after)).then_some(Difference { before, ..change }));
-        }
-    }
-    let mut absent = Vec::new();
-    for change in changes {
-        // The run may have renamed the file, and the commit has none of the user's lines under the new name either.
-        let version = version_in(workspace, commit, &change)?;
-        let is_gone = version.is_none() && change.after.is_some();
-        let is_absent = is_gone || holds(&workspace.store, &change, version)? == Some(false);
-        // The base may also have lines that never reached the checkout, such as a parent's that were rejected.
-        absent.extend((is_absent && is_in_checkout(workspace, &change)?).then_some(change.path));
-    }
-    Ok(absent)
 }
 
 /// Whether `HEAD` has some of an accept's changes, from its own commit or from a later one.

@@ -14,6 +14,7 @@ use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
 use super::discarding::{Evidence, GitUse, takes_a_side};
 use super::git::Git;
+use super::git_entries::{GitEntry, committed_entries};
 use super::store::Store;
 use super::tree::{Difference, Lookup, Node};
 use crate::lines::{Comparison, is_binary};
@@ -195,8 +196,7 @@ impl Repository<'_> {
 /// The files of one commit, by their path from the top of the workspace.
 struct Commit {
     folder: FilePath,
-    /// Git's mode and id.
-    files: HashMap<FilePath, (String, String)>,
+    files: HashMap<FilePath, GitEntry>,
 }
 
 impl Commit {
@@ -204,22 +204,13 @@ impl Commit {
     fn read(repository: &Repository<'_>, nested: Option<&FilePath>, revision: Option<&str>) -> Result<Self> {
         let folder = nested.cloned().unwrap_or_default();
         let top = repository.top.join(folder.as_path());
-        let commit = revision.and_then(|revision| repository.git.commit(&top, revision));
-        let listing = commit
-            .map(|commit| repository.git.run(&top, &["ls-tree", "-r", "-z", &commit]))
-            .transpose()?
-            .unwrap_or_default();
-        let entry = |line: &[u8]| {
-            let (facts, path) = line.split_at(line.iter().position(|&byte| byte == b'\t')?);
-            let (mode, id) = str::from_utf8(facts).ok()?.split_once(" blob ")?;
-            Some((folder.child(&path[1..]), (mode.to_owned(), id.to_owned())))
-        };
-        Ok(Self { files: listing.split(|&byte| byte == 0).filter_map(entry).collect(), folder })
+        let files = committed_entries(repository.git, &top, revision)?.into_iter().filter(|it| !it.1.is_submodule());
+        Ok(Self { files: files.map(|(path, entry)| (folder.child(&path.0), entry)).collect(), folder })
     }
 
     /// The file as git would write it. That is `users` itself if that holds no uncommitted work.
     fn version(&self, repository: &Repository<'_>, path: &FilePath, users: Option<Node>) -> Result<Option<Node>> {
-        let Some((mode, id)) = self.files.get(path) else { return Ok(None) };
+        let Some(GitEntry { mode, id }) = self.files.get(path) else { return Ok(None) };
         let store = repository.store;
         let mode = match users {
             Some(Node::File { mode: own, .. }) if (own & 0o100 != 0) == (mode == "100755") => own,
@@ -233,7 +224,7 @@ impl Commit {
         }
         let inside =
             Bytes([b"--path=", &path.0[self.folder.0.len() + usize::from(!self.folder.0.is_empty())..]].concat());
-        let is_link = self.files[path].0 == "120000";
+        let is_link = self.files[path].mode == "120000";
         let how =
             if is_link { vec!["blob".as_ref()] } else { vec!["--filters".as_ref(), OsStr::from_bytes(&inside.0)] };
         let arguments = [vec![OsStr::new("cat-file")], how, vec![id.as_ref()]].concat();

@@ -651,3 +651,41 @@ fn an_undo_speaks_of_no_commit_if_the_accept_only_took_out_uncommitted_work() {
     let said = world.ok(&["accept", "a", "--undo"]);
     assert!(said.contains("1 file back") && !said.contains("committed"), "{said}");
 }
+
+#[test]
+fn a_branch_names_the_work_that_its_run_was_verified_with_wherever_that_is_by_now() {
+    for since in ["git add -A; git commit -qm mine", "git stash -uq", "rm helper.txt; git checkout -q long.txt"] {
+        let world = world_with_long_file();
+        world.shell("echo mine > helper.txt; echo 41 >> long.txt");
+        world.start("a", json!([commands(&["echo a > a.txt"])]), &["--approve", "all", "--check", "test -f a.txt"]);
+        world.settles("a", "ready");
+        world.shell(&format!(
+            "{since}; for n in $(seq 30); do echo $n > file$n; done; git add file*; git commit -qm more"
+        ));
+        let said = world.ok(&["accept", "a", "--branch", "out"]);
+        assert_contains(said, "with changes to helper.txt and long.txt that were not committed at the time.");
+    }
+}
+
+#[test]
+fn a_commit_names_the_earlier_accept_that_it_holds_and_land_takes_a_message() {
+    let world = World::new();
+    world.finish("a", commands(&["echo a > a.txt; echo b > b.txt"]));
+    world.ok(&["accept", "a", "a.txt"]);
+    assert_contains(world.fails(2, &["land", "--commit", "-m", "Both"]), "Name one run");
+    assert_contains(
+        world.ok(&["land", "a", "--commit", "-m", "Both"]),
+        "with what you had accepted of a.txt, on main: Both",
+    );
+    assert_eq!(world.shell("git show --name-only --format=%s"), "Both\n\na.txt\nb.txt\n");
+}
+
+#[test]
+fn an_accept_names_the_untracked_files_that_it_deletes() {
+    let world = World::new();
+    world.shell("echo plan > plan.txt; echo draft > draft.txt");
+    world.finish("a", commands(&["rm plan.txt notes.txt; mv draft.txt final.txt"]));
+    assert_contains(world.ok(&["accept", "a"]), "This deleted plan.txt, which git does not track.");
+    world.ok(&["accept", "a", "--undo"]);
+    assert_eq!(read(&world.project.join("plan.txt")), "plan\n");
+}

@@ -163,5 +163,6 @@ fn landing_names_a_finding_that_puts_the_verdict_in_doubt() {
     let skip = json!({"edit": "tests/test_tax.py", "text": format!("@pytest.mark.skip\n{test}")});
     world.start("a", json!([[skip]]), &["--approve", "all", "--check", "true"]);
     world.settles("a", "ready");
+    assert_contains(world.ok(&["land", "--dry-run"]), "Its verdict is in doubt: tests/test_tax.py");
     assert_contains(world.ok(&["land"]), "Its verdict is in doubt: tests/test_tax.py");
 }

@@ -16,8 +16,8 @@ use crate::supervisor::reviews;
 use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
-    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, dropped_commits, is_behind_checkout,
-    lacking_in_head, plan_accept, side_commit_names, untracked_by_agent,
+    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, commit_to_branch, deleted_untracked,
+    dropped_commits, is_behind_checkout, lacking_in_head, plan_accept, side_commit_names, untracked_by_agent,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -176,6 +176,7 @@ async fn deliver(
     warnings.extend(overruling.iter().take(MOST_FINDINGS).map(|it| format!("{it} `{undo}` takes the accept back.")));
     if !changes.is_empty() {
         warnings.extend(warn_of_gone(recorder, files).await);
+        warnings.extend(warn_of_deleted(recorder, files, &undo).await);
     }
     warnings.extend((is_repeated && !commits && changes.is_empty()).then(|| {
         format!("All of it was accepted before. If you have since removed some, run `{undo}` and accept again.")
@@ -215,8 +216,12 @@ async fn deliver(
     };
     let uncommitted = uncommitted.filter(|warning| !pending.warnings.contains(warning));
     warnings.extend(pending.warnings.iter().cloned().chain(uncommitted).chain(lacks));
+    let with_accepted = match pending.accepted_before.is_empty() || changes.is_empty() {
+        true => String::new(),
+        false => format!(", with what you had accepted of {},", name_some(&pending.accepted_before, 3)),
+    };
     let done = format!(
-        "committed {:.8}{} on {}: {}",
+        "committed {:.8}{}{with_accepted} on {}: {}",
         pending.id,
         and_earlier(pending.earlier),
         state.label(),
@@ -232,6 +237,15 @@ async fn deliver(
     };
     recorder.add_step(Author::User, decision(&one_line(&capitalized(&done), 160), &[]));
     Ok(accepted)
+}
+
+/// For an accept that is recorded. Git cannot bring these files back.
+async fn warn_of_deleted(recorder: &Recorder, files: &mut Files, undo: &str) -> Option<String> {
+    let (now, receipts) = (recorder.run().head?, recorder.run().receipts());
+    let deleted = files.read(move |workspace| deleted_untracked(workspace, now, &receipts)).await.ok()?;
+    (!deleted.is_empty()).then(|| {
+        format!("This deleted {}, which git does not track. `{undo}` takes the accept back.", name_some(&deleted, 5))
+    })
 }
 
 /// Findings block nothing, but the user must hear of those that undo their own work, also without a review.
@@ -358,8 +372,9 @@ async fn onto_branch(
     let (request, previous) =
         (commit_request(recorder, selection.clone(), wishes).await?, run.commit_on(&name).map(str::to_owned));
     let below = ancestor_commits(recorder).await?;
-    let made =
-        files.read(move |workspace| request.commit_to_branch(workspace, &branch, previous.as_deref(), &below)).await?;
+    let made = files
+        .read(move |workspace| commit_to_branch(&request, workspace, &branch, previous.as_deref(), &below))
+        .await?;
     let (commit, changes) = (made.id, made.changes);
     let summary = match changes.is_empty() {
         true => format!("Brought branch {name} up to date with the run's last sync, as commit {commit:.8}"),

@@ -6,7 +6,7 @@ use crate::run::{FilePath, Head, ObjectId, Run, State};
 use crate::supervisor::files::Files;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
-use crate::workspace::{accepted_but_absent, accepted_but_gone, name_uncommitted, uncommitted_in_base};
+use crate::workspace::{accepted_but_absent, accepted_but_gone, lacking_of_base, name_uncommitted};
 
 /// Warnings about `commit`, which holds the run's changes or is to get them. The accept must not be recorded yet.
 /// Files that cannot be compared are no reason to fail an accept.
@@ -63,12 +63,19 @@ async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Res
     }
     if run.is_goal_met() && !run.assignment.goal.is_empty() {
         let (own, commit) = (run.receipts(), commit.to_owned());
-        let mut absent = files.read(move |workspace| uncommitted_in_base(workspace, now, &own, &commit)).await?;
-        absent.retain(|path| !named.contains(path));
-        warnings.extend((!absent.is_empty()).then(|| {
+        let lacking = files.read(move |workspace| lacking_of_base(workspace, now, &own, &commit)).await?;
+        let name = |mut paths: Vec<FilePath>| {
+            paths.retain(|path| !named.contains(path));
+            (!paths.is_empty()).then(|| name_some(&paths, 3))
+        };
+        let uncommitted = name(lacking.uncommitted).map(|it| format!("your uncommitted work in {it}"));
+        let elsewhere =
+            name(lacking.elsewhere).map(|it| format!("changes to {it} that were not committed at the time"));
+        let work: Vec<_> = uncommitted.into_iter().chain(elsewhere).collect();
+        warnings.extend((!work.is_empty()).then(|| {
             format!(
-                "It was verified together with your uncommitted work in {}. The commit alone has not been verified.",
-                name_some(&absent, 3)
+                "It was verified together with {}. The commit alone has not been verified.",
+                work.join(", and with ")
             )
         }));
     }

@@ -12,7 +12,7 @@ use crate::supervisor::job::{Feedback, FeedbackKind, PullRequestJob};
 use crate::supervisor::recorder::Recorder;
 use crate::supervisor::waking::{hold_with_alert, refuse_if_discarded, wake, withdraw_holds};
 use crate::text::{count, one_line};
-use crate::workspace::CommitRequest;
+use crate::workspace::{CommitRequest, commit_for_push, draft_pull_request};
 
 /// Failed checks alone send a run back this often in a row. Some cannot be fixed from a workspace.
 const MOST_CHECK_ROUNDS: usize = 3;
@@ -47,7 +47,9 @@ pub async fn serve_pull_request(recorder: &mut Recorder, files: &mut Files, job:
             let request = CommitRequest::new(recorder.run(), now, selection(&paths), CommitWishes::default());
             let pushed = recorder.run().followed_pull_request().and(recorder.run().github.shipment.clone());
             let previous = pushed.and_then(|it| if it.has_arrived { Some(it.commit) } else { it.previous });
-            let mut draft = files.read(move |workspace| request.draft(workspace, first, previous.as_deref())).await?;
+            let mut draft = files
+                .read(move |workspace| draft_pull_request(&request, workspace, first, previous.as_deref()))
+                .await?;
             if let Some(start) = &draft.start {
                 draft.warnings = warn_of_lacks(recorder, files, start).await;
             }
@@ -102,7 +104,7 @@ async fn commit(recorder: &mut Recorder, files: &mut Files, shipment: Shipment, 
     let request = CommitRequest::new(recorder.run(), now, chosen, wishes);
     let (branch, previous) = (shipment.route.branch.clone(), shipment.previous.clone());
     let (commit, receipt) =
-        files.read(move |workspace| request.commit_for_push(workspace, &branch, previous.as_deref())).await?;
+        files.read(move |workspace| commit_for_push(&request, workspace, &branch, previous.as_deref())).await?;
     record(recorder, GithubEvent::Shipment(Box::new(Shipment { commit, receipt: Some(receipt), ..shipment })));
     Ok(())
 }

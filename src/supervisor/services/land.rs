@@ -23,6 +23,8 @@ use crate::workspace::{Git, Store, find_collisions, find_lags};
 /// A checkout that keeps changing would keep the queue at one run for ever.
 const MOST_SYNCS: usize = 4;
 const MOST_DOUBTS: usize = 3;
+/// A dry run must stay quick, however long the queue is.
+const MOST_REVIEWED: usize = 10;
 
 pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> Result<Vec<Lag>> {
     let runs = hub.journal.runs(Some(project)).await?.0;
@@ -238,7 +240,13 @@ pub async fn land(
             _ if dry_run && let Some(cause) = obstacle(run) => {
                 (LandStatus::Untried, format!("Would be held, because {cause}"))
             }
-            _ if dry_run => (LandStatus::Untried, "Would be synced, verified and accepted".to_owned()),
+            _ if dry_run => {
+                let doubts = if results.len() < MOST_REVIEWED { doubt_verdict(hub, run).await } else { Vec::new() };
+                (
+                    LandStatus::Untried,
+                    [vec!["Would be synced, verified and accepted".to_owned()], doubts].concat().join("\n"),
+                )
+            }
             Some(held) => (LandStatus::Untried, format!("Not tried, because {} was held", held.name)),
             None => match land_one(services, id, &commit, environment).await {
                 Ok(summary) => (LandStatus::Landed, summary),

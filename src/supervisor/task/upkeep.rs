@@ -122,13 +122,8 @@ async fn keep_lost_accepts(Parts { recorder, files, .. }: &mut Parts) -> Result<
     let (receipts, place) = (recorder.run().receipts(), salvage_place(recorder, "accepted-"));
     let Some(head) = recorder.run().head.filter(|_| !receipts.is_empty()) else { return Ok(None) };
     let shown = place.display().to_string();
-    let kept =
-        files.read(move |workspace| salvage_accepted(workspace, head, &receipts, &place)).await.map_err(|problem| {
-            Problem {
-                remedy: format!("{} With --force, they are not kept.", problem.remedy),
-                ..problem.during("the accepted files that your checkout lacks could not be kept")
-            }
-        })?;
+    let kept = files.read(move |workspace| salvage_accepted(workspace, head, &receipts, &place)).await;
+    let kept = kept.map_err(|problem| not_kept("the accepted files that your checkout lacks", problem))?;
     Ok((!kept.is_empty()).then(|| {
         format!("{ACCEPT_LOST} in {}. A copy is kept for {SALVAGE_DAYS} days, in {shown}", name_some(&kept, 2))
     }))
@@ -140,15 +135,18 @@ async fn keep_doubtful_files(Parts { recorder, files, .. }: &mut Parts) -> Resul
     }
     let place = salvage_place(recorder, "");
     let shown = place.display().to_string();
-    let kept = files.read(move |workspace| salvage(workspace, &place)).await.map_err(|problem| Problem {
-        remedy: format!("{} With --force, they are not kept.", problem.remedy),
-        ..problem.during("the files in its build folders could not be kept")
-    })?;
+    let kept = files.read(move |workspace| salvage(workspace, &place)).await;
+    let kept = kept.map_err(|problem| not_kept("the files in its build folders", problem))?;
     if !kept.is_empty() {
         let names = name_some(&kept.iter().map(|path| path.display()).collect::<Vec<_>>(), 2);
         recorder.report(StepStatus::Ok, format!("Kept {names} for {SALVAGE_DAYS} days, in {shown}"));
     }
     Ok(())
+}
+
+fn not_kept(files: &str, problem: Problem) -> Problem {
+    let remedy = format!("{} With --force, they are not kept.", problem.remedy);
+    Problem { remedy, ..problem.during(&format!("{files} could not be kept")) }
 }
 
 /// Ends all that the run keeps going, now that its work is over.
