@@ -85,7 +85,7 @@ fn proven(run: &Run, review: Option<&Review>, lag: Option<&Lag>) -> String {
     };
     match review {
         Some(review) if progress.verified.is_some() && review.undermines_verdict() => {
-            format!("{verdict}, but findings put that in doubt.")
+            format!("{verdict}; findings put that in doubt.")
         }
         _ if progress.stale => format!("{verdict}."),
         Some(Review { proven: Some(proven), .. }) if let Some(label) = proven.label() => format!("{verdict}; {label}."),

@@ -8,6 +8,7 @@ use super::base::{shift, without_shared};
 use super::checkpoint::Receipt;
 use super::exchange::selected_changes;
 use super::git_entries::committed_version;
+use super::history::{History, Span};
 use super::merge::merged;
 use super::moved::under_present_names;
 use super::renames::renames_by_run;
@@ -24,8 +25,9 @@ pub struct CommitRequest {
     pub now: Head,
     pub selection: Selection,
     pub wishes: CommitWishes,
-    /// The files in which the user has rejected or edited something. Only kept commits need them.
-    pub edited_by_user: BTreeSet<String>,
+    /// Where the run's files or its base have changed, and not by its agent: a reject, an edit by hand, a sync. Only
+    /// kept commits need them.
+    pub changes_by_others: Vec<Span>,
     /// Of the run's accepts that the checkout holds.
     receipts: Vec<ObjectId>,
     /// The commit and the receipt of each of its accepts onto a branch.
@@ -52,7 +54,7 @@ impl CommitRequest {
             now,
             selection,
             wishes,
-            edited_by_user: BTreeSet::new(),
+            changes_by_others: Vec::new(),
             receipts: run.receipts(),
             on_branches,
             step: run.last_step,
@@ -141,12 +143,12 @@ impl CommitRequest {
         let own = if is_needed { self.new_commits(workspace, parent) } else { Vec::new() };
         if *keep_commits && !own.is_empty() && parent.is_some() {
             let message = message.unwrap_or_else(|| "Add the changes that were made after the last commit".to_owned());
-            let (reworked, first) = (self.reworked(files), scratch.run(&["rev-parse", "HEAD"])?);
+            let (reworked, first) = (self.reworked((workspace, scratch), files), scratch.run(&["rev-parse", "HEAD"])?);
             let (id, joined) = scratch.commit(&own, &reworked, &message, *no_verify)?;
             let made = scratch.run(&["rev-list", "--first-parent", &format!("{first}..{id}")])?.lines().count();
             let warning = (!joined.is_empty()).then(|| {
                 let names = name_some(&joined, 3);
-                format!("Only one commit changes each file in which you have edited or left something out: {names}.")
+                format!("Only one commit changes each file that you or a sync have changed, or that you took in part: {names}.")
             });
             return Ok(NewCommit { id, earlier: made.saturating_sub(1), warning });
         }
@@ -156,12 +158,33 @@ impl CommitRequest {
     }
 
     /// The files of which the agent's commits may hold lines that the user does not want in their history.
-    fn reworked<'a>(&self, files: &'a [Difference]) -> Vec<&'a FilePath> {
+    fn reworked<'a>(
+        &self,
+        (workspace, scratch): (&Workspace, &Scratch<'_>),
+        files: &'a [Difference],
+    ) -> Vec<&'a FilePath> {
+        // If the checkpoints cannot tell, any file may.
+        let changed = self.changed_by_others(workspace, scratch.dirty.clone()).ok();
         let is_reworked = |path: &&FilePath| {
-            self.edited_by_user.contains(&path.to_string())
+            changed.as_ref().is_none_or(|changed| changed.contains(path))
                 || self.selection.picks.iter().any(|pick| pick.lines.is_some() && pick.path == **path)
         };
         files.iter().map(|file| &file.path).filter(is_reworked).collect()
+    }
+
+    /// Adds those files to `paths`.
+    fn changed_by_others(&self, workspace: &Workspace, mut paths: BTreeSet<FilePath>) -> Result<BTreeSet<FilePath>> {
+        let history = History { store: workspace.store.clone(), workspace: workspace.top.clone() };
+        let accepted: BTreeSet<_> = self.accepted(workspace)?.into_iter().map(|change| change.path).collect();
+        for &span in &self.changes_by_others {
+            // The run's own accepts move its base too.
+            let is_own = |path: &FilePath| matches!(span, Span::BetweenBases(..)) && accepted.contains(path);
+            paths.extend(history.files(span)?.into_iter().map(|change| change.path).filter(|path| !is_own(path)));
+        }
+        // The agent may have taken those lines along to another name.
+        let renames = renames_by_run(&workspace.store, self.now)?.into_iter().filter(|(old, _)| paths.contains(old));
+        paths.extend(renames.map(|(_, new)| new).collect::<Vec<_>>());
+        Ok(paths)
     }
 
     /// The agent's, without those whose work `parent` has. A squash of the run's branch has that under another message.

@@ -47,7 +47,7 @@ pub struct Scratch<'a> {
     /// What to say has not happened, if it fails.
     failure: &'static str,
     /// The paths that had uncommitted work of the user's when the run changed them.
-    dirty: BTreeSet<FilePath>,
+    pub dirty: BTreeSet<FilePath>,
     _folder: TempDir,
 }
 
@@ -215,7 +215,7 @@ impl<'a> Scratch<'a> {
                     continue;
                 };
                 // The agent's version of any other file holds work of the user's, or lacks some.
-                let is_own = *present == change.before && !self.dirty.contains(path) && !reworked.contains(&&*path);
+                let is_own = *present == change.before && !reworked.contains(&&*path);
                 *present = if is_own { self.take_over(change.after.clone())? } else { last.clone() };
                 joined.extend((!is_own && !finished.insert(path.clone())).then(|| path.clone()));
                 entries.push((path.clone(), present.clone()));

@@ -144,6 +144,37 @@ fn kept_commits_hold_nothing_that_was_rejected_edited_away_or_not_picked() {
 }
 
 #[test]
+fn kept_commits_hold_no_line_that_the_run_began_with_and_has_since_lost() {
+    let edit = "sed -i 's/^2$/wanted/' long.txt; git commit -qam 'Change a line'";
+    let rename = "git mv long.txt moved.txt; sed -i 's/^2$/wanted/' moved.txt; git commit -qam 'Move it'";
+    let take_out = format!("{edit}; sed -i /private/d long.txt; git commit -qam 'Take it out'");
+    for (work, meanwhile, run) in [
+        (edit, "git checkout -q long.txt", "a"),
+        (edit, "git stash -q; foredeck sync a; git stash pop -q", "a"),
+        (
+            edit,
+            "git checkout -q long.txt; foredeck sync a; foredeck fork a --name f --agent idle; foredeck wait f",
+            "f",
+        ),
+        (edit, "sed -i /private/d \"$W/long.txt\"; git checkout -q long.txt", "a"),
+        (rename, "git checkout -q long.txt", "a"),
+        (rename, "true", "a"),
+        (&take_out, "git checkout -q long.txt", "a"),
+    ] {
+        let world = world_with_long_file();
+        world.shell("echo private >> long.txt");
+        world.finish("a", commands(&[work]));
+        world.agent("idle", json!([[]]));
+        world.shell(&format!(
+            "W='{}'; {meanwhile}; foredeck land {run} --commit --keep-commits",
+            world.workspace("a").display()
+        ));
+        let history = world.shell("git log -p");
+        assert!(history.contains("+wanted") && !history.contains("private"), "{work}; {meanwhile}: {history}");
+    }
+}
+
+#[test]
 fn hooks_find_the_checkouts_tools_and_what_they_reformat_reaches_the_checkout() {
     let world = World::new();
     write(&world.project.join("node_modules/.bin/format"), "#!/bin/sh\nsed -i 's/ugly/pretty/' a.txt; git add -A\n");

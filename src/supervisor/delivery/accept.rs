@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::conditions::{ancestor_commits, require_acceptable, require_parents_merged, require_settled_checkout};
 use super::lacks::{warn_of_gone, warn_of_lacks, warn_of_uncommitted};
+use super::request::commit_request;
 use crate::problem::{Problem, ProblemKind, Result};
 use crate::run::{
-    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, Finding, LeftOut, Outcome, Permission,
-    Pick, Run, Selection, State, Step, StepKind, StepStatus, Waiver,
+    Acceptance, Author, CommitWishes, Destination, Event, FileEffect, FilePath, Finding, LeftOut, Outcome, Pick, Run,
+    Selection, State, Step, StepKind, StepStatus, Waiver,
 };
 use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
@@ -22,8 +23,6 @@ use crate::workspace::{
 
 /// How often the merge is made, if a file is saved while it is being written.
 const MOST_TRIES: usize = 3;
-/// How many of the newest changes are searched for the user's own.
-const STEPS_SEARCHED: usize = 20_000;
 const MOST_FINDINGS: usize = 5;
 
 pub struct Accepted {
@@ -261,16 +260,6 @@ async fn overruling_findings(recorder: &Recorder) -> Vec<Finding> {
 async fn lacking_in_branch(recorder: &Recorder, files: &mut Files, selection: &Selection) -> Result<Vec<FilePath>> {
     let request = CommitRequest::new(recorder.run(), recorder.head()?, selection.clone(), CommitWishes::default());
     files.read(move |workspace| lacking_in_head(workspace, &request)).await
-}
-
-async fn commit_request(recorder: &Recorder, selection: Selection, wishes: CommitWishes) -> Result<CommitRequest> {
-    let mut request = CommitRequest::new(recorder.run(), recorder.head()?, selection, wishes);
-    if request.wishes.keep_commits {
-        let steps = recorder.hub().journal.changing_steps(recorder.run().id, STEPS_SEARCHED).await?;
-        let own = steps.into_iter().filter(|step| step.permission == Some(Permission::Own));
-        request.edited_by_user.extend(own.flat_map(|step| step.files));
-    }
-    Ok(request)
 }
 
 /// " and 2 earlier commits", or nothing.

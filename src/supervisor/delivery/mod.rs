@@ -6,6 +6,7 @@ mod accept;
 mod conditions;
 mod lacks;
 mod pull_request;
+mod request;
 mod undo;
 
 pub use accept::{Accepted, accept, accept_if_current, describe};

@@ -10,15 +10,15 @@ use crate::problem::{Problem, ProblemKind, Result};
 use crate::process::{Environment, blocking};
 use crate::protocol::{Order, Reply, expect_reply};
 use crate::run::{
-    Collision, CollisionScope, CommitWishes, Delay, Destination, Ending, Lag, LandResult, LandStatus, LeftOut, Run,
-    RunId, State, WhyLeftOut, landing_order, rivals,
+    Collision, CollisionScope, CommitWishes, Delay, Destination, Ending, Lag, LandResult, LandStatus, LeftOut, Review,
+    Run, RunId, State, WhyLeftOut, landing_order, rivals,
 };
 use crate::supervisor::delivery::require_parents_accepted;
 use crate::supervisor::hub::Hub;
 use crate::supervisor::job::Job;
 use crate::supervisor::reviews;
 use crate::text::{name_some, one_line};
-use crate::workspace::{Git, Store, find_collisions, find_lags};
+use crate::workspace::{Git, Store, checkout_state, find_collisions, find_lags};
 
 /// A checkout that keeps changing would keep the queue at one run for ever.
 const MOST_SYNCS: usize = 4;
@@ -140,9 +140,19 @@ async fn doubt_verdict(hub: &Arc<Hub>, run: &Run) -> Vec<String> {
     if run.assignment.goal.is_empty() {
         return Vec::new();
     }
+    name_doubts(&reviews::of_run(hub, run, None).await.unwrap_or_default())
+}
+
+fn name_doubts(review: &Review) -> Vec<String> {
+    review.doubts().take(MOST_DOUBTS).map(|finding| format!("Its verdict is in doubt: {finding}")).collect()
+}
+
+/// The findings that landing the run would warn of.
+async fn foresee_warnings(hub: &Arc<Hub>, run: &Run) -> Vec<String> {
     let review = reviews::of_run(hub, run, None).await.unwrap_or_default();
-    let line = |finding| format!("Its verdict is in doubt: {finding}");
-    review.doubts().take(MOST_DOUBTS).map(line).collect()
+    let overruling = review.findings.iter().filter(|finding| finding.kind.overrules_user());
+    let doubts = if run.assignment.goal.is_empty() { Vec::new() } else { name_doubts(&review) };
+    overruling.take(MOST_DOUBTS).map(ToString::to_string).chain(doubts).collect()
 }
 
 /// Has a group verify its total on the merged files of its shards as they are now, before any of them lands.
@@ -233,6 +243,8 @@ pub async fn land(
     if chosen.is_empty() {
         left_out.extend(take_out_blocked(&mut queue, &runs_now));
     }
+    let (git, top) = (Git::new(environment), project.to_owned());
+    let checkout = if dry_run { blocking(move || checkout_state(&git, &top)).await.ok() } else { None };
     let mut results: Vec<LandResult> = Vec::new();
     for run in queue {
         let (id, name) = (run.id, run.name().to_owned());
@@ -241,11 +253,12 @@ pub async fn land(
                 (LandStatus::Untried, format!("Would be held, because {cause}"))
             }
             _ if dry_run => {
-                let doubts = if results.len() < MOST_REVIEWED { doubt_verdict(hub, run).await } else { Vec::new() };
-                (
-                    LandStatus::Untried,
-                    [vec!["Would be synced, verified and accepted".to_owned()], doubts].concat().join("\n"),
-                )
+                let mut lines = vec!["Would be synced, verified and accepted".to_owned()];
+                lines.extend(checkout.as_ref().and_then(|state| state.other_branch(&run.assignment)));
+                if results.len() < MOST_REVIEWED {
+                    lines.extend(foresee_warnings(hub, run).await);
+                }
+                (LandStatus::Untried, lines.join("\n"))
             }
             Some(held) => (LandStatus::Untried, format!("Not tried, because {} was held", held.name)),
             None => match land_one(services, id, &commit, environment).await {

@@ -88,18 +88,22 @@ pub async fn reject_as(parts: &mut Parts, picks: Vec<Pick>, author: Author) -> R
             scan.mark(&mut step);
             recorder.add_step(author, step);
             report_change(recorder, Some(prompts::rejection(&patch)));
-            let warnings = what_follows_reject(recorder.run(), was_at_work).into_iter().collect();
+            let warnings = what_follows_reject(recorder.run(), was_at_work);
             Outcome { summary, changes: scan.effects, warnings, ..Outcome::default() }
         })
         .await
 }
 
-fn what_follows_reject(run: &Run, was_at_work: bool) -> Option<String> {
+fn what_follows_reject(run: &Run, was_at_work: bool) -> Vec<String> {
     let sequel = match was_at_work {
         true => "The agent was interrupted for this. It is told, and goes on.",
         false => "Its goal is verified again. If that fails, the agent is sent back to meet it without this change.",
     };
-    run.phase.is_active().then(|| sequel.to_owned())
+    let is_spent = run.unaccepted().files == 0 && !run.acceptances.is_empty();
+    let ending =
+        is_spent.then(|| format!("Nothing is left to accept. `foredeck archive {}` closes the run.", run.name()));
+    let sequel = run.phase.is_active().then(|| sequel.to_owned());
+    sequel.into_iter().chain(ending.filter(|_| !was_at_work)).collect()
 }
 
 pub async fn sync(parts: &mut Parts) -> Result<Outcome> {
