@@ -138,7 +138,7 @@ async fn print_steps(watched: &mut Watched<'_>, feed: &Feed, wanted: impl Fn(&Fe
             remarks.push(rule.clone());
         }
         remarks.extend(step.change.map(|change| change.size.to_string()));
-        remarks.extend(run.is_taken_back(step).then(|| "rolled back".to_owned()));
+        remarks.extend(run.rollback_remark(step));
         let remarks = if remarks.is_empty() { String::new() } else { format!("  ({})", remarks.join(", ")) };
         let claim = step.intent.as_ref().map(|intent| format!(" · “{intent}”")).unwrap_or_default();
         let branch = step.parent.map(|parent| format!("  {parent}› ")).unwrap_or_default();

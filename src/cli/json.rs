@@ -77,6 +77,7 @@ pub fn step(run: &Run, FeedEntry { step, text }: &FeedEntry) -> Value {
         "files": step.files,
         "checkpoint": step.checkpoint,
         "rolled_back": run.is_taken_back(step),
+        "not_undone": run.is_rolled_back(step.number) && step.may_last(),
         "author": step.author(),
         "intent": step.intent,
         "parent": step.parent,

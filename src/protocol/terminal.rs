@@ -24,7 +24,7 @@ pub enum TerminalOutput {
     /// From now on the terminal is the interface's. It comes again if that is started again.
     Started,
     Screen(Bytes),
-    /// The oldest open request that the interface has no dialog for.
+    /// The oldest open request that the interface has no dialog for, or that comes with a warning.
     Request(Option<Box<Request>>),
     /// Comes last, with the reason unless the user has left.
     Ended(Option<Problem>),

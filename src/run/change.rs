@@ -182,6 +182,9 @@ pub struct RollbackReport {
     pub kept_branches: Vec<String>,
     /// Steps since then whose effects may lie outside the workspace.
     pub not_undone: Vec<String>,
+    /// The user's own edits and rejects since then, which go too.
+    #[serde(default)]
+    pub own_steps: Vec<String>,
     /// How many accepts the checkout still holds that are not among the steps which lead to that one.
     #[serde(default)]
     pub accepts_kept: usize,
@@ -211,10 +214,12 @@ impl RollbackReport {
         let uncovered = self.not_covered.iter().map(|path| format!("not covered {path} (left as it is)"));
         let kept = self.kept_branches.iter().map(|name| format!("later commits are kept in {name}"));
         let outside = self.not_undone.iter().map(|step| format!("not undone  {step}"));
+        let own = self.own_steps.iter().map(|step| format!("undo your   {step}"));
         let rewound = self
             .rewinds
             .then(|| "rewind      the conversation: the agent remembers only what led to that step".to_owned());
-        let lists = [shortened(outside), shortened(self.changes.iter().map(change)), shortened(uncovered)];
+        let lists =
+            [shortened(outside), shortened(own), shortened(self.changes.iter().map(change)), shortened(uncovered)];
         lists.into_iter().flatten().chain(kept).chain(rewound).collect()
     }
 }

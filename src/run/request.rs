@@ -145,6 +145,10 @@ impl Approval {
 }
 
 impl Request {
+    pub fn warning(&self) -> Option<&str> {
+        if let RequestDetail::Approval(approval) = &self.detail { approval.warning.as_deref() } else { None }
+    }
+
     pub fn kind(&self) -> &'static str {
         match self.detail {
             RequestDetail::Approval(_) => "approval",

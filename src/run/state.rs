@@ -493,6 +493,16 @@ impl Run {
         self.is_rolled_back(step.number) && !(step.kind == StepKind::Decision && step.irreversible)
     }
 
+    /// What stands beside a step that a rollback has gone back past.
+    pub fn rollback_remark(&self, step: &Step) -> Option<String> {
+        let remark = match (step.may_last(), step.change) {
+            (false, _) => "rolled back",
+            (true, Some(_)) => "only its files rolled back",
+            (true, None) => "not undone by the rollback",
+        };
+        self.is_taken_back(step).then(|| remark.to_owned())
+    }
+
     /// Whether a step's work is absent from the current files. Rolling back to a step that was
     /// itself rolled back brings it and its history back.
     pub fn is_rolled_back(&self, step: StepNumber) -> bool {

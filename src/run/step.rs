@@ -194,6 +194,11 @@ impl Step {
         })
     }
 
+    /// Whether it has gone ahead, and may have done something that no rollback undoes.
+    pub fn may_last(&self) -> bool {
+        self.irreversible && self.status != StepStatus::Denied && self.permission != Some(Permission::Pending)
+    }
+
     /// A one-character signal that does not rely on colour.
     pub fn mark(&self) -> char {
         match (self.kind, self.status) {

@@ -197,6 +197,20 @@ fn the_agents_commits_stay_reachable_and_the_rollback_can_be_undone() {
 }
 
 #[test]
+fn a_rollback_names_the_users_edit_that_it_undoes_and_the_log_the_push_that_it_does_not() {
+    let world = World::new();
+    world.shell("git init -q --bare ../remote.git; git remote add origin ../remote.git");
+    world.finish("a", json!([{"edit": "a.txt", "text": "a"}, {"run": "git push -q origin main"}]));
+    write(&world.workspace("a").join("mine.txt"), "mine");
+    assert_contains(world.ok(&["rollback", "a", "--to", "0"]), "undo your   step 3: By hand");
+    let log = world.ok(&["log", "a"]);
+    let line = |part| log.lines().find(|line| line.contains(part)).unwrap();
+    assert_contains(line("a.txt"), " rolled back)");
+    assert_contains(line("Pushed"), "not undone by the rollback)");
+    assert_eq!(world.log("a")[1]["not_undone"], true);
+}
+
+#[test]
 fn a_preview_changes_nothing_and_names_what_cannot_be_undone() {
     let world = World::new();
     world.shell("git init -q --bare ../remote.git; git remote add origin ../remote.git");

@@ -720,3 +720,14 @@ fn an_accept_names_the_untracked_files_that_it_deletes() {
     world.ok(&["accept", "a", "--undo"]);
     assert_eq!(read(&world.project.join("plan.txt")), "plan\n");
 }
+
+#[test]
+fn landing_a_committed_run_again_leaves_its_record_as_it_was() {
+    let world = World::new();
+    world.start("a", json!([commands(&["echo a > a.txt"])]), &["--approve", "all", "--check", "test -f a.txt"]);
+    world.settles("a", "ready");
+    world.shell("foredeck land a --commit; echo later > later.txt");
+    let (log, said) = (world.ok(&["log", "a"]), world.ok(&["land", "a", "--commit"]));
+    assert!(said.contains("Accepted nothing new") && !said.contains("older files"), "{said}");
+    assert_eq!(world.ok(&["log", "a"]), log);
+}

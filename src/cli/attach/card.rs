@@ -1,6 +1,7 @@
-//! A request that the agent's own interface has no dialog for, drawn over the top of its screen.
+//! A request that the agent's own interface cannot show in full, drawn over the top of its screen.
 //!
-//! At first it is one row, and keys still go to the interface. They decide only once the user has opened it.
+//! At first it is one row and any warning, and keys still go to the interface. They decide here only once the user has
+//! opened it.
 
 use unicode_width::UnicodeWidthChar;
 
@@ -88,9 +89,9 @@ impl Card {
     pub fn rows(&self, size: TerminalSize) -> Vec<String> {
         let ((words, keys), id) = (self.words(), self.request.id);
         let Some(typed) = &self.typed else {
-            return wrap(&format!("Foredeck needs you (Ctrl-]): {}", self.request.summary), size.columns)
-                .drain(..1)
-                .collect();
+            let lead = wrap(&format!("Foredeck needs you (Ctrl-]): {}", self.request.summary), size.columns);
+            let warning = wrap(self.request.warning().unwrap_or_default(), size.columns);
+            return lead.into_iter().take(1).chain(warning.into_iter().take(usize::from(size.rows / 4))).collect();
         };
         let text = match self.fits(size) {
             true => format!("{words}\n{}\n{keys}   Esc back   {}", self.refusal, String::from_utf8_lossy(typed)),
@@ -138,6 +139,16 @@ mod tests {
             Card::new(Box::new(Request { id: RequestId(7), step: 1, at: 0, summary, on_host: None, detail }));
         card.open();
         card
+    }
+
+    #[test]
+    fn a_warning_shows_before_the_card_is_opened() {
+        let mut card = opened("git push");
+        card.press(b"\x1b", SIZE);
+        assert_eq!(card.rows(SIZE).len(), 1);
+        let RequestDetail::Approval(approval) = &mut card.request.detail else { panic!() };
+        approval.warning = Some("It publishes notes.txt.".to_owned());
+        assert_eq!(card.rows(SIZE)[1].trim_end(), "It publishes notes.txt.");
     }
 
     #[test]

@@ -29,6 +29,8 @@ pub struct Accepted {
     pub outcome: Outcome,
     /// The run has just become `accepted`, so what it keeps going can be ended.
     pub is_whole: bool,
+    /// It has neither changed a file nor made a commit.
+    is_empty: bool,
 }
 
 /// "1 hunk of a.py", "3 files".
@@ -54,7 +56,7 @@ pub async fn accept(
     require_acceptable(recorder, files, waiver).await?;
     let named = recorder.run().left_out.iter().filter(|it| selection.names(it));
     let notices: Vec<_> = named.filter_map(LeftOut::notice_when_taken).collect();
-    let (mut old_verdict, is_plain) = (None, matches!(destination, Destination::Checkout));
+    let mut old_verdict = None;
     if !matches!(destination, Destination::Branch { .. }) {
         require_parents_merged(recorder, files, waiver).await?;
         old_verdict = warn_of_old_verdict(recorder, files).await;
@@ -70,7 +72,7 @@ pub async fn accept(
         }
     };
     // A part is said to be unverified anyway, and an accept that brings nothing needs no verdict.
-    let needs_verdict = (is_everything || accepted.is_whole) && !(is_plain && accepted.outcome.changes.is_empty());
+    let needs_verdict = (is_everything || accepted.is_whole) && !accepted.is_empty;
     accepted.outcome.warnings.extend(notices.into_iter().chain(old_verdict.filter(|_| needs_verdict)));
     Ok(with_git_warnings(recorder, files, accepted).await)
 }
@@ -235,7 +237,7 @@ async fn deliver(
         false => format!("{summary}, and {done}"),
     };
     recorder.add_step(Author::User, decision(&one_line(&capitalized(&done), 160), &[]));
-    Ok(accepted)
+    Ok(Accepted { is_empty: false, ..accepted })
 }
 
 /// For an accept that is recorded. Git cannot bring these files back.
@@ -298,7 +300,12 @@ async fn into_checkout(
             merged => {
                 let (summary, changes, is_whole) = merged?;
                 wake_relatives(recorder, family);
-                return Ok(Accepted { outcome: outcome(recorder.run(), summary, changes, selection), is_whole });
+                let is_empty = changes.is_empty();
+                return Ok(Accepted {
+                    outcome: outcome(recorder.run(), summary, changes, selection),
+                    is_whole,
+                    is_empty,
+                });
             }
         }
     }
@@ -338,7 +345,11 @@ async fn merge_once(
         if selection.is_everything() {
             files.accept_shared(recorder).await?;
         }
-        let is_whole = record_accept(recorder, &summary, &changes, now.unaccepted.files == 0);
+        let (summary, is_whole) = ("Accepted nothing new".to_owned(), now.unaccepted.files == 0);
+        // The step that says what was accepted stays the run's last.
+        if !is_whole || recorder.run().phase != State::Accepted {
+            record_accept(recorder, &summary, &changes, is_whole);
+        }
         return Ok((summary, changes, is_whole));
     }
     let is_whole = files
@@ -383,7 +394,7 @@ async fn onto_branch(
     record_accept(recorder, &summary, &changes, is_whole);
     let mut outcome = outcome(recorder.run(), summary, changes, &selection);
     outcome.warnings.extend(made.warnings.into_iter().chain(lacks));
-    Ok(Accepted { outcome, is_whole })
+    Ok(Accepted { outcome, is_whole, is_empty: false })
 }
 
 fn record_accept(recorder: &mut Recorder, summary: &str, changes: &[FileEffect], is_whole: bool) -> bool {

@@ -122,7 +122,8 @@ pub async fn hear_answer(parts: &mut Parts, dialog: DialogId, decision: Decision
 pub fn rest(parts: &mut Parts) {
     let Parts { recorder, attachment: Some(attachment), session, inbox, actions, goals, .. } = parts else { return };
     let run = recorder.run();
-    attachment.show_request(run.requests.iter().find(|request| !inbox.is_in_dialog(request.id)));
+    // The agent's own dialog has no place for a warning.
+    attachment.show_request(run.requests.iter().find(|it| !inbox.is_in_dialog(it.id) || it.warning().is_some()));
     let Some(session) = session.as_mut().filter(|session| session.is_in_interface()) else {
         return attachment.show_waiting(run.now());
     };

@@ -32,7 +32,7 @@ pub async fn accept(parts: &mut Parts, picks: Vec<Pick>, destination: Destinatio
     Ok(after_accept(parts, accepted).await)
 }
 
-async fn after_accept(parts: &mut Parts, Accepted { outcome, is_whole }: Accepted) -> Outcome {
+async fn after_accept(parts: &mut Parts, Accepted { outcome, is_whole, .. }: Accepted) -> Outcome {
     // The last file or hunk may be accepted while the user types in the agent's interface. That ends when they leave.
     if is_whole && parts.attachment.is_none() {
         wind_up(parts).await;

@@ -49,15 +49,16 @@ async fn plan(recorder: &mut Recorder, files: &mut Files, now: Head, target: Tar
     for (accept, undo) in undos {
         later.remove(&accept).and_then(|_| later.remove(&undo));
     }
+    let is_own = |step: &&Step| step.permission == Some(Permission::Own) && !recorder.run().is_rolled_back(step.number);
+    let own = later.values().map(|entry| &entry.step).filter(is_own);
+    let own_steps = own.map(|step| format!("step {}: {}", step.number, step.summary)).collect();
     let what_stays = |FeedEntry { step, text, .. }: FeedEntry| {
         let is_unsent = step.delivery.is_some() && recorder.run().outbox.iter().any(|note| note.text == text);
-        let has_acted =
-            step.irreversible && step.status != StepStatus::Denied && step.permission != Some(Permission::Pending);
         let remark = if is_unsent { " (the agent has yet to read this, and still will)" } else { "" };
-        (is_unsent || has_acted).then(|| format!("step {}: {}{remark}", step.number, step.summary))
+        (is_unsent || step.may_last()).then(|| format!("step {}: {}{remark}", step.number, step.summary))
     };
     let not_undone = later.into_values().filter_map(what_stays).collect();
-    Ok((plan, RollbackReport { not_undone, ..report }))
+    Ok((plan, RollbackReport { not_undone, own_steps, ..report }))
 }
 
 pub async fn preview(parts: &mut Parts, to: StepNumber, wanted: Option<bool>) -> Result<RollbackReport> {

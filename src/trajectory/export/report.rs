@@ -94,7 +94,7 @@ impl Report {
             step.is_background.then(|| "in the background".to_owned()),
             step.change.map(|change| change.size.to_string()),
             step.milliseconds.filter(|milliseconds| *milliseconds >= 1000).map(duration),
-            self.run.is_taken_back(step).then(|| "rolled back".to_owned()),
+            self.run.rollback_remark(step),
         ];
         remarks.into_iter().flatten().collect()
     }

@@ -82,7 +82,7 @@ pub fn line(canvas: &Canvas<'_>, run: &Run, step: &Step) -> (Text, Text) {
     if canvas.model.is_plain && !is_rolled_back && step.delivery.is_none() {
         return (left, Text::new());
     }
-    let mut remarks = if is_rolled_back { vec!["rolled back".to_owned()] } else { step.remarks() };
+    let mut remarks = run.rollback_remark(step).map_or_else(|| step.remarks(), |remark| vec![remark]);
     let elapsed =
         (step.status == StepStatus::Running && step.mark() == '●').then(|| canvas.model.now.saturating_sub(step.at));
     remarks.extend(
