@@ -11,6 +11,7 @@ use super::checkpoint::{Base, Checkpoint, KnownAccept, Receipt, SharedChange};
 use super::git::Git;
 use super::merge::{holds, identify, merged};
 use super::pulled;
+use super::renames::follow_renames;
 use super::select::graft;
 use super::store::Store;
 use super::tree::{Difference, Lookup, Node, Tree};
@@ -130,12 +131,24 @@ pub fn retreat(store: &Store, base: &mut Base, id: ObjectId) -> Result<()> {
         _ => {}
     }
     withdraw_shared(store, base)?;
-    base.tree = shift(store, base.tree, &accepted.iter().map(Difference::reversed).collect::<Vec<_>>())?;
+    base.tree = take_out(store, base.tree, &accepted)?;
     // That may have uncovered a shared change on which the accept had built.
     pulled::withdraw(store, base)?;
     withdraw_shared(store, base)?;
     base.shared.retain(|shared| shared.receipt != id);
     Ok(())
+}
+
+/// The tree without these changes. What a sync has since added to a renamed file goes back to the old name with it, or
+/// it would count as the run's.
+fn take_out(store: &Store, tree: ObjectId, changes: &[Difference]) -> Result<ObjectId> {
+    let (mut present, mut since) = (Lookup::new(store, tree), Vec::new());
+    for Difference { path, after, .. } in changes.iter().filter(|change| change.before.is_none()) {
+        let change = Difference { path: path.clone(), before: *after, after: present.offered(path)? };
+        since.extend((!Node::same(change.before, change.after)).then_some(change));
+    }
+    let reversed: Vec<_> = changes.iter().map(Difference::reversed).collect();
+    shift(store, tree, &if since.is_empty() { reversed } else { follow_renames(store, &reversed, &since)? })
 }
 
 /// For a checkpoint that is being restored. A base of the first release does not say which accepts it holds, so one

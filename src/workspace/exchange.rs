@@ -69,13 +69,13 @@ pub fn plan_accept(
         merge = plan(&fitted)?;
     }
     if let Some(touch_ups) = commit.filter(|touch_ups| !touch_ups.is_empty()) {
-        let touched_up = plan(&touch_up(&workspace.store, fitted, touch_ups)?)?;
+        let touched_up = plan(&touch_up(&workspace.store, fitted.clone(), touch_ups)?)?;
         // Otherwise they stay in the commit alone, and git shows the difference.
         merge = if touched_up.conflicts.is_empty() { touched_up } else { merge };
     }
     let intent = checkout_intent(workspace, Operation::Accept, merge, receipt, remedy)?;
     next.base.accepts.push(KnownAccept { receipt: intent.receipt, paths: None, kept: None });
-    Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&changes)))
+    Ok((Plan::for_checkout(intent, next, guard), workspace.effects_of(&fitted)))
 }
 
 fn touch_up(store: &Store, mut changes: Vec<Difference>, touch_ups: &[Difference]) -> Result<Vec<Difference>> {

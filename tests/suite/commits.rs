@@ -731,3 +731,20 @@ fn landing_a_committed_run_again_leaves_its_record_as_it_was() {
     assert!(said.contains("Accepted nothing new") && !said.contains("older files"), "{said}");
     assert_eq!(world.ok(&["log", "a"]), log);
 }
+
+#[test]
+fn the_users_synced_lines_stay_theirs_when_the_accept_of_a_rename_is_undone() {
+    let mine = "echo mine >> long.txt; git commit -qam mine";
+    for (steps, lines) in [
+        (format!("{mine}; foredeck accept a; foredeck sync a; foredeck accept a --undo; git revert --no-edit HEAD"), ""),
+        (format!("{mine}; foredeck accept a; foredeck sync a; foredeck accept a --undo"), "mine"),
+        (format!("{mine}; foredeck accept a; foredeck sync a"), "mine"),
+        ("foredeck accept a; echo mine >> moved.txt; foredeck sync a; sed -i /mine/d moved.txt; foredeck accept a --undo".to_owned(), ""),
+    ] {
+        let world = world_with_long_file();
+        world.finish("a", commands(&["mv long.txt moved.txt; sed -i 's/^2$/agent/' moved.txt"]));
+        world.shell(&format!("{steps}; foredeck land a --commit"));
+        assert_eq!(changed_lines(&world, "git show -M --format="), "-2 +agent ", "{steps}");
+        assert_eq!(world.shell("git status --short; sed -n 41p moved.txt").trim(), lines, "{steps}");
+    }
+}
