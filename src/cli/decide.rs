@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{ACCEPT_LOST, ApprovalMode, Decision, RuleScope, Run, Setting, State, identical_requests};
+use crate::run::{ApprovalMode, DISCARDED, Decision, RuleScope, Run, Setting, State, identical_requests};
 
 fn standing(run: &Run) -> String {
     format!("{} is {}.", run.name(), run.state())
@@ -75,6 +75,7 @@ pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()
     let interrupts = matches!(order, Order::Say { now: true, .. });
     let wakes = is_message || order == Order::Resume;
     let is_preview = order == Order::Preview { on: true };
+    let is_discard = matches!(order, Order::Discard { .. });
     let run = expect_reply!(session.steer(name, order).await?, Reply::Run(run) => run)?;
     let delivery = match run.outbox.is_empty() {
         _ if !is_message => "",
@@ -83,7 +84,7 @@ pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()
         false if interrupts => "Queued, and the present step is stopped. ",
         false => "Queued for the next step. ",
     };
-    let remark = if run.latest.starts_with(ACCEPT_LOST) { format!(" {}", run.latest) } else { String::new() };
+    let remark = if is_discard && run.latest != DISCARDED { format!(" {}", run.latest) } else { String::new() };
     let address = run.preview.clone().filter(|_| is_preview);
     session.print(&json::run(&run), &address.unwrap_or_else(|| format!("{delivery}{}{remark}", standing(&run))));
     run.failure().filter(|_| wakes).cloned().map_or(Ok(()), Err)

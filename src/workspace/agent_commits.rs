@@ -56,7 +56,7 @@ fn read(workspace: &Workspace, now: Head, onto: &[&str]) -> Result<Vec<AgentComm
 }
 
 /// The ids of the commits that were made there, as far as git's reflog tells.
-fn made_in_workspace(Workspace { git, top, .. }: &Workspace) -> HashSet<String> {
+pub(super) fn made_in_workspace(Workspace { git, top, .. }: &Workspace) -> HashSet<String> {
     const MAKING: &str = "commit revert cherry-pick am (pick) (continue) (reword) (squash) (fixup)";
     let reflog = git.line(top, &["log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", "HEAD", "--"]);
     let made = |line: &str| {

@@ -142,9 +142,8 @@ impl CommitRequest {
         let is_needed = *keep_commits || message.is_none();
         let own = if is_needed { self.new_commits(workspace, parent) } else { Vec::new() };
         if *keep_commits && !own.is_empty() && parent.is_some() {
-            let message = message.unwrap_or_else(|| "Add the changes that were made after the last commit".to_owned());
             let (reworked, first) = (self.reworked((workspace, scratch), files), scratch.run(&["rev-parse", "HEAD"])?);
-            let (id, joined) = scratch.commit(&own, &reworked, &message, *no_verify)?;
+            let (id, joined) = scratch.commit(&own, &reworked, message.as_deref(), *no_verify)?;
             let made = scratch.run(&["rev-list", "--first-parent", &format!("{first}..{id}")])?.lines().count();
             let warning = (!joined.is_empty()).then(|| {
                 let names = name_some(&joined, 3);
@@ -153,7 +152,8 @@ impl CommitRequest {
             return Ok(NewCommit { id, earlier: made.saturating_sub(1), warning });
         }
         let message = message.or_else(|| joined_message(&own, files)).or(self.message_from_issue.clone());
-        let (id, _) = scratch.commit(&[], &[], &message.unwrap_or_else(|| message_from_files(files)), *no_verify)?;
+        let (id, _) =
+            scratch.commit(&[], &[], Some(&message.unwrap_or_else(|| message_from_files(files))), *no_verify)?;
         Ok(NewCommit { id, earlier: 0, warning: None })
     }
 

@@ -102,14 +102,14 @@ pub use presence::{accepted_but_absent, accepted_but_gone, is_committed, synced_
 pub use published::published_from_base;
 pub use remote::Remotes;
 pub use rollback::plan_rollback;
-pub use salvage::{SALVAGE_DAYS, expire_salvage, salvage, salvage_accepted};
+pub use salvage::{SALVAGE_DAYS, expire_salvage, salvage, salvage_accepted, salvage_overwritten};
 pub use source::unknown_revision;
 pub use spare::{Recipe, UnfinishedSpare, suits_any_run};
 pub use store::{Store, hash};
 pub use transaction::{CheckoutGuard, CheckoutLock, Intent, Operation, Plan, Remains};
 pub use unaccepted::{
-    SideCommit, Unaccepted, dropped_commits, find_unaccepted, only_copies, side_commit_names, unsaved_changes,
-    untracked_by_agent,
+    SideCommit, Unaccepted, dropped_commits, find_unaccepted, only_copies, pulled_by_agent, side_commit_names,
+    unsaved_changes, untracked_by_agent,
 };
 pub use unresolved::open_conflicts;
 pub use working_copy::{Workspace, Written};

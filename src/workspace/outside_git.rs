@@ -1,14 +1,15 @@
 //! Work that a run's base has and git's history lacks: what a commit of the run goes without, and what an accept
-//! deletes the only copy of.
+//! removes the only copy of.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
 use super::git_entries::{GitEntry, committed_entries, index_entries, uncommitted_paths};
-use super::merge::{holds, merged};
+use super::merge::{holds, inspect, merged};
 use super::patch::git_id;
 use super::presence::{FILES_SAMPLED, accepted_files, is_in_checkout, sample_accepted, version_in};
+use super::pulled::load_receipt;
 use super::renames::find_renames;
 use super::tree::{Difference, Lookup, Node};
 use super::working_copy::Workspace;
@@ -108,4 +109,49 @@ pub fn deleted_untracked(workspace: &Workspace, now: Head, receipts: &[ObjectId]
         }
     }
     Ok(deleted.into_iter().collect())
+}
+
+/// The checkout's files as they were before these accepts, wherever one has taken out lines that git never had.
+pub(super) fn overwritten_work(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
+    let (Workspace { store, git, checkout, .. }, base) = (workspace, workspace.load_head(now)?.base);
+    let revisions = [base.origin.as_deref(), base.commit.as_deref(), Some("HEAD")];
+    let commits = revisions.map(|revision| committed_entries(git, checkout, revision));
+    let commits = commits.into_iter().collect::<Result<Vec<_>>>()?;
+    let content = |node: Option<Node>| match node {
+        Some(Node::File { id, saved: true, .. }) => store.get(id),
+        _ => Ok(Vec::new()),
+    };
+    let (mut brought, mut overwritten) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    for &id in receipts {
+        let Receipt { writes, accepted, .. } = load_receipt(store, id)?.unwrap_or_default();
+        let renames = find_renames(store, &writes)?;
+        for write in writes.iter().filter(|write| matches!(write.before, Some(Node::File { saved: true, .. }))) {
+            let before = content(write.before)?;
+            let id = git_id(&before);
+            if commits.iter().any(|entries| entries.get(&write.path).is_some_and(|entry| entry.id == id)) {
+                continue;
+            }
+            let path = renames.get(&write.path).unwrap_or(&write.path);
+            let after = writes.iter().find(|it| it.path == *path).and_then(|it| it.after);
+            let mut elsewhere = vec![content(after)?, content(inspect(store, &checkout.join(path.as_path()))?)?];
+            for revision in revisions.into_iter().flatten() {
+                elsewhere.push(content(version_in(workspace, revision, write)?)?);
+            }
+            let mut lost: HashSet<_> = lines_of(&before).collect();
+            elsewhere.iter().flat_map(|text| lines_of(text)).for_each(|line| _ = lost.remove(line));
+            // What an earlier accept has added is the agent's.
+            for &(old, new) in brought.get(&write.path).into_iter().flatten() {
+                let (old, new) = (content(old)?, content(new)?);
+                let old: HashSet<_> = lines_of(&old).collect();
+                lines_of(&new).filter(|line| !old.contains(line)).for_each(|line| _ = lost.remove(line));
+            }
+            overwritten.extend((!lost.is_empty()).then(|| write.reversed()));
+        }
+        accepted.into_iter().for_each(|it| brought.entry(it.path).or_default().push((it.before, it.after)));
+    }
+    Ok(overwritten)
+}
+
+fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    text.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii).filter(|line| !line.is_empty())
 }

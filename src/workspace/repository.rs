@@ -232,7 +232,8 @@ impl GitHead {
         }
         let tip = self.branch.as_ref().and_then(|branch| git.commit(top, branch));
         let mut kept = Vec::new();
-        for commit in [now.commit, tip].into_iter().flatten().filter(|commit| Some(commit) != self.commit.as_ref()) {
+        let is_left = |commit: &String| !self.commit.as_ref().is_some_and(|own| git.is_ancestor(top, commit, own));
+        for commit in [now.commit, tip].into_iter().flatten().filter(is_left) {
             let name = format!("refs/heads/rolled-back/{commit:.8}");
             if !kept.contains(&name) {
                 git.run(top, &["update-ref", &name, &commit])?;

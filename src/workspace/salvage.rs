@@ -4,12 +4,14 @@
 //! away from work that they have lost. Refusing because of it would be noise, and deleting it unseen could lose work.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use super::build_output::{is_build_file, is_in_build_folder, is_tool_folder};
 use super::cleanup::remove_folder;
+use super::outside_git::overwritten_work;
 use super::presence::{accepted_files, gone_from_checkout};
 use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
@@ -54,18 +56,37 @@ pub fn salvage_accepted(
     receipts: &[ObjectId],
     place: &Path,
 ) -> Result<Vec<FilePath>> {
-    let mut kept = Vec::new();
-    for Difference { path, after, .. } in
-        gone_from_checkout(workspace, accepted_files(workspace, now, receipts, usize::MAX)?)?
-    {
+    write_copies(
+        workspace,
+        gone_from_checkout(workspace, accepted_files(workspace, now, receipts, usize::MAX)?)?,
+        place,
+    )
+}
+
+/// The same for the user's own files in which an accept has removed uncommitted work.
+pub fn salvage_overwritten(
+    workspace: &Workspace,
+    now: Head,
+    receipts: &[ObjectId],
+    place: &Path,
+) -> Result<Vec<FilePath>> {
+    write_copies(workspace, overwritten_work(workspace, now, receipts)?, place)
+}
+
+/// Writes what each change leads to. A further version of one file gets a number.
+fn write_copies(workspace: &Workspace, changes: Vec<Difference>, place: &Path) -> Result<Vec<FilePath>> {
+    let mut kept = BTreeMap::<_, usize>::new();
+    for Difference { path, after, .. } in changes {
         let Some(Node::File { id, saved: true, .. }) = after else { continue };
-        let copy = place.join(path.as_path());
+        let mut copy = place.join(path.as_path());
+        if let version @ 2.. = *kept.entry(path).and_modify(|count| *count += 1).or_insert(1) {
+            copy.as_mut_os_string().push(format!(".{version}"));
+        }
         let mut file =
             fs::create_dir_all(copy.parent().unwrap_or(place)).and_then(|()| File::create(&copy)).at("write", &copy)?;
         workspace.store.copy_to(id, &mut file, &copy)?;
-        kept.push(path);
     }
-    Ok(kept)
+    Ok(kept.into_keys().collect())
 }
 
 /// Deletes the places in `folder` whose time is up.

@@ -22,11 +22,12 @@ use super::write::Blobs;
 use crate::problem::{FileContext, Problem, ProblemKind, Result};
 use crate::process::WITHHELD;
 use crate::run::FilePath;
-use crate::text::name_some;
+use crate::text::{name_some, one_line};
 
 pub(super) const QUIET_FETCH: [&str; 7] =
     ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-auto-gc", "--no-recurse-submodules", "--no-prune"];
 
+const REMAINING: &str = "Add the remaining changes";
 /// Ignored folders in which hooks look for their programs.
 const TOOL_FOLDERS: &[&str] = &["node_modules", ".venv", "venv", "vendor", ".bundle", ".yarn", ".pixi", ".tools"];
 const MOST_LINKS: usize = 5000;
@@ -197,12 +198,12 @@ impl<'a> Scratch<'a> {
         &self,
         kept: &[AgentCommit],
         reworked: &[&FilePath],
-        message: &str,
+        message: Option<&str>,
         no_verify: bool,
     ) -> Result<(String, Vec<FilePath>)> {
         self.lend_tools()?;
         let Some(parent) = self.git.commit(&self.top, "HEAD").filter(|_| !kept.is_empty()) else {
-            return Ok((self.commit_index(message, no_verify)?, Vec::new()));
+            return Ok((self.commit_index(message.unwrap_or(REMAINING), no_verify)?, Vec::new()));
         };
         let wanted = git_changes(self.git, &self.top, &parent, &self.run(&["write-tree"])?)?;
         // Each goes from what the commits so far have made of its file to what the last must.
@@ -222,8 +223,10 @@ impl<'a> Scratch<'a> {
             }
             self.commit_entries(&entries, &commit.message, no_verify)?;
         }
-        let rest = open.into_values().filter(|it| it.before != it.after).map(|it| (it.path, it.after));
-        self.commit_entries(&rest.collect::<Vec<_>>(), message, no_verify)?;
+        let rest: Vec<_> =
+            open.into_values().filter(|it| it.before != it.after).map(|it| (it.path, it.after)).collect();
+        let names = name_some(&rest.iter().map(|(path, _)| path).collect::<Vec<_>>(), 1);
+        self.commit_entries(&rest, message.unwrap_or(&one_line(&format!("{REMAINING} to {names}"), 100)), no_verify)?;
         Ok((self.run(&["rev-parse", "HEAD"])?, joined.into_iter().collect()))
     }
 

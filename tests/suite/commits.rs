@@ -115,6 +115,9 @@ fn kept_commits_include_those_that_the_agent_has_pushed_but_none_that_it_has_pul
         world.finish("a", commands(&work));
         world.shell(&format!("{meanwhile}; foredeck accept a a.txt b.txt --commit --keep-commits"));
         assert_eq!(world.shell("git log -2 --format=%s"), "Second page\nFirst page\n", "{meanwhile}");
+        let said = world.ok(&["accept", "a", "--commit", "--keep-commits"]);
+        assert_contains(&said, "The agent had pulled 1 commit that your branch lacks");
+        assert!(!world.shell("git pull -q --rebase origin main; foredeck accept a").contains("pulled"));
     }
 }
 

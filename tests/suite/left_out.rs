@@ -401,6 +401,24 @@ fn a_discard_keeps_a_copy_of_accepted_work_that_the_checkout_has_lost() {
 }
 
 #[test]
+fn a_discard_keeps_a_copy_of_uncommitted_work_that_an_accept_has_removed() {
+    let world = World::new();
+    world.shell("echo mine >> notes.txt; echo plan > plan.txt; echo draft > draft.txt");
+    let turns = json!([
+        commands(&["sed -i s/alpha/agent/ notes.txt; mv draft.txt final.txt"]),
+        commands(&["sed -i /agent/d notes.txt"])
+    ]);
+    world.start("kind", turns, &["--approve", "all"]);
+    let said = world.shell("foredeck wait kind; foredeck accept kind; foredeck say kind more; foredeck wait kind; foredeck accept kind; foredeck discard kind");
+    assert!(said.ends_with("kind is discarded.\n"), "{said}");
+    world.finish("r", commands(&["sed -i /mine/d notes.txt; rm plan.txt"]));
+    let said = world.shell("foredeck accept r; foredeck discard r --force");
+    assert_contains(&said, "Its accept had removed uncommitted work of yours in notes.txt and plan.txt. ");
+    let place = said.trim().rsplit_once(" days, in ").unwrap().1;
+    assert_eq!(world.shell(&format!("foredeck gc > /dev/null; cd '{place}'; cat *")), "beta\ngamma\nmine\nplan\n");
+}
+
+#[test]
 fn a_note_among_build_output_outlasts_the_workspace_for_a_month() {
     let world = ignoring("build/\nnode_modules/\n");
     for (run, command) in [("r", &["gc"][..]), ("s", &["discard", "s"])] {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::conditions::{ancestor_commits, require_acceptable, require_parents_merged, require_settled_checkout};
+use super::git_use::warn_of_git_use;
 use super::lacks::{warn_of_gone, warn_of_lacks, warn_of_uncommitted};
 use super::request::commit_request;
 use crate::problem::{Problem, ProblemKind, Result};
@@ -18,7 +19,7 @@ use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
     CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, commit_to_branch, deleted_untracked,
-    dropped_commits, is_behind_checkout, lacking_in_head, plan_accept, side_commit_names, untracked_by_agent,
+    is_behind_checkout, lacking_in_head, plan_accept,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -31,6 +32,15 @@ pub struct Accepted {
     pub is_whole: bool,
     /// It has neither changed a file nor made a commit.
     is_empty: bool,
+}
+
+impl Accepted {
+    async fn with_git_warnings(mut self, recorder: &Recorder, files: &mut Files) -> Self {
+        if self.is_whole {
+            self.outcome.warnings.extend(warn_of_git_use(recorder.run(), files).await);
+        }
+        self
+    }
 }
 
 /// "1 hunk of a.py", "3 files".
@@ -74,7 +84,7 @@ pub async fn accept(
     // A part is said to be unverified anyway, and an accept that brings nothing needs no verdict.
     let needs_verdict = (is_everything || accepted.is_whole) && !accepted.is_empty;
     accepted.outcome.warnings.extend(notices.into_iter().chain(old_verdict.filter(|_| needs_verdict)));
-    Ok(with_git_warnings(recorder, files, accepted).await)
+    Ok(accepted.with_git_warnings(recorder, files).await)
 }
 
 /// A checkout that cannot be compared is no reason not to accept.
@@ -108,37 +118,7 @@ pub async fn accept_if_current(
     require_acceptable(recorder, files, Waiver::Nothing).await?;
     require_parents_merged(recorder, files, Waiver::Nothing).await?;
     let accepted = deliver(recorder, files, (&guard, &family), Selection::default(), commit).await?;
-    Ok(Some(with_git_warnings(recorder, files, accepted).await))
-}
-
-/// Warns of the user's commits that the agent has dropped, and of what else it did in git, which no accept takes.
-async fn with_git_warnings(recorder: &Recorder, files: &mut Files, mut accepted: Accepted) -> Accepted {
-    let Some(now) = recorder.run().head.filter(|_| accepted.is_whole && files.exist()) else { return accepted };
-    accepted.outcome.warnings.extend(match files.read(move |workspace| dropped_commits(workspace, now)).await {
-        Ok(0) => None,
-        Ok(dropped) => Some(format!(
-            "The agent had dropped or rewritten {} of yours, so this may undo your work there.",
-            count(dropped, "commit")
-        )),
-        Err(problem) => Some(format!("Foredeck cannot tell whether this undoes commits of yours: {}.", problem.cause)),
-    });
-    accepted.outcome.warnings.extend(match files.read(move |workspace| untracked_by_agent(workspace, now)).await {
-        Ok(paths) if paths.is_empty() => None,
-        Ok(paths) => Some(format!(
-            "Not taken: the agent stopped tracking {} in git. To do so too, use `git rm --cached` and commit that.",
-            name_some(&paths, 5)
-        )),
-        Err(problem) => {
-            Some(format!("Foredeck cannot tell whether the agent stopped tracking files: {}.", problem.cause))
-        }
-    });
-    let workspace = recorder.run().assignment.workspace.display();
-    accepted.outcome.warnings.extend(match files.read(move |workspace| side_commit_names(workspace, now)).await {
-        Ok(names) if names.is_empty() => None,
-        Ok(names) => Some(format!("Not taken: {}. They stay in {workspace}.", name_some(&names, 3))),
-        Err(problem) => Some(format!("{}.", problem.cause)),
-    });
-    accepted
+    Ok(Some(accepted.with_git_warnings(recorder, files).await))
 }
 
 /// Accepts into the checkout, and commits there if that is wished for.

@@ -4,6 +4,7 @@
 
 mod accept;
 mod conditions;
+mod git_use;
 mod lacks;
 mod pull_request;
 mod request;

@@ -9,14 +9,16 @@ use super::parts::Parts;
 use super::teardown::tear_down;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{blocking, now};
-use crate::run::{ACCEPT_LOST, Author, EffectKind, Head, LeftOut, ObjectId, Run, State, Step, StepKind, StepStatus};
+use crate::run::{
+    Author, DISCARDED, EffectKind, FilePath, Head, LeftOut, ObjectId, Run, State, Step, StepKind, StepStatus,
+};
 use crate::sandbox::private_work;
 use crate::supervisor::delivery::require_stopped;
 use crate::supervisor::recorder::Recorder;
 use crate::text::name_some;
 use crate::workspace::{
     SALVAGE_DAYS, SideCommit, Unaccepted, Workspace, find_unaccepted, remove_folder, salvage, salvage_accepted,
-    unsaved_changes,
+    salvage_overwritten, unsaved_changes,
 };
 
 const MOST_NAMED: usize = 5;
@@ -117,16 +119,26 @@ fn salvage_place(recorder: &Recorder, kind: &str) -> PathBuf {
     recorder.hub().folders.salvage(recorder.run().id.0).join(format!("{}-{kind}{}", recorder.run().name(), now()))
 }
 
-/// A discard ends the last way to get back what the user has accepted and then removed. Says what is kept of that.
-async fn keep_lost_accepts(Parts { recorder, files, .. }: &mut Parts) -> Result<Option<String>> {
-    let (receipts, place) = (recorder.run().receipts(), salvage_place(recorder, "accepted-"));
-    let Some(head) = recorder.run().head.filter(|_| !receipts.is_empty()) else { return Ok(None) };
-    let shown = place.display().to_string();
-    let kept = files.read(move |workspace| salvage_accepted(workspace, head, &receipts, &place)).await;
-    let kept = kept.map_err(|problem| not_kept("the accepted files that your checkout lacks", problem))?;
-    Ok((!kept.is_empty()).then(|| {
-        format!("{ACCEPT_LOST} in {}. A copy is kept for {SALVAGE_DAYS} days, in {shown}", name_some(&kept, 2))
-    }))
+/// A discard ends the last way to get back what the user has accepted and then removed, and what an accept has removed
+/// of their own. Says what is kept of that.
+async fn keep_what_undo_held(Parts { recorder, files, .. }: &mut Parts) -> Result<Vec<String>> {
+    let (receipts, places) = (recorder.run().receipts(), ["yours-", "accepted-"].map(|it| salvage_place(recorder, it)));
+    let Some(head) = recorder.run().head.filter(|_| !receipts.is_empty()) else { return Ok(Vec::new()) };
+    let keep = move |workspace: &mut Workspace| {
+        let remark = |what: &str, kept: Vec<FilePath>, place: &Path| {
+            let (names, place) = (name_some(&kept, 2), place.display());
+            (!kept.is_empty()).then(|| format!("{what} in {names}. A copy is kept for {SALVAGE_DAYS} days, in {place}"))
+        };
+        let [yours, accepted] = &places;
+        let overwritten = salvage_overwritten(workspace, head, &receipts, yours)?;
+        let lost = salvage_accepted(workspace, head, &receipts, accepted)?;
+        let remarks = [
+            remark("Its accept had removed uncommitted work of yours", overwritten, yours),
+            remark("Your checkout no longer has what you accepted", lost, accepted),
+        ];
+        Ok(remarks.into_iter().flatten().collect())
+    };
+    files.read(keep).await.map_err(|problem| not_kept("the files that an undo would bring back", problem))
 }
 
 async fn keep_doubtful_files(Parts { recorder, files, .. }: &mut Parts) -> Result<()> {
@@ -194,17 +206,20 @@ pub async fn discard(parts: &mut Parts, force: bool, shown: Option<ObjectId>) ->
         }
     }
     wind_up(parts).await;
-    let mut kept = None;
     if !force {
         keep_doubtful_files(parts).await?;
-        kept = keep_lost_accepts(parts).await?;
     }
+    // Forcing gives up the run's work, and not the user's. But nothing must stop it.
+    let kept = match keep_what_undo_held(parts).await {
+        Err(_) if force => Vec::new(),
+        kept => kept?,
+    };
     parts.files.free(&mut parts.recorder).await?;
     let private = parts.recorder.hub().folders.private(parts.run().id.0);
     blocking(move || remove_folder(&private)).await?;
-    parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, "You discarded the run"));
-    if let Some(kept) = kept {
-        parts.recorder.report(StepStatus::Ok, kept);
+    parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, DISCARDED));
+    if !kept.is_empty() {
+        parts.recorder.report(StepStatus::Ok, kept.join("; "));
     }
     parts.recorder.enter(State::Discarded, None);
     Ok(())
