@@ -80,10 +80,12 @@ fn state_from_a_newer_version_is_refused_and_left_alone() {
     world.ok(&["list"]);
     world.ok(&["shutdown"]);
     let journal = world.root.join("foredeck/state/journal.sqlite");
-    rusqlite::Connection::open(&journal).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    // The supervisor may still be closing the journal, and would then move this change into the file itself.
+    let newer = "PRAGMA user_version = 99; PRAGMA wal_checkpoint(TRUNCATE)";
+    rusqlite::Connection::open(&journal).unwrap().execute_batch(newer).unwrap();
     let before = std::fs::read(&journal).unwrap();
     assert_contains(world.fails(1, &["list"]), "Upgrade Foredeck");
-    assert_eq!(std::fs::read(&journal).unwrap(), before);
+    assert!(std::fs::read(&journal).unwrap() == before);
 }
 
 #[test]
