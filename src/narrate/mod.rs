@@ -1,6 +1,7 @@
 //! Puts an action into one plain sentence, from what it is, its result and what it did on disk. Pure.
 
 mod command;
+mod failure;
 mod fit;
 mod fold;
 mod function;
@@ -24,6 +25,7 @@ use verbs::Tense;
 
 const DOCUMENTS: [&str; 4] = [".md", ".markdown", ".rst", ".adoc"];
 const WRITES: [&str; 9] = ["create", "rewrite", "write", "append", "edit", "restore", "format", "make", "touch"];
+const LONGEST_ERROR: usize = 36;
 const COMMANDS_REMEMBERED: usize = 256;
 const LONGEST_REMEMBERED: usize = 2000;
 
@@ -101,6 +103,12 @@ fn files_of(draft: &Draft, verbs: &[&str]) -> Vec<String> {
     let path = |place: &str, name: &str| Path::new(place).join(name.trim_start_matches("./")).display().to_string();
     let clauses = draft.clauses.iter().filter(|clause| verbs.contains(&clause.deed.verb));
     clauses.flat_map(|clause| clause.deed.names.iter().map(|name| path(&clause.place, name))).collect()
+}
+
+/// For a command that has exited with 0: the line of its output that shows a part of it to have failed all the same.
+pub fn hidden_failure(action: &Action, output: &str) -> Option<String> {
+    let command = action.command.as_ref().filter(|_| action.kind == ActionKind::Command && !output.is_empty())?;
+    failure::hidden_failure(&parsed(command), output)
 }
 
 /// Whether its sentence says what it does, and does not merely repeat the command or the tool's title.
@@ -239,6 +247,12 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
         (_, Some(code)) if code != 0 => Some(format!("exit {code}")),
         _ => failed.then(|| "failed".to_owned()),
     };
+    let error = (!failed && !outcome.stopped).then(|| hidden_failure(action, outcome.output)).flatten();
+    let failed = failed || error.is_some();
+    if let Some(error) = error {
+        let error = one_line(error.trim_start_matches("fatal: ").trim_start_matches("error: "), LONGEST_ERROR);
+        draft.result = Some(draft.result.take().into_iter().chain([error]).collect::<Vec<_>>().join(", "));
+    }
     // A `sed -i` that matches nothing succeeds, and the agent goes on to say that it has made the change.
     let mut unchanged = if outcome.unchanged.is_empty() { Vec::new() } else { files_of(draft, &["edit"]) };
     unchanged.retain(|name| outcome.unchanged.contains(name) && !outcome.effects.iter().any(|it| is_named(name, it)));
@@ -249,8 +263,10 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
         draft.result = Some(draft.result.take().into_iter().chain([words]).collect::<Vec<_>>().join(", "));
     }
     // These verbs stay true of a command that fails; "Deleted x" would not.
-    let stays_true =
-        |clause: &Clause| matches!(clause.deed.verb, "run" | "search" | "check" | "compare" | "lint" | "vet" | "look");
+    let stays_true = |clause: &Clause| match clause.deed.verb {
+        "check" => !clause.deed.object.starts_with("out "),
+        verb => matches!(verb, "run" | "search" | "compare" | "lint" | "vet" | "look"),
+    };
     let was_refused = outcome.effects.is_empty()
         && draft.clauses.iter().any(|clause| clause.deed.role == Role::Effect && !stays_true(clause))
         && results::write_refused(outcome.output);

@@ -61,6 +61,37 @@ fn each_stage_has_its_tense() {
 }
 
 #[test]
+fn a_failure_behind_a_pipe_or_a_semicolon_is_told() {
+    let rejected = "To ../origin.git\n ! [rejected]        main -> main (fetch first)\nerror: failed to push some refs";
+    for (command, output, expected) in [
+        (
+            "git push origin main 2>&1 | tail",
+            rejected,
+            "Tried to push to origin/main: ! [rejected] main -> main (fetch fi…",
+        ),
+        (
+            "git checkout x 2>&1 | tail",
+            "error: pathspec 'x' did not match",
+            "Tried to check out x: pathspec 'x' did not match",
+        ),
+        ("git commit -m x | tail", "nothing to commit", "Tried to commit \"x\": nothing to commit"),
+        ("rm a; true", "rm: cannot remove 'a'", "Tried to delete a: rm: cannot remove 'a'"),
+        ("npm install x | tail", "npm error code E404", "Tried to install x with npm: npm error code E404"),
+        ("python -m pip install x | tail", "ERROR: No matching x", "Tried to install x with pip: ERROR: No matching x"),
+    ] {
+        assert_eq!(after(command, 0, output), expected);
+    }
+    for (command, output) in [
+        ("git commit -qm x && git status", "nothing to commit, working tree clean"),
+        ("git push 2>&1 | tail", "To ../origin.git\n   1a2b..3c4d  main -> main"),
+        ("mkdir -p out; cat build.log", "error: an old one"),
+        ("git log | head", "    error: handle it"),
+    ] {
+        assert_eq!(hidden_failure(&shell(command), output), None, "{command}");
+    }
+}
+
+#[test]
 fn a_document_is_counted() {
     assert_eq!(said(&format!("cat <<'EOF' > repro.py\n{}EOF", "x\n".repeat(24))), "Created repro.py (24 lines)");
 }

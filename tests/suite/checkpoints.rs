@@ -508,3 +508,12 @@ fn what_was_staged_does_not_outlast_a_rollback_or_a_reject() {
     world.ok(&["reject", "a", "two.txt"]);
     assert_eq!(world.shell_in(&workspace, status), "?? one.txt\n");
 }
+
+#[test]
+fn a_push_that_fails_behind_a_pipe_is_a_failed_step() {
+    let world = World::new();
+    world.finish("a", commands(&["git push nowhere main 2>&1 | tail"]));
+    let step = &world.log("a")[0];
+    assert_eq!(step["status"], "failed");
+    assert_contains(step["summary"].as_str().unwrap(), "Tried to push");
+}

@@ -68,9 +68,11 @@ async fn find_lacks(recorder: &Recorder, files: &mut Files, commit: &str) -> Res
             paths.retain(|path| !named.contains(path));
             (!paths.is_empty()).then(|| name_some(&paths, 3))
         };
+        let has_rejects = run.ancestors(&runs).iter().any(|parent| !parent.evidence.rejections.is_empty());
+        let rejected = if has_rejects { ", or that you have since rejected in a parent" } else { "" };
         let uncommitted = name(lacking.uncommitted).map(|it| format!("your uncommitted work in {it}"));
         let elsewhere =
-            name(lacking.elsewhere).map(|it| format!("changes to {it} that were not committed at the time"));
+            name(lacking.elsewhere).map(|it| format!("changes to {it} that were not committed at the time{rejected}"));
         let work: Vec<_> = uncommitted.into_iter().chain(elsewhere).collect();
         warnings.extend((!work.is_empty()).then(|| {
             format!(

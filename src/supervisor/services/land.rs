@@ -147,12 +147,18 @@ fn name_doubts(review: &Review) -> Vec<String> {
     review.doubts().take(MOST_DOUBTS).map(|finding| format!("Its verdict is in doubt: {finding}")).collect()
 }
 
-/// The findings that landing the run would warn of.
+/// What landing the run would stop at, or warn of.
 async fn foresee_warnings(hub: &Arc<Hub>, run: &Run) -> Vec<String> {
     let review = reviews::of_run(hub, run, None).await.unwrap_or_default();
     let overruling = review.findings.iter().filter(|finding| finding.kind.overrules_user());
     let doubts = if run.assignment.goal.is_empty() { Vec::new() } else { name_doubts(&review) };
-    overruling.take(MOST_DOUBTS).map(ToString::to_string).chain(doubts).collect()
+    let (store, alone) = (hub.store(&run.assignment.project), [run.clone()]);
+    let find = move || Ok(collisions(&store, &alone[0].assignment.project, &alone, CollisionScope::All));
+    let clashes = blocking(find).await.unwrap_or_default().into_iter().filter(|it| it.same_lines && !it.has_parents);
+    let clashes: Vec<_> = clashes.map(|it| it.path).collect();
+    let conflict = (!clashes.is_empty())
+        .then(|| format!("It would first be held for a conflict with your checkout in {}.", name_some(&clashes, 3)));
+    conflict.into_iter().chain(overruling.take(MOST_DOUBTS).map(ToString::to_string)).chain(doubts).collect()
 }
 
 /// Has a group verify its total on the merged files of its shards as they are now, before any of them lands.
