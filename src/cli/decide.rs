@@ -84,7 +84,13 @@ pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()
         false if interrupts => "Queued, and the present step is stopped. ",
         false => "Queued for the next step. ",
     };
-    let remark = if is_discard && run.latest != DISCARDED { format!(" {}", run.latest) } else { String::new() };
+    let remark = if is_discard && run.latest != DISCARDED {
+        format!(" {}", run.latest)
+    } else if is_message && run.state() == State::Waiting {
+        " `foredeck inbox` says for what.".to_owned()
+    } else {
+        String::new()
+    };
     let address = run.preview.clone().filter(|_| is_preview);
     session.print(&json::run(&run), &address.unwrap_or_else(|| format!("{delivery}{}{remark}", standing(&run))));
     run.failure().filter(|_| wakes).cloned().map_or(Ok(()), Err)

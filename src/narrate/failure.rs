@@ -15,7 +15,7 @@ pub fn hidden_failure(script: &Script, output: &str) -> Option<String> {
     // A lone command's exit code is its own.
     let parts = script.parts.iter().filter(|_| script.parts.len() > 1);
     let acting = parts.filter(|part| part.meaning.deeds.iter().any(|deed| deed.role == Role::Effect));
-    let has_status = script.parts.iter().any(|part| matches!(words(part)[..], ["git", "status", ..]));
+    let has_status = script.runs_git("status");
     let openings: Vec<_> = acting.flat_map(|part| openings(part, has_status)).collect();
     let is_error = |line: &String| {
         !line.contains(": warning:") && openings.iter().any(|opening| line.starts_with(opening.as_str()))

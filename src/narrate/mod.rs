@@ -105,8 +105,16 @@ fn files_of(draft: &Draft, verbs: &[&str]) -> Vec<String> {
     clauses.flat_map(|clause| clause.deed.names.iter().map(|name| path(&clause.place, name))).collect()
 }
 
+/// Whether the output of a command that has exited with 0 shows that a part of it failed, or that its tests did.
+pub fn has_hidden_failure(action: &Action, output: &str) -> bool {
+    let Some(script) = action.command.as_deref().filter(|_| !output.is_empty()).map(parsed) else { return false };
+    let runs_tests = script.parts.iter().flat_map(|part| &part.meaning.deeds).any(|deed| deed.role == Role::Tests);
+    hidden_failure(action, output).is_some()
+        || (runs_tests && script.parts.len() > 1 && results::tests(output).is_some_and(|tally| tally.failed > 0))
+}
+
 /// For a command that has exited with 0: the line of its output that shows a part of it to have failed all the same.
-pub fn hidden_failure(action: &Action, output: &str) -> Option<String> {
+fn hidden_failure(action: &Action, output: &str) -> Option<String> {
     let command = action.command.as_ref().filter(|_| action.kind == ActionKind::Command && !output.is_empty())?;
     failure::hidden_failure(&parsed(command), output)
 }

@@ -87,8 +87,9 @@ fn a_failure_behind_a_pipe_or_a_semicolon_is_told() {
         ("mkdir -p out; cat build.log", "error: an old one"),
         ("git log | head", "    error: handle it"),
     ] {
-        assert_eq!(hidden_failure(&shell(command), output), None, "{command}");
+        assert!(!has_hidden_failure(&shell(command), output), "{command}");
     }
+    assert!(has_hidden_failure(&shell("pytest | tail"), "=== 1 failed, 2 passed in 0.1s ==="));
 }
 
 #[test]

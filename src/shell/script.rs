@@ -39,6 +39,10 @@ pub struct Part {
 }
 
 impl Part {
+    fn is_git(&self, subcommand: &str) -> bool {
+        self.spellings.last().is_some_and(|words| words.iter().take(2).eq(["git", subcommand]))
+    }
+
     /// Its targets, if it starts a tool that takes several and names at least one.
     pub fn build(&self) -> Option<Build> {
         let plainest = self.spellings.last()?;
@@ -66,17 +70,18 @@ pub enum Publication {
 
 impl Script {
     pub fn publication(&self) -> Option<Publication> {
-        let is_git = |part: &Part, subcommand: &str| {
-            part.spellings.last().is_some_and(|words| words.iter().take(2).eq(["git", subcommand]))
-        };
         let does = |part: &Part, verb: &str| part.meaning.deeds.iter().any(|deed| deed.verb == verb);
-        let of_part = |(index, part): (usize, &Part)| match is_git(part, "push") {
+        let of_part = |(index, part): (usize, &Part)| match part.is_git("push") {
             _ if part.meaning.is_dry_run || does(part, "delete") => None,
-            true if self.parts[..index].iter().any(|part| is_git(part, "commit")) => Some(Publication::Files),
+            true if self.parts[..index].iter().any(|part| part.is_git("commit")) => Some(Publication::Files),
             true => Some(Publication::Commits),
             false => does(part, "publish").then_some(Publication::Files),
         };
         self.parts.iter().enumerate().filter_map(of_part).max()
+    }
+
+    pub fn runs_git(&self, subcommand: &str) -> bool {
+        self.parts.iter().any(|part| part.is_git(subcommand))
     }
 
     pub fn is_understood(&self) -> bool {

@@ -1,16 +1,14 @@
-//! The commits that an agent has made in its workspace, and the message for a commit of its work.
+//! The commits that an agent has made in its workspace.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::git_entries::{GitChange, empty_tree, git_changes};
-use super::tree::{Difference, Node};
 use super::working_copy::Workspace;
 use crate::problem::Result;
-use crate::run::{FilePath, Head};
-use crate::text::{capitalized, count, is_among, name_some, printable};
+use crate::run::Head;
+use crate::text::{is_among, printable};
 
 const MOST_COMMITS: usize = 200;
-const LONGEST_SUBJECT: usize = 72;
 
 pub struct AgentCommit {
     pub message: String,
@@ -64,48 +62,4 @@ pub(super) fn made_in_workspace(Workspace { git, top, .. }: &Workspace) -> HashS
         action.split(' ').any(|word| is_among(word, MAKING)).then(|| id.to_owned())
     };
     reflog.unwrap_or_default().lines().filter_map(made).collect()
-}
-
-/// The messages of those commits that touch these files, as one.
-pub fn joined_message(commits: &[AgentCommit], files: &[Difference]) -> Option<String> {
-    let is_about =
-        |commit: &&AgentCommit| commit.changes.iter().any(|it| files.iter().any(|file| file.path == it.path));
-    let messages: Vec<_> = commits.iter().filter(is_about).map(|commit| commit.message.as_str()).collect();
-    (!messages.is_empty()).then(|| messages.join("\n\n"))
-}
-
-/// "Update tax.py and add test_tax.py", without folders if it must be. With more names than fit, "Update 9 files".
-pub fn message_from_files(files: &[Difference]) -> String {
-    if files.is_empty() {
-        return "Bring the branch up to date".to_owned();
-    }
-    let content = |node: Option<Node>| node.filter(|node| !matches!(node, Node::File { size: 0, .. }))?.blob();
-    let mut gone: HashMap<_, _> =
-        files.iter().filter(|it| it.after.is_none()).filter_map(|it| Some((content(it.before)?, &it.path))).collect();
-    let new = files.iter().filter(|file| file.before.is_none());
-    let old_names: HashMap<_, _> = new.filter_map(|it| Some((&it.path, gone.remove(&content(it.after)?)?))).collect();
-    let moved: HashSet<_> = old_names.values().copied().collect();
-    let sentence = |name: &dyn Fn(&FilePath) -> String, describe: &dyn Fn(Vec<String>) -> String| {
-        let deed = |Difference { path, before, after }: &Difference| match (before, after, old_names.get(path)) {
-            (_, _, Some(old)) => Some(("rename", format!("{} to {path}", name(old)))),
-            (None, ..) => Some(("add", name(path))),
-            (_, None, _) => (!moved.contains(path)).then(|| ("remove", name(path))),
-            _ => Some(("update", name(path))),
-        };
-        let parts = ["update", "add", "rename", "remove"].into_iter().filter_map(|wanted| {
-            let paths = files.iter().filter_map(deed).filter(|(verb, _)| *verb == wanted).map(|(_, name)| name);
-            let paths: Vec<_> = paths.collect();
-            (!paths.is_empty()).then(|| format!("{wanted} {}", describe(paths)))
-        });
-        let parts: Vec<_> = parts.collect();
-        // A list within a list would be hard to read.
-        let text = if parts.iter().any(|part| part.contains(", ")) { parts.join("; ") } else { name_some(&parts, 4) };
-        capitalized(&printable(&text).replace('\n', " "))
-    };
-    let whole = sentence(&FilePath::to_string, &|names| names.join(", "));
-    let short = sentence(&|path| path.as_path().file_name().unwrap_or_default().display().to_string(), &|names| {
-        names.join(", ")
-    });
-    let named = [whole, short].into_iter().find(|subject| subject.len() <= LONGEST_SUBJECT);
-    named.unwrap_or_else(|| sentence(&FilePath::to_string, &|names| count(names.len(), "file")))
 }

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::agent_commits::{joined_message, message_from_files};
 use super::checkpoint::Receipt;
+use super::commit_message::{joined_message, message_from_files};
 use super::commit_request::{CommitRequest, NewCommit};
 use super::git::Git;
 use super::pulled::load_receipt;
@@ -109,7 +109,7 @@ pub fn draft_pull_request(
     let branch = workspace.load(first).ok().and_then(|checkpoint| checkpoint.head.branch);
     let start = start(request, workspace)?;
     let added = increment(request, workspace, files.clone(), (previous, start.as_deref()))?;
-    let own = joined_message(&request.new_commits(workspace, previous), &added);
+    let own = joined_message(workspace, &request.new_commits(workspace, previous), &added);
     let own = own.or(request.message_from_issue.clone().filter(|_| previous.is_none()));
     Ok(Draft {
         changes: workspace.effects_of(&files),

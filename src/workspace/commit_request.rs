@@ -3,9 +3,10 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-use super::agent_commits::{AgentCommit, agent_commits, joined_message, message_from_files};
+use super::agent_commits::{AgentCommit, agent_commits};
 use super::base::{shift, without_shared};
 use super::checkpoint::Receipt;
+use super::commit_message::{joined_message, message_from_files};
 use super::exchange::selected_changes;
 use super::git_entries::committed_version;
 use super::history::{History, Span};
@@ -151,7 +152,7 @@ impl CommitRequest {
             });
             return Ok(NewCommit { id, earlier: made.saturating_sub(1), warning });
         }
-        let message = message.or_else(|| joined_message(&own, files)).or(self.message_from_issue.clone());
+        let message = message.or_else(|| joined_message(workspace, &own, files)).or(self.message_from_issue.clone());
         let (id, _) =
             scratch.commit(&[], &[], Some(&message.unwrap_or_else(|| message_from_files(files))), *no_verify)?;
         Ok(NewCommit { id, earlier: 0, warning: None })

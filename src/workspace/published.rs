@@ -41,3 +41,15 @@ pub fn published_from_base(workspace: &Workspace, now: Head, with_files: bool) -
     found.sort();
     Ok(found)
 }
+
+/// How many of the user's own commits lie below the agent's, and are on none of their remotes yet.
+pub fn unpushed_commits(workspace: &Workspace, now: Head) -> Result<usize> {
+    let (Workspace { git, top, checkout, .. }, base) = (workspace, workspace.load_head(now)?.base);
+    let shared = base.origin.or(base.commit).and_then(|origin| git.line(top, &["merge-base", "HEAD", &origin]).ok());
+    let Some(shared) = shared else { return Ok(0) };
+    // The user may have pushed them since the run began, and so may the agent.
+    let unpushed = |top| git.line(top, &["rev-list", "--ignore-missing", &shared, "--not", "--remotes", "--"]);
+    let (by_agent, by_user) = (unpushed(top)?, unpushed(checkout)?);
+    let by_user: BTreeSet<_> = by_user.lines().collect();
+    Ok(by_agent.lines().filter(|id| by_user.contains(id)).count())
+}

@@ -751,3 +751,18 @@ fn the_users_synced_lines_stay_theirs_when_the_accept_of_a_rename_is_undone() {
         assert_eq!(world.shell("git status --short; sed -n 41p moved.txt").trim(), lines, "{steps}");
     }
 }
+
+#[test]
+fn a_commit_has_no_message_of_work_that_was_rejected_or_not_picked() {
+    let work = [
+        "sed -i 's/^2$/unwanted/' long.txt; git commit -qam Unwanted",
+        "sed -i '20a draft' long.txt; git commit -qam Wanted",
+        "sed -i s/draft/final/ long.txt; git commit -qam Reword",
+    ];
+    for steps in ["reject a long.txt --hunk 1; foredeck accept a", "accept a long.txt --hunk 2"] {
+        let world = world_with_long_file();
+        world.finish("a", commands(&work));
+        world.shell(&format!("foredeck {steps} --commit"));
+        assert_eq!(world.shell("git log -1 --format=%B").trim(), "Wanted\n\nReword");
+    }
+}

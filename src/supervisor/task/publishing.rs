@@ -2,19 +2,25 @@
 
 use super::parts::Parts;
 use crate::shell::{self, Publication};
-use crate::text::name_some;
-use crate::workspace::published_from_base;
+use crate::text::{count, name_some};
+use crate::workspace::{Workspace, published_from_base, unpushed_commits};
 
 pub async fn warn_of_unseen(Parts { recorder, files, .. }: &mut Parts, command: Option<&str>) -> Option<String> {
-    let (with_files, now) = (shell::parse(command?).publication()? == Publication::Files, recorder.run().head?);
-    match files.read(move |workspace| published_from_base(workspace, now, with_files)).await {
-        Ok(paths) if paths.is_empty() => None,
-        Ok(paths) => Some(format!(
-            "This may also publish what the run's diff does not show, such as your uncommitted work: {}.",
-            name_some(&paths, 8)
-        )),
+    let (script, now) = (shell::parse(command?), recorder.run().head?);
+    let (with_files, is_push) = (script.publication()? == Publication::Files, script.runs_git("push"));
+    let find = move |workspace: &mut Workspace| {
+        let commits = if is_push { unpushed_commits(workspace, now)? } else { 0 };
+        Ok((commits, published_from_base(workspace, now, with_files)?))
+    };
+    let (commits, paths) = match files.read(find).await {
+        Ok(found) => found,
         Err(problem) => {
-            Some(format!("Foredeck cannot tell whether this publishes your uncommitted work: {}.", problem.cause))
+            return Some(format!("Foredeck cannot tell whether this publishes work of yours: {}.", problem.cause));
         }
-    }
+    };
+    let commits = (commits > 0).then(|| format!("{} of yours that you have not pushed", count(commits, "commit")));
+    let work = (!paths.is_empty()).then(|| format!("your uncommitted work: {}", name_some(&paths, 8)));
+    let unseen: Vec<_> = commits.into_iter().chain(work).collect();
+    (!unseen.is_empty())
+        .then(|| format!("This may also publish what the run's diff does not show, such as {}.", unseen.join(", and ")))
 }

@@ -47,7 +47,7 @@ impl OpenCall {
             let stage = if ending.refused { Stage::Refused } else { Stage::Ended(outcome) };
             step.summary = narrate::sentence(&call.action, stage);
         }
-        let failed = failed || narrate::hidden_failure(&call.action, output).is_some();
+        let failed = failed || narrate::has_hidden_failure(&call.action, output);
         (step.status, step.permission) = match (ending.refused, failed) {
             (true, _) => (StepStatus::Denied, Some(Permission::User)),
             (_, true) => (StepStatus::Failed, None),

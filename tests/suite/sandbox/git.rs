@@ -84,8 +84,8 @@ fn the_card_for_a_push_names_the_users_uncommitted_work_that_goes_with_it() {
         request["warning"].as_str().inspect(|warning| assert_contains(&card, warning)).map(str::to_owned)
     };
     let named = "your uncommitted work: notes.txt, private.txt and push.sh.";
-    assert_eq!(warning(), None);
-    assert_contains(warning().unwrap(), named);
+    assert_contains(warning().unwrap(), "such as 1 commit of yours that you have not pushed.");
+    assert_contains(warning().unwrap(), &format!("such as {named}"));
     assert_eq!(warning(), None);
     assert_contains(warning().unwrap(), named);
 }

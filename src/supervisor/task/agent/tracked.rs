@@ -151,7 +151,7 @@ impl Tracked {
                 step.permission.take_if(|permission| *permission == Permission::Pending);
             }
             Status::Ended { failed, exit_code, ref output, .. } => {
-                let failed = failed || narrate::hidden_failure(&self.action, output).is_some();
+                let failed = failed || narrate::has_hidden_failure(&self.action, output);
                 step.status = if failed { StepStatus::Failed } else { StepStatus::Ok };
                 step.exit_code = exit_code;
                 step.milliseconds = Some(self.began.elapsed().as_millis() as u64);
