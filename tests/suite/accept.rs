@@ -445,7 +445,7 @@ fn an_undo_says_when_a_sync_has_brought_back_what_was_rolled_back() {
         if syncs {
             world.ok(&["sync", "a"]);
         }
-        assert_eq!(world.ok(&["accept", "a", "--undo"]).contains("changes to bad.txt, and now offers them"), syncs);
+        assert_eq!(world.ok(&["accept", "a", "--undo"]).contains("brought back changes to bad.txt, and"), syncs);
         assert_eq!(world.ok(&["diff", "a"]).contains("bad.txt"), syncs);
     }
 }

@@ -766,3 +766,18 @@ fn a_commit_has_no_message_of_work_that_was_rejected_or_not_picked() {
         assert_eq!(world.shell("git log -1 --format=%B").trim(), "Wanted\n\nReword");
     }
 }
+
+#[test]
+fn an_undo_warns_only_of_what_a_sync_has_brought_back_after_the_rollback() {
+    for (steps, is_back) in
+        [("sync a; foredeck rollback a --to 1", false), ("rollback a --to 1; foredeck sync a", true)]
+    {
+        let world = world_with_long_file();
+        world.finish("a", commands(&["sed -i 's/^20$/good/' long.txt", "sed -i 's/^28$/bad/' long.txt"]));
+        let said = world.shell(&format!(
+            "foredeck accept a; sed -i '1i mine' long.txt; foredeck {steps}; foredeck accept a --undo"
+        ));
+        assert_eq!(said.contains("Despite your rollback"), is_back, "{said}");
+        assert_eq!(world.ok(&["diff", "a"]).contains("+bad"), is_back);
+    }
+}

@@ -173,6 +173,6 @@ fn a_dry_run_names_a_conflict_with_the_checkout_and_another_branch() {
     world.finish("a", json!([{"edit": "notes.txt", "text": "agent\n"}]));
     assert!(!world.ok(&["land", "--dry-run"]).contains("checkout"));
     let said = world.shell("git switch -qc other; echo mine > notes.txt; foredeck land --dry-run");
-    assert_contains(&said, "held for a conflict with your checkout in notes.txt.");
+    assert_contains(&said, "held for a conflict with your checkout in notes.txt,");
     assert_contains(&said, "Your checkout is on other, but a began on main.");
 }

@@ -6,7 +6,7 @@ use super::accept::{decision, wake_relatives};
 use super::conditions::require_stopped;
 use crate::problem::{Problem, Result};
 use crate::run::{Acceptance, Author, Event, FileEffect, Head, ObjectId, Outcome, Run, State, Step, StepNumber};
-use crate::supervisor::files::Files;
+use crate::supervisor::files::{FILES_NAMED, Files};
 use crate::supervisor::hub::Signal;
 use crate::supervisor::recorder::Recorder;
 use crate::text::{count, name_some};
@@ -56,8 +56,8 @@ pub async fn undo(recorder: &mut Recorder, files: &mut Files) -> Result<Outcome>
                 )
             }));
             outcome.warnings.extend(not_offered.into_iter().chain(orphans));
-            if undoes.is_some_and(|step| recorder.run().is_rolled_back(step)) {
-                outcome.warnings.extend(warn_of_return(recorder, files, now).await);
+            if let Some(accept) = undoes.filter(|&step| recorder.run().is_rolled_back(step)) {
+                outcome.warnings.extend(warn_of_return(recorder, files, now, accept).await);
             }
             // The undo stands even if this fails, and the next accept tries again.
             match files.settle_base(recorder).await {
@@ -101,18 +101,22 @@ async fn check_offered_again(
 }
 
 /// Rolling back past an accept and undoing it usually gets rid of its changes. A sync in between has brought them back.
-async fn warn_of_return(recorder: &Recorder, files: &mut Files, before: Head) -> Option<String> {
-    let (name, now) = (recorder.run().name(), recorder.head().ok()?);
+async fn warn_of_return(recorder: &Recorder, files: &mut Files, before: Head, accept: StepNumber) -> Option<String> {
+    let (run, name, now) = (recorder.run(), recorder.run().name(), recorder.head().ok()?);
+    // What the rollback has kept is offered again too, and that is as the user wants it.
+    let sync = *run.evidence.syncs.range(accept..).find(|&&sync| !run.is_rolled_back(sync))?;
+    let synced = recorder.hub().step(run, sync).await.ok()?.files;
     let offered_again = move |workspace: &mut Workspace| {
         let (mut withdrawn, offered) =
             (workspace.effects(before.base, now.base)?, workspace.effects(now.base, now.files)?);
         withdrawn.retain(|effect| offered.iter().any(|it| it.path == effect.path));
+        withdrawn.retain(|effect| synced.len() >= FILES_NAMED || synced.contains(&effect.path.to_string()));
         Ok(withdrawn.into_iter().map(|effect| effect.path).collect::<Vec<_>>())
     };
     let paths = files.read(offered_again).await.ok().filter(|paths| !paths.is_empty())?;
     Some(format!(
-        "Despite your rollback, the run has the changes to {}, and now offers them again. To be rid of them, use \
-         `foredeck reject {name} PATH`.",
+        "Despite your rollback, the sync in step {sync} brought back changes to {}, and the run now offers them again. \
+         `foredeck diff {name}` shows them beside what you kept, and `foredeck reject` takes out a file or a hunk.",
         name_some(&paths, 5)
     ))
 }

@@ -25,6 +25,7 @@ const MOST_SYNCS: usize = 4;
 const MOST_DOUBTS: usize = 3;
 /// A dry run must stay quick, however long the queue is.
 const MOST_REVIEWED: usize = 10;
+const WOULD_LAND: &str = "Would be synced, verified and accepted";
 
 pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> Result<Vec<Lag>> {
     let runs = hub.journal.runs(Some(project)).await?.0;
@@ -147,8 +148,8 @@ fn name_doubts(review: &Review) -> Vec<String> {
     review.doubts().take(MOST_DOUBTS).map(|finding| format!("Its verdict is in doubt: {finding}")).collect()
 }
 
-/// What landing the run would stop at, or warn of.
-async fn foresee_warnings(hub: &Arc<Hub>, run: &Run) -> Vec<String> {
+/// How landing the run would end, and what it would warn of.
+async fn foresee(hub: &Arc<Hub>, run: &Run) -> Vec<String> {
     let review = reviews::of_run(hub, run, None).await.unwrap_or_default();
     let overruling = review.findings.iter().filter(|finding| finding.kind.overrules_user());
     let doubts = if run.assignment.goal.is_empty() { Vec::new() } else { name_doubts(&review) };
@@ -156,9 +157,13 @@ async fn foresee_warnings(hub: &Arc<Hub>, run: &Run) -> Vec<String> {
     let find = move || Ok(collisions(&store, &alone[0].assignment.project, &alone, CollisionScope::All));
     let clashes = blocking(find).await.unwrap_or_default().into_iter().filter(|it| it.same_lines && !it.has_parents);
     let clashes: Vec<_> = clashes.map(|it| it.path).collect();
-    let conflict = (!clashes.is_empty())
-        .then(|| format!("It would first be held for a conflict with your checkout in {}.", name_some(&clashes, 3)));
-    conflict.into_iter().chain(overruling.take(MOST_DOUBTS).map(ToString::to_string)).chain(doubts).collect()
+    let outcome = match clashes.is_empty() {
+        true => WOULD_LAND.to_owned(),
+        false => {
+            format!("Would be held for a conflict with your checkout in {}, and stop the queue", name_some(&clashes, 3))
+        }
+    };
+    [outcome].into_iter().chain(overruling.take(MOST_DOUBTS).map(ToString::to_string)).chain(doubts).collect()
 }
 
 /// Has a group verify its total on the merged files of its shards as they are now, before any of them lands.
@@ -259,11 +264,11 @@ pub async fn land(
                 (LandStatus::Untried, format!("Would be held, because {cause}"))
             }
             _ if dry_run => {
-                let mut lines = vec!["Would be synced, verified and accepted".to_owned()];
+                let mut lines = match results.len() < MOST_REVIEWED {
+                    true => foresee(hub, run).await,
+                    false => vec![WOULD_LAND.to_owned()],
+                };
                 lines.extend(checkout.as_ref().and_then(|state| state.other_branch(&run.assignment)));
-                if results.len() < MOST_REVIEWED {
-                    lines.extend(foresee_warnings(hub, run).await);
-                }
                 (LandStatus::Untried, lines.join("\n"))
             }
             Some(held) => (LandStatus::Untried, format!("Not tried, because {} was held", held.name)),
