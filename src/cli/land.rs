@@ -14,7 +14,7 @@ use crate::run::{CommitWishes, LandStatus, passed_over};
 pub struct LandArguments {
     /// In this order, except that a run follows those that it builds on; by default all that are ready, but only the best of a run's attempts and forks
     runs: Vec<String>,
-    /// Only show the order
+    /// Only show the order, and what is known to be in the way
     #[arg(long)]
     dry_run: bool,
     /// Also commit each run's changes on your current branch

@@ -173,6 +173,24 @@ fn a_dry_run_names_a_conflict_with_the_checkout_and_another_branch() {
     world.finish("a", json!([{"edit": "notes.txt", "text": "agent\n"}]));
     assert!(!world.ok(&["land", "--dry-run"]).contains("checkout"));
     let said = world.shell("git switch -qc other; echo mine > notes.txt; foredeck land --dry-run");
-    assert_contains(&said, "held for a conflict with your checkout in notes.txt,");
+    assert_contains(&said, "a: May be held for a conflict: your checkout changes the same lines of notes.txt");
     assert_contains(&said, "Your checkout is on other, but a began on main.");
+}
+
+#[test]
+fn a_dry_run_names_a_conflict_with_an_earlier_run_or_a_parent_and_a_run_that_is_not_ready() {
+    let world = World::new();
+    for name in ["a", "b"] {
+        world.finish(name, json!([{"edit": "notes.txt", "text": name}]));
+    }
+    world.start("child", json!([[{"edit": "notes.txt", "text": "child"}]]), &["--approve", "all", "--after", "a"]);
+    world.settles("child", "ready");
+    assert!(!world.ok(&["land", "a", "child", "--dry-run"]).contains("held"));
+    let said = world.ok(&["land", "a", "b", "--dry-run"]);
+    assert_contains(&said, "a: Would be tried");
+    assert_contains(&said, "b: May be held for a conflict: a changes the same lines of notes.txt");
+    let said = world
+        .shell("foredeck land a; echo mine > notes.txt; foredeck discard b --force; foredeck land child b --dry-run");
+    assert_contains(&said, "child: May be held for a conflict");
+    assert_contains(&said, "b: Would be held, because it is discarded, not ready");
 }

@@ -25,7 +25,7 @@ const MOST_SYNCS: usize = 4;
 const MOST_DOUBTS: usize = 3;
 /// A dry run must stay quick, however long the queue is.
 const MOST_REVIEWED: usize = 10;
-const WOULD_LAND: &str = "Would be synced, verified and accepted";
+const WOULD_TRY: &str = "Would be tried: it lands if it merges and passes its checks";
 
 pub async fn lags(hub: Arc<Hub>, project: &Path, environment: &Environment) -> Result<Vec<Lag>> {
     let runs = hub.journal.runs(Some(project)).await?.0;
@@ -148,21 +148,29 @@ fn name_doubts(review: &Review) -> Vec<String> {
     review.doubts().take(MOST_DOUBTS).map(|finding| format!("Its verdict is in doubt: {finding}")).collect()
 }
 
-/// How landing the run would end, and what it would warn of.
-async fn foresee(hub: &Arc<Hub>, run: &Run) -> Vec<String> {
+/// What is known to stand in the way of a run that is to land after the `earlier` ones, and what landing would warn of.
+/// Only the sync and the checks can tell the rest, so it promises nothing.
+async fn foresee(hub: &Arc<Hub>, run: &Run, earlier: &[&Run], all: &[Run]) -> Vec<String> {
+    let is_unready = !run.assignment.is_group && !matches!(run.state(), State::Ready | State::Accepted);
+    if let Some(cause) = obstacle(run).or(is_unready.then(|| format!("it is {}, not ready", run.state()))) {
+        return vec![format!("Would be held, because {cause}")];
+    } else if run.state() == State::Accepted {
+        return vec!["It was accepted already".to_owned()];
+    } else if earlier.len() >= MOST_REVIEWED {
+        return vec![WOULD_TRY.to_owned()];
+    }
+    let ancestors = run.ancestors(all);
+    let others = earlier.iter().copied().filter(|other| ancestors.iter().all(|it| it.id != other.id));
+    let runs: Vec<_> = others.chain(ancestors.iter().copied()).chain([run]).cloned().collect();
+    let (id, project) = (run.id, run.assignment.project.clone());
+    let store = hub.store(&project);
+    let found = blocking(move || Ok(collisions(&store, &project, &runs, CollisionScope::Of(id)))).await;
+    let clash = found.unwrap_or_default().into_iter().find(|it| it.run == id && it.same_lines);
+    let outcome = clash.map_or(WOULD_TRY.to_owned(), |it| format!("May be held for a conflict: {}", it.label()));
+
     let review = reviews::of_run(hub, run, None).await.unwrap_or_default();
     let overruling = review.findings.iter().filter(|finding| finding.kind.overrules_user());
     let doubts = if run.assignment.goal.is_empty() { Vec::new() } else { name_doubts(&review) };
-    let (store, alone) = (hub.store(&run.assignment.project), [run.clone()]);
-    let find = move || Ok(collisions(&store, &alone[0].assignment.project, &alone, CollisionScope::All));
-    let clashes = blocking(find).await.unwrap_or_default().into_iter().filter(|it| it.same_lines && !it.has_parents);
-    let clashes: Vec<_> = clashes.map(|it| it.path).collect();
-    let outcome = match clashes.is_empty() {
-        true => WOULD_LAND.to_owned(),
-        false => {
-            format!("Would be held for a conflict with your checkout in {}, and stop the queue", name_some(&clashes, 3))
-        }
-    };
     [outcome].into_iter().chain(overruling.take(MOST_DOUBTS).map(ToString::to_string)).chain(doubts).collect()
 }
 
@@ -257,17 +265,11 @@ pub async fn land(
     let (git, top) = (Git::new(environment), project.to_owned());
     let checkout = if dry_run { blocking(move || checkout_state(&git, &top)).await.ok() } else { None };
     let mut results: Vec<LandResult> = Vec::new();
-    for run in queue {
+    for (place, run) in queue.iter().enumerate() {
         let (id, name) = (run.id, run.name().to_owned());
         let (status, summary) = match results.iter().find(|result| result.status == LandStatus::Held) {
-            _ if dry_run && let Some(cause) = obstacle(run) => {
-                (LandStatus::Untried, format!("Would be held, because {cause}"))
-            }
             _ if dry_run => {
-                let mut lines = match results.len() < MOST_REVIEWED {
-                    true => foresee(hub, run).await,
-                    false => vec![WOULD_LAND.to_owned()],
-                };
+                let mut lines = foresee(hub, run, &queue[..place], &runs_now).await;
                 lines.extend(checkout.as_ref().and_then(|state| state.other_branch(&run.assignment)));
                 (LandStatus::Untried, lines.join("\n"))
             }
