@@ -83,12 +83,11 @@ fn time(milliseconds: u64) -> String {
 }
 
 fn run_row(run: &PastRun, all: bool) -> Vec<String> {
-    let goal = run.verified.map_or("", |is_met| if is_met { ", verified" } else { ", goal unmet" });
     vec![
         full_name(&run.project, &run.name, all),
         run.agent.clone(),
         age(crate::process::now().saturating_sub(run.created)),
-        format!("{}{goal}", run.outcome),
+        run.outcome_label(),
         run.interventions.label(),
         dollars(run.cost),
         time(run.milliseconds),

@@ -97,6 +97,17 @@ impl PastRun {
             milliseconds: run.worked_by(now),
         }
     }
+
+    /// "accepted, verified". It is called verified only if something was gained.
+    pub fn outcome_label(&self) -> String {
+        let verdict = match (self.verified, self.gained) {
+            (None, _) => "",
+            (Some(false), _) => ", unmet",
+            (Some(true), Some(0)) => ", nothing broke",
+            (Some(true), _) => ", verified",
+        };
+        format!("{}{verdict}", self.outcome)
+    }
 }
 
 /// The sums over one agent's runs.

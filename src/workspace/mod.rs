@@ -98,7 +98,7 @@ pub use left_out::{list_left_out, select_left_out};
 pub use locate::Locator;
 pub use merge::Conflict;
 pub use output::{Lending, is_build_output, plan_set_aside, plan_set_aside_rules, plan_show, varied_tree};
-pub use outside_git::{deleted_untracked, lacking_of_base};
+pub use outside_git::{just_overwritten, lacking_of_base};
 pub use presence::{accepted_but_absent, accepted_but_gone, is_committed, synced_away};
 pub use published::{published_from_base, unpushed_commits};
 pub use remote::Remotes;

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
-use super::git_entries::{GitEntry, committed_entries, index_entries, uncommitted_paths};
+use super::git_entries::{GitEntry, committed_entries, uncommitted_paths};
 use super::merge::{holds, inspect, merged};
 use super::patch::git_id;
-use super::presence::{FILES_SAMPLED, accepted_files, is_in_checkout, sample_accepted, version_in};
+use super::presence::{FILES_SAMPLED, is_in_checkout, sample_accepted, version_in};
 use super::pulled::load_receipt;
 use super::renames::find_renames;
 use super::tree::{Difference, Lookup, Node};
@@ -91,54 +91,61 @@ fn differing<'a>(
     one.keys().chain(other.keys()).filter(|path| one.get(path) != other.get(path))
 }
 
-/// The user's files that the newest of these accepts has deleted, and that git does not track.
-pub fn deleted_untracked(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<FilePath>> {
-    let Some((&newest, earlier)) = receipts.split_last() else { return Ok(Vec::new()) };
-    let writes = workspace.store.get_json::<Receipt>(newest)?.writes;
-    let files = writes.iter().filter_map(Difference::of_files);
-    let mut deleted: BTreeSet<_> = files.filter(|write| write.after.is_none()).map(|write| write.path).collect();
-    if !deleted.is_empty() {
-        let tracked = index_entries(&workspace.git, &workspace.checkout)?;
-        // What a submodule tracks is not listed here.
-        deleted.retain(|path| !tracked.contains_key(path) && !path.parents().any(|it| tracked.contains_key(&it)));
-    }
-    if !deleted.is_empty() {
-        let own = accepted_files(workspace, now, earlier, usize::MAX)?.into_iter().filter(|it| it.before.is_none());
-        for path in own.map(|created| created.path).chain(find_renames(&workspace.store, &writes)?.into_keys()) {
-            deleted.remove(&path);
-        }
-    }
-    Ok(deleted.into_iter().collect())
+/// The files in which the newest of these accepts has taken out lines that git never had.
+pub fn just_overwritten(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<FilePath>> {
+    let overwritten = overwritten_work(workspace, now, receipts, receipts.len().saturating_sub(1))?;
+    Ok(overwritten.into_iter().map(|change| change.path).collect())
 }
 
-/// The checkout's files as they were before these accepts, wherever one has taken out lines that git never had.
-pub(super) fn overwritten_work(workspace: &Workspace, now: Head, receipts: &[ObjectId]) -> Result<Vec<Difference>> {
-    let (Workspace { store, git, checkout, .. }, base) = (workspace, workspace.load_head(now)?.base);
-    let revisions = [base.origin.as_deref(), base.commit.as_deref(), Some("HEAD")];
-    let commits = revisions.map(|revision| committed_entries(git, checkout, revision));
-    let commits = commits.into_iter().collect::<Result<Vec<_>>>()?;
+/// The ids of the versions that these commits have of these files.
+fn committed_ids(workspace: &Workspace, revisions: &[&str], files: &[&Difference]) -> Result<HashSet<String>> {
+    let names =
+        files.iter().flat_map(|file| revisions.iter().map(|it| [it.as_bytes(), b":", &file.path.0, b"\n"].concat()));
+    let (input, command) = (names.flatten().collect::<Vec<_>>(), ["cat-file", "--batch-check=%(objectname)"]);
+    Ok(workspace.git.run_with_input(&workspace.checkout, &command, &input)?.lines().map(str::to_owned).collect())
+}
+
+/// The checkout's files as they were before these accepts, wherever one from `first` on has taken out lines that git
+/// never had.
+pub(super) fn overwritten_work(
+    workspace: &Workspace,
+    now: Head,
+    receipts: &[ObjectId],
+    first: usize,
+) -> Result<Vec<Difference>> {
+    let (Workspace { store, checkout, .. }, base) = (workspace, workspace.load_head(now)?.base);
+    let mut revisions: Vec<_> =
+        [&base.origin, &base.commit].into_iter().flatten().map(String::as_str).chain(["HEAD"]).collect();
+    revisions.dedup();
     let content = |node: Option<Node>| match node {
         Some(Node::File { id, saved: true, .. }) => store.get(id),
         _ => Ok(Vec::new()),
     };
     let (mut brought, mut overwritten) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-    for &id in receipts {
+    for (place, &id) in receipts.iter().enumerate() {
         let Receipt { writes, accepted, .. } = load_receipt(store, id)?.unwrap_or_default();
-        let renames = find_renames(store, &writes)?;
-        for write in writes.iter().filter(|write| matches!(write.before, Some(Node::File { saved: true, .. }))) {
+        let is_replaced =
+            |write: &&Difference| place >= first && matches!(write.before, Some(Node::File { saved: true, .. }));
+        let replaced: Vec<_> = writes.iter().filter(is_replaced).collect();
+        let (renames, committed) = match replaced.is_empty() {
+            true => Default::default(),
+            false => (find_renames(store, &writes)?, committed_ids(workspace, &revisions, &replaced)?),
+        };
+        for write in replaced {
             let before = content(write.before)?;
-            let id = git_id(&before);
-            if commits.iter().any(|entries| entries.get(&write.path).is_some_and(|entry| entry.id == id)) {
+            if committed.contains(&git_id(&before)) {
                 continue;
             }
             let path = renames.get(&write.path).unwrap_or(&write.path);
             let after = writes.iter().find(|it| it.path == *path).and_then(|it| it.after);
-            let mut elsewhere = vec![content(after)?, content(inspect(store, &checkout.join(path.as_path()))?)?];
-            for revision in revisions.into_iter().flatten() {
-                elsewhere.push(content(version_in(workspace, revision, write)?)?);
-            }
+            let elsewhere = [content(after)?, content(inspect(store, &checkout.join(path.as_path()))?)?];
             let mut lost: HashSet<_> = lines_of(&before).collect();
             elsewhere.iter().flat_map(|text| lines_of(text)).for_each(|line| _ = lost.remove(line));
+            for revision in &revisions {
+                if !lost.is_empty() {
+                    lines_of(&content(version_in(workspace, revision, write)?)?).for_each(|line| _ = lost.remove(line));
+                }
+            }
             // What an earlier accept has added is the agent's.
             for &(old, new) in brought.get(&write.path).into_iter().flatten() {
                 let (old, new) = (content(old)?, content(new)?);

@@ -70,7 +70,7 @@ pub fn salvage_overwritten(
     receipts: &[ObjectId],
     place: &Path,
 ) -> Result<Vec<FilePath>> {
-    write_copies(workspace, overwritten_work(workspace, now, receipts)?, place)
+    write_copies(workspace, overwritten_work(workspace, now, receipts, 0)?, place)
 }
 
 /// Writes what each change leads to. A further version of one file gets a number.

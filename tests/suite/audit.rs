@@ -245,3 +245,11 @@ fn past_runs_can_be_searched_and_summed() {
     let totals: Value = history["agents"].as_array().unwrap().iter().map(totals).collect();
     assert_eq!(totals, json!([["a", {"accepted": 1}, 1, 5], ["claude", {"imported": 1}, 0, 0]]));
 }
+
+#[test]
+fn the_history_does_not_call_a_run_verified_that_has_gained_nothing() {
+    let world = World::new();
+    world.start("a", json!([[{"edit": "a.txt", "text": "a"}]]), &["--approve", "all", "--check", "true"]);
+    world.settles("a", "ready");
+    assert_contains(world.ok(&["history"]), "ready, nothing broke");
+}

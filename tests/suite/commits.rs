@@ -715,11 +715,11 @@ fn a_commit_names_the_earlier_accept_that_it_holds_and_land_takes_a_message() {
 }
 
 #[test]
-fn an_accept_names_the_untracked_files_that_it_deletes() {
-    let world = World::new();
-    world.shell("echo plan > plan.txt; echo draft > draft.txt");
-    world.finish("a", commands(&["rm plan.txt notes.txt; mv draft.txt final.txt"]));
-    assert_contains(world.ok(&["accept", "a"]), "This deleted plan.txt, which git does not track.");
+fn an_accept_names_the_files_in_which_it_removes_uncommitted_lines() {
+    let world = world_with_long_file();
+    world.shell("echo plan > plan.txt; echo draft > draft.txt; echo mine | tee -a notes.txt long.txt");
+    world.finish("a", commands(&["rm plan.txt notes.txt; mv draft.txt final.txt; sed -i 2d long.txt"]));
+    assert_contains(world.ok(&["accept", "a"]), "removed uncommitted lines in notes.txt and plan.txt. ");
     world.ok(&["accept", "a", "--undo"]);
     assert_eq!(read(&world.project.join("plan.txt")), "plan\n");
 }

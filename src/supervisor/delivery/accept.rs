@@ -18,8 +18,8 @@ use crate::supervisor::reviews;
 use crate::supervisor::waking::withdraw_holds;
 use crate::text::{capitalized, count, name_some, one_line};
 use crate::workspace::{
-    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, commit_to_branch, deleted_untracked,
-    is_behind_checkout, lacking_in_head, plan_accept,
+    CheckoutGuard, CommitRequest, Family, PendingCommit, TouchUps, commit_to_branch, is_behind_checkout,
+    just_overwritten, lacking_in_head, plan_accept,
 };
 
 /// How often the merge is made, if a file is saved while it is being written.
@@ -157,7 +157,7 @@ async fn deliver(
     warnings.extend(overruling.iter().take(MOST_FINDINGS).map(|it| format!("{it} `{undo}` takes the accept back.")));
     if !changes.is_empty() {
         warnings.extend(warn_of_gone(recorder, files).await);
-        warnings.extend(warn_of_deleted(recorder, files, &undo).await);
+        warnings.extend(warn_of_overwritten(recorder, files, &undo).await);
     }
     warnings.extend((is_repeated && !commits && changes.is_empty()).then(|| {
         format!("All of it was accepted before. If you have since removed some, run `{undo}` and accept again.")
@@ -220,12 +220,15 @@ async fn deliver(
     Ok(Accepted { is_empty: false, ..accepted })
 }
 
-/// For an accept that is recorded. Git cannot bring these files back.
-async fn warn_of_deleted(recorder: &Recorder, files: &mut Files, undo: &str) -> Option<String> {
+/// For an accept that is recorded. Git cannot bring these lines back.
+async fn warn_of_overwritten(recorder: &Recorder, files: &mut Files, undo: &str) -> Option<String> {
     let (now, receipts) = (recorder.run().head?, recorder.run().receipts());
-    let deleted = files.read(move |workspace| deleted_untracked(workspace, now, &receipts)).await.ok()?;
-    (!deleted.is_empty()).then(|| {
-        format!("This deleted {}, which git does not track. `{undo}` takes the accept back.", name_some(&deleted, 5))
+    let paths = files.read(move |workspace| just_overwritten(workspace, now, &receipts)).await.ok()?;
+    (!paths.is_empty()).then(|| {
+        format!(
+            "This changed or removed uncommitted lines in {}. `{undo}` takes the accept back.",
+            name_some(&paths, 5)
+        )
     })
 }
 

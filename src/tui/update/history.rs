@@ -27,13 +27,7 @@ pub fn show(model: &mut Model, runs: &[PastRun]) {
         return model.tell("There are no runs to look back on yet.");
     }
     let past = |run: &PastRun| {
-        let verdict = match (run.verified, run.gained) {
-            (None, _) => "",
-            (Some(false), _) => ", unmet",
-            (Some(true), Some(0)) => ", nothing broke",
-            (Some(true), _) => ", verified",
-        };
-        let (ago, outcome) = (age(model.now.saturating_sub(run.created)), format!("{}{verdict}", run.outcome));
+        let (ago, outcome) = (age(model.now.saturating_sub(run.created)), run.outcome_label());
         let (name, agent) = (one_line(&run.name, 24), run.agent.clone());
         [name, agent, ago, outcome, price(run.cost), age(run.milliseconds), run.interventions.label()]
     };
