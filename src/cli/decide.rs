@@ -7,7 +7,7 @@ use super::session::Session;
 use super::{json, output};
 use crate::problem::Result;
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{ApprovalMode, DISCARDED, Decision, RuleScope, Run, Setting, State, identical_requests};
+use crate::run::{ApprovalMode, COPY_KEPT, Decision, RuleScope, Run, Setting, State, identical_requests};
 
 fn standing(run: &Run) -> String {
     format!("{} is {}.", run.name(), run.state())
@@ -84,7 +84,7 @@ pub async fn steer(session: &mut Session, name: &str, order: Order) -> Result<()
         false if interrupts => "Queued, and the present step is stopped. ",
         false => "Queued for the next step. ",
     };
-    let remark = if is_discard && run.latest != DISCARDED {
+    let remark = if is_discard && run.latest.contains(COPY_KEPT) {
         format!(" {}", run.latest)
     } else if is_message && run.state() == State::Waiting {
         " `foredeck inbox` says for what.".to_owned()

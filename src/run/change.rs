@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 
 /// Ends the name of the checkout's version of a file whose conflict cannot be marked inside it.
 pub const SIDE_COPY: &str = ".from-checkout";
-/// The last step of a discarded run, unless another follows that the user must be told of.
-pub const DISCARDED: &str = "You discarded the run";
+/// Is in the last step of a discarded run if the user must be told of a copy that was kept.
+pub const COPY_KEPT: &str = "A copy is kept for";
 
 /// Bytes that are usually text: a JSON string when they are UTF-8, else an array of numbers.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

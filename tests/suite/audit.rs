@@ -66,7 +66,7 @@ fn an_imported_run_reads_like_any_other_and_can_do_nothing() {
     assert_contains(world.fails(1, &["import", "../log", "--name", "tidy-shop"]), "already has a run");
     assert_contains(world.fails(1, &["import", "notes.txt"]), "SWE-agent (.traj), mini-swe-agent");
     assert_contains(world.fails(1, &["import", "src"]), "not a file");
-    world.ok(&["discard", "tidy-shop"]);
+    assert_eq!(world.ok(&["discard", "tidy-shop"]), "tidy-shop is discarded.\n");
     assert_eq!((world.json(&["list"]).as_array().unwrap().len(), world.json(&["search", "tidy"])), (1, json!([])));
 }
 

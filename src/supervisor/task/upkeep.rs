@@ -10,7 +10,7 @@ use super::teardown::tear_down;
 use crate::problem::{FileContext, Problem, Result};
 use crate::process::{blocking, now};
 use crate::run::{
-    Author, DISCARDED, EffectKind, FilePath, Head, LeftOut, ObjectId, Run, State, Step, StepKind, StepStatus,
+    Author, COPY_KEPT, EffectKind, FilePath, Head, LeftOut, ObjectId, Run, State, Step, StepKind, StepStatus,
 };
 use crate::sandbox::private_work;
 use crate::supervisor::delivery::require_stopped;
@@ -127,7 +127,7 @@ async fn keep_what_undo_held(Parts { recorder, files, .. }: &mut Parts) -> Resul
     let keep = move |workspace: &mut Workspace| {
         let remark = |what: &str, kept: Vec<FilePath>, place: &Path| {
             let (names, place) = (name_some(&kept, 2), place.display());
-            (!kept.is_empty()).then(|| format!("{what} in {names}. A copy is kept for {SALVAGE_DAYS} days, in {place}"))
+            (!kept.is_empty()).then(|| format!("{what} in {names}. {COPY_KEPT} {SALVAGE_DAYS} days, in {place}"))
         };
         let [yours, accepted] = &places;
         let overwritten = salvage_overwritten(workspace, head, &receipts, yours)?;
@@ -217,7 +217,7 @@ pub async fn discard(parts: &mut Parts, force: bool, shown: Option<ObjectId>) ->
     parts.files.free(&mut parts.recorder).await?;
     let private = parts.recorder.hub().folders.private(parts.run().id.0);
     blocking(move || remove_folder(&private)).await?;
-    parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, DISCARDED));
+    parts.recorder.add_step(Author::User, Step::new(StepKind::Decision, StepStatus::Ok, "You discarded the run"));
     if !kept.is_empty() {
         parts.recorder.report(StepStatus::Ok, kept.join("; "));
     }
