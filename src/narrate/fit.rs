@@ -52,6 +52,10 @@ impl Clause {
 }
 
 impl Draft {
+    pub fn add_result(&mut self, words: String) {
+        self.result = Some(self.result.take().into_iter().chain([words]).collect::<Vec<_>>().join(", "));
+    }
+
     /// Absolute folders are left out: agents name the workspace itself that way.
     pub fn starting_in(mut self, folder: Option<&str>) -> Self {
         if let Some(folder) = folder.filter(|folder| !matches!(*folder, "" | ".") && !folder.starts_with('/')) {

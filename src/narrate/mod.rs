@@ -259,7 +259,7 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
     let failed = failed || error.is_some();
     if let Some(error) = error {
         let error = one_line(error.trim_start_matches("fatal: ").trim_start_matches("error: "), LONGEST_ERROR);
-        draft.result = Some(draft.result.take().into_iter().chain([error]).collect::<Vec<_>>().join(", "));
+        draft.add_result(error);
     }
     // A `sed -i` that matches nothing succeeds, and the agent goes on to say that it has made the change.
     let mut unchanged = if outcome.unchanged.is_empty() { Vec::new() } else { files_of(draft, &["edit"]) };
@@ -268,7 +268,7 @@ fn conclude(draft: &mut Draft, action: &Action, outcome: ActionEnd<'_>) {
         let is_all = matches!(&draft.clauses[..], [only] if only.deed.names.len() == unchanged.len());
         let files: Vec<_> = unchanged.iter().filter_map(|path| path.rsplit('/').next()).collect();
         let words = if is_all { "no change".to_owned() } else { format!("no change to {}", name_some(&files, 1)) };
-        draft.result = Some(draft.result.take().into_iter().chain([words]).collect::<Vec<_>>().join(", "));
+        draft.add_result(words);
     }
     // These verbs stay true of a command that fails; "Deleted x" would not.
     let stays_true = |clause: &Clause| match clause.deed.verb {

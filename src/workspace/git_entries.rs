@@ -78,7 +78,7 @@ pub fn index_entries(git: &Git, top: &Path) -> Result<BTreeMap<FilePath, GitEntr
     Ok(git.run(top, &["ls-files", "--stage", "-z"])?.split(|&byte| byte == 0).filter_map(entry).collect())
 }
 
-/// None if there is no such commit, as in a repository that has none yet.
+/// Empty if there is no such commit, as in a repository that has none yet.
 pub fn committed_entries(git: &Git, top: &Path, revision: Option<&str>) -> Result<BTreeMap<FilePath, GitEntry>> {
     let Some(commit) = revision.and_then(|revision| git.commit(top, revision)) else { return Ok(BTreeMap::new()) };
     let entry = |line: &[u8]| {

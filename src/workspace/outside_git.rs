@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::checkpoint::Receipt;
 use super::exchange::newer_changes;
-use super::git_entries::{GitEntry, committed_entries, uncommitted_paths};
+use super::git_entries::{GitEntry, committed_entries, empty_tree, git_changes, uncommitted_paths};
 use super::merge::{holds, inspect, merged};
 use super::patch::git_id;
 use super::presence::{FILES_SAMPLED, is_in_checkout, sample_accepted, version_in};
@@ -50,12 +50,15 @@ fn uncommitted_in_base(
     uncommitted: &BTreeSet<FilePath>,
 ) -> Result<Vec<Difference>> {
     let (store, start) = (&workspace.store, workspace.load_head(now)?.base.commit);
-    let entries = |commit: Option<&str>| committed_entries(&workspace.git, &workspace.checkout, commit);
-    let (at_start, at_head) = (entries(start.as_deref())?, entries(Some("HEAD"))?);
+    let (git, top) = (&workspace.git, &workspace.checkout);
+    let at_start = committed_entries(git, top, start.as_deref())?;
+    let tree =
+        |revision: Option<&str>| revision.and_then(|it| git.commit(top, it)).map_or_else(|| empty_tree(git, top), Ok);
+    let committed_since = git_changes(git, top, &tree(start.as_deref())?, &tree(Some("HEAD"))?)?;
     // Reading every file would be slow. If the base and its commit differ in one, then so do the base and the
     // checkout, or the checkout and HEAD, or HEAD and that commit.
     let mut paths: BTreeSet<_> = newer_changes(workspace, now)?.1.into_iter().map(|change| change.path).collect();
-    paths.extend(uncommitted.iter().chain(differing(&at_start, &at_head)).cloned());
+    paths.extend(uncommitted.iter().cloned().chain(committed_since.into_iter().map(|change| change.path)));
     let (accepted, mut base) = (sample_accepted(workspace, now, receipts)?, Lookup::new(store, now.base));
     let mut changes = Vec::new();
     for path in paths {
@@ -82,13 +85,6 @@ fn uncommitted_in_base(
         }
     }
     Ok(changes)
-}
-
-fn differing<'a>(
-    one: &'a BTreeMap<FilePath, GitEntry>,
-    other: &'a BTreeMap<FilePath, GitEntry>,
-) -> impl Iterator<Item = &'a FilePath> {
-    one.keys().chain(other.keys()).filter(|path| one.get(path) != other.get(path))
 }
 
 /// The files in which the newest of these accepts has taken out lines that git never had.
