@@ -28,6 +28,10 @@ use crate::run::FilePath;
 
 /// Long enough for an editor to finish a save.
 const WRITER_PATIENCE: Duration = Duration::from_secs(1);
+/// How much of its path's hash is in a temporary file's name. Two paths with one name would get each other's content.
+const NAME_DIGITS: usize = 32;
+/// What the first release left behind in a crash has this many.
+const FIRST_RELEASE_DIGITS: usize = 8;
 
 /// Whose folder is written, which decides how much care it gets.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,8 +54,7 @@ struct Beside {
 impl Beside {
     fn new(top: &Path, path: &FilePath) -> Self {
         let full = top.join(path.as_path());
-        let name = |ending| full.with_file_name(format!(".foredeck-{:?}.{ending}", hash(full.as_os_str().as_bytes())));
-        Self { staged: name("new"), spare: name("tmp"), full }
+        Self { staged: temporary(&full, NAME_DIGITS, "new"), spare: temporary(&full, NAME_DIGITS, "tmp"), full }
     }
 
     /// Puts the staged file in place, and leaves what was there under the spare name.
@@ -77,10 +80,15 @@ impl Beside {
     }
 }
 
+fn temporary(full: &Path, digits: usize, ending: &str) -> PathBuf {
+    full.with_file_name(format!(".foredeck-{:.digits$}.{ending}", hash(full.as_os_str().as_bytes()).to_string()))
+}
+
 pub fn is_temporary(path: &Path) -> bool {
     let name = path.file_name().and_then(OsStr::to_str).and_then(|name| name.strip_prefix(".foredeck-"));
     let digits = name.and_then(|name| name.strip_suffix(".tmp").or(name.strip_suffix(".new")));
-    digits.is_some_and(|digits| digits.len() == 8 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
+    let digits = digits.filter(|digits| [NAME_DIGITS, FIRST_RELEASE_DIGITS].contains(&digits.len()));
+    digits.is_some_and(|digits| digits.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 /// Network and FUSE file systems often have neither kind of special rename.
@@ -220,6 +228,8 @@ pub fn tidy(top: &Path, write: &Difference) -> Result<Tidied> {
         return Ok(Tidied::Unknown);
     }
     let beside = Beside::new(top, &write.path);
+    // The first release kept nothing under this name but a copy of a stored file.
+    let _ = fs::remove_file(temporary(&beside.full, FIRST_RELEASE_DIGITS, "tmp"));
     // By content alone, since some disks give every file the same mode.
     let holds = |found: Option<Node>, node: Option<Node>| {
         found.and_then(Node::blob).is_some_and(|id| Some(id) == node.and_then(Node::blob))

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
+use crate::support::fault::hash_of;
 use crate::support::terminal::Terminal;
 use crate::support::{World, all_files, assert_contains, eventually, files, read, write};
 
@@ -366,7 +367,7 @@ fn a_path_that_cannot_be_restored_fails_the_rollback_by_name() {
     world.finish("a", commands(&["echo new > notes.txt"]));
     // A folder in the way of the temporary file stops even root, which ignores permissions.
     let path = world.workspace("a").join("notes.txt");
-    let obstacle = format!(".foredeck-{:.8}.tmp/.git", blake3::hash(path.to_str().unwrap().as_bytes()).to_string());
+    let obstacle = format!(".foredeck-{:.32}.tmp/.git", hash_of(&path));
     std::fs::create_dir_all(path.with_file_name(obstacle)).unwrap();
     assert_contains(world.fails(1, &["rollback", "a", "--to", "0"]), "notes.txt");
     assert_eq!(world.log("a").last().unwrap()["status"], "failed");

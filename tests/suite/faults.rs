@@ -203,7 +203,9 @@ fn a_file_that_a_crash_left_half_restored_is_no_work_of_the_agents() {
     let world = World::new();
     world.finish("a", json!([{"edit": ".foredeck-notes.tmp", "text": "the agent's"}]));
     let work = files(&world.workspace("a"));
-    write(&world.workspace("a").join("src/.foredeck-0123abcd.tmp"), "half");
+    for digits in ["0123abcd".to_owned(), "0123abcd".repeat(4)] {
+        write(&world.workspace("a").join(format!("src/.foredeck-{digits}.tmp")), "half");
+    }
     world.ok(&["accept", "a"]);
     assert!(files(&world.project) == work && world.show("a")["left_out"] == json!([]));
 }

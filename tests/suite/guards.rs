@@ -1,11 +1,12 @@
 //! A guard that cannot read what it guards refuses, a panic stays inside its run, and the log says what was decided.
 
+use std::collections::HashMap;
 use std::fs;
 
 use serde_json::json;
 
 use crate::checkpoints::commands;
-use crate::support::fault::{Fault, crash_at, hold_at};
+use crate::support::fault::{Fault, crash_at, hash_of, hold_at};
 use crate::support::{World, assert_contains, files, read, write};
 
 fn log_of(world: &World) -> std::path::PathBuf {
@@ -55,6 +56,31 @@ fn a_file_that_is_open_for_writing_is_not_taken_from_its_program() {
         let _reader = fs::File::open(&notes).unwrap();
         world.ok(&["accept", "r"]);
     }
+}
+
+/// In a folder of 100,000 files there usually are two such paths.
+#[test]
+fn two_files_whose_paths_have_hashes_that_begin_alike_are_both_accepted() {
+    let (world, mut seen) = (World::new(), HashMap::new());
+    let twins = (0..).find_map(|number| {
+        let digits = hash_of(&world.project.join(format!("f{number}")))[..8].to_owned();
+        seen.insert(digits, number).map(|earlier| [earlier, number].map(|number| format!("f{number}")))
+    });
+    let [one, other] = twins.unwrap();
+    world.shell(&format!("echo one > {one}; echo other > {other}"));
+    world.finish("r", commands(&[&format!("sed -i 's/$/ edited/' {one} {other}")]));
+    world.ok(&["accept", "r"]);
+    assert_eq!(files(&world.project), files(&world.workspace("r")));
+    assert_eq!(world.shell(&format!("cat {one} {other}")), "one edited\nother edited\n");
+}
+
+#[test]
+fn a_file_that_the_first_release_left_half_written_goes_with_its_accept() {
+    let world = with_two_edits();
+    crash_at(&world, "announced", &["accept", "r"]);
+    write(&world.project.join(format!(".foredeck-{:.8}.tmp", hash_of(&world.project.join("notes.txt")))), "age");
+    world.ok(&["rollback", "r", "--to", "0", "--dry-run"]);
+    assert_eq!(world.shell("git status --porcelain"), "");
 }
 
 #[test]

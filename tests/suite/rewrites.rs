@@ -3,6 +3,7 @@
 use std::process::Stdio;
 
 use crate::checkpoints::commands;
+use crate::support::fault::hash_of;
 use crate::support::{World, assert_contains, files, read, write};
 
 const FILES: usize = 3000;
@@ -55,7 +56,7 @@ fn a_path_that_cannot_be_restored_in_a_rollback_past_a_sync() {
     write(&world.project.join("notes.txt"), "edited\n");
     world.ok(&["sync", "a"]);
     let path = world.workspace("a").join("notes.txt");
-    let obstacle = format!(".foredeck-{:.8}.tmp/.git", blake3::hash(path.to_str().unwrap().as_bytes()).to_string());
+    let obstacle = format!(".foredeck-{:.32}.tmp/.git", hash_of(&path));
     std::fs::create_dir_all(path.with_file_name(&obstacle)).unwrap();
     assert_contains(world.fails(1, &["rollback", "a", "--to", "1"]), "notes.txt");
     std::fs::remove_dir_all(path.with_file_name(obstacle).parent().unwrap()).unwrap();

@@ -1,7 +1,7 @@
 //! Stops a supervisor at one of the points that `src/fault.rs` describes.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Output, Stdio};
 
 use super::{World, eventually, write};
@@ -60,4 +60,9 @@ pub fn crash_at(world: &World, point: &str, arguments: &[&str]) {
     let fault = Fault::set(world, point, "abort");
     assert!(!world.command(arguments).output().unwrap().status.success());
     assert!(fault.is_reached(), "{arguments:?} never got to {point}");
+}
+
+/// The temporary files beside a path are named after this.
+pub fn hash_of(path: &Path) -> String {
+    blake3::hash(path.to_str().unwrap().as_bytes()).to_string()
 }
