@@ -12,8 +12,11 @@ use super::session::Session;
 use super::{github, json, output};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order, Reply, expect_reply};
-use crate::run::{Bytes, CommitWishes, Destination, Extent, FilePath, Pick, PullRequestWishes, Run, State, StepNumber};
-use crate::text::{count, name_some};
+use crate::run::{
+    Bytes, CommitWishes, Destination, Extent, FilePath, Finding, Outcome, Pick, PullRequestWishes, Run, State,
+    StepNumber,
+};
+use crate::text::{count, name_some, one_line};
 
 #[derive(Args)]
 pub struct Selection {
@@ -236,7 +239,7 @@ async fn picks(session: &mut Session, selection: &Selection, verb: &str) -> Resu
     Ok(picks)
 }
 
-pub async fn exchange(session: &mut Session, name: &str, order: Order) -> Result<()> {
+async fn exchange(session: &mut Session, name: &str, order: Order) -> Result<Outcome> {
     let outcome = expect_reply!(session.steer(name, order).await?, Reply::Outcome(outcome) => outcome)?;
     let changes =
         outcome.changes.iter().map(|change| format!("{}  +{} −{}", change.path, change.added, change.removed));
@@ -245,7 +248,7 @@ pub async fn exchange(session: &mut Session, name: &str, order: Order) -> Result
         &json!(outcome),
         &with_rows(format!("{}.", outcome.summary), changes.chain(conflicts).chain(outcome.notes())),
     );
-    Ok(())
+    Ok(outcome)
 }
 
 pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result<()> {
@@ -294,10 +297,11 @@ pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result
         Order::Accept { picks: picks(session, &selection, "accept").await?, destination, force, despite_goal: false }
     };
     let run = session.find(&selection.run).await?;
-    let warnings =
-        if undo || !selection.paths.is_empty() { Vec::new() } else { super::review::warnings(session, &run).await };
-    exchange(session, &selection.run, order).await?;
-    warnings.iter().for_each(|warning| output::note(warning));
+    let is_whole = !undo && selection.paths.is_empty();
+    let findings = if is_whole { super::review::high_findings(session, &run).await } else { Vec::new() };
+    let said = exchange(session, &selection.run, order).await?.warnings;
+    let unsaid = findings.iter().map(Finding::to_string).filter(|it| !said.iter().any(|line| line.starts_with(it)));
+    unsaid.take(10).for_each(|finding| output::note(&format!("High finding: {}", one_line(&finding, 300))));
     if run.phase == State::Accepted { Ok(()) } else { super::skills::suggest_workflow(session, &selection.run).await }
 }
 
@@ -311,12 +315,12 @@ pub async fn sync(session: &mut Session, name: &str) -> Result<()> {
     {
         return Err(Problem::new(format!("{name} was not synced"), "Switch back to its branch, then sync."));
     }
-    exchange(session, name, Order::Sync).await
+    exchange(session, name, Order::Sync).await.map(drop)
 }
 
 pub async fn reject(session: &mut Session, selection: Selection) -> Result<()> {
     let picks = picks(session, &selection, "reject").await?;
-    exchange(session, &selection.run, Order::Reject { picks }).await
+    exchange(session, &selection.run, Order::Reject { picks }).await.map(drop)
 }
 
 pub async fn fork(session: &mut Session, arguments: ForkArguments) -> Result<()> {

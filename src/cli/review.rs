@@ -12,7 +12,7 @@ use super::{json, output};
 use crate::problem::{Problem, Result};
 use crate::protocol::{Command, Order, Reply, expect_reply};
 use crate::run::{Brief, Finding, NotChecked, Review, Run, State, StepNumber, comparison, message_about, rank, rivals};
-use crate::text::{count, one_line};
+use crate::text::count;
 
 /// How long a reviewer that has finished may take to hand its remarks over.
 const HAND_OVER: Duration = Duration::from_secs(60);
@@ -195,10 +195,9 @@ fn describe(name: &str, review: &Review) -> String {
 }
 
 /// For `accept`: what the user should have seen. A review that cannot be had holds nothing up.
-pub async fn warnings(session: &mut Session, run: &Run) -> Vec<String> {
+pub async fn high_findings(session: &mut Session, run: &Run) -> Vec<Finding> {
     let review = findings(session, run, None).await.unwrap_or_default();
-    let serious = review.findings.iter().filter(|finding| finding.severity == crate::run::Severity::High);
-    serious.take(10).map(|finding| format!("High finding: {}", one_line(&finding.to_string(), 300))).collect()
+    review.findings.into_iter().filter(|finding| finding.severity == crate::run::Severity::High).collect()
 }
 
 pub async fn brief(session: &mut Session, name: Option<String>) -> Result<()> {

@@ -257,6 +257,17 @@ fn the_users_lines_that_a_run_drops_after_a_sync_are_a_finding_and_a_warning() {
 }
 
 #[test]
+fn an_accept_names_each_high_finding_once() {
+    let world = World::new();
+    world.finish("a", commands(&["echo more >> notes.txt"]));
+    world.shell("git rm -q notes.txt; git commit -qm gone; foredeck sync a");
+    world.settles("a", "ready");
+    assert_eq!(world.json(&["review", "a"])["findings"][0]["severity"], "high");
+    let said = world.shell("foredeck accept a 2>&1");
+    assert_eq!(said.matches("The run brings back what you had deleted").count(), 1, "{said}");
+}
+
+#[test]
 fn a_file_that_the_user_has_deleted_or_rejected_in_a_parent_is_named_when_it_lands() {
     let world = World::new();
     world.finish("a", commands(&["echo more >> notes.txt"]));
