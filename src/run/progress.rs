@@ -324,3 +324,17 @@ impl Run {
         rows
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_check_that_has_not_ended_yet_is_not_said_to_fail() {
+        let mut run = Run::default();
+        run.assignment.goal.checks = vec!["make".to_owned()];
+        assert_eq!(run.tallies()[0].sentence(), "no check has a result yet");
+        run.ledger.standing.checks.entry("make".to_owned()).or_default().state = ItemState::Rejected;
+        assert_eq!(run.tallies()[0].sentence(), "0 of 1 checks pass");
+    }
+}

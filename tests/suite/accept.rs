@@ -314,6 +314,16 @@ fn a_rollback_to_an_accept_that_was_undone_still_offers_its_changes() {
 }
 
 #[test]
+fn only_the_reject_that_leaves_nothing_to_accept_points_to_archive() {
+    let world = World::new();
+    world.finish("a", json!([{"run": "touch one two three"}]));
+    world.ok(&["accept", "a", "one"]);
+    assert!(!world.ok(&["reject", "a", "two"]).contains("archive"));
+    world.settles("a", "ready");
+    assert_contains(world.ok(&["reject", "a", "three"]), "Nothing is left to accept. `foredeck archive a`");
+}
+
+#[test]
 fn a_reject_or_sync_with_nothing_to_do_leaves_the_agent_alone() {
     let world = World::new();
     world.start("a", json!([[{"run": "git push"}]]), &[]);

@@ -189,8 +189,10 @@ fn the_agents_commits_stay_reachable_and_the_rollback_can_be_undone() {
         [false, true, true, false, false]
     );
 
+    let kept = world.shell_in(&workspace, "git branch --list 'rolled-back/*'");
     roll_back(&world, "a", 3);
     assert_eq!(world.shell_in(&workspace, "git rev-parse HEAD"), commit);
+    assert_eq!(world.shell_in(&workspace, "git branch --list 'rolled-back/*'"), kept, "going forward leaves no commit");
     world.ok(&["resume", "a"]);
     world.settles("a", "ready");
     assert_contains(&world.prompts("a")[1], "rolled back the workspace to step 1");

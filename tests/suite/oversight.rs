@@ -109,6 +109,14 @@ fn runs_beyond_the_limit_queue_and_start_in_order() {
 }
 
 #[test]
+fn a_message_to_a_run_that_still_waits_points_to_the_inbox() {
+    let world = World::new();
+    world.start("a", json!([[{"run": "git push"}]]), &[]);
+    world.settles("a", "waiting");
+    assert_contains(world.ok(&["say", "a", "Keep it small"]), "`foredeck inbox` says for what.");
+}
+
+#[test]
 fn attempts_are_started_together_and_compared() {
     let world = World::new();
     world.configure("max_running = 1");
