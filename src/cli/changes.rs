@@ -297,8 +297,8 @@ pub async fn accept(session: &mut Session, arguments: AcceptArguments) -> Result
         Order::Accept { picks: picks(session, &selection, "accept").await?, destination, force, despite_goal: false }
     };
     let run = session.find(&selection.run).await?;
-    let is_whole = !undo && selection.paths.is_empty();
-    let findings = if is_whole { super::review::high_findings(session, &run).await } else { Vec::new() };
+    let is_everything = !undo && selection.paths.is_empty();
+    let findings = if is_everything { super::review::high_findings(session, &run).await } else { Vec::new() };
     let said = exchange(session, &selection.run, order).await?.warnings;
     let unsaid = findings.iter().map(Finding::to_string).filter(|it| !said.iter().any(|line| line.starts_with(it)));
     unsaid.take(10).for_each(|finding| output::note(&format!("High finding: {}", one_line(&finding, 300))));

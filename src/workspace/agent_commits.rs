@@ -31,11 +31,8 @@ fn read(workspace: &Workspace, now: Head, onto: &[&str]) -> Result<Vec<AgentComm
         git.line(checkout, &[&log, since.as_deref().as_slice(), onto].concat())?
     };
     let (made, mut commits) = (made_in_workspace(workspace), Vec::new());
-    let ids = |tip: &[&str]| git.line(top, &[&["rev-list"], since.as_deref().as_slice(), tip, &["--"]].concat());
-    // What it has merged in from a remote is not its work, but what it has pushed there still is.
-    let (all, unpushed) = (ids(&["HEAD"])?, ids(&["HEAD", "--not", "--remotes"])?);
-    let unpushed: HashSet<_> = unpushed.lines().collect();
-    let own: Vec<_> = all.lines().filter(|&id| made.contains(id) || unpushed.contains(id)).take(MOST_COMMITS).collect();
+    let (own, _) = own_and_pulled(workspace, &made, &[since.as_deref().as_slice(), &["HEAD"]].concat())?;
+    let own: Vec<_> = own.iter().map(String::as_str).take(MOST_COMMITS).collect();
     if own.is_empty() {
         return Ok(commits);
     }
@@ -51,6 +48,19 @@ fn read(workspace: &Workspace, now: Head, onto: &[&str]) -> Result<Vec<AgentComm
         }
     }
     Ok(commits)
+}
+
+/// The ids of the commits in a range, newest first. What the agent has merged in from a remote is not its work, but what
+/// it has `made` and pushed there still is.
+pub(super) fn own_and_pulled(
+    Workspace { git, top, .. }: &Workspace,
+    made: &HashSet<String>,
+    range: &[&str],
+) -> Result<(Vec<String>, Vec<String>)> {
+    let ids = |except: &[&str]| git.line(top, &[&["rev-list"], range, except, &["--"]].concat());
+    let (all, unpushed) = (ids(&[])?, ids(&["--not", "--remotes"])?);
+    let unpushed: HashSet<_> = unpushed.lines().collect();
+    Ok(all.lines().map(str::to_owned).partition(|id| made.contains(id) || unpushed.contains(id.as_str())))
 }
 
 /// The ids of the commits that were made there, as far as git's reflog tells.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::agent_commits::made_in_workspace;
+use super::agent_commits::{made_in_workspace, own_and_pulled};
 use super::changes::changed_files;
 use super::checkpoint::Checkpoint;
 use super::git::Git;
@@ -71,20 +71,18 @@ pub fn dropped_commits(workspace: &Workspace, now: Head) -> Result<usize> {
 
 /// How many commits of others the agent has pulled or merged in, that the checkout's branch lacks.
 pub fn pulled_by_agent(workspace: &Workspace, now: Head) -> Result<usize> {
-    let (Workspace { git, top, checkout, .. }, Checkpoint { head, base, .. }) = (workspace, workspace.load_head(now)?);
+    let (Workspace { git, checkout, .. }, Checkpoint { head, base, .. }) = (workspace, workspace.load_head(now)?);
     let Some((present, origin)) = head.commit.zip(base.origin).filter(|(present, origin)| present != origin) else {
         return Ok(0);
     };
-    let since = ["rev-list", "--no-merges", &present, &format!("^{origin}")];
-    let (all, own) = (git.line(top, &since)?, git.line(top, &[&since[..], &["--not", "--remotes"]].concat())?);
-    let (own, made): (BTreeSet<_>, _) = (own.lines().collect(), made_in_workspace(workspace));
-    let pulled: Vec<_> = all.lines().filter(|&id| !own.contains(id) && !made.contains(id)).collect();
+    let range = ["--no-merges", &present, &format!("^{origin}")];
+    let (_, pulled) = own_and_pulled(workspace, &made_in_workspace(workspace), &range)?;
     if pulled.is_empty() {
         return Ok(0);
     }
     let in_branch = git.line(checkout, &["rev-list", "HEAD", &format!("^{origin}"), "--"])?;
     let in_branch: BTreeSet<_> = in_branch.lines().collect();
-    Ok(pulled.into_iter().filter(|id| !in_branch.contains(id)).count())
+    Ok(pulled.into_iter().filter(|id| !in_branch.contains(id.as_str())).count())
 }
 
 /// The files that the agent has taken out of git but left on the disk, and that the user's repository still tracks.

@@ -256,12 +256,17 @@ fn the_users_lines_that_a_run_drops_after_a_sync_are_a_finding_and_a_warning() {
     assert_contains(&landed, "`foredeck accept a --undo`");
 }
 
-#[test]
-fn an_accept_names_each_high_finding_once() {
+fn with_a_deleted_file_brought_back() -> World {
     let world = World::new();
     world.finish("a", commands(&["echo more >> notes.txt"]));
     world.shell("git rm -q notes.txt; git commit -qm gone; foredeck sync a");
     world.settles("a", "ready");
+    world
+}
+
+#[test]
+fn an_accept_names_each_high_finding_once() {
+    let world = with_a_deleted_file_brought_back();
     assert_eq!(world.json(&["review", "a"])["findings"][0]["severity"], "high");
     let said = world.shell("foredeck accept a 2>&1");
     assert_eq!(said.matches("The run brings back what you had deleted").count(), 1, "{said}");
@@ -269,10 +274,7 @@ fn an_accept_names_each_high_finding_once() {
 
 #[test]
 fn a_file_that_the_user_has_deleted_or_rejected_in_a_parent_is_named_when_it_lands() {
-    let world = World::new();
-    world.finish("a", commands(&["echo more >> notes.txt"]));
-    world.shell("git rm -q notes.txt; git commit -qm gone; foredeck sync a");
-    world.settles("a", "ready");
+    let world = with_a_deleted_file_brought_back();
     assert_contains(world.ok(&["land", "a"]), "notes.txt:1: The run brings back what you had deleted");
 
     world.finish("parent", commands(&["echo core > core.txt; echo junk > junk.txt"]));

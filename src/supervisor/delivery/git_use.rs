@@ -18,9 +18,12 @@ pub(super) async fn warn_of_git_use(run: &Run, files: &mut Files) -> Vec<String>
         });
         let pulled = pulled_by_agent(workspace, now).map(|commits| {
             let named = count(commits, "commit");
-            (commits > 0).then(|| format!(
-"The agent had pulled {named} that your branch lacks, so work by others is among the run's changes. To \
-                     keep it apart, pull it yourself before you commit, or rebase afterwards."))
+            (commits > 0).then(|| {
+                format!(
+                    "The agent had pulled {named} that your branch lacks, so work by others is among the run's \
+                     changes. To keep it apart, pull it yourself before you commit, or rebase afterwards."
+                )
+            })
         });
         let untracked = untracked_by_agent(workspace, now).map(|paths| {
             let named = name_some(&paths, 5);
